@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+# Each test worker and study gets one core; BLAS threads on top of that only slow them.
+export OMP_NUM_THREADS ?= 1
+
+.PHONY: demo test test-full lint
+
+demo: $(VENV)/run.stamp
+	$(BIN)/kinlasso compare studies/bikeshare/bikeshare.csv --y log_rentals --task hour
+	$(BIN)/kinlasso fit studies/bikeshare/bikeshare.csv --y log_rentals --task hour -o demo.kin
+
+test: $(VENV)/dev.stamp
+	$(BIN)/pytest -q -n auto
+
+test-full: $(VENV)/dev.stamp
+	$(BIN)/pytest -q -n auto -m full
+
+lint: $(VENV)/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/run.stamp: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/dev.stamp: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/run.stamp

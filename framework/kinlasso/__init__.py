@@ -1,0 +1,24 @@
+"""Sparse models for related data sets that borrow from each other."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kinlasso._compare import compare
+    from kinlasso._estimators import TransferClassifier, TransferRegressor, load
+    from kinlasso._regularization_path import regularization_path
+
+__all__ = ["TransferClassifier", "TransferRegressor", "compare", "load", "regularization_path"]
+
+_HOMES = {"compare": "_compare", "regularization_path": "_regularization_path"}
+
+
+def __getattr__(name: str) -> Any:
+    # numba and scikit-learn take over a second to import, which `kinlasso --help` must not pay.
+    if name not in __all__:
+        raise AttributeError(f"module 'kinlasso' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"kinlasso.{_HOMES.get(name, '_estimators')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

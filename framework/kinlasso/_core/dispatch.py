@@ -1,0 +1,88 @@
+"""Generic functions: one name, a method per type, callable from Python and from numba."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+from numba.core import types
+from numba.extending import overload
+
+from kinlasso._errors import InputError
+
+Method = Callable[..., Any]
+_Method = TypeVar("_Method", bound=Method)
+
+
+class MissingMethod(InputError, TypeError):
+    """A generic function has no method for a type."""
+
+
+class Generic:
+    """A function that picks its method by the type of its first argument, a `NamedTuple`.
+
+    Methods are plain functions in the subset of Python that numba compiles. In compiled code the
+    choice is made once, at compile time, so a call costs as much as the method written in place.
+    """
+
+    instances: ClassVar[list["Generic"]] = []
+    revision = 0
+    """Counts registrations, so that code compiled before a method was replaced is not reused."""
+
+    def __init__(self, declaration: Method) -> None:
+        self.__name__ = declaration.__name__
+        self.__doc__ = declaration.__doc__
+        self.__signature__ = inspect.signature(declaration)
+        self._methods: dict[type, Method] = {}
+        self._rules: list[tuple[Callable[[type], bool], Method]] = []
+        Generic.instances.append(self)
+        overload(self, strict=False, jit_options={"error_model": "numpy"})(self._compiled)
+
+    def register(self, kind: type) -> Callable[[_Method], _Method]:
+        """Decorator that makes a function the method for one type."""
+
+        def add(method: _Method) -> _Method:
+            self._methods[kind] = method
+            Generic.revision += 1
+            return method
+
+        return add
+
+    def when(self, applies: Callable[[type], bool]) -> Callable[[_Method], _Method]:
+        """Decorator that makes a function the method for the types that have none and pass a test."""
+
+        def add(method: _Method) -> _Method:
+            self._rules.append((applies, method))
+            Generic.revision += 1
+            return method
+
+        return add
+
+    def own_method(self, kind: type) -> Method | None:
+        """The method registered for this very type, if there is one."""
+        return self._methods.get(kind)
+
+    def find(self, kind: type) -> Method | None:
+        """The method for a type, if there is one."""
+        kind = getattr(kind, "__stands_for__", kind)
+        by_rule = (method for applies, method in self._rules if applies(kind))
+        return self.own_method(kind) or next(by_rule, None)
+
+    def defined_for(self, value: object) -> bool:
+        """Whether this function can be called on a value."""
+        return self.find(type(value)) is not None
+
+    def method(self, kind: type) -> Method:
+        """The method for a type, or an error that names both."""
+        if method := self.find(kind):
+            return method
+        name = getattr(kind, "__stands_for__", kind).__name__
+        raise MissingMethod(
+            f"{name} has no method {self.__name__}. Define one with @{self.__name__}.register({name})."
+        )
+
+    def __call__(self, value: Any, *arguments: Any) -> Any:
+        return self.method(type(value))(value, *arguments)
+
+    def _compiled(self, *arguments: Any) -> Method | None:
+        first = arguments[0]
+        return self.method(first.instance_class) if isinstance(first, types.BaseNamedTuple) else None

@@ -1,0 +1,19 @@
+"""The errors and warnings that a user can act on."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A mistake in the data or the settings. The command line prints it and exits with 2."""
+
+
+class DataWarning(UserWarning):
+    """Rows, cells or columns were left out or filled in."""
+
+
+def nearest(name: object, known: Iterable[object]) -> str:
+    """A sentence that suggests the known name closest to a wrong one, or nothing if none is known."""
+    by_text = {str(other).casefold(): other for other in known}
+    closest = difflib.get_close_matches(str(name).casefold(), by_text, n=1, cutoff=0)
+    return f" The nearest is {by_text[closest[0]]!r}." if closest else ""

@@ -1,0 +1,8 @@
+"""The built-in tuners."""
+
+from kinlasso.plugin import Register, hookimpl
+
+
+@hookimpl
+def register_tuners(register: Register) -> None:
+    pass
