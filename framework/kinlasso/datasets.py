@@ -1,0 +1,100 @@
+"""Seeded generators of the two papers' synthetic data, with the true coefficients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinlasso._core.arrays import Floats, Ints
+from kinlasso._errors import InputError
+from kinlasso._setting import Setting
+
+__all__ = ["LinkedSample", "Sample", "make_gamtl", "make_two_stage"]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows of several tasks: y = X·coef[task] + noise[task]·N(0, 1), with no intercept."""
+
+    X: Floats
+    """Rows × features, one task after another."""
+    y: Floats
+    task: Ints
+    """Each row's task, counted from 0."""
+    coef: Floats
+    """Tasks × features."""
+    noise: Floats
+    """The noise's deviation in each task."""
+
+
+@dataclass(frozen=True, eq=False)
+class LinkedSample(Sample):
+    """A sample in which some tasks' coefficients are mixtures of other tasks', group by group."""
+
+    feature_groups: Ints
+    """Each feature's group, counted from 0."""
+    links: Floats
+    """The mixtures' weights B, as groups × giver × receiver."""
+
+
+def make_two_stage(
+    n_features: int = 500,
+    *,
+    alpha: Sequence[float] = (0.4, 0.8),
+    pi: Sequence[float] = (0.10, 0.09, 0.09),
+    sigma: float | Sequence[float] = 0.1,
+    random_state: int | np.random.Generator | None = 0,
+) -> Sample:
+    """The generalized Trans-Lasso paper's data, whose limit `kinlasso.theory` describes.
+
+    With N = `n_features`, task t has alpha[t]·N rows, noise sigma[t], and entries of X of variance 1/N.
+    The first pi[0]·N features have the same standard normal coefficients in all tasks. Then each task t
+    has pi[t + 1]·N features of its own, and the rest matter to none. Counts are rounded.
+    """
+    setting = Setting(alpha, pi, sigma)
+    _check_count("n_features", n_features)
+    rows = np.rint(np.array(setting.alpha) * n_features).astype(np.intp)
+    if not rows.all():
+        raise InputError(f"With {n_features} features, alpha = {min(setting.alpha):g} gives a task no rows.")
+    rng = np.random.default_rng(random_state)
+    ends = np.rint(np.cumsum(setting.pi) * n_features)
+    block = np.searchsorted(ends, np.arange(n_features), side="right")
+    matters = (block == 0) | (block == np.arange(1, len(rows) + 1)[:, None])
+    coef = np.where(matters, rng.standard_normal(n_features), 0.0)
+    noise = np.array(setting.sigma)
+    return Sample(*_draw(rng, rows, coef, noise, scale=n_features**-0.5), coef, noise)
+
+
+def make_gamtl(n_rows: int = 100, random_state: int | np.random.Generator | None = 0) -> LinkedSample:
+    """The GAMTL paper's data: 8 tasks of `n_rows` rows, and 50 standard normal features in two groups.
+
+    Tasks 0 and 1 have standard normal coefficients on the first group only, and tasks 2 and 3 on the second
+    only. Tasks 4 to 7 mix them with half-normal weights, and have noise 0.9 where the others have 0.3.
+    One seed gives the same coefficients for any `n_rows`.
+    """
+    _check_count("n_rows", n_rows)
+    rng = np.random.default_rng(random_state)
+    groups = np.repeat(np.arange(2), 25)
+    coef, links = np.zeros((8, 50)), np.zeros((2, 8, 8))
+    for group, givers in enumerate([slice(0, 2), slice(2, 4)]):
+        coef[givers, groups == group] = rng.standard_normal((2, 25))
+        links[group, givers, 4:] = np.abs(rng.standard_normal((2, 4)))
+        coef[4:] += links[group, givers, 4:].T @ coef[givers]
+    noise = np.repeat([0.3, 0.9], 4)
+    return LinkedSample(*_draw(rng, np.full(8, n_rows), coef, noise, scale=1.0), coef, noise, groups, links)
+
+
+def _draw(
+    rng: np.random.Generator, rows: Ints, coef: Floats, noise: Floats, scale: float
+) -> tuple[Floats, Floats, Ints]:
+    task = np.repeat(np.arange(len(rows)), rows)
+    X = rng.normal(scale=scale, size=(len(task), coef.shape[1]))
+    signal = np.concatenate(
+        [part @ w for part, w in zip(np.split(X, np.cumsum(rows)[:-1]), coef, strict=True)]
+    )
+    return X, signal + rng.normal(scale=noise[task]), task
+
+
+def _check_count(name: str, count: int) -> None:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise InputError(f"{name} must be a whole number of at least 1, not {count!r}.")
