@@ -13,6 +13,7 @@ from kinlasso._core.loss import (
     stratum_derivatives,
     stratum_value,
 )
+from kinlasso._core.null import best_intercepts, lambda_max
 from kinlasso._core.penalty import (
     NonNegative,
     Penalty,
@@ -23,14 +24,16 @@ from kinlasso._core.penalty import (
     value,
 )
 from kinlasso._core.problem import Path, Problem, Solver
+from kinlasso._core.smooth import Smooth, losses
 from kinlasso._core.tasks import Tasks
-from kinlasso._core.traits import declare, traits
+from kinlasso._core.traits import Bounds, declare, traits
 from kinlasso._errors import InputError
 from kinlasso._hooks import Register, hookimpl
 from kinlasso._registry import add_plugin
 
 __all__ = [
     "Bools",
+    "Bounds",
     "Floats",
     "Generic",
     "InputError",
@@ -44,10 +47,12 @@ __all__ = [
     "Problem",
     "Range",
     "Register",
+    "Smooth",
     "Solver",
     "Space",
     "Tasks",
     "add_plugin",
+    "best_intercepts",
     "compiled",
     "conjugate",
     "declare",
@@ -55,8 +60,10 @@ __all__ = [
     "dual_norm",
     "hookimpl",
     "kernel",
+    "lambda_max",
     "loss_conjugate",
     "loss_value",
+    "losses",
     "prox",
     "stratum_conjugate",
     "stratum_derivatives",

@@ -1,0 +1,182 @@
+"""Where a path starts: the best intercepts, and the least λ that holds all coefficients at the centre."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kinlasso._core.arrays import Floats, Ints
+from kinlasso._core.dispatch import Generic
+from kinlasso._core.kernel import kernel
+from kinlasso._core.loss import Loss
+from kinlasso._core.penalty import Penalty, dual_norm, prox
+from kinlasso._core.problem import Problem
+from kinlasso._core.smooth import Smooth, losses
+from kinlasso._core.tasks import Tasks
+from kinlasso._core.traits import traits
+
+_NEVER_ZERO = 1e3
+"""λmax over the gradient for a penalty that selects nothing, such as ridge. glmnet uses the same."""
+
+
+def best_intercepts(loss: Loss, data: Tasks, eta: Floats) -> Floats:
+    """Each task's best intercept, tasks × outputs, given `eta` (outputs × observations) plus the offset.
+
+    It is 0 for a task with no observations, and for survival, where the baseline hazard absorbs it.
+    Where none is finite, as for a task of one class, it is large enough to leave no loss to speak of.
+    """
+    outcome = traits(loss).outcome
+    if outcome == "survival":
+        return np.zeros((data.n_tasks, data.n_outputs))
+    eta = eta + data.offset
+    sizes = np.where(data.sizes > 0, data.sizes, 1)[:, None]
+    mean = _by_task(data, data.weight * (data.y.T - eta if outcome == "real" else -eta)) / sizes
+    return mean if traits(loss).least_squares else _newton(loss, data, eta, mean, sizes)
+
+
+def _by_task(data: Tasks, values: Floats) -> Floats:
+    return np.column_stack([data.sum_by_task(output) for output in values])
+
+
+def _newton(loss: Loss, data: Tasks, eta: Floats, intercept: Floats, sizes: Floats) -> Floats:
+    """Damped Newton steps, on all tasks at once."""
+
+    def at(intercept: Floats) -> tuple[Floats, Floats, Floats]:
+        total, gradient, curvature = losses(loss, data, eta + intercept[data.task].T)
+        return total, _by_task(data, gradient), _by_task(data, curvature)
+
+    total, gradient, curvature = at(intercept)
+    negligible = 1e-15 * total
+    moving = total > 0
+    unit = np.eye(data.n_outputs)
+    for _ in range(60):
+        if data.n_outputs == 1:
+            hessian = curvature[:, :, None]
+        else:  # A loss gives only the diagonal, on which the steps would zigzag.
+            hessian = np.stack([(at(intercept + 1e-5 * e)[1] - gradient) / 1e-5 for e in unit], axis=2)
+            hessian += 1e-8 * curvature.max(axis=1)[:, None, None] * unit
+        step = -np.linalg.solve(hessian + 1e-14 * sizes[:, :, None] * unit, gradient[:, :, None])[:, :, 0]
+        step[~moving] = 0
+        moving &= -(gradient * step).sum(axis=1) > negligible
+        for _ in range(100):
+            trial = at(intercept + step)
+            worse = ~(trial[0] <= total + 0.1 * (gradient * step).sum(axis=1) + 1e-13 * total)
+            if not (worse & moving).any():
+                break
+            step[worse] /= 2
+        intercept = intercept + step
+        total, gradient, curvature = trial
+        if not moving.any():
+            break
+    return intercept
+
+
+def lambda_max(problem: Problem) -> Floats:
+    """For each model, the least λ at which all its penalised coefficients sit at the centre.
+
+    Features of weight 0 are fitted first. It is 0 if nothing can move, and the same for all models under a
+    penalty that couples them. For a penalty that is not convex, the centre is a local minimum from there on.
+    """
+    smooth, kind = Smooth.of(problem), traits(problem.penalty)
+    coef = np.maximum(problem.centre, 0) if problem.nonnegative else np.array(problem.centre)
+    if (problem.weights == 0).any():
+        coef = _fit_forced(smooth, coef)
+    z = -_profile(smooth, coef)[1]
+    if problem.nonnegative:
+        z[(coef == 0) & (z < 0)] = 0
+
+    weights = problem.weights[:, problem.blocks[:-1]]
+    if kind.couples_tasks:
+        z, weights = z.reshape(1, -1, z.shape[2]), weights.min(axis=0, keepdims=True)
+    entry = np.empty(z.shape if kind.separable else weights.shape)
+    if kind.separable:
+        _entries(problem.penalty, z.reshape(-1), entry.reshape(-1))
+        entry = entry.max(axis=1)
+    else:
+        _block_entries(problem.penalty, z, problem.blocks, entry)
+    if np.isinf(entry).any():
+        steepest = np.maximum.reduceat(abs(z).max(axis=1), problem.blocks[:-1], axis=1)
+        entry = np.where(np.isinf(entry), _NEVER_ZERO * steepest, entry)
+    return np.resize((entry / np.where(weights > 0, weights, np.inf)).max(axis=1), len(coef))
+
+
+def _profile(smooth: Smooth, coef: Floats) -> tuple[float, Floats]:
+    """The smooth part's value and gradient, with the intercepts at their best."""
+    problem, data = smooth.problem, smooth.data
+    eta = smooth.predictor(coef)
+    if problem.fit_intercept:
+        eta += best_intercepts(problem.loss, data, eta)[data.task].T
+    total, gradient, _ = losses(problem.loss, data, eta + data.offset)
+    pull, pull_gradient = smooth.pull(coef)
+    return float((smooth.by_model(total) + pull).sum()), smooth.adjoint(gradient) + pull_gradient
+
+
+def _fit_forced(smooth: Smooth, start: Floats) -> Floats:
+    """The coefficients with those of weight 0 fitted and the others left as they are."""
+    from scipy.optimize import Bounds, minimize
+
+    problem, data = smooth.problem, smooth.data
+    forced = np.broadcast_to((problem.weights == 0)[:, None], start.shape)
+    null = _profile(smooth, start)[0]
+    if null == 0:
+        return start
+    # L-BFGS takes its first step in the units it is given, so free them of those of X and y.
+    unit = np.ones(data.n_features)
+    for j in np.flatnonzero(forced.any(axis=(0, 1))):
+        column = data.X[:, [j]]
+        unit[j] = (column.max() - column.min()) or abs(column.max()) or 1
+    spread = math.sqrt(null) if traits(problem.loss).outcome == "real" else 1
+    unit = np.broadcast_to(spread / unit, start.shape)[forced]
+    coef = start.copy()
+
+    def objective(free: Floats) -> tuple[float, Floats]:
+        coef[forced] = unit * free
+        total, gradient = _profile(smooth, coef)
+        return total / null, unit * gradient[forced] / null
+
+    bounds = Bounds(0, np.inf) if problem.nonnegative else None
+    options = {"ftol": 0, "gtol": 1e-11, "maxiter": 1000, "maxcor": 30}
+    best = minimize(
+        objective, start[forced] / unit, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
+    coef[forced] = unit * best.x
+    return coef
+
+
+@kernel
+def _entries(penalty: Penalty, z: Floats, entry: Floats) -> None:
+    for j in range(len(z)):
+        entry[j] = _entry(penalty, z[j])
+
+
+@kernel
+def _block_entries(penalty: Penalty, z: Floats, blocks: Ints, entry: Floats) -> None:
+    for model in range(len(z)):
+        for b in range(len(blocks) - 1):
+            entry[model, b] = _entry(penalty, z[model, :, blocks[b] : blocks[b + 1]])
+
+
+@Generic
+def _entry(penalty: Penalty, z: Any) -> Any:
+    """The λ below which a block with the gradient −z leaves the centre."""
+
+
+@_entry.when(lambda kind: dual_norm.find(kind) is not None)
+def _by_dual_norm(penalty: Penalty, z: Any) -> Any:
+    return dual_norm(penalty, z)
+
+
+@_entry.when(lambda kind: True)
+def _by_bisection(penalty: Penalty, z: Any) -> float:
+    step = 1e-4  # Short, so that the prox of a concave penalty does not jump to a far minimum.
+    size = math.sqrt(np.sum(z * z))
+    low, high = 0.0, 1e6 * size
+    if np.any(prox(penalty, step * z, step, high) != 0):
+        return math.inf
+    for _ in range(70):
+        middle = (low + high) / 2
+        if np.any(prox(penalty, step * z, step, middle) != 0):
+            low = middle
+        else:
+            high = middle
+    return high
