@@ -1,0 +1,33 @@
+"""The loss for two classes."""
+
+import math
+from typing import NamedTuple
+
+from kinlasso.plugin import declare, derivatives, loss_conjugate, loss_value
+from kinlasso_plugins.losses.entropy import xlogx
+
+
+@declare(convex=True, separable=True, outcome="binary")
+class Logistic(NamedTuple):
+    """Logistic regression, for two classes.
+
+    log(1 + exp η) − y·η, less its minimum, which is 0 unless the label is soft.
+    """
+
+
+@loss_value.register(Logistic)
+def _value(loss: Logistic, y: float, eta: float) -> float:
+    linear = (1 - y) * eta if eta > 0 else -y * eta
+    return max(linear + math.log1p(math.exp(-abs(eta))) + xlogx(y) + xlogx(1 - y), 0.0)
+
+
+@derivatives.register(Logistic)
+def _derivatives(loss: Logistic, y: float, eta: float) -> tuple[float, float]:
+    odds = math.exp(-abs(eta))
+    rarer = odds / (1 + odds)
+    return (1 - y) - rarer if eta > 0 else rarer - y, rarer * (1 - rarer)
+
+
+@loss_conjugate.register(Logistic)
+def _conjugate(loss: Logistic, y: float, z: float) -> float:
+    return xlogx(y + z) + xlogx(1 - y - z) - xlogx(y) - xlogx(1 - y)

@@ -1,0 +1,48 @@
+"""The multi-task Lasso of Argyriou, Evgeniou and Pontil."""
+
+import math
+from typing import NamedTuple
+
+from kinlasso.plugin import (
+    Floats,
+    conjugate,
+    declare,
+    dual_norm,
+    prox,
+    subdifferential_distance,
+    value,
+)
+from kinlasso_plugins.penalties.rows import row_distance, row_dual_norm, row_prox, row_value
+
+
+@declare(convex=True, couples_tasks=True)
+class MultiTask(NamedTuple):
+    """Keeps or drops each feature for all tasks, or all classes, together.
+
+    λ·Σ_j ‖W[:, j]‖₂
+    """
+
+
+@value.register(MultiTask)
+def _value(penalty: MultiTask, w: Floats, lam: float) -> float:
+    return row_value(w.T, 0.0, lam)
+
+
+@prox.register(MultiTask)
+def _prox(penalty: MultiTask, x: Floats, step: float, lam: float) -> Floats:
+    return row_prox(x.T, 0.0, step * lam).T.copy()
+
+
+@subdifferential_distance.register(MultiTask)
+def _distance(penalty: MultiTask, w: Floats, gradient: Floats, lam: float) -> float:
+    return row_distance(w.T, gradient.T, 0.0, lam)
+
+
+@conjugate.register(MultiTask)
+def _conjugate(penalty: MultiTask, z: Floats, lam: float) -> float:
+    return 0.0 if dual_norm(penalty, z) <= lam else math.inf
+
+
+@dual_norm.register(MultiTask)
+def _dual_norm(penalty: MultiTask, z: Floats) -> float:
+    return row_dual_norm(z.T, 0.0, 1.0)

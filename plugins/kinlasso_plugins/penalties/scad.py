@@ -1,0 +1,51 @@
+"""Fan and Li's smoothly clipped absolute deviation."""
+
+import math
+from typing import NamedTuple
+
+from kinlasso.plugin import Bounds, Range, declare, dual_norm, prox, subdifferential_distance, value
+
+
+@declare(
+    separable=True,
+    hyperparameters={"scad_gamma": Range((3.7, 10.0), 2.5, 30, log=True)},
+    bounds={"scad_gamma": Bounds(2, strict=True)},
+)
+class SCAD(NamedTuple):
+    """The Lasso for small coefficients, with no shrinkage of large ones.
+
+    Its slope is λ up to |w| = λ, and from there falls linearly to nothing at |w| = γλ.
+    """
+
+    scad_gamma: float = 3.7
+
+
+@value.register(SCAD)
+def _value(penalty: SCAD, w: float, lam: float) -> float:
+    size = min(abs(w), penalty.scad_gamma * lam)
+    return lam * size - max(size - lam, 0.0) ** 2 / (2 * (penalty.scad_gamma - 1))
+
+
+@prox.register(SCAD)
+def _prox(penalty: SCAD, x: float, step: float, lam: float) -> float:
+    gamma, size = penalty.scad_gamma, abs(x)
+    near, far = min(max(size - step * lam, 0.0), lam), max(size, gamma * lam)
+    if step >= gamma - 1:  # Concave from λ to γλ, so the minimum is on one of the outer parts.
+        rise = step * (value(penalty, far, lam) - value(penalty, near, lam))
+        w = near if (near - size) ** 2 - (far - size) ** 2 <= 2 * rise else far
+    elif size <= (1 + step) * lam:
+        w = near
+    else:
+        w = min(((gamma - 1) * size - step * gamma * lam) / (gamma - 1 - step), size)
+    return math.copysign(w, x) if w else 0.0
+
+
+@subdifferential_distance.register(SCAD)
+def _distance(penalty: SCAD, w: float, gradient: float, lam: float) -> float:
+    slope = min(max(penalty.scad_gamma * lam - abs(w), 0.0) / (penalty.scad_gamma - 1), lam)
+    return max(abs(gradient) - lam, 0.0) if w == 0 else abs(gradient + math.copysign(slope, w))
+
+
+@dual_norm.register(SCAD)
+def _dual_norm(penalty: SCAD, z: float) -> float:
+    return abs(z)

@@ -1,0 +1,60 @@
+"""The sparse-group Lasso of Simon, Friedman, Hastie and Tibshirani."""
+
+import math
+from typing import NamedTuple
+
+from kinlasso.plugin import (
+    Bounds,
+    Floats,
+    Range,
+    compiled,
+    conjugate,
+    declare,
+    dual_norm,
+    prox,
+    subdifferential_distance,
+    value,
+)
+from kinlasso_plugins.penalties.rows import row_distance, row_dual_norm, row_prox, row_value
+
+
+@declare(
+    convex=True, hyperparameters={"l1_ratio": Range((0.5, 0.9), 0.05, 1)}, bounds={"l1_ratio": Bounds(0, 1)}
+)
+class SparseGroup(NamedTuple):
+    """Selects groups, and features within them.
+
+    λ·(l1_ratio·‖w^g‖₁ + (1 − l1_ratio)·√|g|·‖w^g‖₂), for each task or class.
+    """
+
+    l1_ratio: float = 0.5
+
+
+@compiled
+def _parts(penalty: SparseGroup, size: int, lam: float) -> tuple[float, float]:
+    return lam * penalty.l1_ratio, lam * (1 - penalty.l1_ratio) * math.sqrt(size)
+
+
+@value.register(SparseGroup)
+def _value(penalty: SparseGroup, w: Floats, lam: float) -> float:
+    return row_value(w, *_parts(penalty, w.shape[1], lam))
+
+
+@prox.register(SparseGroup)
+def _prox(penalty: SparseGroup, x: Floats, step: float, lam: float) -> Floats:
+    return row_prox(x, *_parts(penalty, x.shape[1], step * lam))
+
+
+@subdifferential_distance.register(SparseGroup)
+def _distance(penalty: SparseGroup, w: Floats, gradient: Floats, lam: float) -> float:
+    return row_distance(w, gradient, *_parts(penalty, w.shape[1], lam))
+
+
+@conjugate.register(SparseGroup)
+def _conjugate(penalty: SparseGroup, z: Floats, lam: float) -> float:
+    return 0.0 if dual_norm(penalty, z) <= lam else math.inf
+
+
+@dual_norm.register(SparseGroup)
+def _dual_norm(penalty: SparseGroup, z: Floats) -> float:
+    return row_dual_norm(z, *_parts(penalty, z.shape[1], 1.0))
