@@ -56,6 +56,8 @@ def _newton(loss: Loss, data: Tasks, eta: Floats, intercept: Floats, sizes: Floa
             hessian = np.stack([(at(intercept + 1e-5 * e)[1] - gradient) / 1e-5 for e in unit], axis=2)
             hessian += 1e-8 * curvature.max(axis=1)[:, None, None] * unit
         step = -np.linalg.solve(hessian + 1e-14 * sizes[:, :, None] * unit, gradient[:, :, None])[:, :, 0]
+        if data.n_outputs > 1:  # A shift of all classes changes nothing, and would let them drift.
+            step -= step.mean(axis=1, keepdims=True)
         step[~moving] = 0
         moving &= -(gradient * step).sum(axis=1) > negligible
         for _ in range(100):

@@ -69,7 +69,7 @@ def traits(value: object) -> Traits:
 
 
 def check_fields(value: object) -> None:
-    """Raise an `InputError` if a field of a penalty or a loss is outside the bounds that its type declares."""
+    """Raise an `InputError` if a field of a penalty or a loss is outside its declared bounds."""
     value = value.penalty if isinstance(value, NonNegative) else value
     for name, bounds in traits(value).bounds.items():
         if (number := getattr(value, name)) not in bounds:
