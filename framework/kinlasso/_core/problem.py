@@ -1,13 +1,14 @@
 """An ordinary penalised problem, its solutions along a path, and the solver interface."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from kinlasso._core.arrays import Floats, Ints
+from kinlasso._core.arrays import Bools, Floats, Ints
 from kinlasso._core.loss import Loss
 from kinlasso._core.penalty import Penalty
 from kinlasso._core.tasks import Tasks
@@ -58,14 +59,19 @@ class Problem:
             data, tasks, shared, loss, penalty, weights, zeros, np.ones(models), pull, zeros, **settings
         )
 
-    def changed(self, **fields: Any) -> Self:
+    def changed(self, **values: Any) -> Self:
         """A copy with other values in some fields, as a mechanism returns it."""
-        return replace(self, **fields)
+        return replace(self, **values)
 
     @cached_property
     def blocks(self) -> Ints:
         """Block b is the features `blocks[b]:blocks[b + 1]`: one feature, or a group."""
         return np.arange(self.data.n_features + 1) if traits(self.penalty).separable else self.data.groups
+
+    def support(self, coef: Floats) -> Bools:
+        """For coefficients … × outputs × features: whether each feature's block has one that is not 0."""
+        in_use = np.logical_or.reduceat((coef != 0).any(axis=-2), self.blocks[:-1], axis=-1)
+        return np.repeat(in_use, np.diff(self.blocks), axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +84,15 @@ class Path:
     """Lambdas × the problem's tasks × outputs; 0 for a task with no observations."""
     gap: Floats
     """For each λ, the largest value over the models of what `tol` bounds."""
+
+    def at(self, step: int) -> Self:
+        """A copy of one solution, as a path of length one. A subclass's fields also run over λ."""
+        return type(self)(*(getattr(self, field.name)[[step]] for field in fields(self)))
+
+    @classmethod
+    def joined(cls, paths: Sequence[Self]) -> Self:
+        """Paths, one after the other."""
+        return cls(*(np.concatenate([getattr(path, field.name) for path in paths]) for field in fields(cls)))
 
 
 class Solver(ABC):

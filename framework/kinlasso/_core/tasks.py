@@ -1,5 +1,6 @@
 """The data as every part sees it: validated, standardised and immutable."""
 
+import hashlib
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
@@ -73,6 +74,11 @@ class Tasks:
     def sizes(self) -> Floats:
         """Each task's total weight."""
         return self.sum_by_task(self.weight)
+
+    @cached_property
+    def key(self) -> bytes:
+        """Tells the subsets of one whole apart, in any process."""
+        return b"" if self.kept is None else hashlib.sha256(np.packbits(self.kept)).digest()
 
     def sum_by_task(self, values: Floats) -> Floats:
         """Each task's sum of one number per observation."""

@@ -1,8 +1,13 @@
 """The built-in mechanisms."""
 
 from kinlasso.plugin import Register, hookimpl
+from kinlasso_plugins.mechanisms.offset import Offset
+from kinlasso_plugins.mechanisms.support import Support
+
+__all__ = ["Offset", "Support"]
 
 
 @hookimpl
 def register_mechanisms(register: Register) -> None:
-    pass
+    register("offset", Offset())
+    register("support", Support())

@@ -1,8 +1,12 @@
 """The built-in strategies."""
 
 from kinlasso.plugin import Register, hookimpl
+from kinlasso_plugins.strategies.auto import AUTO
+from kinlasso_plugins.strategies.two_stage import TWO_STAGE
 
 
 @hookimpl
 def register_strategies(register: Register) -> None:
-    pass
+    register("auto", AUTO)
+    for name, strategy in TWO_STAGE.items():
+        register(name, strategy)

@@ -1,0 +1,52 @@
+"""Everything that a strategy and a tuner are given for one fit."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from kinlasso._core.arrays import Floats, Ints
+from kinlasso._core.hyperparameters import Params
+from kinlasso._core.pooled import PooledStage, choose_pooled, pooled_candidate
+from kinlasso._core.scorer import Scorer
+from kinlasso._core.setup import Setup
+from kinlasso._core.tasks import Tasks
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """The data and the user's choices. Tasks are numbers here, and features are standardised."""
+
+    scorer: Scorer
+    setup: Setup
+    targets: Ints
+    """The tasks that need a model."""
+    pool: Ints
+    """The tasks whose rows may be used: the targets and the sources, in rising order."""
+    fixed: Params = field(default_factory=dict)
+    """The hyperparameters that the user has set."""
+    pretrained: Floats | None = None
+    """Outputs × features: stands in for the pooled stage."""
+    one_se: bool = False
+    random_state: int = 0
+
+    @property
+    def data(self) -> Tasks:
+        return self.scorer.data
+
+    def changed(self, **values: Any) -> Self:
+        """A copy with other values in some fields. It shares the pooled fits made so far."""
+        return replace(self, **values)
+
+    def pooled_stage(self, setup: Setup) -> PooledStage:
+        """The pooled stage under a penalty and a loss, tuned on first use unless `lambda_pool` is fixed."""
+        lam = self.fixed.get("lambda_pool")
+        key = repr((setup.penalty, setup.loss, setup.nonnegative, lam)), self.pool.tobytes()
+
+        def make() -> PooledStage:
+            candidate = pooled_candidate(self.data, setup, self.pool)
+            return (
+                choose_pooled(self.scorer, candidate, self.one_se)
+                if lam is None
+                else PooledStage(candidate, lam)
+            )
+
+        return self.data.memo(("pooled stage", key), make)

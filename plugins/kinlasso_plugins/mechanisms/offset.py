@@ -1,0 +1,19 @@
+"""Transfer of the pooled coefficients."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from kinlasso.plugin import Knowledge, Mechanism, Params, Problem, Range
+
+
+class Offset(Mechanism):
+    """Shrink toward kappa times the pooled coefficients, not toward zero."""
+
+    hyperparameters: ClassVar[Mapping[str, Range]] = {
+        "kappa": Range((0, 0.25, 0.5, 0.75, 1, 1.25, 1.5), low=0, high=1.5)
+    }
+    neutral: ClassVar[Params] = {"kappa": 0}
+
+    def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:
+        assert known.pooled is not None
+        return problem.changed(centre=problem.centre + params["kappa"] * known.pooled)

@@ -1,0 +1,24 @@
+"""Transfer of the pooled support."""
+
+import math
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from kinlasso.plugin import Knowledge, Mechanism, Params, Problem, Range
+
+
+class Support(Mechanism):
+    """Multiply the penalty by 1 + delta outside the pooled support."""
+
+    hyperparameters: ClassVar[Mapping[str, Range]] = {
+        "delta": Range((0, 0.3, 1, 3, math.inf), low=0.03, high=30, log=True)
+    }
+    neutral: ClassVar[Params] = {"delta": 0}
+
+    def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:
+        assert known.pooled is not None
+        # A forced feature, with weight 0, stays forced even if delta is infinite.
+        spared = problem.support(known.pooled) | (problem.weights == 0)
+        return problem.changed(weights=problem.weights * np.where(spared, 1, 1 + params["delta"]))
