@@ -1,0 +1,1 @@
+"""The edge: what users bring is checked and encoded here, once."""

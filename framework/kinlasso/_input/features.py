@@ -1,0 +1,268 @@
+"""From the X that a user brings to a matrix of finite numbers, the same way at `fit` and at `predict`."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import scipy.sparse
+from sklearn.utils import check_array
+
+from kinlasso._core.arrays import Floats, Ints, Matrix
+from kinlasso._errors import DataWarning, InputError, nearest
+from kinlasso._input.cells import DATE, Cells
+from kinlasso._input.frames import Frame, check_distinct, default_names, take_column, take_rows
+from kinlasso._input.limits import check_limit
+
+__all__ = ["Encoder", "take_column", "take_rows"]
+
+NEARLY_ALL = 0.8
+"""A text column with more levels than this share of its cells names rows rather than describes them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """How input columns become features: a number stays one, and a text column becomes one per level."""
+
+    columns: tuple[str, ...]
+    """The input's names; x0, x1, … if it has none."""
+    named: bool
+    """Whether the names are the user's, so that frames are matched by name and not by position."""
+    levels: dict[str, tuple[str, ...]]
+    """The levels of each column that is not a number. One with no levels is left out."""
+    fill: Floats | None
+    """Each feature's weighted training mean, which stands in for an empty cell or a new level.
+
+    None if learnt from an array, where an empty cell is an error.
+    """
+
+    @classmethod
+    def learn(cls, X: Any, weight: Floats | None = None) -> "Encoder":
+        """Learn from the rows of X whose weight is positive."""
+        frame = Frame.of(X)
+        if frame is None:
+            return cls(default_names(_as_matrix(X).shape[1]), False, {}, None)
+        _check_not_empty(frame)
+        weight = np.ones(len(frame)) if weight is None else np.asarray(weight, np.float64)
+        stored = [j for j, numeric in enumerate(frame.numeric) if numeric]
+        means = dict(zip(stored, _means(frame.numbers(stored), weight)[:, None], strict=True))
+        levels: dict[str, tuple[str, ...]] = {}
+        for j, name in enumerate(frame.columns):
+            if j not in means:
+                found, means[j] = _learn_text(frame, j, weight)
+                if found is not None:
+                    levels[name] = found
+        fill = np.concatenate([means[j] for j in range(len(means))])
+        check_limit("columns", len(fill))
+        if not len(fill):
+            raise InputError("No column is left to use as a feature.")
+        encoder = cls(frame.columns, frame.named, levels, fill)
+        if levels:
+            check_distinct(encoder.names)
+        return encoder
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The features: a number column's name, or `column=level`."""
+        return tuple(
+            column if level is None else f"{column}={level}"
+            for column in self.columns
+            for level in self.levels.get(column, (None,))
+        )
+
+    @cached_property
+    def origins(self) -> Ints:
+        """Each feature's index in `columns`."""
+        return np.repeat(np.arange(len(self.columns)), np.diff(self._bounds))
+
+    @cached_property
+    def _bounds(self) -> Ints:
+        widths = [len(self.levels.get(column, (None,))) for column in self.columns]
+        return np.concatenate([[0], np.cumsum(widths)])
+
+    def transform(self, X: Any, owner: str = "the model") -> Matrix:
+        """Rows × features in float64: a contiguous array, or a canonical CSR array if X is sparse."""
+        frame = Frame.of(X)
+        if frame is not None:
+            _check_not_empty(frame)
+            return self._filled(self._encode(frame, self._match(frame, owner)))
+        if self.levels:
+            raise InputError(
+                f"X must be a data frame, as it was at fit: {next(iter(self.levels))!r} is not a number."
+            )
+        matrix = _as_matrix(X)
+        self._check_width(matrix.shape[1], owner)
+        self._check_finite(matrix)
+        return matrix
+
+    def _match(self, frame: Frame, owner: str) -> dict[int, int]:
+        """The position in the frame of each input column that is used."""
+        used = [(j, name) for j, name in enumerate(self.columns) if self.levels.get(name) != ()]
+        if not (self.named and frame.named):
+            self._check_width(len(frame.columns), owner)
+            return {j: j for j, _ in used}
+        positions = {name: j for j, name in enumerate(frame.columns)}
+        if absent := [name for _, name in used if name not in positions]:
+            hint = nearest(absent[0], sorted(set(positions) - set(self.columns)))
+            raise InputError(f"Columns seen at fit are missing: {_some(list(map(repr, absent)))}.{hint}")
+        return {j: positions[name] for j, name in used}
+
+    def _encode(self, frame: Frame, positions: dict[int, int]) -> Floats:
+        """The features, with NaN for what is to be filled."""
+        plain = [j for j, at in positions.items() if frame.numeric[at] and self.columns[j] not in self.levels]
+        numbers = frame.numbers([positions[j] for j in plain])
+        if len(plain) == len(positions):
+            return _contiguous(numbers)
+        check_limit("cells", len(frame) * len(self.names))
+        matrix = np.empty((len(frame), len(self.names)), order="F")
+        matrix[:, self._bounds[plain]] = numbers
+        for j in sorted(positions.keys() - set(plain)):
+            name, cells = self.columns[j], Cells.of(frame.values(positions[j]))
+            block = matrix[:, self._bounds[j] : self._bounds[j + 1]]
+            if name in self.levels:
+                self._one_hot(j, cells, block)
+            else:
+                _refuse_strays(name, cells, cells.strays)
+                block[:, 0] = cells.numbers
+        return matrix
+
+    def _one_hot(self, column: int, cells: Cells, block: Floats) -> None:
+        assert self.fill is not None
+        name = self.columns[column]
+        index = {level: k for k, level in enumerate(self.levels[name])}
+        level = np.array([*(index.get(word, -1) for word in cells.words), -1])[cells.codes]
+        block[:] = level[:, None] == np.arange(len(index))
+        block[~cells.filled] = np.nan
+        if new := [repr(word) for word in cells.words if word not in index]:
+            block[cells.filled & (level < 0)] = self.fill[self._bounds[column] : self._bounds[column + 1]]
+            _warn(f"Column {name!r} has levels not seen at fit, taken as the average level: {_some(new)}.")
+
+    def _filled(self, matrix: Floats) -> Floats:
+        if np.isfinite(matrix).all():
+            return matrix
+        if self.fill is not None and (empty := np.isnan(matrix)).any():
+            matrix = _contiguous(np.where(empty, self.fill, matrix))
+            counts = dict(zip(self.origins.tolist(), empty.sum(axis=0).tolist(), strict=True))
+            worst = sorted(filter(counts.__getitem__, counts), key=counts.__getitem__, reverse=True)
+            total = sum(counts.values())
+            _warn(
+                f"Filled {total:,} empty cell{'s' * (total > 1)} with the training mean: "
+                f"{_some([f'{counts[j]:,} in {self.columns[j]!r}' for j in worst])}."
+            )
+        self._check_finite(matrix)
+        return matrix
+
+    def _check_width(self, width: int, owner: str) -> None:
+        if width != len(self.columns):
+            raise InputError(
+                f"X has {width} features, but {owner} is expecting {len(self.columns)} features as input."
+            )
+
+    def _check_finite(self, matrix: Matrix) -> None:
+        sparse = scipy.sparse.issparse(matrix)
+        finite = np.isfinite(matrix.data if sparse else matrix)
+        if finite.all():
+            return
+        first = int(np.argmin(finite))
+        if sparse:
+            row, feature = int(np.searchsorted(matrix.indptr, first, "right")) - 1, matrix.indices[first]
+        else:
+            row, feature = divmod(first, matrix.shape[1])
+        what = "NaN" if np.isnan(matrix[row, feature]) else "infinity"
+        advice = " Empty cells are filled only in data frames." if what == "NaN" else ""
+        raise InputError(
+            f"X contains {what} in column {self.names[feature]!r}, "
+            f"first in row {row} (counting from 0).{advice}"
+        )
+
+
+def _as_matrix(X: Any) -> Matrix:
+    if scipy.sparse.issparse(X):
+        check_limit("columns", X.shape[-1])
+    try:
+        X = check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False, input_name="X")
+    except ValueError as error:
+        advice = ". Text columns need a data frame." if "convert string" in str(error) else ""
+        raise InputError(f"{error}{advice}") from error
+    check_limit("columns", X.shape[1])
+    if not scipy.sparse.issparse(X):
+        return _contiguous(np.asarray(X))
+    X = scipy.sparse.csr_array(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def _contiguous(matrix: Floats) -> Floats:
+    return matrix if matrix.flags.forc else np.ascontiguousarray(matrix)
+
+
+def _check_not_empty(frame: Frame) -> None:
+    if not len(frame) or not frame.columns:
+        raise InputError(f"X has {len(frame)} rows and {len(frame.columns)} columns, but needs some of each.")
+
+
+def _means(numbers: Floats, weight: Floats) -> Floats:
+    """Each column's weighted mean over its finite cells; 0 if it has none."""
+    finite = np.isfinite(numbers)
+    if finite.all():
+        totals = np.full(numbers.shape[1], weight.sum())
+    else:
+        numbers, totals = np.where(finite, numbers, 0.0), weight @ finite
+    # Centred, so that a column with one value is filled with exactly that value and stays constant.
+    origin = numbers[np.argmax(finite & (weight > 0)[:, None], axis=0), np.arange(numbers.shape[1])]
+    means: Floats = origin + weight @ ((numbers - origin) * finite) / np.where(totals > 0, totals, 1.0)
+    return means
+
+
+def _learn_text(frame: Frame, position: int, weight: Floats) -> tuple[tuple[str, ...] | None, Floats]:
+    """The levels and feature means of a column not stored as numbers; no levels (None) if it spells them."""
+    name, dtype = frame.columns[position], frame.series(position).dtype
+    if dtype.is_nested() or dtype == nw.Binary:
+        raise InputError(f"Column {name!r} holds {dtype}, which is neither numbers nor text. Drop it.")
+    cells = Cells.of(frame.values(position))
+    used = cells.filled & (weight > 0)
+    totals = np.bincount(cells.codes[used], weight[used], len(cells.words))
+    present = sorted(np.flatnonzero(totals), key=lambda code: cells.words[code])
+    levels = tuple(cells.words[code] for code in present)
+    if not levels:
+        return _leave_out(name, "it is empty")
+    if dtype not in (nw.Categorical, nw.Enum):
+        if dtype.is_temporal() or all(map(DATE.fullmatch, levels)):
+            return _leave_out(
+                name, "it holds dates or times. To use it, derive a number, a month or the like"
+            )
+        strays = cells.strays[used[cells.strays]]
+        if 2 * len(strays) <= used.sum():
+            _refuse_strays(name, cells, strays)
+            return None, _means(cells.numbers[:, None], weight)
+    if len(levels) > max(2, NEARLY_ALL * used.sum()):
+        return _leave_out(name, f"nearly every row has its own value ({len(levels):,} in {used.sum():,})")
+    check_limit("levels", len(levels), f"Column {name!r}")
+    return levels, totals[present] / totals.sum()
+
+
+def _leave_out(name: str, reason: str) -> tuple[tuple[str, ...], Floats]:
+    _warn(f"Left out column {name!r}: {reason}.")
+    return (), np.empty(0)
+
+
+def _refuse_strays(name: str, cells: Cells, rows: Ints) -> None:
+    if len(rows):
+        raise InputError(
+            f"Column {name!r} holds numbers, but row {rows[0]} (counting from 0) has "
+            f"{cells.words[cells.codes[rows[0]]]!r}. Correct or empty that cell, "
+            "or fit with the column made categorical."
+        )
+
+
+def _some(items: Sequence[str], most: int = 5) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=2)
