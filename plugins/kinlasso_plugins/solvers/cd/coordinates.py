@@ -1,0 +1,94 @@
+"""A separable penalty on a set of coordinates, and how far they are from its optimum."""
+
+import math
+from typing import Any, NamedTuple
+
+from kinlasso.plugin import Floats, Generic, Penalty, conjugate, dual_norm, prox, traits, value
+from kinlasso_plugins.solvers.cd.vectors import lean
+
+INSIDE = 1 - 1e-15
+"""Keeps a rescaled dual point feasible in spite of rounding."""
+NEGLIGIBLE = 1e-20
+"""A λ whose square, in units of the objective, is below this is lost in the gradient's rounding."""
+
+
+class Coordinates(NamedTuple):
+    """One number per coordinate in each field."""
+
+    v: Floats
+    """The coefficient less its centre."""
+    gradient: Floats
+    """Of the smooth part: the loss and the pull."""
+    weight: Floats
+    """Finite."""
+    floor: Floats
+    """The least v allowed: minus the centre, or minus infinity."""
+    step: Floats
+    """1 over the smooth part's curvature, or 0 for a coordinate that is held where it is."""
+
+
+def has_gap(kind: type) -> bool:
+    """Whether a type of penalty has what a duality gap needs."""
+    return traits(kind).convex and None not in (conjugate.find(kind), dual_norm.find(kind))
+
+
+@lean
+def violation(penalty: Penalty, at: Coordinates, j: int, lam: float, step: float) -> float:
+    """How far a proximal gradient step moves coordinate j, over its length: 0 where j is stationary."""
+    moved = max(prox(penalty, at.v[j] - step * at.gradient[j], step, lam * at.weight[j]), at.floor[j])
+    return float(abs(moved - at.v[j]) / step)
+
+
+@lean
+def distance(penalty: Penalty, at: Coordinates, size: int, lam: float) -> float:
+    """The largest distance from minus the gradient to the subdifferential."""
+    worst = 0.0
+    for j in range(size):
+        if at.step[j] > 0:
+            # A short step sees only the penalty's slope, not another valley of one that is not convex.
+            worst = max(worst, violation(penalty, at, j, lam, at.step[j] / 64))
+    return worst
+
+
+@lean
+def dual_scale(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float) -> float:
+    """The largest s ≤ 1 at which the penalty's conjugate is finite at −s·gradient."""
+    scale = 1.0
+    for j in range(size):
+        z, level = -at.gradient[j], lam * at.weight[j]
+        pressed = z < 0 and at.v[j] == at.floor[j]
+        penalised = level * level * at.step[j] > NEGLIGIBLE * unit
+        if penalised and not pressed and conjugate(penalty, scale * z, level) == math.inf:
+            scale = INSIDE * level / dual_norm(penalty, z)
+    return scale
+
+
+@lean
+def penalty_gap(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float, scale: float) -> float:
+    """Σ P(v) + P*(z) − z·v at z = −scale·gradient: the penalty's share of the duality gap."""
+    total = 0.0
+    for j in range(size):
+        v, z, level, step = at.v[j], -scale * at.gradient[j], lam * at.weight[j], at.step[j]
+        if level * level * step > NEGLIGIBLE * unit and v != at.floor[j]:
+            total += value(penalty, v, level) + conjugate(penalty, z, level) - z * v
+        elif step > 0:
+            # Unpenalised or on its floor, the conjugate has no slack to absorb an error. Such a
+            # coordinate is charged its slope over the distance in which it would explain all of y.
+            total += violation(penalty, at, j, lam, step) * math.sqrt(2 * unit * step)
+    return total
+
+
+@Generic
+def error(penalty: Penalty, at: Coordinates, size: int, lam: float, smooth: float, unit: float) -> Any:
+    """What `tol` bounds, in units of `unit`, for a sum of squares whose present value is `smooth`."""
+
+
+@error.when(has_gap)
+def _gap(penalty: Penalty, at: Coordinates, size: int, lam: float, smooth: float, unit: float) -> float:
+    scale = dual_scale(penalty, at, size, lam, unit)
+    return ((1 - scale) ** 2 * smooth + penalty_gap(penalty, at, size, lam, unit, scale)) / unit
+
+
+@error.when(lambda kind: not has_gap(kind))
+def _distance(penalty: Penalty, at: Coordinates, size: int, lam: float, smooth: float, unit: float) -> float:
+    return distance(penalty, at, size, lam) / unit

@@ -1,0 +1,76 @@
+"""Weighted means, variances and Gram matrices, taken about each stratum's own mean.
+
+Sums are taken about a stratum's first row. A huge mean then cancels nothing, and a column that is
+constant in the stratum gives exact zeros.
+"""
+
+import math
+
+import numpy as np
+
+from kinlasso.plugin import Floats, kernel
+from kinlasso_plugins.solvers.cd.blas import add_products
+from kinlasso_plugins.solvers.cd.rows import Dense, Sample, Sparse, read_row
+from kinlasso_plugins.solvers.cd.vectors import add, lean
+
+CHUNK = 256
+"""Rows per product: enough for BLAS's full speed, and few enough to stay in cache."""
+
+
+@lean
+def _shift(line: Floats, origin: Floats, root: float, total: Floats) -> None:
+    for j in range(len(line)):
+        line[j] = root * (line[j] - origin[j])
+        total[j] += root * line[j]
+
+
+@kernel
+def accumulate(X: Dense | Sparse, sample: Sample, means: Floats, products: Floats) -> None:
+    """Fill the zeroed `means` (strata × outputs × (p + 1)) and `products` (fits × ? × (p + 1)).
+
+    Column p is the response. With p + 1 rows per fit, `products` gets Gram matrices; with 2, only their
+    diagonals and their last rows.
+    """
+    strata, outputs, width = means.shape
+    p, full = width - 1, products.shape[1] == width
+    panel = np.empty((CHUNK if full else 1, width))
+    origin = np.empty((1, width))[0]
+    for index in range(strata * outputs):
+        stratum, output = divmod(index, outputs)
+        out, mean = products[stratum // sample.strata * outputs + output], means[stratum, output]
+        first, last = sample.bounds[stratum], sample.bounds[stratum + 1]
+        mass, filled = 0.0, 0
+        for i in range(first, last):
+            line = panel[filled]
+            read_row(X, sample.rows[i], line[:p])
+            line[p] = sample.response[output, i]
+            if i == first:
+                for j in range(width):
+                    origin[j] = line[j] if sample.centred else 0.0
+            _shift(line, origin, math.sqrt(sample.weight[output, i]), mean)
+            mass += sample.weight[output, i]
+            if not full:
+                for j in range(width):
+                    out[0, j] += line[j] * line[j]
+                add(out[1], line[p], line)
+            elif (filled := filled + 1) == CHUNK or i == last - 1:
+                add_products(out, panel, filled, width)
+                filled = 0
+        share = 1 / mass if sample.centred and mass > 0 else 0.0
+        _centre(out, mean, share, full)
+        for j in range(width):
+            mean[j] = origin[j] + share * mean[j] if share > 0 else 0.0
+    for fit in range(len(products) if full else 0):
+        for j in range(width):
+            for k in range(j):
+                products[fit, k, j] = products[fit, j, k]
+
+
+@lean
+def _centre(products: Floats, total: Floats, share: float, full: bool) -> None:
+    for j in range(len(total)):
+        if full:
+            add(products[j, : j + 1], -share * total[j], total)
+        else:
+            products[0, j] -= share * total[j] * total[j]
+            products[1, j] -= share * total[j] * total[-1]

@@ -1,0 +1,41 @@
+"""The vector operations in which the kernels spend their time."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar, cast
+
+import numba
+
+from kinlasso.plugin import Floats
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def lean(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Like `compiled`, for a function that allocates nothing and that only compiled code calls.
+
+    It counts no references to arrays, which in a small task would cost more than the arithmetic.
+    """
+    return cast(Callable[_P, _R], numba.njit(function, fastmath=False, **_OPTIONS))
+
+
+def vectorised(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Like `lean`, and sums may be reordered, without which they cannot use vector instructions."""
+    return cast(Callable[_P, _R], numba.njit(function, fastmath={"reassoc", "contract"}, **_OPTIONS))
+
+
+@vectorised
+def dot(x: Floats, y: Floats) -> float:
+    """x·y, over the length of x."""
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * y[i]
+    return total
+
+
+@vectorised
+def add(target: Floats, factor: float, x: Floats) -> None:
+    """target += factor·x, over the length of target."""
+    for i in range(len(target)):
+        target[i] += factor * x[i]

@@ -1,0 +1,251 @@
+"""Paths of a separable penalty where a Gram matrix of all features would be too large.
+
+Only a working set of features has one. Each round solves on that set, takes the gradient of all features
+in one pass over X, and admits those that are furthest from optimal.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from kinlasso.plugin import Floats, Ints, Penalty, kernel
+from kinlasso_plugins.solvers.cd.active_set import Support, settle
+from kinlasso_plugins.solvers.cd.coordinates import Coordinates, error, violation
+from kinlasso_plugins.solvers.cd.rows import Dense, Sample
+from kinlasso_plugins.solvers.cd.terms import Terms, load
+from kinlasso_plugins.solvers.cd.vectors import add, dot, lean, vectorised
+
+
+class Design(NamedTuple):
+    """One fit's observations."""
+
+    X: Floats
+    rows: Ints
+    bounds: Ints
+    """Of its strata, counted from `bounds[0]`. One entry alone means no intercepts."""
+    root: Floats
+    """The square roots of the weights."""
+
+
+class WorkingSet(NamedTuple):
+    """Features in numbered slots, the first `features[-1]` of which are in use."""
+
+    features: Ints
+    taken: Floats
+    """By feature: 1 if it has a slot."""
+    columns: Floats
+    """Slots × observations, centred and weighted."""
+    hessian: Floats
+
+
+@lean
+def _standardise(design: Design, column: Floats) -> None:
+    """Centre a column in each stratum, and weight it."""
+    for stratum in range(len(design.bounds) - 1):
+        span = slice(design.bounds[stratum] - design.bounds[0], design.bounds[stratum + 1] - design.bounds[0])
+        part, root = column[span], design.root[span]
+        total = mass = 0.0
+        for i in range(len(part)):
+            total += root[i] ** 2 * (part[i] - part[0])
+            mass += root[i] ** 2
+        mean = part[0] + total / mass if mass > 0 else 0.0
+        for i in range(len(part)):
+            part[i] -= mean
+    for i in range(len(design.root)):
+        column[i] *= design.root[i]
+
+
+@vectorised
+def _correlate(design: Design, residual: Floats, gradient: Floats) -> None:
+    """gradient −= Xᵀ(root·residual), four rows at a time to spare loads and stores of the gradient."""
+    X, rows, root, n = design.X, design.rows, design.root, len(design.rows)
+    for i in range(0, n - 3, 4):
+        x0, x1, x2, x3 = X[rows[i]], X[rows[i + 1]], X[rows[i + 2]], X[rows[i + 3]]
+        r0, r1 = root[i] * residual[i], root[i + 1] * residual[i + 1]
+        r2, r3 = root[i + 2] * residual[i + 2], root[i + 3] * residual[i + 3]
+        for j in range(len(gradient)):
+            gradient[j] -= r0 * x0[j] + r1 * x1[j] + r2 * x2[j] + r3 * x3[j]
+    for i in range(n - n % 4, n):
+        for j in range(len(gradient)):
+            gradient[j] -= root[i] * residual[i] * X[rows[i], j]
+
+
+@lean
+def _copy(source: Coordinates, j: int, target: Coordinates, k: int) -> None:
+    target.v[k], target.gradient[k], target.weight[k] = source.v[j], source.gradient[j], source.weight[j]
+    target.floor[k], target.step[k] = source.floor[j], source.step[j]
+
+
+@lean
+def _admit(
+    design: Design, every: Coordinates, j: int, pull: float, working: WorkingSet, at: Coordinates
+) -> None:
+    """Give feature j the next slot."""
+    slot, n = working.features[-1], len(design.rows)
+    column = working.columns[slot, :n]
+    for i in range(n):
+        column[i] = design.X[design.rows[i], j]
+    _standardise(design, column)
+    for other in range(slot + 1):
+        working.hessian[slot, other] = working.hessian[other, slot] = dot(column, working.columns[other])
+    working.hessian[slot, slot] += pull
+    _copy(every, j, at, slot)
+    at.step[slot] = 1 / working.hessian[slot, slot] if at.step[slot] > 0 else 0.0
+    working.features[slot], working.taken[j] = j, 1.0
+    working.features[-1] += 1
+
+
+@lean
+def _evict(working: WorkingSet, at: Coordinates, support: Support, slot: int) -> None:
+    """Free the slot of a zero coefficient, by moving the last slot into it."""
+    last, hessian = working.features[-1] - 1, working.hessian
+    working.taken[working.features[slot]] = 0.0
+    working.features[slot], working.features[-1] = working.features[last], last
+    _copy(at, last, at, slot)
+    for i in range(working.columns.shape[1]):
+        working.columns[slot, i] = working.columns[last, i]
+    for other in range(last):
+        hessian[slot, other] = hessian[other, slot] = hessian[last, last if other == slot else other]
+    support.held[slot], support.held[last] = support.held[last], -1.0
+    for i in range(support.members[-1]):
+        if support.members[i] == last:
+            support.members[i] = slot
+
+
+@lean
+def _shortlist(
+    penalty: Penalty, every: Coordinates, taken: Floats, lam: float, scores: Floats, best: Ints
+) -> int:
+    """List in `best` the features without a slot that would gain most at `lam`. Returns their number."""
+    count = 0
+    for j in range(len(taken)):
+        if taken[j] == 0 and every.step[j] > 0:
+            score = violation(penalty, every, j, lam, every.step[j]) ** 2 * every.step[j]
+            if score > (scores[count - 1] if count == len(best) else 0.0):
+                count = min(count + 1, len(best))
+                place = count - 1
+                while place > 0 and scores[place - 1] < score:
+                    scores[place], best[place] = scores[place - 1], best[place - 1]
+                    place -= 1
+                scores[place], best[place] = score, j
+    return count
+
+
+@lean
+def _refresh(
+    design: Design,
+    target: Floats,
+    terms: Terms,
+    fit: int,
+    working: WorkingSet,
+    at: Coordinates,
+    every: Coordinates,
+    residual: Floats,
+) -> float:
+    """Bring the gradient of every feature up to date. Returns the smooth part's value."""
+    for i in range(len(residual)):
+        residual[i] = target[i]
+    for slot in range(working.features[-1]):
+        every.v[working.features[slot]] = at.v[slot]
+        if at.v[slot] != 0:
+            add(residual, -at.v[slot], working.columns[slot])
+    for j in range(len(every.v)):
+        every.gradient[j] = terms.centre[fit, j] + every.v[j] - terms.anchor[fit, j]
+    smooth = dot(residual, residual)
+    for j in range(len(every.v)):
+        smooth += terms.pull[fit, j] * every.gradient[j] ** 2
+        every.gradient[j] *= terms.pull[fit, j]
+    for slot in range(working.features[-1]):
+        # From the centred column, which a huge mean cannot blur.
+        at.gradient[slot] = every.gradient[working.features[slot]] - dot(residual, working.columns[slot])
+    _correlate(design, residual, every.gradient)
+    for slot in range(working.features[-1]):
+        every.gradient[working.features[slot]] = at.gradient[slot]
+    return 0.5 * smooth
+
+
+@kernel
+def wide_path(
+    penalty: Penalty,
+    X: Dense,
+    sample: Sample,
+    curvature: Floats,
+    slots: int,
+    scale: Floats,
+    terms: Terms,
+    lambdas: Floats,
+    start: Floats,
+    unit: Floats,
+    tol: float,
+    max_iter: int,
+    coef: Floats,
+    errors: Floats,
+) -> bool:
+    """Like `gram_path`, given roughly the Hessian's diagonal. Returns False if it runs out of slots."""
+    (fits, p), outputs, longest = start.shape, len(sample.weight), 0
+    for first in range(0, len(sample.bounds) - 1, sample.strata):
+        longest = max(longest, sample.bounds[first + sample.strata] - sample.bounds[first])
+    by_feature, by_slot, by_row = np.empty((6, p)), np.empty((13, slots)), np.empty((3, longest))
+    indices, scores = np.empty((3, slots + 1), np.intp), by_slot[12]
+    every = Coordinates(by_feature[0], by_feature[1], by_feature[2], by_feature[3], by_feature[4])
+    at = Coordinates(by_slot[0], by_slot[1], by_slot[2], by_slot[3], by_slot[4])
+    support = Support(np.empty((slots, slots)), indices[0], by_slot[5], by_slot[6], by_slot[7], by_slot[8:12])
+    working = WorkingSet(indices[1], by_feature[5], np.empty((slots, longest)), np.empty((slots, slots)))
+    for fit in range(fits):
+        model, output = divmod(fit, outputs)
+        bounds = sample.bounds[model * sample.strata : (model + 1) * sample.strata + 1]
+        rows, centre = sample.rows[bounds[0] : bounds[-1]], terms.centre[fit]
+        root, target, residual = by_row[0, : len(rows)], by_row[1, : len(rows)], by_row[2, : len(rows)]
+        design = Design(X.values, rows, bounds if sample.centred else bounds[:1], root)
+        shifted = dot(centre, centre) > 0
+        for i in range(len(rows)):
+            root[i] = math.sqrt(scale[fit] * sample.weight[output, bounds[0] + i])
+            target[i] = sample.response[output, bounds[0] + i]
+            if shifted:
+                target[i] -= dot(centre, X.values[rows[i]])
+        _standardise(design, target)
+        load(terms, fit, curvature[fit], start[fit], every)
+        support.members[-1] = working.features[-1] = 0
+        for slot in range(slots):
+            support.held[slot] = -1.0
+        for j in range(p):
+            working.taken[j] = 0.0
+            if every.v[j] != 0:
+                if working.features[-1] == slots:
+                    return False
+                _admit(design, every, j, terms.pull[fit, j], working, at)
+        smooth = _refresh(design, target, terms, fit, working, at, every, residual)
+
+        for i in range(len(lambdas)):
+            lam, passes = lambdas[i], 0
+            # The strong rule: gradients seldom change faster than λ, so look as far ahead as it just fell.
+            ahead = max(2 * lam - lambdas[max(i - 1, 0)], 0.7 * lam)
+            while True:
+                errors[i, fit] = error(penalty, every, p, lam, smooth, unit[fit])
+                if errors[i, fit] <= tol or passes >= max_iter:
+                    break
+                batch = 12 + support.members[-1] // 4
+                crowded = working.features[-1] + batch > slots
+                for slot in range(working.features[-1] - 1, -1, -1):
+                    idle = at.v[slot] == 0 and support.held[slot] < 0 and (crowded or passes == 0)
+                    if idle and (crowded or violation(penalty, at, slot, 0.9 * ahead, at.step[slot]) == 0):
+                        _evict(working, at, support, slot)
+                best = indices[2, : min(batch, slots)]
+                count = _shortlist(penalty, every, working.taken, ahead, scores, best)
+                room = slots - working.features[-1]
+                if count > 0 and room == 0:
+                    return False
+                for rank in range(min(count, room)):
+                    _admit(design, every, best[rank], terms.pull[fit, best[rank]], working, at)
+                size, left = working.features[-1], max_iter - passes
+                _, _, used = settle(
+                    penalty, working.hessian, at, support, size, lam, smooth, unit[fit], tol / 2, left
+                )
+                if used == 0 and count == 0:
+                    break
+                smooth = _refresh(design, target, terms, fit, working, at, every, residual)
+                passes += max(used, 1)
+            for j in range(p):
+                coef[i, fit, j] = centre[j] + every.v[j]
+    return True
