@@ -17,7 +17,7 @@ from kinlasso._core.loss import (
     stratum_value,
 )
 from kinlasso._core.mechanism import Knowledge, Mechanism
-from kinlasso._core.null import best_intercepts, lambda_max
+from kinlasso._core.null import Point, best_intercepts, lambda_max, profile
 from kinlasso._core.penalty import (
     NonNegative,
     Penalty,
@@ -61,6 +61,7 @@ __all__ = [
     "Params",
     "Path",
     "Penalty",
+    "Point",
     "Problem",
     "Range",
     "Register",
@@ -89,6 +90,7 @@ __all__ = [
     "loss_value",
     "losses",
     "pooled_candidate",
+    "profile",
     "prox",
     "report_progress",
     "stratum_conjugate",

@@ -1,7 +1,7 @@
 """Where a path starts: the best intercepts, and the least λ that holds all coefficients at the centre."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from kinlasso._core.kernel import kernel
 from kinlasso._core.loss import Loss
 from kinlasso._core.penalty import Penalty, dual_norm, prox
 from kinlasso._core.problem import Problem
-from kinlasso._core.smooth import Smooth, losses
+from kinlasso._core.smooth import Losses, Smooth, losses
 from kinlasso._core.tasks import Tasks
 from kinlasso._core.traits import traits
 
@@ -30,8 +30,18 @@ def best_intercepts(loss: Loss, data: Tasks, eta: Floats) -> Floats:
         return np.zeros((data.n_tasks, data.n_outputs))
     eta = eta + data.offset
     sizes = np.where(data.sizes > 0, data.sizes, 1)[:, None]
-    mean = _by_task(data, data.weight * (data.y.T - eta if outcome == "real" else -eta)) / sizes
-    return mean if traits(loss).least_squares else _newton(loss, data, eta, mean, sizes)
+
+    def mean(values: Floats) -> Floats:
+        return _by_task(data, data.weight * values) / sizes
+
+    guess = mean(data.y.T - eta if outcome == "real" else -eta)
+    if traits(loss).least_squares:
+        return guess
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        if outcome == "count":  # Newton's method descends an exponential by only 1 a step.
+            ratio = np.log(mean(data.y.T) / mean(np.exp(eta + guess[data.task].T)))
+            guess += np.where(np.isfinite(ratio), ratio, 0)
+        return _newton(loss, data, eta, guess, sizes)
 
 
 def _by_task(data: Tasks, values: Floats) -> Floats:
@@ -73,6 +83,32 @@ def _newton(loss: Loss, data: Tasks, eta: Floats, intercept: Floats, sizes: Floa
     return intercept
 
 
+class Point(NamedTuple):
+    """A problem's smooth part at some coefficients, with the intercepts at their best."""
+
+    coef: Floats
+    intercept: Floats
+    """For every task of the data."""
+    eta: Floats
+    """The whole linear predictor."""
+    losses: Losses
+    value: Floats
+    """Per model."""
+    gradient: Floats
+
+
+def profile(smooth: Smooth, coef: Floats) -> Point:
+    """Fit the intercepts to `coef`, and evaluate the loss and the pull there."""
+    problem, data = smooth.problem, smooth.data
+    eta, intercept = smooth.predictor(coef), np.zeros((data.n_tasks, data.n_outputs))
+    if problem.fit_intercept:
+        intercept = best_intercepts(problem.loss, data, eta)
+    eta += intercept[data.task].T + data.offset
+    found, (pull, pull_gradient) = losses(problem.loss, data, eta), smooth.pull(coef)
+    gradient = smooth.adjoint(found.gradient) + pull_gradient
+    return Point(coef, intercept, eta, found, smooth.by_model(found.total) + pull, gradient)
+
+
 def lambda_max(problem: Problem) -> Floats:
     """For each model, the least λ at which all its penalised coefficients sit at the centre.
 
@@ -83,7 +119,7 @@ def lambda_max(problem: Problem) -> Floats:
     coef = np.maximum(problem.centre, 0) if problem.nonnegative else np.array(problem.centre)
     if (problem.weights == 0).any():
         coef = _fit_forced(smooth, coef)
-    z = -_profile(smooth, coef)[1]
+    z = -profile(smooth, coef).gradient
     if problem.nonnegative:
         z[(coef == 0) & (z < 0)] = 0
 
@@ -102,24 +138,13 @@ def lambda_max(problem: Problem) -> Floats:
     return np.resize((entry / np.where(weights > 0, weights, np.inf)).max(axis=1), len(coef))
 
 
-def _profile(smooth: Smooth, coef: Floats) -> tuple[float, Floats]:
-    """The smooth part's value and gradient, with the intercepts at their best."""
-    problem, data = smooth.problem, smooth.data
-    eta = smooth.predictor(coef)
-    if problem.fit_intercept:
-        eta += best_intercepts(problem.loss, data, eta)[data.task].T
-    total, gradient, _ = losses(problem.loss, data, eta + data.offset)
-    pull, pull_gradient = smooth.pull(coef)
-    return float((smooth.by_model(total) + pull).sum()), smooth.adjoint(gradient) + pull_gradient
-
-
 def _fit_forced(smooth: Smooth, start: Floats) -> Floats:
     """The coefficients with those of weight 0 fitted and the others left as they are."""
     from scipy.optimize import Bounds, minimize
 
     problem, data = smooth.problem, smooth.data
     forced = np.broadcast_to((problem.weights == 0)[:, None], start.shape)
-    null = _profile(smooth, start)[0]
+    null = profile(smooth, start).value.sum()
     if null == 0:
         return start
     # L-BFGS takes its first step in the units it is given, so free them of those of X and y.
@@ -133,8 +158,8 @@ def _fit_forced(smooth: Smooth, start: Floats) -> Floats:
 
     def objective(free: Floats) -> tuple[float, Floats]:
         coef[forced] = unit * free
-        total, gradient = _profile(smooth, coef)
-        return total / null, unit * gradient[forced] / null
+        point = profile(smooth, coef)
+        return point.value.sum() / null, unit * point.gradient[forced] / null
 
     bounds = Bounds(0, np.inf) if problem.nonnegative else None
     options = {"ftol": 0, "gtol": 1e-11, "maxiter": 1000, "maxcor": 30}
