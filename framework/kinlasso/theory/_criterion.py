@@ -1,0 +1,81 @@
+"""The theory as a criterion: it scores a candidate from its hyperparameters, with no data."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinlasso._core.arrays import Floats
+from kinlasso._core.criterion import Candidate, Criterion, Fold
+from kinlasso._core.hyperparameters import Params
+from kinlasso._core.problem import Path
+from kinlasso._errors import InputError
+from kinlasso._setting import Setting
+from kinlasso.theory._equations import Stage
+from kinlasso.theory._newton import solve_path
+
+_LEAST_NOISE = 1e-9
+"""The least variance of the noise, relative to the signal's. Smaller errors would be lost to rounding."""
+
+
+class Asymptotic(Criterion):
+    """ε2 for a second stage and ε1 for a `direct` candidate, in the paper's units; NaN if unsolved.
+
+    Each solve starts from the one before, so an instance serves one search at a time.
+    """
+
+    def __init__(self, setting: Setting) -> None:
+        alpha = np.array(setting.alpha)
+        self.pooled = _Solver(_first_stage(setting, alpha), np.zeros(4))
+        self.target = _Solver(_first_stage(setting, alpha * (np.arange(len(alpha)) == 0)), np.zeros(4))
+        self._lambda1 = math.nan
+
+    def score(
+        self, candidate: Candidate, fold: Fold | None, lambdas: Floats, start: Path | None
+    ) -> tuple[Floats, None]:
+        errors = self.pooled.errors(lambdas) if candidate.direct else self._second(candidate.params, lambdas)
+        return errors[:, None], None
+
+    def _second(self, params: Params, lambdas: Floats) -> Floats:
+        if params["lambda1"] != self._lambda1 and not self._inherit(params["lambda1"]):
+            return np.full(len(lambdas), math.nan)
+        self.target.stage = self.target.stage._replace(
+            kappa=float(params["kappa"]),
+            delta=float(params["delta"]),
+            delta_lambda=float(params["delta_lambda"]),
+        )
+        return self.target.errors(lambdas)
+
+    def _inherit(self, lambda1: float) -> bool:
+        """Solve the pooled stage, if that can be done, and hand it to the second."""
+        if math.isnan(self.pooled.errors(np.array([lambda1]))[0]):
+            return False
+        self._lambda1 = lambda1
+        self.target.stage = self.target.stage._replace(
+            pooled_reach=self.pooled.stage.reach,
+            pooled_alpha=self.pooled.stage.alpha,
+            pooled_threshold=math.exp(self.pooled.state[0]),
+            pooled_variance=math.exp(self.pooled.state[1]),
+        )
+        return True
+
+
+@dataclass(eq=False)
+class _Solver:
+    stage: Stage
+    state: Floats
+
+    def errors(self, lambdas: Floats) -> Floats:
+        errors = np.empty(len(lambdas))
+        solve_path(self.stage, lambdas, self.state, errors)
+        return errors
+
+
+def _first_stage(setting: Setting, rows: Floats) -> Stage:
+    """A Lasso on `rows`·N rows of each task, after a stage whose threshold nothing passes."""
+    pi = np.array([*setting.pi, max(0.0, 1 - sum(setting.pi))])
+    signal, share = pi[0] + pi[1:-1], rows / rows.sum()
+    power = float(share @ (signal + np.maximum(np.square(setting.sigma), _LEAST_NOISE * signal)))
+    if power == 0:
+        raise InputError("The first task has neither signal nor noise, so there is no error to predict.")
+    return Stage(pi, np.array([1.0, *share, 0.0]), float(rows.sum()), power, pooled_reach=np.zeros_like(pi))

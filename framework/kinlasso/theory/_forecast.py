@@ -1,0 +1,176 @@
+"""From a strategy's declaration to its least asymptotic error."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from kinlasso._core.arrays import Floats
+from kinlasso._core.hyperparameters import Params, Range
+from kinlasso._core.setup import Setup
+from kinlasso._core.strategy import Strategy
+from kinlasso._core.two_stage import SecondStage, TwoStage
+from kinlasso._errors import InputError, nearest
+from kinlasso._registry import registry
+from kinlasso._setting import Setting
+from kinlasso.theory._criterion import Asymptotic
+from kinlasso.theory._equations import Stage
+from kinlasso.theory._search import Point, minimise
+
+_NEUTRAL = {"lambda_pool": 1.0, "kappa": 0.0, "delta": 0.0, "delta_lambda": 0.0}
+
+
+class ConvergenceError(InputError):
+    """No solution of the equations of state was found at the values given."""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The errors to expect, in the paper's units, and the hyperparameters that give them."""
+
+    error: float
+    """ε2: the first task's mean squared error on new rows, noise included, times its alpha."""
+    pooled_error: float
+    """ε1: the same for the pooled model, summed over the tasks."""
+    params: dict[str, float]
+    """`lambda1`, `lambda2`, `kappa`, `delta_lambda`, and any that are the strategy's own."""
+
+
+def optimize(setting: Setting, strategy: str | Strategy = "joint", params: Params | None = None) -> Forecast:
+    """The least error that a strategy can reach on the first task of a setting.
+
+    `params` fixes some of `lambda1`, `lambda2`, `kappa`, `delta_lambda` (or `delta`, which is
+    `delta_lambda`/`lambda2`) and the strategy's own hyperparameters. With all fixed, nothing is searched.
+    """
+    declared, fixed = _declaration(strategy), dict(params or {})
+    _check(declared, fixed)
+    criterion = Asymptotic(setting)
+    setup = Setup(registry().resolve("loss", "gaussian"), registry().resolve("penalty", "l1"), solvers={})
+    target = np.zeros(1, np.intp)
+
+    def score(point: Params, lambdas: Floats, direct: bool) -> Floats:
+        candidate = SecondStage(
+            setup=setup,
+            params=point,
+            tasks=target,
+            lambdas=lambdas,
+            direct=direct,
+            mechanisms=declared.mechanisms,
+            source=None,
+        )
+        return criterion.score(candidate, None, lambdas, None)[0][:, 0]
+
+    def pooled(lambda1: Range | float) -> Point:
+        return _solved(minimise(lambda _, lambdas: score({}, lambdas, True), {}, lambda1), fixed)
+
+    def complete(point: Params) -> dict[str, float]:
+        full = {**_NEUTRAL, **declared.complete(point)}
+        return {"lambda1": full.pop("lambda_pool") * first.lam, **full}
+
+    first = pooled(float(fixed["lambda1"]) if "lambda1" in fixed else _path(criterion.pooled.stage))
+    found = []
+    for space in _spaces(declared, fixed):
+        path = space.pop("lambda2", _path(criterion.target.stage))
+        found.append(minimise(lambda point, lambdas: score(complete(point), lambdas, False), space, path))
+    best = _solved(min(found, key=lambda point: point.error), fixed)
+
+    chosen = complete(best.params)
+    if delta := chosen.pop("delta"):
+        chosen["delta_lambda"] = delta * best.lam
+    chosen = {"lambda1": chosen["lambda1"], "lambda2": best.lam, **chosen}
+    return Forecast(best.error, pooled(chosen["lambda1"]).error, {k: float(v) for k, v in chosen.items()})
+
+
+def strategies(params: Params | None = None) -> list[str]:
+    """The registered strategies that the theory describes, and that let `params` be fixed."""
+    names = []
+    for entry in registry().entries("strategy"):
+        try:
+            _check(_declaration(entry.value), params or {})
+        except InputError:
+            continue
+        names.append(entry.name)
+    return names
+
+
+def _declaration(strategy: str | Strategy) -> TwoStage:
+    found = registry().resolve("strategy", strategy)
+    schedule = "prepare", "spaces", "candidate", "conclude"
+    if not all(getattr(type(found), step, None) is getattr(TwoStage, step) for step in schedule):
+        reason = "it does not follow the plain two-stage schedule"
+    elif not _offset_and_support(found):
+        reason = "it has a mechanism other than one offset and one support"
+    elif found.penalty != "l1":
+        reason = f"its penalty is {found.penalty!r}, not 'l1'"
+    elif any(case.get("lambda_task", math.inf) != math.inf for case in found.cases()):
+        reason = "it declares a lambda_task, whose meaning depends on the number of rows"
+    else:
+        assert isinstance(found, TwoStage)
+        return found
+    raise InputError(f"The theory does not describe {registry().name('strategy', strategy)!r}: {reason}.")
+
+
+def _offset_and_support(strategy: TwoStage) -> bool:
+    kinds = [type(mechanism) for mechanism in strategy.mechanisms]
+    known = {type(registry().resolve("mechanism", name)) for name in ("offset", "support")}
+    return len(known.intersection(kinds)) == len(kinds)
+
+
+def _check(strategy: TwoStage, fixed: Params) -> None:
+    names = strategy.hyperparameters() - {"lambda_pool", "lambda_task"} | {"lambda1", "lambda2"}
+    names |= {"delta_lambda"} if "delta" in names else set()
+    if {"delta", "delta_lambda"} <= fixed.keys():
+        raise InputError("Set delta_lambda or delta, which is delta_lambda/lambda2, but not both.")
+    for name, value in fixed.items():
+        if name not in names:
+            raise InputError(f"Cannot set {name!r}.{nearest(name, names)} All: {', '.join(sorted(names))}.")
+        if not isinstance(value, Real) or math.isnan(value):
+            raise InputError(f"{name} must be a number, not {value!r}.")
+        if name in ("lambda1", "lambda2") and value <= 0:
+            raise InputError(f"{name} must be above 0, not {value:g}.")
+        declared = {"lambda2": "lambda_task", "delta_lambda": "delta"}.get(name, name)
+        own, *others = {case.get(declared) for case in strategy.cases()}
+        if (
+            not others
+            and isinstance(own, Real)
+            and (own != value or (name != declared and 0 < own < math.inf))
+        ):
+            raise InputError(f"This strategy fixes {declared} at {own:g}. Use 'joint' to set {name}.")
+    for space in _spaces(strategy, fixed):
+        corner = {k: v.grid[0] if isinstance(v, Range) else v for k, v in space.items()}
+        point = {**_NEUTRAL, **strategy.complete(corner)}
+        if min(point["kappa"], point["delta"], point["delta_lambda"]) < 0 or point["kappa"] == math.inf:
+            raise InputError(f"kappa must be finite, and neither it nor delta negative, unlike with {fixed}.")
+
+
+def _spaces(strategy: TwoStage, fixed: Params) -> list[dict[str, Range | float]]:
+    """The strategy's cases with `fixed` applied, and `lambda2` for `lambda_task`."""
+    given = {name: float(value) for name, value in fixed.items() if name != "lambda1"}
+    given |= {"lambda_pool": 1.0} if "lambda1" in fixed else {}
+    given |= {"delta": 0.0} if "delta_lambda" in fixed else {}
+    spaces = []
+    for case in strategy.cases():
+        space = {"lambda2" if name == "lambda_task" else name: span for name, span in case.items()} | given
+        if isinstance(multiples := space.get("lambda_pool"), Range):
+            # On data each multiple costs a pooled fit, so strategies declare few. Here all are cheap.
+            # The first is also searched alone, so that a dip at another cannot hide its optimum.
+            spaces.append(space | {"lambda_pool": multiples.grid[0]})
+            space["lambda_pool"] = Range(multiples.grid, low=1e-2, high=30, log=True)
+        spaces.append(space)
+    return spaces
+
+
+def _path(stage: Stage) -> Range:
+    """Where to look for a stage's λ, from the deviation of the field of a feature that matters."""
+    unit = math.sqrt(stage.alpha * (stage.alpha + stage.power))
+    return Range((math.inf, *(unit * np.geomspace(3, 3e-4, 11))), low=1e-7 * unit, high=12 * unit, log=True)
+
+
+def _solved(point: Point, fixed: Params) -> Point:
+    if point.error == math.inf:
+        raise ConvergenceError(
+            f"The equations of state did not converge{f' with {fixed}' if fixed else ''}. They lose"
+            " precision where a stage nearly interpolates its rows: try a larger lambda1 or lambda2."
+        )
+    return point

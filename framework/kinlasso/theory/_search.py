@@ -1,0 +1,129 @@
+"""A continuous minimiser over a declared space and λ: a coarse grid, then L-BFGS-B from its best dips."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage, optimize
+
+from kinlasso._core.arrays import Floats
+from kinlasso._core.hyperparameters import Params, Range, Space
+
+Errors = Callable[[Params, Floats], Floats]
+"""The errors at one point of a space, along a path of λ."""
+
+HUGE = 1e9
+"""Where an axis ends that is declared to reach infinity, which is tried apart."""
+STARTS = 3
+"""The most dips to descend from on one face of the space."""
+HOPELESS = 1.25
+"""A dip this many times above the least error found is not worth descending from."""
+TIE = 1 + 1e-9
+"""Errors closer than this differ by rounding, and the one found first is kept."""
+
+
+class Point(NamedTuple):
+    error: float
+    params: Params
+    lam: float
+
+
+class _Axis(NamedTuple):
+    """A hyperparameter's finite values. A log scale is that of x + shift, so that it can reach 0."""
+
+    grid: list[float]
+    low: float
+    high: float
+    log: bool = False
+    shift: float = 0.0
+
+    def position(self, value: float) -> float:
+        return math.log(value + self.shift) if self.log else value
+
+    def value(self, position: float) -> float:
+        if position <= self.position(self.low):  # Exactly, which the logarithm's round trip is not.
+            return self.low
+        return math.exp(position) - self.shift if self.log else position
+
+
+def minimise(errors: Errors, space: Space, path: Range | float) -> Point:
+    """The least error over the space and λ. It is infinite if `errors` gave nothing but NaN."""
+    lambdas = _axis(path) if isinstance(path, Range) else _Axis([path], path, path)
+    starts = [start for face in _faces(space) for start in _dips(errors, face, lambdas)]
+    best = Point(math.inf, {}, math.nan)
+    for start, face in sorted(starts, key=lambda pair: pair[0].error):
+        if start.error < HOPELESS * best.error:
+            found = _descend(errors, face, lambdas, start)
+            best = found if found.error * TIE < best.error else best
+    if isinstance(path, Range) and math.inf in path.grid and best.error < math.inf:
+        unchanged = float(errors(best.params, np.array([math.inf]))[0])
+        best = Point(unchanged, best.params, math.inf) if unchanged < TIE * best.error else best
+    return best
+
+
+def _axis(span: Range) -> _Axis:
+    """From the least to the greatest value that a range names, in its grid or as a bound."""
+    assert span.low is not None
+    assert span.high is not None
+    grid = sorted(float(value) for value in span.grid if value < math.inf)
+    low, high = min([span.low, *grid]), min(max(span.high, *span.grid, span.low), HUGE)
+    return _Axis(grid or [span.low], low, high, span.log, span.low if low == 0 else 0.0)
+
+
+def _faces(space: Space) -> Iterator[dict[str, _Axis]]:
+    """The connected parts of a space: each value that no interval reaches is a part of its own."""
+
+    def parts(span: Range | float) -> list[_Axis]:
+        if not isinstance(span, Range):
+            return [_Axis([span], span, span)]
+        if span.low is None or span.high is None:
+            return [part for value in span.grid for part in parts(value)]
+        axis = _axis(span)
+        whole = axis._replace(grid=sorted({*axis.grid, float(span.high)}))
+        return [whole, *parts(math.inf)] if math.inf in span.grid else [whole]
+
+    for axes in itertools.product(*map(parts, space.values())):
+        yield dict(zip(space, axes, strict=True))
+
+
+def _dips(errors: Errors, face: dict[str, _Axis], lambdas: _Axis) -> Iterator[tuple[Point, dict[str, _Axis]]]:
+    """The lowest grid points that are no higher than their neighbours along any axis."""
+    grids = [axis.grid for axis in face.values()]
+    points = [dict(zip(face, values, strict=True)) for values in itertools.product(*grids)]
+    path = np.array(lambdas.grid[::-1])
+    table = np.nan_to_num([errors(point, path) for point in points], nan=math.inf)
+    least = table.min(axis=1)
+    shaped = least.reshape([*map(len, grids), 1])
+    around = ndimage.minimum_filter(shaped, footprint=ndimage.generate_binary_structure(shaped.ndim, 1))
+    dips = np.flatnonzero(shaped <= around)
+    for dip in dips[np.argsort(least[dips], kind="stable")][:STARTS]:
+        yield Point(float(least[dip]), points[dip], float(path[table[dip].argmin()])), face
+
+
+def _descend(errors: Errors, face: dict[str, _Axis], lambdas: _Axis, start: Point) -> Point:
+    axes, values = [*face.values(), lambdas], [*start.params.values(), start.lam]
+    free = {i: axis for i, axis in enumerate(axes) if axis.low < axis.high}
+
+    def at(positions: Floats) -> Point:
+        for (i, axis), position in zip(free.items(), positions.tolist(), strict=True):
+            values[i] = axis.value(position)
+        params = dict(zip(face, values, strict=False))
+        return Point(float(errors(params, np.array(values[-1:]))[0]), params, values[-1])
+
+    def height(positions: Floats) -> float:
+        error = at(positions).error
+        return math.log(error / start.error) if error > 0 else 1.0  # An unsolved point is a wall.
+
+    if not free:
+        return start
+    found = optimize.minimize(
+        height,
+        [axis.position(values[i]) for i, axis in free.items()],
+        method="L-BFGS-B",
+        bounds=[(axis.position(axis.low), axis.position(axis.high)) for axis in free.values()],
+        options={"eps": 1e-6, "ftol": 1e-11, "gtol": 1e-7},
+    )
+    end = at(found.x)
+    return end if end.error < start.error else start
