@@ -19,6 +19,7 @@ LIMITS = {
     "tasks": Limit(100_000, "tasks", "Check that the task column names tasks and not rows."),
     "coefficients": Limit(100_000_000, "coefficients (tasks × features)", "Merge tasks, or drop features."),
     "model bytes": Limit(2**31, "bytes in a model", "Fit fewer tasks or features."),
+    "model header bytes": Limit(2**28, "bytes of names and tuning results", "Fit fewer tasks or features."),
 }
 
 
