@@ -44,10 +44,12 @@ class Registry:
 
     def __init__(self) -> None:
         self._entries: dict[tuple[str, str], Entry] = {}
+        self.failures: dict[str, str] = {}
+        """The error of each package that failed to load."""
 
-    def add(self, plugin: object, package: str) -> None:
-        """Call a plugin's hooks. If one fails, or claims a name that is taken, nothing is added."""
-        entries = dict(self._entries)
+    def add(self, plugin: object, package: str, *, replace: bool = False) -> None:
+        """Call a plugin's hooks. If one fails, or claims a name that is taken, nothing changes."""
+        entries = {key: e for key, e in self._entries.items() if not (replace and e.package == package)}
 
         def register(kind: str, name: str, value: Any) -> None:
             if taken := entries.get((kind, name)):
@@ -59,13 +61,11 @@ class Registry:
         manager.add_hookspecs(_hooks)
         manager.register(plugin)
         manager.check_pending()
+        if not manager.get_hookcallers(plugin):
+            raise InputError(f"{package} registers nothing: none of its functions has @hookimpl.")
         for kind, hook in HOOKS.items():
             getattr(manager.hook, hook)(register=functools.partial(register, kind))
         self._entries = entries
-
-    def remove(self, package: str) -> None:
-        """Forget what a package registered."""
-        self._entries = {key: entry for key, entry in self._entries.items() if entry.package != package}
 
     def entries(self, kind: str | None = None) -> list[Entry]:
         """The entries of one kind, or all, in the order of registration."""
@@ -102,7 +102,8 @@ def registry() -> Registry:
             found.add(point.load(), package)
         except NameClash:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
+            found.failures[package] = repr(error)
             warnings.warn(f"The plugin {package} failed to load and is left out: {error!r}", stacklevel=2)
     return found
 
@@ -114,5 +115,4 @@ def add_plugin(plugin: object) -> None:
     """
     owner: Any = plugin if hasattr(plugin, "__name__") else type(plugin)
     package = f"{owner.__name__} (added by a call)"
-    registry().remove(package)
-    registry().add(plugin, package)
+    registry().add(plugin() if isinstance(plugin, type) else plugin, package, replace=True)

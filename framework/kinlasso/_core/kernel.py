@@ -2,23 +2,23 @@
 
 numba's own cache is unsafe here. It notices edits to the loop's file only, it tells `NamedTuple`
 types apart by their bare names, and one entry whose type has been uninstalled spoils all entries of
-the function. So each combination of types gets its own clone of the loop, and each type a stand-in,
-both named after a digest of every source file that the compiled code can reach.
+the function. Two processes that compile different signatures at once may also file them under one
+number. So each signature gets its own clone of the loop, and each type a stand-in, both named after a
+digest of all that the compiled code can reach.
 """
 
 import functools
-import hashlib
-import sys
 import threading
 import uuid
 from collections import namedtuple
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+import numpy as np
 
+from kinlasso._core.digest import digest
 from kinlasso._core.dispatch import Generic
 from kinlasso._core.traits import traits
 
@@ -26,6 +26,8 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _LOCK = threading.Lock()
+_LAYOUT = 0x503
+"""An array's flags that numba heeds: C order, Fortran order, aligned and writable."""
 
 
 def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -36,29 +38,58 @@ def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
 def kernel(loop: Callable[_P, _R]) -> Callable[_P, _R]:
     """Decorator for a compiled function that Python calls, with positional arguments.
 
-    Penalties and losses must be arguments of their own, not parts of another. A kernel releases the
+    A penalty or a loss must be an argument, or a field of another penalty or loss. A kernel releases the
     interpreter's lock. Other compiled code cannot call it: share a `compiled` function instead.
     """
     clones: dict[object, tuple[Any, dict[type, Any]]] = {}
 
     @functools.wraps(loop)
     def call(*arguments: Any) -> Any:
-        kinds = tuple(type(argument) for argument in arguments if hasattr(argument, "_fields"))
-        key = kinds, Generic.revision
+        key = _form(arguments), Generic.revision
         if key not in clones:
             with _LOCK:
                 if key not in clones:
-                    clones[key] = _specialise(cast(FunctionType, loop), kinds)
+                    clones[key] = _specialise(cast(FunctionType, loop), arguments)
         clone, stand_ins = clones[key]
-        return clone(*[stand_ins[type(a)]._make(a) if type(a) in stand_ins else a for a in arguments])
+        return clone(*_substituted(arguments, stand_ins))
 
     return cast(Callable[_P, _R], call)
 
 
-def _specialise(loop: FunctionType, kinds: tuple[type, ...]) -> tuple[Any, dict[type, Any]]:
+def _form(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """What numba's types for some values depend on, found many times faster than by `numba.typeof`."""
+    return tuple(
+        [
+            (v.dtype, v.ndim, v.flags.num & _LAYOUT)
+            if isinstance(v, np.ndarray)
+            else (type(v), _form(v))
+            if isinstance(v, tuple)
+            else type(v)
+            for v in values
+        ]
+    )
+
+
+def _kinds(values: tuple[Any, ...]) -> Iterator[type]:
+    """The `NamedTuple` types in some values, at any depth."""
+    for value in values:
+        if hasattr(value, "_fields"):
+            yield type(value)
+            yield from _kinds(value)
+
+
+def _substituted(values: tuple[Any, ...], stand_ins: dict[type, Any]) -> list[Any]:
+    return [
+        stand_ins[type(v)]._make(_substituted(v, stand_ins)) if type(v) in stand_ins else v for v in values
+    ]
+
+
+def _specialise(loop: FunctionType, arguments: tuple[Any, ...]) -> tuple[Any, dict[type, Any]]:
+    kinds = list(_kinds(arguments))
     stand_ins = {kind: _stand_in(kind) for kind in kinds if hasattr(kind, "__traits__") or _methods(kind)}
-    digest = _digest([loop], kinds, *(stand_ins.get(kind, kind).__name__ for kind in kinds))
-    return _clone(loop, digest or uuid.uuid4().hex, cache=digest is not None), stand_ins
+    signature = [str(numba.typeof(value)) for value in _substituted(arguments, stand_ins)]
+    tag = digest([loop, _clone.__wrapped__, *kinds], *signature)
+    return _clone(loop, tag or uuid.uuid4().hex, cache=tag is not None), stand_ins
 
 
 @functools.cache
@@ -77,9 +108,9 @@ def _methods(kind: type) -> list[Any]:
 
 def _stand_in(kind: Any) -> Any:
     """A type with the same fields and methods, under a name that changes whenever they may have."""
-    digest = _digest([kind, *_methods(kind)], (kind,), kind.__module__, kind.__qualname__, repr(traits(kind)))
+    tag = digest([kind, *_methods(kind)], kind.__module__, kind.__qualname__, repr(traits(kind)))
     identity = "_".join(str(id(part)) for part in (kind, *_methods(kind)))
-    name = f"{kind.__name__}_{digest or identity}"
+    name = f"{kind.__name__}_{tag or identity}"
     # The cache's index refers to the type by name, so it must be found in a module.
     existing = globals().get(name)
     if existing is None or existing.__stands_for__ is not kind:
@@ -88,60 +119,3 @@ def _stand_in(kind: Any) -> Any:
         fresh.__stands_for__, fresh.__methods__ = kind, _methods(kind)  # Keeps the ids in use.
         globals().setdefault(name, fresh)
     return globals()[name]
-
-
-def _digest(roots: list[Any], kinds: tuple[type, ...], *names: str) -> str | None:
-    """A digest of the sources that `roots` reach, or None if some are in a script or a notebook."""
-    modules = {part.__module__ for part in _reachable([*roots, *kinds], kinds)} | {__name__}
-    sources = [_source_digest(module) for module in sorted(modules)]
-    if None in sources:
-        return None
-    return hashlib.sha256(repr((sources, names)).encode()).hexdigest()[:16]
-
-
-def _source_digest(name: str) -> str | None:
-    spec = getattr(sys.modules.get(name), "__spec__", None)
-    if name == "__main__" or spec is None or not spec.has_location:
-        return None
-    # Kept on the spec, which a reload replaces: a file edited later is not the code that is running.
-    if not hasattr(spec, "kinlasso_digest"):
-        source = Path(spec.origin)
-        spec.kinlasso_digest = hashlib.sha256(source.read_bytes()).hexdigest() if source.is_file() else None
-    return cast(str | None, spec.kinlasso_digest)
-
-
-def _reachable(roots: list[Any], kinds: tuple[type, ...]) -> set[Any]:
-    seen: set[Any] = set()
-    pending = list(roots)
-    while pending:
-        part = pending.pop()
-        part = getattr(part, "py_func", part)
-        if isinstance(part, Generic):
-            pending += [part.find(kind) for kind in kinds]
-        elif isinstance(part, FunctionType | type) and part not in seen and not _is_library(part.__module__):
-            seen.add(part)
-            if isinstance(part, FunctionType):
-                pending += _mentioned(part)
-    return seen
-
-
-def _mentioned(function: FunctionType) -> Iterator[Any]:
-    """The values that a function names: globals, attributes of global modules, and closed-over ones."""
-    names = set(_names(function.__code__))
-    for value in (function.__globals__[name] for name in names & function.__globals__.keys()):
-        if not isinstance(value, ModuleType):
-            yield value
-        elif not _is_library(value.__name__):
-            yield from (vars(value).get(name) for name in names)
-    yield from (cell.cell_contents for cell in function.__closure__ or ())
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
-
-
-def _is_library(module: str) -> bool:
-    return module.partition(".")[0] in sys.stdlib_module_names | {"numba", "numpy", "scipy"}

@@ -46,3 +46,7 @@ class NonNegative:
     """Any penalty, with the constraint that no final coefficient is negative."""
 
     penalty: Penalty
+
+    @property
+    def about(self) -> str:
+        return f"{type(self.penalty).__name__}, with no coefficient negative."
