@@ -3,7 +3,7 @@
 from kinlasso._core.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._core.criterion import Candidate, Criterion, Fold
 from kinlasso._core.dispatch import Generic
-from kinlasso._core.evaluation import linear_predictors, loss_derivatives, task_losses
+from kinlasso._core.evaluation import linear_predictors, task_losses
 from kinlasso._core.hyperparameters import Params, Range, Space
 from kinlasso._core.job import Job
 from kinlasso._core.kernel import compiled, kernel
@@ -86,7 +86,6 @@ __all__ = [
     "lambda_max",
     "linear_predictors",
     "loss_conjugate",
-    "loss_derivatives",
     "loss_value",
     "losses",
     "pooled_candidate",

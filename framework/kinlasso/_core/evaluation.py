@@ -5,10 +5,9 @@ from scipy import sparse
 
 from kinlasso._core.arrays import Floats, Ints
 from kinlasso._core.kernel import kernel
-from kinlasso._core.loss import Loss, stratum_derivatives, stratum_value
+from kinlasso._core.loss import Loss, stratum_value
 from kinlasso._core.problem import Path
 from kinlasso._core.tasks import Tasks
-from kinlasso._core.traits import traits
 
 
 def linear_predictors(data: Tasks, path: Path, tasks: Ints) -> Floats:
@@ -26,13 +25,6 @@ def linear_predictors(data: Tasks, path: Path, tasks: Ints) -> Floats:
 def task_losses(loss: Loss, data: Tasks, eta: Floats) -> Floats:
     """Lambdas × tasks: the weighted sums of the loss at `linear_predictors`."""
     return _sum_losses(loss, data.bounds, data.y, data.weight, eta)
-
-
-def loss_derivatives(loss: Loss, data: Tasks, eta: Floats) -> tuple[Floats, Floats]:
-    """The weighted loss's gradient and curvature at one linear predictor; all are outputs × observations."""
-    if traits(loss).least_squares:
-        return data.weight * (eta - data.y.T), data.weight[None]
-    return _differentiate(loss, data.bounds, data.y, data.weight, eta)
 
 
 @kernel
@@ -88,13 +80,3 @@ def _sum_losses(loss: Loss, bounds: Ints, y: Floats, weight: Floats, eta: Floats
         for step in range(len(eta) if b > a else 0):
             sums[step, task] = stratum_value(loss, y[a:b], eta[step, :, a:b], weight[a:b])
     return sums
-
-
-@kernel
-def _differentiate(loss: Loss, bounds: Ints, y: Floats, weight: Floats, eta: Floats) -> tuple[Floats, Floats]:
-    gradient, curvature = np.zeros(eta.shape), np.zeros(eta.shape)
-    for task in range(len(bounds) - 1):
-        a, b = bounds[task], bounds[task + 1]
-        if b > a:
-            stratum_derivatives(loss, y[a:b], eta[:, a:b], weight[a:b], gradient[:, a:b], curvature[:, a:b])
-    return gradient, curvature

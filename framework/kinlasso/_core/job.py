@@ -20,11 +20,13 @@ class Job:
     targets: Ints
     """The tasks that need a model."""
     pool: Ints
-    """The tasks whose rows may be used: the targets and the sources, in rising order."""
+    """The tasks that lend their rows, in rising order. Targets that the user has named are among them."""
     fixed: Params = field(default_factory=dict)
     """The hyperparameters that the user has set."""
     pretrained: Floats | None = None
     """Outputs × features: stands in for the pooled stage."""
+    choose_sources: bool = False
+    """Whether the user has named targets, and so allows a strategy to leave other tasks out of the pool."""
     one_se: bool = False
     random_state: int = 0
 

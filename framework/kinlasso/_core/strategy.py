@@ -11,7 +11,7 @@ from kinlasso._core.arrays import Floats, Ints
 from kinlasso._core.criterion import Candidate
 from kinlasso._core.hyperparameters import Params, Space
 from kinlasso._core.job import Job
-from kinlasso._core.penalty import Penalty
+from kinlasso._core.penalty import NonNegative, Penalty
 from kinlasso._core.trial import Trial, first_least
 
 
@@ -54,8 +54,10 @@ class Strategy(ABC):
     """One line for users."""
     penalty: str = "l1"
     """The penalty to use unless the user names one."""
+    joint: bool = False
+    """Whether the tasks are fitted together, so that none can have hyperparameters of its own."""
     each_task: bool = False
-    """Whether the tasks' last problems are independent, so that each may have its own hyperparameters."""
+    """Whether it chooses for each task on its own, so that a path must go on while any task gains."""
 
     def prepare(self, job: Job) -> tuple["Strategy", Job]:
         """What to tune in this strategy's place, and on what job: a chance to choose sources, or to refuse."""
@@ -64,6 +66,10 @@ class Strategy(ABC):
     @abstractmethod
     def hyperparameters(self) -> set[str]:
         """The names that `params` may fix, besides those of the penalty and the loss."""
+
+    def constants(self) -> Params:
+        """The values that make the strategy what it is, which `params` may repeat but not change."""
+        return {}
 
     @abstractmethod
     def spaces(self, job: Job) -> Sequence[Space]:
@@ -118,6 +124,7 @@ def mixed_fit(job: Job, parts: Sequence[tuple[Candidate, Floats]]) -> Fit:
         )
         lam = float(candidate.lambdas[weights[:, target].argmax()] * unit)
         params.append({**candidate.params, "lambda_task": lam})
+    setup = parts[0][0].setup
     return Fit(
         coef=np.sum([path.coef[0, place] for path, place in zip(paths, places, strict=True)], axis=0),
         intercept=np.sum(
@@ -125,5 +132,5 @@ def mixed_fit(job: Job, parts: Sequence[tuple[Candidate, Floats]]) -> Fit:
         ),
         params=params,
         gap=max(float(path.gap[0]) for path in paths),
-        penalty=parts[0][0].setup.penalty,
+        penalty=NonNegative(setup.penalty) if setup.nonnegative else setup.penalty,
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from kinlasso._core.arrays import Floats
 from kinlasso._core.criterion import Candidate
-from kinlasso._core.hyperparameters import Params, Space
+from kinlasso._core.hyperparameters import Params, Range, Space
 from kinlasso._core.job import Job
 from kinlasso._core.mechanism import Knowledge, Mechanism
 from kinlasso._core.null import lambda_max
@@ -18,7 +18,6 @@ from kinlasso._core.setup import Setup
 from kinlasso._core.strategy import Fit, Strategy, chosen_steps, mixed_fit
 from kinlasso._core.tasks import Tasks
 from kinlasso._core.trial import Trial, first_least
-from kinlasso._errors import InputError
 
 BEYOND = 1e3
 """A path starts at this many units, far above λmax, where the task adds nothing to what it is given."""
@@ -44,6 +43,8 @@ class SecondStage(Candidate):
                 problem = mechanism.apply(problem, Knowledge(pooled=pooled), self.params)
         if self.params.get("lambda_task") == math.inf:
             return problem.changed(weights=np.broadcast_to(math.inf, problem.weights.shape))
+        if self.params.get("lambda_task") == 0:
+            return problem.changed(weights=np.where(np.isinf(problem.weights), math.inf, 0))
         return problem.changed(weights=problem.weights * np.reshape(self.unit, (-1, 1)))
 
 
@@ -78,20 +79,20 @@ class TwoStage(Strategy):
 
     def hyperparameters(self) -> set[str]:
         declared = {name for mechanism in self.mechanisms for name in mechanism.hyperparameters}
-        return declared.union(*self.cases(), ["lambda_pool", "lambda_task"])
+        return declared.union(*self.cases(), ["lambda_pool", "lambda_task"]) - self.constants().keys()
+
+    def constants(self) -> Params:
+        first, *others = self.cases()
+        same = {
+            name: value for name, value in first.items() if all(case.get(name) == value for case in others)
+        }
+        return {name: value for name, value in same.items() if not isinstance(value, Range)}
 
     def spaces(self, job: Job) -> Sequence[Space]:
-        cases = self.cases()
-        for name, value in job.fixed.items():
-            own = {case.get(name) for case in cases}
-            if len(own) == 1 and isinstance(only := own.pop(), int | float) and only != value:
-                raise InputError(
-                    f"This strategy fixes {name} at {only:g}. Use 'joint' to set it to {value:g}."
-                )
         # Every value of these needs a pooled stage of its own, so samplers keep to their grids.
         parts = {name: span.discrete() for name, span in job.setup.hyperparameters.items()}
         spaces: list[Space] = []
-        for case in cases:
+        for case in self.cases():
             space = {**parts, **case, **job.fixed}
             if job.pretrained is not None:
                 space.pop("lambda_pool", None)

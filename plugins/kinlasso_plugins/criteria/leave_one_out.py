@@ -16,7 +16,7 @@ from kinlasso.plugin import (
     Problem,
     Tasks,
     linear_predictors,
-    loss_derivatives,
+    losses,
     prox,
     task_losses,
     traits,
@@ -59,7 +59,7 @@ def _left_out(candidate: Candidate, data: Tasks, lambdas: Floats, start: Path | 
     eta = linear_predictors(data, path, problem.tasks)
     members = [problem.tasks] if problem.shared else problem.tasks[:, None]
     for step, lam in enumerate(lambdas):
-        gradient, curvature = (part[0] for part in loss_derivatives(problem.loss, data, eta[step]))
+        _, (gradient,), (curvature,) = losses(problem.loss, data, eta[step])
         for model, tasks in enumerate(members):
             own = np.flatnonzero(np.isin(data.task, tasks))
             q = _leverage(problem, model, own, curvature[own], path.coef[step, model, 0], lam)

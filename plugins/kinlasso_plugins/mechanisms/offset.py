@@ -1,9 +1,10 @@
 """Transfer of the pooled coefficients."""
 
+import math
 from collections.abc import Mapping
 from typing import ClassVar
 
-from kinlasso.plugin import Knowledge, Mechanism, Params, Problem, Range
+from kinlasso.plugin import InputError, Knowledge, Mechanism, Params, Problem, Range
 
 
 class Offset(Mechanism):
@@ -16,4 +17,6 @@ class Offset(Mechanism):
 
     def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:
         assert known.pooled is not None
+        if math.isinf(params["kappa"]):
+            raise InputError("kappa must be finite.")
         return problem.changed(centre=problem.centre + params["kappa"] * known.pooled)

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from kinlasso.plugin import Knowledge, Mechanism, Params, Problem, Range
+from kinlasso.plugin import InputError, Knowledge, Mechanism, Params, Problem, Range
 
 
 class Support(Mechanism):
@@ -19,6 +19,8 @@ class Support(Mechanism):
 
     def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:
         assert known.pooled is not None
+        if params["delta"] < 0:
+            raise InputError(f"delta must be at least 0, not {params['delta']:g}.")
         # A forced feature, with weight 0, stays forced even if delta is infinite.
         spared = problem.support(known.pooled) | (problem.weights == 0)
         return problem.changed(weights=problem.weights * np.where(spared, 1, 1 + params["delta"]))

@@ -1,0 +1,78 @@
+"""Every form of `cv`, as masks over the observations."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from kinlasso._core.arrays import Bools, Ints
+from kinlasso._errors import InputError
+from kinlasso._input.observations import Observations
+
+
+def split(seen: Observations, cv: Any, random_state: int) -> list[tuple[Bools, Bools]]:
+    """Training and validation masks. All of a row's outcomes are on one side, and so are a group's rows."""
+    if isinstance(cv, Integral):
+        fold = _deal(seen, int(cv), random_state)
+        return [(fold != k, fold == k) for k in range(fold.max() + 1)]
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise InputError(f"cv must be a number of folds, a splitter or a list of splits, not {cv!r}.")
+    masks = []
+    for number, pair in enumerate(_ask(cv, seen) if hasattr(cv, "split") else cv, start=1):
+        train, valid = _masks(pair, seen.n_rows, number)
+        if (train & valid).any():
+            raise InputError(f"Split {number} of cv has row {np.argmax(train & valid)} on both sides.")
+        if seen.groups is not None and np.isin(seen.groups[valid], seen.groups[train]).any():
+            raise InputError(
+                f"Split {number} of cv divides one of the groups. Use a number of folds, or GroupKFold."
+            )
+        masks.append((train[seen.row], valid[seen.row]))
+    if not masks:
+        raise InputError("cv gave no splits. If it is a generator that has been used up, make it a list.")
+    return masks
+
+
+def _deal(seen: Observations, n_folds: int, random_state: int) -> Ints:
+    """Each observation's fold: rows or groups are shuffled, then dealt out by task and by class or event."""
+    if n_folds < 2:
+        raise InputError(f"cv must be at least 2, not {n_folds}.")
+    _, first, unit = np.unique(
+        seen.row if seen.groups is None else seen.groups[seen.row], return_index=True, return_inverse=True
+    )
+    if len(first) < 2:
+        what = "1 sample" if seen.groups is None else "1 group"
+        raise InputError(f"Tuning needs rows to hold out, but there is only {what}.")
+    shuffled = np.random.default_rng(random_state).permutation(len(first))
+    order = np.lexsort((shuffled, _kinds(seen)[first], seen.task[first]))
+    fold = np.empty(len(first), np.intp)
+    fold[order] = np.arange(len(first)) % n_folds
+    return fold[unit]
+
+
+def _kinds(seen: Observations) -> Ints:
+    discrete = seen.outcome in ("binary", "classes", "survival")
+    return seen.y[:, -1].astype(np.intp) if discrete else np.zeros_like(seen.task)
+
+
+def _ask(splitter: Any, seen: Observations) -> list[Any]:
+    """A splitter's splits. One that stratifies gets the classes, or where there are none, the tasks."""
+    stratify = seen.classes is None and "Stratified" in type(splitter).__name__
+    y = np.zeros(seen.n_rows)
+    y[seen.row] = seen.task if stratify else seen.y[:, 0]
+    try:
+        return list(splitter.split(seen.X, y, seen.groups))
+    except ValueError as error:
+        raise InputError(f"cv could not split the rows: {error}") from error
+
+
+def _masks(pair: Any, n_rows: int, number: int) -> Bools:
+    masks = np.zeros((2, n_rows), dtype=bool)
+    try:
+        for mask, rows in zip(masks, pair, strict=True):
+            mask[np.asarray(rows) if len(rows) else []] = True
+    except (IndexError, TypeError, ValueError) as error:
+        raise InputError(
+            f"Split {number} of cv is not a pair of lists of X's {n_rows} rows: {error}"
+        ) from error
+    return masks
