@@ -1,6 +1,7 @@
 """The multi-task sparse-group Lasso of Liu and others (2018).
 
-Its rows and columns overlap, so neither its prox nor its dual norm has a closed form.
+Its rows and columns overlap, so neither its prox nor its dual norm has a closed form. It has no
+`conjugate`: the dual norm is an upper bound, at times too loose for a duality gap to close.
 """
 
 import math
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinlasso.plugin import Bounds, Floats, Range, compiled, conjugate, declare, dual_norm, prox, value
+from kinlasso.plugin import Bounds, Floats, Range, compiled, declare, dual_norm, prox, value
 from kinlasso_plugins.penalties.rows import row_dual_norm, row_prox, row_value
 
 
@@ -42,12 +43,6 @@ def _value(penalty: MultiTaskSparseGroup, w: Floats, lam: float) -> float:
 @prox.register(MultiTaskSparseGroup)
 def _prox(penalty: MultiTaskSparseGroup, x: Floats, step: float, lam: float) -> Floats:
     return _shrink(x, *_parts(penalty, x.shape[1], step * lam))
-
-
-@conjugate.register(MultiTaskSparseGroup)
-def _conjugate(penalty: MultiTaskSparseGroup, z: Floats, lam: float) -> float:
-    # The dual norm is an estimate, which differs a little between z and a multiple of z.
-    return 0.0 if dual_norm(penalty, z) <= lam * (1 + 1e-10) else math.inf
 
 
 @dual_norm.register(MultiTaskSparseGroup)

@@ -1,0 +1,32 @@
+"""For plugin authors: a conformance suite for each interface, and Hypothesis strategies.
+
+Each `check_*` takes what a plugin registers, and raises `ConformanceError` with the rule that it breaks and
+the smallest case found. `examples` is the number of cases tried for each rule.
+"""
+
+from importlib.util import find_spec
+
+if find_spec("hypothesis") is None:
+    raise ImportError("Checking plugins needs Hypothesis. Install it with: pip install 'kinlasso[testing]'")
+
+from kinlasso.testing._fitting import check_criterion, check_strategy, check_tuner
+from kinlasso.testing._loss import check_loss
+from kinlasso.testing._mechanism import check_mechanism
+from kinlasso.testing._penalty import check_penalty
+from kinlasso.testing._rules import ConformanceError
+from kinlasso.testing._solver import check_solver
+from kinlasso.testing._strategies import groups, problems, tasks
+
+__all__ = [
+    "ConformanceError",
+    "check_criterion",
+    "check_loss",
+    "check_mechanism",
+    "check_penalty",
+    "check_solver",
+    "check_strategy",
+    "check_tuner",
+    "groups",
+    "problems",
+    "tasks",
+]

@@ -1,0 +1,43 @@
+"""The rules for what penalties, losses and mechanisms declare about themselves."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kinlasso._core.dispatch import Generic
+from kinlasso._core.hyperparameters import Range
+from kinlasso._core.traits import traits
+from kinlasso.testing._rules import require
+
+
+def check_ranges(ranges: Mapping[str, Range]) -> None:
+    for name, span in ranges.items():
+        require(isinstance(span, Range) and len(span.grid), f"{name} needs a Range with at least one value.")
+        require(
+            (span.low is None) == (span.high is None),
+            f"The Range of {name} needs both low and high, or neither.",
+        )
+        if span.low is not None and span.high is not None:
+            require(span.low < span.high, f"The Range of {name} needs low below high.")
+            require(
+                span.low > 0 or not span.log, f"The Range of {name} is logarithmic, so low must be above 0."
+            )
+
+
+def check_type(value: Any, *required: Generic) -> None:
+    require(
+        isinstance(value, tuple) and hasattr(value, "_fields"),
+        f"{value!r} is not an instance of a NamedTuple.",
+    )
+    name, declared = type(value).__name__, traits(value)
+    for generic in required:
+        require(generic.defined_for(value), f"{name} needs a method: @{generic.__name__}.register({name}).")
+    check_ranges(declared.hyperparameters)
+    for field in (*declared.hyperparameters, *declared.bounds):
+        require(field in value._fields, f"{name} declares {field}, which is not one of its fields.")
+    for field, bounds in declared.bounds.items():
+        span = declared.hyperparameters.get(field, Range(()))
+        for number in (getattr(value, field), *span.grid, span.low, span.high):
+            require(
+                number is None or number in bounds,
+                f"{name} offers {field} = {number}, which must be {bounds}.",
+            )

@@ -1,0 +1,121 @@
+"""The rules for losses."""
+
+import math
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from kinlasso._core.arrays import Floats
+from kinlasso._core.kernel import kernel
+from kinlasso._core.loss import (
+    Loss,
+    derivatives,
+    loss_value,
+    stratum_conjugate,
+    stratum_derivatives,
+    stratum_value,
+)
+from kinlasso._core.traits import traits
+from kinlasso.testing._declaration import check_type
+from kinlasso.testing._rules import agree, require, unchanged, verify
+from kinlasso.testing._strategies import numbers, tasks, variants
+
+_NUDGE = 1e-6
+
+
+def check_loss(loss: Loss, *, examples: int = 50) -> None:
+    """Check a loss's derivatives against finite differences, its traits, and that its methods compile."""
+    kind = traits(loss)
+    check_type(loss, *((loss_value, derivatives) if kind.separable else (stratum_value, stratum_derivatives)))
+    strata = st.shared(
+        st.booleans().flatmap(lambda soft: tasks(kind.outcome, max_tasks=1, max_features=1, soft=soft))
+    )
+    predictors = strata.flatmap(lambda data: numbers(*data.offset.shape))
+    rules = {
+        _never_negative: True,
+        _derivatives_agree: True,
+        _weights_repeat_rows: True,
+        _is_convex: kind.convex,
+        _is_least_squares: kind.least_squares,
+        _conjugate_agrees: stratum_conjugate.defined_for(loss) and kind.convex,
+        _compiles: True,
+    }
+    y, weight = strata.map(lambda data: data.y), strata.map(lambda data: data.weight)
+    for rule in filter(rules.get, rules):
+        verify(rule, examples, loss=variants(loss), y=y, eta=predictors, other=predictors, weight=weight)
+
+
+def _never_negative(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:
+    """A loss is half a deviance, so it is finite and not negative. It leaves its arguments as they are."""
+    with unchanged(y=y, eta=eta, weight=weight):
+        total = _evaluate(loss, y, eta, weight)[0]
+    require(-1e-12 <= total < math.inf, f"it is {total:.7g}.")
+
+
+def _derivatives_agree(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:
+    """The gradient is the slope of the value, and the curvature is the slope of the gradient."""
+    here = _evaluate(loss, y, eta, weight)
+    for k, i in np.ndindex(eta.shape):
+        nudge = np.zeros(eta.shape)
+        nudge[k, i] = _NUDGE
+        sides = [(sign * _NUDGE, _evaluate(loss, y, eta + sign * nudge, weight)) for sign in (-1, 1)]
+        slopes = {
+            "gradient": (here[1][k, i], [(there[0] - here[0]) / step for step, there in sides]),
+            "curvature": (here[2][k, i], [(there[1] - here[1])[k, i] / step for step, there in sides]),
+        }
+        for name, (given, (left, right)) in slopes.items():
+            nearest = np.clip(
+                given, min(left, right), max(left, right)
+            )  # At a kink, any slope between will do.
+            require(
+                agree(given, nearest, 1e-4), f"the {name} at eta[{k}, {i}] is {given:.5g}, not {nearest:.5g}."
+            )
+
+
+def _weights_repeat_rows(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:
+    """A row counts the same as two copies of it with half its weight."""
+    once = stratum_value(loss, y, eta, weight)
+    twice = stratum_value(loss, y.repeat(2, axis=0), eta.repeat(2, axis=1), weight.repeat(2) / 2)
+    require(agree(once, twice), f"the loss is {once:.7g}, and {twice:.7g} with the copies.")
+
+
+def _is_convex(loss: Loss, y: Floats, eta: Floats, other: Floats, weight: Floats) -> None:
+    """With convex=True, the value halfway between two predictors is at most the mean of theirs."""
+    halfway, *ends = (stratum_value(loss, y, point, weight) for point in ((eta + other) / 2, eta, other))
+    require(halfway <= np.mean(ends) + 1e-9, f"it is {halfway:.7g}, and their mean is {np.mean(ends):.7g}.")
+
+
+def _is_least_squares(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:
+    """With least_squares=True, the loss is exactly ½(y − η)²."""
+    total, squares = stratum_value(loss, y, eta, weight), weight @ (y[:, 0] - eta[0]) ** 2 / 2
+    require(agree(total, squares), f"it is {total:.7g}, not {squares:.7g}.")
+
+
+def _conjugate_agrees(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:
+    """At z, the gradient at η, the conjugate is z·η less the value. Compiled, it is the same."""
+    total, z, _ = _evaluate(loss, y, eta, weight)
+    expected = np.sum(z * eta) - total
+    for found in (stratum_conjugate(loss, y, z, weight), _conjugate(loss, y, z, weight)):
+        require(agree(found, expected, 1e-6), f"it is {found:.7g}, not {expected:.7g}.")
+
+
+def _compiles(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:
+    """numba compiles the methods, and they give what they give in Python."""
+    results = zip(_compiled(loss, y, eta, weight), _evaluate(loss, y, eta, weight), strict=True)
+    for name, (fast, plain) in zip(("value", "gradient", "curvature"), results, strict=True):
+        require(agree(fast, plain), f"the {name} is {fast}, and {plain} in Python.")
+
+
+def _evaluate(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> tuple[Any, Floats, Floats]:
+    gradient, curvature = np.full(eta.shape, np.nan), np.full(eta.shape, np.nan)
+    stratum_derivatives(loss, y, eta, weight, gradient, curvature)
+    return stratum_value(loss, y, eta, weight), gradient, curvature
+
+
+_compiled = kernel(_evaluate)
+
+
+@kernel
+def _conjugate(loss: Loss, y: Floats, z: Floats, weight: Floats) -> Any:
+    return stratum_conjugate(loss, y, z, weight)

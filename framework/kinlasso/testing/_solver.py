@@ -1,0 +1,92 @@
+"""The rules for solvers."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from kinlasso._core.arrays import Floats
+from kinlasso._core.null import profile
+from kinlasso._core.penalty import value
+from kinlasso._core.problem import Problem, Solver
+from kinlasso._core.smooth import Smooth, losses
+from kinlasso._core.traits import traits
+from kinlasso.testing._rules import require, unchanged, verify
+from kinlasso.testing._strategies import POSITIVE, numbers, problems
+
+_TOL = 1e-9
+
+
+def check_solver(
+    solver: Solver,
+    *,
+    losses: Sequence[Any] = ("gaussian", "logistic"),
+    penalties: Sequence[Any] = ("l1", "group"),
+    examples: int = 50,
+) -> None:
+    """Check that a solver finds a minimum of the problems that it takes, with these losses and penalties."""
+    require(isinstance(solver, Solver), f"{solver!r} is not an instance of a Solver.")
+    taken = []
+
+    def rule(problem: Problem, lam: float, start: Floats | None) -> None:
+        """A solver refuses a problem, or finds its minimum and leaves its arguments as they are."""
+        if solver.refusal(problem) is None:
+            taken.append(problem)
+            _solves(solver, problem, np.array([2 * lam, lam]), start)
+
+    problem = st.shared(st.one_of(problems(loss, penalty) for loss in losses for penalty in penalties))
+    start = st.none() | problem.flatmap(lambda problem: numbers(*problem.centre.shape))
+    verify(rule, examples, problem=problem, lam=POSITIVE.map(lambda lam: lam / 10), start=start)
+    require(taken, f"It refuses every problem tried, with the losses {losses} and the penalties {penalties}.")
+
+
+def _solves(solver: Solver, problem: Problem, lambdas: Floats, start: Floats | None) -> None:
+    with unchanged(problem=problem, lambdas=lambdas, start=start):
+        path = solver.solve(problem, lambdas, start, _TOL, 20_000)
+    found = path.coef.shape, path.intercept.shape, path.gap.shape
+    wanted = (2, *problem.centre.shape), (2, len(problem.tasks), problem.data.n_outputs), (2,)
+    require(found == wanted, f"the shapes in its path are {found}, not {wanted}.")
+    require((path.gap <= _TOL).all(), f"it stops at a gap of {path.gap.max():.2g}, with tol = {_TOL}.")
+    again = solver.solve(problem, lambdas, start, _TOL, 20_000)
+    require(np.array_equal(path.coef, again.coef), "a second call gives other coefficients.")
+
+    smooth, coef, lam = Smooth.of(problem), path.coef[-1], lambdas[-1]
+    require(
+        np.allclose(coef, _feasible(problem, coef), rtol=0, atol=1e-12), f"{coef.tolist()} is not feasible."
+    )
+    require(problem.fit_intercept or not path.intercept.any(), "it fits intercepts that were not asked for.")
+    eta = smooth.predictor(coef) + path.intercept[-1, smooth.data.task].T + smooth.data.offset
+    fit = smooth.by_model(losses(problem.loss, smooth.data, eta).total) + smooth.pull(coef)[0]
+    reached = fit.sum() + _penalty(problem, coef, lam)
+    for rival in _rivals(problem, coef):
+        total = profile(smooth, rival).value.sum() + _penalty(problem, rival, lam)
+        require(
+            reached <= total + 1e-6 * (1 + total),
+            f"{coef.tolist()} with the intercepts {path.intercept[-1].tolist()} scores {reached:.7g},"
+            f" while {rival.tolist()} with its best intercepts scores {total:.7g}.",
+        )
+
+
+def _rivals(problem: Problem, coef: Floats) -> Iterator[Floats]:
+    """Feasible points nearby, so that a local minimum passes too."""
+    yield coef
+    for way in (*np.eye(coef.size).reshape(-1, *coef.shape), coef - problem.centre):
+        for length in (-0.003, 0.003):
+            yield _feasible(problem, coef + length * way)
+
+
+def _feasible(problem: Problem, coef: Floats) -> Floats:
+    held = np.where(np.isinf(problem.weights[:, None]), problem.centre, coef)
+    return np.maximum(held, 0) if problem.nonnegative else held
+
+
+def _penalty(problem: Problem, coef: Floats, lam: float) -> float:
+    kind, apart, total = traits(problem.penalty), coef - problem.centre, 0.0
+    stacks = [apart.reshape(-1, apart.shape[2])] if kind.couples_tasks else apart
+    for stack, weights in zip(stacks, problem.weights, strict=False):
+        for first, last in zip(problem.blocks, problem.blocks[1:], strict=False):
+            parts = stack[:, first] if kind.separable else [stack[:, first:last].copy()]
+            if weights[first] < np.inf:
+                total += sum(value(problem.penalty, part, lam * weights[first]) for part in parts)
+    return total

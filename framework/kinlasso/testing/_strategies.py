@@ -1,0 +1,131 @@
+"""Hypothesis strategies for the values that plugins are given. They shrink toward few, round numbers."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import sparse
+
+from kinlasso._core.arrays import Floats, Ints
+from kinlasso._core.hyperparameters import Range
+from kinlasso._core.problem import Problem
+from kinlasso._core.tasks import Tasks
+from kinlasso._core.traits import Outcome, traits
+from kinlasso._registry import registry
+
+NUMBERS = st.integers(-40, 40).map(lambda tenths: tenths / 10)
+POSITIVE = st.sampled_from([1.0, 0.5, 2.0, 0.1, 5.0])
+
+
+def numbers(*shape: int, elements: st.SearchStrategy[float] = NUMBERS) -> st.SearchStrategy[Floats]:
+    return arrays(np.float64, shape, elements=elements, fill=st.nothing())
+
+
+def points(ranges: Mapping[str, Range]) -> st.SearchStrategy[dict[str, float]]:
+    """A value for each hyperparameter, from its grid or the ends of its interval."""
+    values = {
+        name: [*r.grid, *(end for end in (r.low, r.high) if end is not None)] for name, r in ranges.items()
+    }
+    return st.fixed_dictionaries({name: st.sampled_from(own).map(float) for name, own in values.items()})
+
+
+def variants(value: Any) -> st.SearchStrategy[Any]:
+    """A penalty or a loss as it is, and as tuners and estimators may set its fields."""
+    ranges = dict(traits(value).hyperparameters)
+    if "y_scale" in value._fields:
+        ranges["y_scale"] = Range((1, 2.5))
+    return st.just(value) | points(ranges).map(lambda fields: value._replace(**fields))
+
+
+@st.composite
+def groups(draw: st.DrawFn, n_features: int) -> Ints:
+    """Feature groups as `Tasks.groups` holds them: group g is the columns `groups[g]:groups[g + 1]`."""
+    return np.array([0, *(j for j in range(1, n_features) if draw(st.booleans())), n_features])
+
+
+@st.composite
+def tasks(
+    draw: st.DrawFn,
+    outcome: Outcome = "real",
+    *,
+    max_tasks: int = 3,
+    max_rows: int = 6,
+    max_features: int = 4,
+    soft: bool = False,
+) -> Tasks:
+    """Small `Tasks`, dense or sparse, with weights and offsets. Any task but the first may be empty.
+
+    If `soft`, labels are short of 0 and 1 and counts are above 0, so that every intercept is finite.
+    """
+    sizes = [
+        draw(st.integers(1, max_rows)),
+        *draw(st.lists(st.integers(0, max_rows), max_size=max_tasks - 1)),
+    ]
+    n, p, outputs = sum(sizes), draw(st.integers(1, max_features)), 3 if outcome == "classes" else 1
+
+    def whole_numbers(top: int) -> Floats:
+        return draw(numbers(n, 1, elements=st.integers(0, top).map(float)))
+
+    if outcome == "real":
+        y = draw(numbers(n, 1))
+    elif outcome == "count":
+        y = whole_numbers(6) + 0.5 * soft
+    elif outcome == "survival":
+        y = np.c_[1 + whole_numbers(3), 1 - whole_numbers(1)]
+    else:
+        y = whole_numbers(1) if outcome == "binary" else np.eye(3)[whole_numbers(2)[:, 0].astype(int)]
+        y = np.where(y, 0.9 if outcome == "binary" else 0.8, 0.1) if soft else y
+    rows = np.lexsort([y[:, 0], np.repeat(np.arange(len(sizes)), sizes)])
+    X = draw(numbers(n, p))
+    return Tasks(
+        sparse.csr_array(X) if draw(st.booleans()) else X,
+        rows,
+        np.cumsum([0, *sizes]),
+        y[rows],
+        draw(numbers(n, elements=POSITIVE)),
+        draw(st.just(np.zeros((outputs, n))) | numbers(outputs, n)) / 4,
+        draw(groups(p)),
+    )
+
+
+@st.composite
+def problems(
+    draw: st.DrawFn, loss: Any = "gaussian", penalty: Any = "l1", *, shared: bool | None = None
+) -> Problem:
+    """Small problems with a finite solution, changed in any of the ways that mechanisms and users may.
+
+    `loss` and `penalty` are names or objects. `shared` is drawn unless it is given.
+    """
+    loss, penalty = registry().resolve("loss", loss), registry().resolve("penalty", penalty)
+    survival, constrained = traits(loss).outcome == "survival", not isinstance(penalty, tuple)
+    data = draw(tasks(traits(loss).outcome, soft=True))
+    problem = Problem.plain(
+        data,
+        loss,
+        penalty.penalty if constrained else penalty,
+        np.arange(data.n_tasks),
+        shared=draw(st.booleans()) if shared is None else shared,
+        nonnegative=constrained or draw(st.booleans()),
+        fit_intercept=not (survival or draw(st.booleans())),
+    )
+    models, _, p = shape = problem.centre.shape
+    levels = st.sampled_from([1.0, 2.0, math.inf] + [0.0] * (not survival))
+    weights = draw(
+        numbers(
+            1 if traits(problem.penalty).couples_tasks else models, len(problem.blocks) - 1, elements=levels
+        )
+    )
+
+    def perhaps(*shape: int) -> Floats:
+        return draw(numbers(*shape)) / 4 if draw(st.booleans()) else np.zeros(shape)
+
+    return problem.changed(
+        weights=np.resize(np.repeat(weights, np.diff(problem.blocks), axis=1), (models, p)),
+        centre=perhaps(*shape),
+        loss_weight=draw(numbers(models, elements=POSITIVE)),
+        pull=abs(perhaps(models, p)),
+        anchor=perhaps(*shape),
+    )
