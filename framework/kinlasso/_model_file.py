@@ -131,7 +131,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
         _, version, header_size, numbers_size = _PREFIX.unpack(prefix.ljust(_PREFIX.size, b"\0"))
         if version > FORMAT:
             raise InputError(
-                f"{name} has model format {version}, and this kinlasso reads format {FORMAT}. Upgrade kinlasso."
+                f"{name} has model format {version}, and this kinlasso reads {FORMAT}. Upgrade kinlasso."
             )
         _check_sizes(header_size, numbers_size, name)
         check_limit("model bytes", os.fstat(file.fileno()).st_size, name)

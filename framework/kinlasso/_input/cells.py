@@ -2,20 +2,28 @@
 
 import math
 import re
-from collections.abc import Iterable
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from kinlasso._core.arrays import Bools, Floats, Ints
+from kinlasso._errors import DataWarning
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", ".", "-", "–", "—"})
-"""How R, Excel, pandas, SQL, Weka, SAS and people write an empty cell, in lower case."""
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
+"""How R, Excel, pandas, SQL and Weka write an empty cell, in lower case."""
+
+DASHES = frozenset({".", "-", "–", "—"})
+"""Empty among numbers, but a level among words, as in a column of + and -."""
+
+_DRESSED_NUMBER = re.compile(r"[-+−($€£¥\s]*[.,]?\d[\d.,'’\s]*([-%$€£)]|[eE][-+]?\d+)?")
 
 TRUTHS = {"true": 1.0, "false": 0.0}
 
-DATE = re.compile(
+_DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d\d?[- ][A-Za-z]{3,9}[- ](\d\d){1,2}"
     r"|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d\d?:.*)?"
 )
@@ -49,20 +57,47 @@ class Cells:
     @property
     def strays(self) -> Ints:
         """The rows that hold something other than a number."""
-        return np.flatnonzero(self.filled & np.isnan(self.numbers))
+        return np.flatnonzero(self.matching(lambda word: word not in DASHES) & np.isnan(self.numbers))
+
+    def matching(self, test: Callable[[str], object]) -> Bools:
+        """The rows that are not empty and whose word passes a test."""
+        return np.array([*(bool(test(word)) for word in self.words), False])[self.codes]
+
+    def are_dates(self) -> bool:
+        return 2 * int(self.matching(_DATE.fullmatch).sum()) > int(self.filled.sum())
+
+    def are_numbers(self) -> bool:
+        """Whether at least half are meant as numbers, counting such as 12% and $5, which are not read."""
+        meant = ~np.isnan(self.numbers) | self.matching(_DRESSED_NUMBER.fullmatch)
+        return bool(meant.any() and meant.sum() >= (~meant[self.strays]).sum())
 
 
 def as_text(value: object) -> str:
     """One spelling of a value, so that the level 1 is the same in a column that holes have made float."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return "" if value is None else str(value).strip()
+    return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
+
+
+def folded(word: str) -> str:
+    """What is left of a word without its case, its width, and spaces or a full stop around it."""
+    return unicodedata.normalize("NFKC", word).casefold().strip().removesuffix(".")
+
+
+def warn_of_lookalikes(column: str, words: Iterable[str]) -> None:
+    """Say so if two labels are probably one, typed in two ways."""
+    first: dict[str, str] = {}
+    for word in words:
+        if (other := first.setdefault(folded(word), word)) != word:
+            message = f"Column {column!r} has both {other!r} and {word!r}, which count as different labels."
+            warnings.warn(message, DataWarning, stacklevel=2)
+            return
 
 
 def _as_number(word: str) -> float:
     if "_" in word:  # Python reads the label 1_2 as twelve
         return math.nan
     try:
-        return float(word)
+        return float(word.replace("−", "-"))
     except ValueError:
         return TRUTHS.get(word.lower(), math.nan)

@@ -1,6 +1,7 @@
 """From the X that a user brings to a matrix of finite numbers, the same way at `fit` and at `predict`."""
 
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,14 +14,23 @@ from sklearn.utils import check_array
 
 from kinlasso._core.arrays import Floats, Ints, Matrix
 from kinlasso._errors import DataWarning, InputError, nearest
-from kinlasso._input.cells import DATE, Cells
+from kinlasso._input.cells import Cells, warn_of_lookalikes
 from kinlasso._input.frames import Frame, check_distinct, default_names, take_column, take_rows
 from kinlasso._input.limits import check_limit
 
-__all__ = ["Encoder", "take_column", "take_rows"]
+__all__ = ["CellsFilled", "Encoder", "take_column", "take_rows"]
 
 NEARLY_ALL = 0.8
 """A text column with more levels than this share of its cells names rows rather than describes them."""
+
+
+class CellsFilled(DataWarning):
+    """Its argument counts the filled cells by column, so that the batches of a file can be added up."""
+
+    def __str__(self) -> str:
+        counts: Counter[str] = self.args[0]
+        columns = _some([f"{count:,} in {name!r}" for name, count in counts.most_common()])
+        return f"Filled {counts.total():,} empty cell{'s' * (counts.total() > 1)} with the training mean: {columns}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +135,7 @@ class Encoder:
             if name in self.levels:
                 self._one_hot(j, cells, block)
             else:
-                _refuse_strays(name, cells, cells.strays)
+                _refuse_strays(name, cells)
                 block[:, 0] = cells.numbers
         return matrix
 
@@ -146,12 +156,8 @@ class Encoder:
         if self.fill is not None and (empty := np.isnan(matrix)).any():
             matrix = _contiguous(np.where(empty, self.fill, matrix))
             counts = dict(zip(self.origins.tolist(), empty.sum(axis=0).tolist(), strict=True))
-            worst = sorted(filter(counts.__getitem__, counts), key=counts.__getitem__, reverse=True)
-            total = sum(counts.values())
-            _warn(
-                f"Filled {total:,} empty cell{'s' * (total > 1)} with the training mean: "
-                f"{_some([f'{counts[j]:,} in {self.columns[j]!r}' for j in worst])}."
-            )
+            by_name = Counter({self.columns[j]: count for j, count in counts.items() if count})
+            warnings.warn(CellsFilled(by_name), stacklevel=2)
         self._check_finite(matrix)
         return matrix
 
@@ -225,24 +231,23 @@ def _learn_text(frame: Frame, position: int, weight: Floats) -> tuple[tuple[str,
     if dtype.is_nested() or dtype == nw.Binary:
         raise InputError(f"Column {name!r} holds {dtype}, which is neither numbers nor text. Drop it.")
     cells = Cells.of(frame.values(position))
-    used = cells.filled & (weight > 0)
+    cells = Cells(cells.words, np.where(weight > 0, cells.codes, -1))
+    used = cells.filled
     totals = np.bincount(cells.codes[used], weight[used], len(cells.words))
     present = sorted(np.flatnonzero(totals), key=lambda code: cells.words[code])
     levels = tuple(cells.words[code] for code in present)
     if not levels:
         return _leave_out(name, "it is empty")
     if dtype not in (nw.Categorical, nw.Enum):
-        if dtype.is_temporal() or all(map(DATE.fullmatch, levels)):
-            return _leave_out(
-                name, "it holds dates or times. To use it, derive a number, a month or the like"
-            )
-        strays = cells.strays[used[cells.strays]]
-        if 2 * len(strays) <= used.sum():
-            _refuse_strays(name, cells, strays)
+        if dtype.is_temporal() or cells.are_dates():
+            return _leave_out(name, "it holds dates or times. To use it, derive a number or a category")
+        if cells.are_numbers():
+            _refuse_strays(name, cells)
             return None, _means(cells.numbers[:, None], weight)
     if len(levels) > max(2, NEARLY_ALL * used.sum()):
         return _leave_out(name, f"nearly every row has its own value ({len(levels):,} in {used.sum():,})")
     check_limit("levels", len(levels), f"Column {name!r}")
+    warn_of_lookalikes(name, levels)
     return levels, totals[present] / totals.sum()
 
 
@@ -251,8 +256,8 @@ def _leave_out(name: str, reason: str) -> tuple[tuple[str, ...], Floats]:
     return (), np.empty(0)
 
 
-def _refuse_strays(name: str, cells: Cells, rows: Ints) -> None:
-    if len(rows):
+def _refuse_strays(name: str, cells: Cells) -> None:
+    if len(rows := cells.strays):
         raise InputError(
             f"Column {name!r} holds numbers, but row {rows[0]} (counting from 0) has "
             f"{cells.words[cells.codes[rows[0]]]!r}. Correct or empty that cell, "

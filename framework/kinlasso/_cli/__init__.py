@@ -1,0 +1,54 @@
+"""The command line. Commands import what is heavy only when they run, so that `--help` is instant."""
+
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from kinlasso._cli.coef import coef
+from kinlasso._cli.fit import compare, fit
+from kinlasso._cli.messages import talking_to_a_person
+from kinlasso._cli.predict import predict
+from kinlasso._cli.theory import theory
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        with talking_to_a_person():
+            return super().invoke(ctx)
+
+
+app = typer.Typer(
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command()(fit)
+app.command()(predict)
+app.command()(coef)
+app.command()(compare)
+app.command()(theory)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("kinlasso", version("kinlasso"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Sparse models for related data sets that borrow from each other."""
+
+
+def main() -> None:
+    app(prog_name="kinlasso")

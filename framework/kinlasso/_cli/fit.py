@@ -1,0 +1,48 @@
+"""`kinlasso fit` and `kinlasso compare`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from kinlasso._cli.messages import say, showing_progress
+from kinlasso._cli.options import Options, Output, check_output, listed, with_options
+
+
+@with_options
+def fit(
+    options: Options,
+    output: Output,
+    strategy: Annotated[str, Option(metavar="NAME", help="How the tasks borrow from each other.")] = "auto",
+) -> None:
+    """Tune and fit a sparse model for each task."""
+    check_output(output, options.data, options.rows, options.feature_groups)
+    from kinlasso._cli.request import read_request
+    from kinlasso._cli.summary import summary
+
+    request = read_request(options)
+    with showing_progress():
+        fitted = request.estimator(strategy=strategy).fit(**request.arguments)
+    request.save(fitted, output)
+    print(summary(fitted._model))
+    say(f"Saved {output}.")
+
+
+@with_options
+def compare(
+    options: Options,
+    strategy: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Repeat, or use commas. By default separate, pooled and auto."),
+    ] = None,
+) -> None:
+    """Measure on held-out rows whether transfer helps."""
+    from kinlasso import _compare
+    from kinlasso._cli.request import read_request
+
+    request = read_request(options)
+    chosen = {"strategies": listed(strategy)} if strategy else {}
+    with showing_progress():
+        comparison = _compare.compare(
+            **request.arguments, **request.settings, **chosen, family=request.family
+        )
+    print(comparison)

@@ -1,0 +1,100 @@
+"""Standard error: notes, warnings, progress, and the one message that ends a mistake."""
+
+import io
+import os
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import typer
+
+from kinlasso._errors import InputError
+from kinlasso._progress import listen
+
+LOG_SECONDS = 10
+"""Where no one watches a terminal, progress is a line this often."""
+
+_FLAGS = {
+    "unknown_task='pooled'": "--unknown-task pooled",
+    "feature_groups names": "--feature-groups names",
+    "penalty_weights ": "--penalty-weights ",
+    "sample_weight ": "--weight ",
+    "max_iter": "--max-iter",
+}
+
+
+def say(message: str) -> None:
+    """One line, in which the estimators' arguments go by their flags."""
+    for argument, flag in _FLAGS.items():
+        message = message.replace(argument, flag)
+    print(printable(message.replace("\n", " ")), file=sys.stderr)
+
+
+def printable(text: object) -> str:
+    """Text from a user's file, with any control character spelt out so that it cannot drive the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+@contextmanager
+def talking_to_a_person() -> Iterator[None]:
+    """Each warning becomes one line, said once, and a mistake becomes one line and exit code 2."""
+    said: set[str] = set()
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            say(f"Warning: {message}")
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show
+            yield
+        sys.stdout.flush()
+    except InputError as error:
+        _fail(str(error))
+    except MemoryError:
+        _fail("Out of memory. Use fewer rows or columns, or a sparse file.")
+    except OSError as error:
+        _fail(f"{f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
+
+
+def _fail(message: str) -> NoReturn:
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would try once more at exit, and print a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    say(f"Error: {message}")
+    raise typer.Exit(2)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """A bar on a terminal, and otherwise a line now and then."""
+    if not sys.stderr.isatty():
+        last = time.monotonic()
+
+        def log(description: str, done: int, total: int) -> None:
+            nonlocal last
+            if time.monotonic() - last > LOG_SECONDS:
+                last = time.monotonic()
+                say(f"{description} ({done} of {total})")
+
+        with listen(log):
+            yield
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        line = bar.add_task("Starting (a first run compiles the solvers)", total=None)
+        with listen(
+            lambda text, done, total: bar.update(line, description=text, completed=done, total=total)
+        ):
+            yield

@@ -1,0 +1,138 @@
+"""The options that several commands share, each defined once."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from kinlasso._errors import InputError
+
+
+def _column(flag: str, about: str) -> Any:
+    return Option(flag, metavar="COLUMN", help=about)
+
+
+def _plugin(flag: str, about: str) -> Any:
+    return Option(flag, metavar="NAME", help=about)
+
+
+Data = Annotated[
+    Path,
+    Argument(metavar="DATA", help="A table (CSV, TSV, gzip, Parquet, xlsx) or a sparse matrix (npz, svm)."),
+]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
+Output = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")]
+Rows = Annotated[
+    Path | None, Option(metavar="FILE", help="For a sparse DATA: a table with each row's y, task and so on.")
+]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet, if not the first.")]
+Decimal = Annotated[Literal[".", ","] | None, Option(help="The decimal mark, if the numbers leave it open.")]
+UnknownTask = Literal["error", "pooled"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """What `fit`, `compare` and `tune` all take: the data, its columns' parts, and the estimator's settings."""
+
+    data: Data
+    y: Annotated[list[str], _column("--y", "The outcome. Repeated, each column is a task.")]
+    task: Annotated[str | None, _column("--task", "Names each row's task.")] = None
+    event: Annotated[
+        str | None, _column("--event", "For survival: 1 for an event at time y, 0 if censored.")
+    ] = None
+    groups: Annotated[str | None, _column("--groups", "Names rows that no fold may split.")] = None
+    weight: Annotated[str | None, _column("--weight", "Each row's weight.")] = None
+    offset: Annotated[str | None, _column("--offset", "Added to the linear predictor.")] = None
+    drop: Annotated[list[str] | None, _column("--drop", "Not a feature. Repeat, or use commas.")] = None
+    text: Annotated[list[str] | None, _column("--text", "Categories, though they look like numbers.")] = None
+    rows: Rows = None
+    sheet: Sheet = None
+    decimal: Decimal = None
+    family: Annotated[
+        str | None,
+        _plugin("--family", "gaussian, huber, poisson, logistic, multinomial or cox; by default from y."),
+    ] = None
+    penalty: Annotated[str, _plugin("--penalty", "`kinlasso plugins list` shows the names.")] = "auto"
+    solver: Annotated[str, _plugin("--solver", "auto takes the best that fits.")] = "auto"
+    criterion: Annotated[str, _plugin("--criterion", "Scores candidates; auto is cross-validation.")] = "auto"
+    tuner: Annotated[str, _plugin("--tuner", "Proposes candidates.")] = "auto"
+    assignments: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="Fix a hyperparameter: kappa=0.5, delta=inf."),
+    ] = None
+    feature_groups: Annotated[Path | None, Option(metavar="FILE", help="A table of feature and group.")] = (
+        None
+    )
+    penalty_weights: Annotated[
+        list[str] | None,
+        Option(
+            metavar="FEATURE=VALUE", help="A factor of the penalty: 0 forces a feature in, inf keeps it out."
+        ),
+    ] = None
+    target: Annotated[list[str] | None, Option(metavar="TASK", help="The tasks that need a model.")] = None
+    sources: Annotated[list[str] | None, Option(metavar="TASK", help="The tasks that may lend rows.")] = None
+    pretrained: Annotated[
+        Path | None, Option(metavar="FILE", help="A model, or a table of feature and coefficient, to adapt.")
+    ] = None
+    unknown_task: Annotated[UnknownTask, Option(help="What a task never seen gets at predict.")] = "error"
+    cv: Annotated[int, Option(metavar="FOLDS", min=2, help="The number of folds.")] = 5
+    one_se: Annotated[bool, Option("--one-se", help="Take the sparsest fit within a standard error.")] = False
+    relax: Annotated[bool, Option("--relax", help="Fit again, unshrunk, on the chosen features.")] = False
+    tol: Annotated[float | None, Option(metavar="GAP", help="The relative duality gap at which to stop.")] = (
+        None
+    )
+    max_iter: Annotated[int | None, Option(metavar="N", help="The most iterations of a solver.")] = None
+    jobs: Annotated[int | None, Option(metavar="N", help="The cores to use; -1 for all.")] = None
+    seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Fixes the folds.")] = 0
+
+
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of `Options` in place of a command's first parameter, which then receives them."""
+    shared = inspect.signature(Options).parameters
+    _, *own = inspect.signature(command).parameters.values()
+    data, y, task, *rest = shared.values()
+    parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (data, y, task, *own, *rest)]
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        command(Options(**{name: values.pop(name) for name in shared}), **values)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    return run
+
+
+def listed(values: list[str] | None, is_whole: Callable[[str], object] = lambda _: False) -> list[str]:
+    """The items of an option that is repeated or has commas. A name that `is_whole` knows keeps its commas."""
+    return [
+        item.strip() for value in values or [] for item in ([value] if is_whole(value) else value.split(","))
+    ]
+
+
+def assigned(flag: str, values: list[str] | None) -> dict[str, float]:
+    """The numbers of an option that takes NAME=VALUE. The name may itself hold an equals sign."""
+    numbers = {}
+    for item in listed(values, lambda value: value.count("=") == 1):
+        name, _, number = item.rpartition("=")
+        try:
+            numbers[name.strip()] = float(number if name else "")
+        except ValueError:
+            raise InputError(f"{flag} takes NAME=NUMBER, not {item!r}.") from None
+    return numbers
+
+
+def check_output(path: Path, *inputs: Path | None) -> None:
+    """Refuse, before any long work, an output that cannot be written or that would replace an input."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give a file name.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: permission denied.")
+    if path.exists() and any(other and other.exists() and path.samefile(other) for other in inputs):
+        raise InputError(f"{path} is an input, and would be overwritten. Give another name.")

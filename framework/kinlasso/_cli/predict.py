@@ -1,0 +1,46 @@
+"""`kinlasso predict`."""
+
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from kinlasso._cli.options import Data, Decimal, ModelFile, Rows, Sheet, UnknownTask, listed
+
+
+def predict(
+    model_file: ModelFile,
+    data: Data,
+    task: Annotated[str | None, Option(metavar="COLUMN", help="The task's column, if not as at fit.")] = None,
+    offset: Annotated[
+        str | None, Option(metavar="COLUMN", help="The offset's column, if not as at fit.")
+    ] = None,
+    keep: Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy a column, such as an id.")] = None,
+    time: Annotated[
+        list[float] | None, Option(metavar="T", help="Add the chance of surviving until T.")
+    ] = None,
+    unknown_task: Annotated[UnknownTask | None, Option(help="What a task never seen gets.")] = None,
+    rows: Rows = None,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+) -> None:
+    """Print a prediction for each row as CSV. A table may be larger than memory."""
+    from kinlasso._cli.files import open_data
+    from kinlasso._cli.predictions import Predictor, adding_up_filled_cells
+    from kinlasso._estimators import load
+
+    fitted = load(model_file)
+    model = fitted._model
+    matrix, table = open_data(data, rows, sheet, decimal, width=len(model.encoder.columns))
+    own_task = fitted.task_column if isinstance(fitted.task_column, str) else None
+    predictor = Predictor(
+        model,
+        task=task or fitted._roles.get("task") or own_task,
+        offset=offset or fitted._roles.get("offset"),
+        keep=listed(keep, table.get) if table else listed(keep),
+        times=time or [],
+        unknown_task=unknown_task or fitted.unknown_task,
+    )
+    with adding_up_filled_cells():
+        for number, batch in enumerate(predictor.batches(matrix, table)):
+            sys.stdout.write(batch.write_csv(include_header=number == 0))

@@ -1,0 +1,138 @@
+"""A file's predictions, a batch of rows at a time."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kinlasso._cli.files import check_same_rows
+from kinlasso._core.arrays import Floats, Ints, Matrix
+from kinlasso._errors import InputError
+from kinlasso._input.features import CellsFilled
+from kinlasso._model import Model
+from kinlasso._prediction import mean, predictors
+from kinlasso._tables import Kind, Table
+from kinlasso._tables.output import escaped
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A model, and the names of the columns that are not its features."""
+
+    model: Model
+    task: str | None
+    offset: str | None
+    keep: list[str]
+    times: list[float]
+    unknown_task: str
+
+    def batches(self, matrix: Matrix | None, table: Table | None) -> Iterator[pl.DataFrame]:
+        """Frames of the kept columns and the predictions. The features are `matrix`, if there is one."""
+        if self.times and self.model.outcome != "survival":
+            raise InputError(f"--time is for survival models, and this one's family is {self.model.family}.")
+        if table is None:
+            if self._needs_task or self.model.needs_offset or self.keep:
+                raise InputError("An npz file holds only features. Give the other columns with --rows FILE.")
+            yield pl.DataFrame(self._predict(matrix, None, None))
+            return
+        task = table.get(self.task or "task") if self.model.layout == "long" else None
+        if self._needs_task:
+            task = table.find(self.task or "task", "to name each row's task (--task names another)")
+        offset = None
+        if self.model.needs_offset or self.offset:
+            offset = table.find(self.offset or "offset", "for the offset (--offset names another)")
+        keep = [table.find(name, "for --keep") for name in self.keep]
+        features = self._features(table, {task, offset, *keep}) if matrix is None else {}
+        kinds: dict[str, Kind] = {name: "label" for name in (task, *keep) if name}
+        kinds |= {offset: "number"} if offset else {}
+        kinds |= {
+            at: "label" if name in self.model.encoder.levels else "number" for name, at in features.items()
+        }
+
+        for frame in (
+            table.batches(kinds) if matrix is None else [table.read(kinds or {table.columns[0]: "label"})]
+        ):
+            if (X := matrix) is None:
+                X = pl.DataFrame([frame[at].alias(name) for name, at in features.items()])
+            else:
+                check_same_rows(matrix, table, len(frame))
+            labels = self._tasks(table, frame[task]) if task else None
+            found = self._predict(X, labels, table.require(frame[offset]) if offset else None)
+            kept = {escaped(name): _escaped(frame[name]) for name in keep}
+            if clash := kept.keys() & found.keys():
+                raise InputError(f"--keep {clash.pop()} would give the output two columns of that name.")
+            yield pl.DataFrame(kept | found)
+
+    @property
+    def _needs_task(self) -> bool:
+        return self.model.layout == "long" and len(self.model.tasks) + len(self.model.lenders) > 1
+
+    def _features(self, table: Table, others: set[str | None]) -> dict[str, str]:
+        """The table's column for each of the model's: by name, or in order if it was fitted to an array."""
+        encoder = self.model.encoder
+        used = [name for name in encoder.columns if encoder.levels.get(name) != ()]
+        if encoder.named or all(map(table.get, used)):
+            return {name: table.find(name, "to give the model") for name in used}
+        rest = [name for name in table.columns if name not in others]
+        if len(rest) != len(encoder.columns):
+            raise InputError(
+                f"The model was fitted to {len(encoder.columns):,} columns without names, which are matched "
+                f"in order, but {table.path} has {len(rest):,} features."
+            )
+        return dict(zip(encoder.columns, rest, strict=True))
+
+    def _tasks(self, table: Table, labels: pl.Series) -> pl.Series:
+        if self.unknown_task != "pooled":
+            table.require(labels, " With --unknown-task pooled such a row gets the pooled model.")
+        whole = all(isinstance(task, int) for task in self.model.tasks)
+        return labels.str.strip_suffix(".0") if whole else labels
+
+    def _predict(self, X: Any, task: pl.Series | None, offset: pl.Series | None) -> dict[str, Any]:
+        eta, numbers = predictors(self.model, X, task, offset, self.unknown_task, "the model")
+        suffixes = [f"_{task}" for task in self.model.tasks] if self.model.layout == "wide" else [""]
+        return {
+            name: column
+            for k, suffix in enumerate(suffixes)
+            for name, column in self._columns(eta[:, k], numbers[:, k], suffix)
+        }
+
+    def _columns(self, eta: Floats, task: Ints, suffix: str) -> Iterator[tuple[str, Any]]:
+        told = mean(self.model.outcome, eta)
+        if classes := self.model.classes:
+            yield f"prediction{suffix}", pl.Series(list(map(escaped, classes))).gather(told.argmax(axis=1))
+            yield from ((f"probability{suffix}_{label}", told[:, k]) for k, label in enumerate(classes))
+            return
+        yield f"prediction{suffix}", told
+        if self.times:
+            survival = self.model.survival(eta, task, np.array(self.times))
+            yield from ((f"survival_{time:.15g}", survival[:, k]) for k, time in enumerate(self.times))
+
+
+def _escaped(column: pl.Series) -> pl.Series:
+    if column.dtype.is_numeric():
+        return column.fill_nan(None) if column.dtype.is_float() else column
+    return pl.Series([None if cell is None else escaped(cell) for cell in column], dtype=pl.String)
+
+
+@contextmanager
+def adding_up_filled_cells() -> Iterator[None]:
+    """One count of the filled cells at the end, in place of one for each batch."""
+    total: Counter[str] = Counter()
+    show = warnings.showwarning
+
+    def add(message: Warning | str, *rest: Any, **more: Any) -> None:
+        if isinstance(message, CellsFilled):
+            total.update(message.args[0])
+        else:
+            show(message, *rest, **more)
+
+    with warnings.catch_warnings(action="always", category=CellsFilled):
+        warnings.showwarning = add
+        yield
+    if total:
+        warnings.warn(CellsFilled(total), stacklevel=2)

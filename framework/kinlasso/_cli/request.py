@@ -1,0 +1,179 @@
+"""From the shared options to an estimator and the arguments of its `fit`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from kinlasso._cli.files import check_same_rows, open_data
+from kinlasso._cli.messages import say
+from kinlasso._cli.options import Options, assigned, listed
+from kinlasso._core.traits import traits
+from kinlasso._errors import InputError
+from kinlasso._estimators import TransferClassifier, TransferRegressor
+from kinlasso._input.cells import warn_of_lookalikes
+from kinlasso._input.outcomes import looks_categorical, y_columns
+from kinlasso._model_file import is_model_file
+from kinlasso._registry import registry
+from kinlasso._tables import Kind, Table
+from kinlasso._tables.by_feature import read_coefficients, read_groups
+from kinlasso._tables.table import as_integers
+
+_ROLES: dict[str, Kind] = {
+    "task": "label",
+    "event": "number",
+    "groups": "label",
+    "weight": "number",
+    "offset": "number",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What the user asked for, with the files read."""
+
+    arguments: dict[str, Any]
+    """For `fit` or `compare`: X, y, task, sample_weight, offset and groups."""
+    settings: dict[str, Any]
+    """For the estimator's constructor, without `strategy` and `family`."""
+    family: str
+    roles: dict[str, Any]
+    """The columns by their part: a list for "y", and a name or None for the other `_ROLES`."""
+
+    def estimator(self, **settings: Any) -> TransferRegressor | TransferClassifier:
+        """The estimator for this family. `settings` add to the user's, or replace them."""
+        if _models_classes(self.family):
+            return TransferClassifier(**self.settings | settings)
+        return TransferRegressor(family=self.family, **self.settings | settings)
+
+    def save(self, fitted: TransferRegressor | TransferClassifier, path: Path) -> None:
+        """Save with the columns' parts, so that `predict` and `report` need not be told them again."""
+        fitted._roles = self.roles
+        fitted.save(path)
+
+
+def read_request(options: Options) -> Request:
+    """Read the files that the options name, and announce the family if it follows from y."""
+    matrix, table = open_data(options.data, options.rows, options.sheet, options.decimal)
+    if table is None:
+        raise InputError(
+            f"{options.data} holds only features. Give y and the task in a table, with --rows FILE."
+        )
+    roles = _roles(options, table)
+    parts: dict[str, Kind] = dict.fromkeys(roles["y"], "any")
+    parts |= {roles[role]: kind for role, kind in _ROLES.items() if roles[role]}
+    dropped = _columns(table, "--drop", options.drop)
+    features = [
+        name for name in table.columns if matrix is None and name not in parts and name not in dropped
+    ]
+    if matrix is None and not features:
+        raise InputError(f"{table.path} has no column left to use as a feature.")
+    kinds = parts | dict.fromkeys(features, "any")
+    text = [name for name in _columns(table, "--text", options.text) if kinds.get(name) == "any"]
+    frame = table.read(kinds | dict.fromkeys(text, "label")).cast(dict.fromkeys(text, pl.Categorical))
+    if matrix is not None:
+        check_same_rows(matrix, table, len(frame))
+
+    outcomes = roles["y"] + [roles["event"]] * bool(roles["event"])
+    y = pl.DataFrame([frame[name] for name in outcomes]) if len(outcomes) > 1 else frame[outcomes[0]]
+    for name in (roles["task"], *outcomes):
+        if name and frame[name].dtype in (pl.String, pl.Categorical):
+            warn_of_lookalikes(name, frame[name].drop_nulls().unique(maintain_order=True))
+    task = as_integers(frame[roles["task"]]) if roles["task"] else None
+    arguments = {
+        "X": pl.DataFrame([frame[name] for name in features]) if matrix is None else matrix,
+        "y": y,
+        "task": task,
+        "groups": roles["groups"] and frame[roles["groups"]],
+        "sample_weight": roles["weight"] and table.require(frame[roles["weight"]]),
+        "offset": roles["offset"] and table.require(frame[roles["offset"]]),
+    }
+    labels = set(roles["y"] if task is None else frame[roles["task"]].unique())
+    settings = _settings(options, table, labels)
+    return Request(arguments, settings, _family(options, y), roles)
+
+
+def _columns(table: Table, flag: str, names: list[str] | None) -> list[str]:
+    return [table.find(name, f"for {flag}") for name in listed(names, table.get)]
+
+
+def _roles(options: Options, table: Table) -> dict[str, Any]:
+    roles: dict[str, Any] = {"y": _columns(table, "--y", options.y)}
+    for role in _ROLES:
+        name = getattr(options, role)
+        roles[role] = None if name is None else table.find(name, f"for --{role}")
+    flags: dict[str, str] = {}
+    # Folds may well keep whole tasks together, so --groups can share its column.
+    uses = [*(("y", name) for name in roles["y"]), *((role, roles[role]) for role in _ROLES)]
+    for role, name in uses:
+        if name in flags and (flags[name], role) != ("task", "groups"):
+            raise InputError(f"Column {name!r} is given as both --{flags[name]} and --{role}.")
+        if name is not None:
+            flags[name] = role
+    if len(roles["y"]) > 1 and (clash := next((role for role in ("task", "event") if roles[role]), None)):
+        raise InputError(f"With several --y each column is a task, which does not go with --{clash}.")
+    return roles
+
+
+def _family(options: Options, y: pl.Series | pl.DataFrame) -> str:
+    if options.family is not None:
+        survival = traits(registry().resolve("loss", options.family)).outcome == "survival"
+        if survival and not options.event:
+            raise InputError(
+                f"--family {options.family} needs --event, the column that says if y ended in one."
+            )
+        if options.event and not survival:
+            raise InputError(f"--event is for survival, and does not go with --family {options.family}.")
+        return options.family
+    if options.event:
+        family, reason = "cox", "there is an --event"
+    elif looks_categorical(y_columns(y, len(y))):
+        first = y if isinstance(y, pl.Series) else y.to_series()
+        count = (first.fill_nan(None) if first.dtype.is_float() else first).drop_nulls().n_unique()
+        family, reason = "multinomial" if count > 2 else "logistic", f"y has {count:,} classes"
+    else:
+        family, reason = "gaussian", "y holds numbers"
+    say(f"Family: {family}, because {reason}. --family chooses another.")
+    return family
+
+
+def _models_classes(family: str) -> bool:
+    return traits(registry().resolve("loss", family)).outcome in ("binary", "classes")
+
+
+def _settings(options: Options, table: Table, labels: set[str]) -> dict[str, Any]:
+    def renamed(by_feature: Mapping[str, float]) -> dict[str, float]:
+        return {table.get(name) or name: value for name, value in by_feature.items()}
+
+    same_name = (
+        "penalty",
+        "solver",
+        "criterion",
+        "tuner",
+        "unknown_task",
+        "cv",
+        "one_se",
+        "relax",
+        "tol",
+        "max_iter",
+    )
+    settings = {name: getattr(options, name) for name in same_name} | {
+        "n_jobs": options.jobs,
+        "random_state": options.seed,
+        "params": assigned("--set", options.assignments) or None,
+        "penalty_weights": renamed(assigned("--penalty-weights", options.penalty_weights)) or None,
+        "target": listed(options.target, labels.__contains__) or None,
+        "sources": listed(options.sources, labels.__contains__) or None,
+    }
+    if path := options.feature_groups:
+        groups = read_groups(path).items()
+        settings["feature_groups"] = {
+            group: [table.get(one) or one for one in some] for group, some in groups
+        }
+    if path := options.pretrained:
+        settings["pretrained"] = (
+            path if is_model_file(path) else renamed(read_coefficients(path, options.decimal))
+        )
+    return {name: value for name, value in settings.items() if value is not None}

@@ -1,0 +1,38 @@
+"""Small tables that say something of each feature: its group, or its coefficient."""
+
+from pathlib import Path
+from typing import Any
+
+from kinlasso._errors import InputError
+from kinlasso._tables import Kind, open_table
+from kinlasso._tables.output import INTERCEPT, unescaped
+
+
+def read_groups(path: Path) -> dict[str, list[str]]:
+    """Each group's features, from columns `feature` and `group`. A feature with an empty group is in none."""
+    groups: dict[str, list[str]] = {}
+    for feature, group in _pairs(path, "group", "label"):
+        if group is not None:
+            groups.setdefault(group, []).append(feature)
+    return groups
+
+
+def read_coefficients(path: Path, decimal: str | None = None) -> dict[str, float]:
+    """From columns `feature` and `coefficient`. An intercept is skipped: each task fits its own."""
+    coefficients: dict[str, float] = {}
+    for feature, coefficient in _pairs(path, "coefficient", "number", decimal):
+        if feature in coefficients:
+            raise InputError(f"{path} gives {feature!r} twice. Keep one task's rows, or give the model file.")
+        if feature.lower() != INTERCEPT:
+            coefficients[feature] = coefficient
+    return coefficients
+
+
+def _pairs(path: Path, name: str, kind: Kind, decimal: str | None = None) -> list[tuple[str, Any]]:
+    table = open_table(path, decimal=decimal)
+    feature, value = (
+        table.find(column, f"(it needs 'feature' and {name!r})") for column in ("feature", name)
+    )
+    frame = table.read({feature: "label", value: kind})
+    values = table.require(frame[value]) if kind == "number" else frame[value]
+    return list(zip(map(unescaped, table.require(frame[feature])), values, strict=True))

@@ -1,0 +1,111 @@
+"""A file's rows of text with their line numbers, and the header among them."""
+
+import csv
+import gzip
+import itertools
+import statistics
+import warnings
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from kinlasso._errors import DataWarning, InputError, nearest
+from kinlasso._input.cells import as_text
+from kinlasso._input.limits import LIMITS, check_limit
+
+HEAD = 60
+"""The rows that are looked at to find the separator and the header."""
+
+SEPARATORS = "\t;|,"
+"""In a tie the earlier wins, because commas also occur inside numbers and names."""
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def delimited_rows(path: Path) -> tuple[str, Iterator[Row]]:
+    """The separator of a UTF-8 file, plain or gzipped, and its rows. It is read once, so it may be a pipe."""
+    lines = _lines(path)
+    head = list(itertools.islice(lines, HEAD))
+    separator = max(SEPARATORS, key=lambda candidate: _regular_lines(head, candidate))
+    return separator, _parse(path, itertools.chain(head, lines), separator)
+
+
+def sheet_rows(path: Path, name: str | None) -> Iterator[Row]:
+    """The rows of a workbook's sheet, by default its first."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with path.open("rb") as file:
+            workbook = CalamineWorkbook.from_filelike(file)
+        names = workbook.sheet_names
+        if name is not None and name not in names:
+            raise InputError(f"{path} has no sheet {name!r}.{nearest(name, names)}")
+        if name is None and len(names) > 1:
+            _warn(
+                f"Reading {names[0]!r}, the first of the {len(names)} sheets in {path}. --sheet names another."
+            )
+        rows = workbook.get_sheet_by_name(name or names[0]).to_python(skip_empty_area=False)
+    except CalamineError as error:
+        raise InputError(f"{path} cannot be read as a workbook: {error}.") from error
+    return (Row(line, list(map(as_text, cells))) for line, cells in enumerate(rows, 1))
+
+
+def split_header(path: Path, rows: Iterable[Row]) -> tuple[list[str], Iterator[Row]]:
+    """The column names, and the rows below them that are not empty.
+
+    The header is the first row about as wide as the data. It may lack one name, as an index does.
+    """
+    rows = (row for row in rows if any(map(str.strip, row.cells)))
+    head = list(itertools.islice(rows, HEAD))
+    if not head:
+        raise InputError(f"{path} is empty.")
+    filled = [sum(bool(cell.strip()) for cell in row.cells) for row in head]
+    width = statistics.median_high(filled[len(head) // 2 :])
+    at = next(i for i, count in enumerate(filled) if count >= max(width - 1, min(width, 2)))
+    if at:
+        _warn(f"Took line {head[at].line} of {path} as the header, and skipped what is above it.")
+    names = list(map(as_text, head[at].cells))
+    while not names[-1]:
+        names.pop()
+    return names, itertools.chain(head[at + 1 :], rows)
+
+
+def _lines(path: Path) -> Iterator[str]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    where = str(path)
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            while line := file.readline(LIMITS["line"].most + 1):
+                check_limit("line", len(line), where)
+                yield line
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', xlsx or Parquet.") from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is damaged, or not a gzip file: {error}.") from error
+
+
+def _regular_lines(lines: list[str], separator: str) -> int:
+    """How many lines a separator splits into one and the same number of cells."""
+    unquoted = "".join("".join(lines).split('"')[::2])
+    counts = Counter(line.count(separator) for line in unquoted.split("\n") if separator in line)
+    return max(counts.values(), default=0)
+
+
+def _parse(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: {error}. Check the quotation marks there.") from error
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=2)

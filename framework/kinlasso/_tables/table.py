@@ -1,0 +1,80 @@
+"""What every kind of table file offers."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+from kinlasso._errors import InputError, nearest
+from kinlasso._input.cells import folded
+from kinlasso._input.frames import check_distinct
+from kinlasso._input.limits import check_limit
+
+Kind: TypeAlias = Literal["any", "number", "label"]
+"""How to read a column: as its cells suggest, as numbers, or as text in which only "" is empty."""
+
+BATCH_CELLS = 250_000
+
+
+class Table(ABC):
+    """A file's named columns, to be read once."""
+
+    def __init__(self, path: Path, columns: Sequence[str]) -> None:
+        check_limit("table columns", len(columns), str(path))
+        check_distinct(columns)
+        self.path, self.columns = path, tuple(columns)
+
+    @abstractmethod
+    def read(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
+        """All rows of some columns."""
+
+    @abstractmethod
+    def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
+        """The same, in frames of about `BATCH_CELLS` cells of the file."""
+
+    @abstractmethod
+    def place(self, row: int) -> str:
+        """Where a row of the latest frame is in the file, for a message."""
+
+    def get(self, name: str) -> str | None:
+        """The column of that name, or else the only one that differs just in case or spacing."""
+        alike = self._alike.get(folded(name), [])
+        return name if name in alike else alike[0] if len(alike) == 1 else None
+
+    def find(self, name: str, purpose: str) -> str:
+        """As `get`, but an error if there is none. `purpose` completes "has no column 'x' …"."""
+        if (column := self.get(name)) is None:
+            first = ", ".join(map(repr, self.columns[:6])) + ", …" * (len(self.columns) > 6)
+            raise InputError(
+                f"{self.path} has no column {name!r} {purpose}.{nearest(name, self.columns)} Its header: {first}."
+            )
+        return column
+
+    def require(self, column: pl.Series, advice: str = "") -> pl.Series:
+        """A column of the latest frame, which must have no empty cell."""
+        empty = (column.fill_nan(None) if column.dtype.is_float() else column).is_null()
+        if empty.any():
+            raise InputError(f"{self.place(empty.arg_true()[0])}: column {column.name!r} is empty.{advice}")
+        return column
+
+    @cached_property
+    def _alike(self) -> dict[str, list[str]]:
+        alike: dict[str, list[str]] = {}
+        for column in self.columns:
+            alike.setdefault(folded(column), []).append(column)
+        return alike
+
+
+def as_integers(labels: pl.Series) -> pl.Series:
+    """Text labels as integers if all are written as plain integers, so that 10 sorts after 9 and 007 stays."""
+    if all(re.fullmatch(r"(0|-?[1-9][0-9]{0,17})(\.0)?", label) for label in labels.drop_nulls().unique()):
+        return labels.str.strip_suffix(".0").cast(pl.Int64)
+    return labels
+
+
+def as_labels(text: pl.Series) -> pl.Series:
+    return text.str.strip_chars().str.normalize("NFC").replace("", None)
