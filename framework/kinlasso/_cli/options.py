@@ -37,7 +37,7 @@ UnknownTask = Literal["error", "pooled"]
 
 @dataclass(frozen=True)
 class Options:
-    """What `fit`, `compare` and `tune` all take: the data, its columns' parts, and the estimator's settings."""
+    """What `fit`, `compare` and `tune` all take: the data, its columns' parts, and the settings."""
 
     data: Data
     y: Annotated[list[str], _column("--y", "The outcome. Repeated, each column is a task.")]
@@ -70,9 +70,7 @@ class Options:
     )
     penalty_weights: Annotated[
         list[str] | None,
-        Option(
-            metavar="FEATURE=VALUE", help="A factor of the penalty: 0 forces a feature in, inf keeps it out."
-        ),
+        Option(metavar="FEATURE=VALUE", help="Times the penalty: 0 forces a feature in, inf keeps it out."),
     ] = None
     target: Annotated[list[str] | None, Option(metavar="TASK", help="The tasks that need a model.")] = None
     sources: Annotated[list[str] | None, Option(metavar="TASK", help="The tasks that may lend rows.")] = None
@@ -92,7 +90,7 @@ class Options:
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of `Options` in place of a command's first parameter, which then receives them."""
+    """Show typer the fields of `Options` in place of the first parameter, which then receives them."""
     shared = inspect.signature(Options).parameters
     _, *own = inspect.signature(command).parameters.values()
     data, y, task, *rest = shared.values()

@@ -30,7 +30,8 @@ class CellsFilled(DataWarning):
     def __str__(self) -> str:
         counts: Counter[str] = self.args[0]
         columns = _some([f"{count:,} in {name!r}" for name, count in counts.most_common()])
-        return f"Filled {counts.total():,} empty cell{'s' * (counts.total() > 1)} with the training mean: {columns}."
+        total = counts.total()
+        return f"Filled {total:,} empty cell{'s' * (total > 1)} with the training mean: {columns}."
 
 
 @dataclass(frozen=True, eq=False)

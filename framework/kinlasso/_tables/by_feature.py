@@ -1,9 +1,11 @@
 """Small tables that say something of each feature: its group, or its coefficient."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from kinlasso._errors import InputError
+from kinlasso._input.cells import warn_of_lookalikes
 from kinlasso._tables import Kind, open_table
 from kinlasso._tables.output import INTERCEPT, unescaped
 
@@ -14,6 +16,7 @@ def read_groups(path: Path) -> dict[str, list[str]]:
     for feature, group in _pairs(path, "group", "label"):
         if group is not None:
             groups.setdefault(group, []).append(feature)
+    warn_of_lookalikes("group", groups)
     return groups
 
 
@@ -28,11 +31,11 @@ def read_coefficients(path: Path, decimal: str | None = None) -> dict[str, float
     return coefficients
 
 
-def _pairs(path: Path, name: str, kind: Kind, decimal: str | None = None) -> list[tuple[str, Any]]:
+def _pairs(path: Path, name: str, kind: Kind, decimal: str | None = None) -> Iterator[tuple[str, Any]]:
     table = open_table(path, decimal=decimal)
     feature, value = (
         table.find(column, f"(it needs 'feature' and {name!r})") for column in ("feature", name)
     )
-    frame = table.read({feature: "label", value: kind})
-    values = table.require(frame[value]) if kind == "number" else frame[value]
-    return list(zip(map(unescaped, table.require(frame[feature])), values, strict=True))
+    for frame in table.batches({feature: "label", value: kind}):
+        values = table.require(frame[value]) if kind == "number" else frame[value]
+        yield from zip(map(unescaped, table.require(frame[feature])), values, strict=True)

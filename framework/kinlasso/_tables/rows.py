@@ -3,7 +3,6 @@
 import csv
 import gzip
 import itertools
-import statistics
 import warnings
 import zlib
 from collections import Counter
@@ -46,9 +45,7 @@ def sheet_rows(path: Path, name: str | None) -> Iterator[Row]:
         if name is not None and name not in names:
             raise InputError(f"{path} has no sheet {name!r}.{nearest(name, names)}")
         if name is None and len(names) > 1:
-            _warn(
-                f"Reading {names[0]!r}, the first of the {len(names)} sheets in {path}. --sheet names another."
-            )
+            _warn(f"Reading {names[0]!r}, the first of {len(names)} sheets in {path}. --sheet names another.")
         rows = workbook.get_sheet_by_name(name or names[0]).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}.") from error
@@ -65,7 +62,8 @@ def split_header(path: Path, rows: Iterable[Row]) -> tuple[list[str], Iterator[R
     if not head:
         raise InputError(f"{path} is empty.")
     filled = [sum(bool(cell.strip()) for cell in row.cells) for row in head]
-    width = statistics.median_high(filled[len(head) // 2 :])
+    lower = sorted(filled[len(head) // 2 :])
+    width = lower[3 * len(lower) // 4]  # not the widest, which may be ragged, nor one with holes
     at = next(i for i, count in enumerate(filled) if count >= max(width - 1, min(width, 2)))
     if at:
         _warn(f"Took line {head[at].line} of {path} as the header, and skipped what is above it.")

@@ -30,11 +30,11 @@ class Table(ABC):
 
     @abstractmethod
     def read(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
-        """All rows of some columns."""
+        """All rows of some columns, less a last row of totals."""
 
     @abstractmethod
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
-        """The same, in frames of about `BATCH_CELLS` cells of the file."""
+        """Every row of some columns, in frames of about `BATCH_CELLS` cells of the file."""
 
     @abstractmethod
     def place(self, row: int) -> str:
@@ -50,7 +50,8 @@ class Table(ABC):
         if (column := self.get(name)) is None:
             first = ", ".join(map(repr, self.columns[:6])) + ", …" * (len(self.columns) > 6)
             raise InputError(
-                f"{self.path} has no column {name!r} {purpose}.{nearest(name, self.columns)} Its header: {first}."
+                f"{self.path} has no column {name!r} {purpose}.{nearest(name, self.columns)} "
+                f"Its header is {first}"
             )
         return column
 
@@ -70,7 +71,7 @@ class Table(ABC):
 
 
 def as_integers(labels: pl.Series) -> pl.Series:
-    """Text labels as integers if all are written as plain integers, so that 10 sorts after 9 and 007 stays."""
+    """Text labels as integers if all are written as such, so that 10 sorts after 9 and 007 stays."""
     if all(re.fullmatch(r"(0|-?[1-9][0-9]{0,17})(\.0)?", label) for label in labels.drop_nulls().unique()):
         return labels.str.strip_suffix(".0").cast(pl.Int64)
     return labels

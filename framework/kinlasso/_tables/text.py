@@ -49,23 +49,23 @@ class TextTable(Table):
 
     def read(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
         parts, count = [], 0
-        for part in self._parts(kinds):
+        for part in self._parts(kinds, self._without_totals(self._rows)):
             parts.append(part)
             check_limit("cells", count := count + len(part[1]), str(self.path))
         lines, cells = zip(*parts, strict=True)
         return self._frame(kinds, np.concatenate(lines), pl.concat(cells, rechunk=True))
 
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
-        return (self._frame(kinds, *part) for part in self._parts(kinds))
+        return (self._frame(kinds, *part) for part in self._parts(kinds, self._rows))
 
     def place(self, row: int) -> str:
         return f"{self.path}, line {self._lines[row]}"
 
-    def _parts(self, kinds: Mapping[str, Kind]) -> Iterator[tuple[Ints, pl.Series]]:
+    def _parts(self, kinds: Mapping[str, Kind], rows: Iterator[Row]) -> Iterator[tuple[Ints, pl.Series]]:
         """Line numbers and the wanted cells, a batch at a time."""
         width, position = len(self._header), {name: j for j, name in enumerate(self._header)}
         wanted = np.array([position[name] for name in kinds], np.intp)
-        rows = self._without_totals(map(self._checked, self._rows))
+        rows = map(self._checked, rows)
         empty = True
         while batch := list(itertools.islice(rows, max(BATCH_CELLS // width, 1))):
             empty = False
@@ -88,16 +88,16 @@ class TextTable(Table):
     def _without_totals(self, rows: Iterator[Row]) -> Iterator[Row]:
         """All rows but a last one that starts with a word such as Total, where no other row has that word."""
         seen: set[str] = set()
-        last = next(rows, None)
+        if (last := next(rows, None)) is None:
+            return
         for row in rows:
-            assert last is not None
             if (word := _first_word(last)) in TOTALS:
                 seen.add(word)
             yield last
             last = row
-        if last and _first_word(last) in TOTALS - seen and self.get("feature") is None:
+        if _first_word(last) in TOTALS - seen:
             self._warn(f"Left out line {last.line} of {self.path}, which holds totals.")
-        elif last:
+        else:
             yield last
 
     def _frame(self, kinds: Mapping[str, Kind], lines: Ints, cells: pl.Series) -> pl.DataFrame:
@@ -122,7 +122,7 @@ class TextTable(Table):
         )
 
     def _numbers(self, cells: pl.Series, names: Sequence[str], numeric: Bools) -> Floats:
-        """Rows × columns, NaN where a cell is no number. The file's first telling numbers fix its decimal mark."""
+        """Rows × columns, NaN where a cell is no number. The first batch that can tell fixes the mark."""
 
         def parsed(decimal: str) -> Floats:
             return decimals.parse(cells, decimal).to_numpy(writable=True).reshape(-1, len(names))
@@ -140,8 +140,8 @@ class TextTable(Table):
         elif len(unclear := np.flatnonzero(as_point & (point != comma))):
             row, j = divmod(int(unclear[0]), len(names))
             raise InputError(
-                f"{self.place(row)}: {cells[int(unclear[0])]!r} in column {names[j]!r} may be {point[row, j]:g} "
-                f"or {comma[row, j]:g}. Give the decimal mark: --decimal . or --decimal ,"
+                f"{self.place(row)}: {cells[int(unclear[0])]!r} in column {names[j]!r} may be "
+                f"{point[row, j]:g} or {comma[row, j]:g}. Give the decimal mark: --decimal . or --decimal ,"
             )
         return comma if self._decimal == "," else point
 
@@ -160,7 +160,7 @@ class TextTable(Table):
             row = int(strays[0])
             advice = f", or read the column as categories with --text {text.name}" if kind == "any" else ""
             raise InputError(
-                f"{self.place(row)}: column {text.name!r} holds numbers, but this cell is {text[row][:40]!r}. "
+                f"{self.place(row)}: column {text.name!r} holds numbers, but has {text[row][:40]!r}. "
                 f"Write it as a plain, finite number or leave it empty{advice}."
             )
         return pl.Series(text.name, numbers)
