@@ -118,7 +118,8 @@ def _offset_and_support(strategy: TwoStage) -> bool:
 
 
 def _check(strategy: TwoStage, fixed: Params) -> None:
-    names = strategy.hyperparameters() - {"lambda_pool", "lambda_task"} | {"lambda1", "lambda2"}
+    constants = strategy.constants()
+    names = {*strategy.hyperparameters(), *constants, "lambda1", "lambda2"} - {"lambda_pool", "lambda_task"}
     names |= {"delta_lambda"} if "delta" in names else set()
     if {"delta", "delta_lambda"} <= fixed.keys():
         raise InputError("Set delta_lambda or delta, which is delta_lambda/lambda2, but not both.")
@@ -130,12 +131,9 @@ def _check(strategy: TwoStage, fixed: Params) -> None:
         if name in ("lambda1", "lambda2") and value <= 0:
             raise InputError(f"{name} must be above 0, not {value:g}.")
         declared = {"lambda2": "lambda_task", "delta_lambda": "delta"}.get(name, name)
-        own, *others = {case.get(declared) for case in strategy.cases()}
-        if (
-            not others
-            and isinstance(own, Real)
-            and (own != value or (name != declared and 0 < own < math.inf))
-        ):
+        own = constants.get(declared)
+        # Only at 0 and infinity does a value mean the same in both units.
+        if own is not None and (own != value or (name != declared and 0 < own < math.inf)):
             raise InputError(f"This strategy fixes {declared} at {own:g}. Use 'joint' to set {name}.")
     for space in _spaces(strategy, fixed):
         corner = {k: v.grid[0] if isinstance(v, Range) else v for k, v in space.items()}
