@@ -56,8 +56,9 @@ def _newton(loss: Loss, data: Tasks, eta: Floats, intercept: Floats, sizes: Floa
         return total, _by_task(data, gradient), _by_task(data, curvature)
 
     total, gradient, curvature = at(intercept)
-    negligible = 1e-15 * total
-    moving = total > 0
+    # A deviance is a difference of logarithms, so even one near 0 has their rounding.
+    rounding = 1e-15 * data.sizes * (traits(loss).outcome != "real")
+    negligible, moving = 1e-15 * total + rounding / 100, data.sizes > 0
     unit = np.eye(data.n_outputs)
     for _ in range(60):
         if data.n_outputs == 1:
@@ -72,7 +73,7 @@ def _newton(loss: Loss, data: Tasks, eta: Floats, intercept: Floats, sizes: Floa
         moving &= -(gradient * step).sum(axis=1) > negligible
         for _ in range(100):
             trial = at(intercept + step)
-            worse = ~(trial[0] <= total + 0.1 * (gradient * step).sum(axis=1) + 1e-13 * total)
+            worse = ~(trial[0] <= total + 0.1 * (gradient * step).sum(axis=1) + 1e-13 * total + rounding)
             if not (worse & moving).any():
                 break
             step[worse] /= 2

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import textwrap
+import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +13,9 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+
+_SHRINKING = 15
+"""The CPU seconds after which the search for a smaller failing case settles for what it has."""
 
 
 class ConformanceError(AssertionError):
@@ -45,9 +49,12 @@ def verify(rule: Callable[..., None], examples: int, **cases: st.SearchStrategy[
     )
     @given(st.fixed_dictionaries({name: cases[name] for name in inspect.signature(rule).parameters}))
     def run(case: dict[str, Any]) -> None:
+        if failing and time.process_time() > failing["since"] + _SHRINKING:
+            return
         try:
             rule(**case)
         except Exception as error:
+            failing.setdefault("since", time.process_time())
             failing.update(case=case, error=error)  # Hypothesis tries the smallest last.
             raise
 

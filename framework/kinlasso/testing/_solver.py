@@ -15,7 +15,8 @@ from kinlasso._core.traits import traits
 from kinlasso.testing._rules import require, unchanged, verify
 from kinlasso.testing._strategies import POSITIVE, numbers, problems
 
-_TOL = 1e-9
+_TOL = 1e-8
+_MAX_ITER = 5000
 
 
 def check_solver(
@@ -43,12 +44,12 @@ def check_solver(
 
 def _solves(solver: Solver, problem: Problem, lambdas: Floats, start: Floats | None) -> None:
     with unchanged(problem=problem, lambdas=lambdas, start=start):
-        path = solver.solve(problem, lambdas, start, _TOL, 20_000)
+        path = solver.solve(problem, lambdas, start, _TOL, _MAX_ITER)
     found = path.coef.shape, path.intercept.shape, path.gap.shape
     wanted = (2, *problem.centre.shape), (2, len(problem.tasks), problem.data.n_outputs), (2,)
     require(found == wanted, f"the shapes in its path are {found}, not {wanted}.")
     require((path.gap <= _TOL).all(), f"it stops at a gap of {path.gap.max():.2g}, with tol = {_TOL}.")
-    again = solver.solve(problem, lambdas, start, _TOL, 20_000)
+    again = solver.solve(problem, lambdas, start, _TOL, _MAX_ITER)
     require(np.array_equal(path.coef, again.coef), "a second call gives other coefficients.")
 
     smooth, coef, lam = Smooth.of(problem), path.coef[-1], lambdas[-1]

@@ -45,8 +45,7 @@ class _Splitting:
         # With eigenvectors in place of a Cholesky factor, ρ can change at no cost.
         curvatures, self.axes = np.linalg.eigh(_hessians(objective.smooth))
         self.curvatures = np.maximum(curvatures, 0)[:, None]
-        typical = objective.joint(self.curvatures.mean(axis=(1, 2)))
-        self.typical = self.rho = np.where(typical > 0, typical, 1.0)
+        self.typical = self.rho = 1 / objective.step
 
     def __call__(self, blocks: Blocks, z: Point) -> Iterator[Point]:
         multiplier = -z.gradient

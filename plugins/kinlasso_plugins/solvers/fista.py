@@ -53,7 +53,7 @@ class _Descent:
             room = objective.dot(move, move) / (2 * self.step)
             rise = objective.joint(new.value - start.value) - objective.dot(start.gradient, move)
             # Near the solution rounding swamps the values. The gradients then bound the same rise.
-            clear = room > 1e-11 * objective.joint(start.value)
+            clear = room > 1e-10 * objective.joint(start.value + objective.zero.value)
             fits = np.where(clear, rise, objective.dot(new.gradient - start.gradient, move) / 2) <= room
             if fits.all():
                 break

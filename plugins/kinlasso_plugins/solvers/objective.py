@@ -6,6 +6,7 @@ from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from kinlasso.plugin import (
     Floats,
@@ -29,7 +30,8 @@ Iterates: TypeAlias = Callable[[Blocks, Point], Iterator[Point]]
 """A method: from a penalty and a start, feasible points without end that tend to the solution."""
 
 _PASSES_PER_CHECK = 5
-_TINY = 1e-300
+_ROUNDING = 1e-15
+_TINY = 1e-100
 
 
 class Objective:
@@ -54,12 +56,13 @@ class Objective:
 
     @cached_property
     def step(self) -> Floats:
-        """A guess at 1 over the smooth part's curvature, from a short move along the gradient at zero."""
-        length = self.dot(self.zero.gradient, self.zero.gradient)
-        reach = 1e-3 * self.joint(self.zero.value) / (length + _TINY)
-        move = -np.where(length > 0, reach, 0)[:, None, None] * self.zero.gradient
-        bend = self.dot(move, self.at(move).gradient - self.zero.gradient)
-        return np.divide(self.dot(move, move), bend, out=np.ones_like(bend), where=bend > 0)
+        """A guess at 1 over the smooth part's curvature, from that along the widest feature."""
+        data = self.smooth.data
+        bend = np.maximum(self.zero.losses.curvature.max(axis=0), data.weight / 4)
+        curvature = self._widest**2 * self._total(bend) + self.problem.pull.max(axis=1)
+        if traits(self.problem.penalty).couples_tasks:
+            curvature[:] = curvature.max()
+        return 1 / np.where(curvature > 0, curvature, 1)
 
     def follow(
         self, iterates: Iterates, lambdas: Floats, start: Floats | None, tol: float, max_iter: int
@@ -85,16 +88,38 @@ class Objective:
         return path
 
     def error(self, blocks: Blocks, point: Point) -> Floats:
-        """What `tol` bounds."""
+        """What `tol` bounds, less what rounding explains: in a task of one row, that is all there is."""
+        problem, weight = self.problem, self.smooth.data.weight
+        real = traits(problem.loss).outcome == "real"
+        size = abs(point.eta) + abs(point.intercept[self.smooth.data.task].T) + (not real)
+        noise = _ROUNDING * size * (point.losses.curvature + weight)  # Of the loss's derivatives.
         # Rescaling cannot make a dual point feasible for an unpenalised block or a bound off the centre.
         if (
             self._has_conjugates
             and blocks.penalises_all
-            and not (self.problem.nonnegative and self.problem.centre.any())
+            and not (problem.nonnegative and problem.centre.any())
         ):
-            null = self.joint(self.zero.value) + blocks.value(self.zero.coef)
-            return self._duality_gap(blocks, point) / (null + _TINY)
-        return blocks.distance(point.coef, point.gradient, self.step / 64) / self._slope
+            noise *= (abs(point.losses.gradient) + noise) / weight if real else 1
+            error = self._duality_gap(blocks, point) - self.joint(self._total(noise.sum(axis=0)))
+            unit = self.joint(self.zero.value) + blocks.value(self.zero.coef)
+        else:
+            step = self.step / 64
+            slack = (
+                self._widest * self._total(noise.sum(axis=0))
+                + _ROUNDING * abs(point.coef).max(axis=(1, 2)) / step
+            )
+            error, unit = blocks.distance(point.coef, point.gradient, step) - self.joint(slack), self._slope
+        return np.maximum(error, 0) / (unit + _TINY)
+
+    def _total(self, per_observation: Floats) -> Floats:
+        return self.smooth.by_model(self.smooth.data.sum_by_task(per_observation))
+
+    @cached_property
+    def _widest(self) -> float:
+        """The largest root mean square of a feature."""
+        X = self.problem.data.X
+        squares = np.bincount(X.indices, X.data**2) if sparse.issparse(X) else np.einsum("ij,ij->j", X, X)
+        return float(np.sqrt(squares.max(initial=0) / X.shape[0]))
 
     @cached_property
     def _has_conjugates(self) -> bool:
