@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from kinlasso._cli import plugins
 from kinlasso._cli.coef import coef
 from kinlasso._cli.fit import compare, fit
 from kinlasso._cli.messages import talking_to_a_person
@@ -31,6 +32,7 @@ app.command()(predict)
 app.command()(coef)
 app.command()(compare)
 app.command()(theory)
+app.add_typer(plugins.app, name="plugins")
 
 
 def _print_version(wanted: bool) -> None:
