@@ -35,7 +35,7 @@ class Generic:
         self._methods: dict[type, Method] = {}
         self._rules: list[tuple[Callable[[type], bool], Method]] = []
         Generic.instances.append(self)
-        overload(self, strict=False, jit_options={"error_model": "numpy"})(self._compiled)
+        overload(self, strict=False, jit_options={"error_model": "numpy", "_nrt": True})(self._compiled)
 
     def register(self, kind: type) -> Callable[[_Method], _Method]:
         """Decorator that makes a function the method for one type."""
