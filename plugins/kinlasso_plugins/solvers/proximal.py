@@ -23,11 +23,6 @@ def block_prox(
     """`shifted_prox` on a block, whether or not the penalty is separable."""
 
 
-@Generic
-def block_value(penalty: Penalty, w: Floats, lam: float) -> Any:
-    """`value` on a block, whether or not the penalty is separable."""
-
-
 @shifted_prox.when(lambda kind: traits(kind).separable and traits(kind).convex)
 def _clipped(penalty: Penalty, x: float, centre: float, step: float, lam: float, nonnegative: bool) -> Any:
     w = centre if lam == math.inf else centre + prox(penalty, x - centre, step, lam)
@@ -106,17 +101,3 @@ def _prox_by_entry(
         for j in range(x.shape[1]):
             w[i, j] = shifted_prox(penalty, x[i, j], centre[i, j], step, lam, nonnegative)
     return w
-
-
-@block_value.when(lambda kind: traits(kind).separable)
-def _value_by_entry(penalty: Penalty, w: Floats, lam: float) -> float:
-    total = 0.0
-    for i in range(w.shape[0]):
-        for j in range(w.shape[1]):
-            total += value(penalty, w[i, j], lam)
-    return total
-
-
-@block_value.when(lambda kind: True)
-def _value_whole(penalty: Penalty, w: Floats, lam: float) -> Any:
-    return value(penalty, w, lam)
