@@ -182,7 +182,7 @@ def _assemble(header: _Header, arrays: dict[str, Floats]) -> Model:
         "links": header.link_axes and Links(*header.link_axes, arrays["strength"], arrays["flow"]),
         "baselines": header.events and tuple(arrays[f"baseline {t}"] for t in range(len(header.events))),
     }
-    known = vars(header) | arrays | parts
+    known: dict[str, Any] = vars(header) | arrays | parts
     return Model(**{name: known[name] for name in Model.__dataclass_fields__})
 
 

@@ -22,7 +22,9 @@ _FLAGS = {
     "feature_groups names": "--feature-groups names",
     "penalty_weights ": "--penalty-weights ",
     "sample_weight ": "--weight ",
-    "max_iter": "--max-iter",
+    "Raise max_iter": "Raise --max-iter",
+    "max_iter must": "--max-iter must",
+    "n_jobs must": "--jobs must",
 }
 
 

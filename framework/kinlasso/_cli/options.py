@@ -90,7 +90,7 @@ class Options:
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of `Options` in place of the first parameter, which then receives them."""
+    """Show typer the fields of `Options` in place of the first parameter, which receives them."""
     shared = inspect.signature(Options).parameters
     _, *own = inspect.signature(command).parameters.values()
     data, y, task, *rest = shared.values()
@@ -106,7 +106,7 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def listed(values: list[str] | None, is_whole: Callable[[str], object] = lambda _: False) -> list[str]:
-    """The items of an option that is repeated or has commas. A name that `is_whole` knows keeps its commas."""
+    """The items of an option that is repeated or has commas. A name that `is_whole` knows keeps its own."""
     return [
         item.strip() for value in values or [] for item in ([value] if is_whole(value) else value.split(","))
     ]

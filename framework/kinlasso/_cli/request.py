@@ -72,7 +72,8 @@ def read_request(options: Options) -> Request:
         raise InputError(f"{table.path} has no column left to use as a feature.")
     kinds = parts | dict.fromkeys(features, "any")
     text = [name for name in _columns(table, "--text", options.text) if kinds.get(name) == "any"]
-    frame = table.read(kinds | dict.fromkeys(text, "label")).cast(dict.fromkeys(text, pl.Categorical))
+    kinds.update(dict.fromkeys(text, "label"))
+    frame = table.read(kinds).cast(dict.fromkeys(text, pl.Categorical))
     if matrix is not None:
         check_same_rows(matrix, table, len(frame))
 

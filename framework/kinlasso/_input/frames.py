@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import narwhals as nw
 import numpy as np
@@ -45,7 +45,7 @@ class Frame:
 
     @cached_property
     def _frame(self) -> "nw.DataFrame[Any]":
-        return nw.from_native(self.native, eager_only=True)
+        return cast("nw.DataFrame[Any]", nw.from_native(self.native, eager_only=True))
 
     @cached_property
     def numeric(self) -> list[bool]:
@@ -66,7 +66,7 @@ class Frame:
 
     def series(self, position: int) -> "nw.Series[Any]":
         if self._pandas:
-            return nw.from_native(self.native.iloc[:, position], series_only=True)
+            return cast("nw.Series[Any]", nw.from_native(self.native.iloc[:, position], series_only=True))
         return self._frame.get_column(self.columns[position])
 
     def values(self, position: int) -> list[object]:
