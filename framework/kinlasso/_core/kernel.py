@@ -115,7 +115,7 @@ def _stand_in(kind: Any) -> Any:
     existing = globals().get(name)
     if existing is None or existing.__stands_for__ is not kind:
         name = name if existing is None else f"{name}_{identity}"  # Its module was reloaded.
-        fresh: Any = namedtuple(name, kind._fields, module=__name__)  # type: ignore[misc]
+        fresh = cast(Any, namedtuple)(name, kind._fields, module=__name__)
         fresh.__stands_for__, fresh.__methods__ = kind, _methods(kind)  # Keeps the ids in use.
         globals().setdefault(name, fresh)
     return globals()[name]

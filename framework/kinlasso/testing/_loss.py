@@ -32,7 +32,7 @@ def check_loss(loss: Loss, *, examples: int = 50) -> None:
         st.booleans().flatmap(lambda soft: tasks(kind.outcome, max_tasks=1, max_features=1, soft=soft))
     )
     predictors = strata.flatmap(lambda data: numbers(*data.offset.shape))
-    rules = {
+    rules: dict[Any, bool] = {
         _never_negative: True,
         _derivatives_agree: True,
         _weights_repeat_rows: True,

@@ -31,7 +31,7 @@ def check_penalty(penalty: Penalty, *, examples: int = 100) -> None:
     blocks: st.SearchStrategy[Any] = (
         NUMBERS if kind.separable else shapes.flatmap(lambda shape: numbers(*shape))
     )
-    rules = {
+    rules: dict[Any, bool] = {
         _takes_numbers: kind.separable,
         _vanishes_at_zero: True,
         _prox_minimises: True,
@@ -121,7 +121,11 @@ def _conjugate_agrees(penalty: Penalty, w: Any, x: Any, step: float, lam: float)
 
 def _compiles(penalty: Penalty, x: Any, step: float, lam: float) -> None:
     """numba compiles the methods, and they give what they give in Python."""
-    calls = [(value, _value, (x, lam)), (prox, _prox, (x, step, lam)), (dual_norm, _dual_norm, (x,))]
+    calls: list[Any] = [
+        (value, _value, (x, lam)),
+        (prox, _prox, (x, step, lam)),
+        (dual_norm, _dual_norm, (x,)),
+    ]
     calls += [(conjugate, _conjugate, (x, lam)), (subdifferential_distance, _distance, (x, -x, lam))]
     for generic, compiled, arguments in calls:
         if generic.defined_for(penalty):

@@ -78,7 +78,9 @@ def unchanged(**values: Any) -> Iterator[None]:
     before = {name: (part, np.copy(part)) for name, part in _parts(values) if _is_numeric(part)}
     yield
     after = {name: part for name, part in _parts(values) if _is_numeric(part)}
-    changed = [n for n in before | after if n not in before or not np.array_equal(before[n][1], after.get(n))]
+    changed = [
+        n for n in before | after if n not in before or not np.array_equal(before[n][1], after.get(n, np.nan))
+    ]
     for name in changed:
         if name in before and isinstance(part := before[name][0], np.ndarray) and part.flags.writeable:
             part[...] = before[name][1]
@@ -106,5 +108,5 @@ def _lines(case: Mapping[str, Any]) -> Iterator[str]:
     for name, part in _parts(case):
         if isinstance(part, np.ndarray):
             yield f"{name} = {part.tolist() if part.size <= 60 else f'an array of shape {part.shape}'}"
-        elif type(part).__repr__ is not object.__repr__:
+        elif repr(part) != object.__repr__(part):
             yield f"{name} = {part!r}"

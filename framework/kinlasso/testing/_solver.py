@@ -36,7 +36,7 @@ def check_solver(
             taken.append(problem)
             _solves(solver, problem, np.array([2 * lam, lam]), start)
 
-    problem = st.shared(st.one_of(problems(loss, penalty) for loss in losses for penalty in penalties))
+    problem = st.shared(st.one_of([problems(loss, penalty) for loss in losses for penalty in penalties]))
     start = st.none() | problem.flatmap(lambda problem: numbers(*problem.centre.shape))
     verify(rule, examples, problem=problem, lam=POSITIVE.map(lambda lam: lam / 10), start=start)
     require(taken, f"It refuses every problem tried, with the losses {losses} and the penalties {penalties}.")

@@ -73,7 +73,7 @@ def _hessians(smooth: Smooth) -> Floats:
     """Models × features × features, with each task centred if it has an intercept."""
     problem, data = smooth.problem, smooth.data
     hessians = np.stack([np.diag(pull) for pull in problem.pull])
-    for task in np.flatnonzero(data.sizes):
+    for task in np.flatnonzero(data.sizes).tolist():
         span = data.span(task)
         X, weight, model = data.X[data.rows[span]], data.weight[span], smooth.model[span.start]
         mean = problem.fit_intercept * (weight @ X) / data.sizes[task]

@@ -35,7 +35,7 @@ class _Descent:
 
     def __call__(self, blocks: Blocks, point: Point) -> Iterator[Point]:
         objective, ahead = self.objective, point
-        run, before = np.zeros(len(self.step)), np.inf
+        run, before = np.zeros(len(self.step)), np.full(len(self.step), np.inf)
         while True:
             new = self._descend(blocks, ahead)
             yield new

@@ -1,7 +1,5 @@
 """Every registered solver, on every convex problem that it takes."""
 
-import functools
-
 import numpy as np
 import pytest
 
@@ -14,7 +12,13 @@ from oracle import Reference, make_problem, make_tasks
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
 LAMBDAS = np.array([0.3, 0.08])
-PENALTIES = [L1(), ElasticNet(0.6, 2.0), Group(), SparseGroup(0.4), MultiTask(), MultiTaskSparseGroup(0.4)]
+SLOW_TO_COMPILE = [SparseGroup(0.4), MultiTask(), MultiTaskSparseGroup(0.4)]
+PENALTIES = [
+    L1(),
+    ElasticNet(0.6, 2.0),
+    Group(),
+    *(pytest.param(p, marks=pytest.mark.full) for p in SLOW_TO_COMPILE),
+]
 CHANGES = [
     (),
     ("shared", "forced"),
@@ -29,8 +33,7 @@ def check(problem):
     assert solvers
     reference = Reference(problem, LAMBDAS[-1])
     for entry in solvers:
-        solve = functools.partial(entry.value.solve, problem, LAMBDAS, None, max_iter=20_000)
-        path = solve(tol=1e-10)
+        path = entry.value.solve(problem, LAMBDAS, None, 1e-10, 20_000)
         assert path.gap.max() <= 1e-10, entry.name
         assert reference.excess(path.coef[-1], path.intercept[-1]) < 1e-8, entry.name
         assert path.coef.min() >= 0 or not problem.nonnegative, entry.name
@@ -51,6 +54,7 @@ def test_other_losses(family, changes):
     check(make_problem(make_tasks(traits(loss).outcome), loss, L1(), *changes))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("penalty", [Group(), MultiTask()], ids=repr)
 def test_blocks_of_classes(penalty):
     check(make_problem(make_tasks("classes"), registry().resolve("loss", "multinomial"), penalty, "centre"))
