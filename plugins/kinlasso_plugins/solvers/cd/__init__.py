@@ -1,12 +1,22 @@
-"""Coordinate descent, with exact steps on the active set and proximal Newton around it."""
+"""Coordinate descent, with exact steps on the support and proximal Newton around it.
+
+| Problem | Kernel |
+|---|---|
+| a separable penalty; few features, or many rows | `gram_path` |
+| a separable penalty; wide and dense | `wide_path` |
+| a block penalty, a large sparse X, or a support too large to factor | `descent_path` |
+| any loss but least squares | `newton`, which hands those a least-squares model at each step |
+"""
 
 import numpy as np
-from scipy import sparse
 
 from kinlasso.plugin import Floats, Path, Problem, Solver, traits
+from kinlasso_plugins.solvers.blocks import uneven_weights
 from kinlasso_plugins.solvers.cd.coordinates import has_gap
-from kinlasso_plugins.solvers.cd.squares import SMALL, Squares, sample_of
+from kinlasso_plugins.solvers.cd.newton import newton_path
+from kinlasso_plugins.solvers.cd.squares import Request, Squares, sample_of
 from kinlasso_plugins.solvers.cd.terms import terms_of
+from kinlasso_plugins.solvers.cd.units import gradient_unit, objective_unit
 
 
 class CoordinateDescent(Solver):
@@ -15,38 +25,31 @@ class CoordinateDescent(Solver):
     priority = 100
 
     def refusal(self, problem: Problem) -> str | None:
-        if not (traits(problem.loss).least_squares and traits(problem.penalty).separable):
-            return "it needs least squares and a separable penalty"
-        if sparse.issparse(problem.data.X) and len(problem.centre) * problem.data.n_features**2 > SMALL:
-            return "it needs a dense X, or few features"
-        return None
+        return uneven_weights(problem)
 
     def solve(
         self, problem: Problem, lambdas: Floats, start: Floats | None, tol: float, max_iter: int
     ) -> Path:
-        data, terms = problem.data, terms_of(problem)
-        key = "cd", problem.tasks.tobytes(), problem.shared, problem.fit_intercept
-        squares = data.memo(key, lambda: Squares(data, sample_of(problem)))
-        scale = np.array(problem.loss_weight, dtype=float)
-        first = terms.centre if start is None else np.array(start, order="C").reshape(terms.centre.shape)
-        if has_gap(type(problem.penalty)):
-            unit = scale * squares.null + 0.5 * np.einsum(
-                "fj,fj,fj->f", terms.pull, terms.anchor, terms.anchor
-            )
-        else:
-            unit = np.abs(scale[:, None] * squares.cross + terms.pull * terms.anchor).max(axis=1)
-        unit[unit <= 0] = 1e-6
-        coef, errors = squares.path(
-            problem.penalty,
-            scale,
-            terms,
-            np.array(lambdas, dtype=float),
-            first,
-            unit,
-            float(tol),
-            int(max_iter),
-        )
-        coef = coef.reshape(len(lambdas), *problem.centre.shape)
-        return Path(
-            coef, squares.mean_y - np.einsum("lmkj,mkj->lmk", coef, squares.mean_x), errors.max(axis=1)
-        )
+        # Copies, since a kernel is compiled anew for every layout of an array.
+        lambdas = np.array(lambdas, dtype=np.float64)
+        first = np.array(problem.centre if start is None else start, dtype=np.float64, order="C")
+        method = _least_squares_path if traits(problem.loss).least_squares else newton_path
+        return method(problem, lambdas, first.reshape(-1, problem.data.n_features), float(tol), int(max_iter))
+
+
+def _least_squares_path(problem: Problem, lambdas: Floats, start: Floats, tol: float, max_iter: int) -> Path:
+    data, tasks, shared, centred = problem.data, problem.tasks, problem.shared, bool(problem.fit_intercept)
+    squares = data.memo(
+        ("squares", tasks.tobytes(), shared, centred),
+        lambda: Squares(data.X, sample_of(data, tasks, shared=shared, centred=centred)),
+    )
+    terms, scale = terms_of(problem), np.array(problem.loss_weight, dtype=np.float64)
+    teams = 1 if traits(problem.penalty).couples_tasks else len(start)
+    if has_gap(type(problem.penalty)):
+        unit = objective_unit(scale * squares.null, terms, teams)
+    else:
+        unit = gradient_unit(-scale[:, None] * squares.cross, terms, problem.blocks, teams)
+    request = Request(scale, terms, lambdas, start, unit, np.full(teams, tol), max_iter)
+    coef, errors = squares.path(problem.penalty, problem.blocks, request)
+    coef = coef.reshape(len(lambdas), *problem.centre.shape)
+    return Path(coef, squares.intercept(coef), errors.max(axis=1))

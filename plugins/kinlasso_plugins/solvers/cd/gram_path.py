@@ -18,7 +18,7 @@ def gram_path(
     lambdas: Floats,
     start: Floats,
     unit: Floats,
-    tol: float,
+    tol: Floats,
     max_iter: int,
     coef: Floats,
     errors: Floats,
@@ -52,7 +52,7 @@ def gram_path(
             hessian[j, j] += pull[j]
         for i in range(len(lambdas)):
             errors[i, fit], smooth, _ = settle(
-                penalty, hessian, at, support, p, lambdas[i], smooth, unit[fit], tol, max_iter
+                penalty, hessian, at, support, p, lambdas[i], smooth, unit[fit], tol[fit], max_iter
             )
             for j in range(p):
                 coef[i, fit, j] = centre[j] + at.v[j]

@@ -74,3 +74,33 @@ def _centre(products: Floats, total: Floats, share: float, full: bool) -> None:
         else:
             products[0, j] -= share * total[j] * total[j]
             products[1, j] -= share * total[j] * total[-1]
+
+
+@kernel
+def accumulate_sparse(X: Sparse, sample: Sample, means: Floats, products: Floats) -> None:
+    """`accumulate` with 2 rows per fit, in time proportional to the number of stored entries."""
+    strata, outputs, width = means.shape
+    sums = np.empty((2, width))
+    for index in range(strata * outputs):
+        stratum, output = divmod(index, outputs)
+        out, mean = products[stratum // sample.strata * outputs + output], means[stratum, output]
+        first, mass, origin = sample.bounds[stratum], 0.0, 0.0
+        for j in range(width):
+            sums[0, j] = sums[1, j] = 0.0
+        for i in range(first, sample.bounds[stratum + 1]):
+            origin = sample.response[output, first] if sample.centred else 0.0
+            weight, y, row = sample.weight[output, i], sample.response[output, i] - origin, sample.rows[i]
+            indices, values = X.indices[X.starts[row] :], X.values[X.starts[row] : X.starts[row + 1]]
+            for k in range(len(values)):
+                mean[indices[k]] += weight * values[k]
+                sums[0, indices[k]] += weight * values[k] * values[k]
+                sums[1, indices[k]] += weight * values[k] * y
+            mean[-1], sums[0, -1], mass = mean[-1] + weight * y, sums[0, -1] + weight * y * y, mass + weight
+        share = 1 / mass if sample.centred and mass > 0 else 0.0
+        for j in range(width):
+            spread = sums[0, j] - share * mean[j] ** 2
+            if spread > 1e-12 * sums[0, j]:  # Anything less is a constant's rounding.
+                out[0, j] += spread
+                out[1, j] += sums[1, j] - share * mean[j] * mean[-1]
+            mean[j] *= share
+        mean[-1] += origin

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kinlasso.plugin import Floats, Generic, Ints, Tasks
+from kinlasso.plugin import Floats, Generic, Ints, Matrix, kernel
+from kinlasso_plugins.solvers.cd.vectors import add, dot, gathered_dot, scattered_add
 
 
 class Dense(NamedTuple):
@@ -36,15 +37,12 @@ class Sample(NamedTuple):
     """Whether there are intercepts."""
 
 
-def rows_of(data: Tasks, *, contiguous: bool = False) -> Dense | Sparse:
-    """X for the kernels. For `contiguous` rows, one copy of a Fortran-ordered X serves all folds."""
-    X = data.X
+def rows_of(X: Matrix) -> Dense | Sparse:
+    """X as the kernels take it."""
     if sparse.issparse(X):
-        return Sparse(*map(_read_only, (X.data, X.indices, X.indptr)))
-    if contiguous and not X.flags.c_contiguous:
-        if data.whole is not None:
-            return rows_of(data.whole, contiguous=True)
-        X = data.memo("cd rows", lambda: np.ascontiguousarray(data.X))
+        # Unsigned indices spare every access a test for counting from the end.
+        indices = X.indices.view(f"u{X.indices.itemsize}")
+        return Sparse(*map(_read_only, (X.data, indices, X.indptr)))
     return Dense(_read_only(X))
 
 
@@ -72,3 +70,47 @@ def _read_sparse(X: Sparse, row: int, out: Floats) -> None:
         out[j] = 0.0
     for k in range(X.starts[row], X.starts[row + 1]):
         out[X.indices[k]] += X.values[k]
+
+
+@Generic
+def _row_dot(X: Dense | Sparse, row: int, w: Floats) -> Any:
+    """A row's product with w."""
+
+
+@_row_dot.register(Dense)
+def _dense_dot(X: Dense, row: int, w: Floats) -> float:
+    return dot(w, X.values[row])
+
+
+@_row_dot.register(Sparse)
+def _sparse_dot(X: Sparse, row: int, w: Floats) -> float:
+    span = slice(X.starts[row], X.starts[row + 1])
+    return gathered_dot(X.values[span], X.indices[span], w)
+
+
+@Generic
+def _add_row(X: Dense | Sparse, row: int, factor: float, target: Floats) -> Any:
+    """target += factor times a row."""
+
+
+@_add_row.register(Dense)
+def _add_dense(X: Dense, row: int, factor: float, target: Floats) -> None:
+    add(target, factor, X.values[row])
+
+
+@_add_row.register(Sparse)
+def _add_sparse(X: Sparse, row: int, factor: float, target: Floats) -> None:
+    span = slice(X.starts[row], X.starts[row + 1])
+    scattered_add(target, X.indices[span], factor, X.values[span])
+
+
+@kernel
+def multiply(X: Dense | Sparse, sample: Sample, coef: Floats, eta: Floats, transposed: bool) -> None:
+    """Set `eta` (outputs × observations) to X·coef or, if `transposed`, add Xᵀ·eta to `coef` (fits × p)."""
+    for fit in range(len(coef)):
+        model, output = divmod(fit, len(eta))
+        for i in range(sample.bounds[model * sample.strata], sample.bounds[(model + 1) * sample.strata]):
+            if transposed:
+                _add_row(X, sample.rows[i], eta[output, i], coef[fit])
+            else:
+                eta[output, i] = _row_dot(X, sample.rows[i], coef[fit])

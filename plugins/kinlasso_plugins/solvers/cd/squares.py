@@ -1,14 +1,16 @@
-"""A weighted least-squares problem, in the form that suits its shape."""
+"""A weighted least-squares problem, held in the form that suits its shape, and the kernel that solves it."""
 
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from kinlasso.plugin import Floats, Penalty, Problem, Tasks
+from kinlasso.plugin import Floats, Ints, Matrix, Penalty, Tasks, traits
+from kinlasso_plugins.solvers.cd import columns
+from kinlasso_plugins.solvers.cd.descent_path import descent_path
 from kinlasso_plugins.solvers.cd.gram_path import gram_path
-from kinlasso_plugins.solvers.cd.moments import accumulate
-from kinlasso_plugins.solvers.cd.rows import Sample, rows_of
+from kinlasso_plugins.solvers.cd.moments import accumulate, accumulate_sparse
+from kinlasso_plugins.solvers.cd.rows import Sample, Sparse, rows_of
 from kinlasso_plugins.solvers.cd.terms import Terms
 from kinlasso_plugins.solvers.cd.wide_path import wide_path
 
@@ -18,67 +20,107 @@ MOST_SLOTS = 2040
 """The side of the largest matrix to factor. Rows a power of two apart would compete for the cache."""
 
 
-def observations(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    """The observations of the problem's tasks, and each task's bounds among them."""
-    data, counts = problem.data, np.diff(problem.data.bounds)[problem.tasks]
+class Request(NamedTuple):
+    """What every path kernel is asked. A team is one fit, or all of them if the penalty couples tasks."""
+
+    scale: Floats
+    """Each fit's loss weight."""
+    terms: Terms
+    lambdas: Floats
+    start: Floats
+    """Fits × features."""
+    unit: Floats
+    """For each team, what its error is relative to."""
+    tol: Floats
+    """For each team."""
+    max_iter: int
+
+
+def sample_of(data: Tasks, tasks: Ints, *, shared: bool, centred: bool) -> Sample:
+    """The observations of some tasks, with weights that sum to 1 in each model, and y less the offset."""
+    counts, sizes = np.diff(data.bounds)[tasks], data.sizes[tasks]
     bounds = np.concatenate([[0], np.cumsum(counts)])
-    return np.arange(bounds[-1]) + np.repeat(data.bounds[problem.tasks] - bounds[:-1], counts), bounds
-
-
-def sample_of(problem: Problem) -> Sample:
-    """The problem's observations, with weights that sum to 1 in each model and y less the offset."""
-    data, (chosen, bounds) = problem.data, observations(problem)
-    sizes = data.sizes[problem.tasks]
-    weight = data.weight[chosen] / (sizes.sum() if problem.shared else np.repeat(sizes, np.diff(bounds)))
+    chosen = np.arange(bounds[-1]) + np.repeat(data.bounds[tasks] - bounds[:-1], counts)
+    weight = data.weight[chosen] / (sizes.sum() if shared else np.repeat(sizes, counts))
     response = data.y[chosen, 0] - data.offset[0, chosen]
-    strata = len(sizes) if problem.shared else 1
     return Sample(
-        data.rows[chosen], bounds, weight[None], response[None], strata, bool(problem.fit_intercept)
+        data.rows[chosen], bounds, weight[None], response[None], len(tasks) if shared else 1, centred
     )
+
+
+def suits_gram(X: Matrix, observations: int, fits: int) -> bool:
+    """Whether Gram matrices of all features are small, or well below the size of the rows they stand for."""
+    p = X.shape[1]
+    if sparse.issparse(X):
+        return bool(fits * p * p <= SMALL and observations * p * p <= 2**27)
+    return bool(fits * p * p <= SMALL or (p <= MOST_SLOTS and 2 * fits * p <= observations))
 
 
 class Squares:
     """The sums of squares of a `Sample`, with the intercepts eliminated."""
 
-    def __init__(self, data: Tasks, sample: Sample) -> None:
-        self.X, self.sample = rows_of(data), sample
-        strata, outputs, p = len(sample.bounds) - 1, len(sample.weight), data.n_features
-        fits, n = strata // sample.strata * outputs, len(sample.rows)
-        small = fits * p * p <= SMALL
-        self.has_gram = small or (not sparse.issparse(data.X) and p <= MOST_SLOTS and 2 * fits * p <= n)
+    def __init__(self, X: Matrix, sample: Sample) -> None:
+        strata, outputs, p = len(sample.bounds) - 1, len(sample.weight), X.shape[1]
+        fits = strata // sample.strata * outputs
+        self.has_gram = p == 1 or suits_gram(X, outputs * len(sample.rows), fits)
+        self._X = X if self.has_gram or sparse.issparse(X) else np.ascontiguousarray(X)
+        self._rows, self._sample = rows_of(self._X), sample
+        self._columns: columns.Columns | None = None
+        self._eigenvalues: dict[bytes, Floats] = {}
+
         means = np.zeros((strata, outputs, p + 1))
-        self.products = np.zeros((fits, p + 1 if self.has_gram or p == 1 else 2, p + 1))
-        accumulate(self.X, sample, means, self.products)
-        self.mean_x, self.mean_y = np.ascontiguousarray(means[..., :p]), means[..., p].copy()
-        diagonal = np.diagonal(self.products, axis1=1, axis2=2) if self.has_gram else self.products[:, 0]
-        self.curvature, self.null = np.ascontiguousarray(diagonal[:, :p]), diagonal[:, p] / 2
-        self.cross = self.products[:, -1, :p]
-        if not self.has_gram:
-            self.X = rows_of(data, contiguous=True)
-
-    @cached_property
-    def slots(self) -> int:
-        """The largest working set. A Lasso's support is no larger than the number of rows."""
-        longest = int(np.diff(self.sample.bounds[:: self.sample.strata]).max())
-        return min(self.curvature.shape[1], 2 * longest + 40, MOST_SLOTS)
-
-    def path(
-        self,
-        penalty: Penalty,
-        scale: Floats,
-        terms: Terms,
-        lambdas: Floats,
-        start: Floats,
-        unit: Floats,
-        tol: float,
-        max_iter: int,
-    ) -> tuple[Floats, Floats]:
-        """Coefficients (lambdas × fits × features) and errors (lambdas × fits), each fit's loss times `scale`."""
-        coef, errors = np.empty((len(lambdas), *start.shape)), np.empty((len(lambdas), len(start)))
-        common = scale, terms, lambdas, start, unit, tol, max_iter, coef, errors
-        if self.has_gram:
-            gram_path(penalty, self.products, *common)
+        self._products = products = np.zeros((fits, p + 1 if self.has_gram else 2, p + 1))
+        if isinstance(self._rows, Sparse) and not self.has_gram:
+            accumulate_sparse(self._rows, sample, means, products)
         else:
-            curvature = scale[:, None] * self.curvature
-            assert wide_path(penalty, self.X, self.sample, curvature, self.slots, *common)
+            accumulate(self._rows, sample, means, products)
+        diagonal = np.diagonal(products, axis1=1, axis2=2) if self.has_gram else products[:, 0]
+        self.mean_x, self.mean_y = means[..., :p], means[..., p]
+        self.curvature: Floats = diagonal[:, :p]
+        self.null: Floats = diagonal[:, p] / 2
+        """Each fit's loss at coefficients of zero."""
+        self.cross: Floats = products[:, -1, :p]
+        """Minus the gradient there."""
+
+    def intercept(self, coef: Floats) -> Floats:
+        """… × strata × outputs, for coefficients … × models × outputs × features."""
+        return self.mean_y - np.einsum("...j,...j->...", coef, self.mean_x)  # type: ignore[no-any-return]
+
+    def path(self, penalty: Penalty, blocks: Ints, request: Request) -> tuple[Floats, Floats]:
+        """The coefficients, lambdas × fits × features, and the errors, lambdas × teams."""
+        steps, teams = len(request.lambdas), len(request.unit)
+        coef, errors = np.empty((steps, *request.start.shape)), np.empty((steps, teams))
+        separable = traits(penalty).separable and teams == len(request.start)
+        if separable and self.has_gram:
+            gram_path(penalty, self._products, *request, coef, errors)
+            return coef, errors
+
+        curvature = np.ascontiguousarray(request.scale[:, None] * self.curvature)
+        if separable and not isinstance(self._rows, Sparse):
+            # A Lasso's support is no larger than the number of rows. Other penalties may run out of slots.
+            longest = int(np.diff(self._sample.bounds[:: self._sample.strata]).max())
+            slots = min(curvature.shape[1], 2 * longest + 40, MOST_SLOTS)
+            if wide_path(penalty, self._rows, self._sample, curvature, slots, *request, coef, errors):
+                return coef, errors
+
+        key = blocks.tobytes()
+        if key not in self._eigenvalues:
+            self._eigenvalues[key] = np.full((len(curvature), len(blocks) - 1), -1.0)
+        null = (request.scale * self.null).reshape(teams, -1).sum(axis=1)
+        facts = self._eigenvalues[key], curvature.reshape(teams, -1), null, traits(penalty).convex
+        request = request._replace(terms=request.terms.by_team(teams), start=request.start.reshape(teams, -1))
+        descent_path(
+            penalty, self._by_columns(), blocks, *facts, *request, coef.reshape(steps, teams, -1), errors
+        )
         return coef, errors
+
+    def _by_columns(self) -> columns.Columns:
+        if self._columns is not None:
+            return self._columns
+        if self.has_gram:
+            found = columns.from_gram(self._products)
+        else:
+            found = columns.from_rows(self._X, self._sample, self.mean_x, self.mean_y)
+        if self.has_gram or len(found.values) <= 2 * SMALL:  # Every fold would keep a copy of a large X.
+            self._columns = found
+        return found

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinlasso.plugin import Floats, Problem
+from kinlasso.plugin import Floats, Ints, Problem
 from kinlasso_plugins.solvers.cd.coordinates import Coordinates
 from kinlasso_plugins.solvers.cd.vectors import lean
 
@@ -21,6 +21,16 @@ class Terms(NamedTuple):
     pull: Floats
     anchor: Floats
     nonnegative: bool
+
+    def by_team(self, teams: int) -> "Terms":
+        """With the fits of each team in one row."""
+        weights, centre, pull, anchor = (array.reshape(teams, -1) for array in self[:4])
+        return Terms(weights, centre, pull, anchor, self.nonnegative)
+
+    def restricted(self, features: Ints) -> "Terms":
+        """Of some features only."""
+        weights, centre, pull, anchor = (array.take(features, axis=1) for array in self[:4])
+        return Terms(weights, centre, pull, anchor, self.nonnegative)
 
 
 def terms_of(problem: Problem) -> Terms:

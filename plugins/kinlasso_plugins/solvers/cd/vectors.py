@@ -1,7 +1,7 @@
 """The vector operations in which the kernels spend their time."""
 
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 
@@ -39,3 +39,19 @@ def add(target: Floats, factor: float, x: Floats) -> None:
     """target += factor·x, over the length of target."""
     for i in range(len(target)):
         target[i] += factor * x[i]
+
+
+@vectorised
+def gathered_dot(values: Floats, indices: Any, x: Floats) -> float:
+    """A sparse vector's product with x."""
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i] * x[indices[i]]
+    return total
+
+
+@vectorised
+def scattered_add(target: Floats, indices: Any, factor: float, values: Floats) -> None:
+    """target += factor times a sparse vector."""
+    for i in range(len(values)):
+        target[indices[i]] += factor * values[i]

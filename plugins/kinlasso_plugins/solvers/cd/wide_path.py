@@ -177,7 +177,7 @@ def wide_path(
     lambdas: Floats,
     start: Floats,
     unit: Floats,
-    tol: float,
+    tol: Floats,
     max_iter: int,
     coef: Floats,
     errors: Floats,
@@ -223,7 +223,7 @@ def wide_path(
             ahead = max(2 * lam - lambdas[max(i - 1, 0)], 0.7 * lam)
             while True:
                 errors[i, fit] = error(penalty, every, p, lam, smooth, unit[fit])
-                if errors[i, fit] <= tol or passes >= max_iter:
+                if errors[i, fit] <= tol[fit] or passes >= max_iter:
                     break
                 batch = 12 + support.members[-1] // 4
                 crowded = working.features[-1] + batch > slots
@@ -240,7 +240,7 @@ def wide_path(
                     _admit(design, every, best[rank], terms.pull[fit, best[rank]], working, at)
                 size, left = working.features[-1], max_iter - passes
                 _, _, used = settle(
-                    penalty, working.hessian, at, support, size, lam, smooth, unit[fit], tol / 2, left
+                    penalty, working.hessian, at, support, size, lam, smooth, unit[fit], tol[fit] / 2, left
                 )
                 if used == 0 and count == 0:
                     break
