@@ -37,9 +37,10 @@ class Team(NamedTuple):
 
 
 @lean
-def _state(columns: Columns, team: Team, row: int) -> Floats:
+def _span(columns: Columns, team: Team, row: int) -> slice:
+    """Where one fit's state lies in the team's."""
     edges = columns.edges[team.first :]
-    return team.state[edges[row] - edges[0] : edges[row + 1] - edges[0]]
+    return slice(edges[row] - edges[0], edges[row + 1] - edges[0])
 
 
 @lean
@@ -47,7 +48,7 @@ def _differentiate(columns: Columns, team: Team, at: Coordinates, first: int, la
     """Bring the gradient of a range of features up to date."""
     p = team.blocks[-1]
     for row in range(len(team.scale)):
-        state = _state(columns, team, row)
+        state = team.state[_span(columns, team, row)]
         for j in range(first, last):
             k = row * p + j
             loss = slope(columns, team.first * p + k, j, state) if at.step[k] > 0 else 0.0
@@ -63,7 +64,7 @@ def _rebuild(columns: Columns, team: Team, at: Coordinates) -> None:
     for i in range(len(team.state)):
         team.state[i] = origin[i]
     for row in range(len(team.scale)):
-        state = _state(columns, team, row)
+        state = team.state[_span(columns, team, row)]
         for k in range(row * p, (row + 1) * p):
             if team.centre[k] + at.v[k] != 0:
                 move(columns, team.first * p + k, team.centre[k] + at.v[k], state)
@@ -77,7 +78,7 @@ def _smooth(columns: Columns, team: Team, at: Coordinates) -> float:
     for k in range(len(at.v)):
         result += 0.5 * team.pull[k] * (team.centre[k] + at.v[k] - team.anchor[k]) ** 2
     for row in range(len(team.scale)):
-        state, centre, v = _state(columns, team, row), team.centre[row * p :], at.v[row * p :]
+        state, centre, v = team.state[_span(columns, team, row)], team.centre[row * p :], at.v[row * p :]
         result -= team.scale[row] * explained(columns, team.first + row, state, centre, v)
     return result
 
@@ -105,7 +106,7 @@ def _block_step(
     """Shorten a block's least coordinate step to one that is safe for all its coordinates together."""
     p, first, last = team.blocks[-1], team.blocks[b], team.blocks[b + 1]
     for row in range(len(team.scale) if last - first > 1 else 0):
-        fit, state = team.first + row, spare[: len(_state(columns, team, row))]
+        fit, state = team.first + row, spare[: len(team.state[_span(columns, team, row)])]
         if eigenvalues[fit, b] < 0:
             eigenvalues[fit, b] = _top_eigenvalue(
                 columns, fit * p + first, first, team.new[first:last], state
@@ -129,7 +130,7 @@ def _sweep(
             for k in range(row * p + team.blocks[b], row * p + team.blocks[b + 1]):
                 change, at.v[k] = team.new[k] - at.v[k], team.new[k]
                 if change != 0:
-                    move(columns, team.first * p + k, change, _state(columns, team, row))
+                    move(columns, team.first * p + k, change, team.state[_span(columns, team, row)])
                 taken[count], count = change / math.sqrt(team.steps[b]), count + 1
 
 
