@@ -9,7 +9,7 @@ from kinlasso._core.arrays import Floats, Ints
 from kinlasso._model import Label
 
 BASELINES = "separate", "pooled"
-_NO_TRANSFER = {*BASELINES, "group-lasso"}
+NO_TRANSFER = {*BASELINES, "group-lasso"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +54,7 @@ class Comparison:
             means = np.bincount(task, weight * values) / np.bincount(task, weight)
             by_task[name] = dict(zip(tasks, means.tolist(), strict=True))
         baselines = [name for name in BASELINES if name in error]
-        others = [name for name in error if name not in _NO_TRANSFER]
+        others = [name for name in error if name not in NO_TRANSFER]
         if baselines and others:
             baseline, best = min(baselines, key=error.__getitem__), min(others, key=error.__getitem__)
             gain, spread = np.divide(estimate(errors[baseline] - errors[best]), error[baseline] or 1)

@@ -10,6 +10,7 @@ from kinlasso._cli.coef import coef
 from kinlasso._cli.fit import compare, fit
 from kinlasso._cli.messages import talking_to_a_person
 from kinlasso._cli.predict import predict
+from kinlasso._cli.report import report
 from kinlasso._cli.theory import theory
 
 
@@ -31,6 +32,7 @@ app.command()(fit)
 app.command()(predict)
 app.command()(coef)
 app.command()(compare)
+app.command()(report)
 app.command()(theory)
 app.add_typer(plugins.app, name="plugins")
 

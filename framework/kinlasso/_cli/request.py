@@ -1,6 +1,6 @@
 """From the shared options to an estimator and the arguments of its `fit`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -54,8 +54,11 @@ class Request:
         fitted.save(path)
 
 
-def read_request(options: Options) -> Request:
-    """Read the files that the options name, and announce the family if it follows from y."""
+def read_request(options: Options, only: Sequence[str] = ()) -> Request:
+    """Read the files that the options name, and announce the family if it follows from y.
+
+    The features are the columns in `only`, or by default all that have no other part.
+    """
     matrix, table = open_data(options.data, options.rows, options.sheet, options.decimal)
     if table is None:
         raise InputError(
@@ -65,9 +68,10 @@ def read_request(options: Options) -> Request:
     parts: dict[str, Kind] = dict.fromkeys(roles["y"], "any")
     parts |= {roles[role]: kind for role, kind in _ROLES.items() if roles[role]}
     dropped = _columns(table, "--drop", options.drop)
-    features = [
-        name for name in table.columns if matrix is None and name not in parts and name not in dropped
-    ]
+    offered = (
+        () if matrix is not None else [table.find(n, "to give the model") for n in only] or table.columns
+    )
+    features = [name for name in offered if name not in parts and name not in dropped]
     if matrix is None and not features:
         raise InputError(f"{table.path} has no column left to use as a feature.")
     kinds = parts | dict.fromkeys(features, "any")
