@@ -3,6 +3,7 @@
 import functools
 import inspect
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
@@ -106,6 +107,12 @@ def registry() -> Registry:
             found.failures[package] = repr(error)
             warnings.warn(f"The plugin {package} failed to load and is left out: {error!r}", stacklevel=2)
     return found
+
+
+def registered(kind: str, names: Iterable[str] | None = None) -> dict[str, Any]:
+    """The plugins of one kind, such as "strategy", by name: those that `names` lists, or all."""
+    names = [entry.name for entry in registry().entries(kind)] if names is None else names
+    return {name: registry().resolve(kind, name) for name in names}
 
 
 def add_plugin(plugin: object) -> None:

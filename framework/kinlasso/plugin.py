@@ -39,7 +39,7 @@ from kinlasso._core.two_stage import TwoStage
 from kinlasso._errors import InputError
 from kinlasso._hooks import Register, hookimpl
 from kinlasso._progress import report_progress
-from kinlasso._registry import add_plugin
+from kinlasso._registry import add_plugin, registered
 
 __all__ = [
     "Bools",
@@ -91,6 +91,7 @@ __all__ = [
     "pooled_candidate",
     "profile",
     "prox",
+    "registered",
     "report_progress",
     "stratum_conjugate",
     "stratum_derivatives",

@@ -1,5 +1,6 @@
 """Everything that a strategy and a tuner are given for one fit."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -29,6 +30,8 @@ class Job:
     """Whether the user has named targets, and so allows a strategy to leave other tasks out of the pool."""
     one_se: bool = False
     random_state: int = 0
+    names: Mapping[str, str] = field(default_factory=dict)
+    """What the user called the strategy, the penalty, the loss and the criterion; "auto" if left open."""
 
     @property
     def data(self) -> Tasks:

@@ -62,4 +62,5 @@ def _job(prepared: Prepared, settings: Settings, default_penalty: str) -> Job:
         choose_sources=settings.target is not None,
         one_se=settings.one_se,
         random_state=settings.seed,
+        names=settings.names(prepared.seen.outcome),
     )

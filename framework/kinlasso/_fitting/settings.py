@@ -102,6 +102,12 @@ class Settings:
         choice = getattr(self, kind)
         return resolve(kind, _DEFAULTS.get(kind, "auto") if _is_auto(choice) else choice)
 
+    def names(self, outcome: Outcome) -> dict[str, str]:
+        """See `Job.names`."""
+        chosen = {"loss": self.loss(outcome), "criterion": self.plugin("criterion")}
+        chosen |= {"strategy": self.strategy, "penalty": self.penalty}
+        return {kind: registry().name(kind, choice) for kind, choice in chosen.items()}
+
     def for_strategy(self, choice: Any, rivals: Sequence[Any]) -> "Settings":
         """A copy for one of several strategies, without the `params` that are only the others' to set."""
         free = resolve("strategy", choice).hyperparameters()
