@@ -12,6 +12,7 @@ from kinlasso._cli.messages import talking_to_a_person
 from kinlasso._cli.predict import predict
 from kinlasso._cli.report import report
 from kinlasso._cli.theory import theory
+from kinlasso._cli.tune import tune
 
 
 class _Commands(TyperGroup):
@@ -33,6 +34,7 @@ app.command()(predict)
 app.command()(coef)
 app.command()(compare)
 app.command()(report)
+app.command()(tune)
 app.command()(theory)
 app.add_typer(plugins.app, name="plugins")
 

@@ -1,12 +1,14 @@
 """Runs independent calls through joblib, on threads unless the user has chosen another backend."""
 
+import threading
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 import joblib
 
 _T = TypeVar("_T")
+_side_by_side = ContextVar("side_by_side", default=False)
 
 
 class Workers:
@@ -14,17 +16,40 @@ class Workers:
 
     def __init__(self, n_jobs: int | None, shared: object) -> None:
         self.count: int = joblib.effective_n_jobs(n_jobs)
-        self._shared = shared
-
-    @cached_property
-    def _handle(self) -> object:
-        backend, _ = joblib.parallel.get_active_backend(prefer="threads")
-        client = getattr(backend, "client", None)
-        return client.scatter([self._shared], broadcast=True, hash=False)[0] if client else self._shared
+        # Noted now, because joblib keeps the user's choice for this thread only.
+        self._backend, _ = joblib.parallel.get_active_backend(prefer="threads")
+        self._client = getattr(self._backend, "client", None)
+        self._shared = (
+            self._client.scatter([shared], broadcast=True, hash=False)[0] if self._client else shared
+        )
 
     def map(self, function: Callable[..., _T], calls: Sequence[tuple[Any, ...]]) -> list[_T]:
         """`function(shared, *call)` for each call, in order."""
-        if self.count == 1 or len(calls) == 1:
+        if self._client:  # Unlike joblib's backend, its client serves several threads at once.
+            futures = [self._client.submit(function, self._shared, *call, pure=False) for call in calls]
+            with self._backend.retrieval_context():
+                return list(self._client.gather(futures))
+        if self.count == 1 or len(calls) == 1 or _side_by_side.get():
             return [function(self._shared, *call) for call in calls]
         parallel = joblib.Parallel(self.count, prefer="threads")
-        return list(parallel(joblib.delayed(function)(self._handle, *call) for call in calls))
+        return list(parallel(joblib.delayed(function)(self._shared, *call) for call in calls))
+
+    def repeat(self, step: Callable[[], bool]) -> None:
+        """Call `step` until it returns False, in one thread of this process for each worker.
+
+        For work that decides as it goes, such as trials. A step's calls of `map` go to the cluster if
+        there is one, and otherwise run in its own thread. After an error, no further step starts.
+        """
+        over = threading.Event()
+
+        def loop() -> None:
+            _side_by_side.set(True)
+            while not over.is_set() and step():
+                pass
+
+        loops = [joblib.delayed(copy_context().run)(loop) for _ in range(self.count)]
+        try:
+            with self._backend.retrieval_context():
+                joblib.Parallel(self.count, backend="threading")(loops)
+        finally:
+            over.set()

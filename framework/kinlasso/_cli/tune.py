@@ -1,0 +1,76 @@
+"""`kinlasso tune`."""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from kinlasso._cli.messages import printable, say, showing_progress
+from kinlasso._cli.options import Options, Output, check_output, listed, with_options
+from kinlasso._errors import InputError
+
+
+@with_options
+def tune(
+    options: Options,
+    output: Output,
+    trials: Annotated[int, Option(metavar="N", min=1, help="The total wanted, earlier runs' included.")] = 60,
+    storage: Annotated[
+        str | None, Option(metavar="FILE_OR_URL", help="A journal file or a database, to resume or share.")
+    ] = None,
+    study: Annotated[str, Option(metavar="NAME", help="The study's name in the storage.")] = "kinlasso",
+    strategy: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Repeat, or use commas. By default all that fit.")
+    ] = None,
+) -> None:
+    """Let Optuna search strategies and hyperparameters, and fit the best."""
+    check_output(output, options.data, options.rows, options.feature_groups)
+    if storage is not None and Path(storage).resolve() == output.resolve():
+        raise InputError(f"{output} is the storage, and would be overwritten. Give the model another name.")
+    if options.tuner not in ("auto", "optuna"):
+        raise InputError(f"tune always uses the tuner optuna. For --tuner {options.tuner}, use fit.")
+    from kinlasso._cli.request import read_request
+    from kinlasso._cli.summary import summary
+    from kinlasso._registry import registry
+
+    # One name is the estimator's own setting. Several are the tuner's to choose among.
+    chosen = {"strategy": listed(strategy) or ["auto"], "penalty": listed([options.penalty])}
+    settings = {kind: names[0] if len(names) == 1 else "auto" for kind, names in chosen.items()}
+    strategies, penalties = (names if len(names) > 1 else None for names in chosen.values())
+    tuner = dataclasses.replace(
+        registry().resolve("tuner", "optuna"),
+        n_trials=trials,
+        strategies=strategies,
+        penalties=penalties,
+        study=study,
+        storage=storage,
+    )
+    request = read_request(options)
+    try:
+        with showing_progress():
+            fitted = request.estimator(tuner=tuner, **settings).fit(**request.arguments)
+    except KeyboardInterrupt:
+        kept = "The finished trials are kept: the same command resumes."
+        say(f"Stopped. {kept if storage else 'With --storage FILE, a study can be resumed.'}")
+        raise typer.Exit(130) from None
+    request.save(fitted, output)
+    print(*_standings(fitted.study_, trials), "", summary(fitted._model), sep="\n")
+    say(f"Saved {output}.")
+
+
+def _standings(study: Any, wanted: int) -> Iterator[str]:
+    """The number of trials, and each strategy's best. A pruned trial has not seen every fold."""
+    complete = sorted((t for t in study.trials if t.state.name == "COMPLETE"), key=lambda trial: trial.value)
+    count = len(study.trials)
+    yield f"Trials    {count}, of which {count - len(complete)} pruned" + (
+        "; there are no more points to try" * (count < wanted)
+    )
+    best: dict[str, float] = {}
+    for trial in complete:
+        best.setdefault(printable(", ".join(trial.user_attrs["contender"])), trial.value)
+    width = max(len("strategy, penalty"), *map(len, best))
+    yield f"\n{'strategy, penalty':<{width}}  least validation loss (optimistic)"
+    yield from (f"{name:<{width}}  {value:.5g}" for name, value in best.items())

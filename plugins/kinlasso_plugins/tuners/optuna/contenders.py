@@ -1,0 +1,105 @@
+"""The pairs of a strategy and a penalty that a study chooses among."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kinlasso.plugin import InputError, Job, NonNegative, Range, Strategy, registered
+
+Choices = Sequence[str] | Mapping[str, Any] | None
+Pair = tuple[str, str]
+"""The titles of a strategy and of a penalty."""
+
+MOST_JOINT_TASKS = 30
+"""With more tasks, one trial of a joint strategy can outlast all the others, so it must be asked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """A strategy, prepared for a job that has one of the penalties."""
+
+    strategy: Strategy
+    job: Job
+
+
+def is_open(job: Job, strategies: Choices) -> bool:
+    """Whether the user has named no strategy."""
+    return strategies is None and job.names.get("strategy") == "auto"
+
+
+def enlist(own: Strategy, job: Job, strategies: Choices, penalties: Choices) -> dict[Pair, Contender]:
+    """The pairs that take the job. `own` is the estimator's strategy, which has been prepared already.
+
+    What the user has named must be in at least one pair, or its refusal is raised.
+    """
+    if is_open(job, strategies):
+        chosen = {name: one for name, one in registered("strategy").items() if _is_worth_trying(one, job)}
+    elif strategies is None:
+        chosen = {job.names.get("strategy", type(own).__name__): own}
+    else:
+        chosen = _resolved("strategy", strategies, Strategy)
+    given = None if penalties is None else _resolved("penalty", penalties, (tuple, NonNegative))
+
+    contenders, refusals = {}, {}
+    for name, strategy in chosen.items():
+        for title, penalty in (given or _default_penalty(strategy, job)).items():
+            part = job if penalty is None else job.changed(setup=job.setup.with_penalty(penalty))
+            try:
+                is_prepared = strategy is own and strategies is None
+                contenders[name, title] = _tried(
+                    *(strategy, part) if is_prepared else _prepare(strategy, part)
+                )
+            except InputError as error:
+                refusals[name, title] = error
+    for (name, title), refusal in refusals.items():
+        lost_strategy = not is_open(job, strategies) and all(name != other for other, _ in contenders)
+        lost_penalty = given and all(title != other for _, other in contenders)
+        if lost_strategy or lost_penalty or not contenders:
+            raise InputError(f"The strategy {name!r} with the penalty {title!r}: {refusal}") from refusal
+    return contenders
+
+
+def _is_worth_trying(strategy: Strategy, job: Job) -> bool:
+    """Whether it honours all that the user has fixed, at a cost like the others'."""
+    known = strategy.hyperparameters() | job.setup.fields.keys()
+    honours = all(name in known or strategy.constants().get(name) == job.fixed[name] for name in job.fixed)
+    return honours and not (strategy.joint and len(job.pool) > MOST_JOINT_TASKS)
+
+
+def _resolved(kind: str, choices: Choices, interface: Any) -> dict[str, Any]:
+    if not choices:
+        raise InputError(f"There is no {kind} to search.")
+    if not isinstance(choices, Mapping):
+        names = [choices] if isinstance(choices, str) else choices
+        if not all(isinstance(name, str) for name in names):
+            raise InputError(
+                f"A {kind} that is an object needs a title. Give a mapping, as in {{'mine': ...}}."
+            )
+        return registered(kind, names)
+    found = {k: registered(kind, [v])[v] if isinstance(v, str) else v for k, v in choices.items()}
+    for plugin in found.values():
+        if not isinstance(plugin, interface):
+            raise InputError(f"{plugin!r} is neither a {kind} nor the name of one.")
+    return found
+
+
+def _default_penalty(strategy: Strategy, job: Job) -> dict[str, Any]:
+    """The strategy's own, unless the user has chosen one: that is None here, since the job has it."""
+    title = job.names.get("penalty", "given")
+    return registered("penalty", [strategy.penalty]) if title == "auto" else {title: None}
+
+
+def _prepare(strategy: Strategy, job: Job) -> tuple[Strategy, Job]:
+    """All contenders keep the pool that the estimator's strategy chose, which is what the model reports."""
+    known = strategy.hyperparameters() | job.setup.fields.keys()
+    fixed = {name: value for name, value in job.fixed.items() if name in known}
+    return strategy.prepare(job.changed(fixed=fixed, choose_sources=False))
+
+
+def _tried(strategy: Strategy, job: Job) -> Contender:
+    """Take one step on one fold, so that a solver or the criterion can refuse before the study starts."""
+    space = strategy.spaces(job)[0]
+    point = {name: float(span.grid[0] if isinstance(span, Range) else span) for name, span in space.items()}
+    candidate, scorer = strategy.candidate(job, point), job.scorer
+    scorer.criterion.score(candidate, scorer.folds[candidate.direct][0], candidate.lambdas[:1], None)
+    return Contender(strategy, job)

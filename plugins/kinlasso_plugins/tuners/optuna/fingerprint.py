@@ -1,0 +1,106 @@
+"""What a study's scores depend on, so that it is never resumed on something else."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from kinlasso.plugin import Floats, InputError, Job, Tasks
+
+FORMAT = 1
+KEY = "kinlasso"
+"""The study's user attribute that holds the format, the fingerprint and the space."""
+ROUNDING = 1e-9
+"""Two sketches are of the same array if they differ by less than this share of their size."""
+
+
+def fingerprint(job: Job, strategies: list[str] | str, penalties: list[str] | str) -> dict[str, Any]:
+    """The settings as they are, and a sketch of each array, under the names that a refusal uses.
+
+    A hash would not do for the arrays: standardising rounds differently from one machine to another.
+    """
+    data, setup = job.data, job.setup
+    # ALO and hold-out keep each split's validation rows, so these tell the splits apart for any criterion.
+    folds = job.scorer.folds[False]
+    sides = [_observations(part) for fold in folds for part in (fold.train, fold.valid)]
+    settings = {
+        "the number of observations": len(data.y),
+        "the number of features": data.n_features,
+        "the number of tasks": data.n_tasks,
+        "the strategies": strategies,
+        "the penalties": penalties,
+        "the family": job.names.get("loss"),
+        "the criterion": job.names.get("criterion"),
+        "the fixed hyperparameters": ", ".join(f"{k}={v!r}" for k, v in sorted(job.fixed.items())) or "none",
+        "the number of folds": len(folds),
+        "one_se": bool(job.one_se),
+        "relax": setup.relax,
+        "fit_intercept": setup.fit_intercept,
+        "tol": setup.tol,
+        "max_iter": setup.max_iter,
+    }
+    arrays = {
+        "the features' values": (data.X @ _probe(data.n_features))[data.rows],
+        "y": data.y,
+        "the rows' tasks": data.task,
+        "the rows' weights": data.weight,
+        "the offset": data.offset,
+        "the feature groups": data.groups,
+        "the penalty weights": setup.penalty_weights,
+        "the pretrained coefficients": job.pretrained,
+        "the targets": job.targets,
+        "the sources": job.pool,
+        "the folds (cv, groups or the seed)": np.concatenate(sides),
+    }
+    return {"settings": settings, "sketches": {name: _sketch(array) for name, array in arrays.items()}}
+
+
+def check_format(stored: Mapping[str, Any], where: str) -> None:
+    if stored["format"] > FORMAT:
+        raise InputError(
+            f"{where} has study format {stored['format']}, and this kinlasso reads up to {FORMAT}."
+            " Upgrade kinlasso."
+        )
+
+
+def check_same(stored: Mapping[str, Any], own: Mapping[str, Any], where: str) -> None:
+    """Refuse a study with another fingerprint. Whatever a later release adds to it is not compared."""
+    differences = [
+        f"{name} ({_shown(then)} in the study, {_shown(own['settings'][name])} now)"
+        for name, then in stored["settings"].items()
+        if then != own["settings"][name]
+    ] or [
+        name
+        for name, then in stored["sketches"].items()
+        if not np.allclose(own["sketches"][name], then, rtol=0, atol=ROUNDING * then[0])
+    ]
+    if (
+        "y" in differences or "the rows' tasks" in differences
+    ):  # They order the rows, so all else differs too.
+        differences = [name for name in differences if name in ("y", "the rows' tasks")]
+    if differences:
+        raise InputError(
+            f"{where} was made with other data or settings. It differs in {'; '.join(differences)}."
+            " Use the same, or start another study."
+        )
+
+
+def _shown(value: object) -> str:
+    return ",".join(value) if isinstance(value, list) else str(value)
+
+
+def _observations(part: Tasks) -> Floats:
+    return np.zeros(0) if part.kept is None else part.kept.astype(np.float64)
+
+
+def _sketch(array: Any) -> list[float]:
+    """The norm and two inner products with a fixed vector. Infinity counts as −1, and None as empty."""
+    values = np.nan_to_num(np.ravel([] if array is None else array).astype(np.float64), posinf=-1)
+    probe = _probe(2 * len(values)).reshape(2, -1)
+    return [float(np.linalg.norm(values)), *(probe @ values).tolist()]
+
+
+def _probe(length: int) -> Floats:
+    """Numbers scattered over [0.5, 1.5), by integer arithmetic that no library's version changes."""
+    index = np.arange(1, length + 1, dtype=np.uint64)
+    return 0.5 + ((index * index * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(11)) / 2.0**53

@@ -1,0 +1,145 @@
+"""Where a study is kept: in memory, a journal file or a database, with a lock that dies with its holder."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import optuna
+import sqlalchemy
+from filelock import FileLock
+from optuna.storages import BaseStorage, JournalStorage, RDBStorage
+from optuna.storages.journal import JournalFileBackend
+
+from kinlasso.plugin import InputError
+
+JOURNAL_START = b'{"op_code":'
+ADVISORY_KEY = int.from_bytes(b"kinlasso")
+
+
+@dataclass(frozen=True, eq=False)
+class Kept:
+    """A study that other processes may also write to."""
+
+    study: optuna.Study
+    where: str
+    """How messages refer to it. It never holds a password."""
+    exclusive: Callable[[], AbstractContextManager[Any]] = nullcontext
+    """Keeps the other processes out. Every use of `study` belongs inside."""
+
+
+@contextmanager
+def keep(study: optuna.Study | str, storage: str | os.PathLike[str] | None) -> Iterator[Kept]:
+    """Open the study, or create it."""
+    if not isinstance(study, str):
+        yield Kept(study, f"The study {study.study_name!r}")
+    elif storage is None:
+        yield Kept(quiet_study(study_name=study), "The study")
+    elif isinstance(storage, str) and re.match(r"[\w+]{2,}:/", storage):
+        with _database(study, _parsed(storage)) as kept:
+            yield kept
+    else:
+        yield _journal(study, Path(storage))
+
+
+def quiet_study(**arguments: Any) -> optuna.Study:
+    """`create_study`, without the line that it logs."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(max(verbosity, optuna.logging.WARNING))
+    try:
+        return optuna.create_study(direction="minimize", load_if_exists=True, **arguments)
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _journal(name: str, path: Path) -> Kept:
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"Cannot keep a study in {path}: it must be a file in a folder that exists.")
+    with path.open("a+b") as file:
+        file.seek(0)
+        if not JOURNAL_START.startswith(file.read(len(JOURNAL_START))):
+            raise InputError(
+                f"{path} is not an Optuna journal. For an SQLite database, give sqlite:///{path}."
+            )
+    lock: Any = _file_lock(path)
+
+    @contextmanager
+    def exclusive() -> Iterator[None]:
+        with lock:
+            _drop_torn_line(path)
+            yield
+
+    with exclusive():
+        try:
+            storage: BaseStorage = JournalStorage(JournalFileBackend(str(path), lock))
+        except (ValueError, KeyError) as error:
+            raise InputError(f"The journal {path} is damaged: {error}") from error
+        return Kept(quiet_study(storage=storage, study_name=name), f"The study in {path}", exclusive)
+
+
+def _file_lock(path: Path) -> FileLock:
+    """Optuna's own lock is the file `.lock`, which outlives a killed process and stalls the next."""
+    return FileLock(f"{path.resolve()}.flock")
+
+
+def _drop_torn_line(path: Path) -> None:
+    """Remove what a killed process left of its last line, which would otherwise spoil the next."""
+    with path.open("r+b") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+        if file.read() not in (b"", b"\n"):
+            file.seek(0)
+            file.truncate(file.read().rfind(b"\n") + 1)
+
+
+def _parsed(text: str) -> sqlalchemy.URL:
+    """Errors quote nothing of the text: in a malformed URL, any part may be the password."""
+    mistake = InputError(
+        "The storage is not a URL like postgresql://user:password@host/database. Write an @ in it as %40."
+    )
+    try:
+        url = sqlalchemy.make_url(text)
+    except (sqlalchemy.exc.ArgumentError, ValueError):
+        raise mistake from None
+    if "@" in (url.host or "") or (url.host and "@" in (url.database or "")):
+        raise mistake
+    return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
+
+
+@contextmanager
+def _database(name: str, url: sqlalchemy.URL) -> Iterator[Kept]:
+    shown = url.set(query={}).render_as_string(hide_password=True)
+    try:
+        engine = sqlalchemy.create_engine(url, pool_pre_ping=True)
+    except (ImportError, sqlalchemy.exc.ArgumentError) as error:
+        raise InputError(
+            f"No driver for {shown}: {error}. For PostgreSQL, install kinlasso[postgres]."
+        ) from None
+
+    @contextmanager
+    def exclusive() -> Iterator[None]:
+        if engine.name == "postgresql":
+            with engine.begin() as connection:
+                connection.execute(sqlalchemy.select(sqlalchemy.func.pg_advisory_xact_lock(ADVISORY_KEY)))
+                yield
+        else:
+            with (
+                _file_lock(Path(url.database)) if engine.name == "sqlite" and url.database else nullcontext()
+            ):
+                yield
+
+    engines = [engine]
+    try:
+        with exclusive():  # Two first runs would otherwise both create the tables.
+            storage = RDBStorage(url.render_as_string(hide_password=False), {"pool_pre_ping": True})
+            engines.append(storage.engine)
+            study = quiet_study(storage=storage, study_name=name)
+        yield Kept(study, f"The study {name!r} in {shown}", exclusive)
+    except (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise InputError(f"Cannot use the database {shown}: {cause}") from None
+    finally:
+        for one in engines:
+            one.dispose()
