@@ -1,13 +1,15 @@
 """The built-in mechanisms."""
 
 from kinlasso.plugin import Register, hookimpl
+from kinlasso_plugins.mechanisms.asymmetric import Asymmetric
 from kinlasso_plugins.mechanisms.offset import Offset
 from kinlasso_plugins.mechanisms.support import Support
 
-__all__ = ["Offset", "Support"]
+__all__ = ["Asymmetric", "Offset", "Support"]
 
 
 @hookimpl
 def register_mechanisms(register: Register) -> None:
     register("offset", Offset())
     register("support", Support())
+    register("asymmetric", Asymmetric())
