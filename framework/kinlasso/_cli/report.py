@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -48,7 +48,7 @@ def report(
     elif missing := missing_plugins(fitted):
         warnings.warn(f"The page has no held-out errors, which need the {', '.join(missing)}.", stacklevel=1)
     else:
-        roles = {name: value or fitted._roles.get(name) for name, value in given.items()}
+        roles: dict[str, Any] = {name: value or fitted._roles.get(name) for name, value in given.items()}
         arguments = read_again(fitted, Options(data, **roles, rows=rows, sheet=sheet, decimal=decimal))
         with showing_progress():
             evidence = gather(fitted.set_params(n_jobs=jobs), arguments)

@@ -74,7 +74,7 @@ def read_request(options: Options, only: Sequence[str] = ()) -> Request:
     features = [name for name in offered if name not in parts and name not in dropped]
     if matrix is None and not features:
         raise InputError(f"{table.path} has no column left to use as a feature.")
-    kinds = parts | dict.fromkeys(features, "any")
+    kinds: dict[str, Kind] = parts | dict.fromkeys(features, "any")
     text = [name for name in _columns(table, "--text", options.text) if kinds.get(name) == "any"]
     kinds.update(dict.fromkeys(text, "label"))
     frame = table.read(kinds).cast(dict.fromkeys(text, pl.Categorical))

@@ -35,6 +35,8 @@ def assemble(prepared: Prepared, settings: Settings, fits: Sequence[tuple[Job, F
     labels = tuple(seen.tasks[t] for t in targets)
 
     pooled = next((fit.pooled * prepared.typical_scale for _, fit in fits if fit.pooled is not None), None)
+    if pooled is None and job.pretrained is not None:
+        pooled = job.pretrained * prepared.typical_scale
     if pooled is None:
         pooled = np.average(coef, axis=0, weights=data.sizes[targets])
     pooled_eta = _predictor(data, pooled[None], np.arange(data.n_tasks))

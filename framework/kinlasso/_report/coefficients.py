@@ -57,6 +57,6 @@ def coefficients(model: Model, top: int = TOP) -> Figure:
         limit = np.quantile(abs(departure[departure != 0]), 0.99) if departure.any() else 0
         figure.colorbar(heat_map(panels[1], departure, float(limit)), extend="both", aspect=35)
         panels[1].set(title="Task-specific: own minus shared", xlabel="task")
-        name_ticks(panels[1].xaxis, model.tasks, 28, room=55)
+        name_ticks(panels[1].xaxis, model.tasks, 28, room=70)
     panels[0].set_ylim(len(names) - 0.5, -0.5)
     return figure

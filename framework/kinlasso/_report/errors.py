@@ -42,7 +42,8 @@ def _overall(axes: Axes, comparison: Comparison, colours: dict[str, str]) -> Non
     )
     axes.bar_label(bars, fmt="%.4g" if max(comparison.error.values()) >= 1 else "%.3g", padding=2)
     axes.margins(y=0.1)
-    axes.set(title="All rows", ylabel=f"held-out {comparison.measure}".replace(" over ", "\nover "))
+    axes.set_title("All rows", loc="left")
+    axes.set(ylabel=f"held-out {comparison.measure}".replace(" over ", "\nover "))
     name_ticks(axes.xaxis, list(colours), len(colours), room=30)
     open_frame(axes)
 
@@ -63,7 +64,8 @@ def _by_task(axes: Axes, comparison: Comparison, colours: dict[str, str]) -> Non
         size = (6 if named else 3.5) - (marker == "D")
         marks += axes.plot(share[order], marker, color=colours[name], markersize=size)
     axes.vlines(range(len(tasks)), 1, shares[last][order], colours[last], alpha=0.3, zorder=1)
-    axes.set(title="Each task", ylabel=f"error, as a share of {plain(reference)}", yscale="log")
+    axes.set_title("Each task", loc="left")
+    axes.set(ylabel=f"error, as a share of {plain(reference)}", yscale="log")
     low, high = axes.get_ylim()
     ticks = LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,))
     axes.yaxis.set_major_locator(ticks if high > 8 * low else MaxNLocator(7, steps=[1, 2, 2.5, 5, 10]))
@@ -75,7 +77,6 @@ def _by_task(axes: Axes, comparison: Comparison, colours: dict[str, str]) -> Non
         axes.set_xlabel("task")
     else:
         axes.set(xticks=[], xlabel=f"{len(tasks):,} tasks, sorted by the share of {plain(last)}")
-    axes.legend(
-        marks, map(plain, [reference, *shares]), loc="upper left", bbox_to_anchor=(1, 1), frameon=False
-    )
+    labels = map(plain, [reference, *shares])
+    axes.legend(marks, labels, loc="lower right", bbox_to_anchor=(1, 0.97), ncols=3, frameon=False)
     open_frame(axes)

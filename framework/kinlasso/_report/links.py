@@ -31,7 +31,7 @@ def links(model: Model, groups: Sequence[str] | None = None) -> Figure:
     flow = found.flow[shown]
     for place, group in enumerate(shown):
         axes = figure.add_subplot(grid[place])
-        image = heat_map(axes, flow[place], abs(flow).max(), signed=(flow < 0).any())
+        image = heat_map(axes, flow[place], abs(flow).max(), signed=bool((flow < 0).any()))
         axes.set_title(plain(found.groups[group]), fontsize=10)
         axes.set(xticks=[], yticks=[])
         if place % columns == 0:

@@ -80,20 +80,18 @@ def _number(value: float | dict[Label, float], digits: int = 3) -> str:
     if isinstance(value, dict):
         low, high = (_number(end(value.values()), digits) for end in (min, max))
         return low if low == high else f"{low} to {high}, by task"
-    if np.isnan(value):
-        return "–"
-    return (
-        f"{value:,.0f}"
-        if 10 ** (digits - 1) <= abs(value) < 1e9
-        else f"{value:.{digits}g}".replace("inf", "∞")
-    )
+    if not np.isfinite(value):
+        return "–" if np.isnan(value) else "∞"
+    if 10 ** (digits - 1) <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value:g}" if value == round(value, 2) and abs(value) < 1e9 else f"{value:#.{digits}g}"
 
 
 def _tasks(model: Model) -> list[tuple[Label, int, int, list[str]]]:
     """Each task's label, rows, number of features in use, and three strongest."""
     effect = abs(model.coef).max(axis=1) * model.feature_scale
     return [
-        (task, rows, np.count_nonzero(own), [model.encoder.names[j] for j in np.argsort(-own)[:3] if own[j]])
+        (task, rows, len(own.nonzero()[0]), [model.encoder.names[j] for j in np.argsort(-own)[:3] if own[j]])
         for task, rows, own in zip(model.tasks, model.rows.tolist(), effect, strict=True)
     ]
 

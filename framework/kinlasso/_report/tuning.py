@@ -99,18 +99,17 @@ def _draw_curves(axes: Axes, found: list[Curve]) -> None:
 
 
 def _moving(curve: Curve) -> slice:
-    """Without the start of the path, far above λmax, where the loss stands still."""
+    """Without the start of the path: its leap from far above λmax, and where the loss stands still."""
+    leap = curve.lambdas[0] > 30 * curve.lambdas[1] and curve.best > 0
     moved = ~np.isclose(curve.loss, curve.loss[0], rtol=1e-9, atol=0)
-    return slice(max(int(moved.argmax()) - 1, 0), None)
+    return slice(max(int(moved.argmax()) - 1, int(leap)), None)
 
 
 def surface(model: Model, x: str = "kappa", y: str = "delta") -> Figure:
     found = [curve for curve in curves(model) if {x, y} <= curve.params.keys()]
     if not {x, y} <= set(varied(found)):
-        raise InputError(
-            f"The model's tuning did not vary both {x} and {y}, but {', '.join(varied(curves(model))) or 'λ alone'}."
-            " The strategy joint varies kappa and delta."
-        )
+        others = ", ".join(varied(curves(model))) or "nothing"
+        raise InputError(f"The model's tuning did not vary both {x} and {y}. Besides λ, it varied {others}.")
     across, column = np.unique([curve.params[x] for curve in found], return_inverse=True)
     up, row = np.unique([curve.params[y] for curve in found], return_inverse=True)
     least = np.full((len(up), len(across)), np.nan)
@@ -119,12 +118,12 @@ def surface(model: Model, x: str = "kappa", y: str = "delta") -> Figure:
 
     figure = new_figure(3.6)
     axes = figure.subplots()
-    top = max(np.nanmax(excess), 1)  # differences well under 1% should not look large
+    top = max(np.nanquantile(excess, 0.8), 1)  # neither hopeless corners nor tiny differences set the scale
     image = axes.imshow(
         excess, "Blues_r", vmin=0, vmax=top, origin="lower", aspect="auto", interpolation="none"
     )
     axes.set_facecolor("#dddddd")
-    figure.colorbar(image, label="validation loss, % above the least")
+    figure.colorbar(image, label="validation loss, % above the least", extend="max")
     if max(excess.shape) <= 12:
         texts = {(i, j): f"+{value:.1f}%" for (i, j), value in np.ndenumerate(excess) if not np.isnan(value)}
         write_in_cells(image, texts | {(row[0], column[0]): "least"})
