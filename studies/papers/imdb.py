@@ -18,7 +18,8 @@ AS_IN_THE_PAPER = {"standardize": False, "tol": 1e-3}
 
 
 def choose_pooled(train):
-    return TransferRegressor("pooled", criterion="alo", **AS_IN_THE_PAPER).fit(**train).params_["lambda_pool"]
+    model = TransferRegressor("pooled", criterion="alo", **AS_IN_THE_PAPER)
+    return model.fit(**train | {"groups": None}).params_["lambda_pool"]  # The paper leaves out single rows.
 
 
 def search(train, test, genre, lambda_pool, points, folds):

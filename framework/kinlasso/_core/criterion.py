@@ -51,6 +51,8 @@ class Fold:
     loss: Loss
     both: Tasks | None = None
     """Their union, where a row's loss depends on the other rows, as in a Cox model's risk sets."""
+    grouped: bool = False
+    """Whether some observations may only be held out together: a group's rows, or one row's outcomes."""
 
     def losses(self, path: Path, tasks: Ints) -> Floats:
         """Lambdas × all tasks: the weighted sum of the loss on `valid`, for a path fitted to `tasks`."""

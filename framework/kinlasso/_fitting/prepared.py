@@ -107,6 +107,7 @@ class Prepared:
 
     def folds(self, settings: Settings, loss: Loss) -> list[Fold]:
         folds = []
+        grouped = self.seen.groups is not None or self.seen.layout == "wide"
         for train, valid in split(self.seen, settings.cv, settings.seed):
             training = self.raw.subset(train)
             valid = (
@@ -114,7 +115,9 @@ class Prepared:
             )  # A task with no training row has no intercept.
             if valid.any():
                 both = self.raw.subset(train | valid) if self.seen.outcome == "survival" else None
-                folds.append(Fold(self._with_finite_intercepts(training), self.raw.subset(valid), loss, both))
+                folds.append(
+                    Fold(self._with_finite_intercepts(training), self.raw.subset(valid), loss, both, grouped)
+                )
         if not folds:
             raise InputError(
                 "No fold holds out a row of a task that it also trains on. Folds must divide the tasks' rows:"

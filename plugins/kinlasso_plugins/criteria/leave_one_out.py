@@ -30,17 +30,18 @@ class ApproximateLeaveOneOut(CrossValidation):
     Without row i, one Newton step on the active features and the intercepts moves its linear predictor
     by g_i·q_i/(1 − c_i·q_i). Here g and c are the loss's derivatives, and q_i = x_iᵀH⁻¹x_i for the
     Hessian H. For least squares this divides the residual by 1 − H_ii. It cannot follow a feature
-    into or out of the pooled support, so a second stage is cross-validated instead.
+    into or out of the pooled support, so a second stage is cross-validated instead. So are grouped
+    rows, since the rest of its group would give a row away.
     """
 
     def folds(self, data: Tasks, splits: Sequence[Fold], direct: bool) -> Sequence[Fold]:
         # The splits only deal the rows into parts, whose spread gives the error bar.
-        return [replace(split, train=data) for split in splits] if direct else splits
+        return [replace(split, train=data) if direct and not split.grouped else split for split in splits]
 
     def score(
         self, candidate: Candidate, fold: Fold, lambdas: Floats, start: Path | None
     ) -> tuple[Floats, Path | None]:
-        if not candidate.direct:
+        if not candidate.direct or fold.grouped:
             return super().score(candidate, fold, lambdas, start)
         key = "leave-one-out", candidate.token, lambdas.tobytes()
         eta, path = fold.train.memo(key, lambda: _left_out(candidate, fold.train, lambdas, start))
