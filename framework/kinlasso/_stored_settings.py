@@ -17,6 +17,8 @@ def to_stored(arguments: Mapping[str, Any], model: Model) -> dict[str, Any]:
     values = {**arguments, **named}
     if not isinstance(arguments["penalty"], str):
         values["penalty"] = model.penalty
+    tuners = {type(entry.value): entry.name for entry in registry().entries("tuner")}
+    values["tuner"] = tuners.get(type(arguments["tuner"]), values["tuner"])
     if "family" in arguments:
         values["family"] = model.family
     if arguments["pretrained"] is not None:

@@ -44,11 +44,9 @@ def enlist(own: Strategy, job: Job, strategies: Choices, penalties: Choices) -> 
     for name, strategy in chosen.items():
         for title, penalty in (given or _default_penalty(strategy, job)).items():
             part = job if penalty is None else job.changed(setup=job.setup.with_penalty(penalty))
+            is_prepared = strategy is own and strategies is None and given is None
             try:
-                is_prepared = strategy is own and strategies is None
-                contenders[name, title] = _tried(
-                    *(strategy, part) if is_prepared else _prepare(strategy, part)
-                )
+                contenders[name, title] = _tried(*(own, job) if is_prepared else _prepare(strategy, part))
             except InputError as error:
                 refusals[name, title] = error
     for (name, title), refusal in refusals.items():

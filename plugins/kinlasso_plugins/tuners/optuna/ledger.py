@@ -5,16 +5,31 @@ import threading
 from collections.abc import Hashable
 
 import optuna
+from optuna.pruners import BasePruner
 from optuna.samplers import BaseSampler, RandomSampler
 from optuna.trial import FrozenTrial, TrialState
 
 from kinlasso.plugin import report_progress
 from kinlasso_plugins.tuners.optuna.space import SearchSpace
-from kinlasso_plugins.tuners.optuna.storage import Kept
+from kinlasso_plugins.tuners.optuna.storage import Kept, quiet_study
 
 FINISHED = TrialState.COMPLETE, TrialState.PRUNED
 PATIENCE = 3
 """After this many known points in a row from the sampler, a new one is drawn at random."""
+
+
+class Draft(optuna.Study):
+    """A study in memory, which a sampler that has run out may stop even outside `optimize`."""
+
+    def __init__(self, sampler: BaseSampler, pruner: BasePruner) -> None:
+        storage = optuna.storages.InMemoryStorage()
+        super().__init__(
+            quiet_study(storage=storage, study_name="draft").study_name, storage, sampler, pruner
+        )
+        self.stopped = False
+
+    def stop(self) -> None:
+        self.stopped = True
 
 
 class Ledger:
@@ -23,7 +38,7 @@ class Ledger:
     So a killed process leaves no running trial behind, and nobody has to guess whether one is alive.
     """
 
-    def __init__(self, kept: Kept, draft: optuna.Study, space: SearchSpace, wanted: int, seed: int) -> None:
+    def __init__(self, kept: Kept, draft: Draft, space: SearchSpace, wanted: int, seed: int) -> None:
         self._kept, self._draft, self._space = kept, draft, space
         self._wanted = int(min(wanted, space.size))
         self._chance = RandomSampler(seed)
@@ -38,7 +53,8 @@ class Ledger:
     def ask(self) -> optuna.Trial | None:
         """A trial with its point drawn, or None if enough have finished or are about to."""
         with self._lock:
-            if len(self.finished) + len(self._running.keys() - map(_key, self.finished)) >= self._wanted:
+            count = len(self.finished) + len(self._running.keys() - map(_key, self.finished))
+            if count >= self._wanted or self._draft.stopped:
                 return None
             trial = self._enqueued() or self._new()
             self._known.add(_key(trial))

@@ -1,17 +1,17 @@
 """One run of a study: open it, add the trials that it lacks, and refit the best."""
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import optuna
 from optuna.study import StudyDirection
 from optuna.trial import FixedTrial, FrozenTrial, TrialState
 
-from kinlasso.plugin import Fit, InputError, Job, Strategy, Trial
+from kinlasso.plugin import Candidate, Fit, InputError, Job, Strategy, Trial
 from kinlasso_plugins.tuners.optuna.contenders import Contender, Pair, enlist, is_open
 from kinlasso_plugins.tuners.optuna.fingerprint import FORMAT, KEY, check_format, check_same, fingerprint
-from kinlasso_plugins.tuners.optuna.ledger import FINISHED, Ledger
+from kinlasso_plugins.tuners.optuna.ledger import FINISHED, Draft, Ledger
 from kinlasso_plugins.tuners.optuna.pruner import BehindTheMedian
 from kinlasso_plugins.tuners.optuna.space import SearchSpace, Tree, as_tree
 from kinlasso_plugins.tuners.optuna.storage import Kept, keep, quiet_study
@@ -38,7 +38,7 @@ def search(tuner: "Optuna", strategy: Strategy, job: Job) -> Fit:
         pruner = tuner.pruner or BehindTheMedian()
         if kept.study is tuner.study:
             sampler, pruner = kept.study.sampler, kept.study.pruner
-        ledger = Ledger(kept, quiet_study(sampler=sampler, pruner=pruner), space, tuner.n_trials, seed)
+        ledger = Ledger(kept, Draft(sampler, pruner), space, tuner.n_trials, seed)
         run = _Run(contenders, space, ledger)
         job.scorer.workers.repeat(run.step)
         study = kept.study
@@ -94,21 +94,25 @@ class _Run:
         return True
 
     def conclude(self, best: FrozenTrial) -> Fit:
-        pair, point = self.space.draw(FixedTrial(best.params))
+        pair, candidate = self._candidate(best.params)
         strategy, job = self.contenders[pair].strategy, self.contenders[pair].job
         trials = [scores for other, _, scores in self.scored if other == pair]
         winner = next((scores for _, params, scores in self.scored if params == best.params), None)
         if winner is None:  # It is an earlier run's, or another process's.
-            candidate = strategy.candidate(job, point)
             (winner,) = job.scorer.score([candidate], job.targets, steps=best.user_attrs["steps"])
             trials.append(winner)
         fit = strategy.refit(job, winner.candidate, winner.best_step(job.one_se))
         return fit.changed(trials=trials, strategy=pair[0])
 
+    def _candidate(self, params: dict[str, Any]) -> tuple[Pair, Candidate]:
+        pair, point = self.space.draw(FixedTrial(params))
+        candidate = self.contenders[pair].strategy.candidate(self.contenders[pair].job, point)
+        # A criterion may score direct candidates in another way, and rivals must be scored alike.
+        return pair, replace(candidate, direct=False) if len(self.space.tree) > 1 else candidate
+
     def _score(self, trial: optuna.Trial) -> Trial:
-        pair, point = self.space.draw(FixedTrial(trial.params))
-        strategy, job = self.contenders[pair].strategy, self.contenders[pair].job
-        candidate = strategy.candidate(job, point)
+        pair, candidate = self._candidate(trial.params)
+        job = self.contenders[pair].job
         last_fold = len(job.scorer.folds[candidate.direct]) - 1
 
         def watch(fold: int, loss: float) -> None:
