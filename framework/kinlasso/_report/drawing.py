@@ -34,7 +34,10 @@ def name_ticks(axis: Axis, names: Sequence[object], most: int, room: int | None 
     places = range(0, len(names), math.ceil(len(names) / most))
     labels = [plain(names[place]) for place in places]
     crowded = room is not None and (max(map(len, labels)) + 1) * len(labels) > room
-    axis.set_ticks(places, labels, rotation=90 * crowded, fontsize=9)
+    axis.set_ticks(places, labels, fontsize=9)
+    if crowded:
+        for label in axis.get_ticklabels():  # anchored at its end, a name stays put in any font
+            label.set(rotation=90, ha="right", va="center", rotation_mode="anchor")
 
 
 def open_frame(axes: Axes) -> None:
