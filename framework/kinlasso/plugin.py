@@ -27,7 +27,7 @@ from kinlasso._core.penalty import (
     subdifferential_distance,
     value,
 )
-from kinlasso._core.pooled import pooled_candidate
+from kinlasso._core.pooled import PooledStage, pooled_candidate
 from kinlasso._core.problem import Path, Problem, Solver
 from kinlasso._core.setup import Setup
 from kinlasso._core.smooth import Smooth, losses
@@ -62,6 +62,7 @@ __all__ = [
     "Path",
     "Penalty",
     "Point",
+    "PooledStage",
     "Problem",
     "Range",
     "Register",

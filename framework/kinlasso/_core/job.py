@@ -44,7 +44,6 @@ class Job:
     def pooled_stage(self, setup: Setup) -> PooledStage:
         """The pooled stage under a penalty and a loss, tuned on first use unless `lambda_pool` is fixed."""
         lam = self.fixed.get("lambda_pool")
-        key = repr((setup.penalty, setup.loss, setup.nonnegative, lam)), self.pool.tobytes()
 
         def make() -> PooledStage:
             candidate = pooled_candidate(self.data, setup, self.pool)
@@ -54,4 +53,4 @@ class Job:
                 else PooledStage(candidate, lam)
             )
 
-        return self.data.memo(("pooled stage", key), make)
+        return self.data.memo(("pooled stage", setup.key, lam, self.pool.tobytes()), make)

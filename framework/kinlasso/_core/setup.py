@@ -1,6 +1,6 @@
 """The choices that every problem of one fit shares."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -34,6 +34,14 @@ class Setup:
     relax: bool = False
     penalty_weights: Floats | None = None
     y_scale: float = 1.0
+    ridge: float = 0.0
+    """Adds ½·ridge·‖w‖² to every problem."""
+
+    @property
+    def key(self) -> Hashable:
+        """Tells apart, in a `Tasks.memo`, the setups of one fit."""
+        weights = None if self.penalty_weights is None else self.penalty_weights.tobytes()
+        return repr((self.penalty, self.loss)), self.nonnegative, self.ridge, weights
 
     @property
     def hyperparameters(self) -> dict[str, Range]:
@@ -60,6 +68,8 @@ class Setup:
         """The problem of some tasks before any mechanism, with a model each or one for all."""
         settings = {"fit_intercept": self.fit_intercept, "nonnegative": self.nonnegative}
         problem = Problem.plain(data, self.loss, self.penalty, tasks, shared=shared, **settings)
+        if self.ridge:
+            problem = problem.changed(pull=np.broadcast_to(self.ridge, problem.pull.shape))
         if self.penalty_weights is None:
             return problem
         if np.any(

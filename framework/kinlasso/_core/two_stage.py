@@ -105,10 +105,12 @@ class TwoStage(Strategy):
         params = {**setup.fields, **self.complete(params)}
         source: PooledStage | Floats | None = None
         if self._borrows(job):
-            source = job.pooled_stage(setup) if job.pretrained is None else job.pretrained
+            source = self.pooled_stage(job, setup) if job.pretrained is None else job.pretrained
         if isinstance(source, PooledStage):
             factor = 1.0 if "lambda_pool" in job.fixed else params.get("lambda_pool", 1.0)
             params["lambda_pool"] = factor * source.lam
+            if source.candidate.setup.ridge:
+                params["ridge_pool"] = source.candidate.setup.ridge
         lambdas, unit = (
             (np.ones(1), params["lambda_task"]) if "lambda_task" in params else self.path(job, setup)
         )
@@ -123,9 +125,13 @@ class TwoStage(Strategy):
             source=source,
         )
 
+    def pooled_stage(self, job: Job, setup: Setup) -> PooledStage:
+        """What the tasks borrow from, unless there are pretrained coefficients."""
+        return job.pooled_stage(setup)
+
     def path(self, job: Job, setup: Setup) -> tuple[Floats, Floats]:
         """The values of `lambda_task` to try, and each target's unit for them: here its λmax."""
-        key = "lambda_max", repr((setup.penalty, setup.loss, setup.nonnegative)), job.targets.tobytes()
+        key = "lambda_max", setup.key, job.targets.tobytes()
         top = job.data.memo(key, lambda: lambda_max(setup.problem(job.data, job.targets)))
         # A task with a constant y has no λmax of its own, but may need to shed what it is given.
         return np.r_[BEYOND, FALL], np.where(top > 1e-9 * top.max(), top, top.max() or 1.0)

@@ -1,3 +1,0 @@
-from kinlasso_plugins.strategies.two_stage import TWO_STAGE
-
-AUTO = TWO_STAGE["offset"]
