@@ -20,6 +20,8 @@ class Evidence:
 
     comparison: Comparison
     folds: int
+    retuned: bool
+    """Whether the default tuner or criterion stood in for the model's."""
     joint: Model | None
     """A fit of the strategy `joint`, for its scores over kappa and delta. None if nothing can be borrowed."""
 
@@ -31,29 +33,38 @@ def can_borrow(fitted: TransferRegressor | TransferClassifier) -> bool:
 
 def missing_plugins(fitted: TransferRegressor | TransferClassifier) -> list[str]:
     """What fitting a loaded model again would need, and is not installed."""
-    needed = {kind: getattr(fitted, kind) for kind in ("penalty", "solver", "criterion", "tuner")}
-    needed |= {"strategy": fitted._model.strategy, "loss": fitted._model.family}
-    return [
-        f"{kind} {name}"
-        for kind, name in needed.items()
-        if name not in {"auto", *(entry.name for entry in registry().entries(kind))}
-    ]
+    needed = {"strategy": fitted._model.strategy, "penalty": fitted.penalty, "loss": fitted._model.family}
+    return [f"{kind} {name}" for kind, name in needed.items() if not _installed(kind, name)]
 
 
 def gather(fitted: TransferRegressor | TransferClassifier, arguments: dict[str, Any]) -> Evidence:
     """Compare a loaded model's strategy with the baselines. `arguments` are those of `fit`."""
-    name = fitted._model.strategy
-    strategy = registry().resolve("strategy", name)
+    model = fitted._model
+    strategy = registry().resolve("strategy", model.strategy)
     params = {key: value for key, value in (fitted.params or {}).items() if key not in strategy.constants()}
-    again = clone(fitted).set_params(task_column=None, params=params)
-    settings = again.get_params(deep=False) | {"family": fitted._model.family}
+    again = clone(fitted).set_params(task_column=None, params=params, solver="auto", tuner="grid")
+    # A file holds neither a study nor a criterion's fields. A study may also have chosen the penalty.
+    searched = fitted.tuner not in ("auto", "grid")
+    if searched and model.penalty != strategy.penalty and _installed("penalty", model.penalty):
+        again.set_params(penalty=model.penalty)
+    if not _installed("criterion", fitted.criterion):
+        again.set_params(criterion="auto")
+    retuned = searched or again.criterion != fitted.criterion
+
+    settings = again.get_params(deep=False) | {"family": model.family}
     del settings["strategy"]
     if not can_borrow(fitted):
-        return Evidence(compare(**arguments, strategies=[name], **settings), again.cv, None)
-    rivals = [*BASELINES, name, *["auto"] * (name in NO_TRANSFER)]
+        return Evidence(
+            compare(**arguments, strategies=[model.strategy], **settings), again.cv, retuned, None
+        )
+    rivals = [*BASELINES, model.strategy, *["auto"] * (model.strategy in NO_TRANSFER)]
     comparison = compare(**arguments, strategies=rivals, **settings)
 
     params = {key: value for key, value in params.items() if key not in strategy.hyperparameters()}
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # `compare` has given them
-        joint = again.set_params(strategy="joint", tuner="grid", params=params).fit(**arguments)
-    return Evidence(comparison, again.cv, joint._model)
+        joint = again.set_params(strategy="joint", params=params).fit(**arguments)
+    return Evidence(comparison, again.cv, retuned, joint._model)
+
+
+def _installed(kind: str, name: str) -> bool:
+    return name in {"auto", *(entry.name for entry in registry().entries(kind))}

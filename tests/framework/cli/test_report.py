@@ -116,6 +116,14 @@ def test_a_model_from_python_needs_its_columns_named(data):
     assert "trans-lasso" in run(f"{REPORT} --data data.csv --y y --task site").stdout
 
 
+def test_a_studys_winner_is_compared_without_the_study(data):
+    run("tune data.csv --y y --task site --strategy offset,trans-lasso --trials 3 --cv 2 -o model.kin")
+    winner = load("model.kin")._model.strategy
+    expected = run(f"compare data.csv --y y --task site --cv 2 --strategy separate,pooled,{winner}").stdout
+    assert run(f"{REPORT} --data data.csv").stdout == expected
+    assert "a grid search stood in" in Page().prose
+
+
 def test_mistakes_leave_the_files_alone(data):
     run("fit data.csv --y y --task site --strategy separate -o model.kin")
     assert "would be overwritten" in run("report model.kin -o model.kin", 2).stderr
@@ -150,7 +158,7 @@ def slow(*values):
 def test_every_kind_of_model(data, options, phrase):
     outcomes = {
         "sick": (data.y > 0).astype(int),
-        "grade": pd.qcut(data.y, 3, ["low", "mid", "high"]),
+        "grade": pd.qcut(data.y + 3 * np.sin(np.arange(90)), 3, ["low", "mid", "high"]),
         "count": np.exp(data.y / 3).round(),
         "time": np.exp(-data.y),
         "exposure": 0.1,
