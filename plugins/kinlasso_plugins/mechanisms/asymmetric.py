@@ -24,8 +24,8 @@ class Asymmetric(Mechanism):
     """Stiffen the pull around W, so that the sum above cannot rise even if all tasks move at once."""
 
     hyperparameters: ClassVar[Mapping[str, Range]] = {
-        "lambda_links": Range((0.01, 0.1, 1), low=0.001, high=10, log=True),
-        "lambda_pull": Range((0.1, 1, 10), low=0.01, high=30, log=True),
+        "lambda_links": Range((2, 0.4, 0.08), low=0.02, high=10, log=True),
+        "lambda_pull": Range((0.1, 0.5, 2.5), low=0.01, high=10, log=True),
     }
     neutral: ClassVar[Params] = {"lambda_links": 0, "lambda_pull": 0}
 

@@ -1,22 +1,28 @@
-"""Minimises GAMTL's objective F(W, B) by steps in W and in B, with momentum."""
+"""Minimises GAMTL's objective by steps in B and in W, with momentum.
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+F(W, B) = Σ_t [ (1 + lambda_links·Σ_g Σ_s |B^g[t, s]|)·L_t(w_t) + P(w_t; lambda_task)
+                + lambda_pull/2·Σ_g ‖w_t^g − Σ_s B^g[s, t]·w_s^g‖² ]
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from kinlasso.plugin import Floats, Knowledge, Path, Smooth, Tasks, losses
+from kinlasso.plugin import Floats, Knowledge, Path, Setup, Smooth, Tasks, losses, profile
 from kinlasso_plugins.mechanisms.asymmetric import Asymmetric, linked_groups, unexplained
 from kinlasso_plugins.solvers.blocks import Blocks
 from kinlasso_plugins.strategies.multi_task.links import best_links
 from kinlasso_plugins.strategies.multi_task.together import Plain
 
-WINDOW = 3
-LOOSER = 100
-PASSES = 20
-INNER = 1.0
-MECHANISM = Asymmetric(simultaneous=True)
+SLACK = 300
+"""F has settled once it falls by less than this many times `tol`. Its tail is too slow to follow to `tol`."""
+PASSES = 6
+"""Of either step, while F is still falling: the next round changes their problems anyway."""
+ROUNDS = 400
+"""What the λ of a path share while tuning. Most would otherwise go to fits that have long been too close."""
 
 
 class State(NamedTuple):
@@ -26,9 +32,9 @@ class State(NamedTuple):
     """W and the intercepts, as a path of length one."""
     links: Floats
     losses: Floats
-    """L_t, for each task."""
-    value: float
-    """F."""
+    """Each task's L_t."""
+    value: float = math.inf
+    """F, if it is known."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,81 +42,90 @@ class Alternation(Plain):
     """GAMTL at one `lambda_links` and `lambda_pull`."""
 
     n_groups: int
+    """How many matrices B has: one for each feature group, or one for all."""
     signed: bool
+    tuning: bool = True
+    """Whether it is only being scored, and so has no more than `ROUNDS`."""
 
     def fit(self, data: Tasks, lambdas: Floats, start: Path | None = None) -> Path:
-        objective, solutions = Objective(self, data), []
-        state = objective.first(start)
+        descent, solutions = Descent(self, data), []
+        state = descent.at(np.zeros(descent.problem.centre.shape) if start is None else start.coef[-1])
         for lam in lambdas:
-            state = objective.minimise(state, lam)
+            state = descent.settle(state, lam)
             solutions.append(state.solution)
         return Path.joined(solutions)
 
 
-class Objective:
-    """F on some training rows."""
+class Descent:
+    """A candidate's F on some training rows, and the steps that lower it."""
 
     def __init__(self, candidate: Alternation, data: Tasks) -> None:
-        self.setup, self.params, self.signed = candidate.setup, candidate.params, candidate.signed
-        self.problem = candidate.problem(data)
-        self.smooth = Smooth.of(self.problem)
-        self.no_links = np.zeros((candidate.n_groups, len(candidate.tasks), len(candidate.tasks)))
-        self.groups = linked_groups(self.problem, self.no_links)
+        self.candidate, self.problem = candidate, candidate.problem(data)
+        self._smooth = Smooth.of(self.problem)
+        self._no_links = np.zeros((candidate.n_groups, len(candidate.tasks), len(candidate.tasks)))
+        self.groups = linked_groups(self.problem, self._no_links)
 
-    def first(self, start):
-        if start is None:
-            coef = np.zeros(self.problem.centre.shape)
-            return State(Path(coef[None], None, None), self.no_links, np.zeros(len(coef)), np.inf)
-        solution = start.at(-1)
-        return State(solution, self.final_links(solution.coef[0]), self._losses(solution), np.inf)
+    def at(self, coef: Floats) -> State:
+        """Some coefficients, with the intercepts and the links that are best for them."""
+        point = profile(self._smooth, coef)
+        solution = Path(coef[None], point.intercept[None, self.problem.tasks], np.full(1, math.inf))
+        return State(solution, self._links(coef, point.value, self._no_links, 1000), point.value)
 
-    def final_links(self, coef):
-        from kinlasso.plugin import profile
-
-        return self._links(coef, profile(self.smooth, coef).value, self.no_links, 1000, 1e-9)
-
-    def minimise(self, state: State, lam: float) -> State:
-        values = []
-        for state in self.descend(state, lam):
-            values.append(state.value)
-            fall = (
-                (values[-1 - WINDOW] - values[-1]) / (LOOSER * values[-1] or 1)
-                if len(values) > WINDOW
-                else np.inf
-            )
-            if fall <= self.setup.tol or len(values) >= self.setup.max_iter:
+    def settle(self, start: State, lam: float) -> State:
+        """The first of `rounds` whose gap is within `tol`, or the last that is allowed."""
+        setup = self.candidate.setup
+        share = ROUNDS // len(self.candidate.lambdas) if self.candidate.tuning else math.inf
+        for count, state in enumerate(self.rounds(start, lam), 1):
+            if state.solution.gap[0] <= setup.tol or count >= min(share, setup.max_iter):
                 break
         return state
 
-    def descend(self, state: State, lam: float) -> Iterator[State]:
-        blocks, run = Blocks(self.problem, lam), 0
-        before = state.solution.coef[0]
-        state = state._replace(value=np.inf)
+    def rounds(self, state: State, lam: float) -> Iterator[State]:
+        """States without end, in which F never rises. Each has the gap of its step in W, or F's fall over `SLACK`.
+
+        A round steps from a point ahead of W. If that overshoots, it is undone and the momentum is dropped.
+        """
+        setup, penalty = self.candidate.setup, Blocks(self.problem, lam)
+        hasty = replace(setup, max_iter=min(setup.max_iter, PASSES))
+        state, before, run = state._replace(value=math.inf), state.solution.coef[0], 0
+        values: list[float] = []
         while True:
-            coef = state.solution.coef[0]
+            coef, exact = state.solution.coef[0], _fall(values) <= SLACK * setup.tol
             ahead = coef + run / (run + 3) * (coef - before)
-            links = self._links(ahead, state.losses, state.links, PASSES, 1e-4)
-            problem = MECHANISM.apply(self.problem, Knowledge(coef=ahead, links=links), self.params)
-            solution = self.setup.solve(problem, np.array([lam]), ahead)
-            found, rest = self._losses(solution), unexplained(solution.coef[0], links, self.groups)
-            value = (
-                problem.loss_weight @ found
-                + self.params["lambda_pull"] / 2 * np.vdot(rest, rest)
-                + blocks.value(solution.coef[0]).sum()
-            )
-            if value <= state.value:
-                state, before, run = State(solution, links, found, value), coef, run + 1
-            else:
+            new = self._step(state, ahead, setup if exact else hasty, lam, penalty)
+            if new.value <= state.value:
+                state, before, run = new, coef, run + 1
+            elif run:
                 run = 0
-            yield state
+                continue
+            values.append(state.value)
+            gap = np.maximum(new.solution.gap, _fall(values) / SLACK)
+            yield state._replace(solution=replace(state.solution, gap=gap))
 
-    def _links(self, coef, losses, start, passes, tol):
-        if self.params["lambda_pull"] == 0:
-            return self.no_links
-        price = self.params["lambda_links"] / self.params["lambda_pull"] * losses
-        return best_links(coef[:, 0], self.groups, price, self.signed, start, passes, tol)
+    def _step(self, state: State, ahead: Floats, setup: Setup, lam: float, penalty: Blocks) -> State:
+        """Update B, and then every task's coefficients in one solve."""
+        params, smooth = self.candidate.params, self._smooth
+        links = self._links(ahead, state.losses, state.links, PASSES)
+        problem = Asymmetric(simultaneous=True).apply(
+            self.problem, Knowledge(coef=ahead, links=links), params
+        )
+        solution = setup.solve(problem, np.array([lam]), ahead)
+        coef = solution.coef[0]
+        eta = smooth.predictor(coef) + solution.intercept[0, smooth.model].T + smooth.data.offset
+        found = smooth.by_model(losses(problem.loss, smooth.data, eta).total)
+        pull = params["lambda_pull"] / 2 * np.square(unexplained(coef, links, self.groups)).sum()
+        return State(solution, links, found, problem.loss_weight @ found + pull + penalty.value(coef).sum())
 
-    def _losses(self, solution: Path) -> Floats:
-        smooth = self.smooth
-        eta = smooth.predictor(solution.coef[0]) + solution.intercept[0, smooth.model].T + smooth.data.offset
-        return smooth.by_model(losses(self.problem.loss, smooth.data, eta).total)
+    def _links(self, coef: Floats, losses: Floats, start: Floats, passes: int) -> Floats:
+        params = self.candidate.params
+        if params["lambda_pull"] == 0:
+            return self._no_links
+        price = params["lambda_links"] / params["lambda_pull"] * losses
+        coef = np.ascontiguousarray(coef[:, 0])
+        return best_links(coef, self.groups, price, self.candidate.signed, start, passes)
+
+
+def _fall(values: Sequence[float]) -> float:
+    """The share that F has lost in the last fifth of the rounds, or in the last three if that is more."""
+    window = max(3, len(values) // 5)
+    return (values[-1 - window] - values[-1]) / (values[-1] or 1) if len(values) > window else math.inf

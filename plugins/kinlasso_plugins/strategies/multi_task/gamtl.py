@@ -1,7 +1,7 @@
 """Group asymmetric multi-task learning, of Oliveira, Gonçalves and Von Zuben (2019)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,8 +19,7 @@ from kinlasso.plugin import (
     lambda_max,
 )
 from kinlasso_plugins.mechanisms import Asymmetric
-from kinlasso_plugins.mechanisms.asymmetric import linked_groups
-from kinlasso_plugins.strategies.multi_task.alternation import Alternation, Objective
+from kinlasso_plugins.strategies.multi_task.alternation import Alternation, Descent
 from kinlasso_plugins.strategies.multi_task.together import Together, curvature, refuse_classes
 
 MOST_LINKS = 1_000_000
@@ -44,8 +43,8 @@ class Gamtl(Together):
         groups, tasks = self._n_groups(job), len(job.pool)
         if (count := groups * tasks**2) > MOST_LINKS:
             raise InputError(
-                f"{tasks:,} tasks and {groups:,} feature groups make {count:,} links; the limit is {MOST_LINKS:,}."
-                " Use fewer tasks or larger feature_groups, or the strategy 'auto'."
+                f"{tasks:,} tasks and {groups:,} feature groups make {count:,} links;"
+                f" the limit is {MOST_LINKS:,}. Use fewer tasks or larger feature_groups, or the strategy 'auto'."
             )
         return super().prepare(job)
 
@@ -57,8 +56,11 @@ class Gamtl(Together):
 
     def ranges(self, job: Job) -> Mapping[str, Range]:
         links, pull = Asymmetric.hyperparameters.values()
-        unit = curvature(job.setup.problem(job.data, job.pool))
-        return {"lambda_links": links, "lambda_pull": _scaled(pull, unit)}
+        return {
+            # A link pays for itself by ‖w^g‖², which falls as more groups divide the signal among them.
+            "lambda_links": _scaled(links, self._n_groups(job) ** -0.5),
+            "lambda_pull": _scaled(pull, curvature(job.setup.problem(job.data, job.pool))),
+        }
 
     def recipe(self, job: Job, setup: Setup, params: Params) -> Alternation:
         return Alternation(
@@ -71,15 +73,14 @@ class Gamtl(Together):
         )
 
     def path(self, problem: Problem) -> Floats:
-        return float(lambda_max(problem).max() or 1.0) * 0.45 ** np.arange(1, 11)
+        return float(lambda_max(problem).max() or 1.0) * 0.5 * 0.65 ** np.arange(16)
 
     def refit(self, job: Job, candidate: Candidate, step: int) -> Fit:
         assert isinstance(candidate, Alternation)
-        fit = super().refit(job.changed(targets=job.pool), candidate, step)
-        objective = Objective(candidate, job.data)
-        links = objective.final_links(fit.coef)
-        groups = linked_groups(objective.problem, links)
-        norms = np.sqrt(np.add.reduceat(fit.coef[:, 0] ** 2, groups[:-1], axis=1))
+        fit = super().refit(job.changed(targets=job.pool), replace(candidate, tuning=False), step)
+        descent = Descent(candidate, job.data)
+        links = descent.at(fit.coef).links
+        norms = np.sqrt(np.add.reduceat(fit.coef[:, 0] ** 2, descent.groups[:-1], axis=1))
         targets = np.searchsorted(job.pool, job.targets)
         return fit.changed(
             coef=fit.coef[targets],
@@ -95,5 +96,5 @@ class Gamtl(Together):
 
 
 def _scaled(span: Range, unit: float) -> Range:
-    assert span.low is not None and span.high is not None
-    return Range(tuple(unit * value for value in span.grid), unit * span.low, unit * span.high, span.log)
+    low, high = (end and unit * end for end in (span.low, span.high))
+    return Range(tuple(unit * value for value in span.grid), low, high, span.log)

@@ -6,13 +6,11 @@ from kinlasso.plugin import Floats, Ints, kernel
 
 
 @kernel
-def best_links(
-    coef: Floats, groups: Ints, price: Floats, signed: bool, start: Floats, passes: int, tol: float
-) -> Floats:
+def best_links(coef: Floats, groups: Ints, price: Floats, signed: bool, start: Floats, passes: int) -> Floats:
     """B, groups × giver × receiver, by coordinate descent from `start`. `coef` is tasks × features.
 
     Column t of B^g minimises ½‖w_t^g − Σ_s b_s·w_s^g‖² + Σ_s price_s·|b_s|, with b_t = 0, and b ≥ 0 unless
-    `signed`. It is done once a pass moves the fit by less than `tol` times ‖w_t^g‖.
+    `signed`. It gets `passes` passes, or fewer if the fit stops moving.
     """
     tasks = len(coef)
     links, gram, slope = start.copy(), np.empty((tasks, tasks)), np.empty(tasks)
@@ -43,6 +41,6 @@ def best_links(
                     moved += change * change * gram[s, s]
                     for u in range(tasks if change != 0 else 0):
                         slope[u] -= change * gram[s, u]
-                if moved <= tol * tol * gram[t, t]:
+                if moved <= 1e-18 * gram[t, t]:
                     break
     return links
