@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Each test worker and study gets one core; BLAS threads on top of that only slow them.
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: demo test test-full lint
+.PHONY: studies studies-quick demo test test-full lint
 
 demo: $(VENV)/run.stamp
 	$(BIN)/kinlasso compare studies/bikeshare/bikeshare.csv --y log_rentals --task hour
@@ -21,6 +21,13 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# DATA is the folder of outside data that docs/results.md describes. A second run resumes the first.
+studies: $(VENV)/run.stamp
+	$(BIN)/python -m studies.papers --out docs/figures $(if $(DATA),--data "$(DATA)")
+
+studies-quick: $(VENV)/run.stamp
+	$(BIN)/python -m studies.papers --quick --out build/studies-quick $(if $(DATA),--data "$(DATA)")
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -5,7 +5,17 @@ from matplotlib.figure import Figure
 
 from kinlasso._errors import InputError
 from kinlasso._model import Model
-from kinlasso._report.drawing import BLUE, GREY, heat_map, name_ticks, new_figure, open_frame, plain
+from kinlasso._report.drawing import (
+    BLUE,
+    CHARACTER,
+    GREY,
+    heat_map,
+    longest,
+    name_ticks,
+    new_figure,
+    open_frame,
+    plain,
+)
 
 TOP = 25
 
@@ -30,8 +40,7 @@ def coefficients(model: Model, top: int = TOP) -> Figure:
 
     places, departure = np.arange(len(names)), own - shared[:, None]
     alone = len(model.tasks) == 1
-    longest = 0 if alone else max(len(plain(task)) for task in model.tasks)
-    figure = new_figure(1.4 + 0.21 * max(len(names), 6) + 0.06 * longest)
+    figure = new_figure(1.4 + 0.21 * max(len(names), 6) + CHARACTER * longest(model.tasks) * (not alone))
     panels = figure.subplots(1, 2 - alone, sharey=True, squeeze=False, width_ratios=[2, 3][: 2 - alone])[0]
     bars = panels[0].barh(places, shared, color="#cccccc")
     dots = panels[0].scatter(

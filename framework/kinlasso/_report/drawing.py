@@ -1,6 +1,7 @@
 """What the figures have in common: size, colours, and users' names as plain text."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,8 @@ from kinlasso._core.arrays import Floats
 BLUE, ORANGE, GREY = "#0072b2", "#e69f00", "#777777"
 WIDTH = 10
 """Inches."""
+CHARACTER = 0.065
+"""The inches that a character of a name takes."""
 
 
 def new_figure(height: float) -> Figure:
@@ -29,11 +32,16 @@ def plain(name: object, most: int = 28) -> str:
     return text.replace("$", r"\$")
 
 
+def longest(names: Sequence[object]) -> int:
+    """The width of the widest name as it is drawn, in Latin characters."""
+    return max(sum(1 + (unicodedata.east_asian_width(char) == "W") for char in plain(name)) for name in names)
+
+
 def name_ticks(axis: Axis, names: Sequence[object], most: int, room: int | None = None) -> None:
     """Label the places 0, 1, … with at most `most` names, upright if they exceed `room` characters."""
     places = range(0, len(names), math.ceil(len(names) / most))
     labels = [plain(names[place]) for place in places]
-    crowded = room is not None and (max(map(len, labels)) + 1) * len(labels) > room
+    crowded = room is not None and (longest(names) + 1) * len(labels) > room
     axis.set_ticks(places, labels, fontsize=9)
     if crowded:
         for label in axis.get_ticklabels():  # anchored at its end, a name stays put in any font

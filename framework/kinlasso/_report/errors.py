@@ -8,7 +8,17 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from kinlasso._comparison import Comparison
-from kinlasso._report.drawing import BLUE, GREY, ORANGE, name_ticks, new_figure, open_frame, plain
+from kinlasso._report.drawing import (
+    BLUE,
+    CHARACTER,
+    GREY,
+    ORANGE,
+    longest,
+    name_ticks,
+    new_figure,
+    open_frame,
+    plain,
+)
 
 MOST_NAMED = 40
 
@@ -22,8 +32,9 @@ def errors(comparison: Comparison) -> Figure:
     names = list(comparison.error)
     spare = itertools.cycle([BLUE, "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "black"])
     colours = {name: {"separate": GREY, "pooled": ORANGE}.get(name) or next(spare) for name in names}
-    figure = new_figure(4)
-    if len(names) > 1 and len(comparison.by_task[names[0]]) > 1:
+    tasks = list(comparison.by_task[names[0]])
+    figure = new_figure(3.9 + CHARACTER * longest(tasks) * (1 < len(tasks) <= MOST_NAMED))
+    if len(names) > 1 and len(tasks) > 1:
         overall, by_task = figure.subplots(1, 2, width_ratios=[max(len(names), 3), 9])
         _by_task(by_task, comparison, colours)
     else:

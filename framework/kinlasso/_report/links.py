@@ -8,7 +8,15 @@ from matplotlib.figure import Figure
 
 from kinlasso._errors import InputError, nearest
 from kinlasso._model import Links, Model
-from kinlasso._report.drawing import heat_map, name_ticks, new_figure, plain, write_in_cells
+from kinlasso._report.drawing import (
+    CHARACTER,
+    heat_map,
+    longest,
+    name_ticks,
+    new_figure,
+    plain,
+    write_in_cells,
+)
 
 MOST_GROUPS = 9
 
@@ -24,8 +32,7 @@ def links(model: Model, groups: Sequence[str] | None = None) -> Figure:
     tasks = len(found.tasks)
     columns = 2 if len(shown) == 4 else min(len(shown), 3)
     rows = math.ceil(len(shown) / columns)
-    longest = max(len(plain(task)) for task in found.tasks)
-    figure = new_figure(0.8 + 0.06 * longest + rows * {1: 5, 2: 3.7, 3: 2.5}[columns])
+    figure = new_figure(0.8 + CHARACTER * longest(found.tasks) + rows * {1: 5, 2: 3.7, 3: 2.5}[columns])
     figure.set_figwidth(7.5 if columns == 1 else figure.get_figwidth())
     grid = figure.add_gridspec(rows, columns)
     flow = found.flow[shown]
