@@ -1,3 +1,4 @@
+import gc
 import os
 import threading
 
@@ -93,6 +94,9 @@ def test_a_dask_cluster_gets_the_data_once_and_gives_the_same(tmp_path):
         assert elsewhere(arrivals) == sorted(set(elsewhere(work))) == pids
         study = fit("offset", criterion=Witness(), n_jobs=-1, tuner=Optuna(10)).study_
         assert elsewhere(arrivals) == sorted(set(elsewhere(work))) == pids
+        gc.collect()
+        held = client.run(lambda dask_worker: list(dask_worker.plugins))
+        assert "kinlasso" not in str(held)
     assert_allclose(spread.coef_, alone.coef_, rtol=1e-12)
     assert_allclose(spread.cv_results_["loss"], alone.cv_results_["loss"], rtol=1e-12)
     assert len(study.trials) == 10

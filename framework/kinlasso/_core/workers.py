@@ -18,17 +18,17 @@ class Workers:
         self.count: int = joblib.effective_n_jobs(n_jobs)
         # Noted now, because joblib keeps the user's choice for this thread only.
         self._backend, _ = joblib.parallel.get_active_backend(prefer="threads")
-        self._client = getattr(self._backend, "client", None)
-        self._shared = (
-            self._client.scatter([shared], broadcast=True, hash=False)[0] if self._client else shared
-        )
+        self._shared, self._cluster = shared, None
+        if client := getattr(self._backend, "client", None):
+            from kinlasso._core.cluster import Cluster
+
+            self._cluster = Cluster(client, shared)
 
     def map(self, function: Callable[..., _T], calls: Sequence[tuple[Any, ...]]) -> list[_T]:
         """`function(shared, *call)` for each call, in order."""
-        if self._client:  # Unlike joblib's backend, its client serves several threads at once.
-            futures = [self._client.submit(function, self._shared, *call, pure=False) for call in calls]
-            with self._backend.retrieval_context():
-                return list(self._client.gather(futures))
+        if self._cluster:
+            with self._backend.retrieval_context():  # If this fit is itself a Dask task, it frees its slot.
+                return self._cluster.map(function, calls)
         if self.count == 1 or len(calls) == 1 or _side_by_side.get():
             return [function(self._shared, *call) for call in calls]
         parallel = joblib.Parallel(self.count, prefer="threads")

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass, field
+from importlib import import_module
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -47,7 +49,9 @@ class Optuna(Tuner):
             )
 
     def tune(self, strategy: Strategy, job: Job) -> Fit:
-        # Importing Optuna takes longer than many a fit by another tuner.
-        from kinlasso_plugins.tuners.optuna.search import search
-
-        return search(self, strategy, job)
+        # Imported late, as that takes longer than many a fit. And in a thread of its own, as Optuna keeps
+        # the tracebacks of its optional imports, which would keep this fit's frames and data for good.
+        with ThreadPoolExecutor(1) as thread:
+            module = thread.submit(import_module, f"{__name__}.search").result()
+        fit: Fit = module.search(self, strategy, job)
+        return fit

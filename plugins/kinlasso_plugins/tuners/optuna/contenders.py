@@ -10,8 +10,8 @@ Choices = Sequence[str] | Mapping[str, Any] | None
 Pair = tuple[str, str]
 """The titles of a strategy and of a penalty."""
 
-MOST_JOINT_TASKS = 30
-"""With more tasks, one trial of a joint strategy can outlast all the others, so it must be asked for."""
+MOST_JOINT_COEFFICIENTS = 0
+"""Tasks × features. Above it, one trial of a joint strategy can outlast all others, so it must be named."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ def _is_worth_trying(strategy: Strategy, job: Job) -> bool:
     """Whether it honours all that the user has fixed, at a cost like the others'."""
     known = strategy.hyperparameters() | job.setup.fields.keys()
     honours = all(name in known or strategy.constants().get(name) == job.fixed[name] for name in job.fixed)
-    return honours and not (strategy.joint and len(job.pool) > MOST_JOINT_TASKS)
+    return honours and not (strategy.joint and len(job.pool) * job.data.n_features > MOST_JOINT_COEFFICIENTS)
 
 
 def _resolved(kind: str, choices: Choices, interface: Any) -> dict[str, Any]:

@@ -101,7 +101,10 @@ class _Run:
         if winner is None:  # It is an earlier run's, or another process's.
             (winner,) = job.scorer.score([candidate], job.targets, steps=best.user_attrs["steps"])
             trials.append(winner)
-        fit = strategy.refit(job, winner.candidate, winner.best_step(job.one_se))
+        if strategy.each_task:  # Its own conclusion, task by task, is not what the trial scored.
+            fit = strategy.refit(job, winner.candidate, winner.best_step(job.one_se))
+        else:
+            fit = strategy.conclude(job, [winner])
         return fit.changed(trials=trials, strategy=pair[0])
 
     def _candidate(self, params: dict[str, Any]) -> tuple[Pair, Candidate]:
