@@ -9,7 +9,7 @@ from kinlasso_plugins.strategies.multi_task.together import Together
 MULTI_TASK = {
     "gamtl": Gamtl("Learn which task lends to which, in each feature group."),
     "gamtl-signed": Gamtl("As gamtl, and a task may also take the opposite of another.", signed=True),
-    "amtl": Gamtl("Learn which task lends to which, for all features alike.", by_group=False),
+    "amtl": Gamtl("Learn which task lends to which, for all features alike.", by_group=False, rounds=200),
     "group-lasso": TwoStage("One group Lasso per task, with no transfer.", penalty="group", each_task=False),
     "multitask-lasso": Together("Choose features for all tasks together.", "multitask"),
     "mt-sgl": Together(

@@ -1,4 +1,4 @@
-"""Minimises GAMTL's objective by steps in B and in W, with momentum.
+"""Lowers GAMTL's objective by steps in B and in W, with momentum.
 
 F(W, B) = Σ_t [ (1 + lambda_links·Σ_g Σ_s |B^g[t, s]|)·L_t(w_t) + P(w_t; lambda_task)
                 + lambda_pull/2·Σ_g ‖w_t^g − Σ_s B^g[s, t]·w_s^g‖² ]
@@ -6,7 +6,7 @@ F(W, B) = Σ_t [ (1 + lambda_links·Σ_g Σ_s |B^g[t, s]|)·L_t(w_t) + P(w_t; la
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,43 +17,42 @@ from kinlasso_plugins.solvers.blocks import Blocks
 from kinlasso_plugins.strategies.multi_task.links import best_links
 from kinlasso_plugins.strategies.multi_task.together import Plain
 
-SLACK = 300
+SLACK = 200
 """F has settled once it falls by less than this many times `tol`. Its tail is too slow to follow to `tol`."""
 PASSES = 6
 """Of either step, while F is still falling: the next round changes their problems anyway."""
-ROUNDS = 400
-"""What the λ of a path share while tuning. Most would otherwise go to fits that have long been too close."""
+MECHANISM = Asymmetric(simultaneous=True)
 
 
 class State(NamedTuple):
-    """Where the alternation stands."""
+    """Where the descent stands."""
 
     solution: Path
     """W and the intercepts, as a path of length one."""
     links: Floats
     losses: Floats
     """Each task's L_t."""
-    value: float = math.inf
-    """F, if it is known."""
+    value: float
+    """F, or infinity before the first round."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Alternation(Plain):
-    """GAMTL at one `lambda_links` and `lambda_pull`."""
+    """GAMTL at one `lambda_links` and `lambda_pull`, from W = 0, with at most `rounds` rounds at each λ."""
 
     n_groups: int
     """How many matrices B has: one for each feature group, or one for all."""
     signed: bool
-    tuning: bool = True
-    """Whether it is only being scored, and so has no more than `ROUNDS`."""
+    approach: Floats = field(default_factory=lambda: np.empty(0))
+    """The λ to pass through before the first of `lambdas`. F is not convex, so the way there matters."""
 
     def fit(self, data: Tasks, lambdas: Floats, start: Path | None = None) -> Path:
         descent, solutions = Descent(self, data), []
-        state = descent.at(np.zeros(descent.problem.centre.shape) if start is None else start.coef[-1])
-        for lam in lambdas:
-            state = descent.settle(state, lam)
-            solutions.append(state.solution)
-        return Path.joined(solutions)
+        coef = np.zeros(descent.problem.centre.shape) if start is None else start.coef[-1]
+        for lam in np.r_[self.approach, lambdas] if start is None else lambdas:
+            solutions.append(descent.settle(coef, lam).solution)
+            coef = solutions[-1].coef[0]
+        return Path.joined(solutions[-len(lambdas) :])
 
 
 class Descent:
@@ -65,50 +64,51 @@ class Descent:
         self._no_links = np.zeros((candidate.n_groups, len(candidate.tasks), len(candidate.tasks)))
         self.groups = linked_groups(self.problem, self._no_links)
 
-    def at(self, coef: Floats) -> State:
-        """Some coefficients, with the intercepts and the links that are best for them."""
+    def at(self, coef: Floats, passes: int) -> State:
+        """Some coefficients, with their best intercepts, and links found anew in that many passes."""
         point = profile(self._smooth, coef)
-        solution = Path(coef[None], point.intercept[None, self.problem.tasks], np.full(1, math.inf))
-        return State(solution, self._links(coef, point.value, self._no_links, 1000), point.value)
+        solution = Path(coef[None], point.intercept[None, self.problem.tasks], np.zeros(1))
+        return State(solution, self._links(coef, point.value, self._no_links, passes), point.value, math.inf)
 
-    def settle(self, start: State, lam: float) -> State:
-        """The first of `rounds` whose gap is within `tol`, or the last that is allowed."""
-        setup = self.candidate.setup
-        share = ROUNDS // len(self.candidate.lambdas) if self.candidate.tuning else math.inf
-        for count, state in enumerate(self.rounds(start, lam), 1):
-            if state.solution.gap[0] <= setup.tol or count >= min(share, setup.max_iter):
+    def settle(self, coef: Floats, lam: float) -> State:
+        """Descend until F has settled or `rounds` are spent. Only `max_iter` leaves F's fall in the gap."""
+        setup, allowed = self.candidate.setup, self.candidate.params.get("rounds", math.inf)
+        for count, state in enumerate(self.rounds(coef, lam)):
+            if count and (state.solution.gap[0] <= setup.tol or count == setup.max_iter):
                 break
+            if count + 1 >= allowed:
+                return self._step(state, state.solution.coef[0], setup, lam, Blocks(self.problem, lam))
         return state
 
-    def rounds(self, state: State, lam: float) -> Iterator[State]:
-        """States without end, in which F never rises. Each has the gap of its step in W, or F's fall over `SLACK`.
+    def rounds(self, coef: Floats, lam: float) -> Iterator[State]:
+        """The start, then states without end in which F never rises.
 
         A round steps from a point ahead of W. If that overshoots, it is undone and the momentum is dropped.
+        A state's gap is that of its step in W or, if that is larger, F's recent fall over `SLACK`.
         """
         setup, penalty = self.candidate.setup, Blocks(self.problem, lam)
         hasty = replace(setup, max_iter=min(setup.max_iter, PASSES))
-        state, before, run = state._replace(value=math.inf), state.solution.coef[0], 0
+        state, before, run, fall = self.at(coef, 5 * PASSES), coef, 0, math.inf
         values: list[float] = []
+        yield state
         while True:
-            coef, exact = state.solution.coef[0], _fall(values) <= SLACK * setup.tol
             ahead = coef + run / (run + 3) * (coef - before)
-            new = self._step(state, ahead, setup if exact else hasty, lam, penalty)
+            new = self._step(state, ahead, setup if fall <= setup.tol else hasty, lam, penalty)
             if new.value <= state.value:
-                state, before, run = new, coef, run + 1
+                state, before, coef, run = new, coef, new.solution.coef[0], run + 1
             elif run:
                 run = 0
                 continue
             values.append(state.value)
-            gap = np.maximum(new.solution.gap, _fall(values) / SLACK)
-            yield state._replace(solution=replace(state.solution, gap=gap))
+            fall = _fall(values) / SLACK
+            gap = np.maximum(new.solution.gap, fall)
+            yield State(Path(state.solution.coef, state.solution.intercept, gap), *state[1:])
 
     def _step(self, state: State, ahead: Floats, setup: Setup, lam: float, penalty: Blocks) -> State:
         """Update B, and then every task's coefficients in one solve."""
         params, smooth = self.candidate.params, self._smooth
         links = self._links(ahead, state.losses, state.links, PASSES)
-        problem = Asymmetric(simultaneous=True).apply(
-            self.problem, Knowledge(coef=ahead, links=links), params
-        )
+        problem = MECHANISM.apply(self.problem, Knowledge(coef=ahead, links=links), params)
         solution = setup.solve(problem, np.array([lam]), ahead)
         coef = solution.coef[0]
         eta = smooth.predictor(coef) + solution.intercept[0, smooth.model].T + smooth.data.offset

@@ -1,7 +1,6 @@
 """The data-shared Lasso of Gross and Tibshirani, as a penalty on W, so that X is not copied for each task."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from kinlasso.plugin import (
     Problem,
     Range,
     Setup,
+    Space,
     Strategy,
     Tasks,
     compiled,
@@ -125,7 +125,7 @@ class DataShared(Together):
     def hyperparameters(self) -> set[str]:
         return {"lambda_task", "task_ratio"}
 
-    def ranges(self, job: Job) -> Mapping[str, Range]:
+    def space(self, job: Job) -> Space:
         return {"task_ratio": Range((0.6, 1, 1.6), 0.25, 4, log=True)}
 
     def recipe(self, job: Job, setup: Setup, params: Params) -> ByRows:

@@ -1,6 +1,5 @@
 """Group asymmetric multi-task learning, of Oliveira, Gonçalves and Von Zuben (2019)."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,12 +14,14 @@ from kinlasso.plugin import (
     Problem,
     Range,
     Setup,
+    Space,
     Strategy,
     lambda_max,
+    traits,
 )
 from kinlasso_plugins.mechanisms import Asymmetric
 from kinlasso_plugins.strategies.multi_task.alternation import Alternation, Descent
-from kinlasso_plugins.strategies.multi_task.together import Together, curvature, refuse_classes
+from kinlasso_plugins.strategies.multi_task.together import Together, curvature, refuse_classes, require_count
 
 MOST_LINKS = 1_000_000
 """Entries of B. Every round of every fit visits them all."""
@@ -35,31 +36,42 @@ class Gamtl(Together):
     """Whether a link may be negative."""
     by_group: bool = True
     """If not, all features share one matrix of links, and there is no penalty."""
+    rounds: int = 25
+    """At each λ, if any weight is tuned. With few rows, F's slow tail leads to tasks that fit their rows
+    exactly and so give for nothing. Stopping short of it is both faster and more accurate."""
 
     def prepare(self, job: Job) -> tuple[Strategy, Job]:
         refuse_classes(job, "a link joins two tasks' coefficients, not their classes")
+        require_count(job, "rounds")
         if job.setup.relax:
             raise InputError("This strategy cannot relax: its pull shrinks the coefficients by design.")
+        if traits(job.setup.penalty).couples_tasks:
+            raise InputError(
+                "This strategy couples the tasks by links, so its penalty must take one at a time."
+            )
         groups, tasks = self._n_groups(job), len(job.pool)
         if (count := groups * tasks**2) > MOST_LINKS:
             raise InputError(
-                f"{tasks:,} tasks and {groups:,} feature groups make {count:,} links;"
-                f" the limit is {MOST_LINKS:,}. Use fewer tasks or larger feature_groups, or the strategy 'auto'."
+                f"{tasks:,} tasks and {groups:,} feature groups make {count:,} links; the limit is"
+                f" {MOST_LINKS:,}. Use fewer tasks or larger feature_groups, or the strategy 'auto'."
             )
         return super().prepare(job)
 
     def hyperparameters(self) -> set[str]:
-        return {*Asymmetric.hyperparameters, "lambda_task"} - self.constants().keys()
+        return {*Asymmetric.hyperparameters, "lambda_task", "rounds"} - self.constants().keys()
 
     def constants(self) -> Params:
         return {} if self.by_group else {"lambda_task": 0}
 
-    def ranges(self, job: Job) -> Mapping[str, Range]:
-        links, pull = Asymmetric.hyperparameters.values()
+    def space(self, job: Job) -> Space:
+        if self.hyperparameters() - {"rounds"} <= job.fixed.keys():
+            return {}
+        declared = Asymmetric.hyperparameters
         return {
             # A link pays for itself by ‖w^g‖², which falls as more groups divide the signal among them.
-            "lambda_links": _scaled(links, self._n_groups(job) ** -0.5),
-            "lambda_pull": _scaled(pull, curvature(job.setup.problem(job.data, job.pool))),
+            "lambda_links": _scaled(declared["lambda_links"], self._n_groups(job) ** -0.5),
+            "lambda_pull": _scaled(declared["lambda_pull"], curvature(job.setup.problem(job.data, job.pool))),
+            "rounds": self.rounds,
         }
 
     def recipe(self, job: Job, setup: Setup, params: Params) -> Alternation:
@@ -72,14 +84,25 @@ class Gamtl(Together):
             signed=self.signed,
         )
 
+    def candidate(self, job: Job, params: Params) -> Candidate:
+        candidate = super().candidate(job, params)
+        assert isinstance(candidate, Alternation)
+        if not (self.by_group and "lambda_task" in params and "rounds" in params):
+            return candidate
+        # Go the way that a search would, so that a tuned model's `params_` give that model again.
+        path = self.path(candidate.problem(job.data))
+        return replace(candidate, approach=path[path > 1.001 * params["lambda_task"]])
+
     def path(self, problem: Problem) -> Floats:
-        return float(lambda_max(problem).max() or 1.0) * 0.5 * 0.65 ** np.arange(16)
+        return float(lambda_max(problem).max() or 1.0) / 2 * 0.65 ** np.arange(16)
 
     def refit(self, job: Job, candidate: Candidate, step: int) -> Fit:
         assert isinstance(candidate, Alternation)
-        fit = super().refit(job.changed(targets=job.pool), replace(candidate, tuning=False), step)
-        descent = Descent(candidate, job.data)
-        links = descent.at(fit.coef).links
+        fit, descent = (
+            super().refit(job.changed(targets=job.pool), candidate, step),
+            Descent(candidate, job.data),
+        )
+        links = descent.at(fit.coef, passes=1000).links
         norms = np.sqrt(np.add.reduceat(fit.coef[:, 0] ** 2, descent.groups[:-1], axis=1))
         targets = np.searchsorted(job.pool, job.targets)
         return fit.changed(

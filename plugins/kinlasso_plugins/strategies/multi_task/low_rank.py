@@ -1,6 +1,5 @@
 """Tasks that share a few directions: all together (MTRL), or within clusters (MTFL)."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +14,7 @@ from kinlasso.plugin import (
     Problem,
     Range,
     Setup,
+    Space,
     Strategy,
     Tasks,
 )
@@ -24,6 +24,7 @@ from kinlasso_plugins.strategies.multi_task.together import (
     curvature,
     refuse_classes,
     refuse_penalty,
+    require_count,
 )
 from kinlasso_plugins.strategies.multi_task.trace_norm import SquaredTraceNorm
 
@@ -90,9 +91,7 @@ class Mtfl(Mtrl):
     """Kang, Grauman and Sha's objective: the squared trace norm of each cluster's coefficients."""
 
     def prepare(self, job: Job) -> tuple[Strategy, Job]:
-        clusters = job.fixed.get("clusters", 1.0)
-        if clusters < 1 or not clusters.is_integer():
-            raise InputError(f"clusters must be a whole number of at least 1, not {clusters:g}.")
+        require_count(job, "clusters")
         if len(job.pool) > MOST_CLUSTERED:
             raise InputError(
                 f"This strategy clusters at most {MOST_CLUSTERED} tasks, not {len(job.pool):,}. Try 'mtrl'."
@@ -105,7 +104,7 @@ class Mtfl(Mtrl):
     def constants(self) -> Params:
         return {"trace_ratio": 1}
 
-    def ranges(self, job: Job) -> Mapping[str, Range]:
+    def space(self, job: Job) -> Space:
         return {"clusters": Range((2, 3))}
 
     def recipe(self, job: Job, setup: Setup, params: Params) -> Clustered:

@@ -1,6 +1,6 @@
 """What the strategies that fit all tasks together have in common."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,6 @@ from kinlasso.plugin import (
     Job,
     Params,
     Problem,
-    Range,
     Setup,
     Smooth,
     Space,
@@ -51,7 +50,7 @@ class Together(Strategy):
             )
         return self, job
 
-    def ranges(self, job: Job) -> Mapping[str, Range]:
+    def space(self, job: Job) -> Space:
         """Where to look for the strategy's own hyperparameters, besides `lambda_task`."""
         return {}
 
@@ -59,7 +58,7 @@ class Together(Strategy):
         return {"lambda_task"}
 
     def spaces(self, job: Job) -> Sequence[Space]:
-        return [{**job.setup.hyperparameters, **self.ranges(job), **job.fixed, **self.constants()}]
+        return [{**job.setup.hyperparameters, **self.space(job), **job.fixed, **self.constants()}]
 
     def candidate(self, job: Job, params: Params) -> Candidate:
         setup, params = job.setup.with_params(params), dict(params)
@@ -105,3 +104,9 @@ def refuse_penalty(job: Job) -> None:
     """For a strategy that is defined by a penalty of its own."""
     if not isinstance(job.setup.penalty, L1) or job.setup.nonnegative:
         raise InputError("This strategy is defined by a penalty of its own, so leave penalty at 'auto'.")
+
+
+def require_count(job: Job, name: str) -> None:
+    """For a hyperparameter that counts something."""
+    if (count := job.fixed.get(name, 1)) < 1 or count % 1 != 0:
+        raise InputError(f"{name} must be a whole number of at least 1, not {count:g}.")
