@@ -13,7 +13,7 @@ _T = TypeVar("_T")
 class Cluster:
     """Keeps one value on every worker, also on those that join later, for as long as this object lives.
 
-    Scattering would not do: Dask drops spare copies of scattered data every few seconds, and sends them again.
+    Scattering would not do: Dask drops idle copies of scattered data, and then sends them again.
     """
 
     def __init__(self, client: Any, shared: object) -> None:

@@ -10,7 +10,7 @@ Choices = Sequence[str] | Mapping[str, Any] | None
 Pair = tuple[str, str]
 """The titles of a strategy and of a penalty."""
 
-MOST_JOINT_COEFFICIENTS = 0
+MOST_JOINT_COEFFICIENTS = 500
 """Tasks × features. Above it, one trial of a joint strategy can outlast all others, so it must be named."""
 
 
@@ -33,7 +33,8 @@ def enlist(own: Strategy, job: Job, strategies: Choices, penalties: Choices) -> 
     What the user has named must be in at least one pair, or its refusal is raised.
     """
     if is_open(job, strategies):
-        chosen = {name: one for name, one in registered("strategy").items() if _is_worth_trying(one, job)}
+        cheap_first = sorted(registered("strategy").items(), key=lambda item: item[1].joint)
+        chosen = {name: one for name, one in cheap_first if _is_worth_trying(one, job)}
     elif strategies is None:
         chosen = {job.names.get("strategy", type(own).__name__): own}
     else:

@@ -44,6 +44,8 @@ class Ledger:
         self._chance = RandomSampler(seed)
         self._lock = threading.Lock()
         self.finished: list[FrozenTrial] = []
+        self._booked: dict[int, Hashable] = {}
+        """The points of `finished`, by trial number."""
         self._known: set[Hashable] = set()
         """The points that the draft has, finished or running."""
         self._running: dict[Hashable, optuna.Trial] = {}
@@ -53,7 +55,7 @@ class Ledger:
     def ask(self) -> optuna.Trial | None:
         """A trial with its point drawn, or None if enough have finished or are about to."""
         with self._lock:
-            count = len(self.finished) + len(self._running.keys() - map(_key, self.finished))
+            count = len(self.finished) + len(self._running.keys() - self._booked.values())
             if count >= self._wanted or self._draft.stopped:
                 return None
             trial = self._enqueued() or self._new()
@@ -68,7 +70,7 @@ class Ledger:
             result = trial.study.tell(trial, value, TrialState.PRUNED if value is None else None)
             if trial.study is self._draft:
                 self._catch_up()
-                if _key(trial) in map(_key, self.finished):
+                if _key(trial) in self._booked.values():
                     self._draft.sampler.reseed_rng()  # Processes that start together draw alike.
                 elif len(self.finished) < self._wanted:
                     self._kept.study.add_trial(result)
@@ -79,8 +81,11 @@ class Ledger:
     def _catch_up(self) -> None:
         self.finished = self._kept.study.get_trials(deepcopy=False, states=FINISHED)
         for trial in self.finished:
-            if _key(trial) not in self._known:
-                self._known.add(_key(trial))
+            if trial.number in self._booked:
+                continue
+            point = self._booked[trial.number] = _key(trial)
+            if point not in self._known:
+                self._known.add(point)
                 self._draft.add_trial(trial)
         report_progress("Tuning", min(len(self.finished), self._wanted), self._wanted)
 
