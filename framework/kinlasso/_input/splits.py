@@ -43,8 +43,11 @@ def _deal(seen: Observations, n_folds: int, random_state: int) -> Ints:
     if len(first) < 2:
         what = "1 sample" if seen.groups is None else "1 group"
         raise InputError(f"Tuning needs rows to hold out, but there is only {what}.")
-    shuffled = np.random.default_rng(random_state).permutation(len(first))
-    order = np.lexsort((shuffled, _kinds(seen)[first], seen.task[first]))
+    # A row's lot follows its place within its task, so that other tasks do not change how this one is split.
+    task = seen.task[first]
+    place = np.argsort(np.argsort(task, kind="stable")) - np.searchsorted(np.sort(task), task)
+    lot = np.random.default_rng(random_state).random(len(first))[place]
+    order = np.lexsort((lot, _kinds(seen)[first], task))
     fold = np.empty(len(first), np.intp)
     fold[order] = np.arange(len(first)) % n_folds
     return fold[unit]

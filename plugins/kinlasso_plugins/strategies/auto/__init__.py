@@ -69,6 +69,8 @@ class Auto(TwoStage):
     def conclude(self, job: Job, trials: Sequence[Trial]) -> Fit:
         if job.one_se or "lambda_task" in job.fixed:
             return super().conclude(job, trials)
+        if job.choose_sources and len(job.pool) > len(job.targets):
+            return self._conclude_with_sources(job, trials)
         setup, sizes = trials[0].candidate.setup, trials[0].sizes.sum(axis=0)
         losses = np.concatenate([trial.by_task for trial in trials])
         weights = _weights(negative_log_likelihood(setup.loss, losses, sizes))
@@ -78,6 +80,17 @@ class Auto(TwoStage):
         )
         noise = Noise.at_null(job, setup).held_out(job.targets, (weights * losses).sum(axis=0), sizes)
         return replace(fit, intercept=shrunk_intercepts(job, fit, noise), trials=trials)
+
+    def _conclude_with_sources(self, job: Job, trials: Sequence[Trial]) -> Fit:
+        """A target is often too small to choose for itself, so its sources join in the prior."""
+        wider = job.changed(targets=job.pool)
+        searched = {name for space in self.spaces(job) for name in space}
+        points = [{name: trial.candidate.params[name] for name in searched} for trial in trials]
+        candidates = [self.candidate(wider, point) for point in points]
+        fit = self.conclude(wider, job.scorer.score(candidates, job.pool))
+        own = np.searchsorted(job.pool, job.targets)
+        params = [fit.params[place] for place in own]
+        return replace(fit, coef=fit.coef[own], intercept=fit.intercept[own], params=params, trials=trials)
 
 
 def _weights(scores: Floats) -> Floats:

@@ -42,6 +42,8 @@ def helpful_pool(job: Job) -> Ints:
         report_progress("Choosing sources", len(trials), len(pools))
         (trials[count],) = job.scorer.score([pooled_candidate(job.data, job.setup, pool)], job.targets)
     best = min(trials, key=lambda count: trials[count].curve.min())
+    if evidence[0] < ndtri(1 - LEVEL) and not _clearly_worse(trials[0], trials[best]):
+        return job.targets
     if best == 0 or best > run:
         return pools[best]
     return next(pools[n] for n in pools if n <= run and not _clearly_worse(trials[n], trials[best]))
