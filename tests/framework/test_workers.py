@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from kinlasso import TransferRegressor
+from kinlasso._core import scorer
 from kinlasso._core.workers import Workers
 from kinlasso.datasets import make_two_stage
 from kinlasso_plugins.criteria import CrossValidation
@@ -24,6 +25,17 @@ def test_grid_results_do_not_depend_on_n_jobs(strategy):
     one, three = fit(strategy), fit(strategy, n_jobs=3)
     assert_array_equal(one.coef_, three.coef_)
     assert_array_equal(one.cv_results_["loss"], three.cv_results_["loss"])
+
+
+@pytest.mark.parametrize("params", [None, {"lambda_pool": 0.01, "lambda_task": 0.02}])
+def test_a_lone_candidate_is_spread_by_task(params, monkeypatch):
+    whole, fitted, refit = fit("trans-lasso", params=params), [], scorer._refit
+    monkeypatch.setattr(scorer, "PART", 2000)
+    monkeypatch.setattr(scorer, "_refit", lambda *call: fitted.append(call[1].tasks.tolist()) or refit(*call))
+    one, two = (fit("trans-lasso", params=params, n_jobs=n_jobs) for n_jobs in (1, 2))
+    assert sorted(fitted) == [[0, 1], [0, 1], [2], [2]]
+    assert_array_equal(one.coef_, two.coef_)
+    assert_allclose(one.predict(DATA.X, DATA.task), whole.predict(DATA.X, DATA.task), atol=1e-6)
 
 
 def test_calls_and_steps_run_side_by_side():

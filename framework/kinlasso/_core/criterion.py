@@ -37,6 +37,10 @@ class Candidate(ABC):
     def problem(self, data: Tasks) -> Problem:
         """The problem to solve on some training rows. Any earlier stage must see these rows only."""
 
+    def parts(self, count: int) -> Sequence["Candidate"]:
+        """Up to `count` candidates that divide `tasks`, in order, if tasks can be fitted apart."""
+        return [self]
+
     def fit(self, data: Tasks, lambdas: Floats, start: Path | None = None) -> Path:
         """The solutions at some of `lambdas`, going on from the last of `start`."""
         return self.setup.solve(self.problem(data), lambdas, None if start is None else start.coef[-1])

@@ -19,6 +19,8 @@ RISE = 0.01
 """A curve has turned up once it is this share above its least value."""
 FLAT = 1e-3
 """A curve has levelled off once its last three steps change it by less than this share."""
+PART, MOST_PARTS = 2**20, 16
+"""A final fit is divided by task, into parts of about this many entries of X."""
 
 Watch = Callable[[int, float], None]
 """Hears a fold's number and the least mean deviance on the folds so far; it may raise to give up."""
@@ -92,9 +94,20 @@ class Scorer:
 
     def refit(self, candidates: Sequence[tuple[Candidate, Floats]]) -> list[Path]:
         """Fit candidates to all rows, and mix each path by its weights, lambdas × the candidate's tasks."""
-        if len(candidates) == 1:  # Spares the folds, which `workers` would make.
-            return [_refit(_Shared(self.data, self.criterion, {}), *candidates[0])]
-        return self.workers.map(_refit, candidates)
+        if len(candidates) > 1:
+            return self.workers.map(_refit, candidates)
+        # A lone candidate is spread by task. The data's size says how, so that `n_jobs` changes no result.
+        (candidate, weights), data = candidates[0], self.data
+        parts = candidate.parts(min(1 + data.X.size * len(data.y) // (data.X.shape[0] * PART), MOST_PARTS))
+        shared = _Shared(data, self.criterion, {})  # Spares the folds, if none have been made.
+        if len(parts) == 1:
+            return [_refit(shared, candidate, weights)]
+        workers = self.workers if "workers" in vars(self) else Workers(self.n_jobs, shared)
+        paths = workers.map(
+            _refit, [(part, weights[:, np.isin(candidate.tasks, part.tasks)]) for part in parts]
+        )
+        coef, intercept = np.hstack([p.coef for p in paths]), np.hstack([p.intercept for p in paths])
+        return [Path(coef, intercept, np.max([path.gap for path in paths], axis=0))]
 
     def _advance(self, legs: list[tuple[_Walk, int]], tasks: Ints, keep_paths: bool) -> None:
         calls = []

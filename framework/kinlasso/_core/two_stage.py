@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from kinlasso._core.problem import Problem
 from kinlasso._core.setup import Setup
 from kinlasso._core.strategy import Fit, Strategy, chosen_steps, mixed_fit
 from kinlasso._core.tasks import Tasks
+from kinlasso._core.traits import traits
 from kinlasso._core.trial import Trial, first_least
 
 BEYOND = 1e3
@@ -35,6 +36,13 @@ class SecondStage(Candidate):
         if isinstance(self.source, PooledStage):
             return np.asarray(self.source.solution(data, self.params["lambda_pool"]).coef[0, 0])
         return self.source
+
+    def parts(self, count: int) -> Sequence[Candidate]:
+        if count == 1 or traits(self.setup.penalty).couples_tasks:
+            return [self]
+        unit = np.broadcast_to(self.unit, self.tasks.shape)
+        runs = np.array_split(np.arange(len(self.tasks)), min(count, len(self.tasks)))
+        return [replace(self, tasks=self.tasks[run], unit=unit[run]) for run in runs]
 
     def problem(self, data: Tasks) -> Problem:
         problem = self.setup.problem(data, self.tasks)
