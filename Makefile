@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Each test worker and study gets one core; BLAS threads on top of that only slow them.
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: studies studies-quick demo test test-full lint
+.PHONY: studies studies-quick demo test test-full lint bench
 
 demo: $(VENV)/run.stamp
 	$(BIN)/kinlasso compare studies/bikeshare/bikeshare.csv --y log_rentals --task hour
@@ -28,6 +28,16 @@ studies: $(VENV)/run.stamp
 
 studies-quick: $(VENV)/run.stamp
 	$(BIN)/python -m studies.papers --quick --out build/studies-quick $(if $(DATA),--data "$(DATA)")
+
+# DATA is a folder of real data sets, and ONLY names some sections; see docs/speed.md.
+bench: .venv-bench/stamp
+	.venv-bench/bin/python -m studies.benchmark $(if $(DATA),--data "$(DATA)") $(ONLY)
+
+.venv-bench/stamp: pyproject.toml studies/benchmark/requirements.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet --editable . --requirement studies/benchmark/requirements.txt
+	-.venv-bench/bin/pip install --quiet --no-deps adelie
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

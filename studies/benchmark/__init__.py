@@ -1,0 +1,1 @@
+"""The speed of kinlasso beside its peers."""

@@ -1,0 +1,53 @@
+"""The data that is timed: seeded simulations, the demo table, and real sets from a folder."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from scipy.signal import lfilter
+
+DEMO = Path(__file__).parents[1] / "bikeshare" / "bikeshare.csv"
+
+
+class Skipped(Exception):
+    """A peer or a data set is not here."""
+
+
+def correlated(rows, features, tasks=1):
+    """X, y and task. Features are AR(0.5), 50 are true, and the noise is a third of the signal."""
+    rng = np.random.default_rng(0)
+    X = lfilter([np.sqrt(0.75)], [1, -0.5], rng.normal(size=(rows, features)))
+    true, task = rng.choice(features, 50, replace=False), np.arange(rows) % tasks
+    coef = rng.normal(size=50) + rng.normal(size=(tasks, 50)) * (rng.random((tasks, 50)) < 0.1)
+    signal = np.einsum("ij,ij->i", X[:, true], coef[task])
+    return X, signal + rng.normal(scale=signal.std() / 3, size=rows), task
+
+
+def spectra():
+    """60 mixtures of 12 smooth bands at 700 wavelengths, in 3 tasks, with a thousandth of noise."""
+    rng = np.random.default_rng(0)
+    middle, width = rng.random((12, 1)), rng.uniform(0.03, 0.15, (12, 1))
+    amounts, task = rng.random((60, 12)), np.arange(60) % 3
+    X = amounts @ np.exp(-(((np.linspace(0, 1, 700) - middle) / width) ** 2) / 2)
+    y = amounts[:, 0] + 0.1 * task * amounts[:, 1]
+    return X + rng.normal(scale=1e-3, size=X.shape), y + rng.normal(scale=1e-3, size=60), task
+
+
+def load(name, folder):
+    """X, y and task of the demo table, the spectra, or a set in `folder`."""
+    if name == "spectra":
+        return spectra()
+    if name == "demo":
+        return _split(pl.read_csv(DEMO, infer_schema_length=None), "log_rentals", "hour")
+    if folder is None or not (folder / name).is_dir():
+        raise Skipped(f"needs a DATA folder with {name}/")
+    if (folder / name / "X.npz").exists():
+        X, rows = sparse.load_npz(folder / name / "X.npz"), pl.read_csv(folder / name / "rows.csv.gz")
+        return sparse.csr_matrix(X, dtype=float), rows["y"].to_numpy().astype(float), rows["task"].to_numpy()
+    return _split(pl.read_csv(folder / name / "data.csv.gz", infer_schema_length=None), "y", "task")
+
+
+def _split(table, y, task):
+    X = table.drop(y, task).cast(pl.Float64).to_numpy(order="c")
+    return X, table[y].to_numpy().astype(float), table[task].to_numpy()

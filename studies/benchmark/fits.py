@@ -1,0 +1,149 @@
+"""Whole default fits: their time, their memory, how both grow, and a new process's first result."""
+
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+import warnings
+
+import numpy as np
+
+from . import data
+from .data import Skipped
+from .isolation import isolated
+from .report import Row, seconds
+from .solvers import timed
+
+FIRST_RESULT = """
+import sys, time
+import numba, numpy, scipy.linalg, scipy.sparse, sklearn.base, sklearn.model_selection
+imports = time.process_time()
+from kinlasso import TransferRegressor
+X, y, task = numpy.load(sys.argv[1]).values()
+TransferRegressor().fit(X, y, task=task).predict(X, task=task)
+print(imports, time.process_time())
+"""
+
+
+def _auto(X, y, task):
+    """Fit, and return whether every solve converged."""
+    from sklearn.exceptions import ConvergenceWarning
+
+    from kinlasso import TransferRegressor
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        TransferRegressor().fit(X, y, task=task)
+    return not any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
+
+
+def _lasso_cv(X, y, task):
+    from sklearn.linear_model import LassoCV
+    from sklearn.model_selection import KFold
+    from sklearn.preprocessing import scale
+
+    with warnings.catch_warnings(action="ignore"):
+        LassoCV(cv=KFold(5, shuffle=True, random_state=0)).fit(scale(X), y)
+
+
+def _fastest(fit, table):
+    """A fit's result, and its least seconds in up to five runs."""
+    runs = []
+    while len(runs) < 5 and sum(taken for _, taken in runs) < 2:
+        runs.append(timed(fit, *table))
+    return min(runs, key=lambda run: run[1])
+
+
+def _timings(name, folder, *fits):
+    table = data.load(name, folder)
+    _auto(*table)
+    for fit in fits:
+        yield _fastest(fit, table)
+
+
+def auto(folder, earlier):
+    rows, ratios = [], []
+    for name in "demo", "school", "gdsc", "abide":
+        try:
+            (_, ours), (_, theirs) = isolated(_timings, name, folder, _auto, _lasso_cv)
+        except Skipped as reason:
+            print(f"Skipped auto on {name}: {reason}.", file=sys.stderr)
+            continue
+        ratios.append(ours / theirs)
+        words = f"`auto`, {name}", seconds(ours), f"LassoCV {seconds(theirs)}", "at most 2× its time"
+        rows.append(Row(*words, f"{ratios[-1]:.2f}×", ratios[-1] <= 2, {"kinlasso": ours, "LassoCV": theirs}))
+    mean = statistics.geometric_mean(ratios)
+    work = f"Geometric mean of these {len(rows)}"
+    return [*rows, Row(work, "", "", "at most 0.5×", f"{mean:.2f}×", mean <= 0.5)]
+
+
+def spectra(folder, earlier):
+    ((converged, taken),) = isolated(_timings, "spectra", folder, _auto)
+    result = "converged" if converged else "not converged"
+    target = "under 1 s, converged"
+    return [Row("`auto`, spectra, 60 × 700", seconds(taken), "", target, result, converged and taken < 1)]
+
+
+def _time_and_peak(folder):
+    X, y, task = data.load("imdb_genres", folder)
+    _auto(X[::50], y[::50], task[::50])
+    yield timed(_auto, X, y, task)[1]
+    yield resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def text(folder, earlier):
+    taken, peak = isolated(_time_and_peak, folder)
+    ours, met = f"{seconds(taken)}, {peak:.0f} MiB", taken < 60 and peak < 1024
+    return [Row("`auto`, imdb_genres", ours, "", "under 60 s and 1 GiB", "", met)]
+
+
+def start(folder, earlier):
+    with tempfile.TemporaryDirectory() as cache:
+        np.savez(table := os.path.join(cache, "demo.npz"), *data.load("demo", folder))
+        command, empty = [sys.executable, "-c", FIRST_RESULT, table], os.environ | {"NUMBA_CACHE_DIR": cache}
+        runs = [[*map(float, subprocess.check_output(command, env=empty).split())] for _ in range(3)]
+    cold, (imports, warm) = runs[0][1], min(runs[1:], key=lambda run: run[1])
+    beside, beyond = f"the libraries' imports {seconds(imports)}", warm - imports
+    return [
+        Row("First result on the demo, just installed", seconds(cold), "", "under 15 s", "", cold < 15),
+        Row(
+            "The same in a later process",
+            seconds(warm),
+            beside,
+            "under 1 s more",
+            seconds(beyond),
+            beyond < 1,
+        ),
+    ]
+
+
+def _growth(sizes):
+    for size in sizes:
+        table = data.correlated(*size)
+        _auto(*table)  # Loads the compiled code, which belongs to the interpreter.
+        tracemalloc.start()
+        _auto(*table)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        yield timed(_auto, *table)[1], peak / table[0].nbytes
+
+
+def growth(folder, earlier):
+    sizes = {
+        "`auto`, 5,000 × 200 in 5 tasks": (5000, 200, 5),
+        "Ten times the rows": (50_000, 200, 5),
+        "Ten times the features": (5000, 2000, 5),
+        "Ten times the tasks, each as large": (50_000, 200, 50),
+    }
+    results, rows = isolated(_growth, list(sizes.values())), []
+    for work, (taken, peak) in zip(sizes, results, strict=True):
+        ratio, ours = taken / results[0][0], f"{seconds(taken)}, memory {peak:.1f}× X"
+        target, result = ("at most 10× the time; under 3× X", f"{ratio:.1f}×") if rows else ("under 3× X", "")
+        rows.append(Row(work, ours, "", target, result, ratio <= 10 and peak < 3))
+    return rows
+
+
+SECTIONS = {section.__name__: section for section in (auto, spectra, text, start, growth)}
