@@ -209,7 +209,7 @@ def _check_convergence(path: Path, lambdas: Floats, setup: Setup) -> None:
     if not path.gap.max() <= setup.tol:
         worst = int(np.argmax(path.gap))
         message = (
-            f"The solver stopped at a relative gap of {path.gap[worst]:.2g} at λ = {lambdas[worst]:.3g}, above"
-            f" tol={setup.tol:g}. Raise max_iter (now {setup.max_iter}) or tol, or standardise the features."
+            f"The solver stopped at a relative gap of {path.gap[worst]:.2g} at λ = {lambdas[worst]:.3g},"
+            f" above tol={setup.tol:g}. Raise max_iter (now {setup.max_iter}) or tol, or standardise X."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)

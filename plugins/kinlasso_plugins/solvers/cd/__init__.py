@@ -6,6 +6,7 @@
 | a separable penalty; wide and dense | `wide_path` |
 | a block penalty, a large sparse X, or a support too large to factor | `descent_path` |
 | any loss but least squares | `newton`, which hands those a least-squares model at each step |
+| classes, under a separable penalty | `newton`, with the model of `classes` |
 """
 
 import numpy as np

@@ -164,7 +164,7 @@ def _dual_block(at: Coordinates, blocks: Ints, b: int, scale: float) -> tuple[Fl
     for i in range(z.shape[0]):
         for j in range(z.shape[1]):
             k = i * blocks[-1] + blocks[b] + j
-            if at.step[k] == 0 or (at.v[k] == at.floor[k] and z[i, j] < 0):
+            if at.step[k] == 0 or (at.v[k] == at.floor[k] and (z[i, j] < 0 or at.v[k] != 0)):
                 z[i, j], proper = 0.0, proper and at.v[k] == 0
             product += z[i, j] * at.v[k]
     return z, product, proper

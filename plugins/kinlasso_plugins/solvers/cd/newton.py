@@ -7,20 +7,24 @@ model with all its classes, or all models if the penalty couples them.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from kinlasso.plugin import Floats, Ints, Matrix, Path, Problem, stratum_conjugate, traits
 from kinlasso_plugins.solvers.cd.assessment import assess
+from kinlasso_plugins.solvers.cd.classes import solve_pairs, suits_pairs
 from kinlasso_plugins.solvers.cd.coordinates import has_gap
 from kinlasso_plugins.solvers.cd.likelihood import Likelihood, Point
 from kinlasso_plugins.solvers.cd.squares import Request, Squares, suits_gram
 from kinlasso_plugins.solvers.cd.terms import terms_of
 from kinlasso_plugins.solvers.cd.units import gradient_unit, objective_unit
 
-LEAST_DAMPING, MOST_DAMPING = 1e-5, 1e9
+LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e9
 """The model's curvature is at least damping·|derivative|/reach, so no row aims beyond reach/damping."""
 FORCING = 0.01
 """How much of the present error a model's solution may keep."""
 HALVINGS = 5
+CLASS_STIFFNESS = 1.5
+"""A row's Hessian over classes is 1 to 2 times its diagonal, so on that alone a step may only oscillate."""
 
 
 class Verdict(NamedTuple):
@@ -63,6 +67,7 @@ class _Newton:
         self.scale = np.repeat(self.weight, problem.data.n_outputs)
         coupled, fits = traits(self.penalty).couples_tasks, len(self.scale)
         self.teams, self.inner_teams = (1, 1) if coupled else (loss.models, fits)
+        self.separable = traits(self.penalty).separable and not coupled
         self.team_terms = self.terms.by_team(self.teams)
         self.curvature = (self.scale[:, None] * loss.curvature).reshape(self.teams, -1)
 
@@ -75,7 +80,7 @@ class _Newton:
         self.certified = has_gap(type(self.penalty)) and stratum_conjugate.defined_for(problem.loss)
         self.unit = self.null if self.certified else steepest
         self.damping = np.full(self.teams, 0.01)
-        self.restricts = not suits_gram(loss.X, loss.null.eta.size, fits)
+        self.restricts = not suits_gram(loss.X, loss.null.eta.size, fits * problem.data.n_outputs)
         self._working: tuple[Ints, Matrix] | None = None
 
     def feasible(self, coef: Floats) -> Floats:
@@ -155,23 +160,33 @@ class _Newton:
         """The coefficients, intercepts and linear predictor that solve the model of the loss at a point."""
         loss, (features, X, blocks) = self.loss, self._columns(point, verdict)
         floor = loss.by_row(self._spread(self.damping, loss.models) / loss.reach) * np.abs(point.first)
-        weight = np.maximum(point.second, floor) + 1e-30 * loss.sample.weight
-        squares = Squares(X, loss.sample._replace(weight=weight, response=point.eta - point.first / weight))
+        outputs = len(point.eta)
+        paired = self.separable and suits_pairs(loss.models, outputs, X.shape[1])
+        if paired:
+            weight = loss.sample.weight * softmax(point.eta + loss.data.offset, axis=0)
+        else:
+            weight = point.second * (CLASS_STIFFNESS if outputs > 1 else 1)
+        weight = np.maximum(weight, floor) + 1e-30 * loss.sample.weight
+        sample = loss.sample._replace(weight=weight, response=point.eta - point.first / weight)
         terms = self.terms if features is None else self.terms.restricted(features)
         start = point.coef if features is None else point.coef.take(features, axis=1)
-        unit, goal = self._spread(self.inner_unit, self.inner_teams), self._spread(goal, self.inner_teams)
-        request = Request(
-            self.scale, terms, np.array([lam]), start, unit, goal * self.teams / len(goal), max_iter
-        )
-        coef = found = squares.path(self.penalty, blocks, request)[0][0]
+        request = Request(self.weight, terms, np.array([lam]), start, self.inner_unit, goal, max_iter)
+        if paired:
+            found, intercept = solve_pairs(self.penalty, X, sample, request)
+        else:
+            unit, goal = (self._spread(values, self.inner_teams) for values in (self.inner_unit, goal))
+            request = request._replace(scale=self.scale, unit=unit, tol=goal * self.teams / len(goal))
+            squares = Squares(X, sample)
+            found = squares.path(self.penalty, blocks, request)[0][0]
+            intercept = squares.intercept(found.reshape(loss.models, outputs, -1))
+        coef = found
         if features is not None:
             coef = np.zeros_like(point.coef)
             coef[:, features] = found
-        intercept = point.intercept
-        if loss.fit_intercept:
-            intercept = squares.intercept(found.reshape(loss.models, len(weight), -1))
-            if len(weight) > 1:  # A shift of all classes changes nothing, and would let them drift.
-                intercept -= intercept.mean(axis=1, keepdims=True)
+        if not loss.fit_intercept:
+            intercept = point.intercept
+        elif outputs > 1:  # A shift of all classes changes nothing, and would let them drift.
+            intercept -= intercept.mean(axis=1, keepdims=True)
         return coef, intercept, loss.shifted(loss.predictor(X, found), intercept)
 
     def _between(self, point: Point, target: tuple[Floats, ...], length: Floats) -> Point:
