@@ -30,7 +30,7 @@ from kinlasso._core.penalty import (
 from kinlasso._core.pooled import PooledStage, pooled_candidate
 from kinlasso._core.problem import Path, Problem, Solver
 from kinlasso._core.setup import Setup
-from kinlasso._core.smooth import Smooth, losses
+from kinlasso._core.smooth import Smooth, information, losses
 from kinlasso._core.strategy import Fit, Strategy, Tuner
 from kinlasso._core.tasks import Tasks
 from kinlasso._core.traits import Bounds, declare, traits
@@ -83,6 +83,7 @@ __all__ = [
     "derivatives",
     "dual_norm",
     "hookimpl",
+    "information",
     "kernel",
     "lambda_max",
     "linear_predictors",

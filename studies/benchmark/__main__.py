@@ -15,9 +15,7 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(prog="python -m studies.benchmark", description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
     parser.add_argument("--data", type=Path, help="the folder with school/, gdsc/, abide/ and imdb_genres/")
-    parser.add_argument(
-        "--docs", type=Path, default=Path(__file__).parents[2] / "docs", help="where to write"
-    )
+    parser.add_argument("--docs", type=Path, default=Path(__file__).parents[2] / "docs", help="to write to")
     options = parser.parse_args(arguments)
     if unknown := set(options.sections) - SECTIONS.keys():
         parser.error(f"no section {', '.join(sorted(unknown))}; choose from {', '.join(SECTIONS)}")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kinlasso._core.arrays import Floats, Ints
+from kinlasso._core.arrays import Ints
 from kinlasso._core.criterion import Candidate
 from kinlasso._core.null import lambda_max
 from kinlasso._core.problem import Path, Problem

@@ -32,6 +32,13 @@ def losses(loss: Loss, data: Tasks, eta: Floats) -> Losses:
     return found
 
 
+def information(loss: Loss, data: Tasks, found: Losses) -> Floats:
+    """Each observation's weighted curvature, as a unit of scale: a weight of 2 gives that of two rows."""
+    if traits(loss).outcome == "survival":  # The diagonal would count a heavy row as its own rival.
+        return data.weight * data.y[:, 1]
+    return np.asarray(found.curvature.mean(axis=0))
+
+
 @kernel
 def _fill(
     loss: Loss,

@@ -2,7 +2,7 @@
 
 import math
 
-from kinlasso.plugin import Params, Range, TwoStage
+from kinlasso.plugin import InputError, Params, Range, TwoStage
 from kinlasso_plugins.mechanisms import Offset, Support
 
 BOTH = Offset(), Support()
@@ -10,6 +10,8 @@ BOTH = Offset(), Support()
 
 def _pretraining(params: Params) -> Params:
     s = params["s"]
+    if not 0 <= s <= 1:
+        raise InputError(f"s must be from 0 to 1, not {s:g}.")
     return {"kappa": 1 - s, "delta": (1 - s) / s if s else math.inf}
 
 

@@ -122,7 +122,7 @@ class Averaged(TwoStage):
         ("joint", {"kappa": math.inf}, "must be finite"),
         ("joint", {"delta_lambda": -1}, "negative"),
         ("joint", {"delta": 1, "delta_lambda": 1}, "not both"),
-        ("pretraining", {"s": 2}, "negative"),
+        ("pretraining", {"s": 2}, "from 0 to 1"),
         ("support", {"kappa": 0.5}, "fixes kappa at 0"),
         ("offset", {"delta_lambda": 0.1}, "fixes delta at 0"),
         ("pooled", {"lambda2": 0.1}, "fixes lambda_task at inf"),

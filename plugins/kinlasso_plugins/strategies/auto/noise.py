@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from kinlasso.plugin import Floats, Ints, Job, Loss, Setup, Smooth, profile, traits
+from kinlasso.plugin import Floats, Ints, Job, Loss, Setup, Smooth, information, profile, traits
 
 PRIOR_ROWS = 3
 """A task's dispersion is drawn toward that of all tasks, as if by this many rows."""
@@ -30,7 +30,7 @@ class Noise:
             data = job.data
             problem = setup.problem(data, np.arange(data.n_tasks), shared=True)
             null = profile(Smooth.of(problem), problem.centre).losses
-            curvature = _moderated(data.sum_by_task(null.curvature.mean(axis=0)), data.sizes)
+            curvature = _moderated(data.sum_by_task(information(setup.loss, data, null)), data.sizes)
             return cls(setup.loss, data.sizes, curvature, _dispersion(setup.loss, null.total, data.sizes))
 
         return job.data.memo(("noise", repr(setup.loss)), make)

@@ -18,6 +18,7 @@ from kinlasso.plugin import (
     Space,
     Strategy,
     Tasks,
+    information,
     lambda_max,
     profile,
 )
@@ -88,7 +89,9 @@ def curvature(problem: Problem) -> float:
     data, X, total = smooth.data, smooth.data.X, smooth.data.weight.sum()
     share = np.bincount(data.rows, data.weight, X.shape[0]) / total
     squares = share @ X.power(2) if sparse.issparse(X) else np.einsum("i,ij,ij->j", share, X, X)
-    bend = profile(smooth, np.zeros(problem.centre.shape)).losses.curvature.sum() / total
+    bend = (
+        information(problem.loss, data, profile(smooth, np.zeros(problem.centre.shape)).losses).sum() / total
+    )
     return float(bend * np.mean(squares - (share @ X) ** 2)) or 1.0
 
 

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+
+from kinlasso import TransferRegressor
+
+
+def draw(rng, coef, sizes):
+    task = np.repeat(np.arange(len(coef)), sizes)
+    X = rng.normal(size=(len(task), coef.shape[1]))
+    return X, (X * coef[task]).sum(axis=1) + rng.normal(size=len(task)), task
+
+
+def sparse_coef(rng, count, features=60, size=0.7):
+    return rng.permutation(np.r_[rng.choice([-size, size], count), np.zeros(features - count)])
+
+
+def error(model, coef):
+    """The expected squared error on new rows, the noise's 1 included."""
+    return 1 + np.mean(((model.coef_ - coef) ** 2).sum(axis=1) + model.intercept_**2)
+
+
+@pytest.mark.parametrize(
+    ("shared", "own", "rows", "most"), [(8, 0, 40, 1.05), (8, 0, 12, 1.05), (0, 5, 40, 1.05), (8, 2, 40, 0.9)]
+)
+def test_against_the_better_baseline_on_identical_unrelated_and_similar_tasks(shared, own, rows, most):
+    errors = []
+    for rng in map(np.random.default_rng, range(6)):
+        coef = sparse_coef(rng, shared) + np.array([sparse_coef(rng, own, size=1) for _ in range(6)])
+        data = draw(rng, coef, rows)
+        errors.append([error(TransferRegressor(s).fit(*data), coef) for s in ("auto", "separate", "pooled")])
+    auto, *baselines = np.mean(errors, axis=0)
+    assert auto < most * min(baselines)
+
+
+def test_an_odd_task_departs_from_the_others():
+    rng = np.random.default_rng(0)
+    coef = np.array([sparse_coef(rng, 8)] * 7 + [sparse_coef(rng, 3, size=2)])
+    kappa = TransferRegressor().fit(*draw(rng, coef, 60)).params_["kappa"]
+    assert kappa[7] == 0
+    assert np.median(list(kappa.values())) == 1
+
+
+def test_intercepts_are_drawn_together_only_where_they_are_alike():
+    rng = np.random.default_rng(0)
+    X, y, task = draw(rng, np.zeros((40, 3)), 5)
+    alike, free = (TransferRegressor(s).fit(X, y, task).intercept_ for s in ("auto", "pooled"))
+    assert alike.std() < 0.7 * free.std()
+    apart = TransferRegressor().fit(X, y + 100 * task, task).intercept_
+    np.testing.assert_allclose(apart - 100 * np.arange(40), free, atol=0.2)
+
+
+def test_a_ridge_steadies_the_pooled_stage_only_where_it_wins():
+    rng = np.random.default_rng(0)
+    dense, few = np.full((4, 100), 0.2), np.tile(sparse_coef(rng, 3, 100, size=3), (4, 1))
+    X, _, task = draw(rng, dense, 30)
+    X += X @ np.kron(np.eye(20), np.ones((5, 5)))
+    assert "ridge_pool" in TransferRegressor().fit(X, X @ dense[0] + 8 * rng.normal(size=120), task).params_
+    assert "ridge_pool" not in TransferRegressor().fit(*draw(rng, few, 30)).params_
+
+
+def test_a_nearly_noiseless_path_goes_far_enough():
+    rng = np.random.default_rng(0)
+    X, _, task = draw(rng, np.zeros((3, 10)), 30)
+    y = X[:, 0] * (1 + task) + X[:, 1] + 1e-3 * rng.normal(size=90)
+    np.testing.assert_allclose(TransferRegressor().fit(X, y, task).coef_[:, 0], [1, 2, 3], atol=5e-3)
+
+
+@pytest.mark.parametrize("bad", ["flipped", "unrelated"])
+@pytest.mark.parametrize(("good", "most"), [(3, 1.1), (0, 1.05)])
+def test_a_target_is_not_harmed_by_bad_sources(bad, good, most):
+    errors, right = [], 0
+    for rng in map(np.random.default_rng, range(12)):
+        own = sparse_coef(rng, 8)
+        others = [-own if bad == "flipped" else sparse_coef(rng, 8) for _ in range(6 - good)]
+        X, y, task = draw(rng, np.array([own] * (1 + good) + others), [45, *[80] * 6])
+        model, kept = TransferRegressor(target=0).fit(X, y, task), range(1, 1 + good) if good else None
+        informed = TransferRegressor("auto" if good else "separate", target=0, sources=kept).fit(X, y, task)
+        errors.append([error(model, own), error(informed, own)])
+        right += model.sources_ == list(range(1, 1 + good))
+    chosen, best = np.mean(errors, axis=0)
+    assert chosen < most * best
+    assert right >= 8
