@@ -29,6 +29,7 @@ from kinlasso._stored_settings import from_stored, to_stored
 class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
     """What the regressor and the classifier share."""
 
+    feature_names_in_: NDArray[Any]
     _model: Model
     _roles: dict[str, Any]
     """Which columns of a table played which part, if the command line made this model."""
@@ -141,7 +142,8 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         self.study_ = study
         self.n_iter_ = max(len(model.results["loss"]), 1)
         self.n_features_in_ = len(model.encoder.columns) + (self.task_column is not None)
-        vars(self).pop("feature_names_in_", None)
+        if hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         if model.encoder.named:
             self.feature_names_in_ = np.array(columns or model.encoder.columns, dtype=object)
         if model.classes is not None:
@@ -151,7 +153,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _predictors(self, X: Any, task: Any, offset: Any) -> tuple[Floats, Ints]:
-        """Rows × outputs and rows; with a y of several columns and no task, an axis of tasks after the rows."""
+        """Rows × outputs, and rows. A y of several columns and no task adds an axis of tasks to both."""
         check_is_fitted(self)
         X, task = split_task(X, task, self.task_column)
         eta, numbers = predictors(self._model, X, task, offset, self.unknown_task, type(self).__name__)
@@ -193,7 +195,7 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
     pooled_coef_, pooled_intercept_ : the pooled stage; for a strategy without one, the tasks' mean
     links_ : B as groups × giver × receiver, or None
     sources_ : the tasks that lent, if there was a `target` or `sources`; otherwise None
-    params_ : the hyperparameters, by task where they differ; of the heaviest candidate if several are averaged
+    params_ : the hyperparameters, by task where they differ; of the heaviest candidate in an average
     cv_results_ : columns with a row per candidate and λ; `n_iter_` counts the rows
     study_ : the Optuna study, or None
     """
@@ -270,7 +272,7 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         eta, numbers = self._predictors(X, task, offset)
         outcome, weight = self._model.outcome, as_weights(sample_weight, len(eta))
         values = encode_numbers(y_columns(y, len(eta)), outcome)
-        known = ~np.isnan(values).any(axis=2)
+        known = np.asarray(~np.isnan(values).any(axis=2))
         if outcome == "survival":
             rows = known[:, 0]
             return concordance(values[rows, 0], eta[rows, 0], weight[rows], numbers[rows])
@@ -321,7 +323,7 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
         """The share of the observed outcomes that `predict` gets right."""
         likeliest = self.predict_proba(X, task, offset).argmax(axis=-1)
         labels, codes = factorise(np.column_stack(list(y_columns(y, len(likeliest)).values())).ravel())
-        right = np.array([*places(labels, self.classes_), None])[codes] == likeliest.ravel()
+        right = np.array([*places(labels, self.classes_.tolist()), None])[codes] == likeliest.ravel()
         weight = np.repeat(as_weights(sample_weight, len(likeliest)), len(codes) // len(likeliest))
         return float(np.average(right, weights=weight * (codes >= 0)))
 

@@ -200,7 +200,7 @@ def _arrange(labels: Any, n_features: int) -> tuple[Ints | None, Ints]:
 
 def _as_lambdas(lambdas: Any) -> Floats:
     given = np.atleast_1d(np.asarray(lambdas, dtype=object))
-    if not len(given) or not all(isinstance(lam, Real) and 0 <= lam < np.inf for lam in given):
+    if not len(given) or not all(isinstance(lam, Real) and 0 <= float(lam) < np.inf for lam in given):
         raise InputError("lambdas must be one or more finite numbers, none of them negative.")
     return given.astype(np.float64)
 

@@ -24,8 +24,8 @@ class Generic:
     choice is made once, at compile time, so a call costs as much as the method written in place.
     """
 
-    instances: ClassVar[list["Generic"]] = []
-    revision = 0
+    _instances: ClassVar[list["Generic"]] = []
+    _revision = 0
     """Counts registrations, so that code compiled before a method was replaced is not reused."""
 
     def __init__(self, declaration: Method) -> None:
@@ -34,7 +34,7 @@ class Generic:
         self.__signature__ = inspect.signature(declaration)
         self._methods: dict[type, Method] = {}
         self._rules: list[tuple[Callable[[type], bool], Method]] = []
-        Generic.instances.append(self)
+        Generic._instances.append(self)
         overload(self, strict=False, jit_options={"error_model": "numpy", "_nrt": True})(self._compiled)
 
     def register(self, kind: type) -> Callable[[_Method], _Method]:
@@ -42,7 +42,7 @@ class Generic:
 
         def add(method: _Method) -> _Method:
             self._methods[kind] = method
-            Generic.revision += 1
+            Generic._revision += 1
             return method
 
         return add
@@ -52,12 +52,12 @@ class Generic:
 
         def add(method: _Method) -> _Method:
             self._rules.append((applies, method))
-            Generic.revision += 1
+            Generic._revision += 1
             return method
 
         return add
 
-    def own_method(self, kind: type) -> Method | None:
+    def _own_method(self, kind: type) -> Method | None:
         """The method registered for this very type, if there is one."""
         return self._methods.get(kind)
 
@@ -65,7 +65,7 @@ class Generic:
         """The method for a type, if there is one."""
         kind = getattr(kind, "__stands_for__", kind)
         by_rule = (method for applies, method in self._rules if applies(kind))
-        return self.own_method(kind) or next(by_rule, None)
+        return self._own_method(kind) or next(by_rule, None)
 
     def defined_for(self, value: object) -> bool:
         """Whether this function can be called on a value."""

@@ -45,7 +45,7 @@ def kernel(loop: Callable[_P, _R]) -> Callable[_P, _R]:
 
     @functools.wraps(loop)
     def call(*arguments: Any) -> Any:
-        key = _form(arguments), Generic.revision
+        key = _form(arguments), Generic._revision
         if key not in clones:
             with _LOCK:
                 if key not in clones:
@@ -103,7 +103,7 @@ def _clone(loop: FunctionType, tag: str, cache: bool) -> Any:
 
 
 def _methods(kind: type) -> list[Any]:
-    return [method for generic in Generic.instances if (method := generic.own_method(kind))]
+    return [method for generic in Generic._instances if (method := generic._own_method(kind))]
 
 
 def _stand_in(kind: Any) -> Any:

@@ -15,6 +15,8 @@ from kinlasso._core.workers import Workers
 
 SEGMENT = 10
 """The steps that every fold takes before the search looks at the curve again."""
+LARGE, SHORT_SEGMENT = 1000, 3
+"""With this many rows and features, a step past the best λ costs much, so the search looks sooner."""
 RISE = 0.01
 """A curve has turned up once it is this share above its least value."""
 FLAT = 1e-3
@@ -33,8 +35,8 @@ class _Walk:
     candidate: Candidate
     losses: list[list[Floats]]
     paths: list[list[Path]]
+    next_steps: int
     steps: int = 0
-    next_steps: int = SEGMENT
 
 
 @dataclass(eq=False)
@@ -64,18 +66,19 @@ class Scorer:
         *,
         each_task: bool = False,
         keep_paths: bool = False,
-        steps: int = SEGMENT,
+        steps: int | None = None,
         watch: Watch | None = None,
     ) -> list[Trial]:
         """Score candidates by their loss on `tasks`. No candidate's result depends on the others.
 
-        A walk takes `steps` steps on every fold, then goes on in segments until its curve has turned
-        up or levelled off; with `each_task`, until no single task is still gaining either.
+        A walk takes `steps` steps, or a segment, on every fold. It goes on in segments until its curve has
+        turned up or levelled off; with `each_task`, until no single task is still gaining either.
         """
+        segment = SHORT_SEGMENT if min(self.data.sizes.sum(), self.data.n_features) >= LARGE else SEGMENT
         walks = []
         for candidate in candidates:
             folds = self.folds[candidate.direct]
-            walks.append(_Walk(candidate, [[] for _ in folds], [[] for _ in folds], next_steps=steps))
+            walks.append(_Walk(candidate, [[] for _ in folds], [[] for _ in folds], steps or segment))
         trials: dict[_Walk, Trial] = {}
         walking = walks
         while walking:
@@ -87,7 +90,7 @@ class Scorer:
                     watch(fold, float(self._trial(walk, tasks, fold + 1).curve.min()))
             for walk in walking:
                 trials[walk] = self._trial(walk, tasks, len(walk.losses))
-                walk.steps, walk.next_steps = len(trials[walk].curve), SEGMENT
+                walk.steps, walk.next_steps = len(trials[walk].curve), segment
             walking = [walk for walk in walking if not _settled(trials[walk], each_task)]
             watch = None
         return [self._with_paths(trials[walk], walk) if keep_paths else trials[walk] for walk in walks]

@@ -60,7 +60,7 @@ class Strategy(ABC):
     """Whether it chooses for each task on its own, so that a path must go on while any task gains."""
 
     def prepare(self, job: Job) -> tuple["Strategy", Job]:
-        """What to tune in this strategy's place, and on what job: a chance to choose sources, or to refuse."""
+        """What to tune in its place, and on what job: a chance to choose sources, or to refuse."""
         return self, job
 
     @abstractmethod

@@ -78,7 +78,7 @@ class Tasks:
     @cached_property
     def key(self) -> bytes:
         """Tells the subsets of one whole apart, in any process."""
-        return b"" if self.kept is None else hashlib.sha256(np.packbits(self.kept)).digest()
+        return b"" if self.kept is None else hashlib.sha256(np.packbits(self.kept).data).digest()
 
     def sum_by_task(self, values: Floats) -> Floats:
         """Each task's sum of one number per observation."""

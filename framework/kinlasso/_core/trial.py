@@ -50,7 +50,7 @@ class Trial:
         return self.within_one_se(best) if one_se else best
 
     def within_one_se(self, step: int, task: int | None = None) -> int:
-        """The first step whose loss, in one scored task or in all, is within one standard error of `step`'s."""
+        """The first step whose loss, in one scored task or all, is within a standard error of `step`'s."""
         if len(self.losses) < 2:
             raise InputError("one_se needs an error bar, so a criterion with at least two folds.")
         error = self.standard_error(task)[step]

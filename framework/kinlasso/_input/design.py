@@ -13,7 +13,7 @@ _CELLS = 2**18
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Column k of `X` is (feature `source[k]` − shift)·factor. A feature in several groups has a copy in each."""
+    """Column k of `X` is (feature `source[k]` − shift)·factor. Groups that overlap have copies."""
 
     X: Matrix
     source: Ints

@@ -81,7 +81,7 @@ def observe(
     columns = y_columns(y, n_rows)
     classes, values = encode_classes(columns) if outcome in ("binary", "classes") else (None, None)
     values = encode_numbers(columns, outcome) if values is None else values
-    observed = ~np.isnan(values).any(axis=2)
+    observed = np.asarray(~np.isnan(values).any(axis=2))
 
     layout: Layout = "wide" if values.shape[1] > 1 else "single" if task is None else "long"
     if layout == "wide":

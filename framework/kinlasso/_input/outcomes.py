@@ -27,7 +27,7 @@ def y_columns(y: Any, n_rows: int) -> Columns:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise InputError("y is a sparse matrix. Pass it as a dense array.")
-    columns: dict[Label, Any]
+    columns: dict[Any, Any]
     if (frame := Frame.of(y)) is not None:
         names = frame.columns if frame.named else range(len(frame.columns))
         columns = {name: frame.series(j).to_native() for j, name in enumerate(names)}
@@ -35,9 +35,8 @@ def y_columns(y: Any, n_rows: int) -> Columns:
         columns = {0: y}
     elif (array := np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)).dtype.names:
         # As in scikit-survival, whose records put the event, a boolean, before the time.
-        columns = {
-            name: array[name] for name in sorted(array.dtype.names, key=lambda n: array.dtype[n] == bool)
-        }
+        fields: list[str] = sorted(array.dtype.names, key=lambda field: array[field].dtype.kind == "b")
+        columns = {field: array[field] for field in fields}
     else:
         columns = dict(enumerate(array.T if array.ndim == 2 else [array]))
     if len(columns) == 1 and np.asarray(y).ndim == 2:

@@ -1,4 +1,4 @@
-from itertools import islice
+from itertools import islice, pairwise
 
 import cvxpy as cp
 import numpy as np
@@ -26,7 +26,7 @@ RAW = {"fit_intercept": False, "standardize": False}
 
 
 def spans(groups):
-    return [slice(a, b) for a, b in zip(groups, groups[1:], strict=False)]
+    return [slice(a, b) for a, b in pairwise(groups)]
 
 
 def objective(data, loss, coef, intercept, links, lam):

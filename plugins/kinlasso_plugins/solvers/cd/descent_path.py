@@ -120,7 +120,7 @@ def _block_step(
 def _sweep(
     penalty: Penalty, columns: Columns, team: Team, at: Coordinates, listed: Ints, lam: float, taken: Floats
 ) -> None:
-    """A proximal gradient step in each listed block. `taken` gets the moves, in units of the objective's root."""
+    """A proximal gradient step in each listed block. `taken` gets the moves, each over √step."""
     p, count = team.blocks[-1], 0
     for i in range(len(listed)):
         b = listed[i]
@@ -136,7 +136,7 @@ def _sweep(
 
 @lean
 def _exchange(team: Team, at: Coordinates, entries: Ints, vector: Floats, restore: bool) -> bool:
-    """Save the working set's coefficients and the state, or restore them. Returns whether they are feasible."""
+    """Save or restore the working set's coefficients and the state. Returns whether they are feasible."""
     feasible, state = True, vector[len(entries) :]
     for i in range(len(entries)):
         if restore:

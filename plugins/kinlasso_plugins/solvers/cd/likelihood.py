@@ -93,11 +93,19 @@ class Likelihood:
 
     def at(self, coef: Floats, intercept: Floats, eta: Floats) -> Point:
         """The point whose linear predictor is already known."""
+        value, first, second = self.expansion(eta)
+        X, rows = self.X, self.sample.rows
+        if self.models == 1 and isinstance(X, np.ndarray) and 2 * len(rows) > len(X):  # BLAS is faster.
+            gradient = np.array([np.bincount(rows, output, len(X)) for output in first]) @ X
+        else:
+            multiply(rows_of(X), self.sample, gradient := np.zeros(coef.shape), first, True)
+        return Point(coef, intercept, eta, value, first, second, gradient)
+
+    def expansion(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each model's mean loss at a linear predictor, and its first and second derivatives."""
         total, first, second = losses(self.loss, self.data, eta + self.data.offset)
-        first, gradient = first * self._row_share, np.zeros(coef.shape)
-        multiply(rows_of(self.X), self.sample, gradient, first, True)
         value = self._share * self.by_model(total[self.tasks])
-        return Point(coef, intercept, eta, value, first, second * self._row_share, gradient)
+        return value, first * self._row_share, second * self._row_share
 
     def gap(self, point: Point, scale: Floats) -> Floats:
         """Each model's L(η) + L*(z) − z·η at z = scale·∇L(η): the loss's share of the duality gap."""
@@ -105,4 +113,4 @@ class Likelihood:
         found = np.empty(data.n_tasks)
         conjugates(self.loss, data.y, z / self._row_share, data.weight, data.bounds, found)
         product = self.by_model(self.by_stratum(z * (point.eta + data.offset))).sum(axis=1)
-        return np.maximum(point.value + self._share * self.by_model(found[self.tasks]) - product, 0)
+        return np.asarray(point.value + self._share * self.by_model(found[self.tasks]) - product).clip(0)

@@ -4,6 +4,7 @@ Steps are taken for all teams at once, and each has its own damping and step len
 model with all its classes, or all models if the penalty couples them.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from kinlasso_plugins.solvers.cd.assessment import assess
 from kinlasso_plugins.solvers.cd.classes import solve_pairs, suits_pairs
 from kinlasso_plugins.solvers.cd.coordinates import has_gap
 from kinlasso_plugins.solvers.cd.likelihood import Likelihood, Point
+from kinlasso_plugins.solvers.cd.mixing import Mixer, Target
 from kinlasso_plugins.solvers.cd.squares import Request, Squares, suits_gram
 from kinlasso_plugins.solvers.cd.terms import terms_of
 from kinlasso_plugins.solvers.cd.units import gradient_unit, objective_unit
@@ -44,9 +46,14 @@ def newton_path(problem: Problem, lambdas: Floats, start: Floats, tol: float, ma
     newton = _Newton(problem, tol)
     point = newton.loss.start(newton.feasible(start))
     coef, intercept, gap = np.empty((len(lambdas), *start.shape)), [], np.empty(len(lambdas))
+    before = point.eta
     for i, lam in enumerate(lambdas):
+        ahead = None
+        if i > 1 and lambdas[i - 2] > lambdas[i - 1] > lam > 0:  # The predictor is nearly straight in log λ.
+            ratio = math.log(lambdas[i - 1] / lam) / math.log(lambdas[i - 2] / lambdas[i - 1])
+            ahead = point.eta + min(ratio, 1.0) * (point.eta - before)
         with np.errstate(over="ignore", invalid="ignore"):  # A step that overflows is refused.
-            point, gap[i] = newton.solve(point, float(lam), max_iter)
+            before, (point, gap[i]) = point.eta, newton.solve(point, float(lam), ahead, max_iter)
         coef[i] = point.coef
         intercept.append(point.intercept)
     return Path(coef.reshape(len(lambdas), *problem.centre.shape), np.array(intercept), gap)
@@ -61,7 +68,7 @@ class _Newton:
             terms_of(problem),
         )
         facts = problem.tasks.tobytes(), problem.shared, problem.fit_intercept
-        key = "likelihood", type(problem.loss), problem.loss, *facts
+        key = "likelihood", id(type(problem.loss)), problem.loss, *facts
         self.loss = loss = problem.data.memo(key, lambda: Likelihood(problem))
         self.weight = np.array(problem.loss_weight, dtype=np.float64)
         self.scale = np.repeat(self.weight, problem.data.n_outputs)
@@ -81,7 +88,7 @@ class _Newton:
         self.unit = self.null if self.certified else steepest
         self.damping = np.full(self.teams, 0.01)
         self.restricts = not suits_gram(loss.X, loss.null.eta.size, fits * problem.data.n_outputs)
-        self._working: tuple[Ints, Matrix] | None = None
+        self._working: tuple[Ints, Matrix] = np.array([-1]), np.zeros((loss.X.shape[0], 1))
 
     def feasible(self, coef: Floats) -> Floats:
         """The coefficients with those that cannot move at the centre, and none negative that may not be."""
@@ -89,11 +96,11 @@ class _Newton:
         coef = np.where(held, self.terms.centre, coef)
         return np.maximum(coef, 0) if self.terms.nonnegative else coef
 
-    def solve(self, point: Point, lam: float, max_iter: int) -> tuple[Point, float]:
-        """The solution at one λ, and the largest error of a team."""
+    def solve(self, point: Point, lam: float, ahead: Floats | None, max_iter: int) -> tuple[Point, float]:
+        """The solution at one λ, and the largest error of a team. `ahead` is a guess at its predictor."""
         verdict, forcing = self._judge(point, lam), np.full(self.teams, FORCING)
         best, idle = np.full(self.teams, np.inf), np.zeros(self.teams)
-        self.damping = np.minimum(self.damping, 1)
+        self.damping, mixer = np.minimum(self.damping, 1), Mixer(self.team_terms.centre)
         for steps in range(max_iter + 1):
             error = verdict.error
             # Rounding ends the progress toward a tolerance that is too tight.
@@ -107,14 +114,20 @@ class _Newton:
             goal = np.where(
                 busy, np.maximum(forcing * np.minimum(error, 1), forcing / FORCING * self.tol / 4), np.inf
             )
-            target = self._aim(point, lam, verdict, goal, min(max_iter, 1000))
+            around = point
+            if steps == 0 and ahead is not None:
+                _, first, second = self.loss.expansion(ahead)
+                around, goal = point._replace(eta=ahead, first=first, second=second), goal * FORCING**2
+            target = self._aim(around, lam, verdict, goal, min(max_iter, 1000))
             # The model's measure of error may be more lenient than the loss's.
-            forcing[busy & (target[0] == point.coef).reshape(self.teams, -1).all(axis=1)] *= 0.01
+            forcing[busy & (target.coef == point.coef).reshape(self.teams, -1).all(axis=1)] *= 0.01
+            if steps > 1 and not traits(self.loss.loss).separable:
+                target = self._mixed(mixer, point, target)
             point, verdict = self._search(point, verdict, target, lam, busy)
         return point, float(error.max())
 
     def _by_team(self, per_model: Floats) -> Floats:
-        return per_model.reshape(self.teams, -1).sum(axis=1)
+        return np.asarray(per_model.reshape(self.teams, -1).sum(axis=1))
 
     def _spread(self, per_team: Floats, count: int) -> Floats:
         return per_team if count == self.teams else per_team.repeat(count // self.teams)
@@ -139,24 +152,30 @@ class _Newton:
             sizes, in_use = np.diff(self.blocks), (point.coef != 0).any(axis=0)
             chosen = np.logical_or.reduceat(in_use, self.blocks[:-1])
             wanted = np.where(chosen, 0, verdict.wanted)
-            most = min(32 + np.count_nonzero(chosen), len(wanted))
+            most = min(32 + int(chosen.sum()), len(wanted))
             best = np.argpartition(wanted, -most)[-most:]
             chosen[best[wanted[best] > 0]] = True
             chosen[0] |= not chosen.any()
             features = np.flatnonzero(np.repeat(chosen, sizes))
             if 2 * len(features) < len(in_use):
-                if self._working is None or not np.array_equal(features, self._working[0]):
-                    X = self.loss.X
-                    self._working = (
-                        features,
-                        X.take(features, axis=1) if isinstance(X, np.ndarray) else X[:, features],
-                    )
-                return features, self._working[1], np.concatenate([[0], np.cumsum(sizes[chosen])])
+                return features, self._gather(features), np.concatenate([[0], np.cumsum(sizes[chosen])])
         return None, self.loss.X, self.blocks
 
-    def _aim(
-        self, point: Point, lam: float, verdict: Verdict, goal: Floats, max_iter: int
-    ) -> tuple[Floats, Floats, Floats]:
+    def _gather(self, features: Ints) -> Matrix:
+        """Some columns of X. Most are copied from the last call's, which unlike X are in the cache."""
+        X, (held, columns) = self.loss.X, self._working
+        if np.array_equal(features, held):
+            return columns
+        if not isinstance(X, np.ndarray):
+            columns = X[:, features]
+        else:
+            place = np.minimum(np.searchsorted(held, features), len(held) - 1)
+            columns, new = columns.take(place, axis=1, mode="clip"), held[place] != features
+            columns[:, new] = X.take(features[new], axis=1)
+        self._working = features, columns
+        return columns
+
+    def _aim(self, point: Point, lam: float, verdict: Verdict, goal: Floats, max_iter: int) -> Target:
         """The coefficients, intercepts and linear predictor that solve the model of the loss at a point."""
         loss, (features, X, blocks) = self.loss, self._columns(point, verdict)
         floor = loss.by_row(self._spread(self.damping, loss.models) / loss.reach) * np.abs(point.first)
@@ -187,20 +206,31 @@ class _Newton:
             intercept = point.intercept
         elif outputs > 1:  # A shift of all classes changes nothing, and would let them drift.
             intercept -= intercept.mean(axis=1, keepdims=True)
-        return coef, intercept, loss.shifted(loss.predictor(X, found), intercept)
+        return Target(coef, intercept, loss.shifted(loss.predictor(X, found), intercept))
 
-    def _between(self, point: Point, target: tuple[Floats, ...], length: Floats) -> Point:
+    def _mixed(self, mixer: Mixer, point: Point, target: Target) -> Target:
+        """The accelerated target."""
+        parts = list(target)
+        for share, earlier in zip(mixer.shares(point.coef, target), mixer.targets, strict=False):
+            for k, factor in enumerate(self._factors(share)):
+                parts[k] = parts[k] + factor * (earlier[k] - target[k])
+        return Target(self.feasible(parts[0]), *parts[1:])
+
+    def _factors(self, per_team: Floats) -> tuple[Floats, Floats, Floats]:
+        """One number per team, ready to multiply each field of a `Target`."""
+        models = self._spread(per_team, self.loss.models)
+        strata = models.repeat(self.loss.sample.strata)[:, None]
+        return self._spread(per_team, len(self.scale))[:, None], strata, self.loss.by_row(models)
+
+    def _between(self, point: Point, target: Target, length: Floats) -> Point:
         """The point a part of the way to a target, for each team."""
         if (length == 1).all():
             return self.loss.at(*target)
-        models = self._spread(length, self.loss.models)
-        strata = models.repeat(self.loss.sample.strata)[:, None]
-        lengths = self._spread(length, len(self.scale))[:, None], strata, self.loss.by_row(models)
-        parts = zip(lengths, point[:3], target, strict=True)
+        parts = zip(self._factors(length), point[:3], target, strict=True)
         return self.loss.at(*(np.where(t == 1, b, np.where(t == 0, a, a + t * (b - a))) for t, a, b in parts))
 
     def _search(
-        self, point: Point, verdict: Verdict, target: tuple[Floats, ...], lam: float, busy: Floats
+        self, point: Point, verdict: Verdict, target: Target, lam: float, busy: Floats
     ) -> tuple[Point, Verdict]:
         """Halve each team's step until its objective falls. A short step raises the damping."""
         length, ceiling = busy.astype(np.float64), verdict.objective + 1e-14 * self.null

@@ -49,11 +49,11 @@ def sample_of(data: Tasks, tasks: Ints, *, shared: bool, centred: bool) -> Sampl
 
 
 def suits_gram(X: Matrix, observations: int, fits: int) -> bool:
-    """Whether Gram matrices of all features are small, or well below the size of the rows they stand for."""
+    """Whether Gram matrices of all features are small, or all folds' together are smaller than X."""
     p = X.shape[1]
     if sparse.issparse(X):
         return bool(fits * p * p <= SMALL and observations * p * p <= 2**27)
-    return bool(fits * p * p <= SMALL or (p <= MOST_SLOTS and 2 * fits * p <= observations))
+    return bool(fits * p * p <= SMALL or (p <= MOST_SLOTS and 8 * fits * p <= observations))
 
 
 class Squares:
@@ -107,11 +107,10 @@ class Squares:
         if key not in self._eigenvalues:
             self._eigenvalues[key] = np.full((len(curvature), len(blocks) - 1), -1.0)
         null = (request.scale * self.null).reshape(teams, -1).sum(axis=1)
-        facts = self._eigenvalues[key], curvature.reshape(teams, -1), null, traits(penalty).convex
+        bends, convex = (self._eigenvalues[key], curvature.reshape(teams, -1)), traits(penalty).convex
         request = request._replace(terms=request.terms.by_team(teams), start=request.start.reshape(teams, -1))
-        descent_path(
-            penalty, self._by_columns(), blocks, *facts, *request, coef.reshape(steps, teams, -1), errors
-        )
+        arguments = (*bends, null, convex, *request, coef.reshape(steps, teams, -1), errors)
+        descent_path(penalty, self._by_columns(), blocks, *arguments)
         return coef, errors
 
     def _by_columns(self) -> columns.Columns:

@@ -81,19 +81,34 @@ def _copy(source: Coordinates, j: int, target: Coordinates, k: int) -> None:
 def _admit(
     design: Design, every: Coordinates, j: int, pull: float, working: WorkingSet, at: Coordinates
 ) -> None:
-    """Give feature j the next slot."""
+    """Give feature j the next slot, yet without its products with the others."""
     slot, n = working.features[-1], len(design.rows)
     column = working.columns[slot, :n]
     for i in range(n):
         column[i] = design.X[design.rows[i], j]
     _standardise(design, column)
-    for other in range(slot + 1):
-        working.hessian[slot, other] = working.hessian[other, slot] = dot(column, working.columns[other])
-    working.hessian[slot, slot] += pull
+    working.hessian[slot, slot] = dot(column, column) + pull
     _copy(every, j, at, slot)
     at.step[slot] = 1 / working.hessian[slot, slot] if at.step[slot] > 0 else 0.0
     working.features[slot], working.taken[j] = j, 1.0
     working.features[-1] += 1
+
+
+@vectorised
+def _relate(working: WorkingSet, first: int, n: int) -> None:
+    """Fill in the Hessian for the slots from `first` on: four at a time, so that each load serves four."""
+    columns, hessian, last = working.columns, working.hessian, working.features[-1] - 1
+    for slot in range(first, last + 1, 4):
+        four = slot, min(slot + 1, last), min(slot + 2, last), min(slot + 3, last)
+        x0, x1, x2, x3 = columns[four[0]], columns[four[1]], columns[four[2]], columns[four[3]]
+        for other in range(four[3]):
+            column, s0, s1, s2, s3 = columns[other, :n], 0.0, 0.0, 0.0, 0.0
+            for i in range(len(column)):
+                x = column[i]
+                s0, s1, s2, s3 = s0 + x * x0[i], s1 + x * x1[i], s2 + x * x2[i], s3 + x * x3[i]
+            for k in range(4):
+                if other < four[k]:
+                    hessian[four[k], other] = hessian[other, four[k]] = (s0, s1, s2, s3)[k]
 
 
 @lean
@@ -215,6 +230,7 @@ def wide_path(
                 if working.features[-1] == slots:
                     return False
                 _admit(design, every, j, terms.pull[fit, j], working, at)
+        _relate(working, 0, len(rows))
         smooth = _refresh(design, target, terms, fit, working, at, every, residual)
 
         for i in range(len(lambdas)):
@@ -232,12 +248,14 @@ def wide_path(
                     if idle and (crowded or violation(penalty, at, slot, 0.9 * ahead, at.step[slot]) == 0):
                         _evict(working, at, support, slot)
                 best = indices[2, : min(batch, slots)]
-                count = _shortlist(penalty, every, working.taken, ahead, scores, best)
+                # Among collinear features, those that only look ahead could crowd out the violators for ever.
+                count = _shortlist(penalty, every, working.taken, lam if passes else ahead, scores, best)
                 room = slots - working.features[-1]
                 if count > 0 and room == 0:
                     return False
                 for rank in range(min(count, room)):
                     _admit(design, every, best[rank], terms.pull[fit, best[rank]], working, at)
+                _relate(working, slots - room, len(rows))
                 size, left = working.features[-1], max_iter - passes
                 _, _, used = settle(
                     penalty, working.hessian, at, support, size, lam, smooth, unit[fit], tol[fit] / 2, left

@@ -47,7 +47,9 @@ class Auto(TwoStage):
 
     def pooled_stage(self, job: Job, setup: Setup) -> PooledStage:
         plain = job.pooled_stage(setup)
-        if plain.trial is None or "lambda_task" in job.fixed or not (steady := steady_setup(job, setup)):
+        if plain.trial is None or "lambda_task" in job.fixed:
+            return plain
+        if not (steady := steady_setup(job, setup, plain.trial)):
             return plain
         rival = job.pooled_stage(steady)
         return rival if rival.trial and rival.trial.curve.min() < plain.trial.curve.min() else plain

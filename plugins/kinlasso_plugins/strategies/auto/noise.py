@@ -23,10 +23,10 @@ class Noise:
     """The mean deviance; 1 where the family fixes it."""
 
     @classmethod
-    def at_null(cls, job: Job, setup: Setup) -> Self:
+    def at_null(cls, job: Job, setup: Setup) -> "Noise":
         """By a model of intercepts alone."""
 
-        def make() -> Self:
+        def make() -> Noise:
             data = job.data
             problem = setup.problem(data, np.arange(data.n_tasks), shared=True)
             null = profile(Smooth.of(problem), problem.centre).losses

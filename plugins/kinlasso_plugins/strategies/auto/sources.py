@@ -37,7 +37,7 @@ def helpful_pool(job: Job) -> Ints:
         counts.add(0)
 
     pools = {count: np.union1d(job.targets, order[:count]) for count in sorted(counts, reverse=True)}
-    trials = {}
+    trials: dict[int, Trial] = {}
     for count, pool in pools.items():
         report_progress("Choosing sources", len(trials), len(pools))
         (trials[count],) = job.scorer.score([pooled_candidate(job.data, job.setup, pool)], job.targets)

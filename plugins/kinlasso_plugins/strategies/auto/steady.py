@@ -5,19 +5,23 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from kinlasso.plugin import Floats, Job, Setup, Tasks, traits
+from kinlasso.plugin import Floats, Job, Setup, Tasks, Trial, traits
 from kinlasso_plugins.strategies.auto.noise import Noise
 
 MANY = 0.2
 """Features per row, below which a ridge term changes too little to be worth a path."""
+QUIET = 0.1
+"""If the Lasso leaves less than this share of the loss, a ridge would add more bias than there is noise."""
 
 
-def steady_setup(job: Job, setup: Setup) -> Setup | None:
+def steady_setup(job: Job, setup: Setup, plain: Trial) -> Setup | None:
     """With a ridge term, and each feature weighted by its spread within tasks. None if it does not apply."""
     data, kind = job.data, traits(setup.penalty)
     sizes = data.sizes[job.pool]
     crowding = data.n_features / sizes.sum()
-    if crowding < MANY or not (kind.convex and kind.separable) or kind.hyperparameters or setup.relax:
+    if crowding < MANY or plain.curve.min() < QUIET * plain.curve[0]:
+        return None
+    if not (kind.convex and kind.separable) or kind.hyperparameters or setup.relax:
         return None
     within, variance = data.memo("spread", lambda: _variances(data))
     curvature = np.average(Noise.at_null(job, setup).curvature[job.pool], weights=sizes)

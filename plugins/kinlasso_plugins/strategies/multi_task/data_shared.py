@@ -51,7 +51,7 @@ def _common(x: Floats, ratios: Floats, level: float) -> float:
     if abs(at_zero) <= 1:
         return 0.0
     # The force is linear between its kinks, so close in on the two that bracket u.
-    side, near, far, excess, lack = np.sign(at_zero), 0.0, math.inf, abs(at_zero) - 1, 1.0
+    side, near, far, excess, lack = math.copysign(1, at_zero), 0.0, math.inf, abs(at_zero) - 1, 1.0
     for k in range(2 * len(x)):
         kink = side * x[k // 2] + (2 * (k % 2) - 1) * level * ratios[k // 2]
         if near < kink < far:

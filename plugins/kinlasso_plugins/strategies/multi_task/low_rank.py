@@ -113,7 +113,7 @@ class Mtfl(Mtrl):
 
 def regrouped(coef: Floats, clusters: Ints, count: int) -> Ints:
     """Move tasks one at a time while that lowers Σ_c ‖W_c‖_*². A task in cluster −1 is yet to be placed."""
-    points, clusters = np.linalg.qr(coef.T, mode="r").T, clusters.copy()  # No wider than the tasks are many.
+    points, clusters = np.transpose(np.linalg.qr(coef.T, mode="r")), clusters.copy()  # Tasks × tasks.
 
     def charge(members: Ints) -> float:
         return float(np.linalg.svd(points[members], compute_uv=False).sum() ** 2)

@@ -51,7 +51,7 @@ def _value(penalty: SquaredTraceNorm, w: Floats, lam: float) -> float:
 def _prox(penalty: SquaredTraceNorm, x: Floats, step: float, lam: float) -> Floats:
     on_sum, on_squares = step * lam * penalty.trace_ratio, 1 + step * lam * (1 - penalty.trace_ratio)
     features, sigma, tasks = _spectrum(x)
-    threshold, w = _threshold(sigma, on_sum, on_squares), np.zeros(x.shape)
+    threshold, w = _threshold(sigma, on_sum, on_squares), np.zeros((len(x), x.shape[1]))
     for k in range(len(sigma)):
         for t in range(len(w) if sigma[k] > threshold else 0):
             share = (sigma[k] - threshold) / on_squares * tasks[k, t]
