@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import sparse
-from studies.papers.__main__ import main
-from studies.papers.study import Study
 
 from kinlasso.datasets import make_gamtl
+from studies.papers.__main__ import main
+from studies.papers.study import Study
 
 
 def run(folder, name, *options):

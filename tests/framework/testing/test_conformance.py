@@ -40,8 +40,8 @@ def like(original, traits=None, **methods):
     """A copy of a built-in penalty or loss, but for some traits and methods."""
     kind = NamedTuple("Copy", [(field, float) for field in original._fields])
     declare(**vars(plugin.traits(original)) | (traits or {}))(kind)
-    for generic in plugin.Generic.instances:
-        if method := methods.get(generic.__name__, generic.own_method(type(original))):
+    for generic in plugin.Generic._instances:
+        if method := methods.get(generic.__name__, generic._own_method(type(original))):
             generic.register(kind)(method)
     return kind(*original)
 

@@ -1,0 +1,46 @@
+"""The manual's examples: a page's `python` blocks are one script. Blocks marked `py` need outside things."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    page.name: script
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if (script := "\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text(encoding="utf-8"))))
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_run(page, tmp_path):
+    (tmp_path / "studies").symlink_to(ROOT / "studies")
+    (tmp_path / "page.py").write_text(PAGES[page], encoding="utf-8")
+    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Warning: The solver" not in done.stderr
+
+
+def test_the_tutorials_plugins_are_short_and_public():
+    for page in "tutorial-penalty.md", "tutorial-mechanism.md":
+        plugin = re.search(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs" / page).read_text(encoding="utf-8"))[
+            1
+        ]
+        assert len(plugin.splitlines()) < 40
+        assert not re.search(r"\._[a-z]", plugin)
+
+
+def test_the_readme_shows_what_the_demo_prints(monkeypatch):
+    from typer.testing import CliRunner
+
+    from kinlasso._cli import app
+
+    monkeypatch.chdir(ROOT)
+    command, shown = re.search(
+        r"(?ms)^\$ kinlasso (.*?)\n(.*?)^```", Path("README.md").read_text("utf-8")
+    ).groups()
+    assert CliRunner().invoke(app, command.split()).stdout.split() == shown.split()
