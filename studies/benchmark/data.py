@@ -48,6 +48,18 @@ def load(name, folder):
     return _split(pl.read_csv(folder / name / "data.csv.gz", infer_schema_length=None), "y", "task")
 
 
+def grouped(name, folder):
+    """X, y, task and the feature groups of a set in `folder`. Columns y_NAME are a task each."""
+    if folder is None or not (folder / name).is_dir():
+        raise Skipped(f"needs a DATA folder with {name}/")
+    table = pl.read_csv(folder / name / "data.csv.gz", infer_schema_length=None)
+    members = pl.read_csv(folder / name / "groups.csv", infer_schema=False)
+    X = table.select(members["feature"].unique(maintain_order=True).to_list())
+    groups = dict(members.group_by("group", maintain_order=True).agg("feature").rows())
+    y, task = (table["y"], table["task"]) if "task" in table.columns else (table.select("^y_.*$"), None)
+    return X, y, task, groups
+
+
 def _split(table, y, task):
     X = table.drop(y, task).cast(pl.Float64).to_numpy(order="c")
     return X, table[y].to_numpy().astype(float), table[task].to_numpy()

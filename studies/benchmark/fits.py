@@ -6,10 +6,19 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 import tracemalloc
 import warnings
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LassoCV
+from sklearn.model_selection import KFold
+from sklearn.preprocessing import scale
+
+from kinlasso import TransferRegressor
+from kinlasso.datasets import make_gamtl
 
 from . import data
 from .data import Skipped
@@ -30,10 +39,6 @@ print(imports, time.process_time())
 
 def _auto(X, y, task):
     """Fit, and return whether every solve converged."""
-    from sklearn.exceptions import ConvergenceWarning
-
-    from kinlasso import TransferRegressor
-
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
         TransferRegressor().fit(X, y, task=task)
@@ -41,10 +46,6 @@ def _auto(X, y, task):
 
 
 def _lasso_cv(X, y, task):
-    from sklearn.linear_model import LassoCV
-    from sklearn.model_selection import KFold
-    from sklearn.preprocessing import scale
-
     with warnings.catch_warnings(action="ignore"):
         LassoCV(cv=KFold(5, shuffle=True, random_state=0)).fit(scale(X), y)
 
@@ -146,4 +147,53 @@ def growth(folder, earlier):
     return rows
 
 
-SECTIONS = {section.__name__: section for section in (auto, spectra, text, start, growth)}
+def _cores(name, folder, strategy):
+    X, y, task = data.load(name, folder) if name == "imdb_genres" else data.correlated(3000, 1500, 5)
+    TransferRegressor(strategy).fit(X[::50], y[::50], task[::50])
+    for n_jobs in 1, 2:
+        started = time.perf_counter()
+        TransferRegressor(strategy, n_jobs=n_jobs).fit(X, y, task)
+        yield time.perf_counter() - started
+
+
+def cores(folder, earlier):
+    rows = []
+    for name, strategy in ("3,000 × 1,500", "joint"), ("imdb_genres", "auto"):
+        try:
+            one, two = isolated(_cores, name, folder, strategy)
+        except Skipped as reason:
+            print(f"Skipped two cores on {name}: {reason}.", file=sys.stderr)
+            continue
+        words = f"`{strategy}` on two cores, {name}", seconds(two), f"on one {seconds(one)}", "1.6× as fast"
+        rows.append(Row(*words, f"{one / two:.2f}×", one / two >= 1.6))
+    return rows
+
+
+def _gamtl(name, folder):
+    if name == "artificial":
+        sample = make_gamtl(50)
+        table, groups = (sample.X, sample.y, sample.task), sample.feature_groups
+    else:
+        *table, groups = data.grouped(name, folder)
+    model = TransferRegressor("gamtl", feature_groups=groups)
+    clone(model).set_params(params={"rounds": 1}, cv=2).fit(*table)
+    yield timed(model.fit, *table)[1]
+    if name == "artificial":
+        weights = {key: model.params_[key] for key in ("lambda_links", "lambda_pull", "lambda_task")}
+        yield _fastest(model.set_params(params=weights).fit, table)[1]
+
+
+def gamtl(folder, earlier):
+    tuned, one = isolated(_gamtl, "artificial", folder)
+    work = [("One `gamtl` fit, 8 tasks of 50 × 50", one, 0.1), ("The same, tuned", tuned, 10)]
+    for name in "hiv_nrti", "abide":
+        try:
+            work.append((f"Tuned `gamtl`, {name}", *isolated(_gamtl, name, folder), 60))
+        except Skipped as reason:
+            print(f"Skipped gamtl on {name}: {reason}.", file=sys.stderr)
+    return [
+        Row(title, seconds(taken), "", f"under {most} s", "", taken < most) for title, taken, most in work
+    ]
+
+
+SECTIONS = {section.__name__: section for section in (auto, spectra, text, gamtl, cores, start, growth)}

@@ -32,7 +32,7 @@ def trial(n_rows, seed, strategy, params, folds, tol):
 
 
 def run(study, runs=30, tunings=3, sizes=8, folds=5, tol=1e-5):
-    """Each run draws new data. The first `tunings` runs tune everything, the later ones only `lambda_task`."""
+    """Each run draws new data. The first `tunings` runs tune everything, later ones only `lambda_task`."""
     rows = np.linspace(100, 30, sizes).round().astype(int)[::-1].tolist()
     found = {}
     for seeds in (range(tunings), range(tunings, runs)):
