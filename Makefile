@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Each test worker and study gets one core; BLAS threads on top of that only slow them.
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: studies studies-quick demo test test-full lint bench
+.PHONY: demo test test-full lint docs studies studies-quick bench
 
 demo: $(VENV)/run.stamp
 	$(BIN)/kinlasso compare studies/bikeshare/bikeshare.csv --y log_rentals --task hour
@@ -21,6 +21,9 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/dev.stamp
+	$(BIN)/mkdocs build --quiet
 
 # DATA is the folder of outside data that docs/results.md describes. A second run resumes the first.
 studies: $(VENV)/run.stamp
