@@ -64,7 +64,9 @@ def compare(
         report_progress(f"Comparing: {name}", number, len(contenders) * len(folds))
         with listen(None), warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)
-            model, _ = fit_model(seen.select(train), contenders[name])
+            model, _ = fit_model(
+                seen.select(train), contenders[name].within(seen.tasks, np.unique(seen.task[train]))
+            )
             predicted[name].append(_predict(model, seen, test))
     report_progress("Comparing", len(contenders) * len(folds), len(contenders) * len(folds))
     held_out = [np.flatnonzero(test) for _, test in folds]

@@ -44,3 +44,11 @@ def test_concordance_counts_the_pairs_whose_order_is_known():
     y = np.array([[1, 1], [2, 0], [3, 1], [4, 1], [1, 1], [2, 1]], dtype=float)
     risk, stratum = np.array([3.0, 9, 1, 1, 0, -1]), np.array([0, 0, 0, 0, 1, 1])
     assert concordance(y, risk, np.ones(6), stratum) == (0 + 1 + 1 + 0.5 + 1) / 5
+
+
+@pytest.mark.parametrize(
+    "settings", [{"target": 0, "sources": [1, 3]}, {"target": [0, 3]}, {"params": {"kappa": {0: 1, 3: 0.5}}}]
+)
+def test_a_named_task_may_be_missing_from_a_fold(settings):
+    X, y, task = related(sizes=(40, 40, 40, 1))
+    assert compare(X, y, task, ["offset"], cv=3, **settings).by_task["offset"][0] < y[task == 0].var() / 2

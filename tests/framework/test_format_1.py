@@ -28,6 +28,7 @@ def facts(model):
     return {name: np.asarray(value).tolist() for name, value in found.items()} | {"params_": model.params_}
 
 
+@pytest.mark.filterwarnings("ignore:Filled")
 @pytest.mark.parametrize("name", EXPECTED)
 def test_it_opens_whole_and_can_be_saved_again(name, tmp_path):
     load(FOLDER / f"{name}.kin").save(tmp_path / "again.kin")

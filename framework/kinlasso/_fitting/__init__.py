@@ -8,9 +8,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 
+from kinlasso._core.arrays import Floats
 from kinlasso._core.job import Job
 from kinlasso._core.scorer import Scorer
 from kinlasso._core.strategy import Fit
+from kinlasso._errors import InputError
 from kinlasso._fitting.assembly import assemble
 from kinlasso._fitting.prepared import Prepared
 from kinlasso._fitting.settings import Settings
@@ -45,12 +47,21 @@ def fit_model(seen: Observations, settings: Settings) -> tuple[Model, Any]:
     return model, fits[0][1].study
 
 
+def _pretrained(prepared: Prepared, given: Any) -> Floats:
+    """The coefficients in the fit's units, without those that `penalty_weights` keeps out."""
+    if np.ptp(prepared.task_scale) > 0:
+        raise InputError(
+            "pretrained is in one unit of y, but these tasks are each scaled by their own. Fit one outcome"
+            " at a time or, if all have that unit, set scale_tasks=False."
+        )
+    coef = prepared.design.in_column_units(match_pretrained(given, prepared.encoder, prepared.seen))
+    if prepared.penalty_weights is not None:
+        coef = np.where(np.isinf(prepared.penalty_weights), 0, coef)
+    return coef / prepared.typical_scale
+
+
 def _job(prepared: Prepared, settings: Settings, default_penalty: str) -> Job:
     setup = settings.setup(prepared.seen.outcome, default_penalty, prepared.penalty_weights, prepared.y_scale)
-    pretrained = None
-    if settings.pretrained is not None:
-        coef = match_pretrained(settings.pretrained, prepared.encoder, prepared.seen)
-        pretrained = prepared.design.in_column_units(coef) / prepared.typical_scale
     criterion = settings.plugin("criterion")
     scorer = Scorer(prepared.data, criterion, lambda: prepared.folds(settings, setup.loss), settings.n_jobs)
     return Job(
@@ -58,7 +69,7 @@ def _job(prepared: Prepared, settings: Settings, default_penalty: str) -> Job:
         setup,
         targets=np.sort(prepared.targets),
         pool=prepared.pool,
-        pretrained=pretrained,
+        pretrained=None if settings.pretrained is None else _pretrained(prepared, settings.pretrained),
         choose_sources=settings.target is not None,
         one_se=settings.one_se,
         random_state=settings.seed,

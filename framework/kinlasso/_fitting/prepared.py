@@ -134,7 +134,7 @@ class Prepared:
         if not lacking.any():
             return data
         mix = (lacking / (data.sizes + 1))[data.task, None]
-        average = np.maximum(np.average(self.raw.y, axis=0, weights=self.raw.weight), 1e-10)
+        average = np.maximum(np.average(data.y, axis=0, weights=data.weight), 1e-10)
         return replace(data, y=(1 - mix) * data.y + mix * average)
 
 
@@ -151,7 +151,7 @@ def roles(tasks: tuple[Label, ...], settings: Settings) -> tuple[Ints, Ints]:
 
 
 def task_scale(seen: Observations, settings: Settings) -> Floats:
-    """What each task's y is divided by: its deviation under `scale_tasks`, or else 1."""
+    """What each task's y is divided by: under `scale_tasks` its deviation about the offset, or else 1."""
     by_default = seen.layout == "wide" and seen.outcome == "real"
     if not (by_default if settings.scale_tasks == "auto" else settings.scale_tasks):
         return np.ones(len(seen.tasks))
@@ -161,7 +161,8 @@ def task_scale(seen: Observations, settings: Settings) -> Floats:
     def mean(values: Floats) -> Floats:
         return np.asarray(np.bincount(seen.task, seen.weight * values) / np.bincount(seen.task, seen.weight))
 
-    y = seen.y[:, 0] - seen.y[np.searchsorted(seen.task, seen.task), 0]  # Exactly 0 where y is constant.
+    y = seen.y[:, 0] if seen.offset is None else seen.y[:, 0] - seen.offset[:, 0]
+    y = y - y[np.searchsorted(seen.task, seen.task)]  # Exactly 0 where y is constant.
     deviation = np.sqrt(mean((y - mean(y)[seen.task]) ** 2))
     varying = deviation[deviation > 0]
     return np.where(deviation > 0, deviation, np.median(varying) if len(varying) else 1.0)

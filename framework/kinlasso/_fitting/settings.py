@@ -115,6 +115,22 @@ class Settings:
         params = {name: value for name, value in (self.params or {}).items() if name not in others}
         return replace(self, strategy=choice, params=params)
 
+    def within(self, tasks: Sequence[Label], present: Ints) -> "Settings":
+        """A copy for rows that hold only some of the tasks, with the others named nowhere."""
+
+        def here(given: Any, name: str) -> Any:
+            return (
+                None if given is None else [tasks[t] for t in find_tasks(given, tasks, name) if t in present]
+            )
+
+        params = dict(self.params or {})
+        for name, value in params.items():
+            if isinstance(value, Mapping):
+                pairs = zip(find_tasks(value, tasks, f"params[{name!r}]"), value.values(), strict=True)
+                params[name] = {tasks[t]: number for t, number in pairs if t in present}
+        target, sources = here(self.target, "target"), here(self.sources, "sources")
+        return replace(self, params=params, target=target or None, sources=sources)
+
     def loss(self, outcome: Outcome) -> Loss:
         """The regressor's family, or the classifier's loss for that many classes."""
         return resolve("loss", _CLASSES[outcome] if self.family is None else self.family)

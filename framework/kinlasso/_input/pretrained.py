@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,16 @@ from kinlasso._model import Model
 def match_pretrained(pretrained: Any, encoder: Encoder, seen: Observations) -> Floats:
     """Outputs × features, in the user's units, from a fitted model, its file, or a mapping by name."""
     if isinstance(pretrained, str | os.PathLike):
-        from kinlasso._model_file import read
+        from kinlasso._estimators import load
 
-        pretrained = read(pretrained)[0]
-    pretrained = getattr(pretrained, "_model", pretrained)
-    if isinstance(pretrained, Model):
-        given = _of_model(pretrained, encoder, seen)
+        pretrained = load(pretrained)
+    if hasattr(pretrained, "_model"):
+        model = pretrained._model
+        if (
+            pretrained.pretrained is not None
+        ):  # Its pooled stage is only what it was given, not what it learnt.
+            model = replace(model, pooled_coef=np.average(model.coef, axis=0, weights=model.rows))
+        given = _of_model(model, encoder, seen)
     elif hasattr(pretrained, "items"):
         given = dict(pretrained.items())
     else:

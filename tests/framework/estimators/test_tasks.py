@@ -144,3 +144,30 @@ def test_a_pretrained_model_helps_if_good_and_does_no_harm_if_bad(sign, most):
         errors.append([np.mean((model.predict(X[30:]) - y[30:]) ** 2) for model in models])
     adapted, alone = np.mean(errors, axis=0)
     assert adapted < most * alone
+
+
+def test_an_adapted_model_lends_what_it_learnt(tmp_path):
+    adapted = TransferRegressor(pretrained={"x7": 5.0}).fit(X, y)
+    adapted.save(tmp_path / "adapted.kin")
+    for form in adapted, tmp_path / "adapted.kin":
+        assert_allclose(TransferRegressor("pooled", pretrained=form).fit(X, y).coef_, adapted.coef_)
+
+
+def test_a_pretrained_feature_can_be_kept_out():
+    model = TransferRegressor("pooled", pretrained={"x0": 2, "x1": -1}, penalty_weights={"x0": np.inf})
+    assert_allclose(model.fit(X, y).coef_[0, :2], [0, -1])
+
+
+def test_pretrained_coefficients_need_one_unit_of_y():
+    model = TransferRegressor("pooled", pretrained={"x0": 2})
+    with pytest.raises(InputError, match="one unit of y"):
+        model.fit(X, np.c_[y, 3 * y])
+    assert_allclose(model.set_params(scale_tasks=False).fit(X, np.c_[y, 3 * y]).coef_[:, 0], 2)
+
+
+def test_outcomes_are_scaled_about_their_offsets():
+    Y, offset = np.c_[y, y + X[:, 5]], np.c_[30 * np.sin(ROWS), 0 * y]
+    plain = TransferRegressor("pooled").fit(X, Y)
+    assert_allclose(
+        TransferRegressor("pooled").fit(X, Y + offset, offset=offset).coef_, plain.coef_, atol=1e-6
+    )

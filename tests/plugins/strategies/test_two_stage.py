@@ -11,7 +11,7 @@ from sklearn.linear_model import Lasso
 from kinlasso import TransferRegressor
 from kinlasso.plugin import InputError
 from oracle import minimise
-from samples import folds_by, related
+from samples import estimator, folds_by, related
 
 NAMED = [
     "separate",
@@ -139,3 +139,16 @@ def test_a_relaxed_fit_is_least_squares_on_the_support():
 def test_a_bad_choice_is_named(strategy, params, message):
     with pytest.raises(InputError, match=message):
         TransferRegressor(strategy, params=params).fit(*related())
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("penalty", ["mcp", "scad"])
+def test_a_concave_penalty_leaves_strong_coefficients_unshrunk_and_survives_separable_classes(penalty):
+    X, y, task = related(sizes=(200, 200))
+    params = {"lambda_pool": 0.2, "lambda_task": 0.15, "kappa": 0, f"{penalty}_gamma": 3, "delta": 0.1}
+    model = TransferRegressor("joint", penalty=penalty, params=params, tol=1e-9).fit(X, y, task)
+    least_squares = np.linalg.lstsq(np.c_[X[:200, :4], np.ones(200)], y[:200])[0]
+    np.testing.assert_allclose(model.coef_[0], [*least_squares[:4], 0, 0, 0, 0], atol=1e-6)
+    X, y, task = related("logistic", sizes=(30, 30, 30), features=10)
+    assert estimator("logistic", penalty=penalty, max_iter=500).fit(X, y, task).score(X, y, task=task) > 0.75

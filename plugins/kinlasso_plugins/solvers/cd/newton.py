@@ -25,6 +25,8 @@ LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e9
 FORCING = 0.01
 """How much of the present error a model's solution may keep."""
 HALVINGS = 5
+SATURATED = 0.01
+"""Under a bounded penalty, separable classes have no minimum. A team stops at this share of its null loss."""
 CLASS_STIFFNESS = 1.5
 """A row's Hessian over classes is 1 to 2 times its diagonal, so on that alone a step may only oscillate."""
 
@@ -86,6 +88,10 @@ class _Newton:
         self.inner_unit = self.null if has_gap(type(self.penalty)) else steepest
         self.certified = has_gap(type(self.penalty)) and stratum_conjugate.defined_for(problem.loss)
         self.unit = self.null if self.certified else steepest
+        self.saturates = not traits(self.penalty).convex and traits(problem.loss).outcome not in (
+            "real",
+            "count",
+        )
         self.damping = np.full(self.teams, 0.01)
         self.restricts = not suits_gram(loss.X, loss.null.eta.size, fits * problem.data.n_outputs)
         self._working: tuple[Ints, Matrix] = np.array([-1]), np.zeros((loss.X.shape[0], 1))
@@ -144,7 +150,10 @@ class _Newton:
         if loss.fit_intercept:  # Charged like an unpenalised coordinate.
             slopes = loss.by_model(np.abs(loss.by_stratum(point.first))).sum(axis=1)
             error += self._by_team(self.weight * loss.reach * slopes) / self.null
-        return Verdict(self._by_team(self.weight * point.value) + found[0], found[1], error, wanted)
+        value = self._by_team(self.weight * point.value)
+        if self.saturates:
+            error[value < SATURATED * self.null] = 0
+        return Verdict(value + found[0], found[1], error, wanted)
 
     def _columns(self, point: Point, verdict: Verdict) -> tuple[Ints | None, Matrix, Ints]:
         """The features that a step may change (None for all), their columns of X, and their blocks."""
