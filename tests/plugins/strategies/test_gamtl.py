@@ -211,3 +211,10 @@ def test_too_many_links_are_refused():
 def test_two_stages_cannot_feed_the_mechanism():
     with pytest.raises(InputError, match="learns links"):
         fitted(TwoStage("", [Asymmetric()]), params=FIXED | {"lambda_pool": 1})
+
+
+def test_a_strong_pull_does_not_leave_the_final_fit_without_links():
+    data = make_gamtl(70, random_state=4)
+    params = {"lambda_links": 1.4, "lambda_pull": 2.5, "lambda_task": 0.006, "rounds": 25}
+    model = TransferRegressor("gamtl", params=params, feature_groups=data.feature_groups, standardize=False)
+    assert np.square(model.fit(data.X, data.y, data.task).coef_ - data.coef).sum(axis=1).mean() < 1

@@ -21,6 +21,10 @@ SLACK = 200
 """F has settled once it falls by less than this many times `tol`. Its tail is too slow to follow to `tol`."""
 PASSES = 6
 """Of either step, while F is still falling: the next round changes their problems anyway."""
+GENTLE = 0.2
+"""The share of `lambda_links` and `lambda_pull` on the second way to a final fit."""
+STUCK = 3
+"""How many times lower that way's F must end. A minimum that is only a little lower mostly predicts worse."""
 MECHANISM = Asymmetric(simultaneous=True)
 
 
@@ -53,6 +57,26 @@ class Alternation(Plain):
             solutions.append(descent.settle(coef, lam).solution)
             coef = solutions[-1].coef[0]
         return Path.joined(solutions[-len(lambdas) :])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TwoWays(Alternation):
+    """A final fit at one λ, by the way that validation took or, if that gets stuck, by a gentler one.
+
+    While B = 0 a strong pull is a strong ridge. That can keep every loss so high that no link is worth its
+    price, on these rows though not on the folds'.
+    """
+
+    def fit(self, data: Tasks, lambdas: Floats, start: Path | None = None) -> Path:
+        weaker = {name: GENTLE * self.params[name] for name in MECHANISM.hyperparameters}
+        descent, ends = Descent(self, data), []
+        for way in descent, Descent(replace(self, params={**self.params, **weaker}), data):
+            coef = np.zeros(descent.problem.centre.shape)
+            for lam in self.approach:
+                coef = way.settle(coef, lam).solution.coef[0]
+            ends.append(descent.settle(coef, lambdas[0]))
+        validated, gentle = ends
+        return (gentle if STUCK * gentle.value < validated.value else validated).solution
 
 
 class Descent:

@@ -1,6 +1,6 @@
 """Group asymmetric multi-task learning, of Oliveira, Gonçalves and Von Zuben (2019)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from kinlasso.plugin import (
     traits,
 )
 from kinlasso_plugins.mechanisms import Asymmetric
-from kinlasso_plugins.strategies.multi_task.alternation import Alternation, Descent
+from kinlasso_plugins.strategies.multi_task.alternation import Alternation, Descent, TwoWays
 from kinlasso_plugins.strategies.multi_task.together import Together, curvature, refuse_classes, require_count
 
 MOST_LINKS = 1_000_000
@@ -98,10 +98,11 @@ class Gamtl(Together):
 
     def refit(self, job: Job, candidate: Candidate, step: int) -> Fit:
         assert isinstance(candidate, Alternation)
-        fit, descent = (
-            super().refit(job.changed(targets=job.pool), candidate, step),
-            Descent(candidate, job.data),
-        )
+        if len(way := np.r_[candidate.approach, candidate.lambdas[: step + 1]]) > 1:
+            recipe = {field.name: getattr(candidate, field.name) for field in fields(candidate) if field.init}
+            candidate, step = TwoWays(**recipe | {"approach": way[:-1], "lambdas": way[-1:]}), 0
+        fit = super().refit(job.changed(targets=job.pool), candidate, step)
+        descent = Descent(candidate, job.data)
         links = descent.at(fit.coef, passes=1000).links
         norms = np.sqrt(np.add.reduceat(fit.coef[:, 0] ** 2, descent.groups[:-1], axis=1))
         targets = np.searchsorted(job.pool, job.targets)
