@@ -26,7 +26,7 @@ from kinlasso_plugins.strategies.two_stage import BOTH, TWO_STAGE
 
 LEVELS = 5.6 * 0.65 ** np.arange(32)
 """Values of lambda_task, in standard errors of a task's gradient. Noise seldom passes the first."""
-TEMPER = 0.5
+TEMPER = 0.25
 """Folds share training rows, so held-out likelihoods overstate the evidence. They count this much."""
 OPEN_MIND = 0.25
 """The share of a task's prior that ignores the other tasks' verdict, so that an odd task can depart."""
