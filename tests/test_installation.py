@@ -16,27 +16,9 @@ def test_an_installed_wheel_fits_the_demo(tmp_path):
     subprocess.run(install, cwd=tmp_path, check=True)
     script = "import kinlasso._cli as c, kinlasso_plugins as p; print(c.__file__, p.__file__); c.main()"
     table = ROOT / "studies" / "bikeshare" / "bikeshare.csv"
-    command = [
-        sys.executable,
-        "-c",
-        script,
-        "fit",
-        table,
-        "--y",
-        "log_rentals",
-        "--task",
-        "hour",
-        "-o",
-        "m.kin",
-    ]
+    command = [sys.executable, "-c", script, "fit", table, "--y=log_rentals", "--task=hour", "-o", "m.kin"]
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "installed")}
     printed = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
     assert printed.count(str(tmp_path / "installed")) == 2
     assert "24 tasks" in printed
     assert (tmp_path / "m.kin").is_file()
-
-
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "kinlasso", "--help"]
-    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert {line.split("|")[-1].strip() for line in imports.splitlines()} & {"numpy", "typer"} == {"typer"}

@@ -1,6 +1,7 @@
 """The errors and warnings that a user can act on."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -15,5 +16,7 @@ class DataWarning(UserWarning):
 def nearest(name: object, known: Iterable[object]) -> str:
     """A sentence that suggests the known name closest to a wrong one, or nothing if none is known."""
     by_text = {str(other).casefold(): other for other in known}
-    closest = difflib.get_close_matches(str(name).casefold(), by_text, n=1, cutoff=0)
+    text = str(name).casefold()
+    wider = [other for other in by_text if text in re.split(r"[\W_]+", other)]
+    closest = difflib.get_close_matches(text, wider or by_text, n=1, cutoff=0)
     return f" The nearest is {by_text[closest[0]]!r}." if closest else ""

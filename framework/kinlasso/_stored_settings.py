@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kinlasso._input.feature_groups import from_series
 from kinlasso._model import Model
 from kinlasso._registry import HOOKS, registry
 
@@ -15,6 +16,7 @@ def to_stored(arguments: Mapping[str, Any], model: Model) -> dict[str, Any]:
     """A plugin is stored by name. What JSON cannot hold, such as a splitter, is left to its default."""
     named = {kind: registry().name(kind, arguments[kind]) for kind in HOOKS.keys() & arguments.keys()}
     values = {**arguments, **named}
+    values |= {name: from_series(name, values[name]) for name in ("feature_groups", "penalty_weights")}
     if not isinstance(arguments["penalty"], str):
         values["penalty"] = model.penalty
     tuners = {type(entry.value): entry.name for entry in registry().entries("tuner")}

@@ -81,6 +81,13 @@ def read_request(options: Options, only: Sequence[str] = ()) -> Request:
     if matrix is not None:
         check_same_rows(matrix, table, len(frame))
 
+    if event := roles["event"]:
+        status = frame[event].cast(pl.Float64)
+        if len(wrong := (~status.is_in([0.0, 1.0])).arg_true()):
+            raise InputError(
+                f"{table.place(wrong[0])}: --event {event} must be 1 for an event and 0 if censored,"
+                f" not {status[wrong[0]]:g}."
+            )
     outcomes = roles["y"] + [roles["event"]] * bool(roles["event"])
     y = pl.DataFrame([frame[name] for name in outcomes]) if len(outcomes) > 1 else frame[outcomes[0]]
     for name in (roles["task"], *outcomes):
@@ -118,7 +125,10 @@ def _roles(options: Options, table: Table) -> dict[str, Any]:
         if name is not None:
             flags[name] = role
     if len(roles["y"]) > 1 and (clash := next((role for role in ("task", "event") if roles[role]), None)):
-        raise InputError(f"With several --y each column is a task, which does not go with --{clash}.")
+        raise InputError(
+            f"With several --y each column is a task, which does not go with --{clash}."
+            " For survival, give the time as --y and the status as --event."
+        )
     return roles
 
 

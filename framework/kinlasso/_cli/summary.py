@@ -21,10 +21,10 @@ def summary(model: Model) -> str:
 
 def _choices(model: Model) -> Iterator[str]:
     encoder = model.encoder
+    rows = _count(int(model.rows.sum()), "outcome value" if model.layout == "wide" else "row")
     facts = {
         "Strategy": f"{model.strategy}, with penalty {model.penalty} and family {model.family}",
-        "Data": f"{_count(len(model.tasks), 'task')}, {_count(int(model.rows.sum()), 'row')}, "
-        f"{_count(len(encoder.names), 'feature')}",
+        "Data": f"{_count(len(model.tasks), 'task')}, {rows}, {_count(len(encoder.names), 'feature')}",
         "Text": _some(
             [f"{name} ({len(levels)} levels)" for name, levels in encoder.levels.items() if levels]
         ),

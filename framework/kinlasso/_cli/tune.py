@@ -72,5 +72,5 @@ def _standings(study: Any, wanted: int) -> Iterator[str]:
     for trial in complete:
         best.setdefault(printable(", ".join(trial.user_attrs["contender"])), trial.value)
     width = max(len("strategy, penalty"), *map(len, best))
-    yield f"\n{'strategy, penalty':<{width}}  least validation loss (optimistic)"
+    yield f"\n{'strategy, penalty':<{width}}  least validation loss (mean deviance; optimistic)"
     yield from (f"{name:<{width}}  {value:.5g}" for name, value in best.items())

@@ -138,7 +138,7 @@ class TwoStage(Strategy):
         return job.pooled_stage(setup)
 
     def path(self, job: Job, setup: Setup) -> tuple[Floats, Floats]:
-        """The values of `lambda_task` to try, and each target's unit for them: here its λmax."""
+        """The values of `lambda_task` to try, the first as good as infinite, and each target's unit."""
         key = "lambda_max", setup.key, job.targets.tobytes()
         top = job.data.memo(key, lambda: lambda_max(setup.problem(job.data, job.targets)))
         # A task with a constant y has no λmax of its own, but may need to shed what it is given.
@@ -169,7 +169,7 @@ class TwoStage(Strategy):
         fit = mixed_fit(job, parts)
         heaviest, _ = max(parts, key=lambda part: part[1].sum())
         assert isinstance(heaviest, SecondStage)
-        fit = fit.changed(pooled=heaviest.pooled(job.data))
+        fit = fit.changed(pooled=heaviest.pooled(job.data), params=_with_infinities(fit.params, parts))
         if not isinstance(stage := heaviest.source, PooledStage):
             return fit
         gap = float(stage.solution(job.data, heaviest.params["lambda_pool"]).gap[0])
@@ -183,3 +183,15 @@ class TwoStage(Strategy):
             for mechanism in self.mechanisms
             for case in self.cases()
         )
+
+
+def _with_infinities(chosen: Sequence[Params], parts: Sequence[tuple[Candidate, Floats]]) -> list[Params]:
+    """A path's first λ only stands for infinity, unless it leaves some features free."""
+    weights = parts[0][0].setup.penalty_weights
+    if len(parts[0][0].lambdas) == 1 or (weights is not None and not weights.all()):
+        return list(chosen)
+    owners = np.argmax([shares.sum(axis=0) for _, shares in parts], axis=0)
+    first = [parts[owner][1][:, target].argmax() == 0 for target, owner in enumerate(owners)]
+    return [
+        {**own, "lambda_task": math.inf} if none else own for own, none in zip(chosen, first, strict=True)
+    ]

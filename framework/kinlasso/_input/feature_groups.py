@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_like_series
 
 from kinlasso._core.arrays import Floats
 from kinlasso._errors import InputError, nearest
@@ -17,6 +18,7 @@ def group_features(setting: Any, encoder: Encoder) -> dict[str, list[int]]:
     """The groups of several features, or named by the user. A text column's levels stay together."""
     finder = _Finder(encoder, "feature_groups")
     groups: dict[str, list[int]] = defaultdict(list)
+    setting = from_series("feature_groups", setting)
     if isinstance(setting, Mapping):
         for name, members in setting.items():
             several = isinstance(members, Iterable) and not isinstance(members, str)
@@ -36,6 +38,7 @@ def group_features(setting: Any, encoder: Encoder) -> dict[str, list[int]]:
 def weigh_features(setting: Any, encoder: Encoder) -> Floats:
     """`penalty_weights`, a number per column or a mapping from name to number, for each encoded feature."""
     finder = _Finder(encoder, "penalty_weights")
+    setting = from_series("penalty_weights", setting)
     given = np.array(list(setting.values()) if isinstance(setting, Mapping) else setting)
     if given.dtype.kind not in "fiub" or not (given >= 0).all():
         raise InputError("penalty_weights must be numbers from 0 (never penalised) to infinity (never in).")
@@ -45,6 +48,15 @@ def weigh_features(setting: Any, encoder: Encoder) -> Floats:
     for name, weight in setting.items():
         weights[finder.features(name)] = weight
     return weights
+
+
+def from_series(name: str, setting: Any) -> Any:
+    """A pandas series whose index names features, as the setting's mapping. Anything else as it is."""
+    if not is_pandas_like_series(setting) or setting.index.dtype.kind in "iu":
+        return setting
+    if name == "feature_groups":
+        return {group: list(part.index) for group, part in setting.groupby(setting.to_numpy())}
+    return dict(setting.items())
 
 
 class _Finder:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from kinlasso._core.arrays import Floats
 from kinlasso._errors import InputError
@@ -26,7 +27,8 @@ class Curve:
 
     @property
     def best(self) -> int:
-        return int(self.loss.argmin())
+        """The last of the least: where a path starts far above λmax, the λ that says most."""
+        return int(np.flatnonzero(np.isclose(self.loss, self.least, rtol=1e-9, atol=0))[-1])
 
     @property
     def least(self) -> float:
@@ -70,6 +72,9 @@ def validation(model: Model) -> Figure:
         title, path = _STAGES[stage]
         axes.set(title=title, xlabel=path, ylabel="validation loss", xscale="log")
         _draw_curves(axes, found)
+        low, high = axes.get_xlim()
+        axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,), numticks=6))
     return figure
 
 
@@ -82,7 +87,7 @@ def _draw_curves(axes: Axes, found: list[Curve]) -> None:
     setting = ", ".join(
         f"{plain(name)} = {best.params[name]:.3g}" for name in varied(found) if name in best.params
     )
-    marks = axes.plot(lambdas[loss.argmin()], best.least, "o", color=BLUE, zorder=3)
+    marks = axes.plot(best.lambdas[best.best], best.least, "o", color=BLUE, zorder=3)
     labels = [f"least loss: {setting}" if 0 < len(setting) < 50 else "least loss"]
     # The poor candidates' ends would flatten the part that decides.
     low, high = axes.get_ylim()

@@ -158,7 +158,7 @@ class TextTable(Table):
             return words if cells.are_dates() else words.cast(pl.Categorical)
         if len(strays := np.flatnonzero(unread & ~cells.matching(DASHES.__contains__))):
             row = int(strays[0])
-            advice = f", or read the column as categories with --text {text.name}" if kind == "any" else ""
+            advice = f", or if it holds categories, give --text {text.name}" if kind == "any" else ""
             raise InputError(
                 f"{self.place(row)}: column {text.name!r} holds numbers, but has {text[row][:40]!r}. "
                 f"Write it as a plain, finite number or leave it empty{advice}."

@@ -15,6 +15,7 @@ __all__ = ["Cox", "Huber", "Logistic", "Multinomial", "Poisson", "Squared"]
 def register_losses(register: Register) -> None:
     register("gaussian", Squared())
     register("logistic", Logistic())
+    register("binomial", Logistic())  # glmnet's name
     register("multinomial", Multinomial())
     register("poisson", Poisson())
     register("huber", Huber())

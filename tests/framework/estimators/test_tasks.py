@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 from kinlasso import TransferRegressor, load
 from kinlasso._input.observations import observe
@@ -170,4 +171,28 @@ def test_outcomes_are_scaled_about_their_offsets():
     plain = TransferRegressor("pooled").fit(X, Y)
     assert_allclose(
         TransferRegressor("pooled").fit(X, Y + offset, offset=offset).coef_, plain.coef_, atol=1e-6
+    )
+
+
+def test_a_series_is_matched_to_the_features_by_its_index(tmp_path):
+    weights, groups = (
+        pd.Series([np.inf] * 2 + [1] * 6, FRAME.columns),
+        pd.Series(ROWS[:8] // 2, FRAME.columns),
+    )
+    listed = TransferRegressor(
+        penalty="group", penalty_weights=weights.tolist(), feature_groups=groups.tolist()
+    )
+    order = [3, 7, 0, 5, 1, 2, 6, 4]
+    named = clone(listed).set_params(penalty_weights=weights.iloc[order], feature_groups=groups.iloc[order])
+    named.fit(FRAME, y).save(tmp_path / "model.kin")
+    for model in named, clone(load(tmp_path / "model.kin")).fit(FRAME, y):
+        assert_allclose(model.coef_, listed.fit(FRAME, y).coef_, atol=1e-4)
+
+
+def test_a_task_that_adds_nothing_reports_an_infinite_lambda_that_gives_the_model_again():
+    model = TransferRegressor("trans-lasso").fit(X, X[:, 0] + np.sin(ROWS**2) + X[:, 1] * (task == 0), task)
+    assert np.isinf(list(model.params_["lambda_task"].values())).any()
+    again = clone(model).set_params(params=model.params_)
+    assert_allclose(
+        again.fit(X, X[:, 0] + np.sin(ROWS**2) + X[:, 1] * (task == 0), task).coef_, model.coef_, atol=1e-3
     )
