@@ -83,7 +83,9 @@ def draw_errors(rows, numbers):
         ax.errorbar(
             rows + shift, own["mean"], own["deviation"], marker="o", markersize=4, capsize=2, label=name
         )
-    ax.set(xlabel="rows per task, 70% of them for training", ylabel="NMSE", ylim=(0, None))
+    ax.set(xlabel="rows per task, 70% of them for training", ylabel="NMSE", yscale="log")
+    ax.set_ylim(bottom=min(own["mean"].min() for own in numbers.values()) / 2)
+    ax.yaxis.set_major_formatter("{x:g}")
     ax.legend()
     return figure
 

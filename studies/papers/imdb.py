@@ -39,7 +39,7 @@ def search(train, test, genre, lambda_pool, points, folds):
     return found
 
 
-def run(study, words=0, kappa_steps=7, delta_steps=3, s_steps=5, folds=5):
+def run(study, words=0, kappa_steps=16, delta_steps=11, s_steps=11, folds=10):
     """`words` keeps that many of the commonest words, or all if 0."""
     train, test = read(*study.files("imdb_genres", "X.npz", "rows.csv.gz"), words)
     kappas, deltas = (

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from kinlasso import TransferRegressor
+from studies import simulations
 
 
 def draw(rng, coef, sizes):
@@ -80,3 +81,13 @@ def test_a_target_is_not_harmed_by_bad_sources(bad, good, most):
     chosen, best = np.mean(errors, axis=0)
     assert chosen < most * best
     assert right >= 8
+
+
+@pytest.mark.parametrize("seed", [27, 36, 49])
+def test_a_source_that_leads_by_chance_does_not_hide_those_that_belong_together(seed):
+    rng = np.random.default_rng(seed)
+    own = simulations.sparse(rng, 8)
+    near = [own + simulations.sparse(rng, 2) / 2 for _ in range(8)]
+    coef = np.array([own, *near[:4], *(simulations.sparse(rng, 8) for _ in range(4))])
+    data = simulations.draw(rng, coef, [15, *[100] * 8])
+    assert TransferRegressor(target=0).fit(*data).sources_ == [1, 2, 3, 4]

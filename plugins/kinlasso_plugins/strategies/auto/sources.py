@@ -1,9 +1,12 @@
 """Which sources help the targets: ranked by agreement, then checked on the targets' held-out rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import ndtri
 
 from kinlasso.plugin import (
+    Bools,
     Floats,
     Ints,
     Job,
@@ -24,16 +27,43 @@ LEVEL = 0.05
 MOST_POOLS = 8
 
 
+class Ranking(NamedTuple):
+    """Sources, each next the one that agrees most with the targets and all before it."""
+
+    order: Ints
+    evidence: Floats
+    """Each one's agreement with those before it, as a z-value."""
+
+    @property
+    def agrees(self) -> Bools:
+        return np.asarray(self.evidence > ndtri(1 - LEVEL / max(len(self.order), 1)))
+
+    @property
+    def run(self) -> int:
+        """How many belong together. A small target may be unsure of the first, though the next are sure."""
+        return 1 + int(np.cumprod(self.agrees[1:]).sum())
+
+
 def helpful_pool(job: Job) -> Ints:
     """The targets, and the sources that should lend to them."""
     if len(job.pool) == len(job.targets):
         return job.pool
-    order, evidence = _ranked(_agreement(job), job.targets, np.setdiff1d(job.pool, job.targets))
-    agrees = evidence > ndtri(1 - LEVEL / len(order))
-    # A small target may be unsure of its first source, though the next ones are sure of that one.
-    run = 1 + int(np.cumprod(agrees[1:]).sum())
+    z = _agreement(job)
+    ranking = _ranked(z, job.targets, np.setdiff1d(job.pool, job.targets))
+    pool, trial = _best_pool(job, ranking)
+    # A first source that no other backs may lead by chance, ahead of several that belong together.
+    if ranking.run == 1 and (second := _ranked(z, job.targets, ranking.order[1:])).run > 1:
+        rival, rival_trial = _best_pool(job, second)
+        if _clearly_worse(trial, rival_trial):
+            return rival
+    return pool
+
+
+def _best_pool(job: Job, ranking: Ranking) -> tuple[Ints, Trial]:
+    """The targets with as many of the first sources as their held-out rows support."""
+    order, run = ranking.order, ranking.run
     counts = {len(order), *np.linspace(run, 1, MOST_POOLS).round().astype(int).tolist()}
-    if not agrees[0]:  # Otherwise some stay: a pool that fits the targets badly can still be worth a share.
+    if not ranking.agrees[0]:  # Otherwise some stay: a pool that fits badly can still be worth a share.
         counts.add(0)
 
     pools = {count: np.union1d(job.targets, order[:count]) for count in sorted(counts, reverse=True)}
@@ -42,11 +72,11 @@ def helpful_pool(job: Job) -> Ints:
         report_progress("Choosing sources", len(trials), len(pools))
         (trials[count],) = job.scorer.score([pooled_candidate(job.data, job.setup, pool)], job.targets)
     best = min(trials, key=lambda count: trials[count].curve.min())
-    if evidence[0] < ndtri(1 - LEVEL) and not _clearly_worse(trials[0], trials[best]):
-        return job.targets
-    if best == 0 or best > run:
-        return pools[best]
-    return next(pools[n] for n in pools if n <= run and not _clearly_worse(trials[n], trials[best]))
+    if ranking.evidence[0] < ndtri(1 - LEVEL) and not _clearly_worse(trials[0], trials[best]):
+        best = 0
+    elif 0 < best <= run:
+        best = next(n for n in pools if n <= run and not _clearly_worse(trials[n], trials[best]))
+    return pools[best], trials[best]
 
 
 def _agreement(job: Job) -> Floats:
@@ -71,16 +101,19 @@ def _agreement(job: Job) -> Floats:
     return np.asarray((z + z.T) / 2)
 
 
-def _ranked(z: Floats, targets: Ints, sources: Ints) -> tuple[Ints, Floats]:
-    """The sources, each next the one that agrees most with all before it, and that agreement as a z-value."""
+def _ranked(z: Floats, targets: Ints, sources: Ints) -> Ranking:
     members, left, evidence = targets.tolist(), sources.tolist(), []
-    total = z[targets].sum(axis=0)
+    # Tasks that agree repeat each other's evidence, so a sum of their z-values varies more than chance.
+    own = np.sqrt(np.maximum(z.diagonal(), 1))
+    correlation = np.clip(z / np.outer(own, own), 0, 1)
+    np.fill_diagonal(correlation, 1)
+    total, variance = z[targets].sum(axis=0), correlation[np.ix_(targets, targets)].sum()
     while left:
         source = left.pop(int(np.argmax(total[left])))
-        evidence.append(total[source] / np.sqrt(len(members)))
+        evidence.append(total[source] / np.sqrt(variance))
+        total, variance = total + z[source], variance + 1 + 2 * correlation[source, members].sum()
         members.append(source)
-        total += z[source]
-    return np.array(members[len(targets) :]), np.array(evidence)
+    return Ranking(np.array(members[len(targets) :]), np.array(evidence))
 
 
 def _clearly_worse(trial: Trial, best: Trial) -> bool:
