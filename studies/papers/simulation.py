@@ -44,7 +44,7 @@ def simulate(alpha, pi, n_features, seed, choices):
     return errors
 
 
-def run(study, n_features=2000, draws=12, markers=3, points=25):
+def run(study, n_features=4000, draws=12, markers=3, points=25):
     steps, fine = np.linspace(0, 0.1, markers).tolist(), (0.1 * np.linspace(0, 1, points) ** 2).tolist()
     figure, axes = panels(len(SHARES), len(TARGET_SIZES), (10, 6), sharex=True)
     numbers, scores = {}, []

@@ -91,3 +91,11 @@ def test_a_source_that_leads_by_chance_does_not_hide_those_that_belong_together(
     coef = np.array([own, *near[:4], *(simulations.sparse(rng, 8) for _ in range(4))])
     data = simulations.draw(rng, coef, [15, *[100] * 8])
     assert TransferRegressor(target=0).fit(*data).sources_ == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("seed", [0, 24, 29])
+def test_sources_that_all_point_the_wrong_way_never_lend(seed):
+    rng = np.random.default_rng(seed)
+    own = simulations.sparse(rng, 8)
+    coef = np.array([own, *(-own - simulations.sparse(rng, 2) / 2 for _ in range(8))])
+    assert TransferRegressor(target=0).fit(*simulations.draw(rng, coef, [15, *[100] * 8])).sources_ == []

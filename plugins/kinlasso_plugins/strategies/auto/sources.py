@@ -50,11 +50,13 @@ def helpful_pool(job: Job) -> Ints:
         return job.pool
     z = _agreement(job)
     ranking = _ranked(z, job.targets, np.setdiff1d(job.pool, job.targets))
+    if ranking.evidence[0] < 0:  # All point the wrong way, so one that validates well does so by chance.
+        return job.targets
     pool, trial = _best_pool(job, ranking)
     # A first source that no other backs may lead by chance, ahead of several that belong together.
     if ranking.run == 1 and (second := _ranked(z, job.targets, ranking.order[1:])).run > 1:
         rival, rival_trial = _best_pool(job, second)
-        if _clearly_worse(trial, rival_trial):
+        if second.evidence[0] > 0 and _clearly_worse(trial, rival_trial):
             return rival
     return pool
 
