@@ -93,7 +93,8 @@ class _Newton:
             "count",
         )
         self.damping = np.full(self.teams, 0.01)
-        self.restricts = not suits_gram(loss.X, loss.null.eta.size, fits * problem.data.n_outputs)
+        # Each step forms its Gram matrices anew, so a working set pays up to taller data than for squares.
+        self.restricts = not suits_gram(loss.X, loss.null.eta.size, fits * problem.data.n_outputs, tall=8)
         self._working: tuple[Ints, Matrix] = np.array([-1]), np.zeros((loss.X.shape[0], 1))
 
     def feasible(self, coef: Floats) -> Floats:

@@ -48,12 +48,15 @@ def sample_of(data: Tasks, tasks: Ints, *, shared: bool, centred: bool) -> Sampl
     )
 
 
-def suits_gram(X: Matrix, observations: int, fits: int) -> bool:
-    """Whether Gram matrices of all features are small, or all folds' together are smaller than X."""
+def suits_gram(X: Matrix, observations: int, fits: int, tall: int = 4) -> bool:
+    """Whether Gram matrices of all features are small, or each fit has `tall` observations per feature.
+
+    At 4, the matrices of five folds together are no larger than X.
+    """
     p = X.shape[1]
     if sparse.issparse(X):
         return bool(fits * p * p <= SMALL and observations * p * p <= 2**27)
-    return bool(fits * p * p <= SMALL or (p <= MOST_SLOTS and 8 * fits * p <= observations))
+    return bool(fits * p * p <= SMALL or (p <= MOST_SLOTS and tall * fits * p <= observations))
 
 
 class Squares:
