@@ -3,6 +3,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 # Each test worker and study gets one core; BLAS threads on top of that only slow them.
 export OMP_NUM_THREADS ?= 1
+# The development install leaves bytecode to be written on import, as most of its modules are never used.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-full lint docs studies studies-quick bench
 
@@ -11,10 +13,10 @@ demo: $(VENV)/run.stamp
 	$(BIN)/kinlasso fit studies/bikeshare/bikeshare.csv --y log_rentals --task hour -o demo.kin
 
 test: $(VENV)/dev.stamp
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 test-full: $(VENV)/dev.stamp
-	$(BIN)/pytest -q -n auto -m full
+	$(BIN)/pytest -q -n auto --dist worksteal -m full
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .
@@ -50,5 +52,5 @@ $(VENV)/run.stamp: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/dev.stamp: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@ $(VENV)/run.stamp
