@@ -102,6 +102,12 @@ def chosen_steps(steps: Ints) -> Floats:
     return np.equal.outer(np.arange(steps.max() + 1), steps).astype(np.float64)
 
 
+def heaviest_steps(parts: Sequence[tuple[Candidate, Floats]]) -> list[tuple[int, int]]:
+    """For each target, its heaviest part and the heaviest step within that."""
+    owners = np.argmax([weights.sum(axis=0) for _, weights in parts], axis=0)
+    return [(int(part), int(parts[part][1][:, target].argmax())) for target, part in enumerate(owners)]
+
+
 def mixed_fit(job: Job, parts: Sequence[tuple[Candidate, Floats]]) -> Fit:
     """Fit candidates to all rows, and average them with weights, lambdas × targets, that sum to 1.
 
@@ -117,12 +123,12 @@ def mixed_fit(job: Job, parts: Sequence[tuple[Candidate, Floats]]) -> Fit:
     paths = job.scorer.refit(calls)
 
     params = []
-    for target, part in enumerate(np.argmax([weights.sum(axis=0) for _, weights in parts], axis=0)):
-        candidate, weights = parts[part]
+    for target, (part, step) in enumerate(heaviest_steps(parts)):
+        candidate, _ = parts[part]
         unit = (
             candidate.unit[places[part][target]] if isinstance(candidate.unit, np.ndarray) else candidate.unit
         )
-        lam = float(candidate.lambdas[weights[:, target].argmax()] * unit)
+        lam = float(candidate.lambdas[step] * unit)
         params.append({**candidate.params, "lambda_task": lam})
     setup = parts[0][0].setup
     return Fit(

@@ -15,7 +15,7 @@ from kinlasso._core.null import lambda_max
 from kinlasso._core.pooled import FALL, PooledStage
 from kinlasso._core.problem import Problem
 from kinlasso._core.setup import Setup
-from kinlasso._core.strategy import Fit, Strategy, chosen_steps, mixed_fit
+from kinlasso._core.strategy import Fit, Strategy, chosen_steps, heaviest_steps, mixed_fit
 from kinlasso._core.tasks import Tasks
 from kinlasso._core.traits import traits
 from kinlasso._core.trial import Trial, first_least
@@ -190,8 +190,7 @@ def _with_infinities(chosen: Sequence[Params], parts: Sequence[tuple[Candidate, 
     weights = parts[0][0].setup.penalty_weights
     if len(parts[0][0].lambdas) == 1 or (weights is not None and not weights.all()):
         return list(chosen)
-    owners = np.argmax([shares.sum(axis=0) for _, shares in parts], axis=0)
-    first = [parts[owner][1][:, target].argmax() == 0 for target, owner in enumerate(owners)]
     return [
-        {**own, "lambda_task": math.inf} if none else own for own, none in zip(chosen, first, strict=True)
+        {**own, "lambda_task": math.inf} if step == 0 else own
+        for own, (_, step) in zip(chosen, heaviest_steps(parts), strict=True)
     ]
