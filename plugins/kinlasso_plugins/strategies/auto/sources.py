@@ -54,10 +54,12 @@ def helpful_pool(job: Job) -> Ints:
         return job.targets
     pool, trial = _best_pool(job, ranking)
     # A first source that no other backs may lead by chance, ahead of several that belong together.
-    if ranking.run == 1 and (second := _ranked(z, job.targets, ranking.order[1:])).run > 1:
-        rival, rival_trial = _best_pool(job, second)
-        if second.evidence[0] > 0 and _clearly_worse(trial, rival_trial):
-            return rival
+    if ranking.run == 1:
+        second = _ranked(z, job.targets, ranking.order[1:])
+        if second.run > 1 and second.evidence[0] > 0:
+            rival, rival_trial = _best_pool(job, second)
+            if _clearly_worse(trial, rival_trial):
+                return rival
     return pool
 
 
