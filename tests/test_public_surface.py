@@ -10,12 +10,13 @@ from pathlib import Path
 
 import typer
 
-from kinlasso import TransferClassifier, _hooks
+from kinlasso import TransferClassifier
+from kinlasso._analysis.comparison import Comparison
+from kinlasso._analysis.regularization_path import RegularizationPath
 from kinlasso._cli import app
-from kinlasso._comparison import Comparison
-from kinlasso._core.scorer import Scorer
-from kinlasso._registry import registry
-from kinlasso._regularization_path import RegularizationPath
+from kinlasso._interfaces import hooks
+from kinlasso._interfaces.registry import registry
+from kinlasso._search.scorer import Scorer
 
 PINNED = Path(__file__).parent / "fixtures" / "public-surface.txt"
 MODULES = [
@@ -64,7 +65,7 @@ def surface():
         yield from (f"result {result.__name__}.{field.name}" for field in dataclasses.fields(result))
     fitted = TransferClassifier().fit([[k] for k in range(10)], [0, 1] * 5)
     yield from (f"fitted {name}" for name in sorted(vars(fitted)) if name.endswith("_"))
-    yield from (f"hook {name}" for name in vars(_hooks) if name.startswith("register_"))
+    yield from (f"hook {name}" for name in vars(hooks) if name.startswith("register_"))
     for kind in KINDS:
         yield from (
             f"{kind} {entry.name}" for entry in registry().entries(kind) if entry.package == "kinlasso"

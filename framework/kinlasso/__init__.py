@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kinlasso._compare import compare
+    from kinlasso._analysis.compare import compare
+    from kinlasso._analysis.regularization_path import regularization_path
     from kinlasso._estimators import TransferClassifier, TransferRegressor, load
-    from kinlasso._regularization_path import regularization_path
 
 __all__ = ["TransferClassifier", "TransferRegressor", "compare", "load", "regularization_path"]
 
-_HOMES = {"compare": "_compare", "regularization_path": "_regularization_path"}
+_HOMES = {"compare": "_analysis.compare", "regularization_path": "_analysis.regularization_path"}
 
 
 def __getattr__(name: str) -> Any:

@@ -11,19 +11,19 @@ from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from kinlasso._core.arrays import Floats, Ints
-from kinlasso._core.traits import Outcome, traits
+from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
-from kinlasso._fitting import fit_model
-from kinlasso._fitting.settings import Settings, resolve
+from kinlasso._input.arguments import Arguments, resolve
 from kinlasso._input.frames import Frame
 from kinlasso._input.labels import factorise, label_array, places
 from kinlasso._input.observations import Observations, as_weights, observe, split_task
 from kinlasso._input.outcomes import as_numbers, encode_numbers, y_columns
-from kinlasso._measures import concordance
+from kinlasso._interfaces.traits import Outcome, traits
 from kinlasso._model import Model
-from kinlasso._prediction import mean, predictors
-from kinlasso._stored_settings import from_stored, to_stored
+from kinlasso._model.fitting import fit_model
+from kinlasso._model.measures import concordance
+from kinlasso._model.prediction import mean, predictors
+from kinlasso._model.stored_arguments import from_stored, to_stored
 
 
 class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
@@ -106,7 +106,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, atomically. `kinlasso.load` reads it, with or without its plugins."""
-        from kinlasso._model_file import write
+        from kinlasso._model.file import write
 
         check_is_fitted(self)
         stored = {
@@ -116,8 +116,8 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         }
         write(self._model, stored, path)
 
-    def _settings(self) -> Settings:
-        return Settings(**self.get_params(deep=False))
+    def _settings(self) -> Arguments:
+        return Arguments(**self.get_params(deep=False))
 
     def _outcome(self) -> Outcome:
         raise NotImplementedError
@@ -333,7 +333,7 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
 
 def load(path: str | os.PathLike[str]) -> TransferRegressor | TransferClassifier:
     """Read a model that `save` wrote. Reading runs no code from the file, and needs none of its plugins."""
-    from kinlasso._model_file import read
+    from kinlasso._model.file import read
 
     model, stored = read(path)
     kind = TransferClassifier if model.classes else TransferRegressor

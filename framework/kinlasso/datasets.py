@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinlasso._core.arrays import Floats, Ints
+from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
-from kinlasso._setting import Setting
+from kinlasso.theory._setting import Setting
 
 __all__ = ["LinkedSample", "Sample", "make_gamtl", "make_two_stage"]
 

@@ -10,12 +10,12 @@ from typing import TypeAlias
 from matplotlib.figure import Figure
 from sklearn.utils.validation import check_is_fitted
 
+from kinlasso._analysis.report import coefficients as _coefficients
+from kinlasso._analysis.report import links as _links
+from kinlasso._analysis.report import tuning as _tuning
+from kinlasso._analysis.report.errors import errors
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._model import Model
-from kinlasso._report import coefficients as _coefficients
-from kinlasso._report import links as _links
-from kinlasso._report import tuning as _tuning
-from kinlasso._report.errors import errors
 
 __all__ = ["coefficients", "errors", "links", "surface", "validation"]
 

@@ -1,13 +1,14 @@
 """All that a plugin needs. The built-ins import nothing else from the framework."""
 
-from kinlasso._core.arrays import Bools, Floats, Ints, Matrix
-from kinlasso._core.criterion import Candidate, Criterion, Fold
-from kinlasso._core.dispatch import Generic
-from kinlasso._core.evaluation import linear_predictors, task_losses
-from kinlasso._core.hyperparameters import Params, Range, Space
-from kinlasso._core.job import Job
-from kinlasso._core.kernel import compiled, kernel
-from kinlasso._core.loss import (
+from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
+from kinlasso._data.tasks import Tasks
+from kinlasso._errors import InputError
+from kinlasso._interfaces.criterion import Candidate, Criterion, Fold
+from kinlasso._interfaces.evaluation import linear_predictors, task_losses
+from kinlasso._interfaces.hooks import Register, hookimpl
+from kinlasso._interfaces.hyperparameters import Params, Range, Space
+from kinlasso._interfaces.job import Job
+from kinlasso._interfaces.loss import (
     Loss,
     derivatives,
     loss_conjugate,
@@ -16,9 +17,9 @@ from kinlasso._core.loss import (
     stratum_derivatives,
     stratum_value,
 )
-from kinlasso._core.mechanism import Knowledge, Mechanism
-from kinlasso._core.null import Point, best_intercepts, lambda_max, profile
-from kinlasso._core.penalty import (
+from kinlasso._interfaces.mechanism import Knowledge, Mechanism
+from kinlasso._interfaces.null import Point, best_intercepts, lambda_max, profile
+from kinlasso._interfaces.penalty import (
     NonNegative,
     Penalty,
     conjugate,
@@ -27,19 +28,18 @@ from kinlasso._core.penalty import (
     subdifferential_distance,
     value,
 )
-from kinlasso._core.pooled import PooledStage, pooled_candidate
-from kinlasso._core.problem import Path, Problem, Solver
-from kinlasso._core.setup import Setup
-from kinlasso._core.smooth import Smooth, information, losses
-from kinlasso._core.strategy import Fit, Strategy, Tuner
-from kinlasso._core.tasks import Tasks
-from kinlasso._core.traits import Bounds, declare, traits
-from kinlasso._core.trial import Trial
-from kinlasso._core.two_stage import TwoStage
-from kinlasso._errors import InputError
-from kinlasso._hooks import Register, hookimpl
-from kinlasso._progress import report_progress
-from kinlasso._registry import add_plugin, registered
+from kinlasso._interfaces.problem import Path, Problem, Solver
+from kinlasso._interfaces.registry import add_plugin, registered
+from kinlasso._interfaces.setup import Setup
+from kinlasso._interfaces.smooth import Smooth, information, losses
+from kinlasso._interfaces.strategy import Fit, Strategy, Tuner
+from kinlasso._interfaces.traits import Bounds, declare, traits
+from kinlasso._interfaces.trial import Trial
+from kinlasso._jit.dispatch import Generic
+from kinlasso._jit.kernel import compiled, kernel
+from kinlasso._search.pooled import PooledStage, pooled_candidate
+from kinlasso._search.progress import report_progress
+from kinlasso._search.two_stage import TwoStage
 
 __all__ = [
     "Bools",

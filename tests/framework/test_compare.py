@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import log_loss, mean_poisson_deviance, mean_squared_error
 
 from kinlasso import compare
-from kinlasso._measures import concordance
+from kinlasso._model.measures import concordance
 from samples import estimator, folds_by, related
 
 

@@ -17,7 +17,7 @@ import pytest
 from kinlasso._errors import InputError
 from kinlasso._input.features import Encoder
 from kinlasso._model import Links, Model
-from kinlasso._model_file import read, write
+from kinlasso._model.file import read, write
 
 SETTINGS = {"params": {"delta": np.inf, "kappa": {7: 0.5, "7": 1.0}}, "odd": {"$pairs": [1]}, "cv": 5}
 
@@ -174,7 +174,7 @@ def test_a_full_disk_leaves_the_previous_file(path, monkeypatch):
 
 def test_a_kill_while_saving_leaves_the_previous_file(path):
     script = (
-        "import os, sys; from kinlasso._atomic import write_atomically;"
+        "import os, sys; from kinlasso._model.atomic import write_atomically;"
         "os.fsync = lambda _: os.kill(os.getpid(), 9); write_atomically(sys.argv[1], b'half')"
     )
     assert subprocess.run([sys.executable, "-c", script, path]).returncode == -signal.SIGKILL

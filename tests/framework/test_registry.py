@@ -1,7 +1,7 @@
 import pytest
 
 from kinlasso import _registry
-from kinlasso._registry import registry
+from kinlasso._interfaces.registry import registry
 from kinlasso.plugin import InputError, add_plugin, hookimpl
 from kinlasso_plugins.penalties import L1, MCP
 

@@ -17,8 +17,8 @@ def coef(
     pooled: Annotated[bool, Option("--pooled", help="List the pooled model instead of the tasks'.")] = False,
 ) -> None:
     """Print a model's coefficients as CSV, in the data's units."""
-    from kinlasso._model_file import read
-    from kinlasso._tables.output import INTERCEPT, escaped
+    from kinlasso._input.tables.output import INTERCEPT, escaped
+    from kinlasso._model.file import read
 
     model, _ = read(model_file)
     names = list(map(escaped, model.encoder.names))

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from kinlasso._core.arrays import Matrix
+from kinlasso._data.arrays import Matrix
 from kinlasso._errors import InputError
-from kinlasso._tables import Table, open_table
-from kinlasso._tables.sparse import is_sparse, read_sparse
+from kinlasso._input.tables import Table, open_table
+from kinlasso._input.tables.sparse import is_sparse, read_sparse
 
 
 def open_data(

@@ -36,13 +36,13 @@ def compare(
     ] = None,
 ) -> None:
     """Measure on held-out rows whether transfer helps."""
-    from kinlasso import _compare
+    import kinlasso
     from kinlasso._cli.request import read_request
 
     request = read_request(options)
     chosen = {"strategies": listed(strategy)} if strategy else {}
     with showing_progress():
-        comparison = _compare.compare(
+        comparison = kinlasso.compare(
             **request.arguments, **request.settings, **chosen, family=request.family
         )
     print(comparison)

@@ -12,7 +12,7 @@ from typing import NoReturn
 import typer
 
 from kinlasso._errors import InputError
-from kinlasso._progress import listen
+from kinlasso._search.progress import listen
 
 LOG_SECONDS = 10
 """Where no one watches a terminal, progress is a line this often."""

@@ -15,7 +15,7 @@ from rich.table import Table
 from kinlasso._errors import InputError, nearest
 
 if TYPE_CHECKING:
-    from kinlasso._registry import Entry
+    from kinlasso._interfaces.registry import Entry
 
 app = typer.Typer(help="List, start and check plugins.")
 
@@ -38,7 +38,7 @@ def _default(context: typer.Context) -> None:
 @app.command("list")
 def list_plugins() -> None:
     """Show every name that is installed, with its kind and its package."""
-    from kinlasso._registry import HOOKS, registry
+    from kinlasso._interfaces.registry import HOOKS, registry
 
     console = Console(markup=False, highlight=False)
     if not console.is_terminal:  # A line per name, for grep.
@@ -57,7 +57,7 @@ def list_plugins() -> None:
 @app.command()
 def new(folder: Annotated[Path, typer.Argument(help="New or empty. Its name becomes the plugin's.")]) -> None:
     """Write an installable package: a penalty, a mechanism with its strategy, and their tests."""
-    from kinlasso._registry import registry
+    from kinlasso._interfaces.registry import registry
 
     name = re.sub(r"[-_. ]+", "-", folder.resolve().name.lower()).strip("-").removeprefix("kinlasso-")
     if not re.fullmatch(r"[a-z0-9-]+", name) or name == "plugins":  # kinlasso_plugins holds the built-ins.
@@ -98,7 +98,7 @@ def check(
     ] = None,
 ) -> None:
     """Run the conformance suite on what is installed, and exit with 1 if anything fails."""
-    from kinlasso._registry import registry
+    from kinlasso._interfaces.registry import registry
 
     chosen = _chosen(registry().entries(), names or [], list(registry().failures))
     try:

@@ -11,13 +11,13 @@ import numpy as np
 import polars as pl
 
 from kinlasso._cli.files import check_same_rows
-from kinlasso._core.arrays import Floats, Ints, Matrix
+from kinlasso._data.arrays import Floats, Ints, Matrix
 from kinlasso._errors import InputError
 from kinlasso._input.features import CellsFilled
+from kinlasso._input.tables import Kind, Table
+from kinlasso._input.tables.output import escaped
 from kinlasso._model import Model
-from kinlasso._prediction import mean, predictors
-from kinlasso._tables import Kind, Table
-from kinlasso._tables.output import escaped
+from kinlasso._model.prediction import mean, predictors
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from kinlasso._atomic import write_atomically
 from kinlasso._cli.messages import say, showing_progress
 from kinlasso._cli.options import Decimal, ModelFile, Options, Rows, Sheet, check_output
 from kinlasso._errors import InputError
@@ -35,10 +34,11 @@ def report(
 ) -> None:
     """Write one HTML page on whether transfer helped, and who lent what to whom."""
     check_output(output, model_file, data, rows)
+    from kinlasso._analysis.report.evidence import gather, missing_plugins
+    from kinlasso._analysis.report.page import page
     from kinlasso._cli.training_data import read_again
     from kinlasso._estimators import load
-    from kinlasso._report.evidence import gather, missing_plugins
-    from kinlasso._report.page import page
+    from kinlasso._model.atomic import write_atomically
 
     fitted, evidence = load(model_file), None
     given = {"y": y, "task": task, "event": event, "groups": groups, "weight": weight, "offset": offset}

@@ -10,16 +10,16 @@ import polars as pl
 from kinlasso._cli.files import check_same_rows, open_data
 from kinlasso._cli.messages import say
 from kinlasso._cli.options import Options, assigned, listed
-from kinlasso._core.traits import traits
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.cells import warn_of_lookalikes
 from kinlasso._input.outcomes import looks_categorical, y_columns
-from kinlasso._model_file import is_model_file
-from kinlasso._registry import registry
-from kinlasso._tables import Kind, Table
-from kinlasso._tables.by_feature import read_coefficients, read_groups
-from kinlasso._tables.table import as_integers
+from kinlasso._input.tables import Kind, Table
+from kinlasso._input.tables.by_feature import read_coefficients, read_groups
+from kinlasso._input.tables.table import as_integers
+from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.traits import traits
+from kinlasso._model.file import is_model_file
 
 _ROLES: dict[str, Kind] = {
     "task": "label",

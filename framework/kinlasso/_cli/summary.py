@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from kinlasso._cli.messages import printable
-from kinlasso._model import Label, Links, Model
+from kinlasso._input.labels import Label
+from kinlasso._model import Links, Model
 
 WIDTH = 100
 MOST_TASKS = 30

@@ -34,7 +34,7 @@ def tune(
         raise InputError(f"tune always uses the tuner optuna. For --tuner {options.tuner}, use fit.")
     from kinlasso._cli.request import read_request
     from kinlasso._cli.summary import summary
-    from kinlasso._registry import registry
+    from kinlasso._interfaces.registry import registry
 
     # One name is the estimator's own setting. Several are the tuner's to choose among.
     chosen = {"strategy": listed(strategy) or ["auto"], "penalty": listed([options.penalty])}

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kinlasso._core.arrays import Bools, Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import DataWarning
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})

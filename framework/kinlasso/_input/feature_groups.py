@@ -1,4 +1,4 @@
-"""Settings that speak of features, by name or by position."""
+"""Arguments that speak of features, by name or by position."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import is_pandas_like_series
 
-from kinlasso._core.arrays import Floats
+from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, nearest
 from kinlasso._input.features import Encoder
 from kinlasso._input.labels import factorise

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils import check_array
 
-from kinlasso._core.arrays import Floats, Ints, Matrix
+from kinlasso._data.arrays import Floats, Ints, Matrix
 from kinlasso._errors import DataWarning, InputError, nearest
 from kinlasso._input.cells import Cells, warn_of_lookalikes
 from kinlasso._input.frames import Frame, check_distinct, default_names, take_column, take_rows

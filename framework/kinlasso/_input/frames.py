@@ -11,7 +11,7 @@ import scipy.sparse
 from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import NDArray
 
-from kinlasso._core.arrays import Floats, Ints
+from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError, nearest
 
 

@@ -1,15 +1,18 @@
 """Labels of tasks, classes and groups of rows: strings or numbers, kept as they were given."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from kinlasso._core.arrays import Ints
+from kinlasso._data.arrays import Ints
 from kinlasso._errors import InputError, nearest
-from kinlasso._model import Label
+
+Label: TypeAlias = str | int | float | bool
+Layout: TypeAlias = Literal["single", "long", "wide"]
+"""How `fit` learnt of the tasks: not at all, from a label per row, or from the columns of y."""
 
 
 def as_vector(values: Any, name: str, length: int) -> NDArray[Any]:

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kinlasso._core.arrays import Bools, Floats, Ints
-from kinlasso._core.traits import Outcome
+from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import DataWarning, InputError
 from kinlasso._input.frames import Frame, take_column
-from kinlasso._input.labels import as_vector, factorise
+from kinlasso._input.labels import Label, Layout, as_vector, factorise
 from kinlasso._input.limits import check_limit
 from kinlasso._input.outcomes import as_numbers, encode_classes, encode_numbers, is_table, refuse, y_columns
-from kinlasso._model import Label, Layout
+from kinlasso._interfaces.traits import Outcome
 
 ONLY_TASK = "all"
 """The label of the one task of a fit without `task`."""

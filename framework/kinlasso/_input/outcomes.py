@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from kinlasso._core.arrays import Floats
-from kinlasso._core.traits import Outcome
+from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
 from kinlasso._input.cells import Cells
 from kinlasso._input.frames import Frame
-from kinlasso._input.labels import as_vector, factorise
+from kinlasso._input.labels import Label, as_vector, factorise
 from kinlasso._input.limits import check_limit
-from kinlasso._model import Label
+from kinlasso._interfaces.traits import Outcome
 
 Columns = dict[Label, NDArray[Any]]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kinlasso._core.arrays import Bools, Ints
+from kinlasso._data.arrays import Bools, Ints
 from kinlasso._errors import InputError
 from kinlasso._input.observations import Observations
 

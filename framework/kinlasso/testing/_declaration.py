@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kinlasso._core.dispatch import Generic
-from kinlasso._core.hyperparameters import Range
-from kinlasso._core.traits import traits
+from kinlasso._interfaces.hyperparameters import Range
+from kinlasso._interfaces.traits import traits
+from kinlasso._jit.dispatch import Generic
 from kinlasso.testing._rules import require
 
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from kinlasso._core.arrays import Floats
-from kinlasso._core.kernel import kernel
-from kinlasso._core.loss import (
+from kinlasso._data.arrays import Floats
+from kinlasso._interfaces.loss import (
     Loss,
     derivatives,
     loss_value,
@@ -16,7 +15,8 @@ from kinlasso._core.loss import (
     stratum_derivatives,
     stratum_value,
 )
-from kinlasso._core.traits import traits
+from kinlasso._interfaces.traits import traits
+from kinlasso._jit.kernel import kernel
 from kinlasso.testing._declaration import check_type
 from kinlasso.testing._rules import agree, require, unchanged, verify
 from kinlasso.testing._strategies import numbers, tasks, variants

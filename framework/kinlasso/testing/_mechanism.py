@@ -3,9 +3,9 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from kinlasso._core.hyperparameters import Params
-from kinlasso._core.mechanism import Knowledge, Mechanism
-from kinlasso._core.problem import Problem
+from kinlasso._interfaces.hyperparameters import Params
+from kinlasso._interfaces.mechanism import Knowledge, Mechanism
+from kinlasso._interfaces.problem import Problem
 from kinlasso.testing._declaration import check_ranges
 from kinlasso.testing._rules import agree, require, unchanged, verify
 from kinlasso.testing._strategies import NUMBERS, numbers, points, problems

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from kinlasso._core.kernel import kernel
-from kinlasso._core.penalty import (
+from kinlasso._interfaces.penalty import (
     NonNegative,
     Penalty,
     conjugate,
@@ -16,7 +15,8 @@ from kinlasso._core.penalty import (
     subdifferential_distance,
     value,
 )
-from kinlasso._core.traits import traits
+from kinlasso._interfaces.traits import traits
+from kinlasso._jit.kernel import kernel
 from kinlasso.testing._declaration import check_type
 from kinlasso.testing._rules import agree, require, unchanged, verify
 from kinlasso.testing._strategies import NUMBERS, POSITIVE, numbers, variants

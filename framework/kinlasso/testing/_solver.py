@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from kinlasso._core.arrays import Floats
-from kinlasso._core.null import profile
-from kinlasso._core.penalty import value
-from kinlasso._core.problem import Problem, Solver
-from kinlasso._core.smooth import Smooth, losses
-from kinlasso._core.traits import traits
+from kinlasso._data.arrays import Floats
+from kinlasso._interfaces.null import profile
+from kinlasso._interfaces.penalty import value
+from kinlasso._interfaces.problem import Problem, Solver
+from kinlasso._interfaces.smooth import Smooth, losses
+from kinlasso._interfaces.traits import traits
 from kinlasso.testing._rules import require, unchanged, verify
 from kinlasso.testing._strategies import POSITIVE, numbers, problems
 

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
-from kinlasso._core.arrays import Floats, Ints
-from kinlasso._core.hyperparameters import Range
-from kinlasso._core.problem import Problem
-from kinlasso._core.tasks import Tasks
-from kinlasso._core.traits import Outcome, traits
-from kinlasso._registry import registry
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.tasks import Tasks
+from kinlasso._interfaces.hyperparameters import Range
+from kinlasso._interfaces.problem import Problem
+from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.traits import Outcome, traits
 
 NUMBERS = st.integers(-40, 40).map(lambda tenths: tenths / 10)
 POSITIVE = st.sampled_from([1.0, 0.5, 2.0, 0.1, 5.0])

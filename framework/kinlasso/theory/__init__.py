@@ -3,7 +3,7 @@
 It needs no data, only a `Setting`. docs/theory.md has the equations and their assumptions.
 """
 
-from kinlasso._setting import Setting
 from kinlasso.theory._forecast import ConvergenceError, Forecast, optimize, strategies
+from kinlasso.theory._setting import Setting
 
 __all__ = ["ConvergenceError", "Forecast", "Setting", "optimize", "strategies"]

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinlasso._core.arrays import Floats
-from kinlasso._core.criterion import Candidate, Criterion, Fold
-from kinlasso._core.hyperparameters import Params
-from kinlasso._core.problem import Path
+from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
-from kinlasso._setting import Setting
+from kinlasso._interfaces.criterion import Candidate, Criterion, Fold
+from kinlasso._interfaces.hyperparameters import Params
+from kinlasso._interfaces.problem import Path
 from kinlasso.theory._equations import Stage
 from kinlasso.theory._newton import solve_path
+from kinlasso.theory._setting import Setting
 
 _LEAST_NOISE = 1e-9
 """The least variance of the noise, relative to the signal's. Smaller errors would be lost to rounding."""

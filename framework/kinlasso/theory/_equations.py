@@ -7,8 +7,8 @@ A state is the array (log θ, log τ², ϱ, A).
 import math
 from typing import NamedTuple
 
-from kinlasso._core.arrays import Floats
-from kinlasso._core.kernel import compiled
+from kinlasso._data.arrays import Floats
+from kinlasso._jit.kernel import compiled
 from kinlasso.theory._gaussian import corner, density, tail
 
 

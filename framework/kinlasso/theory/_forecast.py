@@ -6,17 +6,17 @@ from numbers import Real
 
 import numpy as np
 
-from kinlasso._core.arrays import Floats
-from kinlasso._core.hyperparameters import Params, Range
-from kinlasso._core.setup import Setup
-from kinlasso._core.strategy import Strategy
-from kinlasso._core.two_stage import SecondStage, TwoStage
+from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, nearest
-from kinlasso._registry import registry
-from kinlasso._setting import Setting
+from kinlasso._interfaces.hyperparameters import Params, Range
+from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.setup import Setup
+from kinlasso._interfaces.strategy import Strategy
+from kinlasso._search.two_stage import SecondStage, TwoStage
 from kinlasso.theory._criterion import Asymptotic
 from kinlasso.theory._equations import Stage
 from kinlasso.theory._search import Point, minimise
+from kinlasso.theory._setting import Setting
 
 _NEUTRAL = {"lambda_pool": 1.0, "kappa": 0.0, "delta": 0.0, "delta_lambda": 0.0}
 

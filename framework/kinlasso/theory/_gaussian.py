@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kinlasso._core.kernel import compiled
+from kinlasso._jit.kernel import compiled
 
 FAR = 12.0
 """Deviations beyond which a normal variable has no mass that a double could add to 1."""

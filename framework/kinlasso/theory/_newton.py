@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from kinlasso._core.arrays import Floats
-from kinlasso._core.kernel import compiled, kernel
+from kinlasso._data.arrays import Floats
+from kinlasso._jit.kernel import compiled, kernel
 from kinlasso.theory._equations import Stage, equations
 from kinlasso.theory._gaussian import FAR
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage, optimize
 
-from kinlasso._core.arrays import Floats
-from kinlasso._core.hyperparameters import Params, Range, Space
+from kinlasso._data.arrays import Floats
+from kinlasso._interfaces.hyperparameters import Params, Range, Space
 
 Errors = Callable[[Params, Floats], Floats]
 """The errors at one point of a space, along a path of λ."""

@@ -81,7 +81,7 @@ def test_holes_are_counted_and_filled_the_same_way_in_every_batch(data, monkeypa
     said = run(FIT).stderr
     for message in ("1 row with an empty y", "1 row with an empty task", "2 in 'a'", "Left out column 'id'"):
         assert said.count(message) == 1
-    monkeypatch.setattr("kinlasso._tables.text.BATCH_CELLS", 100)
+    monkeypatch.setattr("kinlasso._input.tables.text.BATCH_CELLS", 100)
     result = run("predict new.kin data.csv --unknown-task pooled")
     assert result.stderr == "Warning: Filled 2 empty cells with the training mean: 2 in 'a'.\n"
     filled = features(data).fillna({"a": data.a.drop([1, 2]).mean()})

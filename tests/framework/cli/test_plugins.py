@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from kinlasso import load
 from kinlasso._cli import app
-from kinlasso._registry import registry
+from kinlasso._interfaces.registry import registry
 
 
 def run(*arguments, code=0):

@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 
 from kinlasso._errors import DataWarning, InputError
 from kinlasso._input.limits import LIMITS
-from kinlasso._tables import open_table
-from kinlasso._tables.by_feature import read_coefficients, read_groups
-from kinlasso._tables.output import escaped, unescaped
-from kinlasso._tables.sparse import read_sparse
-from kinlasso._tables.table import as_integers
+from kinlasso._input.tables import open_table
+from kinlasso._input.tables.by_feature import read_coefficients, read_groups
+from kinlasso._input.tables.output import escaped, unescaped
+from kinlasso._input.tables.sparse import read_sparse
+from kinlasso._input.tables.table import as_integers
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -170,7 +170,7 @@ def test_any_dialect_gives_back_what_was_written(numbers, word, marks, quoting):
 
 
 def test_batches_do_not_read_ahead_and_keep_their_line_numbers(file, monkeypatch):
-    monkeypatch.setattr("kinlasso._tables.text.BATCH_CELLS", 200)
+    monkeypatch.setattr("kinlasso._input.tables.text.BATCH_CELLS", 200)
     batches = open_table(file("a,b\n" + "1,2\n" * 250 + "1,oops\n")).batches({"b": "number"})
     assert [len(frame) for frame in itertools.islice(batches, 2)] == [100, 100]
     with pytest.raises(InputError, match="line 252"):

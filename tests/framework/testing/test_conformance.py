@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from kinlasso import plugin, testing
-from kinlasso._registry import registry
+from kinlasso._interfaces.registry import registry
 from kinlasso.plugin import Bounds, Mechanism, Range, Solver, Tuner, TwoStage, declare
 from kinlasso.testing import ConformanceError
 from kinlasso_plugins.criteria import CrossValidation

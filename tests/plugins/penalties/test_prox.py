@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import cumulative_trapezoid
 
-from kinlasso._core.traits import check_fields
+from kinlasso._interfaces.traits import check_fields
 from kinlasso.plugin import InputError, NonNegative, dual_norm, prox, value
 from kinlasso_plugins.losses import Huber
 from kinlasso_plugins.penalties import (

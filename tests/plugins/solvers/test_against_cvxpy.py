@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kinlasso._registry import registry
+from kinlasso._interfaces.registry import registry
 from kinlasso.plugin import traits
 from kinlasso_plugins.losses import Squared
 from kinlasso_plugins.penalties import L1, ElasticNet, Group, MultiTask, MultiTaskSparseGroup, SparseGroup

@@ -1,0 +1,1 @@
+"""What is computed with estimators and solvers: comparisons, paths and the report."""

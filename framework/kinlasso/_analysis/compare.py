@@ -1,0 +1,137 @@
+"""An honest comparison of strategies: each is tuned anew inside every outer fold."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from kinlasso._analysis.comparison import Comparison
+from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._errors import DataWarning, InputError
+from kinlasso._estimators import TransferClassifier, TransferRegressor
+from kinlasso._input.arguments import Arguments, as_seed, resolve
+from kinlasso._input.features import Encoder
+from kinlasso._input.frames import take_rows
+from kinlasso._input.labels import places
+from kinlasso._input.observations import Observations, count_rows
+from kinlasso._input.outcomes import looks_categorical, y_columns
+from kinlasso._input.splits import split
+from kinlasso._input.training import roles, task_scale
+from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.traits import traits
+from kinlasso._model import POOLED, Model
+from kinlasso._model.fitting import fit_model
+from kinlasso._model.measures import ERRORS, row_errors, scores
+from kinlasso._model.prediction import mean
+from kinlasso._search.progress import listen, report_progress
+
+
+def compare(
+    X: Any,
+    y: Any,
+    task: Any = None,
+    strategies: Sequence[Any] | Mapping[str, Any] = ("separate", "pooled", "auto"),
+    *,
+    cv: Any = 5,
+    groups: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    **settings: Any,
+) -> Comparison:
+    """Each strategy's error on rows that neither its fit nor its tuning has seen.
+
+    `strategies` are names or objects, or a mapping from a title to either. `cv` makes the outer folds.
+    The other arguments are those of the estimators and their `fit`; each strategy takes the `params` that
+    it has. Without a `family`, a y of two values or of words is taken as classes.
+    """
+    estimator = _estimator(y, count_rows(X), settings)
+    seen = estimator._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
+    estimator.set_params(
+        cv=cv if isinstance(cv, Integral) else 5, random_state=as_seed(estimator.random_state)
+    )
+    base = estimator._settings()
+    contenders = _contenders(strategies, base)
+    judged = np.isin(seen.task, roles(seen.tasks, base)[0])
+    folds = [(train, test & judged) for train, test in split(seen, cv, base.seed) if (test & judged).any()]
+    if not folds:
+        raise InputError("cv holds out no row of a target.")
+    Encoder.learn(seen.X, seen.row_weight).transform(seen.X)  # Says once what every fold would say.
+
+    predicted: dict[str, list[Floats]] = {name: [] for name in contenders}
+    for number, (name, (train, test)) in enumerate((name, fold) for name in contenders for fold in folds):
+        report_progress(f"Comparing: {name}", number, len(contenders) * len(folds))
+        with listen(None), warnings.catch_warnings():
+            warnings.simplefilter("ignore", DataWarning)
+            model, _ = fit_model(
+                seen.select(train), contenders[name].within(seen.tasks, np.unique(seen.task[train]))
+            )
+            predicted[name].append(_predict(model, seen, test))
+    report_progress("Comparing", len(contenders) * len(folds), len(contenders) * len(folds))
+    held_out = [np.flatnonzero(test) for _, test in folds]
+    return _summary(seen, base, held_out, {name: np.concatenate(parts) for name, parts in predicted.items()})
+
+
+def _estimator(y: Any, n_rows: int, settings: dict[str, Any]) -> TransferRegressor | TransferClassifier:
+    family = settings.pop("family", None)
+    if family is None:
+        classify = looks_categorical(y_columns(y, n_rows))
+    else:
+        classify = traits(resolve("loss", family)).outcome in ("binary", "classes")
+    return (
+        TransferClassifier(**settings)
+        if classify
+        else TransferRegressor(family=family or "gaussian", **settings)
+    )
+
+
+def _contenders(strategies: Any, base: Arguments) -> dict[str, Arguments]:
+    if not isinstance(strategies, Mapping):
+        listed = [strategies] if isinstance(strategies, str) else strategies
+        strategies = {}
+        for strategy in listed:
+            name = registry().name("strategy", strategy)
+            clash = strategies.get(name, strategy) is not strategy and not isinstance(strategy, str)
+            strategies[f"{name} {len(strategies) + 1}" if clash else name] = strategy
+    if not strategies:
+        raise InputError("There is no strategy to compare.")
+    return {
+        name: base.for_strategy(strategy, list(strategies.values())) for name, strategy in strategies.items()
+    }
+
+
+def _predict(model: Model, seen: Observations, test: Bools) -> Floats:
+    """The mean of each held-out observation. A task or a class that the training rows lack is allowed for."""
+    numbers = np.array([POOLED if place is None else place for place in places(seen.tasks, model.tasks)])
+    X = model.encoder.transform(take_rows(seen.X, seen.row[test]))
+    eta = model.linear_predictor(X, numbers[seen.task[test]])
+    return mean(model.outcome, eta if seen.offset is None else eta + seen.offset[test])
+
+
+def _summary(
+    seen: Observations, base: Arguments, held_out: list[Ints], predicted: dict[str, Floats]
+) -> Comparison:
+    index = np.concatenate(held_out)
+    y, weight, task = seen.y[index], seen.weight[index], seen.task[index]
+    fold = np.repeat(np.arange(len(held_out)), [len(part) for part in held_out])
+    stratum = fold * len(seen.tasks) + task
+    scale = task_scale(seen, base)
+    errors = {name: row_errors(seen.outcome, y, told, weight, stratum) for name, told in predicted.items()}
+    # Rows of one group, and outcomes of one row, err together, so they count once in a standard error.
+    _, unit = np.unique(
+        seen.row[index] if seen.groups is None else seen.groups[seen.row[index]], return_inverse=True
+    )
+    present, task = np.unique(task, return_inverse=True)
+    return Comparison.of(
+        measure=ERRORS[seen.outcome]
+        if (scale == 1).all()
+        else "mean squared error over each task's variance",
+        tasks=[seen.tasks[t] for t in present],
+        errors=errors,
+        scores={name: scores(seen.outcome, y, told, weight, stratum) for name, told in predicted.items()},
+        task=task,
+        unit=unit,
+        weight=weight,
+        task_variance=scale[present] ** 2,
+    )

@@ -1,0 +1,94 @@
+"""What `compare` finds, as numbers, as a table and as a sentence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._input.labels import Label
+
+BASELINES = "separate", "pooled"
+NO_TRANSFER = {*BASELINES, "group-lasso"}
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """Held-out errors, by strategy. Printing it gives the table and the verdict."""
+
+    measure: str
+    """What the error is, such as "mean squared error". Lower is better."""
+    error: dict[str, float]
+    standard_error: dict[str, float]
+    scores: dict[str, dict[str, float]]
+    """The family's other measures, such as the AUC."""
+    by_task: dict[str, dict[Label, float]]
+    """Each task's error, in its own units."""
+    verdict: str
+    """Whether transfer helped, in a sentence."""
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        measure: str,
+        tasks: Sequence[Label],
+        errors: dict[str, Floats],
+        scores: dict[str, dict[str, float]],
+        task: Ints,
+        unit: Ints,
+        weight: Floats,
+        task_variance: Floats,
+    ) -> "Comparison":
+        """Summarise an error per observation. Observations of one `unit` are not independent."""
+
+        def estimate(values: Floats) -> tuple[float, float]:
+            values = values / task_variance[task]
+            centre = float(np.average(values, weights=weight))
+            parts = np.bincount(unit, weight * (values - centre)) / weight.sum()
+            return centre, float(np.sqrt(parts @ parts * len(parts) / max(len(parts) - 1, 1)))
+
+        error, standard_error, by_task = {}, {}, {}
+        for name, values in errors.items():
+            error[name], standard_error[name] = estimate(values)
+            means = np.bincount(task, weight * values) / np.bincount(task, weight)
+            by_task[name] = dict(zip(tasks, means.tolist(), strict=True))
+        baselines = [name for name in BASELINES if name in error]
+        others = [name for name in error if name not in NO_TRANSFER]
+        if baselines and others:
+            baseline, best = min(baselines, key=error.__getitem__), min(others, key=error.__getitem__)
+            gain, spread = np.divide(estimate(errors[baseline] - errors[best]), error[baseline] or 1)
+            verdict = _verdict(best, baseline, gain, spread, len(baselines) > 1, len(others))
+        else:
+            verdict = (
+                "To tell whether transfer helps, compare separate and pooled with a strategy such as auto."
+            )
+        return cls(measure, error, standard_error, scores, by_task, verdict)
+
+    def __str__(self) -> str:
+        extras = list(next(iter(self.scores.values())))
+        rows = [["strategy", self.measure, "standard error", *extras]]
+        for name, error in self.error.items():
+            others = (f"{score:.3f}" for score in self.scores[name].values())
+            rows.append([name, f"{error:#.4g}", f"{self.standard_error[name]:#.2g}", *others])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join(
+                [name.ljust(widths[0]), *map(str.rjust, (cell.rstrip(".") for cell in cells), widths[1:])]
+            )
+            for name, *cells in rows
+        ]
+        return "\n".join([*lines, "", self.verdict])
+
+    __repr__ = __str__
+
+
+def _verdict(best: str, baseline: str, gain: float, spread: float, both: bool, tried: int) -> str:
+    """`gain` is a share of the baseline's error, and `spread` the standard error of the paired difference."""
+    clear = abs(gain) > max(2 * spread, 5e-4)
+    finding = "made no clear difference" if not clear else "helped" if gain > 0 else "did not help"
+    return (
+        f"Transfer {finding}: the error of {best}{f' (the best of {tried})' if tried > 1 else ''} is"
+        f" {abs(gain):.1%} ± {spread:.1%} {'below' if gain > 0 else 'above'} that of"
+        f" {baseline}{', the better baseline' if both else ''}."
+    )

@@ -1,0 +1,215 @@
+"""The solvers on their own: one task, X taken as it is, a path of λ."""
+
+import warnings
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array
+
+from kinlasso._data.arrays import Floats, Ints, Matrix
+from kinlasso._data.tasks import Tasks
+from kinlasso._errors import InputError
+from kinlasso._input.labels import as_vector, factorise
+from kinlasso._input.outcomes import encode_classes, encode_numbers, refuse, y_columns
+from kinlasso._interfaces.null import lambda_max
+from kinlasso._interfaces.penalty import NonNegative
+from kinlasso._interfaces.problem import Path
+from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.setup import Setup
+from kinlasso._interfaces.traits import Outcome, check_fields, traits
+
+
+@dataclass(frozen=True, eq=False)
+class RegularizationPath:
+    """The solutions at each λ."""
+
+    lambdas: Floats
+    coef: Floats
+    """Lambdas × features, or lambdas × classes × features if multinomial."""
+    intercept: Floats
+    """One per λ, or lambdas × classes."""
+    gap: Floats
+    """What `tol` bounds, as reached at each λ."""
+
+
+def regularization_path(
+    X: Any,
+    y: Any,
+    lambdas: Any = None,
+    *,
+    penalty: Any = "l1",
+    family: Any = "gaussian",
+    fit_intercept: bool = True,
+    tol: float = 1e-6,
+    feature_groups: Any = None,
+    solver: Any = "auto",
+    max_iter: int = 10_000,
+) -> RegularizationPath:
+    """Minimise the mean loss plus P(w; λ) at each λ, each solution starting from the one before.
+
+    Parameters
+    ----------
+    X : rows × features, dense or sparse. It is not standardised.
+    y : numbers; class labels for "logistic" and "multinomial"; (time, event) columns for "cox".
+    lambdas : in any order, which the result keeps. By default 100 values from λmax down to λmax/100,
+        evenly spaced in the logarithm, where λmax is the least λ at which all coefficients are 0.
+    penalty, family, solver : a registered name, or an object.
+    tol : bounds the duality gap, relative to the objective with all coefficients zero and the intercept
+        fitted. Without conjugates it bounds the distance to the subdifferential, relative to λmax.
+    feature_groups : a label per feature, for a group penalty.
+    max_iter : the most passes at each λ.
+    """
+    if not (isinstance(tol, Real) and 0 < tol < np.inf):
+        raise InputError(f"tol must be a positive number, not {tol!r}.")
+    if not (isinstance(max_iter, Integral) and max_iter > 0):
+        raise InputError(f"max_iter must be a positive whole number, not {max_iter!r}.")
+    setup = _setup(penalty, family, solver, bool(fit_intercept), float(tol), int(max_iter))
+    loss = traits(setup.loss)
+    X, shift = _as_matrix(X), 0.0
+    y = _as_outcome(y, X.shape[0], loss.outcome)
+    if not loss.least_squares and (fit_intercept or loss.outcome == "survival"):
+        X, shift = _near_origin(X)
+    order, groups = _arrange(feature_groups, X.shape[1])
+    if order is not None:
+        X = X[:, order] if sparse.issparse(X) else X.take(order, axis=1)
+
+    n = len(y)
+    # Only a loss that sees all rows at once can tell their order, and X is fastest read as it lies.
+    rows = np.arange(n) if loss.separable else np.argsort(y[:, 0], kind="stable")
+    offset = np.zeros((y.shape[1] if loss.outcome == "classes" else 1, n))
+    data = Tasks(X, rows, np.array([0, n]), y[rows], np.ones(n), offset, groups)
+    problem = setup.problem(data, np.arange(1), shared=True)
+    if lambdas is None:
+        lambdas = (float(lambda_max(problem)[0]) or 1.0) * np.geomspace(1, 0.01, 100)
+    lambdas = _as_lambdas(lambdas)
+    falling = np.argsort(-lambdas, kind="stable")
+    path = setup.solve(problem, lambdas[falling])
+    _check_convergence(path, lambdas[falling], setup)
+
+    back = np.argsort(falling)
+    coef = path.coef[back, 0] if order is None else path.coef[back, 0][..., np.argsort(order)]
+    intercept = path.intercept[back, 0]
+    if setup.fit_intercept and np.any(shift):
+        intercept -= coef @ shift
+    if loss.outcome != "classes":
+        coef, intercept = coef[:, 0], intercept[:, 0]
+    return RegularizationPath(lambdas, coef, intercept, path.gap[back])
+
+
+def _setup(penalty: Any, family: Any, solver: Any, fit_intercept: bool, tol: float, max_iter: int) -> Setup:
+    known = registry()
+    penalty, loss = known.resolve("penalty", penalty), known.resolve("loss", family)
+    nonnegative = isinstance(penalty, NonNegative)
+    penalty = known.resolve("penalty", penalty.penalty) if nonnegative else penalty
+    for kind, chosen in ("penalty", penalty), ("family", loss):
+        if not (isinstance(chosen, tuple) and hasattr(chosen, "_fields")):
+            raise InputError(f"{kind} must be a registered name or a NamedTuple, not {chosen!r}.")
+        check_fields(chosen)
+    if solver == "auto":
+        solvers = {e.name: e.value for e in sorted(known.entries("solver"), key=lambda e: -e.value.priority)}
+    else:
+        solvers = {known.name("solver", solver): known.resolve("solver", solver)}
+    fit_intercept &= traits(loss).outcome != "survival"
+    return Setup(
+        loss,
+        penalty,
+        solvers,
+        fit_intercept=fit_intercept,
+        nonnegative=nonnegative,
+        tol=tol,
+        max_iter=max_iter,
+    )
+
+
+def _as_matrix(X: Any) -> Matrix:
+    """X in float64, copied only if it is of another type or not contiguous."""
+    try:
+        X = check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False, input_name="X")
+    except (TypeError, ValueError) as error:
+        raise InputError(str(error)) from error
+    if sparse.issparse(X):
+        X = sparse.csr_array(X)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+    elif not X.flags.forc:
+        X = np.ascontiguousarray(X)
+    values = X.data if sparse.issparse(X) else X.ravel(order="K")
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.isfinite(values @ values):  # One pass, at BLAS's speed.
+            return X
+    cells = sparse.coo_array(X)
+    first = np.argmax(np.abs(cells.data))  # NaN counts as the largest.
+    number = cells.data[first]
+    what = (
+        "NaN" if np.isnan(number) else "infinity" if np.isinf(number) else f"{number:g}, too large to square,"
+    )
+    raise InputError(
+        f"X contains {what} in column {cells.col[first]}, first in row {cells.row[first]} (counting from 0)."
+    )
+
+
+def _near_origin(X: Matrix) -> tuple[Matrix, Any]:
+    """X less its means, and those, if a mean is so far beyond the spread that it would swamp gradients."""
+    some = X[:: max(X.shape[0] // 64, 1)]
+    if sparse.issparse(X) or not (np.abs(X[0]) > 100 * np.ptp(some, axis=0))[np.ptp(some, axis=0) > 0].any():
+        return X, 0.0
+    mean = X.mean(axis=0)
+    return X - mean, mean
+
+
+def _as_outcome(y: Any, n_rows: int, outcome: Outcome) -> Floats:
+    """Rows × the loss's columns."""
+    columns = y_columns(y, n_rows)
+    if len(columns) > 1 and outcome != "survival":
+        raise InputError(
+            f"y has {len(columns)} columns, but a path is for one. TransferRegressor takes several."
+        )
+    classes: tuple[Any, ...] = ()
+    if outcome in ("binary", "classes"):
+        classes, numbers = encode_classes(columns)
+    else:
+        numbers = encode_numbers(columns, outcome)
+    for column in numbers[:, 0].T:
+        refuse(np.isnan(column), column, "y contains NaN")
+    if len(classes) == 1 or (outcome == "binary" and len(classes) > 2):
+        needed = (
+            "two classes; for more, use family='multinomial'" if outcome == "binary" else "several classes"
+        )
+        raise InputError(f"y has {len(classes)} distinct values, but this family needs {needed}.")
+    return np.eye(len(classes))[numbers[:, 0, 0].astype(np.intp)] if outcome == "classes" else numbers[:, 0]
+
+
+def _arrange(labels: Any, n_features: int) -> tuple[Ints | None, Ints]:
+    """The order of the features that makes each group adjacent (None if they are), and the groups' bounds."""
+    if labels is None:
+        return None, np.arange(n_features + 1)
+    if np.shape(labels) != (n_features,):
+        raise InputError(f"feature_groups needs a label for each of the {n_features} features.")
+    codes = factorise(as_vector(labels, "feature_groups", n_features))[1]
+    codes = np.where(codes < 0, -1 - np.arange(n_features), codes)  # No label means a group of its own.
+    _, first, group = np.unique(codes, return_index=True, return_inverse=True)
+    order = np.argsort(first[group], kind="stable")
+    bounds = np.flatnonzero(np.diff(first[group][order], prepend=-1, append=-1))
+    return None if (np.diff(order) > 0).all() else order, bounds
+
+
+def _as_lambdas(lambdas: Any) -> Floats:
+    given = np.atleast_1d(np.asarray(lambdas, dtype=object))
+    if not len(given) or not all(isinstance(lam, Real) and 0 <= float(lam) < np.inf for lam in given):
+        raise InputError("lambdas must be one or more finite numbers, none of them negative.")
+    return given.astype(np.float64)
+
+
+def _check_convergence(path: Path, lambdas: Floats, setup: Setup) -> None:
+    if not path.gap.max() <= setup.tol:
+        worst = int(np.argmax(path.gap))
+        message = (
+            f"The solver stopped at a relative gap of {path.gap[worst]:.2g} at λ = {lambdas[worst]:.3g},"
+            f" above tol={setup.tol:g}. Raise max_iter (now {setup.max_iter}) or tol, or standardise X."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)

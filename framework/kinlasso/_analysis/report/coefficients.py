@@ -1,0 +1,71 @@
+"""The figure of shared and task-specific coefficients."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from kinlasso._analysis.report.drawing import (
+    BLUE,
+    CHARACTER,
+    GREY,
+    heat_map,
+    longest,
+    name_ticks,
+    new_figure,
+    open_frame,
+    plain,
+)
+from kinlasso._errors import InputError
+from kinlasso._model import Model
+
+TOP = 25
+
+
+def coefficients(model: Model, top: int = TOP) -> Figure:
+    if top < 1:
+        raise InputError(f"top must be at least 1, not {top!r}.")
+    own = model.coef * model.feature_scale / model.task_scale[:, None, None]
+    shared = model.pooled_coef * model.feature_scale
+    if scaled := (model.task_scale != 1).any():
+        # The pooled model is then in units that no task has.
+        shared = np.average(own, axis=0, weights=model.rows)
+    size = np.mean(own**2, axis=0) + shared**2
+    if not size.any():
+        raise InputError("Every coefficient is 0: the model predicts from its intercepts alone.")
+    strongest = np.argsort(-size, axis=None, kind="stable")[: min(top, np.count_nonzero(size))]
+    outputs, features = np.unravel_index(strongest, size.shape)
+    own, shared = own[:, outputs, features].T, shared[outputs, features]
+    names = [plain(model.encoder.names[j]) for j in features]
+    if model.outcome == "classes" and model.classes:
+        names = [f"{name} → {plain(model.classes[k], 14)}" for name, k in zip(names, outputs, strict=True)]
+
+    places, departure = np.arange(len(names)), own - shared[:, None]
+    alone = len(model.tasks) == 1
+    figure = new_figure(1.4 + 0.21 * max(len(names), 6) + CHARACTER * longest(model.tasks) * (not alone))
+    panels = figure.subplots(1, 2 - alone, sharey=True, squeeze=False, width_ratios=[2, 3][: 2 - alone])[0]
+    bars = panels[0].barh(places, shared, color="#cccccc")
+    dots = panels[0].scatter(
+        own,
+        np.broadcast_to(places[:, None], own.shape),
+        s=24 if alone else 9,
+        color=BLUE,
+        alpha=max(len(model.tasks) ** -0.3, 0.2),
+        linewidths=0,
+        rasterized=own.size > 1000,
+    )
+    panels[0].axvline(0, color=GREY, linewidth=0.8)
+    panels[0].use_sticky_edges = False
+    panels[0].set_yticks(places, names, fontsize=9)
+    panels[0].set_xlabel(f"effect of one standard deviation{', in deviations of y' * int(scaled)}")
+    labels = ["shared", plain(model.tasks[0]) if alone and model.layout != "single" else "a task's own"]
+    panels[0].legend(
+        [bars, dots], labels, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False
+    )
+    open_frame(panels[0])
+    if not alone:
+        # A few extreme cells would wash out the rest.
+        limit = np.quantile(abs(departure[departure != 0]), 0.99) if departure.any() else 0
+        figure.colorbar(heat_map(panels[1], departure, float(limit)), extend="both", aspect=35)
+        panels[1].set(title="Task-specific: own minus shared", xlabel="task")
+        name_ticks(panels[1].xaxis, model.tasks, 28, room=70)
+    panels[0].set_ylim(len(names) - 0.5, -0.5)
+    return figure

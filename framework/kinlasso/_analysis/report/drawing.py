@@ -1,0 +1,67 @@
+"""What the figures have in common: size, colours, and users' names as plain text."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+
+from kinlasso._data.arrays import Floats
+
+BLUE, ORANGE, GREY = "#0072b2", "#e69f00", "#777777"
+WIDTH = 10
+"""Inches."""
+CHARACTER = 0.065
+"""The inches that a character of a name takes."""
+
+
+def new_figure(height: float) -> Figure:
+    """A figure that needs no display, and that pyplot does not keep alive."""
+    return Figure(figsize=(WIDTH, height), layout="constrained")
+
+
+def plain(name: object, most: int = 28) -> str:
+    """A name on one short line, in which matplotlib sees no formula."""
+    text = "".join(char if char.isprintable() else " " for char in str(name))
+    if len(text) > most:
+        text = f"{text[: most - 9]}…{text[-8:]}"  # long names tend to differ at the end
+    return text.replace("$", r"\$")
+
+
+def longest(names: Sequence[object]) -> int:
+    """The width of the widest name as it is drawn, in Latin characters."""
+    return max(sum(1 + (unicodedata.east_asian_width(char) == "W") for char in plain(name)) for name in names)
+
+
+def name_ticks(axis: Axis, names: Sequence[object], most: int, room: int | None = None) -> None:
+    """Label the places 0, 1, … with at most `most` names, upright if they exceed `room` characters."""
+    places = range(0, len(names), math.ceil(len(names) / most))
+    labels = [plain(names[place]) for place in places]
+    crowded = room is not None and (longest(names) + 1) * len(labels) > room
+    axis.set_ticks(places, labels, fontsize=9)
+    if crowded:
+        for label in axis.get_ticklabels():  # anchored at its end, a name stays put in any font
+            label.set(rotation=90, ha="right", va="center", rotation_mode="anchor")
+
+
+def open_frame(axes: Axes) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def heat_map(axes: Axes, values: Floats, limit: float, signed: bool = True) -> AxesImage:
+    """White for 0, blue up to `limit`, and red down to its negative."""
+    limit = limit or 1.0
+    colours, low = ("RdBu", -limit) if signed else ("Blues", 0)
+    return axes.imshow(values, colours, vmin=low, vmax=limit, aspect="auto", interpolation="none")
+
+
+def write_in_cells(image: AxesImage, texts: dict[tuple[int, int], str], size: float = 9) -> None:
+    """Each text in its (row, column), light on dark and dark on light."""
+    colours = image.to_rgba(np.asarray(image.get_array()))
+    for (row, column), text in texts.items():
+        ink = "white" if colours[row, column, :3].mean() < 0.5 else "black"
+        image.axes.text(column, row, text, ha="center", va="center", color=ink, fontsize=size)

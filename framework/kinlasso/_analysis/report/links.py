@@ -1,0 +1,70 @@
+"""The figure of who gives to whom."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from kinlasso._analysis.report.drawing import (
+    CHARACTER,
+    heat_map,
+    longest,
+    name_ticks,
+    new_figure,
+    plain,
+    write_in_cells,
+)
+from kinlasso._errors import InputError, nearest
+from kinlasso._model import Links, Model
+
+MOST_GROUPS = 9
+
+
+def links(model: Model, groups: Sequence[str] | None = None) -> Figure:
+    if (found := model.links) is None:
+        raise InputError(f"The strategy {model.strategy} has no links between tasks. gamtl has.")
+    shown = busiest(found)[:MOST_GROUPS] if groups is None else _places(groups, found.groups)
+    if not shown:
+        raise InputError(
+            "No task gives to another: B is zero." if groups is None else "groups names no group."
+        )
+    tasks = len(found.tasks)
+    columns = 2 if len(shown) == 4 else min(len(shown), 3)
+    rows = math.ceil(len(shown) / columns)
+    figure = new_figure(0.8 + CHARACTER * longest(found.tasks) + rows * {1: 5, 2: 3.7, 3: 2.5}[columns])
+    figure.set_figwidth(7.5 if columns == 1 else figure.get_figwidth())
+    grid = figure.add_gridspec(rows, columns)
+    flow = found.flow[shown]
+    for place, group in enumerate(shown):
+        axes = figure.add_subplot(grid[place])
+        image = heat_map(axes, flow[place], abs(flow).max(), signed=bool((flow < 0).any()))
+        axes.set_title(plain(found.groups[group]), fontsize=10)
+        axes.set(xticks=[], yticks=[])
+        if place % columns == 0:
+            name_ticks(axes.yaxis, found.tasks, min(42 // columns, 28))
+        if place + columns >= len(shown):
+            name_ticks(axes.xaxis, found.tasks, min(42 // columns, 28), room=80 // columns)
+        if tasks * columns <= 18:
+            cells = {
+                (i, j): f"{b:.2f}" for (i, j), b in np.ndenumerate(found.strength[group]) if abs(b) >= 0.005
+            }
+            write_in_cells(image, cells, size=8)
+    figure.colorbar(image, ax=figure.axes, label="flow", aspect=20 * rows)
+    figure.supxlabel("receiver", fontsize=10)
+    figure.supylabel("giver", fontsize=10)
+    return figure
+
+
+def busiest(links: Links) -> list[int]:
+    """The groups in which anything flows, by falling total."""
+    total = abs(links.flow).sum(axis=(1, 2))
+    return [group for group in np.argsort(-total, kind="stable").tolist() if total[group]]
+
+
+def _places(wanted: Sequence[str], known: tuple[str, ...]) -> list[int]:
+    names = [wanted] if isinstance(wanted, str) else list(map(str, wanted))
+    for name in names:
+        if name not in known:
+            raise InputError(f"The model has no feature group {name!r}.{nearest(name, known)}")
+    return list(map(known.index, names))

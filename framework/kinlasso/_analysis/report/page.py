@@ -1,0 +1,107 @@
+"""The report as one HTML file, with no script and nothing to fetch."""
+
+import io
+import warnings
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from kinlasso._analysis.report.coefficients import TOP, coefficients
+from kinlasso._analysis.report.errors import errors
+from kinlasso._analysis.report.evidence import Evidence, can_borrow, missing_plugins
+from kinlasso._analysis.report.links import MOST_GROUPS, busiest, links
+from kinlasso._analysis.report.tuning import curves, surface, validation, varied
+from kinlasso._errors import InputError
+from kinlasso._estimators import TransferClassifier, TransferRegressor
+from kinlasso._input.labels import Label
+from kinlasso._model import Links, Model
+
+MOST_FLOWS = 15
+_SVG = {"svg.fonttype": "none", "svg.hashsalt": "kinlasso"}  # text stays text, and ids are repeatable
+
+
+def page(fitted: TransferRegressor | TransferClassifier, title: str, evidence: Evidence | None) -> str:
+    model, candidates = fitted._model, curves(fitted._model)
+    # A table may spell as a number the label that the model has as text.
+    measured = evidence.comparison.by_task if evidence else {}
+    by_task = {name: {str(task): error for task, error in own.items()} for name, own in measured.items()}
+    pages = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters["number"] = _number
+    return pages.get_template("page.html").render(
+        title=title,
+        version=version("kinlasso"),
+        model=model,
+        evidence=evidence,
+        can_borrow=can_borrow(fitted),
+        pretrained=fitted.pretrained is not None,
+        missing=missing_plugins(fitted),
+        used=np.count_nonzero(model.coef.any(axis=(0, 1))),
+        tasks=_tasks(model),
+        by_task=by_task,
+        wins=lambda name, rival: sum(error < by_task[rival][task] for task, error in by_task[name].items()),
+        candidates=candidates,
+        varied=varied(candidates),
+        flows=model.links and _flows(model.links),
+        busy=model.links and len(busiest(model.links)),
+        most={"features": TOP, "groups": MOST_GROUPS},
+        draw=_svg,
+        figures={plot.__name__: plot for plot in (errors, coefficients, validation, surface, links)},
+    )
+
+
+def _svg(plot: Callable[[Any], Figure], subject: Any) -> Markup:
+    """The figure as an inline element, or the reason why there is none."""
+    drawn = io.StringIO()
+    with matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text, in its own fonts
+        try:
+            figure = plot(subject)
+        except InputError as nothing:
+            return Markup('<p class="note">{}</p>').format(nothing)
+        figure.savefig(
+            drawn, format="svg", dpi=150, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        )
+    _, start, rest = drawn.getvalue().partition("<svg")
+    return Markup(start + rest)
+
+
+def _number(value: float | dict[Label, float], digits: int = 3) -> str:
+    if isinstance(value, dict):
+        low, high = (_number(end(value.values()), digits) for end in (min, max))
+        return low if low == high else f"{low} to {high}, by task"
+    if not np.isfinite(value):
+        return "–" if np.isnan(value) else "∞"
+    if 10 ** (digits - 1) <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value:g}" if value == round(value, 2) and abs(value) < 1e9 else f"{value:#.{digits}g}"
+
+
+def _tasks(model: Model) -> list[tuple[Label, int, int, list[str]]]:
+    """Each task's label, rows, number of features in use, and three strongest."""
+    effect = abs(model.coef).max(axis=1) * model.feature_scale
+    return [
+        (task, rows, len(own.nonzero()[0]), [model.encoder.names[j] for j in np.argsort(-own)[:3] if own[j]])
+        for task, rows, own in zip(model.tasks, model.rows.tolist(), effect, strict=True)
+    ]
+
+
+def _flows(links: Links) -> list[tuple[Label, Label, str, float, float]]:
+    """The largest flows: giver, receiver, group, B and amount."""
+    size = abs(links.flow)
+    largest = np.argsort(-size, axis=None, kind="stable")[: min(MOST_FLOWS, np.count_nonzero(size))]
+    return [
+        (links.tasks[s], links.tasks[t], links.groups[g], links.strength[g, s, t], links.flow[g, s, t])
+        for g, s, t in zip(*np.unravel_index(largest, size.shape), strict=True)
+    ]

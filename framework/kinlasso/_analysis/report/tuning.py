@@ -1,0 +1,146 @@
+"""A model's stored tuning scores, as curves along λ and as a surface over two hyperparameters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
+
+from kinlasso._analysis.report.drawing import (
+    BLUE,
+    GREY,
+    name_ticks,
+    new_figure,
+    open_frame,
+    plain,
+    write_in_cells,
+)
+from kinlasso._data.arrays import Floats
+from kinlasso._errors import InputError
+from kinlasso._model import Model
+
+_STAGES = {"pooled": ("Pooled stage", "lambda_pool"), "task": ("The tasks' models", "lambda_task")}
+MOST_CURVES = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """One candidate's validation loss along its path."""
+
+    params: dict[str, float]
+    lambdas: Floats
+    loss: Floats
+    standard_error: Floats
+
+    @property
+    def best(self) -> int:
+        """The last of the least: where a path starts far above λmax, the λ that says most."""
+        return int(np.flatnonzero(np.isclose(self.loss, self.least, rtol=1e-9, atol=0))[-1])
+
+    @property
+    def least(self) -> float:
+        return float(self.loss.min())
+
+
+def curves(model: Model, stage: str = "task") -> list[Curve]:
+    """The candidates of one stage, the best first."""
+    columns = {name: np.array(column) for name, column in model.results.items()}
+    if not len(rows := np.flatnonzero((columns.pop("stage") == stage) & np.isfinite(columns["loss"]))):
+        return []
+    columns = {name: column[rows] for name, column in columns.items()}
+    lambdas, loss, error = (columns.pop(name) for name in (_STAGES[stage][1], "loss", "standard_error"))
+    columns = {name: column for name, column in columns.items() if column.dtype.kind == "f"}
+    # A candidate's rows are consecutive, and its λ falls.
+    new = lambdas[1:] >= lambdas[:-1]
+    for column in columns.values():
+        new |= ~np.isclose(column[1:], column[:-1], rtol=0, atol=0, equal_nan=True)
+    found = []
+    for part in np.split(np.arange(len(rows)), np.flatnonzero(new) + 1):
+        params = {name: float(column[part[0]]) for name, column in columns.items()}
+        params = {name: value for name, value in params.items() if not np.isnan(value)}
+        found.append(Curve(params, lambdas[part], loss[part], error[part]))
+    return sorted(found, key=lambda curve: curve.least)
+
+
+def varied(candidates: list[Curve]) -> list[str]:
+    """The hyperparameters in which the candidates differ."""
+    names = sorted({name for curve in candidates for name in curve.params})
+    return [name for name in names if len({curve.params.get(name) for curve in candidates}) > 1]
+
+
+def validation(model: Model) -> Figure:
+    stages = {stage: [curve for curve in curves(model, stage) if len(curve.loss) > 1] for stage in _STAGES}
+    if not (stages := {stage: found for stage, found in stages.items() if found}):
+        raise InputError("The model has no validation curve, because no λ was tuned.")
+    figure = new_figure(3.8)
+    for axes, (stage, found) in zip(
+        figure.subplots(1, len(stages), squeeze=False)[0], stages.items(), strict=True
+    ):
+        title, path = _STAGES[stage]
+        axes.set(title=title, xlabel=path, ylabel="validation loss", xscale="log")
+        _draw_curves(axes, found)
+        low, high = axes.get_xlim()
+        axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,), numticks=6))
+    return figure
+
+
+def _draw_curves(axes: Axes, found: list[Curve]) -> None:
+    best, *others = found
+    shown = _moving(best)
+    lambdas, loss, error = best.lambdas[shown], best.loss[shown], np.nan_to_num(best.standard_error[shown])
+    axes.fill_between(lambdas, loss - error, loss + error, color=BLUE, alpha=0.15, linewidth=0)
+    axes.plot(lambdas, loss, color=BLUE, zorder=3)
+    setting = ", ".join(
+        f"{plain(name)} = {best.params[name]:.3g}" for name in varied(found) if name in best.params
+    )
+    marks = axes.plot(best.lambdas[best.best], best.least, "o", color=BLUE, zorder=3)
+    labels = [f"least loss: {setting}" if 0 < len(setting) < 50 else "least loss"]
+    # The poor candidates' ends would flatten the part that decides.
+    low, high = axes.get_ylim()
+    for curve in others[:MOST_CURVES]:
+        shown = _moving(curve)
+        (line,) = axes.plot(curve.lambdas[shown], curve.loss[shown], color=GREY, alpha=0.4, linewidth=0.7)
+    if others:
+        marks.append(line)
+        labels.append(f"the next {min(len(others), MOST_CURVES)} candidates" if others[1:] else "the other")
+        high = max(high, 2 * float(np.median([curve.least for curve in others[:MOST_CURVES]])) - low)
+    axes.set_ylim(low, high + 0.2 * (high - low))
+    axes.legend(marks, labels, fontsize=9, loc="upper center")
+    open_frame(axes)
+
+
+def _moving(curve: Curve) -> slice:
+    """Without the start of the path: its leap from far above λmax, and where the loss stands still."""
+    leap = curve.lambdas[0] > 30 * curve.lambdas[1] and curve.best > 0
+    moved = ~np.isclose(curve.loss, curve.loss[0], rtol=1e-9, atol=0)
+    return slice(max(int(moved.argmax()) - 1, int(leap)), None)
+
+
+def surface(model: Model, x: str = "kappa", y: str = "delta") -> Figure:
+    found = [curve for curve in curves(model) if {x, y} <= curve.params.keys()]
+    if not {x, y} <= set(varied(found)):
+        others = ", ".join(varied(curves(model))) or "nothing"
+        raise InputError(f"The model's tuning did not vary both {x} and {y}. Besides λ, it varied {others}.")
+    across, column = np.unique([curve.params[x] for curve in found], return_inverse=True)
+    up, row = np.unique([curve.params[y] for curve in found], return_inverse=True)
+    least = np.full((len(up), len(across)), np.nan)
+    np.fmin.at(least, (row, column), [curve.least for curve in found])
+    excess = 100 * (least - found[0].least) / (abs(found[0].least) or 1)
+
+    figure = new_figure(3.6)
+    axes = figure.subplots()
+    top = max(np.nanquantile(excess, 0.8), 1)  # neither hopeless corners nor tiny differences set the scale
+    image = axes.imshow(
+        excess, "Blues_r", vmin=0, vmax=top, origin="lower", aspect="auto", interpolation="none"
+    )
+    axes.set_facecolor("#dddddd")
+    figure.colorbar(image, label="validation loss, % above the least", extend="max")
+    if max(excess.shape) <= 12:
+        texts = {(i, j): f"+{value:.1f}%" for (i, j), value in np.ndenumerate(excess) if not np.isnan(value)}
+        write_in_cells(image, texts | {(row[0], column[0]): "least"})
+    for axis, values in ((axes.xaxis, across), (axes.yaxis, up)):
+        name_ticks(axis, [f"{value:.3g}".replace("inf", "∞") for value in values], 12)
+    axes.set(xlabel=plain(x), ylabel=plain(y))
+    return figure

@@ -1,0 +1,22 @@
+"""Files as people save them, read into data frames and sparse matrices. See docs/tables.md."""
+
+from pathlib import Path
+
+from kinlasso._input.tables.parquet import ParquetTable
+from kinlasso._input.tables.rows import delimited_rows, sheet_rows
+from kinlasso._input.tables.table import Kind, Table
+from kinlasso._input.tables.text import TextTable
+
+__all__ = ["Kind", "Table", "open_table"]
+
+
+def open_table(path: Path, *, sheet: str | None = None, decimal: str | None = None) -> Table:
+    """The table in a file, by its extension; anything unknown is taken as delimited text."""
+    suffix = path.suffix.lower()
+    if suffix in (".parquet", ".pq"):
+        return ParquetTable(path)
+    if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+        # A cell that the spreadsheet knows to be a number reaches us with a point.
+        return TextTable(path, sheet_rows(path, sheet), decimal=".", likely_decimal=".")
+    separator, rows = delimited_rows(path)
+    return TextTable(path, rows, decimal=decimal, likely_decimal=None if separator == ";" else ".")

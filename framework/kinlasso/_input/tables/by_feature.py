@@ -1,0 +1,41 @@
+"""Small tables that say something of each feature: its group, or its coefficient."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from kinlasso._errors import InputError
+from kinlasso._input.cells import warn_of_lookalikes
+from kinlasso._input.tables import Kind, open_table
+from kinlasso._input.tables.output import INTERCEPT, unescaped
+
+
+def read_groups(path: Path) -> dict[str, list[str]]:
+    """Each group's features, from columns `feature` and `group`. A feature with an empty group is in none."""
+    groups: dict[str, list[str]] = {}
+    for feature, group in _pairs(path, "group", "label"):
+        if group is not None:
+            groups.setdefault(group, []).append(feature)
+    warn_of_lookalikes("group", groups)
+    return groups
+
+
+def read_coefficients(path: Path, decimal: str | None = None) -> dict[str, float]:
+    """From columns `feature` and `coefficient`. An intercept is skipped: each task fits its own."""
+    coefficients: dict[str, float] = {}
+    for feature, coefficient in _pairs(path, "coefficient", "number", decimal):
+        if feature in coefficients:
+            raise InputError(f"{path} gives {feature!r} twice. Keep one task's rows, or give the model file.")
+        if feature.lower() != INTERCEPT:
+            coefficients[feature] = coefficient
+    return coefficients
+
+
+def _pairs(path: Path, name: str, kind: Kind, decimal: str | None = None) -> Iterator[tuple[str, Any]]:
+    table = open_table(path, decimal=decimal)
+    feature, value = (
+        table.find(column, f"(it needs 'feature' and {name!r})") for column in ("feature", name)
+    )
+    for frame in table.batches({feature: "label", value: kind}):
+        values = table.require(frame[value]) if kind == "number" else frame[value]
+        yield from zip(map(unescaped, table.require(frame[feature])), values, strict=True)

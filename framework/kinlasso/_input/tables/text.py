@@ -1,0 +1,174 @@
+"""Tables whose cells arrive as text: CSV and its relatives, and spreadsheets."""
+
+import itertools
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._errors import DataWarning, InputError
+from kinlasso._input.cells import DASHES, MISSING, TRUTHS, Cells, folded
+from kinlasso._input.limits import check_limit
+from kinlasso._input.tables import decimals
+from kinlasso._input.tables.rows import Row, split_header
+from kinlasso._input.tables.table import BATCH_CELLS, Kind, Table, as_labels
+
+TOTALS = frozenset(
+    {
+        "total",
+        "totals",
+        "grand total",
+        "sum",
+        "average",
+        "mean",
+        "summe",
+        "gesamt",
+        "totale",
+        "totaal",
+        "合计",
+    }
+)
+
+
+class TextTable(Table):
+    """Cells are kept row after row in one flat series, so that a wide table costs no more than a tall one."""
+
+    def __init__(
+        self, path: Path, rows: Iterable[Row], decimal: str | None, likely_decimal: str | None
+    ) -> None:
+        """Without a `decimal` mark the numbers show it. If they do not, `likely_decimal` reads 1.234."""
+        self._header, self._rows = split_header(path, rows)
+        self._decimal, self._likely_decimal = decimal, likely_decimal
+        self._lines: Ints = np.empty(0, np.intp)
+        super().__init__(path, [name for name in self._header if name])
+        if "" in self._header:
+            self._warn(f"Left out column {self._header.index('') + 1} of {path}, which has no name.")
+
+    def read(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
+        parts, count = [], 0
+        for part in self._parts(kinds, self._without_totals(self._rows)):
+            parts.append(part)
+            check_limit("cells", count := count + len(part[1]), str(self.path))
+        lines, cells = zip(*parts, strict=True)
+        return self._frame(kinds, np.concatenate(lines), pl.concat(cells, rechunk=True))
+
+    def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
+        return (self._frame(kinds, *part) for part in self._parts(kinds, self._rows))
+
+    def place(self, row: int) -> str:
+        return f"{self.path}, line {self._lines[row]}"
+
+    def _parts(self, kinds: Mapping[str, Kind], rows: Iterator[Row]) -> Iterator[tuple[Ints, pl.Series]]:
+        """Line numbers and the wanted cells, a batch at a time."""
+        width, position = len(self._header), {name: j for j, name in enumerate(self._header)}
+        wanted = np.array([position[name] for name in kinds], np.intp)
+        rows = map(self._checked, rows)
+        empty = True
+        while batch := list(itertools.islice(rows, max(BATCH_CELLS // width, 1))):
+            empty = False
+            cells = pl.Series([cell for row in batch for cell in row.cells], dtype=pl.String)
+            index = (np.arange(len(batch))[:, None] * width + wanted).ravel()
+            yield np.array([row.line for row in batch]), cells.gather(index).str.strip_chars()
+        if empty:
+            raise InputError(f"{self.path} has a header but no rows.")
+
+    def _checked(self, row: Row) -> Row:
+        width = len(self._header)
+        if len(row.cells) < width or any(map(str.strip, row.cells[width:])):
+            raise InputError(
+                f"{self.path}, line {row.line}: {len(row.cells)} cell{'s' * (len(row.cells) > 1)} under a "
+                f"header of {width}, starting with {row.cells[0][:40]!r}. Correct or remove that line."
+            )
+        del row.cells[width:]
+        return row
+
+    def _without_totals(self, rows: Iterator[Row]) -> Iterator[Row]:
+        """All rows but a last one that starts with a word such as Total, where no other row has that word."""
+        seen: set[str] = set()
+        if (last := next(rows, None)) is None:
+            return
+        for row in rows:
+            if (word := _first_word(last)) in TOTALS:
+                seen.add(word)
+            yield last
+            last = row
+        if _first_word(last) in TOTALS - seen:
+            self._warn(f"Left out line {last.line} of {self.path}, which holds totals.")
+        else:
+            yield last
+
+    def _frame(self, kinds: Mapping[str, Kind], lines: Ints, cells: pl.Series) -> pl.DataFrame:
+        self._lines = lines
+        names = list(kinds)
+        numeric = np.array([kind != "label" for kind in kinds.values()])
+        numbers = self._numbers(cells, names, numeric)
+        unread = np.isnan(numbers) & numeric
+        at = np.flatnonzero(unread)
+        unread.flat[at] = ~cells.gather(at).str.to_lowercase().is_in(list(MISSING)).to_numpy()
+        unread |= np.isinf(numbers)
+        plain = numeric & ~unread.any(axis=0)
+        return pl.DataFrame(
+            [
+                pl.Series(name, numbers[:, j])
+                if plain[j]
+                else self._column(
+                    cells.gather_every(len(names), j).alias(name), kinds[name], numbers[:, j], unread[:, j]
+                )
+                for j, name in enumerate(names)
+            ]
+        )
+
+    def _numbers(self, cells: pl.Series, names: Sequence[str], numeric: Bools) -> Floats:
+        """Rows × columns, NaN where a cell is no number. The first batch that can tell fixes the mark."""
+
+        def parsed(decimal: str) -> Floats:
+            return decimals.parse(cells, decimal).to_numpy(writable=True).reshape(-1, len(names))
+
+        if self._decimal:
+            return parsed(self._decimal)
+        point = parsed(".")
+        if self._likely_decimal and not cells.str.contains(",", literal=True).any():
+            return point
+        comma = parsed(",")
+        as_point, as_comma = ~np.isnan(point) & numeric, ~np.isnan(comma) & numeric
+        for_point, for_comma = (as_point & ~as_comma).sum(), (as_comma & ~as_point).sum()
+        if for_point or for_comma:
+            self._decimal = "," if for_comma > for_point else "."
+        elif len(unclear := np.flatnonzero(as_point & (point != comma))):
+            row, j = divmod(int(unclear[0]), len(names))
+            raise InputError(
+                f"{self.place(row)}: {cells[int(unclear[0])]!r} in column {names[j]!r} may be "
+                f"{point[row, j]:g} or {comma[row, j]:g}. Give the decimal mark: --decimal . or --decimal ,"
+            )
+        return comma if self._decimal == "," else point
+
+    def _column(self, text: pl.Series, kind: Kind, numbers: Floats, unread: Bools) -> pl.Series:
+        """A column of labels, or one with cells that are not numbers."""
+        if kind == "label":
+            return as_labels(text)
+        cells = Cells.of(text.to_list())
+        if all(word.lower() in TRUTHS for word in cells.words):
+            return pl.Series(text.name, cells.numbers, nan_to_null=True).cast(pl.Boolean)
+        if kind == "any" and (cells.are_dates() or not cells.are_numbers()):
+            words = as_labels(text).scatter(np.flatnonzero(~cells.filled), None)
+            # Categorical, so that no subset of the rows can pass for numbers.
+            return words if cells.are_dates() else words.cast(pl.Categorical)
+        if len(strays := np.flatnonzero(unread & ~cells.matching(DASHES.__contains__))):
+            row = int(strays[0])
+            advice = f", or if it holds categories, give --text {text.name}" if kind == "any" else ""
+            raise InputError(
+                f"{self.place(row)}: column {text.name!r} holds numbers, but has {text[row][:40]!r}. "
+                f"Write it as a plain, finite number or leave it empty{advice}."
+            )
+        return pl.Series(text.name, numbers)
+
+    @staticmethod
+    def _warn(message: str) -> None:
+        warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def _first_word(row: Row) -> str:
+    return folded(next(filter(str.strip, row.cells))).removesuffix(":")

@@ -1,0 +1,169 @@
+"""Observations, encoded and standardised once, as `Tasks` and their folds."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.tasks import Tasks
+from kinlasso._errors import InputError
+from kinlasso._input.arguments import Arguments
+from kinlasso._input.feature_groups import group_features, weigh_features
+from kinlasso._input.features import Encoder
+from kinlasso._input.labels import Label, find_tasks
+from kinlasso._input.limits import check_limit
+from kinlasso._input.observations import Observations
+from kinlasso._input.splits import split
+from kinlasso._input.standardization import Standardization
+from kinlasso._interfaces.criterion import Fold
+from kinlasso._interfaces.loss import Loss
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """The data of one fit, with all that is needed to report it in the user's terms."""
+
+    seen: Observations
+    """Without the tasks that are neither targets nor sources."""
+    all_tasks: tuple[Label, ...]
+    targets: Ints
+    pool: Ints
+    encoder: Encoder
+    design: Standardization
+    named_groups: tuple[str, ...]
+    penalty_weights: Floats | None
+    raw: Tasks
+    """With each task's y divided by `task_scale`, and otherwise as observed."""
+    task_scale: Floats
+    fit_intercept: bool
+
+    @classmethod
+    def of(cls, seen: Observations, settings: Arguments) -> "TrainingSet":
+        all_tasks = seen.tasks
+        targets, pool = roles(all_tasks, settings)
+        used = np.union1d(targets, pool)
+        if len(used) < len(all_tasks):
+            seen = seen.select(np.isin(seen.task, used))
+        encoder = Encoder.learn(seen.X, seen.row_weight)
+        check_limit("coefficients", len(used) * seen.n_outputs * len(encoder.names))
+        groups = group_features(settings.feature_groups, encoder)
+        centre = settings.fit_intercept or seen.outcome == "survival"
+        X, members = encoder.transform(seen.X), list(groups.values())
+        design = Standardization.of(
+            X, seen.row_weight, members, centre=centre, standardize=settings.standardize
+        )
+        weights = None
+        if settings.penalty_weights is not None:
+            weights = weigh_features(settings.penalty_weights, encoder)[design.source]
+
+        y = np.eye(seen.n_outputs)[seen.y[:, 0].astype(np.intp)] if seen.outcome == "classes" else seen.y
+        offset = np.zeros((seen.n_outputs, len(y))) if seen.offset is None else seen.offset.T.copy()
+        bounds = np.searchsorted(seen.task, np.arange(len(seen.tasks) + 1))
+        raw = Tasks(design.X, seen.row, bounds, y, seen.weight, offset, design.groups)
+        scale = task_scale(seen, settings)
+        raw = replace(raw, y=y / scale[seen.task, None], offset=offset / scale[seen.task])
+        targets, pool = np.searchsorted(used, targets), np.searchsorted(used, pool)
+        return cls(
+            seen,
+            all_tasks,
+            targets,
+            pool,
+            encoder,
+            design,
+            tuple(groups),
+            weights,
+            raw,
+            scale,
+            settings.fit_intercept,
+        )
+
+    @cached_property
+    def data(self) -> Tasks:
+        """What the final model is fitted to."""
+        return self._with_finite_intercepts(self.raw)
+
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        alone = self.design.source[self.design.groups[len(self.named_groups)] :]
+        return (*self.named_groups, *(self.encoder.names[j] for j in alone))
+
+    @property
+    def typical_scale(self) -> float:
+        """The units of y in which pooled coefficients are reported and taken."""
+        return float(np.average(self.task_scale, weights=self.raw.sizes))
+
+    @property
+    def y_scale(self) -> float:
+        """A robust deviation of y about its tasks' medians; 1 unless y is a real number."""
+        data = self.raw
+        if self.seen.outcome != "real":
+            return 1.0
+        y = data.y[:, 0] - data.offset[0]
+        order = np.lexsort((y, data.task)) if data.offset.any() else np.arange(len(y))
+        middles = np.searchsorted(np.cumsum(data.weight[order]), np.cumsum(data.sizes) - data.sizes / 2)
+        apart = abs(y - y[order[middles]][data.task])
+        median = np.quantile(apart, 0.5, weights=data.weight, method="inverted_cdf")
+        return float(1.4826 * median or np.average(apart, weights=data.weight) or 1.0)
+
+    def folds(self, settings: Arguments, loss: Loss) -> list[Fold]:
+        folds = []
+        grouped = self.seen.groups is not None or self.seen.layout == "wide"
+        for train, valid in split(self.seen, settings.cv, settings.seed):
+            training = self.raw.subset(train)
+            valid = (
+                valid & (training.sizes > 0)[self.raw.task]
+            )  # A task with no training row has no intercept.
+            if valid.any():
+                both = self.raw.subset(train | valid) if self.seen.outcome == "survival" else None
+                folds.append(
+                    Fold(self._with_finite_intercepts(training), self.raw.subset(valid), loss, both, grouped)
+                )
+        if not folds:
+            raise InputError(
+                "No fold holds out a row of a task that it also trains on. Folds must divide the tasks' rows:"
+                " check that cv and groups do not follow the tasks, and that tasks have more than 1 sample."
+            )
+        return folds
+
+    def _with_finite_intercepts(self, data: Tasks) -> Tasks:
+        """Where a task lacks a class or has no counts, mix one average row's worth into its outcomes."""
+        if self.seen.outcome in ("real", "survival") or not self.fit_intercept:
+            return data
+        shares = np.c_[data.y, 1 - data.y] if self.seen.outcome == "binary" else data.y
+        lacking = np.any([data.sum_by_task(share) == 0 for share in shares.T], axis=0) & (data.sizes > 0)
+        if not lacking.any():
+            return data
+        mix = (lacking / (data.sizes + 1))[data.task, None]
+        average = np.maximum(np.average(data.y, axis=0, weights=data.weight), 1e-10)
+        return replace(data, y=(1 - mix) * data.y + mix * average)
+
+
+def roles(tasks: tuple[Label, ...], settings: Arguments) -> tuple[Ints, Ints]:
+    """The targets and the pool."""
+    everyone = np.arange(len(tasks))
+    pool = everyone if settings.sources is None else np.unique(find_tasks(settings.sources, tasks, "sources"))
+    targets = everyone if settings.target is None else np.unique(find_tasks(settings.target, tasks, "target"))
+    if not len(targets) or (settings.target is None and not len(pool)):
+        raise InputError(
+            "target names no task." if len(pool) else "sources names no task, and there is no target."
+        )
+    return targets, pool if settings.target is None else np.union1d(pool, targets)
+
+
+def task_scale(seen: Observations, settings: Arguments) -> Floats:
+    """What each task's y is divided by: under `scale_tasks` its deviation about the offset, or else 1."""
+    by_default = seen.layout == "wide" and seen.outcome == "real"
+    if not (by_default if settings.scale_tasks == "auto" else settings.scale_tasks):
+        return np.ones(len(seen.tasks))
+    if seen.outcome != "real":
+        raise InputError("scale_tasks needs a y that is a real number: counts and times cannot be rescaled.")
+
+    def mean(values: Floats) -> Floats:
+        return np.asarray(np.bincount(seen.task, seen.weight * values) / np.bincount(seen.task, seen.weight))
+
+    y = seen.y[:, 0] if seen.offset is None else seen.y[:, 0] - seen.offset[:, 0]
+    y = y - y[np.searchsorted(seen.task, seen.task)]  # Exactly 0 where y is constant.
+    deviation = np.sqrt(mean((y - mean(y)[seen.task]) ** 2))
+    varying = deviation[deviation > 0]
+    return np.where(deviation > 0, deviation, np.median(varying) if len(varying) else 1.0)

@@ -1,0 +1,1 @@
+"""The penalised problem, an interface for each kind of plugin, and the registry of plugins."""

@@ -1,0 +1,82 @@
+"""The loss of fitted coefficients on any observations, along a whole path at once."""
+
+import numpy as np
+from scipy import sparse
+
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.tasks import Tasks
+from kinlasso._interfaces.loss import Loss, stratum_value
+from kinlasso._interfaces.problem import Path
+from kinlasso._jit.kernel import kernel
+
+
+def linear_predictors(data: Tasks, path: Path, tasks: Ints) -> Floats:
+    """Lambdas × outputs × observations, offsets included, for a path fitted to `tasks`."""
+    eta = np.empty((len(path.coef), *data.offset.shape))
+    eta[:] = data.offset
+    X, fitted = data.X, (data.rows, data.bounds, tasks, path.coef, path.intercept, eta)
+    if sparse.issparse(X):
+        _add_sparse(X.indptr, X.indices, X.data, *fitted)
+    else:
+        _add_dense(X, *fitted)
+    return eta
+
+
+def task_losses(loss: Loss, data: Tasks, eta: Floats) -> Floats:
+    """Lambdas × tasks: the weighted sums of the loss at `linear_predictors`."""
+    return _sum_losses(loss, data.bounds, data.y, data.weight, eta)
+
+
+@kernel
+def _add_dense(
+    X: Floats, rows: Ints, bounds: Ints, tasks: Ints, coef: Floats, intercept: Floats, eta: Floats
+) -> None:
+    steps, models, outputs, features = coef.shape
+    used = np.empty(features, np.intp)
+    for m, task in enumerate(tasks):
+        for step in range(steps):
+            for k in range(outputs):
+                w = coef[step, m % models, k]
+                count = 0
+                for j in range(features):
+                    used[count] = j
+                    count += w[j] != 0
+                for i in range(bounds[task], bounds[task + 1]):
+                    total = intercept[step, m, k]
+                    for a in range(count):
+                        total += X[rows[i], used[a]] * w[used[a]]
+                    eta[step, k, i] += total
+
+
+@kernel
+def _add_sparse(
+    indptr: Ints,
+    indices: Ints,
+    values: Floats,
+    rows: Ints,
+    bounds: Ints,
+    tasks: Ints,
+    coef: Floats,
+    intercept: Floats,
+    eta: Floats,
+) -> None:
+    steps, models, outputs, _ = coef.shape
+    for m, task in enumerate(tasks):
+        for step in range(steps):
+            for k in range(outputs):
+                w = coef[step, m % models, k]
+                for i in range(bounds[task], bounds[task + 1]):
+                    total = intercept[step, m, k]
+                    for entry in range(indptr[rows[i]], indptr[rows[i] + 1]):
+                        total += values[entry] * w[indices[entry]]
+                    eta[step, k, i] += total
+
+
+@kernel
+def _sum_losses(loss: Loss, bounds: Ints, y: Floats, weight: Floats, eta: Floats) -> Floats:
+    sums = np.zeros((len(eta), len(bounds) - 1))
+    for task in range(len(bounds) - 1):
+        a, b = bounds[task], bounds[task + 1]
+        for step in range(len(eta) if b > a else 0):
+            sums[step, task] = stratum_value(loss, y[a:b], eta[step, :, a:b], weight[a:b])
+    return sums

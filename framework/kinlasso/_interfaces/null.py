@@ -1,0 +1,210 @@
+"""Where a path starts: the best intercepts, and the least λ that holds all coefficients at the centre."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.tasks import Tasks
+from kinlasso._interfaces.loss import Loss
+from kinlasso._interfaces.penalty import Penalty, dual_norm, prox
+from kinlasso._interfaces.problem import Problem
+from kinlasso._interfaces.smooth import Losses, Smooth, losses
+from kinlasso._interfaces.traits import traits
+from kinlasso._jit.dispatch import Generic
+from kinlasso._jit.kernel import kernel
+
+_NEVER_ZERO = 1e3
+"""λmax over the gradient for a penalty that selects nothing, such as ridge. glmnet uses the same."""
+
+
+def best_intercepts(loss: Loss, data: Tasks, eta: Floats) -> Floats:
+    """Each task's best intercept, tasks × outputs, given `eta` (outputs × observations) plus the offset.
+
+    It is 0 for a task with no observations, and for survival, where the baseline hazard absorbs it.
+    Where none is finite, as for a task of one class, it is large enough to leave no loss to speak of.
+    """
+    outcome = traits(loss).outcome
+    if outcome == "survival":
+        return np.zeros((data.n_tasks, data.n_outputs))
+    eta = eta + data.offset
+    sizes = np.where(data.sizes > 0, data.sizes, 1)[:, None]
+
+    def mean(values: Floats) -> Floats:
+        return _by_task(data, data.weight * values) / sizes
+
+    guess = mean(data.y.T - eta if outcome == "real" else -eta)
+    if traits(loss).least_squares:
+        return guess
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        if outcome == "count":  # Newton's method descends an exponential by only 1 a step.
+            ratio = np.log(mean(data.y.T) / mean(np.exp(eta + guess[data.task].T)))
+            guess += np.where(np.isfinite(ratio), ratio, 0)
+        return _newton(loss, data, eta, guess, sizes)
+
+
+def _by_task(data: Tasks, values: Floats) -> Floats:
+    return np.column_stack([data.sum_by_task(output) for output in values])
+
+
+def _newton(loss: Loss, data: Tasks, eta: Floats, intercept: Floats, sizes: Floats) -> Floats:
+    """Damped Newton steps, on all tasks at once."""
+
+    def at(intercept: Floats) -> tuple[Floats, Floats, Floats]:
+        total, gradient, curvature = losses(loss, data, eta + intercept[data.task].T)
+        return total, _by_task(data, gradient), _by_task(data, curvature)
+
+    total, gradient, curvature = at(intercept)
+    # A deviance is a difference of logarithms, so even one near 0 has their rounding.
+    rounding = 1e-15 * data.sizes * (traits(loss).outcome != "real")
+    negligible, moving = 1e-15 * total + rounding / 100, data.sizes > 0
+    unit = np.eye(data.n_outputs)
+    for _ in range(60):
+        if data.n_outputs == 1:
+            hessian = curvature[:, :, None]
+        else:  # A loss gives only the diagonal, on which the steps would zigzag.
+            hessian = np.stack([(at(intercept + 1e-5 * e)[1] - gradient) / 1e-5 for e in unit], axis=2)
+            hessian += 1e-8 * curvature.max(axis=1)[:, None, None] * unit
+        step = -np.linalg.solve(hessian + 1e-14 * sizes[:, :, None] * unit, gradient[:, :, None])[:, :, 0]
+        if data.n_outputs > 1:  # A shift of all classes changes nothing, and would let them drift.
+            step -= step.mean(axis=1, keepdims=True)
+        step[~moving] = 0
+        moving &= -(gradient * step).sum(axis=1) > negligible
+        for _ in range(100):
+            trial = at(intercept + step)
+            worse = ~(trial[0] <= total + 0.1 * (gradient * step).sum(axis=1) + 1e-13 * total + rounding)
+            if not (worse & moving).any():
+                break
+            step[worse] /= 2
+        intercept = intercept + step
+        total, gradient, curvature = trial
+        if not moving.any():
+            break
+    return intercept
+
+
+class Point(NamedTuple):
+    """A problem's smooth part at some coefficients, with the intercepts at their best."""
+
+    coef: Floats
+    intercept: Floats
+    """For every task of the data."""
+    eta: Floats
+    """The whole linear predictor."""
+    losses: Losses
+    value: Floats
+    """Per model."""
+    gradient: Floats
+
+
+def profile(smooth: Smooth, coef: Floats) -> Point:
+    """Fit the intercepts to `coef`, and evaluate the loss and the pull there."""
+    problem, data = smooth.problem, smooth.data
+    eta, intercept = smooth.predictor(coef), np.zeros((data.n_tasks, data.n_outputs))
+    if problem.fit_intercept:
+        intercept = best_intercepts(problem.loss, data, eta)
+    eta += intercept[data.task].T + data.offset
+    found, (pull, pull_gradient) = losses(problem.loss, data, eta), smooth.pull(coef)
+    gradient = smooth.adjoint(found.gradient) + pull_gradient
+    return Point(coef, intercept, eta, found, smooth.by_model(found.total) + pull, gradient)
+
+
+def lambda_max(problem: Problem) -> Floats:
+    """For each model, the least λ at which all its penalised coefficients sit at the centre.
+
+    Features of weight 0 are fitted first. It is 0 if nothing can move, and the same for all models under a
+    penalty that couples them. For a penalty that is not convex, the centre is a local minimum from there on.
+    """
+    smooth, kind = Smooth.of(problem), traits(problem.penalty)
+    coef = np.maximum(problem.centre, 0) if problem.nonnegative else np.array(problem.centre)
+    if (problem.weights == 0).any():
+        coef = _fit_forced(smooth, coef)
+    z = -profile(smooth, coef).gradient
+    if problem.nonnegative:
+        z[(coef == 0) & (z < 0)] = 0
+
+    weights = problem.weights[:, problem.blocks[:-1]]
+    if kind.couples_tasks:
+        z, weights = z.reshape(1, -1, z.shape[2]), weights.min(axis=0, keepdims=True)
+    entry = np.empty(z.shape if kind.separable else weights.shape)
+    if kind.separable:
+        _entries(problem.penalty, z.reshape(-1), entry.reshape(-1))
+        entry = entry.max(axis=1)
+    else:
+        _block_entries(problem.penalty, z, problem.blocks, entry)
+    if np.isinf(entry).any():
+        steepest = np.maximum.reduceat(abs(z).max(axis=1), problem.blocks[:-1], axis=1)
+        entry = np.where(np.isinf(entry), _NEVER_ZERO * steepest, entry)
+    return np.resize((entry / np.where(weights > 0, weights, np.inf)).max(axis=1), len(coef))
+
+
+def _fit_forced(smooth: Smooth, start: Floats) -> Floats:
+    """The coefficients with those of weight 0 fitted and the others left as they are."""
+    from scipy.optimize import Bounds, minimize
+
+    problem, data = smooth.problem, smooth.data
+    forced = np.broadcast_to((problem.weights == 0)[:, None], start.shape)
+    null = profile(smooth, start).value.sum()
+    if null == 0:
+        return start
+    # L-BFGS takes its first step in the units it is given, so free them of those of X and y.
+    unit = np.ones(data.n_features)
+    for j in np.flatnonzero(forced.any(axis=(0, 1))):
+        column = data.X[:, [j]]
+        unit[j] = (column.max() - column.min()) or abs(column.max()) or 1
+    spread = math.sqrt(null) if traits(problem.loss).outcome == "real" else 1
+    unit = np.broadcast_to(spread / unit, start.shape)[forced]
+    coef = start.copy()
+
+    def objective(free: Floats) -> tuple[float, Floats]:
+        coef[forced] = unit * free
+        point = profile(smooth, coef)
+        return point.value.sum() / null, unit * point.gradient[forced] / null
+
+    bounds = Bounds(0, np.inf) if problem.nonnegative else None
+    options = {"ftol": 0, "gtol": 1e-11, "maxiter": 1000, "maxcor": 30}
+    best = minimize(
+        objective, start[forced] / unit, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
+    coef[forced] = unit * best.x
+    return coef
+
+
+@kernel
+def _entries(penalty: Penalty, z: Floats, entry: Floats) -> None:
+    for j in range(len(z)):
+        entry[j] = _entry(penalty, z[j])
+
+
+@kernel
+def _block_entries(penalty: Penalty, z: Floats, blocks: Ints, entry: Floats) -> None:
+    for model in range(len(z)):
+        for b in range(len(blocks) - 1):
+            entry[model, b] = _entry(penalty, z[model, :, blocks[b] : blocks[b + 1]])
+
+
+@Generic
+def _entry(penalty: Penalty, z: Any) -> Any:
+    """The λ below which a block with the gradient −z leaves the centre."""
+
+
+@_entry.when(lambda kind: dual_norm.find(kind) is not None)
+def _by_dual_norm(penalty: Penalty, z: Any) -> Any:
+    return dual_norm(penalty, z)
+
+
+@_entry.when(lambda kind: True)
+def _by_bisection(penalty: Penalty, z: Any) -> float:
+    step = 1e-4  # Short, so that the prox of a concave penalty does not jump to a far minimum.
+    size = math.sqrt(np.sum(z * z))
+    low, high = 0.0, 1e6 * size
+    if np.any(prox(penalty, step * z, step, high) != 0):
+        return math.inf
+    for _ in range(70):
+        middle = (low + high) / 2
+        if np.any(prox(penalty, step * z, step, middle) != 0):
+            low = middle
+        else:
+            high = middle
+    return high

@@ -1,0 +1,125 @@
+"""Finds the installed plugins, and turns names into what they registered."""
+
+import functools
+import inspect
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+import pluggy
+
+from kinlasso._errors import InputError, nearest
+from kinlasso._interfaces import hooks
+
+HOOKS = {
+    "penalty": "register_penalties",
+    "loss": "register_losses",
+    "solver": "register_solvers",
+    "mechanism": "register_mechanisms",
+    "strategy": "register_strategies",
+    "criterion": "register_criteria",
+    "tuner": "register_tuners",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One registered name."""
+
+    kind: str
+    name: str
+    value: Any
+    package: str
+
+    @property
+    def about(self) -> str:
+        """One line for users: the value's `about`, or the start of its docstring."""
+        text = getattr(self.value, "about", None) or inspect.getdoc(self.value) or ""
+        return text.partition("\n")[0]
+
+
+class Registry:
+    """Everything that plugins have registered, by kind and name."""
+
+    def __init__(self) -> None:
+        self._entries: dict[tuple[str, str], Entry] = {}
+        self.failures: dict[str, str] = {}
+        """The error of each package that failed to load."""
+
+    def add(self, plugin: object, package: str, *, replace: bool = False) -> None:
+        """Call a plugin's hooks. If one fails, or claims a name that is taken, nothing changes."""
+        entries = {key: e for key, e in self._entries.items() if not (replace and e.package == package)}
+
+        def register(kind: str, name: str, value: Any) -> None:
+            if taken := entries.get((kind, name)):
+                raise NameClash(f"Both {taken.package} and {package} register the {kind} {name!r}.")
+            entries[kind, name] = Entry(kind, name, value, package)
+
+        # A manager of its own tells whose registrations these are.
+        manager = pluggy.PluginManager("kinlasso")
+        manager.add_hookspecs(hooks)
+        manager.register(plugin)
+        manager.check_pending()
+        if not manager.get_hookcallers(plugin):
+            raise InputError(f"{package} registers nothing: none of its functions has @hookimpl.")
+        for kind, hook in HOOKS.items():
+            getattr(manager.hook, hook)(register=functools.partial(register, kind))
+        self._entries = entries
+
+    def entries(self, kind: str | None = None) -> list[Entry]:
+        """The entries of one kind, or all, in the order of registration."""
+        return [entry for entry in self._entries.values() if kind in (None, entry.kind)]
+
+    def resolve(self, kind: str, choice: Any) -> Any:
+        """What a name stands for. Anything else is taken to be the object itself."""
+        if not isinstance(choice, str):
+            return choice
+        if entry := self._entries.get((kind, choice)):
+            return entry.value
+        names = [entry.name for entry in self.entries(kind)]
+        raise InputError(f"No {kind} is called {choice!r}.{nearest(choice, names)} All: {', '.join(names)}.")
+
+    def name(self, kind: str, choice: Any) -> str:
+        """The name under which a choice is registered, or else the name of its type."""
+        if isinstance(choice, str):
+            return choice
+        same = (e.name for e in self.entries(kind) if type(e.value) is type(choice) and e.value == choice)
+        return next(same, type(choice).__name__)
+
+
+class NameClash(InputError):
+    """Two plugins claim one name."""
+
+
+@functools.cache
+def registry() -> Registry:
+    """The process's registry, filled on first use from the entry-point group `kinlasso`."""
+    found = Registry()
+    for point in metadata.entry_points(group="kinlasso"):
+        package = point.dist.name if point.dist else point.name
+        try:
+            found.add(point.load(), package)
+        except NameClash:
+            raise
+        except (Exception, SystemExit) as error:
+            found.failures[package] = repr(error)
+            warnings.warn(f"The plugin {package} failed to load and is left out: {error!r}", stacklevel=2)
+    return found
+
+
+def registered(kind: str, names: Iterable[str] | None = None) -> dict[str, Any]:
+    """The plugins of one kind, such as "strategy", by name: those that `names` lists, or all."""
+    names = [entry.name for entry in registry().entries(kind)] if names is None else names
+    return {name: registry().resolve(kind, name) for name in names}
+
+
+def add_plugin(plugin: object) -> None:
+    """Register a module, class or object whose `@hookimpl` functions are defined in a script or notebook.
+
+    A second call with a plugin of the same name replaces the first, so a cell can be run again.
+    """
+    owner: Any = plugin if hasattr(plugin, "__name__") else type(plugin)
+    package = f"{owner.__name__} (added by a call)"
+    registry().add(plugin() if isinstance(plugin, type) else plugin, package, replace=True)

@@ -1,0 +1,131 @@
+"""The smooth part of a problem, its loss and its pull, evaluated on whole arrays."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.tasks import Tasks
+from kinlasso._interfaces.loss import Loss, stratum_derivatives, stratum_value
+from kinlasso._interfaces.problem import Problem
+from kinlasso._interfaces.traits import traits
+from kinlasso._jit.kernel import kernel
+
+
+class Losses(NamedTuple):
+    """Each task's weighted sum of the loss, and its derivatives, which are outputs × observations."""
+
+    total: Floats
+    gradient: Floats
+    curvature: Floats
+
+
+def losses(loss: Loss, data: Tasks, eta: Floats) -> Losses:
+    """The loss at the linear predictor `eta`, outputs × observations, to which nothing is added."""
+    if traits(loss).least_squares:
+        residual = eta - data.y[:, 0]
+        gradient = data.weight * residual
+        return Losses(data.sum_by_task(gradient[0] * residual[0]) / 2, gradient, data.weight[None])
+    found = Losses(np.zeros(data.n_tasks), np.empty(eta.shape), np.empty(eta.shape))
+    _fill(loss, data.y, np.ascontiguousarray(eta), data.weight, data.bounds, *found)
+    return found
+
+
+def information(loss: Loss, data: Tasks, found: Losses) -> Floats:
+    """Each observation's weighted curvature, as a unit of scale: a weight of 2 gives that of two rows."""
+    if traits(loss).outcome == "survival":  # The diagonal would count a heavy row as its own rival.
+        return data.weight * data.y[:, 1]
+    return np.asarray(found.curvature.mean(axis=0))
+
+
+@kernel
+def _fill(
+    loss: Loss,
+    y: Floats,
+    eta: Floats,
+    weight: Floats,
+    bounds: Ints,
+    total: Floats,
+    gradient: Floats,
+    curvature: Floats,
+) -> None:
+    for task in range(len(total)):
+        a, b = bounds[task], bounds[task + 1]
+        if a < b:
+            total[task] = stratum_value(loss, y[a:b], eta[:, a:b], weight[a:b])
+            stratum_derivatives(loss, y[a:b], eta[:, a:b], weight[a:b], gradient[:, a:b], curvature[:, a:b])
+
+
+@dataclass(frozen=True, eq=False)
+class Smooth:
+    """A problem's data as a linear map from coefficients to predictors. X is never copied whole."""
+
+    problem: Problem
+    data: Tasks
+    """The observations of the problem's tasks alone."""
+    model: Ints
+    """Each observation's model."""
+    share: Floats
+    """Per model, what turns a sum of losses into its term of the objective: loss_weight over total weight."""
+
+    @staticmethod
+    def of(problem: Problem) -> "Smooth":
+        data, models = problem.data, len(problem.weights)
+        if len(problem.tasks) < data.n_tasks:
+            data = data.subset(np.isin(data.task, problem.tasks))
+        model = np.zeros_like(data.task) if problem.shared else np.searchsorted(problem.tasks, data.task)
+        sizes = np.bincount(model, data.weight, models)
+        return Smooth(problem, data, model, problem.loss_weight / np.where(sizes > 0, sizes, 1))
+
+    def predictor(self, coef: Floats) -> Floats:
+        """X·w, outputs × observations, without offset or intercept."""
+        X, rows = self.data.X, self.data.rows
+        eta = np.zeros(self.data.offset.shape)
+        if not coef.any():
+            return eta
+        if self._at_once:
+            every = X @ coef.reshape(-1, X.shape[1]).T
+            return np.ascontiguousarray(every.reshape(-1, *coef.shape[:2])[rows, self.model].T)
+        for model, span in self._chunks():
+            eta[:, span] = (X[rows[span]] @ coef[model].T).T
+        return eta
+
+    def adjoint(self, z: Floats) -> Floats:
+        """Each model's share·Xᵀz, shaped like the coefficients, for `z` shaped like the predictor."""
+        X, rows, shape = self.data.X, self.data.rows, self.problem.centre.shape
+        if self._at_once:
+            cells = self.model * X.shape[0] + rows
+            spread = [np.bincount(cells, one, shape[0] * X.shape[0]).reshape(shape[0], -1) for one in z]
+            sums = (np.stack(spread, axis=1).reshape(-1, X.shape[0]) @ X).reshape(shape)
+        else:
+            sums = np.zeros(shape)
+            for model, span in self._chunks():
+                sums[model] += z[:, span] @ X[rows[span]]
+        return np.ascontiguousarray(sums * self.share[:, None, None])
+
+    def by_model(self, per_task: Floats) -> Floats:
+        """Each model's share·sum of one number per task of the data."""
+        own = per_task[self.problem.tasks]
+        return self.share * (own.sum() if self.problem.shared else own)
+
+    def pull(self, coef: Floats) -> tuple[Floats, Floats]:
+        """The pull's value for each model, and its gradient."""
+        apart = coef - self.problem.anchor
+        gradient = self.problem.pull[:, None] * apart
+        return (gradient * apart).sum(axis=(1, 2)) / 2, gradient
+
+    @property
+    def _at_once(self) -> bool:
+        """Whether applying every model to every row, in one product, beats gathering each model's rows."""
+        return bool(len(self.share) * self.data.X.shape[0] <= 8 * len(self.model))
+
+    def _chunks(self) -> list[tuple[int, slice]]:
+        """Runs of one model's observations, short enough that gathering their rows takes little memory."""
+        edges = np.searchsorted(self.model, np.arange(len(self.share) + 1))
+        length = max(2**20 // self.data.n_features, 64)
+        return [
+            (model, slice(start, min(start + length, edges[model + 1])))
+            for model in range(len(self.share))
+            for start in range(edges[model], edges[model + 1], length)
+        ]

@@ -1,0 +1,121 @@
+"""Compiled loops that specialise on plugin types, and that are safe to cache on disk.
+
+numba's own cache is unsafe here. It notices edits to the loop's file only, it tells `NamedTuple`
+types apart by their bare names, and one entry whose type has been uninstalled spoils all entries of
+the function. Two processes that compile different signatures at once may also file them under one
+number. So each signature gets its own clone of the loop, and each type a stand-in, both named after a
+digest of all that the compiled code can reach.
+"""
+
+import functools
+import threading
+import uuid
+from collections import namedtuple
+from collections.abc import Callable, Iterator
+from types import FunctionType
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numba
+import numpy as np
+
+from kinlasso._jit.digest import digest
+from kinlasso._jit.dispatch import Generic
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_LOCK = threading.Lock()
+_LAYOUT = 0x503
+"""An array's flags that numba heeds: C order, Fortran order, aligned and writable."""
+
+
+def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Decorator for a function that kernels and methods call. It is cached as part of its callers."""
+    return cast(Callable[_P, _R], numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS))
+
+
+def kernel(loop: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Decorator for a compiled function that Python calls, with positional arguments.
+
+    A penalty or a loss must be an argument, or a field of another penalty or loss. A kernel releases the
+    interpreter's lock. Other compiled code cannot call it: share a `compiled` function instead.
+    """
+    clones: dict[object, tuple[Any, dict[type, Any]]] = {}
+
+    @functools.wraps(loop)
+    def call(*arguments: Any) -> Any:
+        key = _form(arguments), Generic._revision
+        if key not in clones:
+            with _LOCK:
+                if key not in clones:
+                    clones[key] = _specialise(cast(FunctionType, loop), arguments)
+        clone, stand_ins = clones[key]
+        return clone(*_substituted(arguments, stand_ins))
+
+    return cast(Callable[_P, _R], call)
+
+
+def _form(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """What numba's types for some values depend on, found many times faster than by `numba.typeof`."""
+    return tuple(
+        [
+            (v.dtype, v.ndim, v.flags.num & _LAYOUT)
+            if isinstance(v, np.ndarray)
+            else (type(v), _form(v))
+            if isinstance(v, tuple)
+            else type(v)
+            for v in values
+        ]
+    )
+
+
+def _kinds(values: tuple[Any, ...]) -> Iterator[type]:
+    """The `NamedTuple` types in some values, at any depth."""
+    for value in values:
+        if hasattr(value, "_fields"):
+            yield type(value)
+            yield from _kinds(value)
+
+
+def _substituted(values: tuple[Any, ...], stand_ins: dict[type, Any]) -> list[Any]:
+    return [
+        stand_ins[type(v)]._make(_substituted(v, stand_ins)) if type(v) in stand_ins else v for v in values
+    ]
+
+
+def _specialise(loop: FunctionType, arguments: tuple[Any, ...]) -> tuple[Any, dict[type, Any]]:
+    kinds = list(_kinds(arguments))
+    stand_ins = {kind: _stand_in(kind) for kind in kinds if hasattr(kind, "__traits__") or _methods(kind)}
+    signature = [str(numba.typeof(value)) for value in _substituted(arguments, stand_ins)]
+    tag = digest([loop, _clone.__wrapped__, *kinds], *signature)
+    return _clone(loop, tag or uuid.uuid4().hex, cache=tag is not None), stand_ins
+
+
+@functools.cache
+def _clone(loop: FunctionType, tag: str, cache: bool) -> Any:
+    clone = FunctionType(loop.__code__, loop.__globals__, loop.__name__, loop.__defaults__, loop.__closure__)
+    clone.__qualname__ = f"{loop.__qualname__}_{tag}"
+    try:
+        return numba.njit(clone, cache=cache, no_cfunc_wrapper=True, **_OPTIONS)
+    except RuntimeError:  # No cache folder is writable.
+        return numba.njit(clone, **_OPTIONS)
+
+
+def _methods(kind: type) -> list[Any]:
+    return [method for generic in Generic._instances if (method := generic._own_method(kind))]
+
+
+def _stand_in(kind: Any) -> Any:
+    """A type with the same fields and methods, under a name that changes whenever they may have."""
+    traits = repr(getattr(kind, "__traits__", None))
+    tag = digest([kind, *_methods(kind)], kind.__module__, kind.__qualname__, traits)
+    identity = "_".join(str(id(part)) for part in (kind, *_methods(kind)))
+    name = f"{kind.__name__}_{tag or identity}"
+    # The cache's index refers to the type by name, so it must be found in a module.
+    existing = globals().get(name)
+    if existing is None or existing.__stands_for__ is not kind:
+        name = name if existing is None else f"{name}_{identity}"  # Its module was reloaded.
+        fresh = cast(Any, namedtuple)(name, kind._fields, module=__name__)
+        fresh.__stands_for__, fresh.__methods__ = kind, _methods(kind)  # Keeps the ids in use.
+        globals().setdefault(name, fresh)
+    return globals()[name]

@@ -1,0 +1,5 @@
+"""The fitted model: how a search becomes one, its file, and its predictions."""
+
+from kinlasso._model.model import POOLED, Links, Model
+
+__all__ = ["POOLED", "Links", "Model"]

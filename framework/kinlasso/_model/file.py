@@ -1,0 +1,205 @@
+"""The model file: a prefix, a JSON header and raw numbers, under one checksum. See docs/model-format.md.
+
+The file stores no shapes. They follow from the header's names, so the numbers cannot disagree with them.
+"""
+
+import hashlib
+import json
+import math
+import os
+import struct
+import zlib
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError, model_validator
+
+from kinlasso._data.arrays import Floats
+from kinlasso._errors import InputError
+from kinlasso._input.features import Encoder
+from kinlasso._input.labels import Label, Layout
+from kinlasso._input.limits import check_limit
+from kinlasso._interfaces.traits import Outcome
+from kinlasso._model.atomic import write_atomically
+from kinlasso._model.model import Links, Model
+
+MAGIC = b"KINLASSO"
+FORMAT = 1
+_PREFIX = struct.Struct("<8sIQQ")  # magic, format, bytes of header, bytes of numbers
+_DIGEST = hashlib.sha256().digest_size
+_PAIRS = "$pairs"
+
+Shape = tuple[int, ...]
+
+
+class _Header(BaseModel):
+    """All of a model but its arrays."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    outcome: Outcome
+    family: str
+    strategy: str
+    penalty: str
+    layout: Layout
+    tasks: tuple[Label, ...]
+    lenders: tuple[Label, ...]
+    sources: tuple[Label, ...] | None
+    classes: tuple[Label, ...] | None
+    needs_offset: bool
+    params: dict[str, float | dict[Label, float]]
+    results: dict[str, list[Any]]
+
+    columns: tuple[str, ...]
+    named: bool
+    levels: dict[str, tuple[str, ...]]
+    fills: bool
+    outputs: NonNegativeInt
+    link_axes: tuple[tuple[str, ...], tuple[Label, ...]] | None
+    events: tuple[NonNegativeInt, ...] | None
+    settings: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Self:
+        classes = len(self.classes or ())
+        rules = {
+            "tasks": 0 < len(self.tasks) == len(set(self.tasks)),
+            "columns": 0 < len(self.columns) == len(set(self.columns)),
+            "levels": self.levels.keys() <= set(self.columns) and (self.fills or not self.levels),
+            "classes": (classes > 0) == (self.outcome in ("binary", "classes")),
+            "outputs": self.outputs == (classes if self.outcome == "classes" else 1),
+            "events": len(self.events or ()) == (len(self.tasks) + 1) * (self.outcome == "survival"),
+            "results": len(set(map(len, self.results.values()))) <= 1,
+        }
+        if broken := [name for name, holds in rules.items() if not holds]:
+            raise ValueError(f"its {broken[0]} do not fit the rest")
+        return self
+
+    def shapes(self) -> dict[str, Shape]:
+        """The arrays, in the order in which they are stored."""
+        tasks = len(self.tasks)
+        features = len(self.columns) + sum(len(levels) - 1 for levels in self.levels.values())
+        shapes: dict[str, Shape] = {
+            "coef": (tasks, self.outputs, features),
+            "intercept": (tasks, self.outputs),
+            "pooled_coef": (self.outputs, features),
+            "pooled_intercept": (self.outputs,),
+            "rows": (tasks,),
+            "task_scale": (tasks,),
+            "feature_scale": (features,),
+        }
+        if self.fills:
+            shapes["fill"] = (features,)
+        if self.link_axes:
+            groups, linked = map(len, self.link_axes)
+            shapes["strength"] = shapes["flow"] = (groups, linked, linked)
+        return shapes | {f"baseline {t}": (2, count) for t, count in enumerate(self.events or ())}
+
+
+def write(model: Model, settings: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+    """Save a model and the settings that it was fitted with. A failure leaves any previous file intact."""
+    encoder, links = model.encoder, model.links
+    fields = {name: value for name, value in vars(model).items() if name in _Header.model_fields} | {
+        "columns": encoder.columns,
+        "named": encoder.named,
+        "levels": encoder.levels,
+        "fills": encoder.fill is not None,
+        "outputs": model.coef.shape[1],
+        "link_axes": links and (links.groups, links.tasks),
+        "events": model.baselines and [baseline.shape[1] for baseline in model.baselines],
+        "settings": settings,
+    }
+    arrays = vars(model) | {"fill": encoder.fill} | (vars(links) if links else {})
+    arrays |= {f"baseline {t}": baseline for t, baseline in enumerate(model.baselines or ())}
+    header = json.dumps(_jsonable(fields)).encode()
+    numbers = b"".join(
+        np.asarray(arrays[name], "<f8").reshape(shape).tobytes()
+        for name, shape in _parse(header).shapes().items()
+    )
+    _check_sizes(len(header), len(numbers), "The model")
+    content = _PREFIX.pack(MAGIC, FORMAT, len(header), len(numbers)) + zlib.compress(header + numbers, 1)
+    write_atomically(path, content + hashlib.sha256(content).digest())
+
+
+def read(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
+    """The model in a file, and its settings."""
+    name = os.fspath(path)
+    with open(path, "rb") as file:
+        prefix = file.read(_PREFIX.size)
+        if not prefix.startswith(MAGIC):
+            raise InputError(f"{name} is {'not a kinlasso model file' if prefix else 'empty'}.")
+        _, version, header_size, numbers_size = _PREFIX.unpack(prefix.ljust(_PREFIX.size, b"\0"))
+        if version > FORMAT:
+            raise InputError(
+                f"{name} has model format {version}, and this kinlasso reads {FORMAT}. Upgrade kinlasso."
+            )
+        _check_sizes(header_size, numbers_size, name)
+        check_limit("model bytes", os.fstat(file.fileno()).st_size, name)
+        rest = file.read()
+    if hashlib.sha256(prefix + rest[:-_DIGEST]).digest() != rest[-_DIGEST:]:
+        raise InputError(
+            f"{name} is truncated or damaged: its checksum does not match. Copy or fit it again."
+        )
+    try:
+        body = zlib.decompressobj().decompress(rest[:-_DIGEST], header_size + numbers_size + 1)
+        header = _parse(body[:header_size])
+        arrays = _split(np.frombuffer(body, "<f8", offset=header_size), header.shapes())
+        return _assemble(header, arrays), header.settings
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "header"
+        raise InputError(f"{name} is not a valid model file ({place}: {first['msg']}).") from error
+    except (ValueError, TypeError, RecursionError, zlib.error) as error:
+        raise InputError(f"{name} is not a valid model file ({error}).") from error
+
+
+def is_model_file(path: str | os.PathLike[str]) -> bool:
+    """Whether a file starts as a model file does."""
+    with open(path, "rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+
+
+def _check_sizes(header: int, numbers: int, where: str) -> None:
+    check_limit("model header bytes", header, where)
+    check_limit("model bytes", header + numbers, where)
+
+
+def _split(numbers: Floats, shapes: dict[str, Shape]) -> dict[str, Floats]:
+    sizes = [math.prod(shape) for shape in shapes.values()]
+    if sum(sizes) != len(numbers):
+        raise ValueError(f"it holds {len(numbers):,} numbers where its header needs {sum(sizes):,}")
+    parts = np.split(numbers.astype(np.float64), np.cumsum(sizes)[:-1])
+    return {name: part.reshape(shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
+
+
+def _assemble(header: _Header, arrays: dict[str, Floats]) -> Model:
+    for name in ("coef", "intercept", "rows"):
+        if not np.isfinite(arrays[name]).all():
+            raise ValueError(f"its {name} is not finite")
+    parts: dict[str, Any] = {
+        "rows": arrays["rows"].astype(np.intp),
+        "encoder": Encoder(header.columns, header.named, header.levels, arrays.get("fill")),
+        "links": header.link_axes and Links(*header.link_axes, arrays["strength"], arrays["flow"]),
+        "baselines": header.events and tuple(arrays[f"baseline {t}"] for t in range(len(header.events))),
+    }
+    known: dict[str, Any] = vars(header) | arrays | parts
+    return Model(**{name: known[name] for name in Model.__dataclass_fields__})
+
+
+def _jsonable(value: Any) -> Any:
+    """JSON's keys are text, so a mapping by other labels is written as a list of pairs."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [_jsonable(item) for item in value]
+    if not isinstance(value, Mapping):
+        return value
+    if all(isinstance(key, str) and key != _PAIRS for key in value):
+        return {key: _jsonable(item) for key, item in value.items()}
+    return {_PAIRS: _jsonable(list(value.items()))}
+
+
+def _parse(header: bytes) -> _Header:
+    fields = json.loads(header, object_hook=lambda found: dict(found.get(_PAIRS, found)))
+    return _Header.model_validate(fields)

@@ -1,0 +1,86 @@
+"""A fitted model as plain data. It predicts without any plugin, and it is what a model file holds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kinlasso._data.arrays import Floats, Ints, Matrix
+from kinlasso._input.features import Encoder
+from kinlasso._input.labels import Label, Layout
+from kinlasso._interfaces.traits import Outcome
+
+POOLED = -1
+"""In place of a task's number: a task that `fit` never saw."""
+
+
+@dataclass(frozen=True, eq=False)
+class Links:
+    """Who gives to whom in each feature group."""
+
+    groups: tuple[str, ...]
+    tasks: tuple[Label, ...]
+    """The givers and the receivers: the model's tasks, and those that only lent their data."""
+    strength: Floats
+    """B, as groups × giver × receiver, between tasks whose y is divided by `Model.task_scale`."""
+    flow: Floats
+    """B times the norm of the giver's standardised coefficients: the amount that moves."""
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Coefficients in the user's units, on the columns that `encoder` makes."""
+
+    outcome: Outcome
+    family: str
+    strategy: str
+    penalty: str
+    encoder: Encoder
+    layout: Layout
+    tasks: tuple[Label, ...]
+    lenders: tuple[Label, ...]
+    """The other tasks that `fit` saw, when it had a target."""
+    sources: tuple[Label, ...] | None
+    """The tasks that lent, when there was a target or a list of sources."""
+    classes: tuple[Label, ...] | None
+    needs_offset: bool
+    coef: Floats
+    """Tasks × outputs × features. There is one output, or one per class for more than two classes."""
+    intercept: Floats
+    """Tasks × outputs."""
+    pooled_coef: Floats
+    """Outputs × features."""
+    pooled_intercept: Floats
+    """Outputs."""
+    rows: Ints
+    """Each task's number of rows."""
+    task_scale: Floats
+    """What each task's y was divided by while fitting."""
+    feature_scale: Floats
+    """Each feature's standard deviation, which makes coefficients comparable."""
+    params: dict[str, float | dict[Label, float]]
+    results: dict[str, list[Any]]
+    """Columns of equal length, with a row per candidate and λ: text, or numbers that may be NaN or inf."""
+    links: Links | None
+    baselines: tuple[Floats, ...] | None
+    """For survival, 2 × events: times, and the log cumulative hazard there. One per task, then the pooled."""
+
+    def linear_predictor(self, X: Matrix, task: Ints) -> Floats:
+        """Rows × outputs, for encoded rows and each row's task number or `POOLED`."""
+        eta = np.empty((X.shape[0], self.coef.shape[1]))
+        order = np.argsort(task, kind="stable")
+        present, starts = np.unique(task[order], return_index=True)
+        for t, rows in zip(present, np.split(order, starts[1:]), strict=False):
+            coef = self.pooled_coef if t == POOLED else self.coef[t]
+            intercept = self.pooled_intercept if t == POOLED else self.intercept[t]
+            eta[rows] = (X if len(present) == 1 else X[rows]) @ coef.T + intercept
+        return eta
+
+    def survival(self, eta: Floats, task: Ints, times: Floats) -> Floats:
+        """Rows × times: the chance of no event up to and including each time."""
+        assert self.baselines is not None
+        log_hazard = np.array(
+            [np.r_[-np.inf, level][np.searchsorted(at, times, side="right")] for at, level in self.baselines]
+        )
+        with np.errstate(over="ignore"):
+            return np.asarray(np.exp(-np.exp(log_hazard[task] + eta)))

@@ -1,0 +1,82 @@
+"""Coefficients from elsewhere, matched by name to the features here."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from kinlasso._data.arrays import Floats
+from kinlasso._errors import DataWarning, InputError, nearest
+from kinlasso._input.features import Encoder
+from kinlasso._input.observations import Observations
+from kinlasso._model.file import read
+from kinlasso._model.model import Model
+
+
+def match_pretrained(pretrained: Any, encoder: Encoder, seen: Observations) -> Floats:
+    """Outputs × features, in the user's units, from a fitted model, its file, or a mapping by name."""
+    if isinstance(pretrained, str | os.PathLike):
+        model, stored = read(pretrained)
+        given = _of_model(model, stored.get("arguments", {}).get("pretrained") is not None, encoder, seen)
+    elif hasattr(pretrained, "_model"):
+        given = _of_model(pretrained._model, pretrained.pretrained is not None, encoder, seen)
+    elif hasattr(pretrained, "items"):
+        given = dict(pretrained.items())
+    else:
+        raise InputError(
+            "pretrained must be a fitted model, its file, or a mapping from feature to coefficient."
+        )
+
+    place = {name: j for j, name in enumerate(encoder.names)}
+    coef = np.zeros((seen.n_outputs, len(place)))
+    absent = [name for name in given if name not in place]
+    # That a site has no row with some level of a text column is no mismatch.
+    levels = tuple(f"{column}=" for column in encoder.levels)
+    if unknown := [name for name in absent if not str(name).startswith(levels)]:
+        raise InputError(
+            f"pretrained has {len(unknown)} feature(s) that the data lacks: {_some(unknown)}."
+            f"{nearest(unknown[0], place)}"
+        )
+    if absent:
+        _warn(f"pretrained has levels that the data lacks, which are left out: {_some(absent)}.")
+    for name in given.keys() & place.keys():
+        value = np.atleast_1d(given[name])
+        if value.shape != (seen.n_outputs,) or value.dtype.kind not in "fiu" or not np.isfinite(value).all():
+            raise InputError(
+                f"pretrained needs {seen.n_outputs} finite number(s) for {name!r}, not {given[name]!r}."
+            )
+        coef[:, place[name]] = value
+    return coef
+
+
+def _of_model(
+    model: Model, was_pretrained: bool, encoder: Encoder, seen: Observations
+) -> Mapping[str, Floats]:
+    if model.outcome != seen.outcome or list(map(str, model.classes or ())) != list(
+        map(str, seen.classes or ())
+    ):
+        there, here = model.classes or model.outcome, seen.classes or seen.outcome
+        raise InputError(f"The pretrained model predicts another kind of outcome: {there}, not {here}.")
+    names = model.encoder.names
+    if not (model.encoder.named and encoder.named):
+        if len(names) != len(encoder.names):
+            raise InputError(
+                f"The pretrained model has {len(names)} features and the data {len(encoder.names)}."
+                " Without names on both sides they are matched by position."
+            )
+        names = encoder.names
+    if new := sorted(set(encoder.names) - set(names)):
+        _warn(f"The pretrained model lacks features that the data has, which start from 0: {_some(new)}.")
+    # The pooled stage of a pretrained model is only what it was given, not what it learnt.
+    lent = np.average(model.coef, axis=0, weights=model.rows) if was_pretrained else model.pooled_coef
+    return {name: coef for name, coef in zip(names, lent.T, strict=True) if coef.any()}
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:5])) + (" and more" if len(names) > 5 else "")
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=2)

@@ -1,0 +1,54 @@
+"""An estimator's constructor arguments as JSON values, for the model file."""
+
+import math
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from kinlasso._input.feature_groups import from_series
+from kinlasso._interfaces.registry import HOOKS, registry
+from kinlasso._model.model import Model
+
+
+def to_stored(arguments: Mapping[str, Any], model: Model) -> dict[str, Any]:
+    """A plugin is stored by name. What JSON cannot hold, such as a splitter, is left to its default."""
+    named = {kind: registry().name(kind, arguments[kind]) for kind in HOOKS.keys() & arguments.keys()}
+    values = {**arguments, **named}
+    values |= {name: from_series(name, values[name]) for name in ("feature_groups", "penalty_weights")}
+    if not isinstance(arguments["penalty"], str):
+        values["penalty"] = model.penalty
+    tuners = {type(entry.value): entry.name for entry in registry().entries("tuner")}
+    values["tuner"] = tuners.get(type(arguments["tuner"]), values["tuner"])
+    if "family" in arguments:
+        values["family"] = model.family
+    if arguments["pretrained"] is not None:
+        pairs = zip(model.encoder.names, model.pooled_coef.T, strict=True)
+        values["pretrained"] = {name: coef for name, coef in pairs if coef.any()}
+    for name in ("cv", "random_state"):
+        if not isinstance(values[name], Integral | None):
+            del values[name]
+    return {name: _packed(value) for name, value in values.items()}
+
+
+def from_stored(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _unpacked(value) for name, value in stored.items()}
+
+
+def _packed(value: Any) -> Any:
+    """JSON has no integer keys and no infinity, so those get a tag."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, Mapping):
+        return {"pairs": [[_packed(key), _packed(item)] for key, item in value.items()]}
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if isinstance(value, str | int | float | None):
+        return value
+    return [_packed(item) for item in value] if np.iterable(value) else str(value)
+
+
+def _unpacked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return float(value["float"]) if "float" in value else dict(_unpacked(value["pairs"]))
+    return [_unpacked(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,173 @@
+"""Scores candidates on the folds, walking each path only as far as it is worth."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.tasks import Tasks
+from kinlasso._interfaces.criterion import Candidate, Criterion, Fold
+from kinlasso._interfaces.problem import Path
+from kinlasso._interfaces.trial import Trial
+from kinlasso._search.workers import Workers
+
+SEGMENT = 10
+"""The steps that every fold takes before the search looks at the curve again."""
+LARGE, SHORT_SEGMENT = 1000, 3
+"""With this many rows and features, a step past the best λ costs much, so the search looks sooner."""
+RISE = 0.01
+"""A curve has turned up once it is this share above its least value."""
+FLAT = 1e-3
+"""A curve has levelled off once its last three steps change it by less than this share."""
+PART, MOST_PARTS = 2**20, 16
+"""A final fit is divided by task, into parts of about this many entries of X."""
+
+Watch = Callable[[int, float], None]
+"""Hears a fold's number and the least mean deviance on the folds so far; it may raise to give up."""
+
+
+@dataclass(eq=False)
+class _Walk:
+    """One candidate's way along its path."""
+
+    candidate: Candidate
+    losses: list[list[Floats]]
+    paths: list[list[Path]]
+    next_steps: int
+    steps: int = 0
+
+
+@dataclass(eq=False)
+class Scorer:
+    """The data, its folds and the workers of one fit."""
+
+    data: Tasks
+    criterion: Criterion
+    make_splits: Callable[[], Sequence[Fold]]
+    """Called on first need: a fit with every hyperparameter fixed makes no folds."""
+    n_jobs: int | None = None
+
+    @cached_property
+    def folds(self) -> dict[bool, Sequence[Fold]]:
+        """The criterion's folds, for candidates that are `direct` and for the others."""
+        splits = self.make_splits()
+        return {direct: self.criterion.folds(self.data, splits, direct) for direct in (True, False)}
+
+    @cached_property
+    def workers(self) -> Workers:
+        return Workers(self.n_jobs, _Shared(self.data, self.criterion, self.folds))
+
+    def score(
+        self,
+        candidates: Sequence[Candidate],
+        tasks: Ints,
+        *,
+        each_task: bool = False,
+        keep_paths: bool = False,
+        steps: int | None = None,
+        watch: Watch | None = None,
+    ) -> list[Trial]:
+        """Score candidates by their loss on `tasks`. No candidate's result depends on the others.
+
+        A walk takes `steps` steps, or a segment, on every fold. It goes on in segments until its curve has
+        turned up or levelled off; with `each_task`, until no single task is still gaining either.
+        """
+        segment = SHORT_SEGMENT if min(self.data.sizes.sum(), self.data.n_features) >= LARGE else SEGMENT
+        walks = []
+        for candidate in candidates:
+            folds = self.folds[candidate.direct]
+            walks.append(_Walk(candidate, [[] for _ in folds], [[] for _ in folds], steps or segment))
+        trials: dict[_Walk, Trial] = {}
+        walking = walks
+        while walking:
+            legs = [(walk, fold) for walk in walking for fold in range(len(walk.losses))]
+            for batch in [[leg] for leg in legs] if watch else [legs]:
+                self._advance(batch, tasks, keep_paths)
+                if watch:
+                    walk, fold = batch[0]
+                    watch(fold, float(self._trial(walk, tasks, fold + 1).curve.min()))
+            for walk in walking:
+                trials[walk] = self._trial(walk, tasks, len(walk.losses))
+                walk.steps, walk.next_steps = len(trials[walk].curve), segment
+            walking = [walk for walk in walking if not _settled(trials[walk], each_task)]
+            watch = None
+        return [self._with_paths(trials[walk], walk) if keep_paths else trials[walk] for walk in walks]
+
+    def refit(self, candidates: Sequence[tuple[Candidate, Floats]]) -> list[Path]:
+        """Fit candidates to all rows, and mix each path by its weights, lambdas × the candidate's tasks."""
+        if len(candidates) > 1:
+            return self.workers.map(_refit, candidates)
+        # A lone candidate is spread by task. The data's size says how, so that `n_jobs` changes no result.
+        (candidate, weights), data = candidates[0], self.data
+        parts = candidate.parts(min(1 + data.X.size * len(data.y) // (data.X.shape[0] * PART), MOST_PARTS))
+        shared = _Shared(data, self.criterion, {})  # Spares the folds, if none have been made.
+        if len(parts) == 1:
+            return [_refit(shared, candidate, weights)]
+        workers = self.workers if "workers" in vars(self) else Workers(self.n_jobs, shared)
+        paths = workers.map(
+            _refit, [(part, weights[:, np.isin(candidate.tasks, part.tasks)]) for part in parts]
+        )
+        coef, intercept = np.hstack([p.coef for p in paths]), np.hstack([p.intercept for p in paths])
+        return [Path(coef, intercept, np.max([path.gap for path in paths], axis=0))]
+
+    def _advance(self, legs: list[tuple[_Walk, int]], tasks: Ints, keep_paths: bool) -> None:
+        calls = []
+        for walk, fold in legs:
+            lambdas = walk.candidate.lambdas[walk.steps : walk.steps + walk.next_steps]
+            start = walk.paths[fold][-1] if walk.paths[fold] else None
+            calls.append((walk.candidate, fold, lambdas, start, keep_paths))
+        for (walk, fold), (losses, path) in zip(legs, self.workers.map(_score, calls), strict=True):
+            walk.losses[fold].append(np.nan_to_num(losses[:, tasks], nan=1e300, posinf=1e300))
+            if path is not None:
+                walk.paths[fold] = [*walk.paths[fold], path] if keep_paths else [path]
+
+    def _trial(self, walk: _Walk, tasks: Ints, n_folds: int) -> Trial:
+        sizes = [fold.valid.sizes[tasks] for fold in self.folds[walk.candidate.direct][:n_folds]]
+        losses = [np.concatenate(parts) for parts in walk.losses[:n_folds]]
+        return Trial(walk.candidate, np.array(losses), np.array(sizes))
+
+    @staticmethod
+    def _with_paths(trial: Trial, walk: _Walk) -> Trial:
+        paths = tuple(Path.joined(parts) if parts else None for parts in walk.paths)
+        return Trial(trial.candidate, trial.losses, trial.sizes, paths)
+
+
+@dataclass(frozen=True, eq=False)
+class _Shared:
+    data: Tasks
+    criterion: Criterion
+    folds: dict[bool, Sequence[Fold]]
+
+
+def _score(
+    shared: _Shared, candidate: Candidate, fold: int, lambdas: Floats, start: Path | None, keep_path: bool
+) -> tuple[Floats, Path | None]:
+    losses, path = shared.criterion.score(candidate, shared.folds[candidate.direct][fold], lambdas, start)
+    return losses, path if keep_path or path is None else path.at(-1)
+
+
+def _refit(shared: _Shared, candidate: Candidate, weights: Floats) -> Path:
+    used = np.flatnonzero(weights.any(axis=1))
+    coef, intercept, gap, path = 0.0, 0.0, 0.0, None
+    for first in range(0, used[-1] + 1, SEGMENT):
+        part = slice(first, min(first + SEGMENT, used[-1] + 1))
+        path = candidate.fit(shared.data, candidate.lambdas[part], path)
+        coef = coef + np.einsum("lt,ltkj->tkj", weights[part], path.coef)
+        intercept = intercept + np.einsum("lt,ltk->tk", weights[part], path.intercept)
+        gap = max(gap, path.gap[weights[part].any(axis=1)].max(initial=0))
+    assert path is not None
+    return replace(path.at(-1), coef=np.array([coef]), intercept=np.array([intercept]), gap=np.array([gap]))
+
+
+def _settled(trial: Trial, each_task: bool) -> bool:
+    curve = trial.curve
+    if len(curve) == len(trial.candidate.lambdas):
+        return True
+    if np.ptp(curve) <= FLAT * curve[0]:  # Hardly a feature has entered yet.
+        return False
+    if each_task and np.any(trial.by_task[-1] < (1 - RISE) * trial.by_task[:-1].min(axis=0, initial=np.inf)):
+        return False
+    turned_up = curve[-1] > (1 + RISE) * curve.min() and curve.argmin() < len(curve) - 2
+    return bool(turned_up or np.ptp(curve[-4:]) < FLAT * curve[-1])
