@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from kinlasso._compat import modules as _old_modules
+
 if TYPE_CHECKING:
     from kinlasso._analysis.compare import compare
     from kinlasso._analysis.regularization_path import regularization_path
@@ -11,6 +13,8 @@ if TYPE_CHECKING:
 __all__ = ["TransferClassifier", "TransferRegressor", "compare", "load", "regularization_path"]
 
 _HOMES = {"compare": "_analysis.compare", "regularization_path": "_analysis.regularization_path"}
+
+_old_modules.install()
 
 
 def __getattr__(name: str) -> Any:

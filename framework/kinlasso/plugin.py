@@ -1,10 +1,14 @@
 """All that a plugin needs. The built-ins import nothing else from the framework."""
 
+from kinlasso._compat.strategies import PooledStage as PooledStage
+from kinlasso._compat.strategies import TwoStage as TwoStage
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
-from kinlasso._interfaces.criterion import Candidate, Criterion, Fold
+from kinlasso._interfaces.candidate import Candidate
+from kinlasso._interfaces.criterion import Criterion, Fold
 from kinlasso._interfaces.evaluation import linear_predictors, task_losses
+from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hooks import Register, hookimpl
 from kinlasso._interfaces.hyperparameters import Params, Range, Space
 from kinlasso._interfaces.job import Job
@@ -30,18 +34,24 @@ from kinlasso._interfaces.penalty import (
 )
 from kinlasso._interfaces.problem import Path, Problem, Solver
 from kinlasso._interfaces.registry import add_plugin, registered
+from kinlasso._interfaces.selector import Selector
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.smooth import Smooth, information, losses
-from kinlasso._interfaces.strategy import Fit, Strategy, Tuner
+from kinlasso._interfaces.stage import JointStage, Stage
+from kinlasso._interfaces.strategy import Strategy, Tuner
 from kinlasso._interfaces.traits import Bounds, declare, traits
 from kinlasso._interfaces.trial import Trial
 from kinlasso._jit.dispatch import Generic
 from kinlasso._jit.kernel import compiled, kernel
-from kinlasso._search.pooled import PooledStage, pooled_candidate
+from kinlasso._search.average import Average
+from kinlasso._search.pooled import Pooled, pooled_candidate
 from kinlasso._search.progress import report_progress
-from kinlasso._search.two_stage import TwoStage
+from kinlasso._search.recipe import Recipe
+from kinlasso._search.selectors import Best
 
 __all__ = [
+    "Average",
+    "Best",
     "Bools",
     "Bounds",
     "Candidate",
@@ -53,6 +63,7 @@ __all__ = [
     "InputError",
     "Ints",
     "Job",
+    "JointStage",
     "Knowledge",
     "Loss",
     "Matrix",
@@ -62,19 +73,21 @@ __all__ = [
     "Path",
     "Penalty",
     "Point",
-    "PooledStage",
+    "Pooled",
     "Problem",
     "Range",
+    "Recipe",
     "Register",
+    "Selector",
     "Setup",
     "Smooth",
     "Solver",
     "Space",
+    "Stage",
     "Strategy",
     "Tasks",
     "Trial",
     "Tuner",
-    "TwoStage",
     "add_plugin",
     "best_intercepts",
     "compiled",

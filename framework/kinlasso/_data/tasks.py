@@ -1,95 +1,142 @@
-"""The data as every part sees it: validated, standardised and immutable."""
+"""The data as every plugin sees it: validated, standardised and immutable."""
 
 import hashlib
-import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
+from kinlasso._data.cache import Cache
 
 _T = TypeVar("_T")
 
 
-class _Memo:
-    """Values computed once, even under threads. A copy in another process starts empty."""
-
-    def __init__(self) -> None:
-        self.values: dict[Hashable, Any] = {}
-        self.locks: dict[Hashable, threading.Lock] = {}
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _Memo, ()
-
-
 @dataclass(frozen=True, eq=False)
 class Tasks:
-    """Observations of several tasks, sorted by task and then by the first column of y.
+    """The observations of several tasks, sorted by task and then by the first column of y.
 
-    Observations point to their rows of X, so folds and outcomes share one X and never copy it.
+    Observations point to their rows of X, so folds and outcomes share one X and never copy it. The
+    features of task t are `X[rows[span(t)]]`, and its outcomes are `y[span(t)]`.
+
+    Parameters
+    ----------
+    X : array or sparse CSR array of shape (rows, features)
+        The standardised features of all tasks and folds.
+    rows : array of shape (observations,)
+        Each observation's row of X.
+    bounds : array of shape (tasks + 1,)
+        Task t owns the observations `bounds[t]:bounds[t + 1]`, which may be none in a fold.
+    y : array of shape (observations, columns)
+        The outcomes, in the form that the loss takes.
+    weight : array of shape (observations,)
+        Positive weights. A weight of 2 counts as two rows.
+    offset : array of shape (outputs, observations)
+        A known term that is added to the linear predictor.
+    groups : array of shape (groups + 1,)
+        Feature group g owns the columns `groups[g]:groups[g + 1]`. Groups that overlap have copies.
+    whole : Tasks, optional
+        The data of which this is a subset.
+    kept : array of bool, optional
+        Which observations of `whole` are in this subset.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kinlasso.plugin import Tasks
+    >>> X, y = np.eye(3), np.array([[1.0], [2.0], [4.0]])
+    >>> data = Tasks(X, np.arange(3), np.array([0, 2, 3]), y, np.ones(3), np.zeros((1, 3)), np.arange(4))
+    >>> data.sum_by_task(data.y[:, 0]) / data.sizes
+    array([1.5, 4. ])
     """
 
     X: Matrix
-    """Rows × features: a contiguous array in either order, or a sparse CSR array."""
     rows: Ints
-    """Each observation's row of X."""
     bounds: Ints
-    """Task t owns the observations `bounds[t]:bounds[t + 1]`, which may be none in a fold."""
     y: Floats
-    """Observations × columns, in the form that the loss takes."""
     weight: Floats
-    """Positive. A weight of 2 counts as two rows."""
     offset: Floats
-    """Outputs × observations, added to the linear predictor."""
     groups: Ints
-    """Feature group g owns the columns `groups[g]:groups[g + 1]`. Groups that overlap have copies."""
     whole: "Tasks | None" = None
-    """What this is a subset of, so that a fold's sums can be the whole's less the rest."""
     kept: Bools | None = None
-    """Which observations of `whole` are in this subset."""
-    _memo: _Memo = field(default_factory=_Memo, init=False, repr=False)
+    _cache: Cache = field(default_factory=Cache, init=False, repr=False)
 
     @property
     def n_tasks(self) -> int:
+        """The number of tasks, those without observations included."""
         return len(self.bounds) - 1
 
     @property
     def n_features(self) -> int:
+        """The number of columns of X."""
         return int(self.X.shape[1])
 
     @property
     def n_outputs(self) -> int:
-        """Linear predictors per observation: one, or one per class."""
+        """The number of linear predictors of an observation: one, or one for each class."""
         return len(self.offset)
 
     @cached_property
     def task(self) -> Ints:
-        """Each observation's task."""
+        """The task of each observation."""
         return np.repeat(np.arange(self.n_tasks), np.diff(self.bounds))
 
     @cached_property
     def sizes(self) -> Floats:
-        """Each task's total weight."""
+        """The total weight of each task."""
         return self.sum_by_task(self.weight)
 
     @cached_property
     def key(self) -> bytes:
-        """Tells the subsets of one whole apart, in any process."""
+        """A digest that tells the subsets of one whole apart, in any process."""
         return b"" if self.kept is None else hashlib.sha256(np.packbits(self.kept).data).digest()
 
     def sum_by_task(self, values: Floats) -> Floats:
-        """Each task's sum of one number per observation."""
+        """Sum one number for each observation within the tasks.
+
+        Parameters
+        ----------
+        values : array of shape (observations,)
+            The numbers. They are not multiplied by the weights.
+
+        Returns
+        -------
+        array of shape (tasks,)
+            The sums.
+        """
         return np.bincount(self.task, values, self.n_tasks).astype(np.float64)
 
     def span(self, task: int) -> slice:
-        """The observations of one task."""
+        """Locate the observations of one task.
+
+        Parameters
+        ----------
+        task : int
+            The task's number.
+
+        Returns
+        -------
+        slice
+            An index into `rows`, `y` and `weight`.
+        """
         return slice(self.bounds[task], self.bounds[task + 1])
 
     def subset(self, kept: Bools) -> "Tasks":
-        """The observations in a mask. Tasks keep their numbers."""
+        """Take some of the observations.
+
+        Parameters
+        ----------
+        kept : array of bool of shape (observations,)
+            Which observations to take.
+
+        Returns
+        -------
+        Tasks
+            Those observations, on the same X. Tasks keep their numbers.
+        """
         return replace(
             self,
             rows=self.rows[kept],
@@ -101,10 +148,38 @@ class Tasks:
             kept=kept,
         )
 
-    def memo(self, key: Hashable, compute: Callable[[], _T]) -> _T:
-        """`compute()`, kept with this data: for what many problems share, such as Gram matrices."""
-        if key not in self._memo.values:
-            with self._memo.locks.setdefault(key, threading.Lock()):
-                if key not in self._memo.values:
-                    self._memo.values[key] = compute()
-        return cast(_T, self._memo.values[key])
+    def variances(self) -> tuple[Floats, Floats]:
+        """Compute the weighted variance of each feature.
+
+        Returns
+        -------
+        within : array of shape (features,)
+            The variances about each task's own means.
+        total : array of shape (features,)
+            The variances about the means of all observations.
+        """
+        X, share = self.X, self.sizes / self.sizes.sum()
+        shape = self.n_tasks, X.shape[0]
+        averaging = sparse.csr_array((self.weight / self.sizes[self.task], (self.task, self.rows)), shape)
+        means, by_row = averaging @ X, share @ averaging
+        squares = by_row @ X.power(2) if sparse.issparse(X) else np.einsum("i,ij,ij->j", by_row, X, X)
+        return squares - share @ (means * means), squares - (share @ means) ** 2
+
+    def cached(self, function: Callable[..., _T], *arguments: Any) -> _T:
+        """Call a function of this data, once for each value of its other arguments.
+
+        It serves what many problems share, such as the Gram matrices of a fold.
+
+        Parameters
+        ----------
+        function : callable
+            A module's function or class, whose result depends on its arguments alone.
+        *arguments : Any
+            Numbers, arrays, tuples, mappings and frozen dataclasses count by value, all else by identity.
+
+        Returns
+        -------
+        Any
+            The result of `function(self, *arguments)`, which the caller must not change.
+        """
+        return self._cache.get((function, arguments), lambda: function(self, *arguments))

@@ -1,56 +1,93 @@
-"""Everything that a strategy and a tuner are given for one fit."""
+"""Everything that strategies, stages, selectors and tuners are given for one fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.hyperparameters import Params
-from kinlasso._interfaces.setup import Setup
-from kinlasso._search.pooled import PooledStage, choose_pooled, pooled_candidate
-from kinlasso._search.scorer import Scorer
+from kinlasso._interfaces.setup import Setup, largest_lambdas
+
+if TYPE_CHECKING:
+    from kinlasso._interfaces.stage import Stage
+    from kinlasso._search.scorer import Scorer
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """The data and the user's choices. Tasks are numbers here, and features are standardised."""
+    """The data and the user's choices for one fit. Tasks are numbers here, and features are standardised.
 
-    scorer: Scorer
+    Parameters
+    ----------
+    scorer : Scorer
+        The data with its folds. A tuner calls `scorer.score(candidates, tasks)`.
+    setup : Setup
+        The loss, the penalty and the solvers.
+    targets : array of int
+        The tasks that need a model, in rising order.
+    pool : array of int
+        The tasks that lend their rows, in rising order. Targets that the user has named are among them.
+    fixed : mapping from str to float, optional
+        The hyperparameters that the user has set.
+    pretrained : array of shape (outputs, features), optional
+        Coefficients that stand in for the pooled stage.
+    choose_sources : bool, default False
+        Whether the user has named targets, and so allows a strategy to leave other tasks out of the pool.
+    one_se : bool, default False
+        Whether to take the largest λ within one standard error of the best.
+    random_state : int, default 0
+        The seed of anything random.
+    names : mapping from str to str, optional
+        What the user called the strategy, the penalty, the loss and the criterion; "auto" if left open.
+    stages : tuple of Stage, optional
+        The stages that have been tuned so far, on which the next one builds.
+    """
+
+    scorer: "Scorer"
     setup: Setup
     targets: Ints
-    """The tasks that need a model."""
     pool: Ints
-    """The tasks that lend their rows, in rising order. Targets that the user has named are among them."""
     fixed: Params = field(default_factory=dict)
-    """The hyperparameters that the user has set."""
     pretrained: Floats | None = None
-    """Outputs × features: stands in for the pooled stage."""
     choose_sources: bool = False
-    """Whether the user has named targets, and so allows a strategy to leave other tasks out of the pool."""
     one_se: bool = False
     random_state: int = 0
     names: Mapping[str, str] = field(default_factory=dict)
-    """What the user called the strategy, the penalty, the loss and the criterion; "auto" if left open."""
+    _: KW_ONLY
+    stages: tuple["Stage", ...] = ()
 
     @property
     def data(self) -> Tasks:
+        """All rows of the fit."""
         return self.scorer.data
 
+    def lambda_max(self, tasks: Ints) -> Floats:
+        """Find the least λ at which each task's own coefficients are all zero, before any mechanism.
+
+        Parameters
+        ----------
+        tasks : array of int
+            Some tasks, in rising order.
+
+        Returns
+        -------
+        array of float
+            λmax of each of them, on all rows.
+        """
+        return self.data.cached(largest_lambdas, self.setup, tasks, False)
+
     def changed(self, **values: Any) -> Self:
-        """A copy with other values in some fields. It shares the pooled fits made so far."""
+        """Copy the job with other values in some fields.
+
+        Parameters
+        ----------
+        **values : Any
+            The new values, by the names of their fields.
+
+        Returns
+        -------
+        Job
+            The copy, which shares the folds and all that is cached with them.
+        """
         return replace(self, **values)
-
-    def pooled_stage(self, setup: Setup) -> PooledStage:
-        """The pooled stage under a penalty and a loss, tuned on first use unless `lambda_pool` is fixed."""
-        lam = self.fixed.get("lambda_pool")
-
-        def make() -> PooledStage:
-            candidate = pooled_candidate(self.data, setup, self.pool)
-            return (
-                choose_pooled(self.scorer, candidate, self.one_se)
-                if lam is None
-                else PooledStage(candidate, lam)
-            )
-
-        return self.data.memo(("pooled stage", setup.key, lam, self.pool.tobytes()), make)

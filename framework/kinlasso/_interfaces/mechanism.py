@@ -2,33 +2,96 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self
 
-from kinlasso._data.arrays import Floats
+from kinlasso._data.arrays import Floats, Ints
 from kinlasso._interfaces.hyperparameters import Params, Range
 from kinlasso._interfaces.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)
 class Knowledge:
-    """What was learnt elsewhere, on standardised features. A strategy fills in what it has."""
+    """What stages have learnt from some training rows, on standardised features.
+
+    A stage describes all tasks of the data. A mechanism receives the part for its problem's tasks.
+
+    Parameters
+    ----------
+    pooled : array of shape (outputs, features) or (tasks, outputs, features), optional
+        The coefficients u that tasks borrow from. If they differ by task, mechanisms are applied to the
+        tasks of each distinct u in turn, so that a mechanism always sees the first shape.
+    coef : array of shape (tasks, outputs, features), optional
+        The coefficients W of the tasks themselves.
+    links : array of shape (groups, tasks, tasks), optional
+        B, where `links[g, s, t]` is how much task s gives to task t in feature group g.
+    clusters : array of shape (tasks,), optional
+        A label for each task. A later `Pooled` stage fits one model for each label.
+    """
 
     pooled: Floats | None = None
-    """u, the pooled stage's coefficients: outputs × features."""
     coef: Floats | None = None
-    """W, every task's coefficients: tasks × outputs × features."""
     links: Floats | None = None
-    """B: groups × giver × receiver."""
+    _: KW_ONLY
+    clusters: Ints | None = None
+
+    def changed(self, **values: Any) -> Self:
+        """Copy this with other values in some fields.
+
+        Parameters
+        ----------
+        **values : Any
+            The new values, by the names of their fields.
+
+        Returns
+        -------
+        Knowledge
+            The copy.
+        """
+        return replace(self, **values)
 
 
 class Mechanism(ABC):
-    """Maps a problem to another. Mechanisms compose, so each adds to what the problem already has."""
+    """A map from a penalised problem to another, through which tasks borrow.
+
+    Mechanisms compose, so each one adds to what the problem already has.
+
+    Attributes
+    ----------
+    hyperparameters : mapping from str to Range
+        Where to search for each of its hyperparameters.
+    neutral : mapping from str to float
+        The values of the hyperparameters at which it changes nothing, if there are any.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import Mechanism, Range
+    >>> class Shrink(Mechanism):
+    ...     hyperparameters = {"share": Range((0, 0.5, 1))}
+    ...     neutral = {"share": 0}
+    ...
+    ...     def apply(self, problem, known, params):
+    ...         return problem.changed(centre=problem.centre + params["share"] * known.pooled)
+    """
 
     hyperparameters: ClassVar[Mapping[str, Range]] = {}
     neutral: ClassVar[Params] = {}
-    """Values of the hyperparameters, if there are any, at which it changes nothing."""
 
     @abstractmethod
     def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:
-        """The changed problem, made with `problem.changed(...)`. The arguments stay as they are."""
+        """Change a problem, leaving the arguments as they are.
+
+        Parameters
+        ----------
+        problem : Problem
+            The problem of some tasks, as earlier mechanisms have left it.
+        known : Knowledge
+            What the strategy's stages have learnt from the same training rows.
+        params : mapping from str to float
+            The values of all hyperparameters.
+
+        Returns
+        -------
+        Problem
+            The result of `problem.changed(...)`.
+        """

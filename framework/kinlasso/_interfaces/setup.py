@@ -1,6 +1,6 @@
 """The choices that every problem of one fit shares."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
 from kinlasso._interfaces.hyperparameters import Params, Range
 from kinlasso._interfaces.loss import Loss
+from kinlasso._interfaces.null import lambda_max
 from kinlasso._interfaces.penalty import NonNegative, Penalty
 from kinlasso._interfaces.problem import Path, Problem, Solver
 from kinlasso._interfaces.traits import check_fields, traits
@@ -21,12 +22,37 @@ RELAXED = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """Makes and solves problems. It holds no data, so it is cheap to send to a worker."""
+    """The loss, the penalty and the solvers of one fit, which make and solve its problems.
+
+    It holds no data, so it is cheap to send to a worker.
+
+    Parameters
+    ----------
+    loss : Loss
+        The loss.
+    penalty : Penalty
+        The penalty, without `NonNegative` around it.
+    solvers : mapping from str to Solver
+        The solvers by name, in order of preference.
+    tol : float, default 1e-6
+        The bound on the relative duality gap.
+    max_iter : int, default 10000
+        The most passes at each λ.
+    fit_intercept : bool, default True
+        Whether each task has an unpenalised intercept.
+    nonnegative : bool, default False
+        Whether the coefficients must be at least 0.
+    relax : bool, default False
+        Whether each solution is fitted again on its support, unshrunk.
+    penalty_weights : array of shape (features,), optional
+        The user's factor of λ for each feature.
+    y_scale : float, default 1
+        A robust deviation of y, for penalties and losses with a field of that name.
+    """
 
     loss: Loss
     penalty: Penalty
     solvers: Mapping[str, Solver]
-    """By name, in order of preference."""
     tol: float = 1e-6
     max_iter: int = 10_000
     fit_intercept: bool = True
@@ -34,18 +60,10 @@ class Setup:
     relax: bool = False
     penalty_weights: Floats | None = None
     y_scale: float = 1.0
-    ridge: float = 0.0
-    """Adds ½·ridge·‖w‖² to every problem."""
-
-    @property
-    def key(self) -> Hashable:
-        """Tells apart, in a `Tasks.memo`, the setups of one fit."""
-        weights = None if self.penalty_weights is None else self.penalty_weights.tobytes()
-        return repr((self.penalty, self.loss)), self.nonnegative, self.ridge, weights
 
     @property
     def hyperparameters(self) -> dict[str, Range]:
-        """Those of the penalty and the loss."""
+        """The ranges that the penalty and the loss declare for their hyperparameters."""
         return {**traits(self.penalty).hyperparameters, **traits(self.loss).hyperparameters}
 
     @property
@@ -54,22 +72,57 @@ class Setup:
         return {k: v for k, v in (self.penalty._asdict() | self.loss._asdict()).items() if k != "y_scale"}
 
     def with_penalty(self, penalty: Penalty) -> Self:
-        """A copy with another penalty, which may be `NonNegative`."""
+        """Replace the penalty.
+
+        Parameters
+        ----------
+        penalty : Penalty
+            The new penalty, which may be `NonNegative`.
+
+        Returns
+        -------
+        Setup
+            A copy with that penalty.
+        """
         nonnegative = isinstance(penalty, NonNegative)
         changed = replace(self, penalty=penalty.penalty if nonnegative else penalty, nonnegative=nonnegative)
         return changed.with_params({})
 
     def with_params(self, params: Params) -> Self:
-        """A copy whose penalty and loss take their fields from `params`."""
+        """Set the fields of the penalty and the loss.
+
+        Parameters
+        ----------
+        params : mapping from str to float
+            Values by name. Names that neither of them has are ignored.
+
+        Returns
+        -------
+        Setup
+            A copy with those values.
+        """
         values = {**params, "y_scale": self.y_scale}
         return replace(self, penalty=_filled(self.penalty, values), loss=_filled(self.loss, values))
 
     def problem(self, data: Tasks, tasks: Ints, *, shared: bool = False) -> Problem:
-        """The problem of some tasks before any mechanism, with a model each or one for all."""
+        """Make the problem of some tasks, before any mechanism.
+
+        Parameters
+        ----------
+        data : Tasks
+            The training rows.
+        tasks : array of int
+            The tasks that take part, in rising order.
+        shared : bool, default False
+            Whether they share one model. Otherwise each has its own.
+
+        Returns
+        -------
+        Problem
+            The problem, with the user's penalty weights.
+        """
         settings = {"fit_intercept": self.fit_intercept, "nonnegative": self.nonnegative}
         problem = Problem.plain(data, self.loss, self.penalty, tasks, shared=shared, **settings)
-        if self.ridge:
-            problem = problem.changed(pull=np.broadcast_to(self.ridge, problem.pull.shape))
         if self.penalty_weights is None:
             return problem
         if np.any(
@@ -79,7 +132,18 @@ class Setup:
         return problem.changed(weights=np.broadcast_to(self.penalty_weights, problem.weights.shape))
 
     def solver(self, problem: Problem) -> Solver:
-        """The first solver that takes the problem."""
+        """Find the first solver that takes a problem, or raise an `InputError` with their reasons.
+
+        Parameters
+        ----------
+        problem : Problem
+            The problem to solve.
+
+        Returns
+        -------
+        Solver
+            The solver.
+        """
         reasons = []
         for name, solver in self.solvers.items():
             if (reason := solver.refusal(problem)) is None:
@@ -88,7 +152,22 @@ class Setup:
         raise InputError(" ".join(reasons) or "No solver is installed.")
 
     def solve(self, problem: Problem, lambdas: Floats, start: Floats | None = None) -> Path:
-        """The problem's path. If `relax`, each solution is fitted again on its support, unshrunk."""
+        """Solve a problem along a path, and relax each solution if that is asked for.
+
+        Parameters
+        ----------
+        problem : Problem
+            The problem to solve.
+        lambdas : array of float
+            The values of λ, in falling order.
+        start : array of shape (models, outputs, features), optional
+            A warm start for the first of them.
+
+        Returns
+        -------
+        Path
+            The solutions.
+        """
         solver = self.solver(problem)
         path = solver.solve(problem, lambdas, start, self.tol, self.max_iter)
         if not self.relax:
@@ -99,6 +178,11 @@ class Setup:
             confined = problem.changed(weights=np.where(free, problem.weights, np.inf))
             refits.append(solver.solve(confined, np.array([RELAXED * lam]), coef, self.tol, self.max_iter))
         return Path.joined(refits)
+
+
+def largest_lambdas(data: Tasks, setup: Setup, tasks: Ints, shared: bool) -> Floats:
+    """Return λmax of each model before any mechanism."""
+    return lambda_max(setup.problem(data, tasks, shared=shared))
 
 
 def _filled(value: Any, params: Params) -> Any:

@@ -7,25 +7,34 @@ import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
-from kinlasso._interfaces.criterion import Candidate
+from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.problem import Path
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """The held-out losses of one candidate, as far along its path as the search went."""
+    """The held-out losses of one candidate, as far along its path as the search went.
+
+    Parameters
+    ----------
+    candidate : Candidate
+        What was scored.
+    losses : array of shape (folds, lambdas, scored tasks)
+        The weighted sums of the loss on the validation rows.
+    sizes : array of shape (folds, scored tasks)
+        The weight of the rows behind each sum.
+    paths : tuple of Path, optional
+        The solutions of each fold, if they were asked for.
+    """
 
     candidate: Candidate
     losses: Floats
-    """Folds × lambdas × scored tasks: weighted sums."""
     sizes: Floats
-    """Folds × scored tasks: the weight of the rows behind each sum."""
     paths: tuple[Path | None, ...] = ()
-    """Each fold's solutions, if they were asked for."""
 
     @cached_property
     def by_task(self) -> Floats:
-        """Lambdas × scored tasks: the losses summed over the folds."""
+        """The losses summed over the folds, of shape (lambdas, scored tasks)."""
         return np.asarray(self.losses.sum(axis=0))
 
     @cached_property
@@ -34,7 +43,18 @@ class Trial:
         return np.asarray(2 * self.by_task.sum(axis=1) / max(self.sizes.sum(), np.finfo(float).tiny))
 
     def standard_error(self, task: int | None = None) -> Floats:
-        """Of the mean deviance at each λ, in one scored task or in all, from the folds. NaN for one fold."""
+        """Estimate the standard error of the mean deviance from the spread of the folds.
+
+        Parameters
+        ----------
+        task : int, optional
+            The place of one scored task. By default all of them count.
+
+        Returns
+        -------
+        array of shape (lambdas,)
+            The standard errors, which are NaN if there is only one fold.
+        """
         part = slice(None) if task is None else slice(task, task + 1)
         sizes = self.sizes[:, part].sum(axis=1)
         seen = sizes > 0
@@ -45,12 +65,36 @@ class Trial:
         return np.asarray(np.sqrt(share @ (means - share @ means) ** 2 / (seen.sum() - 1)))
 
     def best_step(self, one_se: bool = False) -> int:
-        """Where the curve is least or, by the one-standard-error rule, first within one error of that."""
+        """Find the step of the path with the least loss.
+
+        Parameters
+        ----------
+        one_se : bool, default False
+            Whether to take the first step within one standard error of the least instead.
+
+        Returns
+        -------
+        int
+            An index into the candidate's `lambdas`.
+        """
         best = int(first_least(self.curve))
         return self.within_one_se(best) if one_se else best
 
     def within_one_se(self, step: int, task: int | None = None) -> int:
-        """The first step whose loss, in one scored task or all, is within a standard error of `step`'s."""
+        """Find the first step whose loss is within one standard error of a given step's.
+
+        Parameters
+        ----------
+        step : int
+            The step to compare with.
+        task : int, optional
+            The place of one scored task. By default all of them count.
+
+        Returns
+        -------
+        int
+            An index into the candidate's `lambdas`.
+        """
         if len(self.losses) < 2:
             raise InputError("one_se needs an error bar, so a criterion with at least two folds.")
         error = self.standard_error(task)[step]
@@ -61,5 +105,5 @@ class Trial:
 
 
 def first_least(losses: Floats) -> Ints:
-    """The argmin over the first axis, taking the earliest of values that differ by rounding alone."""
+    """Return the argmin over the first axis, taking the earliest of values that differ by rounding alone."""
     return np.asarray(np.argmax(losses <= losses.min(axis=0) * (1 + 1e-9) + np.finfo(float).tiny, axis=0))

@@ -13,8 +13,8 @@ from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.observations import Observations
 from kinlasso._input.training import TrainingSet
+from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.job import Job
-from kinlasso._interfaces.strategy import Fit
 from kinlasso._model.assembly import assemble
 from kinlasso._model.model import Model
 from kinlasso._model.pretrained import match_pretrained

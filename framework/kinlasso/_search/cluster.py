@@ -22,7 +22,7 @@ class Cluster:
         weakref.finalize(self, _release, client, self._name)
 
     def map(self, function: Callable[..., _T], calls: Sequence[tuple[Any, ...]]) -> list[_T]:
-        """As `Workers.map`. Unlike joblib's Dask backend, it serves several threads at once."""
+        """Do as `Workers.map` does. Unlike joblib's Dask backend, it serves several threads at once."""
         futures = [self._client.submit(_call, self._name, function, *call, pure=False) for call in calls]
         return list(self._client.gather(futures))
 

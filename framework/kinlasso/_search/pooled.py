@@ -1,63 +1,166 @@
-"""The pooled stage: one model for all tasks, each with its own intercept."""
+"""The pooled stage: one model for many tasks, each with its own intercept."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
-from kinlasso._data.arrays import Ints
+from kinlasso._data.arrays import Floats, Ints
 from kinlasso._data.tasks import Tasks
-from kinlasso._interfaces.criterion import Candidate
-from kinlasso._interfaces.null import lambda_max
+from kinlasso._interfaces.candidate import Candidate
+from kinlasso._interfaces.fit import Fit
+from kinlasso._interfaces.hyperparameters import Params, Range, Space
+from kinlasso._interfaces.job import Job
+from kinlasso._interfaces.mechanism import Knowledge
 from kinlasso._interfaces.problem import Path, Problem
-from kinlasso._interfaces.setup import Setup
+from kinlasso._interfaces.setup import Setup, largest_lambdas
+from kinlasso._interfaces.stage import Stage
 from kinlasso._interfaces.trial import Trial
-from kinlasso._search.scorer import Scorer
+from kinlasso._search.staged import StagedCandidate
 
-FALL = 0.8 ** np.arange(60)
-"""A path, as shares of λmax. It reaches 2e-6 because nearly noiseless data wants that."""
+LAMBDA_RATIOS = 0.8 ** np.arange(60)
+"""A path, as multiples of λmax. It reaches 2e-6 because nearly noiseless data wants that."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class PooledCandidate(Candidate):
-    """One model for all of `tasks`."""
+@dataclass(frozen=True)
+class Pooled(Stage):
+    """Fit one penalised model u to the rows of the whole pool, with an intercept for each task.
 
-    direct: bool = True
+    Its λ, `lambda_pool`, is the one with the least held-out loss unless the user fixes it. In a recipe's
+    space, `lambda_pool` counts in multiples of that best value. After a stage that has set
+    `Knowledge.clusters` there is one model for each cluster. Pretrained coefficients take its place.
 
-    def problem(self, data: Tasks) -> Problem:
-        return self.setup.problem(data, self.tasks, shared=True)
+    Parameters
+    ----------
+    multiple : float, default 1
+        What the best λ is multiplied by.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import Pooled, Recipe
+    >>> from kinlasso_plugins.mechanisms import Offset
+    >>> sorted(Recipe("Start from a sparser pooled model.", [Pooled(2)], [Offset()]).hyperparameters())
+    ['kappa', 'lambda_pool', 'lambda_task']
+    """
+
+    multiple: float = 1.0
+
+    hyperparameters: ClassVar[Mapping[str, Range | None]] = {"lambda_pool": None}
+
+    def adapt(self, job: Job, space: Space) -> Space:
+        return {k: v for k, v in space.items() if k != "lambda_pool" or job.pretrained is None}
+
+    def with_params(self, params: Params) -> Self:
+        return replace(self, multiple=params.get("lambda_pool", self.multiple))
+
+    def candidates(self, job: Job) -> Sequence[Candidate]:
+        return [_candidate(job)] if job.pretrained is None and "lambda_pool" not in job.fixed else []
+
+    def select(self, job: Job, trials: Sequence[Trial]) -> Job:
+        if job.pretrained is not None:
+            return Pretrained(job.pretrained).select(job, [])
+        if not trials:
+            return TunedPooled(_candidate(job), job.fixed["lambda_pool"]).select(job, [])
+        (trial,) = trials
+        candidate, step = trial.candidate, trial.best_step(job.one_se)
+        fitted = zip(job.scorer.folds[candidate.direct], trial.paths, strict=True)
+        known = {fold.train.key: path.at(step) for fold, path in fitted if path and self.multiple == 1}
+        lam = self.multiple * float(candidate.lambdas[step])
+        return TunedPooled(candidate, lam, replace(trial, paths=()), known).select(job, [])
 
 
 @dataclass(frozen=True, eq=False)
-class PooledStage:
-    """Gives u for any training rows, fitted to those rows alone, so that no validation row leaks in."""
+class Pretrained(Stage):
+    """A stage that gives the same coefficients, outputs × features, whatever the rows."""
 
-    candidate: PooledCandidate
+    coef: Floats
+
+    def learn(self, data: Tasks, known: Knowledge, setup: Setup) -> Knowledge:
+        return known.changed(pooled=self.coef)
+
+
+@dataclass(frozen=True, eq=False)
+class TunedPooled(Stage):
+    """The pooled stage at one λ. It fits u to the given rows alone, so that no validation row leaks in."""
+
+    candidate: Candidate
     lam: float
-    trial: Trial | None = None
+    trial: Trial | None = field(default=None, compare=False)
     """The scores by which `lam` was chosen, if it was."""
-    known: dict[bytes, Path] = field(default_factory=dict)
+    known: dict[bytes, Path] = field(default_factory=dict, compare=False)
     """The solutions at `lam` that the search has found already, by the key of their rows."""
 
     def solution(self, data: Tasks, lam: float | None = None) -> Path:
-        """The fit to `data` at `lam`, by default the chosen one: a path of length one."""
-        lam = self.lam if lam is None else lam
-        if lam == self.lam and data.key in self.known:
+        """Return the fit to `data` at `lam`, by default the chosen one, as a path of length one."""
+        if lam in (None, self.lam) and data.key in self.known:
             return self.known[data.key]
-        lambdas = np.append(self.candidate.lambdas[self.candidate.lambdas > lam][::2], lam)
-        return data.memo((self.candidate.token, lam), lambda: self.candidate.fit(data, lambdas).at(-1))
+        return data.cached(_solve, self.candidate, self.lam if lam is None else lam)
+
+    def learn(self, data: Tasks, known: Knowledge, setup: Setup) -> Knowledge:
+        coef = self.solution(data).coef[0]
+        if known.clusters is None:
+            return known.changed(pooled=coef[0])
+        # A task outside the pool gets its cluster's model, or zeros if no task of its cluster lends.
+        lenders = np.equal.outer(known.clusters, np.asarray(known.clusters)[self.candidate.tasks])
+        return known.changed(pooled=coef[lenders.argmax(axis=1)] * lenders.any(axis=1)[:, None, None])
+
+    def report(self, fit: Fit, candidate: Candidate, data: Tasks, coef: Floats) -> Fit:
+        return fit.changed(gap=max(fit.gap, float(self.solution(data).gap[0])), pooled_trial=self.trial)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PooledCandidate(StagedCandidate):
+    """One model for all of `tasks`, or for each cluster that the earlier stages find among them."""
+
+    joint: bool = True
+
+    def problem(self, data: Tasks) -> Problem:
+        return self.transferred(self.setup.problem(data, self.tasks, shared=True), Knowledge())
+
+    def fit(self, data: Tasks, lambdas: Floats, start: Path | None = None) -> Path:
+        if (clusters := self.knowledge(data).clusters) is None:
+            return super().fit(data, lambdas, start)
+        clusters, shape = np.asarray(clusters)[self.tasks], (len(lambdas), len(self.tasks), data.n_outputs)
+        path = Path(np.empty((*shape, data.n_features)), np.empty(shape), np.zeros(len(lambdas)))
+        for members in np.equal.outer(np.unique(clusters), clusters):
+            problem = replace(self, tasks=self.tasks[members]).problem(data)
+            found = self.setup.solve(problem, lambdas, None if start is None else start.coef[-1, members][:1])
+            path.coef[:, members], path.intercept[:, members] = found.coef, found.intercept
+            np.maximum(path.gap, found.gap, out=path.gap)
+        return path
 
 
 def pooled_candidate(data: Tasks, setup: Setup, tasks: Ints) -> PooledCandidate:
-    """One model for `tasks`, on a path from its λmax."""
-    top = lambda_max(setup.problem(data, tasks, shared=True))[0]
-    return PooledCandidate(setup=setup, params=setup.fields, tasks=tasks, lambdas=(top or 1.0) * FALL)
+    """Describe one model for several tasks, each with its own intercept, on a path from its λmax.
+
+    Parameters
+    ----------
+    data : Tasks
+        All rows, from which λmax is computed.
+    setup : Setup
+        The loss, the penalty and the solvers.
+    tasks : array of int
+        The tasks whose rows are pooled, in rising order.
+
+    Returns
+    -------
+    Candidate
+        A frozen dataclass, whose field `mechanisms` may be replaced to change the pooled problem.
+    """
+    top = data.cached(largest_lambdas, setup, tasks, True)[0] or 1.0
+    lambdas = top * LAMBDA_RATIOS
+    return PooledCandidate(setup=setup, params=setup.fields, tasks=tasks, lambdas=lambdas, direct=True)
 
 
-def choose_pooled(scorer: Scorer, candidate: PooledCandidate, one_se: bool) -> PooledStage:
-    """The pooled stage at the λ with the least held-out loss."""
-    (trial,) = scorer.score([candidate], candidate.tasks, keep_paths=True)
-    step = trial.best_step(one_se)
-    fitted = zip(scorer.folds[True], trial.paths, strict=True)
-    known = {fold.train.key: path.at(step) for fold, path in fitted if path is not None}
-    scores = Trial(candidate, trial.losses, trial.sizes)
-    return PooledStage(candidate, float(candidate.lambdas[step]), scores, known)
+def _candidate(job: Job) -> Candidate:
+    candidate = pooled_candidate(job.data, job.setup, job.pool)
+    if not job.stages:
+        return candidate
+    # A cluster's gradient can be steeper than that of the whole pool, though not than every task's.
+    top = job.lambda_max(job.pool).max() or 1.0
+    return replace(candidate, stages=job.stages, lambdas=top * LAMBDA_RATIOS, direct=False)
+
+
+def _solve(data: Tasks, candidate: Candidate, lam: float) -> Path:
+    return candidate.fit(data, np.append(candidate.lambdas[candidate.lambdas > lam][::2], lam)).at(-1)

@@ -1,22 +1,22 @@
-"""Scores candidates on the folds, walking each path only as far as it is worth."""
+"""Scores candidates on the folds, following each path only as far as it is worth."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.cache import Cache
 from kinlasso._data.tasks import Tasks
-from kinlasso._interfaces.criterion import Candidate, Criterion, Fold
+from kinlasso._interfaces.candidate import SEGMENT, Candidate
+from kinlasso._interfaces.criterion import Criterion, Fold
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.trial import Trial
 from kinlasso._search.workers import Workers
 
-SEGMENT = 10
-"""The steps that every fold takes before the search looks at the curve again."""
 LARGE, SHORT_SEGMENT = 1000, 3
-"""With this many rows and features, a step past the best λ costs much, so the search looks sooner."""
+"""With this many rows and features, a step past the best λ costs much, so segments are shorter."""
 RISE = 0.01
 """A curve has turned up once it is this share above its least value."""
 FLAT = 1e-3
@@ -25,12 +25,12 @@ PART, MOST_PARTS = 2**20, 16
 """A final fit is divided by task, into parts of about this many entries of X."""
 
 Watch = Callable[[int, float], None]
-"""Hears a fold's number and the least mean deviance on the folds so far; it may raise to give up."""
+"""A callback for a fold's number and the least mean deviance on the folds so far. It may raise to stop."""
 
 
 @dataclass(eq=False)
-class _Walk:
-    """One candidate's way along its path."""
+class _Progress:
+    """The losses and the warm starts of one candidate, by fold, as far as its path has been solved."""
 
     candidate: Candidate
     losses: list[list[Floats]]
@@ -46,8 +46,9 @@ class Scorer:
     data: Tasks
     criterion: Criterion
     make_splits: Callable[[], Sequence[Fold]]
-    """Called on first need: a fit with every hyperparameter fixed makes no folds."""
+    """It is called on first need, since a fit with every hyperparameter fixed makes no folds."""
     n_jobs: int | None = None
+    _cache: Cache = field(default_factory=Cache, init=False, repr=False)
 
     @cached_property
     def folds(self) -> dict[bool, Sequence[Fold]]:
@@ -69,17 +70,37 @@ class Scorer:
         steps: int | None = None,
         watch: Watch | None = None,
     ) -> list[Trial]:
-        """Score candidates by their loss on `tasks`. No candidate's result depends on the others.
+        """Score candidates by their held-out loss. No candidate's result depends on the others.
 
-        A walk takes `steps` steps, or a segment, on every fold. It goes on in segments until its curve has
-        turned up or levelled off; with `each_task`, until no single task is still gaining either.
+        A path is solved on every fold a segment at a time, until its loss has turned up or levelled off.
+
+        Parameters
+        ----------
+        candidates : sequence of Candidate
+            What to score. Their stages are tuned first.
+        tasks : array of int
+            The tasks whose validation rows count.
+        each_task : bool, default False
+            Whether a path also goes on while any single task still gains.
+        keep_paths : bool, default False
+            Whether the trials keep each fold's solutions.
+        steps : int, optional
+            The length of the first segment.
+        watch : callable, optional
+            It is called after each fold of the first segment, with the fold's number and the least mean
+            deviance so far. It may raise an exception to give up.
+
+        Returns
+        -------
+        list of Trial
+            The scores, in the order of the candidates.
         """
         segment = SHORT_SEGMENT if min(self.data.sizes.sum(), self.data.n_features) >= LARGE else SEGMENT
         walks = []
-        for candidate in candidates:
+        for candidate in (candidate.tuned() for candidate in candidates):
             folds = self.folds[candidate.direct]
-            walks.append(_Walk(candidate, [[] for _ in folds], [[] for _ in folds], steps or segment))
-        trials: dict[_Walk, Trial] = {}
+            walks.append(_Progress(candidate, [[] for _ in folds], [[] for _ in folds], steps or segment))
+        trials: dict[_Progress, Trial] = {}
         walking = walks
         while walking:
             legs = [(walk, fold) for walk in walking for fold in range(len(walk.losses))]
@@ -91,12 +112,17 @@ class Scorer:
             for walk in walking:
                 trials[walk] = self._trial(walk, tasks, len(walk.losses))
                 walk.steps, walk.next_steps = len(trials[walk].curve), segment
-            walking = [walk for walk in walking if not _settled(trials[walk], each_task)]
+            walking = [walk for walk in walking if not _has_ended(trials[walk], each_task)]
             watch = None
         return [self._with_paths(trials[walk], walk) if keep_paths else trials[walk] for walk in walks]
 
+    def score_once(self, candidate: Candidate, tasks: Ints, keep_paths: bool) -> Trial:
+        """Score a candidate, or return the trial of an equal one that was scored before."""
+        inputs = candidate, tasks, keep_paths
+        return self._cache.get(inputs, lambda: self.score([candidate], tasks, keep_paths=keep_paths)[0])
+
     def refit(self, candidates: Sequence[tuple[Candidate, Floats]]) -> list[Path]:
-        """Fit candidates to all rows, and mix each path by its weights, lambdas × the candidate's tasks."""
+        """Fit candidates to all rows, and average each path by its weights, lambdas × the candidate's tasks."""
         if len(candidates) > 1:
             return self.workers.map(_refit, candidates)
         # A lone candidate is spread by task. The data's size says how, so that `n_jobs` changes no result.
@@ -112,7 +138,7 @@ class Scorer:
         coef, intercept = np.hstack([p.coef for p in paths]), np.hstack([p.intercept for p in paths])
         return [Path(coef, intercept, np.max([path.gap for path in paths], axis=0))]
 
-    def _advance(self, legs: list[tuple[_Walk, int]], tasks: Ints, keep_paths: bool) -> None:
+    def _advance(self, legs: list[tuple[_Progress, int]], tasks: Ints, keep_paths: bool) -> None:
         calls = []
         for walk, fold in legs:
             lambdas = walk.candidate.lambdas[walk.steps : walk.steps + walk.next_steps]
@@ -123,13 +149,13 @@ class Scorer:
             if path is not None:
                 walk.paths[fold] = [*walk.paths[fold], path] if keep_paths else [path]
 
-    def _trial(self, walk: _Walk, tasks: Ints, n_folds: int) -> Trial:
+    def _trial(self, walk: _Progress, tasks: Ints, n_folds: int) -> Trial:
         sizes = [fold.valid.sizes[tasks] for fold in self.folds[walk.candidate.direct][:n_folds]]
         losses = [np.concatenate(parts) for parts in walk.losses[:n_folds]]
         return Trial(walk.candidate, np.array(losses), np.array(sizes))
 
     @staticmethod
-    def _with_paths(trial: Trial, walk: _Walk) -> Trial:
+    def _with_paths(trial: Trial, walk: _Progress) -> Trial:
         paths = tuple(Path.joined(parts) if parts else None for parts in walk.paths)
         return Trial(trial.candidate, trial.losses, trial.sizes, paths)
 
@@ -149,19 +175,10 @@ def _score(
 
 
 def _refit(shared: _Shared, candidate: Candidate, weights: Floats) -> Path:
-    used = np.flatnonzero(weights.any(axis=1))
-    coef, intercept, gap, path = 0.0, 0.0, 0.0, None
-    for first in range(0, used[-1] + 1, SEGMENT):
-        part = slice(first, min(first + SEGMENT, used[-1] + 1))
-        path = candidate.fit(shared.data, candidate.lambdas[part], path)
-        coef = coef + np.einsum("lt,ltkj->tkj", weights[part], path.coef)
-        intercept = intercept + np.einsum("lt,ltk->tk", weights[part], path.intercept)
-        gap = max(gap, path.gap[weights[part].any(axis=1)].max(initial=0))
-    assert path is not None
-    return replace(path.at(-1), coef=np.array([coef]), intercept=np.array([intercept]), gap=np.array([gap]))
+    return candidate._average(shared.data, weights)
 
 
-def _settled(trial: Trial, each_task: bool) -> bool:
+def _has_ended(trial: Trial, each_task: bool) -> bool:
     curve = trial.curve
     if len(curve) == len(trial.candidate.lambdas):
         return True

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import joblib
 
 _T = TypeVar("_T")
-_side_by_side = ContextVar("side_by_side", default=False)
+_in_worker = ContextVar("in_worker", default=False)
 
 
 class Workers:
@@ -25,11 +25,11 @@ class Workers:
             self._cluster = Cluster(client, shared)
 
     def map(self, function: Callable[..., _T], calls: Sequence[tuple[Any, ...]]) -> list[_T]:
-        """`function(shared, *call)` for each call, in order."""
+        """Return `function(shared, *call)` for each call, in order."""
         if self._cluster:
             with self._backend.retrieval_context():  # If this fit is itself a Dask task, it frees its slot.
                 return self._cluster.map(function, calls)
-        if self.count == 1 or len(calls) == 1 or _side_by_side.get():
+        if self.count == 1 or len(calls) == 1 or _in_worker.get():
             return [function(self._shared, *call) for call in calls]
         parallel = joblib.Parallel(self.count, prefer="threads")
         return list(parallel(joblib.delayed(function)(self._shared, *call) for call in calls))
@@ -37,13 +37,13 @@ class Workers:
     def repeat(self, step: Callable[[], bool]) -> None:
         """Call `step` until it returns False, in one thread of this process for each worker.
 
-        For work that decides as it goes, such as trials. A step's calls of `map` go to the cluster if
+        It serves adaptive work, such as Optuna's trials. A step's calls of `map` go to the cluster if
         there is one, and otherwise run in its own thread. After an error, no further step starts.
         """
         over = threading.Event()
 
         def loop() -> None:
-            _side_by_side.set(True)
+            _in_worker.set(True)
             while not over.is_set() and step():
                 pass
 

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._estimators import TransferRegressor
 from kinlasso._interfaces.criterion import Criterion
+from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Range
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.registry import registry
-from kinlasso._interfaces.strategy import Fit, Strategy, Tuner
+from kinlasso._interfaces.strategy import Strategy, Tuner
 from kinlasso.testing._rules import require, unchanged, verify
 
 _CASES = {"rows": st.sampled_from([30, 40]), "seed": st.integers(0, 7)}

@@ -6,15 +6,16 @@ from numbers import Real
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats
+from kinlasso._compat.strategies import as_recipe
 from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces.hyperparameters import Params, Range
 from kinlasso._interfaces.registry import registry
-from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.strategy import Strategy
-from kinlasso._search.two_stage import SecondStage, TwoStage
-from kinlasso.theory._criterion import Asymptotic
+from kinlasso._search.pooled import Pooled
+from kinlasso._search.recipe import Recipe
+from kinlasso._search.selectors import Best
 from kinlasso.theory._equations import Stage
+from kinlasso.theory._errors import Asymptotic
 from kinlasso.theory._search import Point, minimise
 from kinlasso.theory._setting import Setting
 
@@ -27,52 +28,64 @@ class ConvergenceError(InputError):
 
 @dataclass(frozen=True)
 class Forecast:
-    """The errors to expect, in the paper's units, and the hyperparameters that give them."""
+    """The errors to expect, in the paper's units, and the hyperparameters that give them.
+
+    Parameters
+    ----------
+    error : float
+        ε2: the first task's mean squared error on new rows, noise included, times its alpha.
+    pooled_error : float
+        ε1: the same for the pooled model, summed over the tasks.
+    params : dict from str to float
+        `lambda1`, `lambda2`, `kappa`, `delta_lambda`, and any that are the strategy's own.
+    """
 
     error: float
-    """ε2: the first task's mean squared error on new rows, noise included, times its alpha."""
     pooled_error: float
-    """ε1: the same for the pooled model, summed over the tasks."""
     params: dict[str, float]
-    """`lambda1`, `lambda2`, `kappa`, `delta_lambda`, and any that are the strategy's own."""
 
 
 def optimize(setting: Setting, strategy: str | Strategy = "joint", params: Params | None = None) -> Forecast:
-    """The least error that a strategy can reach on the first task of a setting.
+    """Find the least error that a strategy can reach on the first task of a setting.
 
-    `params` fixes some of `lambda1`, `lambda2`, `kappa`, `delta_lambda` (or `delta`, which is
-    `delta_lambda`/`lambda2`) and the strategy's own hyperparameters. With all fixed, nothing is searched.
+    Parameters
+    ----------
+    setting : Setting
+        The tasks' sizes, supports and noise.
+    strategy : str or Strategy, default "joint"
+        A two-stage strategy of offset and support.
+    params : mapping from str to float, optional
+        Fixes some of `lambda1`, `lambda2`, `kappa`, `delta_lambda` (or `delta`, which is
+        `delta_lambda`/`lambda2`) and the strategy's own hyperparameters. The others are searched.
+
+    Returns
+    -------
+    Forecast
+        The errors, and the hyperparameters that give them.
+
+    Examples
+    --------
+    >>> from kinlasso.theory import Setting, optimize
+    >>> setting = Setting(alpha=(0.4, 0.8), pi=(0.1, 0.09, 0.09), sigma=0.1)
+    >>> optimize(setting, "offset").error < optimize(setting, "separate").error
+    True
     """
     declared, fixed = _declaration(strategy), dict(params or {})
     _check(declared, fixed)
     criterion = Asymptotic(setting)
-    setup = Setup(registry().resolve("loss", "gaussian"), registry().resolve("penalty", "l1"), solvers={})
-    target = np.zeros(1, np.intp)
-
-    def score(point: Params, lambdas: Floats, direct: bool) -> Floats:
-        candidate = SecondStage(
-            setup=setup,
-            params=point,
-            tasks=target,
-            lambdas=lambdas,
-            direct=direct,
-            mechanisms=declared.mechanisms,
-            source=None,
-        )
-        return criterion.score(candidate, None, lambdas, None)[0][:, 0]
 
     def pooled(lambda1: Range | float) -> Point:
-        return _solved(minimise(lambda _, lambdas: score({}, lambdas, True), {}, lambda1), fixed)
+        return _solved(minimise(lambda _, lambdas: criterion.pooled.errors(lambdas), {}, lambda1), fixed)
 
     def complete(point: Params) -> dict[str, float]:
-        full = {**_NEUTRAL, **declared.complete(point)}
+        full = {**_NEUTRAL, **declared._complete(point)}
         return {"lambda1": full.pop("lambda_pool") * first.lam, **full}
 
     first = pooled(float(fixed["lambda1"]) if "lambda1" in fixed else _path(criterion.pooled.stage))
     found = []
     for space in _spaces(declared, fixed):
         path = space.pop("lambda2", _path(criterion.target.stage))
-        found.append(minimise(lambda point, lambdas: score(complete(point), lambdas, False), space, path))
+        found.append(minimise(lambda point, lambdas: criterion.second(complete(point), lambdas), space, path))
     best = _solved(min(found, key=lambda point: point.error), fixed)
 
     chosen = complete(best.params)
@@ -83,7 +96,18 @@ def optimize(setting: Setting, strategy: str | Strategy = "joint", params: Param
 
 
 def strategies(params: Params | None = None) -> list[str]:
-    """The registered strategies that the theory describes, and that let `params` be fixed."""
+    """List the registered strategies that the theory describes.
+
+    Parameters
+    ----------
+    params : mapping from str to float, optional
+        Hyperparameters that a strategy must let the user fix.
+
+    Returns
+    -------
+    list of str
+        Their names.
+    """
     names = []
     for entry in registry().entries("strategy"):
         try:
@@ -94,30 +118,31 @@ def strategies(params: Params | None = None) -> list[str]:
     return names
 
 
-def _declaration(strategy: str | Strategy) -> TwoStage:
-    found = registry().resolve("strategy", strategy)
-    schedule = "prepare", "spaces", "candidate", "conclude"
-    if not all(getattr(type(found), step, None) is getattr(TwoStage, step) for step in schedule):
+def _declaration(strategy: str | Strategy) -> Recipe:
+    found = as_recipe(registry().resolve("strategy", strategy))
+    if (
+        not (type(found) is Recipe and list(found.stages) == [Pooled()] and isinstance(found.selector, Best))
+        or found.joint
+    ):
         reason = "it does not follow the plain two-stage schedule"
     elif not _offset_and_support(found):
         reason = "it has a mechanism other than one offset and one support"
     elif found.penalty != "l1":
         reason = f"its penalty is {found.penalty!r}, not 'l1'"
-    elif any(case.get("lambda_task", math.inf) != math.inf for case in found.cases()):
+    elif any(case.get("lambda_task", math.inf) != math.inf for case in found._cases()):
         reason = "it declares a lambda_task, whose meaning depends on the number of rows"
     else:
-        assert isinstance(found, TwoStage)
         return found
     raise InputError(f"The theory does not describe {registry().name('strategy', strategy)!r}: {reason}.")
 
 
-def _offset_and_support(strategy: TwoStage) -> bool:
+def _offset_and_support(strategy: Recipe) -> bool:
     kinds = [type(mechanism) for mechanism in strategy.mechanisms]
     known = {type(registry().resolve("mechanism", name)) for name in ("offset", "support")}
     return len(known.intersection(kinds)) == len(kinds)
 
 
-def _check(strategy: TwoStage, fixed: Params) -> None:
+def _check(strategy: Recipe, fixed: Params) -> None:
     constants = strategy.constants()
     names = {*strategy.hyperparameters(), *constants, "lambda1", "lambda2"} - {"lambda_pool", "lambda_task"}
     names |= {"delta_lambda"} if "delta" in names else set()
@@ -137,18 +162,18 @@ def _check(strategy: TwoStage, fixed: Params) -> None:
             raise InputError(f"This strategy fixes {declared} at {own:g}. Use 'joint' to set {name}.")
     for space in _spaces(strategy, fixed):
         corner = {k: v.grid[0] if isinstance(v, Range) else v for k, v in space.items()}
-        point = {**_NEUTRAL, **strategy.complete(corner)}
+        point = {**_NEUTRAL, **strategy._complete(corner)}
         if min(point["kappa"], point["delta"], point["delta_lambda"]) < 0 or point["kappa"] == math.inf:
             raise InputError(f"kappa must be finite, and neither it nor delta negative, unlike with {fixed}.")
 
 
-def _spaces(strategy: TwoStage, fixed: Params) -> list[dict[str, Range | float]]:
-    """The strategy's cases with `fixed` applied, and `lambda2` for `lambda_task`."""
+def _spaces(strategy: Recipe, fixed: Params) -> list[dict[str, Range | float]]:
+    """Return the strategy's cases with `fixed` applied, and `lambda2` for `lambda_task`."""
     given = {name: float(value) for name, value in fixed.items() if name != "lambda1"}
     given |= {"lambda_pool": 1.0} if "lambda1" in fixed else {}
     given |= {"delta": 0.0} if "delta_lambda" in fixed else {}
     spaces = []
-    for case in strategy.cases():
+    for case in strategy._cases():
         space = {"lambda2" if name == "lambda_task" else name: span for name, span in case.items()} | given
         if isinstance(multiples := space.get("lambda_pool"), Range):
             # On data each multiple costs a pooled fit, so strategies declare few. Here all are cheap.
@@ -160,7 +185,7 @@ def _spaces(strategy: TwoStage, fixed: Params) -> list[dict[str, Range | float]]
 
 
 def _path(stage: Stage) -> Range:
-    """Where to look for a stage's λ, from the deviation of the field of a feature that matters."""
+    """Say where to look for a stage's λ, from the deviation of the field of a feature that matters."""
     unit = math.sqrt(stage.alpha * (stage.alpha + stage.power))
     return Range((math.inf, *(unit * np.geomspace(3, 3e-4, 11))), low=1e-7 * unit, high=12 * unit, log=True)
 

@@ -37,12 +37,11 @@ class ApproximateLeaveOneOut(CrossValidation):
     ) -> tuple[Floats, Path | None]:
         if not candidate.direct or fold.grouped:
             return super().score(candidate, fold, lambdas, start)
-        key = "leave-one-out", candidate.token, lambdas.tobytes()
-        eta, path = fold.train.memo(key, lambda: _left_out(candidate, fold.train, lambdas, start))
+        eta, path = fold.train.cached(_left_out, candidate, lambdas, start)
         return task_losses(fold.loss, fold.valid, np.ascontiguousarray(eta[:, :, fold.valid.kept])), path
 
 
-def _left_out(candidate: Candidate, data: Tasks, lambdas: Floats, start: Path | None) -> tuple[Floats, Path]:
+def _left_out(data: Tasks, candidate: Candidate, lambdas: Floats, start: Path | None) -> tuple[Floats, Path]:
     """The path, and each observation's linear predictor as if it had been left out."""
     problem = candidate.problem(data)
     if not (traits(problem.loss).separable and traits(problem.penalty).separable) or candidate.setup.relax:

@@ -1,11 +1,10 @@
 """The named two-stage strategies, from the generalized Trans-Lasso and the methods that it contains."""
 
 import math
+from functools import partial
 
-from kinlasso.plugin import InputError, Params, Range, TwoStage
+from kinlasso.plugin import Best, InputError, Params, Pooled, Range, Recipe
 from kinlasso_plugins.mechanisms import Offset, Support
-
-BOTH = Offset(), Support()
 
 
 def _pretraining(params: Params) -> Params:
@@ -15,28 +14,29 @@ def _pretraining(params: Params) -> Params:
     return {"kappa": 1 - s, "delta": (1 - s) / s if s else math.inf}
 
 
+two_stage = partial(
+    Recipe, stages=[Pooled()], mechanisms=[Offset(), Support()], selector=Best(each_task=True)
+)
+
 TWO_STAGE = {
-    "separate": TwoStage("One Lasso per task, with no transfer.", BOTH, {"kappa": 0, "delta": 0}),
-    "pooled": TwoStage(
+    "separate": two_stage("One Lasso per task, with no transfer.", space={"kappa": 0, "delta": 0}),
+    "pooled": two_stage(
         "One Lasso for all tasks, with an intercept each.",
-        BOTH,
-        {"kappa": 1, "delta": 0, "lambda_task": math.inf},
-        each_task=False,
+        space={"kappa": 1, "delta": 0, "lambda_task": math.inf},
+        selector=Best(),
     ),
-    "trans-lasso": TwoStage("The pooled model plus a sparse correction.", BOTH, {"kappa": 1, "delta": 0}),
-    "pretraining": TwoStage(
+    "trans-lasso": two_stage("The pooled model plus a sparse correction.", space={"kappa": 1, "delta": 0}),
+    "pretraining": two_stage(
         "The pretrained Lasso: one dial, s, sets both offset and support.",
-        BOTH,
-        {"s": Range(tuple(step / 10 for step in range(11)), low=0, high=1)},
+        space={"s": Range(tuple(step / 10 for step in range(11)), low=0, high=1)},
         derive=_pretraining,
     ),
-    "offset": TwoStage("Shrink toward a tuned share of the pooled model.", BOTH, {"delta": 0}),
-    "support": TwoStage("Favour the features that the pooled model uses.", BOTH, {"kappa": 0}),
-    "offset-or-support": TwoStage("The better of offset and support.", BOTH, [{"delta": 0}, {"kappa": 0}]),
-    "joint": TwoStage("Offset and support, tuned together.", BOTH),
-    "global": TwoStage(
+    "offset": two_stage("Shrink toward a tuned share of the pooled model.", space={"delta": 0}),
+    "support": two_stage("Favour the features that the pooled model uses.", space={"kappa": 0}),
+    "offset-or-support": two_stage("The better of offset and support.", space=[{"delta": 0}, {"kappa": 0}]),
+    "joint": two_stage("Offset and support, tuned together."),
+    "global": two_stage(
         "As joint, with the pooled stage also tuned for the tasks' error.",
-        BOTH,
-        {"lambda_pool": Range((1, 0.5, 2, 4))},
+        space={"lambda_pool": Range((1, 0.5, 2, 4))},
     ),
 }

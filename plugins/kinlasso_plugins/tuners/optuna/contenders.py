@@ -99,6 +99,6 @@ def _tried(strategy: Strategy, job: Job) -> Contender:
     """Take one step on one fold, so that a solver or the criterion can refuse before the study starts."""
     space = strategy.spaces(job)[0]
     point = {name: float(span.grid[0] if isinstance(span, Range) else span) for name, span in space.items()}
-    candidate, scorer = strategy.candidate(job, point), job.scorer
+    candidate, scorer = strategy.candidate(job, point).tuned(), job.scorer
     scorer.criterion.score(candidate, scorer.folds[candidate.direct][0], candidate.lambdas[:1], None)
     return Contender(strategy, job)

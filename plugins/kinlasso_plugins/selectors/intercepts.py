@@ -4,14 +4,14 @@ import numpy as np
 from scipy.special import softmax
 
 from kinlasso.plugin import Fit, Floats, Job
-from kinlasso_plugins.strategies.auto.noise import Noise
+from kinlasso_plugins.selectors.noise import Noise
 
 MOST_ROWS = 4
-"""The other tasks count for at most this many rows, so that a task whose level is its own keeps it."""
+"""The shrinkage of a task of n rows is at most 4/(n + 4), so that a level of its own survives."""
 
 
 def shrunk_intercepts(job: Job, fit: Fit, noise: Noise) -> Floats:
-    """The intercepts, with the targets' predictions for the average row drawn toward each other.
+    """Return intercepts that shrink the targets' predictions for the average row toward each other.
 
     These levels are taken as normal, with a flat prior on their mean and on their deviation τ.
     """

@@ -7,7 +7,7 @@ from kinlasso.plugin import Floats, Ints, kernel
 
 @kernel
 def best_links(coef: Floats, groups: Ints, price: Floats, signed: bool, start: Floats, passes: int) -> Floats:
-    """B, groups × giver × receiver, by coordinate descent from `start`. `coef` is tasks × features.
+    """Find B, groups × giver × receiver, by coordinate descent from `start`. `coef` is tasks × features.
 
     Column t of B^g minimises ½‖w_t^g − Σ_s b_s·w_s^g‖² + Σ_s price_s·|b_s|, with b_t = 0, and b ≥ 0 unless
     `signed`. It gets `passes` passes, or fewer if the fit stops moving.

@@ -1,4 +1,4 @@
-"""The theory as a criterion: it scores a candidate from its hyperparameters, with no data."""
+"""The asymptotic errors of both stages along a path of λ, from the hyperparameters alone."""
 
 import math
 from dataclasses import dataclass
@@ -7,9 +7,7 @@ import numpy as np
 
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
-from kinlasso._interfaces.criterion import Candidate, Criterion, Fold
 from kinlasso._interfaces.hyperparameters import Params
-from kinlasso._interfaces.problem import Path
 from kinlasso.theory._equations import Stage
 from kinlasso.theory._newton import solve_path
 from kinlasso.theory._setting import Setting
@@ -18,8 +16,8 @@ _LEAST_NOISE = 1e-9
 """The least variance of the noise, relative to the signal's. Smaller errors would be lost to rounding."""
 
 
-class Asymptotic(Criterion):
-    """ε2 for a second stage and ε1 for a `direct` candidate, in the paper's units; NaN if unsolved.
+class Asymptotic:
+    """The errors ε1 of the pooled stage and ε2 of the second, in the paper's units. They are NaN if unsolved.
 
     Each solve starts from the one before, so an instance serves one search at a time.
     """
@@ -30,13 +28,8 @@ class Asymptotic(Criterion):
         self.target = _Solver(_first_stage(setting, alpha * (np.arange(len(alpha)) == 0)), np.zeros(4))
         self._lambda1 = math.nan
 
-    def score(
-        self, candidate: Candidate, fold: Fold | None, lambdas: Floats, start: Path | None
-    ) -> tuple[Floats, None]:
-        errors = self.pooled.errors(lambdas) if candidate.direct else self._second(candidate.params, lambdas)
-        return errors[:, None], None
-
-    def _second(self, params: Params, lambdas: Floats) -> Floats:
+    def second(self, params: Params, lambdas: Floats) -> Floats:
+        """Return ε2 at each λ."""
         if params["lambda1"] != self._lambda1 and not self._inherit(params["lambda1"]):
             return np.full(len(lambdas), math.nan)
         self.target.stage = self.target.stage._replace(
@@ -72,7 +65,7 @@ class _Solver:
 
 
 def _first_stage(setting: Setting, rows: Floats) -> Stage:
-    """A Lasso on `rows`·N rows of each task, after a stage whose threshold nothing passes."""
+    """Describe a Lasso on `rows`·N rows of each task, after a stage whose threshold nothing passes."""
     pi = np.array([*setting.pi, max(0.0, 1 - sum(setting.pi))])
     signal, share = pi[0] + pi[1:-1], rows / rows.sum()
     power = float(share @ (signal + np.maximum(np.square(setting.sigma), _LEAST_NOISE * signal)))

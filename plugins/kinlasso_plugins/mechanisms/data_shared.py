@@ -1,42 +1,60 @@
 """The data-shared Lasso of Gross and Tibshirani, as a penalty on W, so that X is not copied for each task."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from kinlasso.plugin import (
+    Candidate,
     Floats,
     InputError,
     Job,
+    Knowledge,
+    Mechanism,
     Params,
     Problem,
     Range,
-    Setup,
-    Space,
-    Strategy,
-    Tasks,
     compiled,
     conjugate,
     declare,
     dual_norm,
+    lambda_max,
     prox,
     value,
 )
-from kinlasso_plugins.strategies.multi_task.together import Plain, Together, refuse_classes, refuse_penalty
+
+
+class DataShared(Mechanism):
+    """Write w_t = u + v_t, under the penalty λ·(‖u‖₁ + Σ_t r_t·‖v_t‖₁) with r_t = task_ratio·√(n_t/n)."""
+
+    hyperparameters: ClassVar[Mapping[str, Range]] = {"task_ratio": Range((0.6, 1, 1.6), 0.25, 4, log=True)}
+
+    def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:
+        if not 0 < (ratio := params["task_ratio"]) < math.inf:
+            raise InputError(f"task_ratio must be a finite number above 0, not {ratio:g}.")
+        # Every row counts alike, so a task counts by its share of them. An empty task takes u as it is.
+        sizes = problem.data.sizes[problem.tasks]
+        shares = np.where(sizes > 0, sizes / (sizes.sum() or 1), 1e-12)
+        return problem.changed(loss_weight=shares, penalty=SharedPlusOwn(ratio * np.sqrt(shares)))
+
+
+def data_shared_path(job: Job, candidate: Candidate, *_: object) -> tuple[Floats, float]:
+    """Return a path from the λmax of the mechanism's penalty."""
+    return float(lambda_max(candidate.problem(job.data)).max() or 1.0) * 0.7 ** np.arange(30), 1.0
 
 
 @declare(convex=True, couples_tasks=True)
 class SharedPlusOwn(NamedTuple):
-    """λ·min over u of ‖u‖₁ + Σ_t r_t·‖w_t − u‖₁, where r is `ratios`."""
+    """The penalty λ·min over u of ‖u‖₁ + Σ_t r_t·‖w_t − u‖₁, where r is `ratios`."""
 
     ratios: Floats
 
 
 @compiled
-def _force(x: Floats, ratios: Floats, level: float, u: float) -> float:
-    """How hard the tasks draw u upward, over λ: each with its r_t, or less within r_t·level of x_t."""
+def _subgradient(x: Floats, ratios: Floats, level: float, u: float) -> float:
+    """Return minus the tasks' slope in u, over λ. Each adds ±r_t, or less within r_t·level of x_t."""
     total = 0.0
     for t in range(len(x)):
         apart = x[t] - u
@@ -46,19 +64,19 @@ def _force(x: Floats, ratios: Floats, level: float, u: float) -> float:
 
 @compiled
 def _common(x: Floats, ratios: Floats, level: float) -> float:
-    """The shared part u of the prox at `level`, or at level 0 of x itself: where the force falls to 1."""
-    at_zero = _force(x, ratios, level, 0.0)
+    """Find the shared part u of the prox at `level`, or at level 0 of x itself, where that slope is 1."""
+    at_zero = _subgradient(x, ratios, level, 0.0)
     if abs(at_zero) <= 1:
         return 0.0
-    # The force is linear between its kinks, so close in on the two that bracket u.
+    # The slope is linear between its kinks, so close in on the two that bracket u.
     side, near, far, excess, lack = math.copysign(1, at_zero), 0.0, math.inf, abs(at_zero) - 1, 1.0
     for k in range(2 * len(x)):
         kink = side * x[k // 2] + (2 * (k % 2) - 1) * level * ratios[k // 2]
         if near < kink < far:
-            left = side * _force(x, ratios, level, side * kink) - 1
+            left = side * _subgradient(x, ratios, level, side * kink) - 1
             near, far, excess, lack = (kink, far, left, lack) if left > 0 else (near, kink, excess, -left)
-    if level == 0:  # Then the force is constant between them.
-        return side * (far if side * _force(x, ratios, level, side * (near + far) / 2) > 1 else near)
+    if level == 0:  # Then the slope is constant between them.
+        return side * (far if side * _subgradient(x, ratios, level, side * (near + far) / 2) > 1 else near)
     return side * (near + (far - near) * excess / (excess + lack))
 
 
@@ -98,35 +116,3 @@ def _dual_norm(penalty: SharedPlusOwn, z: Floats) -> float:
             total, norm = total + z[t, j], max(norm, abs(z[t, j]) / penalty.ratios[t])
         norm = max(norm, abs(total))
     return norm
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ByRows(Plain):
-    """Every row counts alike, so a task counts by its share of them."""
-
-    def problem(self, data: Tasks) -> Problem:
-        sizes = data.sizes[self.tasks]
-        shares = np.where(sizes > 0, sizes / (sizes.sum() or 1), 1e-12)  # An empty task takes u as it is.
-        penalty = SharedPlusOwn(self.params["task_ratio"] * np.sqrt(shares))
-        return super().problem(data).changed(loss_weight=shares, penalty=penalty)
-
-
-@dataclass(frozen=True, eq=False)
-class DataShared(Together):
-    """w_t = u + v_t, with the penalty λ·(‖u‖₁ + Σ_t r_t·‖v_t‖₁) and r_t = task_ratio·√(n_t/n)."""
-
-    def prepare(self, job: Job) -> tuple[Strategy, Job]:
-        refuse_classes(job, "it shares one vector of coefficients")
-        refuse_penalty(job)
-        if not 0 < (ratio := job.fixed.get("task_ratio", 1)) < math.inf:
-            raise InputError(f"task_ratio must be a finite number above 0, not {ratio:g}.")
-        return super().prepare(job)
-
-    def hyperparameters(self) -> set[str]:
-        return {"lambda_task", "task_ratio"}
-
-    def space(self, job: Job) -> Space:
-        return {"task_ratio": Range((0.6, 1, 1.6), 0.25, 4, log=True)}
-
-    def recipe(self, job: Job, setup: Setup, params: Params) -> ByRows:
-        return ByRows(setup=setup, params=params, tasks=job.pool, lambdas=np.empty(0))

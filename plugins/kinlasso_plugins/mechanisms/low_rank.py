@@ -1,11 +1,57 @@
-"""The squared trace norm, which is what remains of a learnt task covariance once it is minimised out."""
+"""Tasks that share a few directions, through the squared trace norm of their coefficients.
+
+That is what remains of Zhang and Yeung's learnt task covariance Ω once it is minimised out: over all Ω of
+trace 1, the least tr(WᵀΩ⁻¹W) is (Σσ)².
+"""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from kinlasso.plugin import Bounds, Floats, Range, compiled, conjugate, declare, dual_norm, prox, value
+from kinlasso.plugin import (
+    Bounds,
+    Floats,
+    InputError,
+    Job,
+    Knowledge,
+    Mechanism,
+    Params,
+    Problem,
+    Range,
+    Tasks,
+    compiled,
+    conjugate,
+    declare,
+    dual_norm,
+    prox,
+    value,
+)
+from kinlasso_plugins.selectors.noise import typical_curvature
+
+
+class LowRank(Mechanism):
+    """Let the penalty see all of W as one block, whatever the feature groups."""
+
+    def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:
+        return problem.changed(data=problem.data.cached(_as_one_group))
+
+
+def _as_one_group(data: Tasks) -> Tasks:
+    return replace(data, groups=data.groups[[0, -1]])
+
+
+def with_trace_norm(job: Job) -> Job:
+    """Give a job the squared trace norm as its penalty."""
+    if job.setup.penalty_weights is not None:
+        raise InputError("This strategy penalises directions, not features, so it takes no penalty_weights.")
+    return job.changed(setup=job.setup.with_penalty(SquaredTraceNorm()))
+
+
+def low_rank_path(job: Job, *_: object) -> tuple[Floats, float]:
+    """Return a path in units of the loss's curvature, since a quadratic penalty has no λmax."""
+    return 100 * typical_curvature(job) * 0.5 ** np.arange(25), 1.0
 
 
 @declare(
@@ -15,7 +61,7 @@ from kinlasso.plugin import Bounds, Floats, Range, compiled, conjugate, declare,
     bounds={"trace_ratio": Bounds(0, 1)},
 )
 class SquaredTraceNorm(NamedTuple):
-    """Favours coefficients of low rank, mixed with ridge.
+    """A penalty that favours coefficients of low rank, mixed with ridge.
 
     λ/2·(trace_ratio·(Σσ)² + (1 − trace_ratio)·Σσ²), over the singular values σ of W.
     """
@@ -25,13 +71,13 @@ class SquaredTraceNorm(NamedTuple):
 
 @compiled
 def _spectrum(w: Floats) -> tuple[Floats, Floats, Floats]:
-    """U, σ and Vᵀ of the transpose, which LAPACK takes as it lies in memory."""
+    """Return U, σ and Vᵀ of the transpose, which LAPACK takes as it lies in memory."""
     return np.linalg.svd(w.copy().T, full_matrices=False)
 
 
 @compiled
 def _threshold(sigma: Floats, on_sum: float, on_squares: float) -> float:
-    """The θ for which s = max(σ − θ, 0)/on_squares maximises σ·s − on_sum/2·(Σs)² − on_squares/2·Σs²."""
+    """Find the θ at which s = max(σ − θ, 0)/on_squares maximises σ·s − on_sum/2·(Σs)² − on_squares/2·Σs²."""
     threshold = total = 0.0
     for k in range(len(sigma)):
         total += sigma[k]

@@ -1,0 +1,134 @@
+"""A candidate: a way to fit the tasks, with every hyperparameter set but λ."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.tasks import Tasks
+from kinlasso._interfaces.hyperparameters import Params
+from kinlasso._interfaces.problem import Path, Problem
+from kinlasso._interfaces.setup import Setup
+
+if TYPE_CHECKING:
+    from kinlasso._interfaces.fit import Fit
+
+SEGMENT = 10
+"""The number of values of λ that are solved at once, which bounds the memory that a path takes."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Candidate(ABC):
+    """A way to fit the tasks, with every hyperparameter set but λ, which runs along a path.
+
+    It holds no data, and makes its problem from whatever training rows it is given. So it cannot see a
+    validation row, and it is cheap to send to a worker. A `Recipe` makes its own candidates.
+
+    Parameters
+    ----------
+    setup : Setup
+        The loss, the penalty and the solvers.
+    params : mapping from str to float
+        The hyperparameters that users see.
+    tasks : array of int
+        The tasks that it fits, in rising order.
+    lambdas : array of float
+        The longest path worth solving, in falling order. The search may stop before its end.
+    unit : float or array of float, default 1
+        What `lambdas` is multiplied by in each of `tasks`, to give the λ that users see.
+    direct : bool, default False
+        Whether the rows shape the fit through `problem` alone, with no earlier stage.
+    """
+
+    setup: Setup
+    params: Params
+    tasks: Ints
+    lambdas: Floats
+    unit: Floats | float = 1.0
+    direct: bool = False
+
+    @abstractmethod
+    def problem(self, data: Tasks) -> Problem:
+        """Make the problem to solve on some training rows.
+
+        Parameters
+        ----------
+        data : Tasks
+            The training rows. Any earlier stage must see these rows only.
+
+        Returns
+        -------
+        Problem
+            The problem of `tasks`.
+        """
+
+    def fit(self, data: Tasks, lambdas: Floats, start: Path | None = None) -> Path:
+        """Solve the problem along a part of the path.
+
+        Parameters
+        ----------
+        data : Tasks
+            The training rows.
+        lambdas : array of float
+            Some consecutive values of the path.
+        start : Path, optional
+            The solutions before them, of which the last is the warm start.
+
+        Returns
+        -------
+        Path
+            A solution for each of `lambdas`.
+        """
+        return self.setup.solve(self.problem(data), lambdas, None if start is None else start.coef[-1])
+
+    def parts(self, count: int) -> Sequence["Candidate"]:
+        """Divide the tasks among candidates that can be fitted side by side.
+
+        Parameters
+        ----------
+        count : int
+            The most parts wanted.
+
+        Returns
+        -------
+        sequence of Candidate
+            Candidates that divide `tasks` in order, or this one alone.
+        """
+        return [self]
+
+    def tuned(self) -> "Candidate":
+        """Have the search tune the stages that this candidate stands on, as it does before scoring it.
+
+        Returns
+        -------
+        Candidate
+            The candidate with its stages tuned and its path known, or this one if it is so already.
+        """
+        return self
+
+    def _average(self, data: Tasks, weights: Floats) -> Path:
+        """Return the sum of the solutions times `weights`, lambdas × tasks, as a path of length one."""
+        last = np.flatnonzero(weights.any(axis=1))[-1]
+        coef, intercept, gap, path = 0.0, 0.0, 0.0, None
+        for first in range(0, last + 1, SEGMENT):
+            part = slice(first, min(first + SEGMENT, last + 1))
+            path = self.fit(data, self.lambdas[part], path)
+            coef = coef + np.einsum("lt,ltkj->tkj", weights[part], path.coef)
+            intercept = intercept + np.einsum("lt,ltk->tk", weights[part], path.intercept)
+            gap = max(gap, path.gap[weights[part].any(axis=1)].max(initial=0))
+        assert path is not None
+        return replace(
+            path.at(-1), coef=np.array([coef]), intercept=np.array([intercept]), gap=np.array([gap])
+        )
+
+    def _params_at(self, step: int, place: int) -> Params:
+        """Return the hyperparameters that users see for `tasks[place]` at one step of the path."""
+        unit = np.broadcast_to(self.unit, self.tasks.shape)[place]
+        return {**self.params, "lambda_task": float(self.lambdas[step] * unit)}
+
+    def _report(self, fit: "Fit", data: Tasks, coef: Floats) -> "Fit":
+        """Add to a fit what this candidate has learnt besides `coef`, its coefficients on all rows."""
+        return fit

@@ -1,0 +1,129 @@
+"""The result of a search, and how weighted candidates become one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from kinlasso._data.arrays import Floats
+from kinlasso._interfaces.candidate import Candidate
+from kinlasso._interfaces.hyperparameters import Params
+from kinlasso._interfaces.job import Job
+from kinlasso._interfaces.penalty import NonNegative, Penalty
+from kinlasso._interfaces.trial import Trial
+
+Mixture: TypeAlias = Sequence[tuple[Candidate, Floats]]
+"""Candidates, each with weights of shape (lambdas, targets). A target's weights sum to 1 over all."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The models of a job's targets, on standardised features.
+
+    Parameters
+    ----------
+    coef : array of shape (targets, outputs, features)
+        The coefficients.
+    intercept : array of shape (targets, outputs)
+        The intercepts.
+    params : sequence of mappings
+        The hyperparameters of each target.
+    gap : float
+        The largest value of what `tol` bounds.
+    penalty : Penalty
+        The penalty that was used.
+    trials : sequence of Trial, optional
+        The scores of the candidates, for `cv_results_`.
+    pooled : array of shape (outputs, features), optional
+        The coefficients of the pooled stage.
+    pooled_trial : Trial, optional
+        The scores by which the pooled stage was tuned.
+    links : array of shape (groups, givers, receivers), optional
+        B, between the tasks of the job's pool.
+    flow : array of shape (groups, givers, receivers), optional
+        B times the norm of the giver's coefficients.
+    group_names : sequence of str, optional
+        Names for the first axis of `links`, if that is not the job's feature groups.
+    strategy : str, optional
+        The strategy's name, if the tuner chose it.
+    study : optuna.Study, optional
+        The tuner's study.
+    """
+
+    coef: Floats
+    intercept: Floats
+    params: Sequence[Params]
+    gap: float
+    penalty: Penalty
+    trials: Sequence[Trial] = ()
+    pooled: Floats | None = None
+    pooled_trial: Trial | None = None
+    links: Floats | None = None
+    flow: Floats | None = None
+    group_names: Sequence[str] | None = None
+    strategy: str | None = None
+    study: Any = field(default=None, repr=False)
+
+    def changed(self, **values: Any) -> Self:
+        """Copy the fit with other values in some fields.
+
+        Parameters
+        ----------
+        **values : Any
+            The new values, by the names of their fields.
+
+        Returns
+        -------
+        Fit
+            The copy.
+        """
+        return replace(self, **values)
+
+
+def one_step(job: Job, candidate: Candidate, step: int) -> Mixture:
+    """Return the mixture that gives all targets one candidate at one step of its path."""
+    return [(candidate, np.outer(np.arange(step + 1) == step, np.ones(len(job.targets))))]
+
+
+def mixture_of(trials: Sequence[Trial], weights: Floats) -> Mixture:
+    """Divide weights that have a row for each step of each trial among the trials' candidates."""
+    ends = np.cumsum([len(trial.curve) for trial in trials])
+    return list(zip((trial.candidate for trial in trials), np.split(weights, ends[:-1]), strict=True))
+
+
+def fit_mixture(job: Job, mixture: Mixture) -> Fit:
+    """Fit candidates to all rows and average them.
+
+    Each target reports the hyperparameters of its heaviest candidate and λ, and the fit reports the stages
+    of the candidate that is heaviest overall.
+    """
+    calls, places = [], []
+    for candidate, weights in (
+        (candidate.tuned(), weights) for candidate, weights in mixture if weights.any()
+    ):
+        # A task that is fitted without being a target gets the targets' mean weights.
+        spread = np.repeat(weights.mean(axis=1, keepdims=True), len(candidate.tasks), axis=1)
+        places.append(np.searchsorted(candidate.tasks, job.targets))
+        spread[:, places[-1]] = weights
+        calls.append((candidate, spread))
+    paths = job.scorer.refit(calls)
+
+    totals = np.array([weights.sum(axis=0)[place] for (_, weights), place in zip(calls, places, strict=True)])
+    params = []
+    for target, part in enumerate(totals.argmax(axis=0)):
+        (candidate, weights), place = calls[part], places[part][target]
+        params.append(candidate._params_at(int(weights[:, place].argmax()), place))
+    heaviest = int(totals.sum(axis=1).argmax())
+    (candidate, weights), setup = calls[heaviest], calls[heaviest][0].setup
+    fit = Fit(
+        coef=np.sum([path.coef[0, place] for path, place in zip(paths, places, strict=True)], axis=0),
+        intercept=np.sum(
+            [path.intercept[0, place] for path, place in zip(paths, places, strict=True)], axis=0
+        ),
+        params=params,
+        gap=max(float(path.gap[0]) for path in paths),
+        penalty=NonNegative(setup.penalty) if setup.nonnegative else setup.penalty,
+    )
+    share = weights.sum(axis=0)[:, None, None]
+    return candidate._report(fit, job.data, paths[heaviest].coef[0] / np.where(share > 0, share, 1))

@@ -1,0 +1,222 @@
+"""The stage interface: what is learnt from some training rows, given what earlier stages have learnt."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+from kinlasso._data.arrays import Floats
+from kinlasso._data.tasks import Tasks
+from kinlasso._interfaces.candidate import Candidate
+from kinlasso._interfaces.fit import Fit
+from kinlasso._interfaces.hyperparameters import Params, Range, Space
+from kinlasso._interfaces.job import Job
+from kinlasso._interfaces.mechanism import Knowledge
+from kinlasso._interfaces.problem import Path
+from kinlasso._interfaces.setup import Setup
+from kinlasso._interfaces.trial import Trial
+
+
+class Stage(ABC):  # noqa: B024
+    """A step that learns something from training rows, for later stages and for mechanisms.
+
+    A stage is a frozen dataclass, and most define only `learn`. It is run again inside every fold, and its
+    result is cached by its value and the rows. A stage that tunes itself by cross-validation, as `Pooled`
+    does, lists its `candidates`; the search scores them and hands the scores to `select`.
+
+    Attributes
+    ----------
+    hyperparameters : mapping from str to Range or None
+        Where to search for each of its hyperparameters. A field of the same name receives the value. None
+        marks one that the user may fix, and that the stage otherwise chooses itself.
+    chooses_pool : bool
+        Whether `select` decides which tasks lend. Such a stage is tuned once, before any other.
+    trial : Trial or None
+        The scores by which a tuned stage was chosen, if it was.
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> from kinlasso.plugin import Range, Stage
+    >>> @dataclass(frozen=True)
+    ... class Threshold(Stage):
+    ...     least: float = 0.1
+    ...     hyperparameters = {"least": Range((0, 0.1, 0.3))}
+    ...
+    ...     def learn(self, data, known, setup):
+    ...         return known.changed(pooled=known.pooled * (abs(known.pooled) > self.least))
+    >>> Threshold().with_params({"least": 0.3, "kappa": 1})
+    Threshold(least=0.3)
+    """
+
+    hyperparameters: ClassVar[Mapping[str, Range | None]] = {}
+    chooses_pool: ClassVar[bool] = False
+    trial: Trial | None = None
+
+    def learn(self, data: Tasks, known: Knowledge, setup: Setup) -> Knowledge:
+        """Learn from some training rows.
+
+        Parameters
+        ----------
+        data : Tasks
+            The training rows of a fold, or all rows for the final fit. A task may have none.
+        known : Knowledge
+            What the earlier stages have learnt from the same rows.
+        setup : Setup
+            The fit's loss, penalty and solvers, for a stage that solves problems of its own.
+
+        Returns
+        -------
+        Knowledge
+            The result of `known.changed(...)`, for all tasks of the data.
+        """
+        return known
+
+    def prepare(self, job: Job) -> Job:
+        """Check a job before any search, and raise an `InputError` if the stage cannot serve it.
+
+        Parameters
+        ----------
+        job : Job
+            The fit that the user has asked for.
+
+        Returns
+        -------
+        Job
+            The job to go on with.
+        """
+        return job
+
+    def adapt(self, job: Job, space: Space) -> Space:
+        """Adapt the strategy's space to a job, for instance to the scale of its data.
+
+        Parameters
+        ----------
+        job : Job
+            The fit that the user has asked for.
+        space : Space
+            The declared ranges, with the user's fixed values applied.
+
+        Returns
+        -------
+        Space
+            The space to search.
+        """
+        return space
+
+    def with_params(self, params: Params) -> Self:
+        """Fill in the hyperparameters of one candidate.
+
+        Parameters
+        ----------
+        params : mapping from str to float
+            The values of all hyperparameters.
+
+        Returns
+        -------
+        Stage
+            A copy whose fields have those values.
+        """
+        stage: Any = self
+        own = {name: params[name] for name in self.hyperparameters if name in params and hasattr(self, name)}
+        return replace(stage, **own) if own else self
+
+    def candidates(self, job: Job) -> Sequence[Candidate]:
+        """List what the search should cross-validate in order to tune this stage.
+
+        Parameters
+        ----------
+        job : Job
+            The job, whose `stages` are the earlier stages, already tuned.
+
+        Returns
+        -------
+        sequence of Candidate
+            By default, none. They are scored on the pool or, if the stage chooses that, on the targets.
+        """
+        return []
+
+    def select(self, job: Job, trials: Sequence[Trial]) -> Job:
+        """Tune the stage, given the scores of its candidates.
+
+        Parameters
+        ----------
+        job : Job
+            The job that `candidates` was given.
+        trials : sequence of Trial
+            The scores, in the order of the candidates.
+
+        Returns
+        -------
+        Job
+            The job for the next stage, with the tuned stage added to its `stages`.
+        """
+        return job.changed(stages=(*job.stages, self))
+
+    def report(self, fit: Fit, candidate: Candidate, data: Tasks, coef: Floats) -> Fit:
+        """Add to the final fit what users should see of this stage.
+
+        Parameters
+        ----------
+        fit : Fit
+            The fit so far.
+        candidate : Candidate
+            The chosen candidate, or the heaviest one of an average.
+        data : Tasks
+            All rows.
+        coef : array of shape (tasks, outputs, features)
+            The coefficients of the candidate's tasks.
+
+        Returns
+        -------
+        Fit
+            The result of `fit.changed(...)`.
+        """
+        return fit
+
+
+class JointStage(Stage):
+    """A last stage that is learnt together with the tasks' coefficients, such as GAMTL's links.
+
+    It takes the solver's place: it alternates between its own unknowns and the coefficients.
+    """
+
+    @abstractmethod
+    def fit(self, candidate: Candidate, data: Tasks, lambdas: Floats, start: Path | None) -> Path:
+        """Solve a candidate's problem along a part of its path.
+
+        Parameters
+        ----------
+        candidate : Candidate
+            Its `problem` is the one that the earlier stages and the mechanisms give.
+        data : Tasks
+            The training rows.
+        lambdas : array of float
+            Some consecutive values of the path.
+        start : Path or None
+            The solutions before them.
+
+        Returns
+        -------
+        Path
+            A solution for each of `lambdas`.
+        """
+
+    def refit(self, candidate: Candidate, data: Tasks, step: int) -> Path | None:
+        """Make the final fit in a way of its own, as may pay where the objective is not convex.
+
+        Parameters
+        ----------
+        candidate : Candidate
+            The chosen candidate.
+        data : Tasks
+            All rows.
+        step : int
+            The chosen step of its path.
+
+        Returns
+        -------
+        Path or None
+            The solution, as a path of length one, or None to follow the path with `fit`.
+        """
+        return None

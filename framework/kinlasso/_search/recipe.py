@@ -1,0 +1,229 @@
+"""A strategy as a declaration: stages, mechanisms, a space and a selector."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cache
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+
+from kinlasso._data.arrays import Floats
+from kinlasso._errors import InputError
+from kinlasso._interfaces.candidate import Candidate
+from kinlasso._interfaces.fit import Fit
+from kinlasso._interfaces.hyperparameters import Params, Range, Space
+from kinlasso._interfaces.job import Job
+from kinlasso._interfaces.mechanism import Mechanism
+from kinlasso._interfaces.selector import Selector
+from kinlasso._interfaces.stage import JointStage, Stage
+from kinlasso._interfaces.strategy import Strategy
+from kinlasso._interfaces.traits import traits
+from kinlasso._interfaces.trial import Trial
+from kinlasso._search.pooled import LAMBDA_RATIOS, Pooled, Pretrained, TunedPooled
+from kinlasso._search.selectors import Best
+from kinlasso._search.staged import StagedCandidate, tune_stages
+
+PathRule: TypeAlias = Callable[[Job, Candidate, Trial | None], tuple[Floats, Floats | float]]
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe(Strategy):
+    """A strategy declared by its parts: stages learn, mechanisms pass that on, and a selector chooses.
+
+    Parameters
+    ----------
+    about : str
+        One line for users.
+    stages : sequence of Stage, default (Pooled(),)
+        What is learnt from the training rows, in order. They are skipped if no mechanism can act.
+    mechanisms : sequence of Mechanism, optional
+        How that knowledge changes each task's problem, in order.
+    space : Space or sequence of Space, optional
+        The hyperparameters to fix, or to search over another `Range`. All others are searched over the
+        ranges that their stage or mechanism declares. Several spaces are all searched.
+    selector : Selector, default Best()
+        How the scores become a model.
+    penalty : str, default "l1"
+        The name of the penalty to use unless the user names one.
+    joint : bool, default False
+        Whether the whole pool is fitted together, at one λ. A `JointStage` implies it.
+    derive : callable, optional
+        Computes the mechanisms' hyperparameters from those of `space`, which then alone are searched.
+    path : callable, optional
+        `path(job, candidate, pooled_trial)` returns the falling values of λ and their unit, one number or
+        one for each target. Unless `joint`, the first value must be as good as infinite. By default the
+        path falls geometrically from λmax.
+    requires : sequence of callable, optional
+        Functions from a job to the job to go on with, which raise an `InputError` to refuse it.
+    instead : callable, optional
+        A function from a job to another strategy that should serve it, or to None.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor
+    >>> from kinlasso.datasets import make_two_stage
+    >>> from kinlasso.plugin import Pooled, Recipe
+    >>> from kinlasso_plugins.mechanisms import Offset, Support
+    >>> mine = Recipe("Half of the pooled model.", [Pooled()], [Offset(), Support()], {"kappa": 0.5})
+    >>> data = make_two_stage(20, alpha=(2, 2))
+    >>> TransferRegressor(mine).fit(data.X, data.y, task=data.task).params_["kappa"]
+    0.5
+    """
+
+    about: str = ""
+    stages: Sequence[Stage] = (Pooled(),)
+    mechanisms: Sequence[Mechanism] = ()
+    space: Space | Sequence[Space] = ({},)
+    _: KW_ONLY
+    selector: Selector = field(default_factory=Best)
+    penalty: str = "l1"
+    joint: bool = False
+    derive: Callable[[Params], Params] | None = None
+    path: PathRule | None = None
+    requires: Sequence[Callable[[Job], Job]] = ()
+    instead: Callable[[Job], Strategy | None] | None = None
+
+    def __post_init__(self) -> None:
+        for kind, parts in (Stage, self.stages), (Mechanism, self.mechanisms), (Selector, [self.selector]):
+            if wrong := [part for part in parts if not isinstance(part, kind)]:
+                raise InputError(
+                    f"This recipe has {wrong[0]!r} where it needs an instance of {kind.__name__}."
+                )
+        if any(isinstance(stage, JointStage) for stage in self.stages[:-1]):
+            raise InputError("A joint stage is learnt with the coefficients, so it must be the last stage.")
+        object.__setattr__(self, "joint", self.joint or any(isinstance(s, JointStage) for s in self.stages))
+        object.__setattr__(self, "each_task", self.selector.each_task)
+
+    def prepare(self, job: Job) -> tuple[Strategy, Job]:
+        for step in (*self.requires, *(stage.prepare for stage in self.stages)):
+            job = step(job)
+        if job.pretrained is not None and not any(isinstance(stage, Pooled) for stage in self.stages):
+            raise InputError("This strategy has no pooled stage, so a pretrained model has no place in it.")
+        if self.joint and not np.isin(job.targets, job.pool).all():
+            raise InputError(
+                "This strategy fits its tasks together, so each of them lends to the others."
+                " With sources, also name the target."
+            )
+        job = tune_stages([stage for stage in self.stages if stage.chooses_pool], job)
+        other = self.instead and self.instead(job)
+        return other.prepare(job) if other else (self, job)
+
+    def hyperparameters(self) -> set[str]:
+        declared = (part.hyperparameters for part in (*self.stages, *self.mechanisms))
+        return {"lambda_task"}.union(*declared, *self._cases()) - self.constants().keys()
+
+    def constants(self) -> Params:
+        first, *others = self._cases()
+        same = {name: value for name, value in first.items() if all(c.get(name) == value for c in others)}
+        return {name: value for name, value in same.items() if not isinstance(value, Range)}
+
+    def spaces(self, job: Job) -> Sequence[Space]:
+        own = job.setup.hyperparameters
+        if any(isinstance(stage, Pooled) for stage in self.stages):
+            # Every value of these needs a pooled stage of its own, so samplers keep to their grids.
+            own = {name: span.discrete() for name, span in own.items()}
+        spaces: list[Space] = []
+        for case in self._cases():
+            space: Space = {**own, **case, **job.fixed}
+            for stage in self.stages:
+                space = stage.adapt(job, space)
+            spaces += [space] * (space not in spaces)
+        return spaces
+
+    def candidate(self, job: Job, params: Params) -> Candidate:
+        return cast(Candidate, Untuned(lambda: self._tune(job, params)))
+
+    def conclude(self, job: Job, trials: Sequence[Trial]) -> Fit:
+        judges = self.selector.judges(job)
+        if len(judges) == len(job.targets):
+            return self.selector.select(job, trials).changed(trials=trials)
+        wider, own = job.changed(targets=judges), np.searchsorted(judges, job.targets)
+        points = [cast(StagedCandidate, trial.candidate).point or {} for trial in trials]
+        fit = self.selector.select(
+            wider, job.scorer.score([self.candidate(wider, p) for p in points], judges)
+        )
+        params = [fit.params[place] for place in own]
+        return fit.changed(coef=fit.coef[own], intercept=fit.intercept[own], params=params, trials=trials)
+
+    def _cases(self) -> list[Space]:
+        """Spell out the declaration: for each space, the value or the range of every hyperparameter."""
+        parts = self.stages if self.derive else (*self.mechanisms, *self.stages)
+        declared = {name: span for part in parts for name, span in part.hyperparameters.items() if span}
+        spaces = self.space if isinstance(self.space, Sequence) else [self.space]
+        return [{**declared, **space} for space in spaces]
+
+    def _complete(self, point: Params) -> Params:
+        """Add to a point of a space the hyperparameters that follow from it."""
+        return {**self.derive(point), **point} if self.derive else point
+
+    def _borrows(self, job: Job) -> bool:
+        """Tell whether any case lets a mechanism act, so that the stages are needed."""
+        return any(
+            not mechanism.neutral
+            or any({**case, **job.fixed}.get(k) != v for k, v in mechanism.neutral.items())
+            for mechanism in self.mechanisms
+            for case in self._cases()
+        )
+
+    def _tune(self, job: Job, point: Params) -> Candidate:
+        """Tune the stages for one point of the space, and lay out the path of its candidate."""
+        setup = job.setup.with_params(point)
+        params = {**setup.fields, **self._complete(point)}
+        borrows = self.joint or self._borrows(job)
+        stages = [stage.with_params(params) for stage in self.stages if borrows and not stage.chooses_pool]
+        job = tune_stages(stages, job.changed(setup=setup, stages=()))
+        trial = None
+        for stage in job.stages:
+            if isinstance(stage, TunedPooled):
+                params, trial = {**params, **stage.candidate.params, "lambda_pool": stage.lam}, stage.trial
+        fixed = params.pop("lambda_task", None) if self.joint else params.get("lambda_task")
+        candidate = StagedCandidate(
+            setup=setup,
+            params=params,
+            tasks=job.pool if self.joint else job.targets,
+            lambdas=np.ones(1),
+            direct=not self.joint and all(isinstance(stage, Pretrained) for stage in job.stages),
+            stages=job.stages,
+            mechanisms=tuple(self.mechanisms) if borrows else (),
+            joint=self.joint,
+            point=point,
+        )
+        if fixed is None:
+            lambdas, unit = (self.path or (joint_path if self.joint else own_paths))(job, candidate, trial)
+            if (
+                traits(setup.penalty).couples_tasks and np.ptp(unit) > 0
+            ):  # A block spans the tasks' gradients.
+                unit = float(np.linalg.norm(unit))
+            return replace(candidate, lambdas=lambdas, unit=unit)
+        if self.joint and fixed == math.inf:
+            raise InputError("With this strategy, lambda_task must be finite.")
+        return replace(candidate, lambdas=np.array([fixed])) if self.joint else replace(candidate, unit=fixed)
+
+
+class Untuned:
+    """A candidate as a strategy hands it out. Nothing runs until the search asks for it `tuned`."""
+
+    def __init__(self, tune: Callable[[], Candidate]) -> None:
+        self.tuned = cache(tune)
+
+    # Only the tuned stages settle the path and the hyperparameters. A tuner that reads them, or that calls
+    # `dataclasses.replace`, which asks for the two properties, gets those of the tuned candidate.
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.tuned(), name)
+
+    __class__ = property(lambda self: type(self.tuned()))  # type: ignore[assignment]
+    __dataclass_fields__ = property(lambda self: self.tuned().__dataclass_fields__)
+
+
+def own_paths(job: Job, candidate: Candidate, pooled: Trial | None) -> tuple[Floats, Floats]:
+    """Let each task's path fall from its own λmax, after a first λ at which it adds nothing of its own."""
+    top = job.lambda_max(candidate.tasks)
+    # A task with a constant y has no λmax of its own, but may need to shed what it is given.
+    return np.r_[1e3, LAMBDA_RATIOS], np.where(top > 1e-9 * top.max(), top, top.max() or 1.0)
+
+
+def joint_path(job: Job, candidate: Candidate, pooled: Trial | None) -> tuple[Floats, float]:
+    """Let one path fall from the largest λmax of any task."""
+    top = job.lambda_max(candidate.tasks).max()
+    return float(top or 1.0) * 0.7 ** np.arange(30), 1.0

@@ -1,0 +1,131 @@
+"""How stages are tuned and run, and the candidates that stand on them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.tasks import Tasks
+from kinlasso._errors import InputError
+from kinlasso._interfaces.candidate import Candidate
+from kinlasso._interfaces.fit import Fit
+from kinlasso._interfaces.hyperparameters import Params
+from kinlasso._interfaces.job import Job
+from kinlasso._interfaces.mechanism import Knowledge, Mechanism
+from kinlasso._interfaces.problem import Path, Problem
+from kinlasso._interfaces.setup import Setup
+from kinlasso._interfaces.stage import JointStage, Stage
+from kinlasso._interfaces.traits import traits
+from kinlasso._search.progress import report_progress
+
+_BY_MODEL = "weights", "centre", "loss_weight", "pull", "anchor"
+
+
+def tune_stages(stages: Sequence[Stage], job: Job) -> Job:
+    """Tune stages in order, and return the job with them as its `stages`. Equal candidates are scored once."""
+    for stage in stages:
+        candidates, trials = stage.candidates(job), []
+        for done, candidate in enumerate(candidates):
+            if stage.chooses_pool:
+                report_progress("Choosing sources", done, len(candidates))
+            tasks = job.targets if stage.chooses_pool else job.pool
+            trials.append(job.scorer.score_once(candidate, tasks, keep_paths=not stage.chooses_pool))
+        job = stage.select(job, trials)
+    return job
+
+
+def learn(data: Tasks, stages: tuple[Stage, ...], setup: Setup) -> Knowledge:
+    """Run tuned stages on some training rows. The result of every first part of `stages` is cached."""
+    if not stages:
+        return Knowledge()
+    known = stages[-1].learn(data, data.cached(learn, stages[:-1], setup), setup)
+    if not isinstance(known, Knowledge):
+        raise InputError(f"{type(stages[-1]).__name__}.learn must return known.changed(...), not {known!r}.")
+    return known
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StagedCandidate(Candidate):
+    """The tasks' problem after mechanisms have passed on what tuned stages learn from the same rows."""
+
+    stages: tuple[Stage, ...] = ()
+    mechanisms: tuple[Mechanism, ...] = ()
+    joint: bool = False
+    """Whether the tasks are fitted together. Otherwise a fixed `lambda_task` acts through `unit`."""
+    point: Params | None = None
+    """The point of the strategy's space that this candidate stands for."""
+
+    def knowledge(self, data: Tasks) -> Knowledge:
+        """Return what the stages learn from some training rows."""
+        return data.cached(learn, self.stages, self.setup)
+
+    def problem(self, data: Tasks) -> Problem:
+        problem = self.transferred(self.setup.problem(data, self.tasks), self.knowledge(data))
+        if self.joint:
+            return problem
+        if self.params.get("lambda_task") == math.inf:
+            return problem.changed(weights=np.broadcast_to(math.inf, problem.weights.shape))
+        if self.params.get("lambda_task") == 0:
+            return problem.changed(weights=np.where(np.isinf(problem.weights), math.inf, 0))
+        return problem.changed(weights=problem.weights * np.reshape(self.unit, (-1, 1)))
+
+    def transferred(self, problem: Problem, known: Knowledge) -> Problem:
+        """Apply the mechanisms, to the tasks of each pooled model in turn if there are several."""
+        if known.pooled is None or known.pooled.ndim == 2:
+            known = _restricted(known, problem.tasks)
+            for mechanism in self.mechanisms:
+                problem = mechanism.apply(problem, known, self.params)
+            return problem
+        models, which = np.unique(known.pooled[problem.tasks], axis=0, return_inverse=True)
+        arrays = {name: np.array(getattr(problem, name)) for name in _BY_MODEL}
+        for members, pooled in zip(np.equal.outer(range(len(models)), which.ravel()), models, strict=True):
+            own = {name: array[members] for name, array in arrays.items()}
+            part = problem.changed(tasks=problem.tasks[members], **own)
+            part = self.transferred(part, known.changed(pooled=pooled))
+            for name, array in arrays.items():
+                array[members] = getattr(part, name)
+        return part.changed(tasks=problem.tasks, **arrays)
+
+    def fit(self, data: Tasks, lambdas: Floats, start: Path | None = None) -> Path:
+        if self.stages and isinstance(last := self.stages[-1], JointStage):
+            return last.fit(self, data, lambdas, start)
+        return super().fit(data, lambdas, start)
+
+    def parts(self, count: int) -> Sequence[Candidate]:
+        if count == 1 or self.joint or traits(self.setup.penalty).couples_tasks:
+            return [self]
+        unit = np.broadcast_to(self.unit, self.tasks.shape)
+        runs = np.array_split(np.arange(len(self.tasks)), min(count, len(self.tasks)))
+        return [replace(self, tasks=self.tasks[run], unit=unit[run]) for run in runs]
+
+    def _average(self, data: Tasks, weights: Floats) -> Path:
+        steps, last = np.flatnonzero(weights.any(axis=1)), self.stages[-1] if self.stages else None
+        if isinstance(last, JointStage) and len(steps) == 1 and (path := last.refit(self, data, steps[0])):
+            share = weights[steps[0], :, None]
+            return Path(path.coef * share[:, None], path.intercept * share, path.gap)
+        return super()._average(data, weights)
+
+    def _params_at(self, step: int, place: int) -> Params:
+        # The first λ of a task's own path stands for infinity, unless it leaves some features free.
+        weights, params = self.setup.penalty_weights, super()._params_at(step, place)
+        if step or self.joint or len(self.lambdas) == 1 or (weights is not None and not weights.all()):
+            return params
+        return {**params, "lambda_task": math.inf}
+
+    def _report(self, fit: Fit, data: Tasks, coef: Floats) -> Fit:
+        if (pooled := self.knowledge(data).pooled) is not None and pooled.ndim == 2:
+            fit = fit.changed(pooled=pooled)
+        for stage in self.stages:
+            fit = stage.report(fit, self, data, coef)
+        return fit
+
+
+def _restricted(known: Knowledge, tasks: Ints) -> Knowledge:
+    """Return the knowledge of some tasks, with one pooled model."""
+    return known.changed(
+        coef=None if known.coef is None else known.coef[tasks],
+        links=None if known.links is None else known.links[:, tasks][:, :, tasks],
+        clusters=None if known.clusters is None else np.asarray(known.clusters)[tasks],
+    )

@@ -1,0 +1,7 @@
+"""The built-in stages, besides `kinlasso.plugin.Pooled`."""
+
+from kinlasso_plugins.stages.links import Links
+from kinlasso_plugins.stages.ridge_pooled import RidgePooled
+from kinlasso_plugins.stages.sources import Sources
+
+__all__ = ["Links", "RidgePooled", "Sources"]

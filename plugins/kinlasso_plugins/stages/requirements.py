@@ -1,0 +1,27 @@
+"""Conditions that several joint strategies put on a job. Each refuses with an `InputError`."""
+
+from kinlasso.plugin import InputError, Job
+from kinlasso_plugins.penalties import L1
+
+
+def two_classes_at_most(job: Job) -> Job:
+    """Refuse more than one linear predictor per task."""
+    if job.data.n_outputs > 1:
+        raise InputError(
+            "This strategy cannot fit more than two classes: it relates one vector of coefficients per task."
+            " Try 'multitask-lasso' or 'auto'."
+        )
+    return job
+
+
+def own_penalty(job: Job) -> Job:
+    """Refuse a penalty of the user's, for a strategy that is defined by its own."""
+    if not isinstance(job.setup.penalty, L1) or job.setup.nonnegative:
+        raise InputError("This strategy is defined by a penalty of its own, so leave penalty at 'auto'.")
+    return job
+
+
+def require_count(job: Job, name: str) -> None:
+    """Refuse a fixed value that is not a count."""
+    if (count := job.fixed.get(name, 1)) < 1 or count % 1 != 0:
+        raise InputError(f"{name} must be a whole number of at least 1, not {count:g}.")

@@ -1,0 +1,51 @@
+"""The strategies that fit all tasks together: GAMTL, and the methods that it competes with."""
+
+from functools import partial
+
+from kinlasso.plugin import Recipe, traits
+from kinlasso_plugins.mechanisms import Asymmetric
+from kinlasso_plugins.mechanisms.data_shared import DataShared, data_shared_path
+from kinlasso_plugins.mechanisms.low_rank import LowRank, SquaredTraceNorm, low_rank_path, with_trace_norm
+from kinlasso_plugins.stages.links import Links, links_path
+from kinlasso_plugins.stages.requirements import own_penalty, two_classes_at_most
+from kinlasso_plugins.stages.task_clusters import TaskClusters
+
+gamtl = partial(Recipe, mechanisms=[Asymmetric()], penalty="group", path=links_path)
+together = partial(Recipe, stages=[], joint=True)
+low_rank = partial(
+    together,
+    mechanisms=[LowRank()],
+    path=low_rank_path,
+    requires=[two_classes_at_most, own_penalty, with_trace_norm],
+)
+
+JOINT = {
+    "gamtl": gamtl("Learn which task lends to which, in each feature group.", [Links()]),
+    "gamtl-signed": gamtl(
+        "As gamtl, and a task may also take the opposite of another.", [Links(signed=True)]
+    ),
+    "amtl": gamtl(
+        "Learn which task lends to which, for all features alike.",
+        [Links(by_group=False, tuning_rounds=200)],
+        space={"lambda_task": 0},
+    ),
+    "group-lasso": Recipe("One group Lasso per task, with no transfer.", penalty="group"),
+    "multitask-lasso": together("Choose features for all tasks together.", penalty="multitask"),
+    "mt-sgl": together(
+        "Choose features for all tasks together, and groups for each.", penalty="multitask-sparse-group"
+    ),
+    "mtrl": low_rank(
+        "Ridge, with a learnt covariance between the tasks.", space=traits(SquaredTraceNorm).hyperparameters
+    ),
+    "mtfl": low_rank(
+        "Cluster the tasks, and share a few directions in each cluster.",
+        stages=[TaskClusters()],
+        space={"trace_ratio": 1},
+    ),
+    "data-shared": together(
+        "A shared Lasso plus one per task, fitted together.",
+        mechanisms=[DataShared()],
+        path=data_shared_path,
+        requires=[two_classes_at_most, own_penalty],
+    ),
+}
