@@ -56,7 +56,7 @@ class _Splitting:
             x, relaxed, last = z.coef + move, z.coef + _RELAXATION * move, z.coef
             z = self.objective.at(blocks.prox(relaxed + multiplier / rho, 1 / self.rho))
             multiplier = multiplier + rho * (relaxed - z.coef)
-            if passes % 10 == 0 and passes <= 1000:  # Convergence needs ρ to settle.
+            if passes % 10 == 0 and passes <= 1000:  # Convergence needs ρ to stop changing.
                 self._balance(x, z.coef, last, multiplier)
             yield z
 
@@ -70,7 +70,7 @@ class _Splitting:
 
 
 def _hessians(smooth: Smooth) -> Floats:
-    """Models × features × features, with each task centred if it has an intercept."""
+    """Return the Hessians, models × features × features, with each task centred if it has an intercept."""
     problem, data = smooth.problem, smooth.data
     hessians = np.stack([np.diag(pull) for pull in problem.pull])
     for task in np.flatnonzero(data.sizes).tolist():

@@ -45,7 +45,7 @@ class _Descent:
             ahead = objective.at(new.coef + (run / (run + 3))[:, None, None] * move)
 
     def _descend(self, blocks: Blocks, start: Point) -> Point:
-        """A proximal gradient step, halved until the smooth part stays under its quadratic model."""
+        """Take a proximal gradient step, halved until the smooth part stays under its quadratic model."""
         objective = self.objective
         for _ in range(100):
             new = objective.at(blocks.prox(start.coef - self.step[:, None, None] * start.gradient, self.step))

@@ -10,7 +10,7 @@ from kinlasso.plugin import Floats, Generic, Penalty, prox, traits, value
 
 @Generic
 def shifted_prox(penalty: Penalty, x: Any, centre: Any, step: float, lam: float, nonnegative: bool) -> Any:
-    """The w that minimises ½‖w − x‖² + step·P(w − centre; λ), among w ≥ 0 if `nonnegative`.
+    """Return the w that minimises ½‖w − x‖² + step·P(w − centre; λ), among w ≥ 0 if `nonnegative`.
 
     `x` and `centre` are numbers if the penalty is separable, and blocks otherwise. λ may be infinite.
     """
@@ -20,7 +20,7 @@ def shifted_prox(penalty: Penalty, x: Any, centre: Any, step: float, lam: float,
 def block_prox(
     penalty: Penalty, x: Floats, centre: Floats, step: float, lam: float, nonnegative: bool
 ) -> Any:
-    """`shifted_prox` on a block, whether or not the penalty is separable."""
+    """Apply `shifted_prox` to a block, whether or not the penalty is separable."""
 
 
 @shifted_prox.when(lambda kind: traits(kind).separable and traits(kind).convex)

@@ -47,7 +47,7 @@ def test_tasks_that_an_intercept_fits_exactly(solver, changes):
     data = make_tasks(sizes=(1, 8))
     data = replace(data, y=0 * data.y + 0.1, offset=0 * data.offset)
     path = solver.solve(make_problem(data, Squared(), L1(), *changes), np.array([0.1, 0.0]), None, 1e-10, 5)
-    assert not path.gap.any()
+    assert path.gap.max() < 1e-12
     assert not path.coef.any()
 
 

@@ -13,11 +13,12 @@ import numpy as np
 
 from kinlasso.plugin import Floats, Path, Problem, Solver, traits
 from kinlasso_plugins.solvers.blocks import uneven_weights
-from kinlasso_plugins.solvers.cd.coordinates import has_gap
 from kinlasso_plugins.solvers.cd.newton import newton_path
-from kinlasso_plugins.solvers.cd.squares import Request, Squares, sample_of
-from kinlasso_plugins.solvers.cd.terms import terms_of
-from kinlasso_plugins.solvers.cd.units import gradient_unit, objective_unit
+from kinlasso_plugins.solvers.cd.squares import PathArguments, Squares
+from kinlasso_plugins.solvers.linalg.rows import sample_of
+from kinlasso_plugins.solvers.optimality.coordinates import has_gap
+from kinlasso_plugins.solvers.optimality.normaliser import normaliser
+from kinlasso_plugins.solvers.optimality.regulariser import regulariser_of
 
 
 class CoordinateDescent(Solver):
@@ -44,13 +45,9 @@ def _least_squares_path(problem: Problem, lambdas: Floats, start: Floats, tol: f
         ("squares", tasks.tobytes(), shared, centred),
         lambda: Squares(data.X, sample_of(data, tasks, shared=shared, centred=centred)),
     )
-    terms, scale = terms_of(problem), np.array(problem.loss_weight, dtype=np.float64)
-    teams = 1 if traits(problem.penalty).couples_tasks else len(start)
-    if has_gap(type(problem.penalty)):
-        unit = objective_unit(scale * squares.null, terms, teams)
-    else:
-        unit = gradient_unit(-scale[:, None] * squares.cross, terms, problem.blocks, teams)
-    request = Request(scale, terms, lambdas, start, unit, np.full(teams, tol), max_iter)
-    coef, errors = squares.path(problem.penalty, problem.blocks, request)
+    reg, scale = regulariser_of(problem), np.array(problem.loss_weight, dtype=np.float64)
+    unit = normaliser(problem, reg, squares.null, of_gap=has_gap(type(problem.penalty)))
+    arguments = PathArguments(scale, reg, lambdas, start, unit, np.full(len(unit), tol), max_iter)
+    coef, errors = squares.path(problem.penalty, problem.blocks, arguments)
     coef = coef.reshape(len(lambdas), *problem.centre.shape)
     return Path(coef, squares.intercept(coef), errors.max(axis=1))

@@ -9,35 +9,35 @@ from typing import NamedTuple
 
 from kinlasso.plugin import Floats, Ints, Penalty, prox, value
 from kinlasso_plugins.solvers.cd import cholesky
-from kinlasso_plugins.solvers.cd.coordinates import Coordinates, error
-from kinlasso_plugins.solvers.cd.vectors import add, lean
+from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free
+from kinlasso_plugins.solvers.optimality.coordinates import Coordinates, error
 
 PROBE = 1e-4
-"""The relative nudge with which the prox is differentiated."""
+"""The prox is differentiated by a finite difference of this relative size."""
 ROUNDING = 1e-14
 
 
 class Support(NamedTuple):
-    """The factor of the Hessian on the coordinates that are neither zero nor on their floor."""
+    """The Cholesky factor of the Hessian on the coordinates that are neither zero nor on their floor."""
 
     factor: Floats
     members: Ints
-    """The coordinate at each position of the factor. The last entry is their number."""
-    held: Floats
-    """By coordinate: the penalty's curvature as the factor holds it, or −1 if it is no member."""
+    """Each position of the factor holds one of these coordinates. The last entry is their number."""
+    factored: Floats
+    """Each member has the penalty's curvature as the factor holds it, and any other coordinate has −1."""
     slope: Floats
-    """By coordinate: the penalty's first derivative."""
-    bend: Floats
-    """By coordinate: its second derivative, or 0 if that is negative."""
+    """Each coordinate has the penalty's first derivative."""
+    curvature: Floats
+    """Each coordinate has the penalty's second derivative, or 0 if that is negative."""
     scratch: Floats
-    """Four vectors."""
+    """These four vectors are work space."""
 
 
-@lean
+@allocation_free
 def _sweep(
     penalty: Penalty, hessian: Floats, at: Coordinates, support: Support, size: int, lam: float, admit: bool
 ) -> tuple[bool, float]:
-    """One pass, over zeros too if `admit`. Returns whether anything moved, and the smooth part's change."""
+    """Make a pass, over zeros too if `admit`. Return whether any moved, and the smooth part's change."""
     v, gradient, moved, rise = at.v, at.gradient[:size], False, 0.0
     for j in range(size):
         step, level = at.step[j], lam * at.weight[j]
@@ -49,7 +49,7 @@ def _sweep(
         if new != 0:
             rate = (prox(penalty, x + PROBE * x, step, level) - free) / (PROBE * x)
             support.slope[j] = (x - free) * hessian[j, j]
-            support.bend[j] = (1 / max(rate, 1e-8) - 1) * hessian[j, j] if rate < 1 - 1e-10 else 0.0
+            support.curvature[j] = (1 / max(rate, 1e-8) - 1) * hessian[j, j] if rate < 1 - 1e-10 else 0.0
         if abs(new - v[j]) > ROUNDING * abs(new):
             rise += (new - v[j]) * (gradient[j] + 0.5 * (new - v[j]) * hessian[j, j])
             add(gradient, new - v[j], hessian[j])
@@ -57,36 +57,40 @@ def _sweep(
     return moved, rise
 
 
-@lean
-def _dismiss(support: Support, position: int) -> None:
+@allocation_free
+def _drop_member(support: Support, position: int) -> None:
     members = support.members
     cholesky.remove(support.factor, members[-1], position, support.scratch[0])
-    support.held[members[position]] = -1.0
+    support.factored[members[position]] = -1.0
     members[-1] -= 1
     for i in range(position, members[-1]):
         members[i] = members[i + 1]
 
 
-@lean
+@allocation_free
 def _refactor(hessian: Floats, at: Coordinates, support: Support, size: int) -> None:
     """Make the factor match the present support and curvatures."""
-    members, held, column = support.members, support.held, support.scratch[0]
+    members, factored, column = support.members, support.factored, support.scratch[0]
     for i in range(members[-1] - 1, -1, -1):
         j = members[i]
-        if at.v[j] == 0 or at.v[j] == at.floor[j] or abs(held[j] - support.bend[j]) > 1e-3 * held[j]:
-            _dismiss(support, i)
+        if (
+            at.v[j] == 0
+            or at.v[j] == at.floor[j]
+            or abs(factored[j] - support.curvature[j]) > 1e-3 * factored[j]
+        ):
+            _drop_member(support, i)
     for j in range(size):
-        if held[j] < 0 and at.v[j] != 0 and at.v[j] != at.floor[j]:
+        if factored[j] < 0 and at.v[j] != 0 and at.v[j] != at.floor[j]:
             k = members[-1]
             for i in range(k):
                 column[i] = hessian[j, members[i]]
-            cholesky.append(support.factor, k, column, hessian[j, j] + support.bend[j])
-            members[k], held[j] = j, support.bend[j]
+            cholesky.append(support.factor, k, column, hessian[j, j] + support.curvature[j])
+            members[k], factored[j] = j, support.curvature[j]
             members[-1] += 1
 
 
-@lean
-def _aim(at: Coordinates, support: Support, lam: float, target: Floats) -> None:
+@allocation_free
+def _newton_target(at: Coordinates, support: Support, lam: float, target: Floats) -> None:
     """Walk `target` toward the Newton point. A member that meets zero or its floor stays there."""
     members, direction, force = support.members, support.scratch[0], support.scratch[1]
     for i in range(members[-1]):
@@ -109,11 +113,11 @@ def _aim(at: Coordinates, support: Support, lam: float, target: Floats) -> None:
         if blocker < 0:
             break
         target[members[blocker]] = barrier
-        _dismiss(support, blocker)
+        _drop_member(support, blocker)
         remaining *= 1 - length
 
 
-@lean
+@allocation_free
 def _newton_step(
     penalty: Penalty, hessian: Floats, at: Coordinates, support: Support, size: int, lam: float
 ) -> float:
@@ -124,7 +128,7 @@ def _newton_step(
     v, target, change = at.v, support.scratch[2, :size], support.scratch[3, :size]
     for j in range(size):
         target[j], change[j] = v[j], 0.0
-    _aim(at, support, lam, target)
+    _newton_target(at, support, lam, target)
     for j in range(size):
         if target[j] != v[j]:
             add(change, target[j] - v[j], hessian[j])
@@ -148,8 +152,8 @@ def _newton_step(
     return 0.0
 
 
-@lean
-def settle(
+@allocation_free
+def minimise_quadratic(
     penalty: Penalty,
     hessian: Floats,
     at: Coordinates,

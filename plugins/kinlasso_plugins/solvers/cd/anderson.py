@@ -4,23 +4,23 @@ from typing import NamedTuple
 
 from kinlasso.plugin import Floats
 from kinlasso_plugins.solvers.cd import cholesky
-from kinlasso_plugins.solvers.cd.vectors import add, dot, lean
+from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free, dot
 
 MEMORY = 8
 
 
 class History(NamedTuple):
-    """Rings of `MEMORY` rows, and room to work."""
+    """Ring buffers of the last `MEMORY` results and steps, with work space."""
 
     results: Floats
     steps: Floats
     products: Floats
-    """Of the steps with each other."""
+    """These are the inner products of the steps with each other."""
     factor: Floats
     shares: Floats
 
 
-@lean
+@allocation_free
 def extrapolate(history: History, count: int, size: int, mix: Floats) -> None:
     """Fill `mix`, after the `count`-th result and its step, of length `size`, have been put in the rings."""
     newest, kept, shares = (count - 1) % MEMORY, min(count, MEMORY), history.shares

@@ -6,21 +6,21 @@ U is the upper triangle of `factor[:k, :k]`. Its diagonal is stored as reciproca
 import math
 
 from kinlasso.plugin import Floats
-from kinlasso_plugins.solvers.cd.vectors import add, dot, lean
+from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free, dot
 
 RIDGE = 1e-12
-"""Added to the diagonal, relative to it. Where columns are dependent, a Newton step then runs far along
+"""The diagonal grows by this share. Where columns are dependent, a Newton step then runs far along
 their null direction, until a coefficient reaches zero and the rest are independent again."""
 
 
-@lean
+@allocation_free
 def _forward(factor: Floats, k: int, x: Floats) -> None:
     for i in range(k):
         x[i] *= factor[i, i]
         add(x[i + 1 : k], -x[i], factor[i, i + 1 : k])
 
 
-@lean
+@allocation_free
 def solve(factor: Floats, k: int, x: Floats) -> None:
     """Overwrite x[:k] with (UᵀU)⁻¹x."""
     _forward(factor, k, x)
@@ -28,7 +28,7 @@ def solve(factor: Floats, k: int, x: Floats) -> None:
         x[i] = (x[i] - dot(factor[i, i + 1 : k], x[i + 1 : k])) * factor[i, i]
 
 
-@lean
+@allocation_free
 def append(factor: Floats, k: int, column: Floats, diagonal: float) -> None:
     """Add a variable whose products with the k others are `column`, which is overwritten."""
     _forward(factor, k, column)
@@ -38,7 +38,7 @@ def append(factor: Floats, k: int, column: Floats, diagonal: float) -> None:
     factor[k, k] = 1.0 / math.sqrt(pivot)
 
 
-@lean
+@allocation_free
 def remove(factor: Floats, k: int, position: int, spare: Floats) -> None:
     """Take out one of k variables. Givens rotations fold its row into the rows below, which move up."""
     for i in range(position + 1):

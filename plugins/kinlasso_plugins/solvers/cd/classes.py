@@ -9,12 +9,12 @@ import numpy as np
 
 from kinlasso.plugin import Floats, Matrix, Penalty
 from kinlasso_plugins.solvers.cd.gram_path import gram_path
-from kinlasso_plugins.solvers.cd.moments import accumulate
-from kinlasso_plugins.solvers.cd.rows import Sample, rows_of
-from kinlasso_plugins.solvers.cd.squares import Request
+from kinlasso_plugins.solvers.cd.squares import PathArguments
+from kinlasso_plugins.solvers.linalg.moments import accumulate
+from kinlasso_plugins.solvers.linalg.rows import Sample, rows_of
 
 MOST_SIDE, MOST_NUMBERS = 1500, 2**23
-"""Of one model's Hessian, and of all models' together. Beyond these, many diagonal steps are cheaper."""
+"""These limit one model's Hessian, and all models' together. Beyond them, diagonal steps are cheaper."""
 
 
 def suits_pairs(models: int, classes: int, features: int) -> bool:
@@ -22,8 +22,10 @@ def suits_pairs(models: int, classes: int, features: int) -> bool:
     return 1 < classes <= 30 and side <= MOST_SIDE and models * side**2 <= MOST_NUMBERS
 
 
-def solve_pairs(penalty: Penalty, X: Matrix, sample: Sample, request: Request) -> tuple[Floats, Floats]:
-    """The coefficients, fits × features, and the intercepts, strata × classes. `sample.weight` is q."""
+def solve_pairs(
+    penalty: Penalty, X: Matrix, sample: Sample, arguments: PathArguments
+) -> tuple[Floats, Floats]:
+    """Return coefficients, fits × features, and intercepts, strata × classes. `sample.weight` is q."""
     q, strata, p = sample.weight, len(sample.bounds) - 1, X.shape[1]
     classes, models = len(q), strata // sample.strata
     first, second = np.triu_indices(classes, 1)
@@ -49,7 +51,9 @@ def solve_pairs(penalty: Penalty, X: Matrix, sample: Sample, request: Request) -
     gram += left.transpose(0, 2, 1) @ left
 
     coef, errors = np.empty((1, models, classes * p)), np.empty((1, models))
-    request = request._replace(terms=request.terms.by_team(models), start=request.start.reshape(models, -1))
-    gram_path(penalty, gram, *request, coef, errors)
+    arguments = arguments._replace(
+        reg=arguments.reg.by_subproblem(models), start=arguments.start.reshape(models, -1)
+    )
+    gram_path(penalty, gram, *arguments, coef, errors)
     own = np.repeat(coef[0], sample.strata, axis=0)
     return coef.reshape(-1, p), absorbed[:, :, -1] - np.einsum("skj,sj->sk", absorbed[:, :, :-1], own)

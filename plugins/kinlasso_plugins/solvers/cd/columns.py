@@ -13,32 +13,32 @@ import numpy as np
 from scipy import sparse
 
 from kinlasso.plugin import Floats, Ints, Matrix
-from kinlasso_plugins.solvers.cd.rows import Sample
-from kinlasso_plugins.solvers.cd.vectors import add, dot, gathered_dot, lean, scattered_add
+from kinlasso_plugins.solvers.linalg.rows import Sample
+from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free, dot, gathered_dot, scattered_add
 
 GRAM, DENSE, SPARSE = range(3)
 _NO_INDICES, _NO_MEANS = np.empty(0, np.uint32), np.empty((0, 0))
 
 
 class Columns(NamedTuple):
-    """Feature j of fit f is column f·p + j."""
+    """The columns of all fits, in which feature j of fit f is column f·p + j."""
 
     form: int
     values: Floats
     starts: Ints
-    """Where each column begins in `values`."""
+    """Each column begins at this place in `values`."""
     indices: Any
-    """If sparse, each value's place in its fit's state."""
+    """In the sparse form, each value has this place in its fit's state."""
     means: Floats
-    """If sparse, columns × strata: the mean, times the root of the stratum's weight."""
+    """The sparse form keeps the means, columns × strata, each times the root of the stratum's weight."""
     origin: Floats
-    """The states of all fits, one after the other, at coefficients of zero."""
+    """These are the states of all fits, one after the other, at coefficients of zero."""
     edges: Ints
-    """Where each fit's state begins."""
+    """Each fit's state begins at this place in `origin`."""
 
 
 def from_gram(products: Floats) -> Columns:
-    """From Gram matrices whose last row and column are the response's."""
+    """Build the columns from Gram matrices whose last row and column are the response's."""
     fits, width, _ = products.shape
     starts = (np.arange(fits)[:, None] * width + np.arange(width - 1)).ravel() * width
     origin, edges = products[:, -1, :-1].flatten(), np.arange(fits + 1) * (width - 1)
@@ -46,7 +46,7 @@ def from_gram(products: Floats) -> Columns:
 
 
 def from_rows(X: Matrix, sample: Sample, mean_x: Floats, mean_y: Floats) -> Columns:
-    """From X and the means of each stratum and output. This copies the sample's rows."""
+    """Build the columns from X and the means of each stratum and output. This copies the sample's rows."""
     (strata, outputs, p), own = mean_x.shape, sample.strata
     stratum, root = np.repeat(np.arange(strata), np.diff(sample.bounds)), np.sqrt(sample.weight)
     residual = root * (sample.response - mean_y[stratum].T)
@@ -80,9 +80,9 @@ def from_rows(X: Matrix, sample: Sample, mean_x: Floats, mean_y: Floats) -> Colu
     return Columns(DENSE, values, starts, _NO_INDICES, _NO_MEANS, origin, edges)
 
 
-@lean
-def slope(columns: Columns, column: int, j: int, state: Floats) -> float:
-    """The partial derivative in a column, which is its fit's feature j."""
+@allocation_free
+def partial_derivative(columns: Columns, column: int, j: int, state: Floats) -> float:
+    """Return the partial derivative in a column, which is its fit's feature j."""
     if columns.form == GRAM:
         return float(-state[j])
     first = columns.starts[column]
@@ -95,7 +95,7 @@ def slope(columns: Columns, column: int, j: int, state: Floats) -> float:
     return total
 
 
-@lean
+@allocation_free
 def move(columns: Columns, column: int, change: float, state: Floats) -> None:
     """Update a state for a change in one coefficient."""
     first = columns.starts[column]
@@ -108,9 +108,9 @@ def move(columns: Columns, column: int, change: float, state: Floats) -> None:
         state[len(state) - len(means) + stratum] -= change * means[stratum]
 
 
-@lean
+@allocation_free
 def explained(columns: Columns, fit: int, state: Floats, centre: Floats, v: Floats) -> float:
-    """By how much a fit's loss at centre + v is below its loss at zero."""
+    """Return how far a fit's loss at centre + v is below its loss at zero."""
     origin, total = columns.origin[columns.edges[fit] :], 0.0
     if columns.form == GRAM:
         for j in range(len(state)):

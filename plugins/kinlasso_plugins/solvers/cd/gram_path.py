@@ -3,10 +3,10 @@
 import numpy as np
 
 from kinlasso.plugin import Floats, Penalty, kernel
-from kinlasso_plugins.solvers.cd.active_set import Support, settle
-from kinlasso_plugins.solvers.cd.coordinates import Coordinates
-from kinlasso_plugins.solvers.cd.terms import Terms, load
-from kinlasso_plugins.solvers.cd.vectors import add
+from kinlasso_plugins.solvers.cd.active_set import Support, minimise_quadratic
+from kinlasso_plugins.solvers.linalg.vectors import add
+from kinlasso_plugins.solvers.optimality.coordinates import Coordinates
+from kinlasso_plugins.solvers.optimality.regulariser import Regulariser, load
 
 
 @kernel
@@ -14,7 +14,7 @@ def gram_path(
     penalty: Penalty,
     gram: Floats,
     scale: Floats,
-    terms: Terms,
+    reg: Regulariser,
     lambdas: Floats,
     start: Floats,
     unit: Floats,
@@ -33,13 +33,17 @@ def gram_path(
     support = Support(np.empty((p, p)), np.empty(p + 1, np.intp), work[5], work[6], work[7], work[8:12])
     curvature = work[12]
     for fit in range(fits):
-        centre, pull, anchor = terms.centre[fit], terms.pull[fit], terms.anchor[fit]
+        centre, pull, anchor = reg.centre[fit], reg.pull[fit], reg.anchor[fit]
         for j in range(p):
             for k in range(p):
                 hessian[j, k] = scale[fit] * gram[fit, j, k]
-            curvature[j], at.gradient[j], support.held[j] = hessian[j, j], -scale[fit] * gram[fit, p, j], -1.0
+            curvature[j], at.gradient[j], support.factored[j] = (
+                hessian[j, j],
+                -scale[fit] * gram[fit, p, j],
+                -1.0,
+            )
         support.members[-1] = 0
-        load(terms, fit, curvature, start[fit], at)
+        load(reg, fit, curvature, start[fit], at)
         for j in range(p):
             if centre[j] + at.v[j] != 0:
                 add(at.gradient, centre[j] + at.v[j], hessian[j])
@@ -51,7 +55,7 @@ def gram_path(
             at.gradient[j] += pull[j] * (w - anchor[j])
             hessian[j, j] += pull[j]
         for i in range(len(lambdas)):
-            errors[i, fit], smooth, _ = settle(
+            errors[i, fit], smooth, _ = minimise_quadratic(
                 penalty, hessian, at, support, p, lambdas[i], smooth, unit[fit], tol[fit], max_iter
             )
             for j in range(p):

@@ -14,27 +14,27 @@ MEMORY = 6
 
 
 class Target(NamedTuple):
-    """Where a step leads, shaped as in a `Point`."""
+    """The end of a Newton step, with fields shaped as in an `Iterate`."""
 
     coef: Floats
     intercept: Floats
     eta: Floats
 
 
-class Mixer:
-    """The last few steps at one λ."""
+class Anderson:
+    """Anderson acceleration over the last few steps at one λ."""
 
     def __init__(self, centre: Floats) -> None:
         self._centre = centre
-        """Teams × coordinates."""
+        """The centre is subproblems × coordinates."""
         self.targets: deque[Target] = deque(maxlen=MEMORY)
         self._steps: deque[Floats] = deque(maxlen=MEMORY)
 
     def shares(self, coef: Floats, target: Target) -> Floats:
-        """Note a step from `coef`. Returns each earlier target's share in the mix, targets × teams.
+        """Record a step from `coef`, and return the earlier targets' shares, targets × subproblems.
 
-        It is the mix whose steps cancel best, of the targets with the newest one's zeros and signs. A team
-        gets none if that would turn back or change a sign.
+        The mix is the one whose steps cancel best, among targets with the newest one's zeros and signs.
+        A subproblem gets none if that would turn back or change a sign.
         """
         self.targets.append(target)
         self._steps.append((target.coef - coef).reshape(self._centre.shape))

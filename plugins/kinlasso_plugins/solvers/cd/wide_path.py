@@ -10,22 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from kinlasso.plugin import Floats, Ints, Penalty, kernel
-from kinlasso_plugins.solvers.cd.active_set import Support, settle
-from kinlasso_plugins.solvers.cd.coordinates import Coordinates, error, violation
-from kinlasso_plugins.solvers.cd.rows import Dense, Sample
-from kinlasso_plugins.solvers.cd.terms import Terms, load
-from kinlasso_plugins.solvers.cd.vectors import add, dot, lean, vectorised
+from kinlasso_plugins.solvers.cd.active_set import Support, minimise_quadratic
+from kinlasso_plugins.solvers.linalg.rows import Dense, Sample
+from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free, dot, vectorised
+from kinlasso_plugins.solvers.optimality.coordinates import Coordinates, error, violation
+from kinlasso_plugins.solvers.optimality.regulariser import Regulariser, load
 
 
-class Design(NamedTuple):
+class WeightedRows(NamedTuple):
     """One fit's observations."""
 
     X: Floats
     rows: Ints
     bounds: Ints
-    """Of its strata, counted from `bounds[0]`. One entry alone means no intercepts."""
+    """The strata's bounds are counted from `bounds[0]`. One entry alone means no intercepts."""
     root: Floats
-    """The square roots of the weights."""
+    """These are the square roots of the weights."""
 
 
 class WorkingSet(NamedTuple):
@@ -33,18 +33,18 @@ class WorkingSet(NamedTuple):
 
     features: Ints
     taken: Floats
-    """By feature: 1 if it has a slot."""
+    """A feature has 1 here if it has a slot."""
     columns: Floats
-    """Slots × observations, centred and weighted."""
+    """The columns are slots × observations, centred and weighted."""
     hessian: Floats
 
 
-@lean
-def _standardise(design: Design, column: Floats) -> None:
+@allocation_free
+def _standardise(data: WeightedRows, column: Floats) -> None:
     """Centre a column in each stratum, and weight it."""
-    for stratum in range(len(design.bounds) - 1):
-        span = slice(design.bounds[stratum] - design.bounds[0], design.bounds[stratum + 1] - design.bounds[0])
-        part, root = column[span], design.root[span]
+    for stratum in range(len(data.bounds) - 1):
+        span = slice(data.bounds[stratum] - data.bounds[0], data.bounds[stratum + 1] - data.bounds[0])
+        part, root = column[span], data.root[span]
         total = mass = 0.0
         for i in range(len(part)):
             total += root[i] ** 2 * (part[i] - part[0])
@@ -52,14 +52,14 @@ def _standardise(design: Design, column: Floats) -> None:
         mean = part[0] + total / mass if mass > 0 else 0.0
         for i in range(len(part)):
             part[i] -= mean
-    for i in range(len(design.root)):
-        column[i] *= design.root[i]
+    for i in range(len(data.root)):
+        column[i] *= data.root[i]
 
 
 @vectorised
-def _correlate(design: Design, residual: Floats, gradient: Floats) -> None:
-    """gradient −= Xᵀ(root·residual), four rows at a time to spare loads and stores of the gradient."""
-    X, rows, root, n = design.X, design.rows, design.root, len(design.rows)
+def _correlate(data: WeightedRows, residual: Floats, gradient: Floats) -> None:
+    """Subtract Xᵀ(root·residual) from the gradient, four rows at a time to spare loads and stores."""
+    X, rows, root, n = data.X, data.rows, data.root, len(data.rows)
     for i in range(0, n - 3, 4):
         x0, x1, x2, x3 = X[rows[i]], X[rows[i + 1]], X[rows[i + 2]], X[rows[i + 3]]
         r0, r1 = root[i] * residual[i], root[i + 1] * residual[i + 1]
@@ -71,22 +71,22 @@ def _correlate(design: Design, residual: Floats, gradient: Floats) -> None:
             gradient[j] -= root[i] * residual[i] * X[rows[i], j]
 
 
-@lean
+@allocation_free
 def _copy(source: Coordinates, j: int, target: Coordinates, k: int) -> None:
     target.v[k], target.gradient[k], target.weight[k] = source.v[j], source.gradient[j], source.weight[j]
     target.floor[k], target.step[k] = source.floor[j], source.step[j]
 
 
-@lean
+@allocation_free
 def _admit(
-    design: Design, every: Coordinates, j: int, pull: float, working: WorkingSet, at: Coordinates
+    data: WeightedRows, every: Coordinates, j: int, pull: float, working: WorkingSet, at: Coordinates
 ) -> None:
     """Give feature j the next slot, yet without its products with the others."""
-    slot, n = working.features[-1], len(design.rows)
+    slot, n = working.features[-1], len(data.rows)
     column = working.columns[slot, :n]
     for i in range(n):
-        column[i] = design.X[design.rows[i], j]
-    _standardise(design, column)
+        column[i] = data.X[data.rows[i], j]
+    _standardise(data, column)
     working.hessian[slot, slot] = dot(column, column) + pull
     _copy(every, j, at, slot)
     at.step[slot] = 1 / working.hessian[slot, slot] if at.step[slot] > 0 else 0.0
@@ -95,7 +95,7 @@ def _admit(
 
 
 @vectorised
-def _relate(working: WorkingSet, first: int, n: int) -> None:
+def _extend_hessian(working: WorkingSet, first: int, n: int) -> None:
     """Fill in the Hessian for the slots from `first` on: four at a time, so that each load serves four."""
     columns, hessian, last = working.columns, working.hessian, working.features[-1] - 1
     for slot in range(first, last + 1, 4):
@@ -111,7 +111,7 @@ def _relate(working: WorkingSet, first: int, n: int) -> None:
                     hessian[four[k], other] = hessian[other, four[k]] = (s0, s1, s2, s3)[k]
 
 
-@lean
+@allocation_free
 def _evict(working: WorkingSet, at: Coordinates, support: Support, slot: int) -> None:
     """Free the slot of a zero coefficient, by moving the last slot into it."""
     last, hessian = working.features[-1] - 1, working.hessian
@@ -122,14 +122,14 @@ def _evict(working: WorkingSet, at: Coordinates, support: Support, slot: int) ->
         working.columns[slot, i] = working.columns[last, i]
     for other in range(last):
         hessian[slot, other] = hessian[other, slot] = hessian[last, last if other == slot else other]
-    support.held[slot], support.held[last] = support.held[last], -1.0
+    support.factored[slot], support.factored[last] = support.factored[last], -1.0
     for i in range(support.members[-1]):
         if support.members[i] == last:
             support.members[i] = slot
 
 
-@lean
-def _shortlist(
+@allocation_free
+def _top_violators(
     penalty: Penalty, every: Coordinates, taken: Floats, lam: float, scores: Floats, best: Ints
 ) -> int:
     """List in `best` the features without a slot that would gain most at `lam`. Returns their number."""
@@ -147,11 +147,11 @@ def _shortlist(
     return count
 
 
-@lean
+@allocation_free
 def _refresh(
-    design: Design,
+    data: WeightedRows,
     target: Floats,
-    terms: Terms,
+    reg: Regulariser,
     fit: int,
     working: WorkingSet,
     at: Coordinates,
@@ -166,15 +166,15 @@ def _refresh(
         if at.v[slot] != 0:
             add(residual, -at.v[slot], working.columns[slot])
     for j in range(len(every.v)):
-        every.gradient[j] = terms.centre[fit, j] + every.v[j] - terms.anchor[fit, j]
+        every.gradient[j] = reg.centre[fit, j] + every.v[j] - reg.anchor[fit, j]
     smooth = dot(residual, residual)
     for j in range(len(every.v)):
-        smooth += terms.pull[fit, j] * every.gradient[j] ** 2
-        every.gradient[j] *= terms.pull[fit, j]
+        smooth += reg.pull[fit, j] * every.gradient[j] ** 2
+        every.gradient[j] *= reg.pull[fit, j]
     for slot in range(working.features[-1]):
         # From the centred column, which a huge mean cannot blur.
         at.gradient[slot] = every.gradient[working.features[slot]] - dot(residual, working.columns[slot])
-    _correlate(design, residual, every.gradient)
+    _correlate(data, residual, every.gradient)
     for slot in range(working.features[-1]):
         every.gradient[working.features[slot]] = at.gradient[slot]
     return 0.5 * smooth
@@ -188,7 +188,7 @@ def wide_path(
     curvature: Floats,
     slots: int,
     scale: Floats,
-    terms: Terms,
+    reg: Regulariser,
     lambdas: Floats,
     start: Floats,
     unit: Floats,
@@ -197,7 +197,7 @@ def wide_path(
     coef: Floats,
     errors: Floats,
 ) -> bool:
-    """Like `gram_path`, given roughly the Hessian's diagonal. Returns False if it runs out of slots."""
+    """Solve as `gram_path` does, given roughly the Hessian's diagonal. Return False if slots run out."""
     (fits, p), outputs, longest = start.shape, len(sample.weight), 0
     for first in range(0, len(sample.bounds) - 1, sample.strata):
         longest = max(longest, sample.bounds[first + sample.strata] - sample.bounds[first])
@@ -210,28 +210,28 @@ def wide_path(
     for fit in range(fits):
         model, output = divmod(fit, outputs)
         bounds = sample.bounds[model * sample.strata : (model + 1) * sample.strata + 1]
-        rows, centre = sample.rows[bounds[0] : bounds[-1]], terms.centre[fit]
+        rows, centre = sample.rows[bounds[0] : bounds[-1]], reg.centre[fit]
         root, target, residual = by_row[0, : len(rows)], by_row[1, : len(rows)], by_row[2, : len(rows)]
-        design = Design(X.values, rows, bounds if sample.centred else bounds[:1], root)
+        data = WeightedRows(X.values, rows, bounds if sample.centred else bounds[:1], root)
         shifted = dot(centre, centre) > 0
         for i in range(len(rows)):
             root[i] = math.sqrt(scale[fit] * sample.weight[output, bounds[0] + i])
             target[i] = sample.response[output, bounds[0] + i]
             if shifted:
                 target[i] -= dot(centre, X.values[rows[i]])
-        _standardise(design, target)
-        load(terms, fit, curvature[fit], start[fit], every)
+        _standardise(data, target)
+        load(reg, fit, curvature[fit], start[fit], every)
         support.members[-1] = working.features[-1] = 0
         for slot in range(slots):
-            support.held[slot] = -1.0
+            support.factored[slot] = -1.0
         for j in range(p):
             working.taken[j] = 0.0
             if every.v[j] != 0:
                 if working.features[-1] == slots:
                     return False
-                _admit(design, every, j, terms.pull[fit, j], working, at)
-        _relate(working, 0, len(rows))
-        smooth = _refresh(design, target, terms, fit, working, at, every, residual)
+                _admit(data, every, j, reg.pull[fit, j], working, at)
+        _extend_hessian(working, 0, len(rows))
+        smooth = _refresh(data, target, reg, fit, working, at, every, residual)
 
         for i in range(len(lambdas)):
             lam, passes = lambdas[i], 0
@@ -244,25 +244,25 @@ def wide_path(
                 batch = 12 + support.members[-1] // 4
                 crowded = working.features[-1] + batch > slots
                 for slot in range(working.features[-1] - 1, -1, -1):
-                    idle = at.v[slot] == 0 and support.held[slot] < 0 and (crowded or passes == 0)
+                    idle = at.v[slot] == 0 and support.factored[slot] < 0 and (crowded or passes == 0)
                     if idle and (crowded or violation(penalty, at, slot, 0.9 * ahead, at.step[slot]) == 0):
                         _evict(working, at, support, slot)
                 best = indices[2, : min(batch, slots)]
                 # Among collinear features, those that only look ahead could crowd out the violators for ever.
-                count = _shortlist(penalty, every, working.taken, lam if passes else ahead, scores, best)
+                count = _top_violators(penalty, every, working.taken, lam if passes else ahead, scores, best)
                 room = slots - working.features[-1]
                 if count > 0 and room == 0:
                     return False
                 for rank in range(min(count, room)):
-                    _admit(design, every, best[rank], terms.pull[fit, best[rank]], working, at)
-                _relate(working, slots - room, len(rows))
+                    _admit(data, every, best[rank], reg.pull[fit, best[rank]], working, at)
+                _extend_hessian(working, slots - room, len(rows))
                 size, left = working.features[-1], max_iter - passes
-                _, _, used = settle(
+                _, _, used = minimise_quadratic(
                     penalty, working.hessian, at, support, size, lam, smooth, unit[fit], tol[fit] / 2, left
                 )
                 if used == 0 and count == 0:
                     break
-                smooth = _refresh(design, target, terms, fit, working, at, every, residual)
+                smooth = _refresh(data, target, reg, fit, working, at, every, residual)
                 passes += max(used, 1)
             for j in range(p):
                 coef[i, fit, j] = centre[j] + every.v[j]

@@ -12,8 +12,8 @@ _R = TypeVar("_R")
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
-def lean(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Like `compiled`, for a function that allocates nothing and that only compiled code calls.
+def allocation_free(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Compile a function that allocates nothing and that only compiled code calls.
 
     It counts no references to arrays, which in a small task would cost more than the arithmetic.
     """
@@ -21,13 +21,13 @@ def lean(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
 
 def vectorised(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Like `lean`, and sums may be reordered, without which they cannot use vector instructions."""
+    """Compile as `allocation_free` does, and let sums be reordered so that they use vector instructions."""
     return cast(Callable[_P, _R], numba.njit(function, fastmath={"reassoc", "contract"}, **_OPTIONS))
 
 
 @vectorised
 def dot(x: Floats, y: Floats) -> float:
-    """x·y, over the length of x."""
+    """Return x·y, over the length of x."""
     total = 0.0
     for i in range(len(x)):
         total += x[i] * y[i]
@@ -36,14 +36,14 @@ def dot(x: Floats, y: Floats) -> float:
 
 @vectorised
 def add(target: Floats, factor: float, x: Floats) -> None:
-    """target += factor·x, over the length of target."""
+    """Add factor·x to `target`, over the length of `target`."""
     for i in range(len(target)):
         target[i] += factor * x[i]
 
 
 @vectorised
 def gathered_dot(values: Floats, indices: Any, x: Floats) -> float:
-    """A sparse vector's product with x."""
+    """Return a sparse vector's product with x."""
     total = 0.0
     for i in range(len(values)):
         total += values[i] * x[indices[i]]
@@ -52,6 +52,6 @@ def gathered_dot(values: Floats, indices: Any, x: Floats) -> float:
 
 @vectorised
 def scattered_add(target: Floats, indices: Any, factor: float, values: Floats) -> None:
-    """target += factor times a sparse vector."""
+    """Add factor times a sparse vector to `target`."""
     for i in range(len(values)):
         target[indices[i]] += factor * values[i]

@@ -1,6 +1,6 @@
 """Any penalty on blocks of coordinates: its value, its prox, and how far they are from its optimum.
 
-The coordinates are those of a *team* of fits, one after the other. Block b is the features
+The coordinates are those of a subproblem's fits, one after the other. Block b is the features
 `blocks[b]:blocks[b + 1]` of all of them. Each function has a fast method for separable penalties.
 """
 
@@ -21,9 +21,9 @@ from kinlasso.plugin import (
     traits,
     value,
 )
-from kinlasso_plugins.solvers.cd import coordinates
-from kinlasso_plugins.solvers.cd.coordinates import INSIDE, NEGLIGIBLE, Coordinates, has_gap
-from kinlasso_plugins.solvers.cd.vectors import lean
+from kinlasso_plugins.solvers.linalg.vectors import allocation_free
+from kinlasso_plugins.solvers.optimality import coordinates
+from kinlasso_plugins.solvers.optimality.coordinates import INSIDE, NEGLIGIBLE, Coordinates, has_gap
 from kinlasso_plugins.solvers.proximal import block_prox
 
 
@@ -32,42 +32,44 @@ def _separable(kind: type) -> bool:
 
 
 @Generic
-def propose(
+def proximal_step(
     penalty: Penalty, at: Coordinates, blocks: Ints, b: int, lam: float, step: float, new: Floats
 ) -> Any:
     """Write a block's proximal gradient step into the same places of `new`. Returns its squared length."""
 
 
 @Generic
-def total(penalty: Penalty, at: Coordinates, blocks: Ints, listed: Ints, lam: float) -> Any:
-    """The penalty on the blocks in a list."""
+def penalty_value(penalty: Penalty, at: Coordinates, blocks: Ints, listed: Ints, lam: float) -> Any:
+    """Return the penalty on the blocks in a list."""
 
 
 @Generic
-def audit(penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, unit: float, spare: Floats) -> Any:
-    """The dual point's scale and the penalty's share of the gap; or else 1 and `farthest`."""
+def check_optimality(
+    penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, unit: float, spare: Floats
+) -> Any:
+    """Return the dual point's scale and the penalty's share of the gap, or else 1 and `largest_distance`."""
 
 
 @Generic
-def farthest(penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, spare: Floats) -> Any:
-    """The largest distance of a block from being stationary."""
+def largest_distance(penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, spare: Floats) -> Any:
+    """Return the largest distance, over the blocks, from minus the gradient to the subdifferential."""
 
 
-@audit.when(lambda kind: not has_gap(kind))
+@check_optimality.when(lambda kind: not has_gap(kind))
 def _without_gap(
     penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, unit: float, spare: Floats
 ) -> tuple[float, float]:
-    return 1.0, farthest(penalty, at, blocks, lam, spare)
+    return 1.0, largest_distance(penalty, at, blocks, lam, spare)
 
 
-@propose.when(_separable)
-def _propose_numbers(
+@proximal_step.when(_separable)
+def _step_of_numbers(
     penalty: Penalty, at: Coordinates, blocks: Ints, b: int, lam: float, step: float, new: Floats
 ) -> float:
     return _step_numbers(penalty, at, blocks[-1], b, lam, step, new)
 
 
-@lean
+@allocation_free
 def _step_numbers(
     penalty: Penalty, at: Coordinates, p: int, j: int, lam: float, step: float, new: Floats
 ) -> float:
@@ -80,8 +82,8 @@ def _step_numbers(
     return length
 
 
-@total.when(_separable)
-def _total_of_numbers(penalty: Penalty, at: Coordinates, blocks: Ints, listed: Ints, lam: float) -> float:
+@penalty_value.when(_separable)
+def _value_of_numbers(penalty: Penalty, at: Coordinates, blocks: Ints, listed: Ints, lam: float) -> float:
     result = 0.0
     for first in range(0, len(at.v), blocks[-1]):
         for i in range(len(listed)):
@@ -89,7 +91,7 @@ def _total_of_numbers(penalty: Penalty, at: Coordinates, blocks: Ints, listed: I
     return result
 
 
-@audit.when(lambda kind: _separable(kind) and has_gap(kind))
+@check_optimality.when(lambda kind: _separable(kind) and has_gap(kind))
 def _gap_of_numbers(
     penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, unit: float, spare: Floats
 ) -> tuple[float, float]:
@@ -97,14 +99,14 @@ def _gap_of_numbers(
     return scale, coordinates.penalty_gap(penalty, at, len(at.v), lam, unit, scale)
 
 
-@farthest.when(_separable)
+@largest_distance.when(_separable)
 def _distance_of_numbers(penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, spare: Floats) -> float:
     return coordinates.distance(penalty, at, len(at.v), lam)
 
 
-@lean
-def describe(at: Coordinates, blocks: Ints, b: int) -> tuple[float, float, bool]:
-    """A block's weight, its least coordinate step (infinite if all are held), and whether it is all zero."""
+@allocation_free
+def block_summary(at: Coordinates, blocks: Ints, b: int) -> tuple[float, float, bool]:
+    """Return a block's weight, its least coordinate step (infinite if all are held), and whether it is 0."""
     weight, step, zero = 0.0, math.inf, True
     for first in range(0, len(at.v), blocks[-1]):
         for j in range(first + blocks[b], first + blocks[b + 1]):
@@ -115,8 +117,8 @@ def describe(at: Coordinates, blocks: Ints, b: int) -> tuple[float, float, bool]
 
 
 @compiled
-def _cut(values: Floats, blocks: Ints, b: int, factor: float) -> Floats:
-    """A copy of one block of some values, times a factor."""
+def _block_copy(values: Floats, blocks: Ints, b: int, factor: float) -> Floats:
+    """Return a copy of one block of some values, times a factor."""
     block = np.empty((len(values) // blocks[-1], blocks[b + 1] - blocks[b]))
     for i in range(block.shape[0]):
         for j in range(block.shape[1]):
@@ -124,18 +126,18 @@ def _cut(values: Floats, blocks: Ints, b: int, factor: float) -> Floats:
     return block
 
 
-@propose.when(lambda kind: not _separable(kind))
-def _propose_block(
+@proximal_step.when(lambda kind: not _separable(kind))
+def _step_of_block(
     penalty: Penalty, at: Coordinates, blocks: Ints, b: int, lam: float, step: float, new: Floats
 ) -> float:
-    x, level = _cut(at.v, blocks, b, 1.0), lam * describe(at, blocks, b)[0]
+    x, level = _block_copy(at.v, blocks, b, 1.0), lam * block_summary(at, blocks, b)[0]
     bounded = at.floor[0] > -math.inf
     for i in range(x.shape[0]):
         for j in range(x.shape[1]):
             k = i * blocks[-1] + blocks[b] + j
             x[i, j] -= (step * at.gradient[k] if at.step[k] > 0 else 0.0) + (at.floor[k] if bounded else 0.0)
     if bounded:
-        x = block_prox(penalty, x, _cut(at.floor, blocks, b, -1.0), step, level, bounded)
+        x = block_prox(penalty, x, _block_copy(at.floor, blocks, b, -1.0), step, level, bounded)
     else:
         x = prox(penalty, x, step, level)
     length = 0.0
@@ -147,20 +149,20 @@ def _propose_block(
     return length
 
 
-@total.when(lambda kind: not _separable(kind))
-def _total_of_blocks(penalty: Penalty, at: Coordinates, blocks: Ints, listed: Ints, lam: float) -> float:
+@penalty_value.when(lambda kind: not _separable(kind))
+def _value_of_blocks(penalty: Penalty, at: Coordinates, blocks: Ints, listed: Ints, lam: float) -> float:
     result = 0.0
     for i in range(len(listed)):
-        weight, _, zero = describe(at, blocks, listed[i])
+        weight, _, zero = block_summary(at, blocks, listed[i])
         if not zero:
-            result += value(penalty, _cut(at.v, blocks, listed[i], 1.0), lam * weight)
+            result += value(penalty, _block_copy(at.v, blocks, listed[i], 1.0), lam * weight)
     return result
 
 
 @compiled
 def _dual_block(at: Coordinates, blocks: Ints, b: int, scale: float) -> tuple[Floats, float, bool]:
-    """z = −scale·gradient, less what a floor holds back; z·v; and whether z is a proper dual point."""
-    z, product, proper = _cut(at.gradient, blocks, b, -scale), 0.0, True
+    """Return z = −scale·gradient less what a floor holds back, z·v, and whether z is a valid dual point."""
+    z, product, proper = _block_copy(at.gradient, blocks, b, -scale), 0.0, True
     for i in range(z.shape[0]):
         for j in range(z.shape[1]):
             k = i * blocks[-1] + blocks[b] + j
@@ -170,14 +172,14 @@ def _dual_block(at: Coordinates, blocks: Ints, b: int, scale: float) -> tuple[Fl
     return z, product, proper
 
 
-@audit.when(lambda kind: not _separable(kind) and has_gap(kind))
+@check_optimality.when(lambda kind: not _separable(kind) and has_gap(kind))
 def _gap_of_blocks(
     penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, unit: float, spare: Floats
 ) -> tuple[float, float]:
     scale, gap = 1.0, 0.0
     for last_round in range(2):  # The first round finds the scale.
         for b in range(len(blocks) - 1):
-            weight, step, zero = describe(at, blocks, b)
+            weight, step, zero = block_summary(at, blocks, b)
             if step == math.inf:
                 continue
             level, (z, product, proper) = lam * weight, _dual_block(at, blocks, b, scale)
@@ -187,20 +189,20 @@ def _gap_of_blocks(
                     gap += (
                         excess
                         - product
-                        + (0.0 if zero else value(penalty, _cut(at.v, blocks, b, 1.0), level))
+                        + (0.0 if zero else value(penalty, _block_copy(at.v, blocks, b, 1.0), level))
                     )
                 elif excess == math.inf:
                     scale *= INSIDE * level / dual_norm(penalty, z)
             elif last_round:  # Charged like an unpenalised coordinate.
-                gap += math.sqrt(2 * unit * propose(penalty, at, blocks, b, lam, step, spare) / step)
+                gap += math.sqrt(2 * unit * proximal_step(penalty, at, blocks, b, lam, step, spare) / step)
     return scale, gap
 
 
-@farthest.when(lambda kind: not _separable(kind))
+@largest_distance.when(lambda kind: not _separable(kind))
 def _distance_of_blocks(penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, spare: Floats) -> float:
     worst = 0.0
     for b in range(len(blocks) - 1):
-        step = describe(at, blocks, b)[1] / 64
+        step = block_summary(at, blocks, b)[1] / 64
         if step < math.inf:
-            worst = max(worst, math.sqrt(propose(penalty, at, blocks, b, lam, step, spare)) / step)
+            worst = max(worst, math.sqrt(proximal_step(penalty, at, blocks, b, lam, step, spare)) / step)
     return worst

@@ -4,44 +4,44 @@ import math
 from typing import Any, NamedTuple
 
 from kinlasso.plugin import Floats, Generic, Penalty, conjugate, dual_norm, prox, traits, value
-from kinlasso_plugins.solvers.cd.vectors import lean
+from kinlasso_plugins.solvers.linalg.vectors import allocation_free
 
 INSIDE = 1 - 1e-15
-"""Keeps a rescaled dual point feasible in spite of rounding."""
+"""This factor keeps a rescaled dual point feasible in spite of rounding."""
 NEGLIGIBLE = 1e-20
 """A λ whose square, in units of the objective, is below this is lost in the gradient's rounding."""
 
 
 class Coordinates(NamedTuple):
-    """One number per coordinate in each field."""
+    """The state of some coordinates. Each field holds one number per coordinate."""
 
     v: Floats
-    """The coefficient less its centre."""
+    """This is the coefficient less its centre."""
     gradient: Floats
-    """Of the smooth part: the loss and the pull."""
+    """This is the gradient of the smooth part, which is the loss plus the pull."""
     weight: Floats
-    """Finite."""
+    """The penalty weight is finite here. A coordinate whose weight is infinite has a step of 0 instead."""
     floor: Floats
-    """The least v allowed: minus the centre, or minus infinity."""
+    """The lower bound on v is minus the centre under w ≥ 0, and otherwise minus infinity."""
     step: Floats
-    """1 over the smooth part's curvature, or 0 for a coordinate that is held where it is."""
+    """The step is 1 over the smooth part's curvature, or 0 for a coordinate that is held where it is."""
 
 
 def has_gap(kind: type) -> bool:
-    """Whether a type of penalty has what a duality gap needs."""
+    """Say whether a type of penalty has what a duality gap needs."""
     return traits(kind).convex and None not in (conjugate.find(kind), dual_norm.find(kind))
 
 
-@lean
+@allocation_free
 def violation(penalty: Penalty, at: Coordinates, j: int, lam: float, step: float) -> float:
-    """How far a proximal gradient step moves coordinate j, over its length: 0 where j is stationary."""
+    """Return how far a proximal gradient step moves coordinate j, over the step: 0 if j is stationary."""
     moved = max(prox(penalty, at.v[j] - step * at.gradient[j], step, lam * at.weight[j]), at.floor[j])
     return float(abs(moved - at.v[j]) / step)
 
 
-@lean
+@allocation_free
 def distance(penalty: Penalty, at: Coordinates, size: int, lam: float) -> float:
-    """The largest distance from minus the gradient to the subdifferential."""
+    """Return the largest distance from minus the gradient to the subdifferential."""
     worst = 0.0
     for j in range(size):
         if at.step[j] > 0:
@@ -50,9 +50,9 @@ def distance(penalty: Penalty, at: Coordinates, size: int, lam: float) -> float:
     return worst
 
 
-@lean
+@allocation_free
 def dual_scale(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float) -> float:
-    """The largest s ≤ 1 at which the penalty's conjugate is finite at −s·gradient."""
+    """Return the largest s ≤ 1 at which the penalty's conjugate is finite at −s·gradient."""
     scale = 1.0
     for j in range(size):
         z, level = -at.gradient[j], lam * at.weight[j]
@@ -63,9 +63,9 @@ def dual_scale(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: f
     return scale
 
 
-@lean
+@allocation_free
 def penalty_gap(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float, scale: float) -> float:
-    """Σ P(v) + P*(z) − z·v at z = −scale·gradient: the penalty's share of the duality gap."""
+    """Return Σ P(v) + P*(z) − z·v at z = −scale·gradient: the penalty's share of the duality gap."""
     total = 0.0
     for j in range(size):
         v, z, level, step = at.v[j], -scale * at.gradient[j], lam * at.weight[j], at.step[j]
@@ -80,7 +80,7 @@ def penalty_gap(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: 
 
 @Generic
 def error(penalty: Penalty, at: Coordinates, size: int, lam: float, smooth: float, unit: float) -> Any:
-    """What `tol` bounds, in units of `unit`, for a sum of squares whose present value is `smooth`."""
+    """Return what `tol` bounds, in units of `unit`, for a sum of squares whose value is `smooth`."""
 
 
 @error.when(has_gap)

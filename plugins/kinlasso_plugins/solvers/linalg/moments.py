@@ -5,19 +5,51 @@ constant in the stratum gives exact zeros.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from kinlasso.plugin import Floats, kernel
-from kinlasso_plugins.solvers.cd.blas import add_products
-from kinlasso_plugins.solvers.cd.rows import Dense, Sample, Sparse, read_row
-from kinlasso_plugins.solvers.cd.vectors import add, lean
+from kinlasso_plugins.solvers.linalg.blas import add_products
+from kinlasso_plugins.solvers.linalg.rows import Dense, Sample, Sparse, read_row
+from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free
 
 CHUNK = 256
-"""Rows per product: enough for BLAS's full speed, and few enough to stay in cache."""
+"""A product of this many rows reaches BLAS's full speed and still stays in the cache."""
 
 
-@lean
+class NullModel(NamedTuple):
+    """The mean loss with all coefficients zero and the intercepts fitted, before any loss weight."""
+
+    value: Floats
+    """Each model has one value."""
+    gradient: Floats
+    """The gradient is fits × features."""
+    curvature: Floats
+    """This is roughly the Hessian's diagonal, fits × features. It is exactly 0 for a constant column."""
+
+
+class Moments:
+    """The sums of squares of a `Sample` on p features, with the intercepts eliminated.
+
+    `products` is as `accumulate` fills it: with whole Gram matrices if `gram`.
+    """
+
+    def __init__(self, X: Dense | Sparse, sample: Sample, p: int, *, gram: bool) -> None:
+        strata, outputs = len(sample.bounds) - 1, len(sample.weight)
+        gram = gram or p == 1  # `accumulate` takes any square `products` for Gram matrices.
+        means = np.zeros((strata, outputs, p + 1))
+        self.products = products = np.zeros((strata // sample.strata * outputs, p + 1 if gram else 2, p + 1))
+        if isinstance(X, Sparse) and not gram:
+            accumulate_sparse(X, sample, means, products)
+        else:
+            accumulate(X, sample, means, products)
+        diagonal = np.diagonal(products, axis1=1, axis2=2) if gram else products[:, 0]
+        self.mean_x, self.mean_y = means[..., :p], means[..., p]
+        self.null = NullModel(diagonal[:, p] / 2, -products[:, -1, :p], diagonal[:, :p])
+
+
+@allocation_free
 def _shift(line: Floats, origin: Floats, root: float, total: Floats) -> None:
     for j in range(len(line)):
         line[j] = root * (line[j] - origin[j])
@@ -66,7 +98,7 @@ def accumulate(X: Dense | Sparse, sample: Sample, means: Floats, products: Float
                 products[fit, k, j] = products[fit, j, k]
 
 
-@lean
+@allocation_free
 def _centre(products: Floats, total: Floats, share: float, full: bool) -> None:
     for j in range(len(total)):
         if full:
@@ -78,7 +110,7 @@ def _centre(products: Floats, total: Floats, share: float, full: bool) -> None:
 
 @kernel
 def accumulate_sparse(X: Sparse, sample: Sample, means: Floats, products: Floats) -> None:
-    """`accumulate` with 2 rows per fit, in time proportional to the number of stored entries."""
+    """Do as `accumulate` with 2 rows per fit, in time proportional to the number of stored entries."""
     strata, outputs, width = means.shape
     sums = np.empty((2, width))
     for index in range(strata * outputs):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kinlasso.plugin import Floats, Generic, Ints, Matrix, kernel
-from kinlasso_plugins.solvers.cd.vectors import add, dot, gathered_dot, scattered_add
+from kinlasso.plugin import Floats, Generic, Ints, Matrix, Tasks, kernel
+from kinlasso_plugins.solvers.linalg.vectors import add, dot, gathered_dot, scattered_add
 
 
 class Dense(NamedTuple):
@@ -28,17 +28,29 @@ class Sample(NamedTuple):
     bounds: Ints
     """Stratum s, a task with its own intercept, owns the observations `bounds[s]:bounds[s + 1]`."""
     weight: Floats
-    """Outputs × observations."""
+    """The weights are outputs × observations."""
     response: Floats
-    """Outputs × observations."""
+    """The response is outputs × observations."""
     strata: int
-    """Per model: 1, or all of them."""
+    """Each model has this many strata: one, or all of them."""
     centred: bool
-    """Whether there are intercepts."""
+    """This says whether there are intercepts."""
+
+
+def sample_of(data: Tasks, tasks: Ints, *, shared: bool, centred: bool) -> Sample:
+    """Select some tasks' observations, with weights that sum to 1 in each model, and y less the offset."""
+    counts, sizes = np.diff(data.bounds)[tasks], data.sizes[tasks]
+    bounds = np.concatenate([[0], np.cumsum(counts)])
+    chosen = np.arange(bounds[-1]) + np.repeat(data.bounds[tasks] - bounds[:-1], counts)
+    weight = data.weight[chosen] / (sizes.sum() if shared else np.repeat(sizes, counts))
+    response = data.y[chosen, 0] - data.offset[0, chosen]
+    return Sample(
+        data.rows[chosen], bounds, weight[None], response[None], len(tasks) if shared else 1, centred
+    )
 
 
 def rows_of(X: Matrix) -> Dense | Sparse:
-    """X as the kernels take it."""
+    """Return X as the kernels take it."""
     if sparse.issparse(X):
         # Unsigned indices spare every access a test for counting from the end.
         indices = X.indices.view(f"u{X.indices.itemsize}")
@@ -74,7 +86,7 @@ def _read_sparse(X: Sparse, row: int, out: Floats) -> None:
 
 @Generic
 def _row_dot(X: Dense | Sparse, row: int, w: Floats) -> Any:
-    """A row's product with w."""
+    """Return a row's product with w."""
 
 
 @_row_dot.register(Dense)
@@ -90,7 +102,7 @@ def _sparse_dot(X: Sparse, row: int, w: Floats) -> float:
 
 @Generic
 def _add_row(X: Dense | Sparse, row: int, factor: float, target: Floats) -> Any:
-    """target += factor times a row."""
+    """Add factor times a row to `target`."""
 
 
 @_add_row.register(Dense)

@@ -1,0 +1,1 @@
+"""The compiled linear algebra that the solvers share: vectors, rows of X, and their moments."""
