@@ -33,6 +33,28 @@ def make_tasks(outcome="real", sizes=(14, 20, 11), seed=0, as_sparse=False):
     )
 
 
+def make_larger_tasks(outcome="real", sizes=(25, 70), features=48, seed=0, as_sparse=False):
+    """Like `make_tasks`, with correlated features in groups of 3. The first task has more features than rows.
+
+    Labels are short of 0 and 1, so that unpenalised features cannot separate them.
+    """
+    rng = np.random.default_rng(seed)
+    n = sum(sizes)
+    X = (rng.normal(size=(n, features)) + rng.normal(0.5, 0.5, (n, 1))) * (rng.random((n, features)) < 0.6)
+    signal = X @ (rng.normal(size=features) * (rng.random(features) < 0.2)) + rng.normal(size=n)
+    y = {"real": signal, "binary": np.where(signal > np.median(signal), 0.95, 0.05)}[outcome][:, None]
+    rows = np.lexsort([y[:, 0], np.repeat(np.arange(len(sizes)), sizes)])
+    return Tasks(
+        sparse.csr_array(X) if as_sparse else X,
+        rows,
+        np.cumsum([0, *sizes]),
+        y[rows],
+        rng.uniform(0.5, 2, n),
+        rng.normal(scale=0.2, size=(1, n)),
+        np.arange(0, features + 1, 3),
+    )
+
+
 def make_problem(data, loss, penalty, *changes, seed=0):
     """A model per task, with any of the changes that mechanisms and settings make."""
     rng = np.random.default_rng(seed)
@@ -40,7 +62,9 @@ def make_problem(data, loss, penalty, *changes, seed=0):
     models, shape = len(problem.weights), problem.centre.shape
 
     def weights(*by_group):
-        same = np.tile(np.repeat(by_group, np.diff(data.groups)), (models, 1))
+        same = np.tile(
+            np.repeat(np.resize(by_group, len(data.groups) - 1), np.diff(data.groups)), (models, 1)
+        )
         return same if traits(penalty).couples_tasks else same * rng.uniform(0.5, 2, (models, 1))
 
     fields = {
@@ -51,6 +75,7 @@ def make_problem(data, loss, penalty, *changes, seed=0):
         "pull": {"pull": rng.uniform(0, 1, problem.pull.shape), "anchor": rng.normal(size=shape)},
         "nonnegative": {"nonnegative": True},
         "no intercept": {"fit_intercept": False},
+        "all weights": {"weights": weights(1.0, 0.0, np.inf, 0.5, 2.0, 1.0, 1.5, 0.7, 1.0)},
     }
     return problem.changed(**{name: new for change in changes for name, new in fields[change].items()})
 
