@@ -168,6 +168,16 @@ def test_the_kernels_without_gram_matrices_agree(penalty, as_sparse, monkeypatch
         assert unmoved(problem, random_start(problem)).gap[0] > 0.01
 
 
+@pytest.mark.parametrize("changes", [(), ("centre",)], ids=", ".join)
+@pytest.mark.parametrize("solver", [CoordinateDescent(), Fista(), Admm()], ids=["cd", "fista", "admm"])
+def test_a_response_that_varies_only_by_rounding(solver, changes):
+    data = make_tasks()
+    problem = make_problem(replace(data, y=data.offset.T + 0.1), Squared(), L1(), *changes)
+    path = solver.solve(problem, np.array([0.3, 0.0]), None, 1e-6, 1000)
+    assert path.gap.max() <= 1e-6
+    np.testing.assert_allclose(path.coef[-1], 0, atol=1e-6)
+
+
 def test_a_huge_lambda_does_not_loosen_the_gap():
     problem = problem_for(Squared(), L1(), ("centre", "shared"))
     start = problem.centre + 1e-6

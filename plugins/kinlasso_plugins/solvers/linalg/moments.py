@@ -46,7 +46,10 @@ class Moments:
             accumulate(X, sample, means, products)
         diagonal = np.diagonal(products, axis1=1, axis2=2) if gram else products[:, 0]
         self.mean_x, self.mean_y = means[..., :p], means[..., p]
-        self.null = NullModel(diagonal[:, p] / 2, -products[:, -1, :p], diagonal[:, :p])
+        # A response that varies only by rounding is constant, and no gap could be small relative to that.
+        rounding = 1e-28 * np.square(self.mean_y).reshape(-1, sample.strata, outputs).max(axis=1).ravel()
+        value = np.where(diagonal[:, p] > rounding, diagonal[:, p] / 2, 0.0)
+        self.null = NullModel(value, -products[:, -1, :p], diagonal[:, :p])
 
 
 @allocation_free

@@ -6,7 +6,8 @@ With f the smooth part (the loss and the pull), v = w − centre and z = −s·�
 
 where s ≤ 1 is the largest scale at which P*(z) is finite. For least squares the first two terms are
 (1 − s)²·f. No scale makes z feasible for an unpenalised coefficient, so `coordinates.penalty_gap` estimates
-its term, and that of a coefficient on the bound w ≥ 0. Where the penalty or the loss is not convex or has no
+its term, and that of a coefficient on the bound w ≥ 0. The estimate is 0 at the solution, but it is too low
+if unpenalised features are nearly collinear. Where the penalty or the loss is not convex or has no
 conjugate, the error is the distance to the subdifferential. Either is divided by its `normaliser`.
 
 A *subproblem* is a part of a problem that is independent of the rest: one model with all its classes, or
