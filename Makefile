@@ -6,7 +6,7 @@ export OMP_NUM_THREADS ?= 1
 # The development install leaves bytecode to be written on import, as most of its modules are never used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-full lint docs studies studies-quick bench
+.PHONY: demo test test-full test-lowest lint docs studies studies-quick bench
 
 demo: $(VENV)/run.stamp
 	$(BIN)/kinlasso compare studies/bikeshare/bikeshare.csv --y log_rentals --task hour
@@ -17,6 +17,11 @@ test: $(VENV)/dev.stamp
 
 test-full: $(VENV)/dev.stamp
 	$(BIN)/pytest -q -n auto --dist worksteal -m full
+
+# The README's examples, with each requirement at the lower bound that pyproject.toml declares.
+test-lowest: .venv-lowest/stamp
+	.venv-lowest/bin/pip install --quiet --no-compile --no-deps --force-reinstall .
+	.venv-lowest/bin/python .ci/lowest.py run
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .
@@ -42,6 +47,13 @@ bench: .venv-bench/stamp
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install --quiet --editable . --requirement studies/benchmark/requirements.txt
 	-.venv-bench/bin/pip install --quiet --no-deps adelie
+	touch $@
+
+# xlsxwriter writes the workbook that the check reads.
+.venv-lowest/stamp: pyproject.toml .ci/lowest.py
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/python .ci/lowest.py pins >.venv-lowest/pins.txt
+	.venv-lowest/bin/pip install --quiet --no-compile --requirement .venv-lowest/pins.txt xlsxwriter
 	touch $@
 
 $(BIN)/python:
