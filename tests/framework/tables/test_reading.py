@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 import scipy.sparse
 import xlsxwriter
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kinlasso._errors import DataWarning, InputError
@@ -160,6 +160,8 @@ def test_signs_are_levels_and_truths_are_booleans(file):
     st.sampled_from([",.", ";,", "\t,", "\t.", "|.", ",,"]),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
+@example([1.5, 2.25], ", ", ";,", csv.QUOTE_MINIMAL)  # Every row has more commas than separators.
+@example([1.5, 2.25], ", ", "\t,", csv.QUOTE_MINIMAL)
 def test_any_dialect_gives_back_what_was_written(numbers, word, marks, quoting):
     numbers, label, text = [0.5, *numbers], f"a{word}b", io.StringIO()
     rows = [("site", "y"), *((label, repr(number).replace(".", marks[1])) for number in numbers)]

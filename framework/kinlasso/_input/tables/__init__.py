@@ -1,4 +1,4 @@
-"""Files as people save them, read into data frames and sparse matrices. See docs/tables.md."""
+"""Reads table files into data frames and sparse matrices. See docs/tables.md."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ __all__ = ["Kind", "Table", "open_table"]
 
 
 def open_table(path: Path, *, sheet: str | None = None, decimal: str | None = None) -> Table:
-    """The table in a file, by its extension; anything unknown is taken as delimited text."""
+    """Open a table in the format that its extension names. Any other file is read as delimited text."""
     suffix = path.suffix.lower()
     if suffix in (".parquet", ".pq"):
         return ParquetTable(path)

@@ -1,4 +1,4 @@
-"""Small tables that say something of each feature: its group, or its coefficient."""
+"""Reads the small tables that give each feature's group or coefficient."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +11,7 @@ from kinlasso._input.tables.output import INTERCEPT, unescaped
 
 
 def read_groups(path: Path) -> dict[str, list[str]]:
-    """Each group's features, from columns `feature` and `group`. A feature with an empty group is in none."""
+    """Read each group's features from the columns `feature` and `group`. An empty group means none."""
     groups: dict[str, list[str]] = {}
     for feature, group in _pairs(path, "group", "label"):
         if group is not None:
@@ -21,7 +21,7 @@ def read_groups(path: Path) -> dict[str, list[str]]:
 
 
 def read_coefficients(path: Path, decimal: str | None = None) -> dict[str, float]:
-    """From columns `feature` and `coefficient`. An intercept is skipped: each task fits its own."""
+    """Read the columns `feature` and `coefficient`, without the intercept, as each task fits its own."""
     coefficients: dict[str, float] = {}
     for feature, coefficient in _pairs(path, "coefficient", "number", decimal):
         if feature in coefficients:

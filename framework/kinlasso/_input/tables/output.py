@@ -1,15 +1,15 @@
-"""CSV that a spreadsheet opens without running any of it."""
+"""Escapes labels in CSV output, so that a spreadsheet does not run them as formulas."""
 
 import re
 
 INTERCEPT = "(intercept)"
-"""The feature under which a table of coefficients lists the intercept, as glmnet's do."""
+"""A table of coefficients lists the intercept under this name, as glmnet does."""
 
 _FORMULA = re.compile(r"(?!-[\d.]+$)[-=+@\t\r].", re.DOTALL)
 
 
 def escaped(label: object) -> str:
-    """A label as a cell, with an apostrophe before it if a spreadsheet would take it for a formula."""
+    """Return a label as text, with an apostrophe before it if a spreadsheet would take it for a formula."""
     text = str(label)
     return f"'{text}" if _FORMULA.match(text) else text
 

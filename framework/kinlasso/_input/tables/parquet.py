@@ -1,4 +1,4 @@
-"""Parquet files, whose columns have types already."""
+"""Reads Parquet files, whose columns have types already."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from kinlasso._input.tables.table import BATCH_CELLS, Kind, Table, as_labels
 
 class ParquetTable(Table):
     def __init__(self, path: Path) -> None:
-        path.open("rb").close()  # for the usual message if it is missing, and so that it is no URL
+        path.open("rb").close()  # This reports a missing file as usual, and keeps polars from URLs.
         with _reading(path):
             self._scan = pl.scan_parquet(path.absolute(), glob=False)
             # pandas stores an index that is not 0, 1, 2, … as a column.
@@ -31,7 +31,7 @@ class ParquetTable(Table):
         return self._slice(kinds, 0, self._length)
 
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
-        # Larger than for text, because each batch unpacks a whole row group.
+        # Batches are larger than for text, because each one unpacks a whole row group.
         rows = max(8 * BATCH_CELLS // len(self.columns), 1)
         return (self._slice(kinds, start, rows) for start in range(0, self._length, rows))
 

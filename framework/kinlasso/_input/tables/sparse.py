@@ -1,7 +1,6 @@
-"""Sparse matrices in SciPy's npz files and in svmlight files."""
+"""Reads sparse matrices from SciPy's npz files and from svmlight files."""
 
 import itertools
-import warnings
 import zipfile
 import zlib
 from pathlib import Path
@@ -10,14 +9,15 @@ import scipy.sparse
 from sklearn.datasets import load_svmlight_file
 
 from kinlasso._data.arrays import Matrix
-from kinlasso._errors import DataWarning, InputError
+from kinlasso._errors import InputError
 from kinlasso._input.cells import as_text
 from kinlasso._input.limits import check_limit
-from kinlasso._input.tables.rows import Row
+from kinlasso._input.tables.rows import Row, warn
 from kinlasso._input.tables.table import Table
 from kinlasso._input.tables.text import TextTable
 
 SVMLIGHT = (".svm", ".svmlight", ".libsvm")
+READ_ERRORS = ValueError, LookupError, OverflowError, EOFError, OSError, zipfile.BadZipFile, zlib.error
 
 
 def is_sparse(path: Path) -> bool:
@@ -25,7 +25,7 @@ def is_sparse(path: Path) -> bool:
 
 
 def read_sparse(path: Path, width: int | None = None) -> tuple[Matrix, Table | None]:
-    """The matrix, and for svmlight a table of its columns `label` and, if it has them, `qid`.
+    """Return the matrix and, for svmlight, a table with the column `label` and perhaps `qid`.
 
     An svmlight file does not state its width, so it is padded with zeros to a model's `width`.
     """
@@ -34,15 +34,7 @@ def read_sparse(path: Path, width: int | None = None) -> tuple[Matrix, Table | N
         return (_read_npz(path), None) if path.suffix.lower() == ".npz" else _read_svmlight(path, width)
     except InputError:
         raise
-    except (
-        ValueError,
-        LookupError,
-        OverflowError,
-        EOFError,
-        OSError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except READ_ERRORS as error:
         raise InputError(f"{path} cannot be read as a sparse matrix: {error}") from error
 
 
@@ -66,11 +58,7 @@ def _read_svmlight(path: Path, width: int | None) -> tuple[Matrix, Table]:
     matrix = scipy.sparse.csr_array(matrix)
     if width is not None:
         if matrix.shape[1] > width:
-            warnings.warn(
-                f"Ignored the indices above {width - 1} in {path}, never seen at fit.",
-                DataWarning,
-                stacklevel=2,
-            )
+            warn(f"Ignored the indices above {width - 1} in {path}, never seen at fit.")
         matrix.resize((matrix.shape[0], width))
     columns = {"label": labels} | ({"qid": queries} if len(queries) else {})
     rows = (

@@ -1,4 +1,4 @@
-"""What every kind of table file offers."""
+"""Defines the interface that all table formats share."""
 
 import re
 from abc import ABC, abstractmethod
@@ -15,13 +15,13 @@ from kinlasso._input.frames import check_distinct
 from kinlasso._input.limits import check_limit
 
 Kind: TypeAlias = Literal["any", "number", "label"]
-"""How to read a column: as its cells suggest, as numbers, or as text in which only "" is empty."""
+"""A column is read with an inferred type, as numbers, or as labels, among which only "" is missing."""
 
 BATCH_CELLS = 250_000
 
 
 class Table(ABC):
-    """A file's named columns, to be read once."""
+    """A file with named columns, whose rows can be read once."""
 
     def __init__(self, path: Path, columns: Sequence[str]) -> None:
         check_limit("table columns", len(columns), str(path))
@@ -30,23 +30,23 @@ class Table(ABC):
 
     @abstractmethod
     def read(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
-        """All rows of some columns, less a last row of totals."""
+        """Read all rows of the given columns, except a last row of totals."""
 
     @abstractmethod
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
-        """Every row of some columns, in frames of about `BATCH_CELLS` cells of the file."""
+        """Yield every row of the given columns, in frames of about `BATCH_CELLS` cells of the file."""
 
     @abstractmethod
     def place(self, row: int) -> str:
-        """Where a row of the latest frame is in the file, for a message."""
+        """Say where a row of the latest frame is in the file, for a message."""
 
     def get(self, name: str) -> str | None:
-        """The column of that name, or else the only one that differs just in case or spacing."""
+        """Return the column of that name, or else the only one that differs just in case or spacing."""
         alike = self._alike.get(folded(name), [])
         return name if name in alike else alike[0] if len(alike) == 1 else None
 
     def find(self, name: str, purpose: str) -> str:
-        """As `get`, but an error if there is none. `purpose` completes "has no column 'x' …"."""
+        """Return what `get` does, or raise an error. `purpose` completes "has no column 'x' …"."""
         if (column := self.get(name)) is None:
             first = ", ".join(map(repr, self.columns[:6])) + ", …" * (len(self.columns) > 6)
             raise InputError(
@@ -56,7 +56,7 @@ class Table(ABC):
         return column
 
     def require(self, column: pl.Series, advice: str = "") -> pl.Series:
-        """A column of the latest frame, which must have no empty cell."""
+        """Return a column of the latest frame, or raise an error that names its first empty cell."""
         empty = (column.fill_nan(None) if column.dtype.is_float() else column).is_null()
         if empty.any():
             raise InputError(f"{self.place(empty.arg_true()[0])}: column {column.name!r} is empty.{advice}")
@@ -71,7 +71,7 @@ class Table(ABC):
 
 
 def as_integers(labels: pl.Series) -> pl.Series:
-    """Text labels as integers if all are written as such, so that 10 sorts after 9 and 007 stays."""
+    """Convert labels to integers if all are written as such, so that 10 sorts after 9 and 007 stays."""
     if all(re.fullmatch(r"(0|-?[1-9][0-9]{0,17})(\.0)?", label) for label in labels.drop_nulls().unique()):
         return labels.str.strip_suffix(".0").cast(pl.Int64)
     return labels

@@ -1,7 +1,6 @@
-"""Tables whose cells arrive as text: CSV and its relatives, and spreadsheets."""
+"""Reads tables whose cells arrive as text: delimited files and spreadsheets."""
 
 import itertools
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -9,60 +8,49 @@ import numpy as np
 import polars as pl
 
 from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._errors import DataWarning, InputError
+from kinlasso._errors import InputError
 from kinlasso._input.cells import DASHES, MISSING, TRUTHS, Cells, folded
 from kinlasso._input.limits import check_limit
 from kinlasso._input.tables import decimals
-from kinlasso._input.tables.rows import Row, split_header
+from kinlasso._input.tables.rows import Row, split_header, warn
 from kinlasso._input.tables.table import BATCH_CELLS, Kind, Table, as_labels
 
-TOTALS = frozenset(
-    {
-        "total",
-        "totals",
-        "grand total",
-        "sum",
-        "average",
-        "mean",
-        "summe",
-        "gesamt",
-        "totale",
-        "totaal",
-        "合计",
-    }
-)
+TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
+TOTALS |= {"summe", "gesamt", "totale", "totaal", "合计"}
 
 
 class TextTable(Table):
-    """Cells are kept row after row in one flat series, so that a wide table costs no more than a tall one."""
+    """A table of text cells, held in one row-major series so that a wide table is as fast as a tall one."""
 
     def __init__(
         self, path: Path, rows: Iterable[Row], decimal: str | None, likely_decimal: str | None
     ) -> None:
-        """Without a `decimal` mark the numbers show it. If they do not, `likely_decimal` reads 1.234."""
+        """If `decimal` is None, the mark is inferred. `likely_decimal` decides where no cell has a comma."""
         self._header, self._rows = split_header(path, rows)
         self._decimal, self._likely_decimal = decimal, likely_decimal
         self._lines: Ints = np.empty(0, np.intp)
         super().__init__(path, [name for name in self._header if name])
         if "" in self._header:
-            self._warn(f"Left out column {self._header.index('') + 1} of {path}, which has no name.")
+            warn(f"Left out column {self._header.index('') + 1} of {path}, which has no name.")
 
     def read(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
         parts, count = [], 0
-        for part in self._parts(kinds, self._without_totals(self._rows)):
+        for part in self._raw_batches(kinds, self._without_totals(self._rows)):
             parts.append(part)
             check_limit("cells", count := count + len(part[1]), str(self.path))
         lines, cells = zip(*parts, strict=True)
         return self._frame(kinds, np.concatenate(lines), pl.concat(cells, rechunk=True))
 
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
-        return (self._frame(kinds, *part) for part in self._parts(kinds, self._rows))
+        return (self._frame(kinds, *part) for part in self._raw_batches(kinds, self._rows))
 
     def place(self, row: int) -> str:
         return f"{self.path}, line {self._lines[row]}"
 
-    def _parts(self, kinds: Mapping[str, Kind], rows: Iterator[Row]) -> Iterator[tuple[Ints, pl.Series]]:
-        """Line numbers and the wanted cells, a batch at a time."""
+    def _raw_batches(
+        self, kinds: Mapping[str, Kind], rows: Iterator[Row]
+    ) -> Iterator[tuple[Ints, pl.Series]]:
+        """Yield the line numbers and the wanted cells, a batch at a time."""
         width, position = len(self._header), {name: j for j, name in enumerate(self._header)}
         wanted = np.array([position[name] for name in kinds], np.intp)
         rows = map(self._checked, rows)
@@ -86,7 +74,7 @@ class TextTable(Table):
         return row
 
     def _without_totals(self, rows: Iterator[Row]) -> Iterator[Row]:
-        """All rows but a last one that starts with a word such as Total, where no other row has that word."""
+        """Yield the rows, without the last if it alone starts with a word such as Total."""
         seen: set[str] = set()
         if (last := next(rows, None)) is None:
             return
@@ -96,7 +84,7 @@ class TextTable(Table):
             yield last
             last = row
         if _first_word(last) in TOTALS - seen:
-            self._warn(f"Left out line {last.line} of {self.path}, which holds totals.")
+            warn(f"Left out line {last.line} of {self.path}, which holds totals.")
         else:
             yield last
 
@@ -105,24 +93,24 @@ class TextTable(Table):
         names = list(kinds)
         numeric = np.array([kind != "label" for kind in kinds.values()])
         numbers = self._numbers(cells, names, numeric)
-        unread = np.isnan(numbers) & numeric
-        at = np.flatnonzero(unread)
-        unread.flat[at] = ~cells.gather(at).str.to_lowercase().is_in(list(MISSING)).to_numpy()
-        unread |= np.isinf(numbers)
-        plain = numeric & ~unread.any(axis=0)
+        unparsed = np.isnan(numbers) & numeric
+        at = np.flatnonzero(unparsed)
+        unparsed.flat[at] = ~cells.gather(at).str.to_lowercase().is_in(list(MISSING)).to_numpy()
+        unparsed |= np.isinf(numbers)
+        plain = numeric & ~unparsed.any(axis=0)
         return pl.DataFrame(
             [
                 pl.Series(name, numbers[:, j])
                 if plain[j]
                 else self._column(
-                    cells.gather_every(len(names), j).alias(name), kinds[name], numbers[:, j], unread[:, j]
+                    cells.gather_every(len(names), j).alias(name), kinds[name], numbers[:, j], unparsed[:, j]
                 )
                 for j, name in enumerate(names)
             ]
         )
 
     def _numbers(self, cells: pl.Series, names: Sequence[str], numeric: Bools) -> Floats:
-        """Rows × columns, NaN where a cell is no number. The first batch that can tell fixes the mark."""
+        """Return rows × columns, NaN for other text. The first unambiguous batch fixes the decimal mark."""
 
         def parsed(decimal: str) -> Floats:
             return decimals.parse(cells, decimal).to_numpy(writable=True).reshape(-1, len(names))
@@ -137,16 +125,16 @@ class TextTable(Table):
         for_point, for_comma = (as_point & ~as_comma).sum(), (as_comma & ~as_point).sum()
         if for_point or for_comma:
             self._decimal = "," if for_comma > for_point else "."
-        elif len(unclear := np.flatnonzero(as_point & (point != comma))):
-            row, j = divmod(int(unclear[0]), len(names))
+        elif len(ambiguous := np.flatnonzero(as_point & (point != comma))):
+            row, j = divmod(int(ambiguous[0]), len(names))
             raise InputError(
-                f"{self.place(row)}: {cells[int(unclear[0])]!r} in column {names[j]!r} may be "
+                f"{self.place(row)}: {cells[int(ambiguous[0])]!r} in column {names[j]!r} may be "
                 f"{point[row, j]:g} or {comma[row, j]:g}. Give the decimal mark: --decimal . or --decimal ,"
             )
         return comma if self._decimal == "," else point
 
-    def _column(self, text: pl.Series, kind: Kind, numbers: Floats, unread: Bools) -> pl.Series:
-        """A column of labels, or one with cells that are not numbers."""
+    def _column(self, text: pl.Series, kind: Kind, numbers: Floats, unparsed: Bools) -> pl.Series:
+        """Convert a column of labels, or one in which some cells are not numbers."""
         if kind == "label":
             return as_labels(text)
         cells = Cells.of(text.to_list())
@@ -154,20 +142,16 @@ class TextTable(Table):
             return pl.Series(text.name, cells.numbers, nan_to_null=True).cast(pl.Boolean)
         if kind == "any" and (cells.are_dates() or not cells.are_numbers()):
             words = as_labels(text).scatter(np.flatnonzero(~cells.filled), None)
-            # Categorical, so that no subset of the rows can pass for numbers.
+            # The column is categorical, so that no subset of the rows can pass for numbers.
             return words if cells.are_dates() else words.cast(pl.Categorical)
-        if len(strays := np.flatnonzero(unread & ~cells.matching(DASHES.__contains__))):
-            row = int(strays[0])
+        if len(invalid := np.flatnonzero(unparsed & ~cells.matching(DASHES.__contains__))):
+            row = int(invalid[0])
             advice = f", or if it holds categories, give --text {text.name}" if kind == "any" else ""
             raise InputError(
                 f"{self.place(row)}: column {text.name!r} holds numbers, but has {text[row][:40]!r}. "
                 f"Write it as a plain, finite number or leave it empty{advice}."
             )
         return pl.Series(text.name, numbers)
-
-    @staticmethod
-    def _warn(message: str) -> None:
-        warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def _first_word(row: Row) -> str:
