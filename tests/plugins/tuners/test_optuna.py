@@ -1,3 +1,4 @@
+import doctest
 import math
 import pickle
 import subprocess
@@ -10,7 +11,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from kinlasso import TransferRegressor, _registry, load
+from kinlasso import TransferRegressor, load
+from kinlasso._interfaces.registry import registry
 from kinlasso.datasets import make_two_stage
 from kinlasso.plugin import InputError, Range, TwoStage, add_plugin, hookimpl
 from kinlasso.testing import check_tuner
@@ -35,11 +37,9 @@ def searched(model):
 @pytest.fixture
 def register(monkeypatch):
     """Leaves `separate` and `offset` of the built-in strategies, and registers others for one test."""
-    registry = _registry.registry()
-    kept = {
-        k: e for k, e in registry._entries.items() if e.kind != "strategy" or e.name in ("separate", "offset")
-    }
-    monkeypatch.setattr(registry, "_entries", kept)
+    entries = registry()._entries
+    kept = {k: e for k, e in entries.items() if e.kind != "strategy" or e.name in ("separate", "offset")}
+    monkeypatch.setattr(registry(), "_entries", kept)
 
     def add(**strategies):
         class Stranger:
@@ -61,6 +61,12 @@ class Refusing(TwoStage):
 
 def test_conforms():
     check_tuner(Optuna(8), examples=1)
+
+
+def test_the_docstrings_example():
+    (example,) = doctest.DocTestFinder(recurse=False).find(Optuna, globs={})
+    assert doctest.DocTestRunner().run(example).failed == 0
+    assert example.examples
 
 
 def test_sixty_trials_match_the_papers_grid():

@@ -16,17 +16,54 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Optuna(Tuner):
-    """An Optuna study over strategies, penalties and hyperparameters, with a path of λ in each trial.
+    """Tune the strategy, the penalty and their hyperparameters with an Optuna study.
+
+    Each trial fixes every hyperparameter but λ, and scores a path of λ by the estimator's criterion. Its
+    value is the least mean held-out deviance along that path. The best trial is then fitted to all rows, and
+    the estimator's `study_` holds the study.
 
     Parameters
     ----------
-    n_trials : the total wanted, counting pruned trials and those that a study has already
-    strategies : names, or a mapping from a title to a name or an object. By default the estimator's
-        strategy, or if that is "auto", every registered one that fits the job.
-    penalties : likewise. By default the estimator's penalty, or each strategy's own.
-    sampler, pruner : Optuna's. By default TPE, and a trial stops once it falls behind the median.
-    study : a study to add to, with its own sampler and pruner; or the study's name in `storage`
-    storage : a journal file or a database URL, where the study outlasts the process and can be shared
+    n_trials : int, default=60
+        The total number of trials, counting pruned ones and those that the study has already. A finite
+        search space can end the study earlier, because no point is tried twice.
+    strategies : sequence of str or mapping, optional
+        The strategies to search, as registered names, or as a mapping from a title to a name or a
+        `Strategy`. The default is the estimator's strategy or, if that is "auto", every registered strategy
+        that suits the data and the settings.
+    penalties : sequence of str or mapping, optional
+        The penalties to search, in the same forms. The default is the estimator's penalty or, if that is
+        "auto", each strategy's own.
+    sampler : optuna.samplers.BaseSampler, optional
+        The sampler that suggests trials. The default is the tree-structured Parzen estimator (TPE), seeded
+        by the estimator's `random_state`.
+    pruner : optuna.pruners.BasePruner, optional
+        The rule that stops trials early; each fold is one of its steps. By default a trial stops once its
+        loss on two or more folds exceeds the median of at least five complete trials on the same folds.
+    study : optuna.Study or str, default="kinlasso"
+        The name of the study in `storage`, or a study to add trials to. A study object must minimise, and
+        brings its own sampler, pruner and storage.
+    storage : str or path-like, optional
+        A journal file, or a database URL such as "sqlite:///study.db". A stored study resumes when it is
+        run again, and several processes can share it. By default the study stays in memory.
+
+    Raises
+    ------
+    InputError
+        If `n_trials` is not a positive integer, `storage` is neither a path nor a URL, or a study object
+        comes with a `sampler`, a `pruner` or a `storage`.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor
+    >>> from kinlasso.datasets import make_two_stage
+    >>> from kinlasso_plugins.tuners import Optuna
+    >>> data = make_two_stage(30)
+    >>> model = TransferRegressor("offset", tuner=Optuna(5)).fit(data.X, data.y, task=data.task)
+    >>> len(model.study_.trials)
+    5
+    >>> model.study_.best_params == {"kappa": model.params_["kappa"]}
+    True
     """
 
     n_trials: int = 60
@@ -49,8 +86,22 @@ class Optuna(Tuner):
             )
 
     def tune(self, strategy: Strategy, job: Job) -> Fit:
-        # Imported late, as that takes longer than many a fit. And in a thread of its own, as Optuna keeps
-        # the tracebacks of its optional imports, which would keep this fit's frames and data for good.
+        """Run the trials that the study lacks, and fit the best one to all rows.
+
+        Parameters
+        ----------
+        strategy : Strategy
+            The estimator's strategy, already prepared for `job`.
+        job : Job
+            The data, the folds and the settings of this fit.
+
+        Returns
+        -------
+        Fit
+            The fit of the best trial, with the study attached.
+        """
+        # Importing Optuna takes longer than many fits, so it is done late. It gets its own thread because
+        # Optuna keeps the tracebacks of its optional imports, which would keep this fit's data alive.
         with ThreadPoolExecutor(1) as thread:
             module = thread.submit(import_module, f"{__name__}.search").result()
         fit: Fit = module.search(self, strategy, job)

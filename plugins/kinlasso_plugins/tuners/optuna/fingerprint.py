@@ -1,4 +1,4 @@
-"""What a study's scores depend on, so that it is never resumed on something else."""
+"""Records the data and settings of a study, so that it is never resumed with others."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,13 +9,13 @@ from kinlasso.plugin import Floats, InputError, Job, Tasks
 
 FORMAT = 1
 KEY = "kinlasso"
-"""The study's user attribute that holds the format, the fingerprint and the space."""
-ROUNDING = 1e-9
+"""This user attribute of the study holds the format, the fingerprint and the space."""
+TOLERANCE = 1e-9
 """Two sketches are of the same array if they differ by less than this share of their size."""
 
 
 def fingerprint(job: Job, strategies: list[str] | str, penalties: list[str] | str) -> dict[str, Any]:
-    """The settings as they are, and a sketch of each array, under the names that a refusal uses.
+    """Return the settings and a linear sketch of each array, under the names that error messages use.
 
     A hash would not do for the arrays: standardising rounds differently from one machine to another.
     """
@@ -40,7 +40,7 @@ def fingerprint(job: Job, strategies: list[str] | str, penalties: list[str] | st
         "max_iter": setup.max_iter,
     }
     arrays = {
-        "the features' values": (data.X @ _probe(data.n_features))[data.rows],
+        "the features' values": (data.X @ _projection(data.n_features))[data.rows],
         "y": data.y,
         "the rows' tasks": data.task,
         "the rows' weights": data.weight,
@@ -55,32 +55,30 @@ def fingerprint(job: Job, strategies: list[str] | str, penalties: list[str] | st
     return {"settings": settings, "sketches": {name: _sketch(array) for name, array in arrays.items()}}
 
 
-def check_format(stored: Mapping[str, Any], where: str) -> None:
+def check_format(stored: Mapping[str, Any], label: str) -> None:
     if stored["format"] > FORMAT:
         raise InputError(
-            f"{where} has study format {stored['format']}, and this kinlasso reads up to {FORMAT}."
+            f"{label} has study format {stored['format']}, and this kinlasso reads up to {FORMAT}."
             " Upgrade kinlasso."
         )
 
 
-def check_same(stored: Mapping[str, Any], own: Mapping[str, Any], where: str) -> None:
-    """Refuse a study with another fingerprint. Whatever a later release adds to it is not compared."""
+def check_same(stored: Mapping[str, Any], own: Mapping[str, Any], label: str) -> None:
+    """Refuse a study with another fingerprint. Only the entries that the study has stored are compared."""
     differences = [
-        f"{name} ({_shown(then)} in the study, {_shown(own['settings'][name])} now)"
-        for name, then in stored["settings"].items()
-        if then != own["settings"][name]
+        f"{name} ({_shown(old)} in the study, {_shown(own['settings'][name])} now)"
+        for name, old in stored["settings"].items()
+        if old != own["settings"][name]
     ] or [
         name
-        for name, then in stored["sketches"].items()
-        if not np.allclose(own["sketches"][name], then, rtol=0, atol=ROUNDING * then[0])
+        for name, old in stored["sketches"].items()
+        if not np.allclose(own["sketches"][name], old, rtol=0, atol=TOLERANCE * old[0])
     ]
-    if (
-        "y" in differences or "the rows' tasks" in differences
-    ):  # They order the rows, so all else differs too.
-        differences = [name for name in differences if name in ("y", "the rows' tasks")]
+    # y and the tasks order the rows, so if they differ, all else does too.
+    differences = [name for name in differences if name in ("y", "the rows' tasks")] or differences
     if differences:
         raise InputError(
-            f"{where} was made with other data or settings. It differs in {'; '.join(differences)}."
+            f"{label} was made with other data or settings. It differs in {'; '.join(differences)}."
             " Use the same, or start another study."
         )
 
@@ -94,13 +92,13 @@ def _observations(part: Tasks) -> Floats:
 
 
 def _sketch(array: Any) -> list[float]:
-    """The norm and two inner products with a fixed vector. Infinity counts as −1, and None as empty."""
+    """Return the norm and the inner products with two fixed vectors. Infinity counts as −1."""
     values = np.nan_to_num(np.ravel([] if array is None else array).astype(np.float64), posinf=-1)
-    probe = _probe(2 * len(values)).reshape(2, -1)
-    return [float(np.linalg.norm(values)), *(probe @ values).tolist()]
+    vectors = _projection(2 * len(values)).reshape(2, -1)
+    return [float(np.linalg.norm(values)), *(vectors @ values).tolist()]
 
 
-def _probe(length: int) -> Floats:
-    """Numbers scattered over [0.5, 1.5), by integer arithmetic that no library's version changes."""
+def _projection(length: int) -> Floats:
+    """Return pseudo-random numbers in [0.5, 1.5) that do not depend on any library's version."""
     index = np.arange(1, length + 1, dtype=np.uint64)
     return 0.5 + ((index * index * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(11)) / 2.0**53

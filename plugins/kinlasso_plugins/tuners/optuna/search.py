@@ -1,4 +1,4 @@
-"""One run of a study: open it, add the trials that it lacks, and refit the best."""
+"""Opens a study, runs the trials that it lacks, and fits the best one to all rows."""
 
 import copy
 from dataclasses import dataclass, field, replace
@@ -11,86 +11,90 @@ from optuna.trial import FixedTrial, FrozenTrial, TrialState
 from kinlasso.plugin import Candidate, Fit, InputError, Job, Strategy, Trial
 from kinlasso_plugins.tuners.optuna.contenders import Contender, Pair, enlist, is_open
 from kinlasso_plugins.tuners.optuna.fingerprint import FORMAT, KEY, check_format, check_same, fingerprint
-from kinlasso_plugins.tuners.optuna.ledger import FINISHED, Draft, Ledger
 from kinlasso_plugins.tuners.optuna.pruner import BehindTheMedian
-from kinlasso_plugins.tuners.optuna.space import SearchSpace, Tree, as_tree
-from kinlasso_plugins.tuners.optuna.storage import Kept, keep, quiet_study
+from kinlasso_plugins.tuners.optuna.scheduler import FINISHED, LocalStudy, Scheduler
+from kinlasso_plugins.tuners.optuna.space import SearchSpace, as_tree
+from kinlasso_plugins.tuners.optuna.storage import SharedStudy, open_study, quiet_study
 
 if TYPE_CHECKING:
     from kinlasso_plugins.tuners.optuna import Optuna
 
-MARGIN = 3
-"""Before a trial may be pruned, it walks this many steps past the λ that its rivals have found best."""
+EXTRA_STEPS = 3
+"""A trial's path goes this many steps past the best λ of comparable trials before it may be pruned."""
 
 
 def search(tuner: "Optuna", strategy: Strategy, job: Job) -> Fit:
-    with keep(tuner.study, tuner.storage) as kept:
+    with open_study(tuner.study, tuner.storage) as shared:
         contenders = enlist(strategy, job, tuner.strategies, tuner.penalties)
         strategies = "auto" if is_open(job, tuner.strategies) else sorted({name for name, _ in contenders})
         penalties = (
             sorted({name for _, name in contenders}) if tuner.penalties else job.names.get("penalty", "")
         )
-        with kept.exclusive():
-            space = SearchSpace(_agree(kept, fingerprint(job, strategies, penalties), contenders))
+        with shared.locked():
+            space = _stored_space(shared, fingerprint(job, strategies, penalties), contenders)
             # A resumed study needs a seed of its own, or it would draw the first points again.
-            seed = (job.random_state + len(kept.study.get_trials(deepcopy=False))) % 2**32
+            seed = (job.random_state + len(shared.study.get_trials(deepcopy=False))) % 2**32
         sampler = copy.deepcopy(tuner.sampler) or optuna.samplers.TPESampler(seed=seed)
         pruner = tuner.pruner or BehindTheMedian()
-        if kept.study is tuner.study:
-            sampler, pruner = kept.study.sampler, kept.study.pruner
-        ledger = Ledger(kept, Draft(sampler, pruner), space, tuner.n_trials, seed)
-        run = _Run(contenders, space, ledger)
+        if shared.study is tuner.study:
+            sampler, pruner = shared.study.sampler, shared.study.pruner
+        scheduler = Scheduler(shared, LocalStudy(sampler, pruner), space, tuner.n_trials, seed)
+        run = _Run(contenders, space, scheduler)
         job.scorer.workers.repeat(run.step)
-        study = kept.study
+        study = shared.study
         if tuner.storage is not None:  # A copy can be pickled, and read when the storage is out of reach.
-            with kept.exclusive():
-                study = quiet_study(study_name=kept.study.study_name)
-                study.set_user_attr(KEY, kept.study.user_attrs[KEY])
-                study.add_trials(kept.study.get_trials(states=FINISHED))
+            with shared.locked():
+                study = quiet_study(study_name=shared.study.study_name)
+                study.set_user_attr(KEY, shared.study.user_attrs[KEY])
+                study.add_trials(shared.study.get_trials(states=FINISHED))
     return run.conclude(study.best_trial).changed(study=study)
 
 
-def _agree(kept: Kept, own: dict[str, Any], contenders: dict[Pair, Contender]) -> Tree:
-    """Stamp a new study, or check an old one. It keeps its first space, whatever is installed later."""
-    study = kept.study
+def _stored_space(shared: SharedStudy, own: dict[str, Any], contenders: dict[Pair, Contender]) -> SearchSpace:
+    """Store the fingerprint and search space in a new study, or check an old one's. Return the space.
+
+    A study searches the space that it was created with, whatever plugins are installed later.
+    """
+    study = shared.study
     if study.directions != [StudyDirection.MINIMIZE]:
-        raise InputError(f"{kept.where} must have the one direction 'minimize': its value is a loss.")
+        raise InputError(f"{shared.label} must have the one direction 'minimize': its value is a loss.")
     if KEY not in study.user_attrs:
         if study.get_trials(deepcopy=False, states=FINISHED):
-            raise InputError(f"{kept.where} has trials that kinlasso did not make. Start another study.")
+            raise InputError(f"{shared.label} has trials that kinlasso did not make. Start another study.")
         tree = as_tree({pair: one.strategy.spaces(one.job) for pair, one in contenders.items()})
         study.set_user_attr(KEY, {"format": FORMAT, **own, "space": tree})
     stored = study.user_attrs[KEY]
-    check_format(stored, kept.where)
-    check_same(stored, own, kept.where)
-    space: Tree = stored["space"]
-    for strategy, penalties in space.items():
+    check_format(stored, shared.label)
+    check_same(stored, own, shared.label)
+    for strategy, penalties in stored["space"].items():
         if missing := [penalty for penalty in penalties if (strategy, penalty) not in contenders]:
             raise InputError(
-                f"{kept.where} searches the strategy {strategy!r} with the penalty {missing[0]!r}, which is"
+                f"{shared.label} searches the strategy {strategy!r} with the penalty {missing[0]!r}, which is"
                 " not installed here or no longer fits."
             )
-    return space
+    return SearchSpace(stored["space"])
 
 
 @dataclass(eq=False)
 class _Run:
+    """The part of a study that this process runs."""
+
     contenders: dict[Pair, Contender]
     space: SearchSpace
-    ledger: Ledger
+    scheduler: Scheduler
     scored: list[tuple[Pair, dict[str, Any], Trial]] = field(default_factory=list)
-    """The trials that this process has completed, each with its parameters in the study."""
+    """This lists the trials that this process has completed, each with its parameters in the study."""
 
     def step(self) -> bool:
-        """Run one trial, if one is still wanted."""
-        if (trial := self.ledger.ask()) is None:
+        """Run one trial and return True, or return False if the study has enough."""
+        if (trial := self.scheduler.ask()) is None:
             return False
         try:
             scores = self._score(trial)
         except optuna.TrialPruned:
-            self.ledger.tell(trial, None)
+            self.scheduler.tell(trial, None)
         else:
-            self.ledger.tell(trial, float(scores.curve.min()))
+            self.scheduler.tell(trial, float(scores.curve.min()))
         return True
 
     def conclude(self, best: FrozenTrial) -> Fit:
@@ -123,7 +127,7 @@ class _Run:
             if fold < last_fold and trial.should_prune():
                 raise optuna.TrialPruned
 
-        if steps := self._steps_to_judge(pair):
+        if steps := self._steps_before_pruning(pair):
             (scores,) = job.scorer.score([candidate], job.targets, steps=steps, watch=watch)
         else:
             (scores,) = job.scorer.score([candidate], job.targets)
@@ -136,9 +140,8 @@ class _Run:
         self.scored.append((pair, trial.params, scores))
         return scores
 
-    def _steps_to_judge(self, pair: Pair) -> int:
-        """How far along its path a trial must go to be judged fairly; 0 if no like trial has shown that."""
-        complete = (trial.user_attrs for trial in self.ledger.finished if trial.state == TrialState.COMPLETE)
-        return max(
-            (one["best_step"] + 1 + MARGIN for one in complete if one["contender"] == list(pair)), default=0
-        )
+    def _steps_before_pruning(self, pair: Pair) -> int:
+        """Return how many λ a trial scores before pruning, or 0 if no trial of this pair is complete."""
+        complete = (one.user_attrs for one in self.scheduler.finished if one.state == TrialState.COMPLETE)
+        best_steps = [one["best_step"] for one in complete if one["contender"] == list(pair)]
+        return max(best_steps) + 1 + EXTRA_STEPS if best_steps else 0

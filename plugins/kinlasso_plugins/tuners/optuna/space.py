@@ -14,7 +14,7 @@ INTERVAL = "interval"
 
 
 class Span(TypedDict):
-    """A `Range` or a fixed value, in strict JSON. Infinity is the text "inf"."""
+    """A `Range` or a fixed value as strict JSON, in which infinity is the text "inf"."""
 
     values: list[float | str]
     interval: list[float] | None
@@ -22,7 +22,7 @@ class Span(TypedDict):
 
 
 Tree = dict[str, dict[str, list[dict[str, Span]]]]
-"""By strategy, then by penalty, a list of cases: the form in which a study stores its space."""
+"""A study stores its space as `tree[strategy][penalty][case][hyperparameter]`."""
 
 
 def as_tree(spaces: Mapping[Pair, Sequence[Space]]) -> Tree:
@@ -43,17 +43,17 @@ def _span(declared: Range | float) -> Span:
 
 @dataclass
 class SearchSpace:
-    """Draws points from a tree.
+    """Suggests a trial's parameters from a `Tree`.
 
     Strategies that declare a hyperparameter alike share its name in the study, so the sampler learns
     from all of them at once. Where the declarations differ, later ones get a prefix: "global.kappa".
     """
 
     tree: Tree
-    _claims: dict[str, object] = field(default_factory=dict)
+    _declarations: dict[str, object] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        # Names are claimed in the tree's order, and not in that of the draws, to be the same in every run.
+        # Names are assigned in the tree's order, and not in that of the draws, to be the same in every run.
         for strategy, penalties in self.tree.items():
             self._name("penalty", list(penalties), [strategy])
             for penalty, cases in penalties.items():
@@ -71,39 +71,40 @@ class SearchSpace:
         )
 
     def draw(self, trial: BaseTrial) -> tuple[Pair, Params]:
-        """The point that a trial suggests. For a `FixedTrial`, the one that its parameters stand for."""
-        strategy = _choose(trial, "strategy", list(self.tree))
+        """Return the strategy, penalty and hyperparameters that a trial suggests or a `FixedTrial` holds."""
+        strategy = _suggest_choice(trial, "strategy", list(self.tree))
         titles = list(self.tree[strategy])
-        penalty = _choose(trial, self._name("penalty", titles, [strategy]), titles)
+        penalty = _suggest_choice(trial, self._name("penalty", titles, [strategy]), titles)
         cases = self.tree[strategy][penalty]
         scope = strategy if len(titles) == 1 else f"{strategy}.{penalty}"
-        number = _choose(trial, f"{scope}.case", range(len(cases)))
+        number = _suggest_choice(trial, f"{scope}.case", range(len(cases)))
         point = {
-            name: _number(trial, self._name(name, span, [strategy, penalty, str(number)]), span)
+            name: _suggest_number(trial, self._name(name, span, [strategy, penalty, str(number)]), span)
             for name, span in cases[number].items()
         }
         return (strategy, penalty), point
 
     def _name(self, name: str, declared: Span | list[str], scope: list[str]) -> str:
-        if _is_single(declared):  # It is never suggested, so it leaves the name to others.
+        """Return the name in the study, with the shortest prefix that no other declaration uses."""
+        if _is_constant(declared):  # It is never suggested, so it leaves the name to others.
             return name
         names = (".".join([*scope[:depth], name]) for depth in range(len(scope) + 1))
-        return next(name for name in names if self._claims.setdefault(name, declared) == declared)
+        return next(name for name in names if self._declarations.setdefault(name, declared) == declared)
 
 
-def _is_single(declared: Span | list[str]) -> bool:
+def _is_constant(declared: Span | list[str]) -> bool:
     if isinstance(declared, list):
         return len(declared) == 1
     return declared["interval"] is None and len(declared["values"]) == 1
 
 
-def _choose(trial: BaseTrial, name: str, choices: Sequence[Any]) -> Any:
+def _suggest_choice(trial: BaseTrial, name: str, choices: Sequence[Any]) -> Any:
     return choices[0] if len(choices) == 1 else trial.suggest_categorical(name, choices)
 
 
-def _number(trial: BaseTrial, name: str, span: Span) -> float:
+def _suggest_number(trial: BaseTrial, name: str, span: Span) -> float:
     if span["interval"] is None:
-        return float(_choose(trial, name, span["values"]))
-    place = _choose(trial, f"{name}_at", [INTERVAL, *map(str, span["values"])])
+        return float(_suggest_choice(trial, name, span["values"]))
+    place = _suggest_choice(trial, f"{name}_at", [INTERVAL, *map(str, span["values"])])
     low, high = span["interval"]
     return trial.suggest_float(name, low, high, log=span["log"]) if place == INTERVAL else float(place)

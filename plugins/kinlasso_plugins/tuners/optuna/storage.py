@@ -1,4 +1,4 @@
-"""Where a study is kept: in memory, a journal file or a database, with a lock that dies with its holder."""
+"""Opens a study in memory, a journal file or a database, with a lock that a killed process releases."""
 
 import os
 import re
@@ -17,36 +17,36 @@ from optuna.storages.journal import JournalFileBackend
 from kinlasso.plugin import InputError
 
 JOURNAL_START = b'{"op_code":'
-ADVISORY_KEY = int.from_bytes(b"kinlasso")
+ADVISORY_LOCK_KEY = int.from_bytes(b"kinlasso")
 
 
 @dataclass(frozen=True, eq=False)
-class Kept:
+class SharedStudy:
     """A study that other processes may also write to."""
 
     study: optuna.Study
-    where: str
-    """How messages refer to it. It never holds a password."""
-    exclusive: Callable[[], AbstractContextManager[Any]] = nullcontext
-    """Keeps the other processes out. Every use of `study` belongs inside."""
+    label: str
+    """Messages call the study by this label, which never holds a password."""
+    locked: Callable[[], AbstractContextManager[Any]] = nullcontext
+    """This context manager excludes other processes. Every use of `study` belongs inside it."""
 
 
 @contextmanager
-def keep(study: optuna.Study | str, storage: str | os.PathLike[str] | None) -> Iterator[Kept]:
+def open_study(study: optuna.Study | str, storage: str | os.PathLike[str] | None) -> Iterator[SharedStudy]:
     """Open the study, or create it."""
     if not isinstance(study, str):
-        yield Kept(study, f"The study {study.study_name!r}")
+        yield SharedStudy(study, f"The study {study.study_name!r}")
     elif storage is None:
-        yield Kept(quiet_study(study_name=study), "The study")
+        yield SharedStudy(quiet_study(study_name=study), "The study")
     elif isinstance(storage, str) and re.match(r"[\w+]{2,}:/", storage):
-        with _database(study, _parsed(storage)) as kept:
-            yield kept
+        with _open_database(study, _parse_url(storage)) as shared:
+            yield shared
     else:
-        yield _journal(study, Path(storage))
+        yield _open_journal(study, Path(storage))
 
 
 def quiet_study(**arguments: Any) -> optuna.Study:
-    """`create_study`, without the line that it logs."""
+    """Create or load a study, without the line that Optuna logs."""
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(max(verbosity, optuna.logging.WARNING))
     try:
@@ -55,7 +55,7 @@ def quiet_study(**arguments: Any) -> optuna.Study:
         optuna.logging.set_verbosity(verbosity)
 
 
-def _journal(name: str, path: Path) -> Kept:
+def _open_journal(name: str, path: Path) -> SharedStudy:
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"Cannot keep a study in {path}: it must be a file in a folder that exists.")
     with path.open("a+b") as file:
@@ -67,25 +67,25 @@ def _journal(name: str, path: Path) -> Kept:
     lock: Any = _file_lock(path)
 
     @contextmanager
-    def exclusive() -> Iterator[None]:
+    def locked() -> Iterator[None]:
         with lock:
-            _drop_torn_line(path)
+            _drop_partial_line(path)
             yield
 
-    with exclusive():
+    with locked():
         try:
             storage: BaseStorage = JournalStorage(JournalFileBackend(str(path), lock))
         except (ValueError, KeyError) as error:
             raise InputError(f"The journal {path} is damaged: {error}") from error
-        return Kept(quiet_study(storage=storage, study_name=name), f"The study in {path}", exclusive)
+        return SharedStudy(quiet_study(storage=storage, study_name=name), f"The study in {path}", locked)
 
 
 def _file_lock(path: Path) -> FileLock:
-    """Optuna's own lock is the file `.lock`, which outlives a killed process and stalls the next."""
+    """Return an `flock` lock. Optuna's own `.lock` file outlives a killed process and stalls the next."""
     return FileLock(f"{path.resolve()}.flock")
 
 
-def _drop_torn_line(path: Path) -> None:
+def _drop_partial_line(path: Path) -> None:
     """Remove what a killed process left of its last line, which would otherwise spoil the next."""
     with path.open("r+b") as file:
         file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
@@ -94,8 +94,8 @@ def _drop_torn_line(path: Path) -> None:
             file.truncate(file.read().rfind(b"\n") + 1)
 
 
-def _parsed(text: str) -> sqlalchemy.URL:
-    """Errors quote nothing of the text: in a malformed URL, any part may be the password."""
+def _parse_url(text: str) -> sqlalchemy.URL:
+    """Parse a URL. Errors quote none of it, because any part of a malformed URL may be the password."""
     mistake = InputError(
         "The storage is not a URL like postgresql://user:password@host/database. Write an @ in it as %40."
     )
@@ -109,7 +109,7 @@ def _parsed(text: str) -> sqlalchemy.URL:
 
 
 @contextmanager
-def _database(name: str, url: sqlalchemy.URL) -> Iterator[Kept]:
+def _open_database(name: str, url: sqlalchemy.URL) -> Iterator[SharedStudy]:
     shown = url.set(query={}).render_as_string(hide_password=True)
     try:
         engine = sqlalchemy.create_engine(url, pool_pre_ping=True)
@@ -119,24 +119,26 @@ def _database(name: str, url: sqlalchemy.URL) -> Iterator[Kept]:
         ) from None
 
     @contextmanager
-    def exclusive() -> Iterator[None]:
+    def locked() -> Iterator[None]:
         if engine.name == "postgresql":
             with engine.begin() as connection:
-                connection.execute(sqlalchemy.select(sqlalchemy.func.pg_advisory_xact_lock(ADVISORY_KEY)))
+                connection.execute(
+                    sqlalchemy.select(sqlalchemy.func.pg_advisory_xact_lock(ADVISORY_LOCK_KEY))
+                )
+                yield
+        elif engine.name == "sqlite" and url.database:
+            with _file_lock(Path(url.database)):
                 yield
         else:
-            with (
-                _file_lock(Path(url.database)) if engine.name == "sqlite" and url.database else nullcontext()
-            ):
-                yield
+            yield
 
     engines = [engine]
     try:
-        with exclusive():  # Two first runs would otherwise both create the tables.
+        with locked():  # Two first runs would otherwise both create the tables.
             storage = RDBStorage(url.render_as_string(hide_password=False), {"pool_pre_ping": True})
             engines.append(storage.engine)
             study = quiet_study(storage=storage, study_name=name)
-        yield Kept(study, f"The study {name!r} in {shown}", exclusive)
+        yield SharedStudy(study, f"The study {name!r} in {shown}", locked)
     except (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
         cause = str(error.__cause__ or error).partition("\n")[0]
         raise InputError(f"Cannot use the database {shown}: {cause}") from None
