@@ -1,7 +1,8 @@
-"""The errors and warnings that a user can act on."""
+"""The errors and warnings that a user can act on, and the phrases that their messages share."""
 
 import difflib
 import re
+import warnings
 from collections.abc import Iterable
 
 
@@ -11,6 +12,22 @@ class InputError(ValueError):
 
 class DataWarning(UserWarning):
     """Rows, cells or columns were left out or filled in."""
+
+
+def warn_about_data(message: str) -> None:
+    """Issue a `DataWarning`."""
+    warnings.warn(message, DataWarning, stacklevel=3)
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def first_few(items: Iterable[object], most: int = 5) -> str:
+    """Return the first items and a count of the others, such as "a, b and 3 more"."""
+    words = list(map(str, items))
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
 
 
 def nearest(name: object, known: Iterable[object]) -> str:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
-from kinlasso._input.arguments import Arguments, resolve
+from kinlasso._input.arguments import Arguments, models_classes, resolve
 from kinlasso._input.frames import Frame
 from kinlasso._input.labels import factorise, label_array, places
 from kinlasso._input.observations import Observations, as_weights, observe, split_task
@@ -60,28 +60,13 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
-        self.strategy = strategy
-        self.params = params
-        self.penalty = penalty
-        self.solver = solver
-        self.tuner = tuner
-        self.criterion = criterion
-        self.feature_groups = feature_groups
-        self.task_column = task_column
-        self.target = target
-        self.sources = sources
-        self.pretrained = pretrained
-        self.unknown_task = unknown_task
-        self.penalty_weights = penalty_weights
-        self.relax = relax
-        self.one_se = one_se
-        self.cv = cv
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+        self._store(locals())
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep each of a constructor's arguments, unchanged, under its own name, as scikit-learn requires."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def fit(
         self,
@@ -130,10 +115,8 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         outputs = slice(None) if model.outcome == "classes" else 0
         self.tasks_ = label_array(model.tasks)
         self.coef_, self.intercept_ = model.coef[:, outputs], model.intercept[:, outputs]
-        self.pooled_coef_, self.pooled_intercept_ = (
-            model.pooled_coef[outputs],
-            model.pooled_intercept[outputs],
-        )
+        self.pooled_coef_ = model.pooled_coef[outputs]
+        self.pooled_intercept_ = model.pooled_intercept[outputs]
         self.coef_names_ = np.array(model.encoder.names, dtype=object)
         self.links_ = model.links and model.links.strength
         self.sources_ = None if model.sources is None else list(model.sources)
@@ -228,32 +211,7 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
-        super().__init__(
-            strategy,
-            params=params,
-            penalty=penalty,
-            solver=solver,
-            tuner=tuner,
-            criterion=criterion,
-            feature_groups=feature_groups,
-            task_column=task_column,
-            target=target,
-            sources=sources,
-            pretrained=pretrained,
-            unknown_task=unknown_task,
-            penalty_weights=penalty_weights,
-            relax=relax,
-            one_se=one_se,
-            cv=cv,
-            fit_intercept=fit_intercept,
-            standardize=standardize,
-            tol=tol,
-            max_iter=max_iter,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
-        self.family = family
-        self.scale_tasks = scale_tasks
+        self._store(locals())
 
     def predict(self, X: Any, task: Any = None, offset: Any = None) -> Floats:
         """The mean outcome of each row, or rows × tasks if y had several columns. For Cox, the log risk."""
@@ -278,17 +236,18 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
             return concordance(values[rows, 0], eta[rows, 0], weight[rows], numbers[rows])
         columns = zip(values[:, :, 0].T, mean(outcome, eta).reshape(len(eta), -1).T, known.T, strict=True)
         return float(
-            np.mean([r2_score(true[k], told[k], sample_weight=weight[k]) for true, told, k in columns])
+            np.mean(
+                [r2_score(true[k], predicted[k], sample_weight=weight[k]) for true, predicted, k in columns]
+            )
         )
 
     def _is_survival(self) -> bool:
         return (self._model.outcome if hasattr(self, "_model") else self._outcome()) == "survival"
 
     def _outcome(self) -> Outcome:
-        outcome = traits(resolve("loss", self.family)).outcome
-        if outcome in ("binary", "classes"):
+        if models_classes(self.family):
             raise InputError(f"The family {self.family!r} models classes. Use TransferClassifier.")
-        return outcome
+        return traits(resolve("loss", self.family)).outcome
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

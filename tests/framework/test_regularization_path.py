@@ -1,6 +1,7 @@
 """Whole paths on data of every shape that has a kernel of its own."""
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -8,9 +9,10 @@ from sklearn.linear_model import ElasticNet as PeerNet
 from sklearn.linear_model import Lasso
 
 from kinlasso import TransferRegressor, regularization_path
-from kinlasso.plugin import InputError
+from kinlasso.plugin import InputError, NonNegative, Path
+from kinlasso_plugins.losses import Huber
 from kinlasso_plugins.penalties import ElasticNet
-from samples import related
+from samples import estimator, related
 from studies.benchmark.data import spectra
 from studies.benchmark.problem import Problem
 
@@ -86,13 +88,83 @@ def test_nearly_collinear_spectra_converge(strategy):
     [
         ({"lambdas": [0.1, -1]}, "lambdas"),
         ({"lambdas": "auto"}, "lambdas"),
-        ({"tol": 0}, "tol"),
-        ({"y": np.zeros(3)}, "rows"),
-        ({"X": np.full((300, 2), np.nan)}, "NaN"),
-        ({"feature_groups": [1, 2]}, "feature_groups"),
+        ({"y": np.arange(300) % 3, "family": "logistic"}, "multinomial"),
+        ({"y": np.ones((300, 2))}, "2 columns"),
         ({"solver": "admm", "penalty": "mcp"}, "convex"),
     ],
 )
 def test_a_mistake_is_named(change, message):
     with pytest.raises(InputError, match=message):
         regularization_path(**dict(zip("Xy", draw("tall"), strict=True)) | change)
+
+
+def spoilt(array, index, value):
+    array = np.array(array, dtype=float if isinstance(value, float) else object)
+    array[index] = value
+    return array
+
+
+X, Y = draw("tall")
+MISTAKES = {
+    "tol must be": {"tol": 0},
+    "max_iter must be": {"max_iter": 2.5},
+    "nearest is 'elastic-net'": {"penalty": "elastic"},
+    r"Did you mean ElasticNet\(\)": {"penalty": ElasticNet},
+    "neither a penalty": {"penalty": (0.5,)},
+    "3 is neither a penalty": {"penalty": NonNegative(3)},
+    "l1_ratio of ElasticNet": {"penalty": ElasticNet(2)},
+    "nearest is 'poisson'": {"family": "poison"},
+    "neither a loss": {"family": 3},
+    "threshold of Huber": {"family": Huber(-1)},
+    "No solver is called": {"solver": "lbfgs"},
+    "neither a solver": {"solver": 3},
+    "each of 20 features": {"feature_groups": [1, 2]},
+    "rows × features": {"X": X[:, 0]},
+    "NaN in column 'x3', first in row 7": {"X": spoilt(X, ([9, 7], [0, 3]), np.nan)},
+    "NaN in column 'x2', first in row 8": {"X": np.asfortranarray(spoilt(X, ([9, 8], [0, 2]), np.nan))},
+    "infinity in column 'x4', first in row 5": {"X": sparse.csc_array(spoilt(X, (5, 4), -np.inf))},
+    "infinity in column 'b', first in row 5": {
+        "X": pl.DataFrame(spoilt(X[:, :2], (5, 1), np.inf), ["a", "b"])
+    },
+    "too large to square, in column 'x1', first in row 2": {"X": spoilt(X, (2, 1), 1e200)},
+    "convert string": {"X": spoilt(X, (0, 0), "north")},
+    "not 'dict'": {"X": spoilt(X, (0, 0), {})},
+    "X's 300 rows": {"y": Y[1:]},
+    "y contains NaN: row 4": {"y": spoilt(Y, 4, np.nan)},
+    "y contains NaN: row 1": {"y": spoilt(np.ones((300, 2)), ([6, 1], [0, 1]), np.nan), "family": "cox"},
+    "y must hold numbers": {"y": spoilt(Y, 4, "high")},
+    "Counts cannot be negative": {"family": "poisson"},
+    "only one class": {"y": np.ones(300), "family": "logistic"},
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_mistake_gets_the_same_message_as_from_the_estimators(message):
+    settings = {"X": X, "y": Y, "family": "gaussian"} | MISTAKES[message]
+    data = settings.pop("X"), settings.pop("y")
+    with pytest.raises(InputError, match=message) as from_path:
+        regularization_path(*data, **settings)
+    with pytest.raises(InputError) as from_estimator:
+        estimator(settings.pop("family"), "separate", **settings).fit(*data)
+    assert str(from_path.value) == str(from_estimator.value)
+
+
+class Recorder:
+    """A solver that keeps its problem, and is no subclass of `Solver`."""
+
+    def refusal(self, problem):
+        return None
+
+    def solve(self, problem, lambdas, start, tol, max_iter):
+        self.problem = problem
+        return Path(problem.centre[None], np.zeros((1, 1, 1)), np.zeros(1))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_the_solver_gets_x_and_the_penalty_as_given(order):
+    given, solver = np.array(X, order=order), Recorder()
+    regularization_path(given, Y, 0.1, penalty=NonNegative(ElasticNet(0.3, y_scale=7)), solver=solver)
+    assert np.shares_memory(solver.problem.data.X, given)
+    assert_allclose(solver.problem.data.X, X)
+    assert solver.problem.penalty == ElasticNet(0.3, y_scale=7)
+    assert solver.problem.nonnegative

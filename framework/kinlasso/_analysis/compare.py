@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from kinlasso._analysis.comparison import Comparison
+from kinlasso._analysis.comparison import Comparison, summarize_errors
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import DataWarning, InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
-from kinlasso._input.arguments import Arguments, as_seed, resolve
+from kinlasso._input.arguments import Arguments, as_seed, models_classes
 from kinlasso._input.features import Encoder
 from kinlasso._input.frames import take_rows
 from kinlasso._input.labels import places
@@ -20,7 +20,6 @@ from kinlasso._input.outcomes import looks_categorical, y_columns
 from kinlasso._input.splits import split
 from kinlasso._input.training import roles, task_scale
 from kinlasso._interfaces.registry import registry
-from kinlasso._interfaces.traits import traits
 from kinlasso._model import POOLED, Model
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.measures import ERRORS, row_errors, scores
@@ -52,41 +51,37 @@ def compare(
         cv=cv if isinstance(cv, Integral) else 5, random_state=as_seed(estimator.random_state)
     )
     base = estimator._settings()
-    contenders = _contenders(strategies, base)
-    judged = np.isin(seen.task, roles(seen.tasks, base)[0])
-    folds = [(train, test & judged) for train, test in split(seen, cv, base.seed) if (test & judged).any()]
+    candidates = _candidates(strategies, base)
+    of_target = np.isin(seen.task, roles(seen.tasks, base)[0])
+    folds = [
+        (train, test & of_target) for train, test in split(seen, cv, base.seed) if (test & of_target).any()
+    ]
     if not folds:
         raise InputError("cv holds out no row of a target.")
-    Encoder.learn(seen.X, seen.row_weight).transform(seen.X)  # Says once what every fold would say.
+    Encoder.learn(seen.X, seen.row_weight).transform(seen.X)  # Warn once, rather than in every fold.
 
-    predicted: dict[str, list[Floats]] = {name: [] for name in contenders}
-    for number, (name, (train, test)) in enumerate((name, fold) for name in contenders for fold in folds):
-        report_progress(f"Comparing: {name}", number, len(contenders) * len(folds))
+    predicted: dict[str, list[Floats]] = {name: [] for name in candidates}
+    for number, (name, (train, test)) in enumerate((name, fold) for name in candidates for fold in folds):
+        report_progress(f"Comparing: {name}", number, len(candidates) * len(folds))
         with listen(None), warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)
             model, _ = fit_model(
-                seen.select(train), contenders[name].within(seen.tasks, np.unique(seen.task[train]))
+                seen.select(train), candidates[name].within(seen.tasks, np.unique(seen.task[train]))
             )
             predicted[name].append(_predict(model, seen, test))
-    report_progress("Comparing", len(contenders) * len(folds), len(contenders) * len(folds))
+    report_progress("Comparing", len(candidates) * len(folds), len(candidates) * len(folds))
     held_out = [np.flatnonzero(test) for _, test in folds]
     return _summary(seen, base, held_out, {name: np.concatenate(parts) for name, parts in predicted.items()})
 
 
 def _estimator(y: Any, n_rows: int, settings: dict[str, Any]) -> TransferRegressor | TransferClassifier:
     family = settings.pop("family", None)
-    if family is None:
-        classify = looks_categorical(y_columns(y, n_rows))
-    else:
-        classify = traits(resolve("loss", family)).outcome in ("binary", "classes")
-    return (
-        TransferClassifier(**settings)
-        if classify
-        else TransferRegressor(family=family or "gaussian", **settings)
-    )
+    if looks_categorical(y_columns(y, n_rows)) if family is None else models_classes(family):
+        return TransferClassifier(**settings)
+    return TransferRegressor(family=family or "gaussian", **settings)
 
 
-def _contenders(strategies: Any, base: Arguments) -> dict[str, Arguments]:
+def _candidates(strategies: Any, base: Arguments) -> dict[str, Arguments]:
     if not isinstance(strategies, Mapping):
         listed = [strategies] if isinstance(strategies, str) else strategies
         strategies = {}
@@ -117,19 +112,19 @@ def _summary(
     fold = np.repeat(np.arange(len(held_out)), [len(part) for part in held_out])
     stratum = fold * len(seen.tasks) + task
     scale = task_scale(seen, base)
-    errors = {name: row_errors(seen.outcome, y, told, weight, stratum) for name, told in predicted.items()}
+    errors = {name: row_errors(seen.outcome, y, means, weight, stratum) for name, means in predicted.items()}
     # Rows of one group, and outcomes of one row, err together, so they count once in a standard error.
     _, unit = np.unique(
         seen.row[index] if seen.groups is None else seen.groups[seen.row[index]], return_inverse=True
     )
     present, task = np.unique(task, return_inverse=True)
-    return Comparison.of(
+    return summarize_errors(
         measure=ERRORS[seen.outcome]
         if (scale == 1).all()
         else "mean squared error over each task's variance",
         tasks=[seen.tasks[t] for t in present],
         errors=errors,
-        scores={name: scores(seen.outcome, y, told, weight, stratum) for name, told in predicted.items()},
+        scores={name: scores(seen.outcome, y, means, weight, stratum) for name, means in predicted.items()},
         task=task,
         unit=unit,
         weight=weight,

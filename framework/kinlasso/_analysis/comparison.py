@@ -27,60 +27,58 @@ class Comparison:
     verdict: str
     """Whether transfer helped, in a sentence."""
 
-    @classmethod
-    def of(
-        cls,
-        *,
-        measure: str,
-        tasks: Sequence[Label],
-        errors: dict[str, Floats],
-        scores: dict[str, dict[str, float]],
-        task: Ints,
-        unit: Ints,
-        weight: Floats,
-        task_variance: Floats,
-    ) -> "Comparison":
-        """Summarise an error per observation. Observations of one `unit` are not independent."""
-
-        def estimate(values: Floats) -> tuple[float, float]:
-            values = values / task_variance[task]
-            centre = float(np.average(values, weights=weight))
-            parts = np.bincount(unit, weight * (values - centre)) / weight.sum()
-            return centre, float(np.sqrt(parts @ parts * len(parts) / max(len(parts) - 1, 1)))
-
-        error, standard_error, by_task = {}, {}, {}
-        for name, values in errors.items():
-            error[name], standard_error[name] = estimate(values)
-            means = np.bincount(task, weight * values) / np.bincount(task, weight)
-            by_task[name] = dict(zip(tasks, means.tolist(), strict=True))
-        baselines = [name for name in BASELINES if name in error]
-        others = [name for name in error if name not in NO_TRANSFER]
-        if baselines and others:
-            baseline, best = min(baselines, key=error.__getitem__), min(others, key=error.__getitem__)
-            gain, spread = np.divide(estimate(errors[baseline] - errors[best]), error[baseline] or 1)
-            verdict = _verdict(best, baseline, gain, spread, len(baselines) > 1, len(others))
-        else:
-            verdict = (
-                "To tell whether transfer helps, compare separate and pooled with a strategy such as auto."
-            )
-        return cls(measure, error, standard_error, scores, by_task, verdict)
-
     def __str__(self) -> str:
         extras = list(next(iter(self.scores.values())))
         rows = [["strategy", self.measure, "standard error", *extras]]
         for name, error in self.error.items():
             others = (f"{score:.3f}" for score in self.scores[name].values())
             rows.append([name, f"{error:#.4g}", f"{self.standard_error[name]:#.2g}", *others])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join(
-                [name.ljust(widths[0]), *map(str.rjust, (cell.rstrip(".") for cell in cells), widths[1:])]
-            )
-            for name, *cells in rows
-        ]
-        return "\n".join([*lines, "", self.verdict])
+        rows = [[name, *(cell.rstrip(".") for cell in cells)] for name, *cells in rows]
+        return "\n".join([*aligned(rows, "<>>" + ">" * len(extras)), "", self.verdict])
 
     __repr__ = __str__
+
+
+def summarize_errors(
+    *,
+    measure: str,
+    tasks: Sequence[Label],
+    errors: dict[str, Floats],
+    scores: dict[str, dict[str, float]],
+    task: Ints,
+    unit: Ints,
+    weight: Floats,
+    task_variance: Floats,
+) -> Comparison:
+    """Summarise an error per observation. Observations of one `unit` are not independent."""
+
+    def estimate(values: Floats) -> tuple[float, float]:
+        values = values / task_variance[task]
+        centre = float(np.average(values, weights=weight))
+        parts = np.bincount(unit, weight * (values - centre)) / weight.sum()
+        return centre, float(np.sqrt(parts @ parts * len(parts) / max(len(parts) - 1, 1)))
+
+    error, standard_error, by_task = {}, {}, {}
+    for name, values in errors.items():
+        error[name], standard_error[name] = estimate(values)
+        means = np.bincount(task, weight * values) / np.bincount(task, weight)
+        by_task[name] = dict(zip(tasks, means.tolist(), strict=True))
+    baselines = [name for name in BASELINES if name in error]
+    others = [name for name in error if name not in NO_TRANSFER]
+    if baselines and others:
+        baseline, best = min(baselines, key=error.__getitem__), min(others, key=error.__getitem__)
+        gain, spread = np.divide(estimate(errors[baseline] - errors[best]), error[baseline] or 1)
+        verdict = _verdict(best, baseline, gain, spread, len(baselines) > 1, len(others))
+    else:
+        verdict = "To tell whether transfer helps, compare separate and pooled with a strategy such as auto."
+    return Comparison(measure, error, standard_error, scores, by_task, verdict)
+
+
+def aligned(rows: list[list[str]], sides: str) -> list[str]:
+    """Return the lines of a text table. `sides` aligns each column to the left ("<") or the right (">")."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    specs = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
+    return ["  ".join(map(format, row, specs)).rstrip() for row in rows]
 
 
 def _verdict(best: str, baseline: str, gain: float, spread: float, both: bool, tried: int) -> str:

@@ -2,23 +2,25 @@
 
 import warnings
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array
 
 from kinlasso._data.arrays import Floats, Ints, Matrix
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
+from kinlasso._input.arguments import check_arguments, resolve, resolve_solvers
+from kinlasso._input.feature_groups import check_one_per_feature
+from kinlasso._input.features import as_matrix, check_finite
+from kinlasso._input.frames import Frame, default_names
 from kinlasso._input.labels import as_vector, factorise
-from kinlasso._input.outcomes import encode_classes, encode_numbers, refuse, y_columns
+from kinlasso._input.outcomes import encode_y, refuse_missing, refuse_one_class, y_columns
 from kinlasso._interfaces.null import lambda_max
 from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Path
-from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.traits import Outcome, check_fields, traits
 
@@ -63,13 +65,10 @@ def regularization_path(
     feature_groups : a label per feature, for a group penalty.
     max_iter : the most passes at each λ.
     """
-    if not (isinstance(tol, Real) and 0 < tol < np.inf):
-        raise InputError(f"tol must be a positive number, not {tol!r}.")
-    if not (isinstance(max_iter, Integral) and max_iter > 0):
-        raise InputError(f"max_iter must be a positive whole number, not {max_iter!r}.")
+    check_arguments(tol=tol, max_iter=max_iter)
     setup = _setup(penalty, family, solver, bool(fit_intercept), float(tol), int(max_iter))
     loss = traits(setup.loss)
-    X, shift = _as_matrix(X), 0.0
+    X, shift = _finite_matrix(X), 0.0
     y = _as_outcome(y, X.shape[0], loss.outcome)
     if not loss.least_squares and (fit_intercept or loss.outcome == "survival"):
         X, shift = _near_origin(X)
@@ -101,56 +100,28 @@ def regularization_path(
 
 
 def _setup(penalty: Any, family: Any, solver: Any, fit_intercept: bool, tol: float, max_iter: int) -> Setup:
-    known = registry()
-    penalty, loss = known.resolve("penalty", penalty), known.resolve("loss", family)
+    # Unlike the estimators, a path leaves the fields of the penalty and the loss as given, y_scale included.
+    penalty, loss = resolve("penalty", penalty), resolve("loss", family)
+    check_fields(penalty)
+    check_fields(loss)
     nonnegative = isinstance(penalty, NonNegative)
-    penalty = known.resolve("penalty", penalty.penalty) if nonnegative else penalty
-    for kind, chosen in ("penalty", penalty), ("family", loss):
-        if not (isinstance(chosen, tuple) and hasattr(chosen, "_fields")):
-            raise InputError(f"{kind} must be a registered name or a NamedTuple, not {chosen!r}.")
-        check_fields(chosen)
-    if solver == "auto":
-        solvers = {e.name: e.value for e in sorted(known.entries("solver"), key=lambda e: -e.value.priority)}
-    else:
-        solvers = {known.name("solver", solver): known.resolve("solver", solver)}
-    fit_intercept &= traits(loss).outcome != "survival"
     return Setup(
         loss,
-        penalty,
-        solvers,
-        fit_intercept=fit_intercept,
+        penalty.penalty if nonnegative else penalty,
+        resolve_solvers(solver),
+        fit_intercept=fit_intercept and traits(loss).outcome != "survival",
         nonnegative=nonnegative,
         tol=tol,
         max_iter=max_iter,
     )
 
 
-def _as_matrix(X: Any) -> Matrix:
-    """X in float64, copied only if it is of another type or not contiguous."""
-    try:
-        X = check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False, input_name="X")
-    except (TypeError, ValueError) as error:
-        raise InputError(str(error)) from error
-    if sparse.issparse(X):
-        X = sparse.csr_array(X)
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
-    elif not X.flags.forc:
-        X = np.ascontiguousarray(X)
-    values = X.data if sparse.issparse(X) else X.ravel(order="K")
-    with np.errstate(over="ignore", invalid="ignore"):
-        if np.isfinite(values @ values):  # One pass, at BLAS's speed.
-            return X
-    cells = sparse.coo_array(X)
-    first = np.argmax(np.abs(cells.data))  # NaN counts as the largest.
-    number = cells.data[first]
-    what = (
-        "NaN" if np.isnan(number) else "infinity" if np.isinf(number) else f"{number:g}, too large to square,"
+def _finite_matrix(X: Any) -> Matrix:
+    matrix = as_matrix(X)
+    check_finite(
+        matrix, lambda: f.columns if (f := Frame.of(X)) else default_names(matrix.shape[1]), squares=True
     )
-    raise InputError(
-        f"X contains {what} in column {cells.col[first]}, first in row {cells.row[first]} (counting from 0)."
-    )
+    return matrix
 
 
 def _near_origin(X: Matrix) -> tuple[Matrix, Any]:
@@ -169,18 +140,15 @@ def _as_outcome(y: Any, n_rows: int, outcome: Outcome) -> Floats:
         raise InputError(
             f"y has {len(columns)} columns, but a path is for one. TransferRegressor takes several."
         )
-    classes: tuple[Any, ...] = ()
-    if outcome in ("binary", "classes"):
-        classes, numbers = encode_classes(columns)
-    else:
-        numbers = encode_numbers(columns, outcome)
-    for column in numbers[:, 0].T:
-        refuse(np.isnan(column), column, "y contains NaN")
-    if len(classes) == 1 or (outcome == "binary" and len(classes) > 2):
-        needed = (
-            "two classes; for more, use family='multinomial'" if outcome == "binary" else "several classes"
+    classes, numbers = encode_y(columns, outcome)
+    refuse_missing(numbers)
+    if classes is None:
+        return numbers[:, 0]
+    refuse_one_class(classes)
+    if outcome == "binary" and len(classes) > 2:
+        raise InputError(
+            f"y has {len(classes)} classes, but this family needs two. Use family='multinomial'."
         )
-        raise InputError(f"y has {len(classes)} distinct values, but this family needs {needed}.")
     return np.eye(len(classes))[numbers[:, 0, 0].astype(np.intp)] if outcome == "classes" else numbers[:, 0]
 
 
@@ -188,8 +156,7 @@ def _arrange(labels: Any, n_features: int) -> tuple[Ints | None, Ints]:
     """The order of the features that makes each group adjacent (None if they are), and the groups' bounds."""
     if labels is None:
         return None, np.arange(n_features + 1)
-    if np.shape(labels) != (n_features,):
-        raise InputError(f"feature_groups needs a label for each of the {n_features} features.")
+    check_one_per_feature("feature_groups", labels, n_features)
     codes = factorise(as_vector(labels, "feature_groups", n_features))[1]
     codes = np.where(codes < 0, -1 - np.arange(n_features), codes)  # No label means a group of its own.
     _, first, group = np.unique(codes, return_index=True, return_inverse=True)

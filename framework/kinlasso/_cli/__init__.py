@@ -8,7 +8,7 @@ from typer.core import TyperGroup
 from kinlasso._cli import plugins
 from kinlasso._cli.coef import coef
 from kinlasso._cli.fit import compare, fit
-from kinlasso._cli.messages import talking_to_a_person
+from kinlasso._cli.messages import reporting_errors
 from kinlasso._cli.predict import predict
 from kinlasso._cli.report import report
 from kinlasso._cli.theory import theory
@@ -17,7 +17,7 @@ from kinlasso._cli.tune import tune
 
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
-        with talking_to_a_person():
+        with reporting_errors():
             return super().invoke(ctx)
 
 

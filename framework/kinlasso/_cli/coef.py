@@ -34,6 +34,5 @@ def coef(
             if model.outcome != "survival":
                 writer.writerow([*start, INTERCEPT, intercept])
             pairs = zip(names, vector, strict=True)
-            writer.writerows(
-                [*start, name, value + 0.0] for name, value in pairs if zeros or value
-            )  # no -0.0
+            # Adding 0.0 turns -0.0 into 0.0.
+            writer.writerows([*start, name, value + 0.0] for name, value in pairs if zeros or value)

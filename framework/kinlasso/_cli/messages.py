@@ -41,7 +41,7 @@ def printable(text: object) -> str:
 
 
 @contextmanager
-def talking_to_a_person() -> Iterator[None]:
+def reporting_errors() -> Iterator[None]:
     """Each warning becomes one line, said once, and a mistake becomes one line and exit code 2."""
     said: set[str] = set()
 

@@ -36,12 +36,12 @@ class Predictor:
         if self.times and self.model.outcome != "survival":
             raise InputError(f"--time is for survival models, and this one's family is {self.model.family}.")
         if table is None:
-            if self._needs_task or self.model.needs_offset or self.keep:
+            if self.model.needs_task or self.model.needs_offset or self.keep:
                 raise InputError("An npz file holds only features. Give the other columns with --rows FILE.")
             yield pl.DataFrame(self._predict(matrix, None, None))
             return
         task = table.get(self.task or "task") if self.model.layout == "long" else None
-        if self._needs_task:
+        if self.model.needs_task:
             task = table.find(self.task or "task", "to name each row's task (--task names another)")
         offset = None
         if self.model.needs_offset or self.offset:
@@ -67,10 +67,6 @@ class Predictor:
             if clash := kept.keys() & found.keys():
                 raise InputError(f"--keep {clash.pop()} would give the output two columns of that name.")
             yield pl.DataFrame(kept | found)
-
-    @property
-    def _needs_task(self) -> bool:
-        return self.model.layout == "long" and len(self.model.tasks) + len(self.model.lenders) > 1
 
     def _features(self, table: Table, others: set[str | None]) -> dict[str, str]:
         """The table's column for each of the model's: by name, or in order if it was fitted to an array."""
@@ -102,12 +98,12 @@ class Predictor:
         }
 
     def _columns(self, eta: Floats, task: Ints, suffix: str) -> Iterator[tuple[str, Any]]:
-        told = mean(self.model.outcome, eta)
+        means = mean(self.model.outcome, eta)
         if classes := self.model.classes:
-            yield f"prediction{suffix}", pl.Series(list(map(escaped, classes))).gather(told.argmax(axis=1))
-            yield from ((f"probability{suffix}_{label}", told[:, k]) for k, label in enumerate(classes))
+            yield f"prediction{suffix}", pl.Series(list(map(escaped, classes))).gather(means.argmax(axis=1))
+            yield from ((f"probability{suffix}_{label}", means[:, k]) for k, label in enumerate(classes))
             return
-        yield f"prediction{suffix}", told
+        yield f"prediction{suffix}", means
         if self.times:
             survival = self.model.survival(eta, task, np.array(self.times))
             yield from ((f"survival_{time:.15g}", survival[:, k]) for k, time in enumerate(self.times))

@@ -12,6 +12,7 @@ from kinlasso._cli.messages import say
 from kinlasso._cli.options import Options, assigned, listed
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
+from kinlasso._input.arguments import models_classes
 from kinlasso._input.cells import warn_of_lookalikes
 from kinlasso._input.outcomes import looks_categorical, y_columns
 from kinlasso._input.tables import Kind, Table
@@ -44,7 +45,7 @@ class Request:
 
     def estimator(self, **settings: Any) -> TransferRegressor | TransferClassifier:
         """The estimator for this family. `settings` add to the user's, or replace them."""
-        if _models_classes(self.family):
+        if models_classes(self.family):
             return TransferClassifier(**self.settings | settings)
         return TransferRegressor(family=self.family, **self.settings | settings)
 
@@ -154,26 +155,12 @@ def _family(options: Options, y: pl.Series | pl.DataFrame) -> str:
     return family
 
 
-def _models_classes(family: str) -> bool:
-    return traits(registry().resolve("loss", family)).outcome in ("binary", "classes")
-
-
 def _settings(options: Options, table: Table, labels: set[str]) -> dict[str, Any]:
     def renamed(by_feature: Mapping[str, float]) -> dict[str, float]:
         return {table.get(name) or name: value for name, value in by_feature.items()}
 
-    same_name = (
-        "penalty",
-        "solver",
-        "criterion",
-        "tuner",
-        "unknown_task",
-        "cv",
-        "one_se",
-        "relax",
-        "tol",
-        "max_iter",
-    )
+    plugins = "penalty", "solver", "criterion", "tuner"
+    same_name = *plugins, "unknown_task", "cv", "one_se", "relax", "tol", "max_iter"
     settings = {name: getattr(options, name) for name in same_name} | {
         "n_jobs": options.jobs,
         "random_state": options.seed,

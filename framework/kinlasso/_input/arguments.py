@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
@@ -19,21 +19,28 @@ from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.loss import Loss
 from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Solver
-from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.registry import registered, registry
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.strategy import Strategy, Tuner
-from kinlasso._interfaces.traits import Outcome
+from kinlasso._interfaces.traits import Outcome, traits
 
 _DEFAULTS = {"criterion": "cv", "tuner": "grid"}
 _CLASSES = {"binary": "logistic", "classes": "multinomial"}
-_INTERFACES = {
-    "strategy": Strategy,
-    "criterion": Criterion,
-    "tuner": Tuner,
-    "solver": Solver,
-    "penalty": (tuple, NonNegative),
-    "loss": tuple,
+_INTERFACES: dict[str, type] = {"strategy": Strategy, "criterion": Criterion, "tuner": Tuner}
+_ATTRIBUTES = {"penalty": "_fields", "loss": "_fields", "solver": "solve"}
+"""The kinds of plugin that need no base class are recognised by one attribute."""
+
+_FLAGS = "relax", "one_se", "fit_intercept", "standardize"
+_RULES: dict[str, tuple[Callable[[Any], object], str]] = {
+    **dict.fromkeys(_FLAGS, (lambda v: isinstance(v, bool | np.bool_), "True or False")),
+    "unknown_task": (lambda v: v in ("error", "pooled"), "'error' or 'pooled'"),
+    "scale_tasks": (lambda v: v in ("auto", True, False), "'auto', True or False"),
+    "params": (lambda v: isinstance(v, Mapping | None), "a mapping such as {'kappa': 1}"),
+    "tol": (lambda v: isinstance(v, Real) and 0 < float(v) < math.inf, "a positive number"),
+    "max_iter": (lambda v: isinstance(v, Integral) and int(v) > 0, "a positive whole number"),
+    "n_jobs": (lambda v: isinstance(v, Integral | None) and v != 0, "a number of cores, or -1"),
 }
+"""Each argument with a rule has a test of its value, and a description of the values that pass."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -66,31 +73,7 @@ class Arguments:
     scale_tasks: Any = False
 
     def __post_init__(self) -> None:
-        flags = "relax", "one_se", "fit_intercept", "standardize"
-        rules = [
-            *((name, isinstance(getattr(self, name), bool | np.bool_), "True or False") for name in flags),
-            ("unknown_task", self.unknown_task in ("error", "pooled"), "'error' or 'pooled'"),
-            ("scale_tasks", self.scale_tasks in ("auto", True, False), "'auto', True or False"),
-            (
-                "params",
-                self.params is None or isinstance(self.params, Mapping),
-                "a mapping such as {'kappa': 1}",
-            ),
-            ("tol", isinstance(self.tol, Real) and 0 < self.tol < math.inf, "a positive number"),
-            (
-                "max_iter",
-                isinstance(self.max_iter, Integral) and self.max_iter > 0,
-                "a positive whole number",
-            ),
-            (
-                "n_jobs",
-                isinstance(self.n_jobs, Integral | None) and self.n_jobs != 0,
-                "a number of cores, or -1",
-            ),
-        ]
-        for name, valid, wanted in rules:
-            if not valid:
-                raise InputError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+        check_arguments(**{name: getattr(self, name) for name in _RULES})
 
     @cached_property
     def seed(self) -> int:
@@ -135,16 +118,11 @@ class Arguments:
         return resolve("loss", _CLASSES[outcome] if self.family is None else self.family)
 
     def setup(self, outcome: Outcome, default_penalty: str, weights: Floats | None, y_scale: float) -> Setup:
-        if _is_auto(self.solver):
-            entries = sorted(registry().entries("solver"), key=lambda entry: -entry.value.priority)
-            solvers = {entry.name: entry.value for entry in entries}
-        else:
-            solvers = {registry().name("solver", self.solver): resolve("solver", self.solver)}
         penalty = resolve("penalty", default_penalty if _is_auto(self.penalty) else self.penalty)
         return Setup(
             self.loss(outcome),
             penalty,
-            solvers,
+            resolve_solvers(self.solver),
             tol=float(self.tol),
             max_iter=int(self.max_iter),
             fit_intercept=bool(self.fit_intercept) and outcome != "survival",
@@ -187,13 +165,38 @@ class Arguments:
         return [(dict(params), np.array(members)) for params, members in alike.items()]
 
 
+def check_arguments(**values: Any) -> None:
+    """Raise an `InputError` for the first argument whose value breaks its rule."""
+    for name, value in values.items():
+        is_valid, wanted = _RULES[name]
+        if not is_valid(value):
+            raise InputError(f"{name} must be {wanted}, not {value!r}.")
+
+
 def resolve(kind: str, choice: Any) -> Any:
-    """The plugin that a name stands for, or the object itself if it is of that kind."""
+    """Return the plugin that a name stands for, or the object itself if it is a plugin of that kind."""
     plugin = registry().resolve(kind, choice)
-    if not isinstance(plugin, _INTERFACES[kind]):  # type: ignore[arg-type]
+    if kind == "penalty" and isinstance(plugin, NonNegative):
+        return NonNegative(resolve(kind, plugin.penalty))
+    valid = (
+        hasattr(plugin, _ATTRIBUTES[kind]) if kind in _ATTRIBUTES else isinstance(plugin, _INTERFACES[kind])
+    )
+    if not valid or isinstance(plugin, type):
         hint = f" Did you mean {choice.__name__}()?" if isinstance(choice, type) else ""
         raise InputError(f"{choice!r} is neither a {kind} nor the name of one.{hint}")
     return plugin
+
+
+def resolve_solvers(choice: Any) -> dict[str, Solver]:
+    """Return the solvers to try, by name: the one chosen, or for "auto" all, by falling priority."""
+    if not _is_auto(choice):
+        return {registry().name("solver", choice): resolve("solver", choice)}
+    return dict(sorted(registered("solver").items(), key=lambda pair: -pair[1].priority))
+
+
+def models_classes(family: Any) -> bool:
+    """Return whether a family is for a classifier."""
+    return traits(resolve("loss", family)).outcome in ("binary", "classes")
 
 
 def as_seed(random_state: Any) -> int:

@@ -3,7 +3,6 @@
 import math
 import re
 import unicodedata
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._errors import DataWarning
+from kinlasso._errors import warn_about_data
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
 """How R, Excel, pandas, SQL and Weka write an empty cell, in lower case."""
@@ -89,8 +88,9 @@ def warn_of_lookalikes(column: str, words: Iterable[str]) -> None:
     first: dict[str, str] = {}
     for word in words:
         if (other := first.setdefault(folded(word), word)) != word:
-            message = f"Column {column!r} has both {other!r} and {word!r}, which count as different labels."
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn_about_data(
+                f"Column {column!r} has both {other!r} and {word!r}, which count as different labels."
+            )
             return
 
 

@@ -50,6 +50,12 @@ def weigh_features(setting: Any, encoder: Encoder) -> Floats:
     return weights
 
 
+def check_one_per_feature(name: str, values: Any, n_features: int) -> None:
+    """Raise an `InputError` unless the argument `name` has exactly one value for each feature."""
+    if (shape := np.asarray(values, dtype=object).shape) != (n_features,):
+        raise InputError(f"{name} needs a value for each of {n_features} features, not shape {shape}.")
+
+
 def from_series(name: str, setting: Any) -> Any:
     """A pandas series whose index names features, as the setting's mapping. Anything else as it is."""
     if not is_pandas_like_series(setting) or setting.index.dtype.kind in "iu":
@@ -87,7 +93,5 @@ class _Finder:
         if values.shape == (columns,):
             return values[self._encoder.origins]
         if values.shape != (len(self._encoder.names),):
-            raise InputError(
-                f"{self._setting} needs a value for each of {columns} features, not shape {values.shape}."
-            )
+            check_one_per_feature(self._setting, values, columns)
         return values

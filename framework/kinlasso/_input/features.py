@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,12 +13,11 @@ import scipy.sparse
 from sklearn.utils import check_array
 
 from kinlasso._data.arrays import Floats, Ints, Matrix
-from kinlasso._errors import DataWarning, InputError, nearest
+from kinlasso._errors import DataWarning, InputError, counted, first_few, nearest, warn_about_data
 from kinlasso._input.cells import Cells, warn_of_lookalikes
-from kinlasso._input.frames import Frame, check_distinct, default_names, take_column, take_rows
+from kinlasso._input.frames import Frame, check_distinct, default_names
 from kinlasso._input.limits import check_limit
-
-__all__ = ["CellsFilled", "Encoder", "take_column", "take_rows"]
+from kinlasso._input.observations import count_rows
 
 NEARLY_ALL = 0.8
 """A text column with more levels than this share of its cells names rows rather than describes them."""
@@ -29,9 +28,12 @@ class CellsFilled(DataWarning):
 
     def __str__(self) -> str:
         counts: Counter[str] = self.args[0]
-        columns = _some([f"{count:,} in {name!r}" for name, count in counts.most_common()])
-        total = counts.total()
-        return f"Filled {total:,} empty cell{'s' * (total > 1)} with the training mean: {columns}."
+        columns = first_few(f"{count:,} in {name!r}" for name, count in counts.most_common())
+        return f"Filled {counted(counts.total(), 'empty cell')} with the training mean: {columns}."
+
+
+class NotNumeric(InputError, TypeError):
+    """X holds objects that are not numbers. scikit-learn expects a `TypeError` for those."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ class Encoder:
         """Learn from the rows of X whose weight is positive."""
         frame = Frame.of(X)
         if frame is None:
-            return cls(default_names(_as_matrix(X).shape[1]), False, {}, None)
+            return cls(default_names(_limited_matrix(X).shape[1]), False, {}, None)
         _check_not_empty(frame)
         weight = np.ones(len(frame)) if weight is None else np.asarray(weight, np.float64)
         stored = [j for j, numeric in enumerate(frame.numeric) if numeric]
@@ -104,9 +106,9 @@ class Encoder:
             raise InputError(
                 f"X must be a data frame, as it was at fit: {next(iter(self.levels))!r} is not a number."
             )
-        matrix = _as_matrix(X)
+        matrix = _limited_matrix(X)
         self._check_width(matrix.shape[1], owner)
-        self._check_finite(matrix)
+        check_finite(matrix, lambda: self.names)
         return matrix
 
     def _match(self, frame: Frame, owner: str) -> dict[int, int]:
@@ -118,7 +120,7 @@ class Encoder:
         positions = {name: j for j, name in enumerate(frame.columns)}
         if absent := [name for _, name in used if name not in positions]:
             hint = nearest(absent[0], sorted(set(positions) - set(self.columns)))
-            raise InputError(f"Columns seen at fit are missing: {_some(list(map(repr, absent)))}.{hint}")
+            raise InputError(f"Columns seen at fit are missing: {first_few(map(repr, absent))}.{hint}")
         return {j: positions[name] for j, name in used}
 
     def _encode(self, frame: Frame, positions: dict[int, int]) -> Floats:
@@ -149,17 +151,19 @@ class Encoder:
         block[~cells.filled] = np.nan
         if new := [repr(word) for word in cells.words if word not in index]:
             block[cells.filled & (level < 0)] = self.fill[self._bounds[column] : self._bounds[column + 1]]
-            _warn(f"Column {name!r} has levels not seen at fit, taken as the average level: {_some(new)}.")
+            warn_about_data(
+                f"Column {name!r} has levels not seen at fit, taken as the average level: {first_few(new)}."
+            )
 
     def _filled(self, matrix: Floats) -> Floats:
-        if np.isfinite(matrix).all():
+        if _has_finite_norm(matrix):
             return matrix
         if self.fill is not None and (empty := np.isnan(matrix)).any():
             matrix = _contiguous(np.where(empty, self.fill, matrix))
             counts = dict(zip(self.origins.tolist(), empty.sum(axis=0).tolist(), strict=True))
             by_name = Counter({self.columns[j]: count for j, count in counts.items() if count})
             warnings.warn(CellsFilled(by_name), stacklevel=2)
-        self._check_finite(matrix)
+        check_finite(matrix, lambda: self.names)
         return matrix
 
     def _check_width(self, width: int, owner: str) -> None:
@@ -168,33 +172,60 @@ class Encoder:
                 f"X has {width} features, but {owner} is expecting {len(self.columns)} features as input."
             )
 
-    def _check_finite(self, matrix: Matrix) -> None:
-        sparse = scipy.sparse.issparse(matrix)
-        finite = np.isfinite(matrix.data if sparse else matrix)
-        if finite.all():
-            return
-        first = int(np.argmin(finite))
-        if sparse:
-            row, feature = int(np.searchsorted(matrix.indptr, first, "right")) - 1, matrix.indices[first]
-        else:
-            row, feature = divmod(first, matrix.shape[1])
-        what = "NaN" if np.isnan(matrix[row, feature]) else "infinity"
-        advice = " Empty cells are filled only in data frames." if what == "NaN" else ""
-        raise InputError(
-            f"X contains {what} in column {self.names[feature]!r}, "
-            f"first in row {row} (counting from 0).{advice}"
-        )
+
+def check_finite(matrix: Matrix, names: Callable[[], Sequence[str]], *, squares: bool = False) -> None:
+    """Raise an `InputError` that locates the first NaN or infinity. `names()` gives the columns' names.
+
+    With `squares`, numbers whose sum of squares overflows are refused too, because no fit can use them.
+    """
+    if _has_finite_norm(matrix):
+        return
+    sparse = scipy.sparse.issparse(matrix)
+    values = matrix.data if sparse else matrix
+    finite = np.isfinite(values)
+    if finite.all() and not squares:
+        return
+    first = int(np.argmax(abs(values)) if finite.all() else np.argmin(finite))
+    if sparse:
+        row, feature = int(np.searchsorted(matrix.indptr, first, "right")) - 1, matrix.indices[first]
+    else:
+        row, feature = divmod(first, matrix.shape[1])
+    number = matrix[row, feature]
+    what = (
+        "NaN" if np.isnan(number) else "infinity" if np.isinf(number) else f"{number:g}, too large to square,"
+    )
+    advice = " Only the estimators fill empty cells, and only in data frames." if what == "NaN" else ""
+    raise InputError(
+        f"X contains {what} in column {names()[feature]!r}, first in row {row} (counting from 0).{advice}"
+    )
 
 
-def _as_matrix(X: Any) -> Matrix:
-    if scipy.sparse.issparse(X):
+def _has_finite_norm(matrix: Matrix) -> bool:
+    """Return whether the sum of squares is finite, which takes one pass in BLAS and no temporary array."""
+    values = matrix.data if scipy.sparse.issparse(matrix) else matrix.ravel(order="K")
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.isfinite(values @ values))
+
+
+def _limited_matrix(X: Any) -> Matrix:
+    if scipy.sparse.issparse(X):  # A sparse shape can be vast, so it is checked before any conversion.
         check_limit("columns", X.shape[-1])
-    try:
-        X = check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False, input_name="X")
-    except ValueError as error:
-        advice = ". Text columns need a data frame." if "convert string" in str(error) else ""
-        raise InputError(f"{error}{advice}") from error
+    X = as_matrix(X)
     check_limit("columns", X.shape[1])
+    return X
+
+
+def as_matrix(X: Any) -> Matrix:
+    """Return X in float64, as a contiguous array or a canonical CSR array, copied only if it is neither."""
+    unchecked = {"ensure_all_finite": False, "ensure_2d": False, "allow_nd": True}
+    try:
+        X = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X", **unchecked)
+    except TypeError as error:
+        raise NotNumeric(str(error)) from error
+    except ValueError as error:
+        advice = ". Only the estimators take text columns, and only in data frames."
+        raise InputError(f"{error}{advice if 'convert string' in str(error) else ''}") from error
+    count_rows(X)  # This refuses any shape but rows × features.
     if not scipy.sparse.issparse(X):
         return _contiguous(np.asarray(X))
     X = scipy.sparse.csr_array(X)
@@ -253,7 +284,7 @@ def _learn_text(frame: Frame, position: int, weight: Floats) -> tuple[tuple[str,
 
 
 def _leave_out(name: str, reason: str) -> tuple[tuple[str, ...], Floats]:
-    _warn(f"Left out column {name!r}: {reason}.")
+    warn_about_data(f"Left out column {name!r}: {reason}.")
     return (), np.empty(0)
 
 
@@ -264,11 +295,3 @@ def _refuse_strays(name: str, cells: Cells) -> None:
             f"{cells.words[cells.codes[rows[0]]]!r}. Correct or empty that cell, "
             "or fit with the column made categorical."
         )
-
-
-def _some(items: Sequence[str], most: int = 5) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=2)

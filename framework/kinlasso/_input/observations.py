@@ -1,6 +1,5 @@
 """The arguments of `fit`, validated and brought to one form: a list of observations."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,11 +7,19 @@ import numpy as np
 from scipy import sparse
 
 from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._errors import DataWarning, InputError
+from kinlasso._errors import InputError, counted, warn_about_data
 from kinlasso._input.frames import Frame, take_column
 from kinlasso._input.labels import Label, Layout, as_vector, factorise
 from kinlasso._input.limits import check_limit
-from kinlasso._input.outcomes import as_numbers, encode_classes, encode_numbers, is_table, refuse, y_columns
+from kinlasso._input.outcomes import (
+    as_numbers,
+    encode_y,
+    is_table,
+    refuse,
+    refuse_missing,
+    refuse_one_class,
+    y_columns,
+)
 from kinlasso._interfaces.traits import Outcome
 
 ONLY_TASK = "all"
@@ -78,8 +85,7 @@ def observe(
     X, task = split_task(X, task, task_column)
     n_rows = count_rows(X)
     columns = y_columns(y, n_rows)
-    classes, values = encode_classes(columns) if outcome in ("binary", "classes") else (None, None)
-    values = encode_numbers(columns, outcome) if values is None else values
+    classes, values = encode_y(columns, outcome)
     observed = np.asarray(~np.isnan(values).any(axis=2))
 
     layout: Layout = "wide" if values.shape[1] > 1 else "single" if task is None else "long"
@@ -91,7 +97,7 @@ def observe(
             raise InputError(f"y's column {tasks[int(observed.any(axis=0).argmin())]!r} is empty.")
     else:
         if not (is_table(X) or is_table(y)):
-            refuse(~observed[:, 0], values.sum(axis=(1, 2)), "y contains NaN")
+            refuse_missing(values)
         tasks, codes = (
             ((ONLY_TASK,), np.zeros(n_rows, np.intp))
             if task is None
@@ -110,8 +116,7 @@ def observe(
     if classes is not None:
         present, values[:, 0] = np.unique(values[:, 0].astype(np.intp), return_inverse=True)
         classes = tuple(classes[k] for k in present)
-        if len(classes) < 2:
-            raise InputError(f"y holds only one class, {classes[0]!r}, and a classifier needs two.")
+        refuse_one_class(classes)
         outcome = "binary" if len(classes) == 2 else "classes"
     found = Observations(
         X, n_rows, layout, outcome, tasks, classes, row, codes[row, column], values, _as_counts(weight[row]),
@@ -180,6 +185,4 @@ def _groups(groups: Any, n_rows: int) -> Ints:
 
 def _warn_left_out(count: int, what: str) -> None:
     if count:
-        warnings.warn(
-            f"Left out {count:,} row{'s' * (count > 1)} with an empty {what}.", DataWarning, stacklevel=2
-        )
+        warn_about_data(f"Left out {counted(count, 'row')} with an empty {what}.")

@@ -82,6 +82,25 @@ def refuse(wrong: NDArray[np.bool_], values: NDArray[Any], fault: str) -> None:
         raise InputError(f"{fault}: row {row} (counting from 0) has {values[row]:g}.")
 
 
+def refuse_missing(y: Floats) -> None:
+    """Raise an `InputError` that names the first row of an encoded y with an outcome missing."""
+    refuse(np.asarray(np.isnan(y).any(axis=(1, 2))), np.broadcast_to(np.nan, len(y)), "y contains NaN")
+
+
+def refuse_one_class(classes: tuple[Label, ...]) -> None:
+    if len(classes) < 2:
+        raise InputError(f"y holds only one class, {classes[0]!r}, and a classifier needs two.")
+
+
+def encode_y(columns: Columns, outcome: Outcome) -> tuple[tuple[Label, ...] | None, Floats]:
+    """Return the classes, if the outcome has any, and y as rows × outcomes × the loss's columns."""
+    return (
+        _encode_classes(columns)
+        if outcome in ("binary", "classes")
+        else (None, encode_numbers(columns, outcome))
+    )
+
+
 def encode_numbers(columns: Columns, outcome: Outcome) -> Floats:
     """Rows × outcomes × the loss's columns, with NaN for what was not observed."""
     titles = ["y" if len(columns) == 1 else f"y's column {name!r}" for name in columns]
@@ -103,7 +122,7 @@ def encode_numbers(columns: Columns, outcome: Outcome) -> Floats:
     return y[:, :, None]
 
 
-def encode_classes(columns: Columns) -> tuple[tuple[Label, ...], Floats]:
+def _encode_classes(columns: Columns) -> tuple[tuple[Label, ...], Floats]:
     """The classes, and rows × outcomes × 1 of their numbers, with NaN for what was not observed."""
     values = np.column_stack(list(columns.values()))
     classes, codes = factorise(values.ravel())

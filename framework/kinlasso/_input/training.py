@@ -10,7 +10,7 @@ from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.feature_groups import group_features, weigh_features
-from kinlasso._input.features import Encoder
+from kinlasso._input.features import Encoder, check_finite
 from kinlasso._input.labels import Label, find_tasks
 from kinlasso._input.limits import check_limit
 from kinlasso._input.observations import Observations
@@ -50,6 +50,7 @@ class TrainingSet:
         groups = group_features(settings.feature_groups, encoder)
         centre = settings.fit_intercept or seen.outcome == "survival"
         X, members = encoder.transform(seen.X), list(groups.values())
+        check_finite(X, lambda: encoder.names, squares=True)
         design = Standardization.of(
             X, seen.row_weight, members, centre=centre, standardize=settings.standardize
         )
@@ -111,9 +112,8 @@ class TrainingSet:
         grouped = self.seen.groups is not None or self.seen.layout == "wide"
         for train, valid in split(self.seen, settings.cv, settings.seed):
             training = self.raw.subset(train)
-            valid = (
-                valid & (training.sizes > 0)[self.raw.task]
-            )  # A task with no training row has no intercept.
+            # A task with no training row has no intercept.
+            valid = valid & (training.sizes > 0)[self.raw.task]
             if valid.any():
                 both = self.raw.subset(train | valid) if self.seen.outcome == "survival" else None
                 folds.append(

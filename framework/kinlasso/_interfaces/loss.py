@@ -41,7 +41,7 @@ def stratum_value(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> Any:
 @Generic
 def stratum_derivatives(
     loss: Loss, y: Floats, eta: Floats, weight: Floats, gradient: Floats, curvature: Floats
-) -> Any:
+) -> None:
     """Write the gradient of `stratum_value` and its Hessian's diagonal, both shaped like `eta`."""
 
 

@@ -15,7 +15,7 @@ from kinlasso._interfaces.traits import traits
 from kinlasso._jit.dispatch import Generic
 from kinlasso._jit.kernel import kernel
 
-_NEVER_ZERO = 1e3
+_RIDGE_FACTOR = 1e3
 """λmax over the gradient for a penalty that selects nothing, such as ridge. glmnet uses the same."""
 
 
@@ -129,13 +129,13 @@ def lambda_max(problem: Problem) -> Floats:
         z, weights = z.reshape(1, -1, z.shape[2]), weights.min(axis=0, keepdims=True)
     entry = np.empty(z.shape if kind.separable else weights.shape)
     if kind.separable:
-        _entries(problem.penalty, z.reshape(-1), entry.reshape(-1))
+        _entry_lambdas(problem.penalty, z.reshape(-1), entry.reshape(-1))
         entry = entry.max(axis=1)
     else:
-        _block_entries(problem.penalty, z, problem.blocks, entry)
+        _block_entry_lambdas(problem.penalty, z, problem.blocks, entry)
     if np.isinf(entry).any():
         steepest = np.maximum.reduceat(abs(z).max(axis=1), problem.blocks[:-1], axis=1)
-        entry = np.where(np.isinf(entry), _NEVER_ZERO * steepest, entry)
+        entry = np.where(np.isinf(entry), _RIDGE_FACTOR * steepest, entry)
     return np.resize((entry / np.where(weights > 0, weights, np.inf)).max(axis=1), len(coef))
 
 
@@ -172,29 +172,29 @@ def _fit_forced(smooth: Smooth, start: Floats) -> Floats:
 
 
 @kernel
-def _entries(penalty: Penalty, z: Floats, entry: Floats) -> None:
+def _entry_lambdas(penalty: Penalty, z: Floats, entry: Floats) -> None:
     for j in range(len(z)):
-        entry[j] = _entry(penalty, z[j])
+        entry[j] = _entry_lambda(penalty, z[j])
 
 
 @kernel
-def _block_entries(penalty: Penalty, z: Floats, blocks: Ints, entry: Floats) -> None:
+def _block_entry_lambdas(penalty: Penalty, z: Floats, blocks: Ints, entry: Floats) -> None:
     for model in range(len(z)):
         for b in range(len(blocks) - 1):
-            entry[model, b] = _entry(penalty, z[model, :, blocks[b] : blocks[b + 1]])
+            entry[model, b] = _entry_lambda(penalty, z[model, :, blocks[b] : blocks[b + 1]])
 
 
 @Generic
-def _entry(penalty: Penalty, z: Any) -> Any:
+def _entry_lambda(penalty: Penalty, z: Any) -> Any:
     """The λ below which a block with the gradient −z leaves the centre."""
 
 
-@_entry.when(lambda kind: dual_norm.find(kind) is not None)
+@_entry_lambda.when(lambda kind: dual_norm.find(kind) is not None)
 def _by_dual_norm(penalty: Penalty, z: Any) -> Any:
     return dual_norm(penalty, z)
 
 
-@_entry.when(lambda kind: True)
+@_entry_lambda.when(lambda kind: True)
 def _by_bisection(penalty: Penalty, z: Any) -> float:
     step = 1e-4  # Short, so that the prox of a concave penalty does not jump to a far minimum.
     size = math.sqrt(np.sum(z * z))

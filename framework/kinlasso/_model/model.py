@@ -26,6 +26,13 @@ class Links:
     flow: Floats
     """B times the norm of the giver's standardised coefficients: the amount that moves."""
 
+    def largest_flows(self, most: int) -> list[tuple[Label, Label, str, float, float]]:
+        """Return the giver, receiver, group, B and flow of the largest flows that are not 0."""
+        return [
+            (self.tasks[s], self.tasks[t], self.groups[g], self.strength[g, s, t], self.flow[g, s, t])
+            for g, s, t in zip(*largest(abs(self.flow), most), strict=True)
+        ]
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -65,6 +72,15 @@ class Model:
     baselines: tuple[Floats, ...] | None
     """For survival, 2 × events: times, and the log cumulative hazard there. One per task, then the pooled."""
 
+    @property
+    def needs_task(self) -> bool:
+        """Whether each row's task must be given to predict."""
+        return self.layout == "long" and len(self.tasks) + len(self.lenders) > 1
+
+    def strongest(self, task: int) -> Ints:
+        """Return a task's three features with the largest effects per standard deviation."""
+        return largest(abs(self.coef[task]).max(axis=0) * self.feature_scale, 3)[0]
+
     def linear_predictor(self, X: Matrix, task: Ints) -> Floats:
         """Rows × outputs, for encoded rows and each row's task number or `POOLED`."""
         eta = np.empty((X.shape[0], self.coef.shape[1]))
@@ -84,3 +100,9 @@ class Model:
         )
         with np.errstate(over="ignore"):
             return np.asarray(np.exp(-np.exp(log_hazard[task] + eta)))
+
+
+def largest(sizes: Floats, most: int) -> tuple[Ints, ...]:
+    """Return the indices, along each axis, of the `most` largest positive entries, the largest first."""
+    order = np.argsort(-sizes, axis=None, kind="stable")[: min(most, np.count_nonzero(sizes))]
+    return np.unravel_index(order, sizes.shape)

@@ -39,7 +39,7 @@ def mean(outcome: Outcome, eta: Floats) -> Floats:
 
 def _task_numbers(model: Model, task: Any, n_rows: int, unknown_task: str) -> Ints:
     if task is None or model.layout == "single":
-        if model.layout == "long" and len(model.tasks) + len(model.lenders) > 1:
+        if model.needs_task:
             raise InputError(
                 "This model was fitted with several tasks, so it needs each row's task: pass task=. Pipelines"
                 " and scorers drop that argument; there, keep the task in X and set task_column."

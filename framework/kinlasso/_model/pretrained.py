@@ -1,14 +1,13 @@
 """Coefficients from elsewhere, matched by name to the features here."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from kinlasso._data.arrays import Floats
-from kinlasso._errors import DataWarning, InputError, nearest
+from kinlasso._errors import InputError, counted, first_few, nearest, warn_about_data
 from kinlasso._input.features import Encoder
 from kinlasso._input.observations import Observations
 from kinlasso._model.file import read
@@ -36,17 +35,17 @@ def match_pretrained(pretrained: Any, encoder: Encoder, seen: Observations) -> F
     levels = tuple(f"{column}=" for column in encoder.levels)
     if unknown := [name for name in absent if not str(name).startswith(levels)]:
         raise InputError(
-            f"pretrained has {len(unknown)} feature(s) that the data lacks: {_some(unknown)}."
-            f"{nearest(unknown[0], place)}"
+            f"pretrained has {counted(len(unknown), 'feature')} that the data lacks:"
+            f" {first_few(map(repr, unknown))}.{nearest(unknown[0], place)}"
         )
     if absent:
-        _warn(f"pretrained has levels that the data lacks, which are left out: {_some(absent)}.")
+        names = first_few(map(repr, absent))
+        warn_about_data(f"pretrained has levels that the data lacks, which are left out: {names}.")
     for name in given.keys() & place.keys():
         value = np.atleast_1d(given[name])
         if value.shape != (seen.n_outputs,) or value.dtype.kind not in "fiu" or not np.isfinite(value).all():
-            raise InputError(
-                f"pretrained needs {seen.n_outputs} finite number(s) for {name!r}, not {given[name]!r}."
-            )
+            wanted = counted(seen.n_outputs, "finite number")
+            raise InputError(f"pretrained needs {wanted} for {name!r}, not {given[name]!r}.")
         coef[:, place[name]] = value
     return coef
 
@@ -68,15 +67,10 @@ def _of_model(
             )
         names = encoder.names
     if new := sorted(set(encoder.names) - set(names)):
-        _warn(f"The pretrained model lacks features that the data has, which start from 0: {_some(new)}.")
+        listed = first_few(map(repr, new))
+        warn_about_data(
+            f"The pretrained model lacks features that the data has, which start from 0: {listed}."
+        )
     # The pooled stage of a pretrained model is only what it was given, not what it learnt.
     lent = np.average(model.coef, axis=0, weights=model.rows) if was_pretrained else model.pooled_coef
     return {name: coef for name, coef in zip(names, lent.T, strict=True) if coef.any()}
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:5])) + (" and more" if len(names) > 5 else "")
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=2)

@@ -65,9 +65,8 @@ def _derivatives_agree(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> No
             "curvature": (here[2][k, i], [(there[1] - here[1])[k, i] / step for step, there in sides]),
         }
         for name, (given, (left, right)) in slopes.items():
-            nearest = np.clip(
-                given, min(left, right), max(left, right)
-            )  # At a kink, any slope between will do.
+            # At a kink, any slope between the two sides' will do.
+            nearest = np.clip(given, min(left, right), max(left, right))
             require(
                 agree(given, nearest, 1e-4), f"the {name} at eta[{k}, {i}] is {given:.5g}, not {nearest:.5g}."
             )

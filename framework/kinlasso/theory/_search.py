@@ -14,11 +14,11 @@ from kinlasso._interfaces.hyperparameters import Params, Range, Space
 Errors = Callable[[Params, Floats], Floats]
 """The errors at one point of a space, along a path of λ."""
 
-HUGE = 1e9
+LARGEST_FINITE = 1e9
 """Where an axis ends that is declared to reach infinity, which is tried apart."""
 STARTS = 3
 """The most dips to descend from on one face of the space."""
-HOPELESS = 1.25
+WORST_START = 1.25
 """A dip this many times above the least error found is not worth descending from."""
 TIE = 1 + 1e-9
 """Errors closer than this differ by rounding, and the one found first is kept."""
@@ -51,10 +51,10 @@ class _Axis(NamedTuple):
 def minimise(errors: Errors, space: Space, path: Range | float) -> Point:
     """The least error over the space and λ. It is infinite if `errors` gave nothing but NaN."""
     lambdas = _axis(path) if isinstance(path, Range) else _Axis([path], path, path)
-    starts = [start for face in _faces(space) for start in _dips(errors, face, lambdas)]
+    starts = [start for face in _faces(space) for start in _local_minima(errors, face, lambdas)]
     best = Point(math.inf, {}, math.nan)
     for start, face in sorted(starts, key=lambda pair: pair[0].error):
-        if start.error < HOPELESS * best.error:
+        if start.error < WORST_START * best.error:
             found = _descend(errors, face, lambdas, start)
             best = found if found.error * TIE < best.error else best
     if isinstance(path, Range) and math.inf in path.grid and best.error < math.inf:
@@ -68,7 +68,7 @@ def _axis(span: Range) -> _Axis:
     assert span.low is not None
     assert span.high is not None
     grid = sorted(float(value) for value in span.grid if value < math.inf)
-    low, high = min([span.low, *grid]), min(max(span.high, *span.grid, span.low), HUGE)
+    low, high = min([span.low, *grid]), min(max(span.high, *span.grid, span.low), LARGEST_FINITE)
     return _Axis(grid or [span.low], low, high, span.log, span.low if low == 0 else 0.0)
 
 
@@ -88,7 +88,9 @@ def _faces(space: Space) -> Iterator[dict[str, _Axis]]:
         yield dict(zip(space, axes, strict=True))
 
 
-def _dips(errors: Errors, face: dict[str, _Axis], lambdas: _Axis) -> Iterator[tuple[Point, dict[str, _Axis]]]:
+def _local_minima(
+    errors: Errors, face: dict[str, _Axis], lambdas: _Axis
+) -> Iterator[tuple[Point, dict[str, _Axis]]]:
     """The lowest grid points that are no higher than their neighbours along any axis."""
     grids = [axis.grid for axis in face.values()]
     points = [dict(zip(face, values, strict=True)) for values in itertools.product(*grids)]
@@ -97,9 +99,9 @@ def _dips(errors: Errors, face: dict[str, _Axis], lambdas: _Axis) -> Iterator[tu
     least = table.min(axis=1)
     shaped = least.reshape([*map(len, grids), 1])
     around = ndimage.minimum_filter(shaped, footprint=ndimage.generate_binary_structure(shaped.ndim, 1))
-    dips = np.flatnonzero(shaped <= around)
-    for dip in dips[np.argsort(least[dips], kind="stable")][:STARTS]:
-        yield Point(float(least[dip]), points[dip], float(path[table[dip].argmin()])), face
+    minima = np.flatnonzero(shaped <= around)
+    for k in minima[np.argsort(least[minima], kind="stable")][:STARTS]:
+        yield Point(float(least[k]), points[k], float(path[table[k].argmin()])), face
 
 
 def _descend(errors: Errors, face: dict[str, _Axis], lambdas: _Axis, start: Point) -> Point:
@@ -114,7 +116,7 @@ def _descend(errors: Errors, face: dict[str, _Axis], lambdas: _Axis, start: Poin
 
     def height(positions: Floats) -> float:
         error = at(positions).error
-        return math.log(error / start.error) if error > 0 else 1.0  # An unsolved point is a wall.
+        return math.log(error / start.error) if error > 0 else 1.0  # An unsolved point counts as much worse.
 
     if not free:
         return start

@@ -3,15 +3,7 @@
 import math
 from typing import NamedTuple
 
-from kinlasso.plugin import (
-    Floats,
-    conjugate,
-    declare,
-    dual_norm,
-    prox,
-    subdifferential_distance,
-    value,
-)
+from kinlasso.plugin import Floats, conjugate, declare, dual_norm, prox, subdifferential_distance, value
 from kinlasso_plugins.penalties.rows import row_distance, row_dual_norm, row_prox, row_value
 
 

@@ -8,7 +8,8 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from kinlasso._errors import DataWarning, InputError
-from kinlasso._input.features import Encoder, take_column, take_rows
+from kinlasso._input.features import Encoder
+from kinlasso._input.frames import take_column, take_rows
 
 pytestmark = pytest.mark.filterwarnings("error")
 

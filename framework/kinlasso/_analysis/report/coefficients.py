@@ -16,6 +16,7 @@ from kinlasso._analysis.report.drawing import (
 )
 from kinlasso._errors import InputError
 from kinlasso._model import Model
+from kinlasso._model.model import largest
 
 TOP = 25
 
@@ -31,8 +32,7 @@ def coefficients(model: Model, top: int = TOP) -> Figure:
     size = np.mean(own**2, axis=0) + shared**2
     if not size.any():
         raise InputError("Every coefficient is 0: the model predicts from its intercepts alone.")
-    strongest = np.argsort(-size, axis=None, kind="stable")[: min(top, np.count_nonzero(size))]
-    outputs, features = np.unravel_index(strongest, size.shape)
+    outputs, features = largest(size, top)
     own, shared = own[:, outputs, features].T, shared[outputs, features]
     names = [plain(model.encoder.names[j]) for j in features]
     if model.outcome == "classes" and model.classes:

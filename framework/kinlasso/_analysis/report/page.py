@@ -20,7 +20,7 @@ from kinlasso._analysis.report.tuning import curves, surface, validation, varied
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.labels import Label
-from kinlasso._model import Links, Model
+from kinlasso._model import Model
 
 MOST_FLOWS = 15
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "kinlasso"}  # text stays text, and ids are repeatable
@@ -53,7 +53,7 @@ def page(fitted: TransferRegressor | TransferClassifier, title: str, evidence: E
         wins=lambda name, rival: sum(error < by_task[rival][task] for task, error in by_task[name].items()),
         candidates=candidates,
         varied=varied(candidates),
-        flows=model.links and _flows(model.links),
+        flows=model.links and model.links.largest_flows(MOST_FLOWS),
         busy=model.links and len(busiest(model.links)),
         most={"features": TOP, "groups": MOST_GROUPS},
         draw=_svg,
@@ -90,18 +90,6 @@ def _number(value: float | dict[Label, float], digits: int = 3) -> str:
 
 def _tasks(model: Model) -> list[tuple[Label, int, int, list[str]]]:
     """Each task's label, rows, number of features in use, and three strongest."""
-    effect = abs(model.coef).max(axis=1) * model.feature_scale
-    return [
-        (task, rows, len(own.nonzero()[0]), [model.encoder.names[j] for j in np.argsort(-own)[:3] if own[j]])
-        for task, rows, own in zip(model.tasks, model.rows.tolist(), effect, strict=True)
-    ]
-
-
-def _flows(links: Links) -> list[tuple[Label, Label, str, float, float]]:
-    """The largest flows: giver, receiver, group, B and amount."""
-    size = abs(links.flow)
-    largest = np.argsort(-size, axis=None, kind="stable")[: min(MOST_FLOWS, np.count_nonzero(size))]
-    return [
-        (links.tasks[s], links.tasks[t], links.groups[g], links.strength[g, s, t], links.flow[g, s, t])
-        for g, s, t in zip(*np.unravel_index(largest, size.shape), strict=True)
-    ]
+    used = np.count_nonzero(model.coef.any(axis=1) * model.feature_scale, axis=1).tolist()
+    strongest = [[model.encoder.names[j] for j in model.strongest(t)] for t in range(len(used))]
+    return list(zip(model.tasks, model.rows.tolist(), used, strongest, strict=True))
