@@ -8,6 +8,28 @@ validation:
   omitted_files: warn
   anchors: warn
 exclude_docs: "figures/*.json"
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [framework, plugins]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options:
+              warn_missing_types: false
+              warn_unknown_params: false # It misses a NamedTuple's fields; test_docstrings.py checks them all.
+            filters: public # A module shows the names in its __all__.
+            heading_level: 2
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            show_labels: false
+            separate_signature: true
+            line_length: 100
+            merge_init_into_class: true
+            group_by_category: false
 nav:
   - Getting started: index.md
   - Use:
@@ -31,6 +53,8 @@ nav:
       - The papers reproduced: results.md
   - Reference:
       - Python API: api.md
+      - Plugin API: api-plugin.md
+      - Built-in plugins: api-built-ins.md
       - Command line: command-line.md
       - Model format: model-format.md
       - Limits: limits.md

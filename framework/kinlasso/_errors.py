@@ -7,7 +7,10 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """A mistake in the data or the settings. The command line prints it and exits with 2."""
+    """The data or the settings contain a mistake, which the message names.
+
+    It is a `ValueError`. The command line prints the message and exits with the code 2.
+    """
 
 
 class DataWarning(UserWarning):
@@ -31,7 +34,7 @@ def first_few(items: Iterable[object], most: int = 5) -> str:
 
 
 def nearest(name: object, known: Iterable[object]) -> str:
-    """A sentence that suggests the known name closest to a wrong one, or nothing if none is known."""
+    """Return a sentence that suggests the known name closest to a wrong one, or "" if none is known."""
     by_text = {str(other).casefold(): other for other in known}
     text = str(name).casefold()
     wider = [other for other in by_text if text in re.split(r"[\W_]+", other)]

@@ -27,12 +27,12 @@ from kinlasso._model.stored_arguments import from_stored, to_stored
 
 
 class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
-    """What the regressor and the classifier share."""
+    """The base class holds what the regressor and the classifier share."""
 
     feature_names_in_: NDArray[Any]
     _model: Model
     _roles: dict[str, Any]
-    """Which columns of a table played which part, if the command line made this model."""
+    """If the command line made this model, this names the table's columns for y, the task and so on."""
 
     def __init__(
         self,
@@ -79,9 +79,35 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """Tune and fit a sparse model for each task.
 
-        X is an array, a sparse matrix or a data frame. `task` labels each row; without it, a y with
-        several columns is one task per column, NaN meaning not observed. Whole-number weights count as
-        repeated rows. `offset` is added to the linear predictor. No fold splits one of `groups`.
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            The features. In a data frame, text columns are one-hot encoded and empty cells get the mean.
+        y : array-like of shape (n_rows,) or (n_rows, n_tasks)
+            The outcome. Without `task`, each column is a task, and NaN means not observed. For the family
+            "cox", the two columns are the time and the event (1 for an event, 0 if censored).
+        task : array-like of shape (n_rows,), optional
+            Each row's task, as a string or an integer.
+        sample_weight : array-like of shape (n_rows,), optional
+            Whole numbers count as repeated rows, and 0 drops a row. Other weights are rescaled to mean 1.
+        offset : array-like of shape (n_rows,), optional
+            A term added to the linear predictor, such as the log of an exposure. It may have a column for
+            each class or for each column of y.
+        groups : array-like of shape (n_rows,), optional
+            Labels of rows that no fold may split, such as the visits of one patient.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from kinlasso import TransferRegressor
+        >>> from kinlasso.datasets import make_two_stage
+        >>> data = make_two_stage(50)
+        >>> TransferRegressor("offset").fit(data.X, data.y, task=data.task).tasks_.tolist()
+        [0, 1]
         """
         settings = self._settings()
         seen = self._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
@@ -90,7 +116,20 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         return self._adopt(model, study, frame.columns if frame and frame.named else None, {})
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file, atomically. `kinlasso.load` reads it, with or without its plugins."""
+        """Write the fitted model to one file, which `kinlasso.load` reads with or without its plugins.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write. It is replaced atomically, so a failure leaves the old file intact.
+
+        Examples
+        --------
+        >>> from kinlasso import TransferRegressor
+        >>> from kinlasso.datasets import make_two_stage
+        >>> data = make_two_stage(50)
+        >>> TransferRegressor("pooled").fit(data.X, data.y, task=data.task).save("model.kin")
+        """
         from kinlasso._model.file import write
 
         check_is_fitted(self)
@@ -136,7 +175,10 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _predictors(self, X: Any, task: Any, offset: Any) -> tuple[Floats, Ints]:
-        """Rows × outputs, and rows. A y of several columns and no task adds an axis of tasks to both."""
+        """Return the linear predictor, rows × outputs, and each row's task number.
+
+        If y had several columns and `task` is None, both have an axis of tasks after the rows.
+        """
         check_is_fitted(self)
         X, task = split_task(X, task, self.task_column)
         eta, numbers = predictors(self._model, X, task, offset, self.unknown_task, type(self).__name__)
@@ -153,34 +195,102 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
 
     Parameters
     ----------
-    strategy, penalty, solver, tuner, criterion : a registered name, or an object
-        `kinlasso plugins list` shows the names. "auto" means the strategy's own penalty (mostly "l1"),
-        the best solver that fits, the grid tuner and cross-validation.
-    params : hyperparameters to fix, each a number or a mapping by task; the others are tuned
-    family : "gaussian", "huber", "poisson", "cox", or another loss
-    feature_groups : a label per feature, or a mapping from name to features, which may overlap
-    task_column : the column of X that holds the task
-    target, sources : the tasks that need a model, and those that may lend their rows
-    pretrained : a fitted model, its file, or coefficients by feature name, in place of the pooled stage
-    unknown_task : "error", or "pooled" to give a task never seen the pooled model
-    scale_tasks : divide each task's y by its deviation while fitting; "auto" does if y has several columns
-    penalty_weights : a factor of λ per feature, or by name; 0 forces a feature in, infinity keeps it out
-    relax : fit again, unshrunk, on the chosen support
-    one_se : take the largest λ within one standard error of the best
-    cv : a number of folds, a scikit-learn splitter, or a list of (train, validation) rows
-    tol : bounds the duality gap, relative to the objective with all coefficients zero
-    fit_intercept, standardize, max_iter, n_jobs, random_state : as in scikit-learn
+    strategy : str or Strategy
+        How the tasks borrow from each other. `kinlasso plugins list` shows the names of all plugins.
+    params : mapping, optional
+        The hyperparameters to fix, each a number or a mapping by task. The others are tuned.
+    family : str or Loss
+        The loss: "gaussian", "huber", "poisson", "cox", or a plugin's.
+    penalty : str or Penalty
+        The penalty. "auto" is the strategy's own, which for the two-stage strategies is "l1".
+    solver : str or Solver
+        The solver. "auto" takes the one of highest priority that accepts the problem, normally "cd".
+    tuner : str or Tuner
+        The search over hyperparameters. "auto" is "grid".
+    criterion : str or Criterion
+        The estimate of each candidate's loss on new rows. "auto" is "cv", cross-validation.
+    feature_groups : array-like or mapping, optional
+        A group label for each feature, or a mapping from a group's name to its features, in which case
+        groups may overlap. A pandas series is matched by its index, if that holds names.
+    task_column : str or int, optional
+        The column of X that holds the task, for pipelines and scorers that cannot pass `task`.
+    target : label or list of labels, optional
+        The tasks that need a model. The others only lend their rows. By default all tasks get a model.
+    sources : label or list of labels, optional
+        The tasks that may lend their rows. By default all may.
+    pretrained : estimator, path or mapping, optional
+        A fitted model, its file, or coefficients by feature name, to use in place of the pooled stage.
+    unknown_task : {"error", "pooled"}
+        With "pooled", a task that `fit` never saw is predicted by `pooled_coef_` and `pooled_intercept_`.
+    scale_tasks : "auto" or bool
+        Whether to divide each task's y by its standard deviation while fitting. "auto" does so only if y
+        has several columns.
+    penalty_weights : array-like or mapping, optional
+        A factor of λ for each feature, in order or by name. 0 forces a feature in, and infinity keeps it out.
+    relax : bool
+        Whether to refit the selected features without shrinkage, as in the relaxed Lasso.
+    one_se : bool
+        Whether to take the largest λ whose validation loss is within one standard error of the least.
+    cv : int, splitter or list
+        A number of folds, a scikit-learn splitter, or a list of (train, validation) rows.
+    fit_intercept : bool
+        Whether each task has an unpenalised intercept.
+    standardize : bool
+        Whether features are scaled to unit variance while fitting. Coefficients are reported in the data's
+        units either way.
+    tol : float
+        The duality gap at which the solver stops, relative to the objective with all coefficients zero.
+    max_iter : int
+        The most passes of the solver at each λ.
+    n_jobs : int, optional
+        The number of cores to use, or -1 for all, as in scikit-learn.
+    random_state : int, RandomState or None
+        The seed of the folds and the tuner, as in scikit-learn.
 
     Attributes
     ----------
-    tasks_ : the tasks with a model, sorted; for a y of several columns, in the columns' order
-    coef_, intercept_ : tasks × features and tasks, on the encoded columns that `coef_names_` names
-    pooled_coef_, pooled_intercept_ : the pooled stage; for a strategy without one, the tasks' mean
-    links_ : B as groups × giver × receiver, or None
-    sources_ : the tasks that lent, if there was a `target` or `sources`; otherwise None
-    params_ : the hyperparameters, by task where they differ; of the heaviest candidate in an average
-    cv_results_ : columns with a row per candidate and λ; `n_iter_` counts the rows
-    study_ : the Optuna study, or None
+    tasks_ : ndarray of shape (n_tasks,)
+        The tasks that have a model, sorted. For a y of several columns, they are in the columns' order.
+    coef_ : ndarray of shape (n_tasks, n_features)
+        Each task's coefficients, in the data's units.
+    intercept_ : ndarray of shape (n_tasks,)
+        Each task's intercept.
+    coef_names_ : ndarray of shape (n_features,)
+        The encoded columns that `coef_` applies to. A text column gives one `column=level` for each level.
+    pooled_coef_ : ndarray of shape (n_features,)
+        The pooled stage's coefficients. For a strategy without one, the tasks' mean, weighted by their rows.
+    pooled_intercept_ : float
+        The intercept that goes with `pooled_coef_`.
+    params_ : dict
+        The hyperparameters, by task where they differ. They apply to standardised features. An infinite
+        `lambda_task` means that a task adds nothing of its own. For an average of candidates, they are those
+        of the candidate with the largest weight.
+    cv_results_ : dict of ndarray
+        Columns with a row for each candidate and λ: `stage`, the hyperparameters, `loss` and
+        `standard_error`.
+    n_iter_ : int
+        The number of rows in `cv_results_`, or 1 if it has none.
+    links_ : ndarray of shape (n_groups, n_tasks, n_tasks) or None
+        GAMTL's transfer matrices B, indexed by feature group, giving task and receiving task.
+    sources_ : list or None
+        The tasks that lent their rows, if `target` or `sources` was given.
+    study_ : optuna.Study or None
+        The study, if the tuner was Optuna.
+    event_times_ : ndarray
+        For the family "cox", the distinct times of the training events.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns, if X had names.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(50)
+    >>> model = TransferRegressor().fit(data.X, data.y, task=data.task)
+    >>> model.coef_.shape
+    (2, 50)
     """
 
     def __init__(
@@ -214,19 +324,99 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         self._store(locals())
 
     def predict(self, X: Any, task: Any = None, offset: Any = None) -> Floats:
-        """The mean outcome of each row, or rows × tasks if y had several columns. For Cox, the log risk."""
+        """Predict each row's mean outcome, or its log relative hazard for the family "cox".
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            The features, in the form that `fit` had them. Data frames are matched by column name.
+        task : label or array-like of shape (n_rows,), optional
+            Each row's task, or one label for all rows. It is needed if `fit` had several task labels.
+        offset : array-like of shape (n_rows,), optional
+            A term added to the linear predictor. It is needed if `fit` had one.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The predictions. If y had several columns and `task` is None, the shape is (n_rows, n_tasks).
+
+        Examples
+        --------
+        >>> from kinlasso import TransferRegressor
+        >>> from kinlasso.datasets import make_two_stage
+        >>> data = make_two_stage(50)
+        >>> model = TransferRegressor("offset").fit(data.X, data.y, task=data.task)
+        >>> model.predict(data.X[:3], task=0).shape
+        (3,)
+        """
         eta, _ = self._predictors(X, task, offset)
         return mean(self._model.outcome, eta)
 
     @available_if(lambda self: self._is_survival())  # type: ignore[untyped-decorator]
     def predict_survival(self, X: Any, times: Any = None, task: Any = None, offset: Any = None) -> Floats:
-        """Rows × times: the chance of no event until then. The default times are `event_times_`."""
+        """Predict each row's survival curve. Only a model of the family "cox" has this method.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            The features, in the form that `fit` had them. Data frames are matched by column name.
+        times : array-like of shape (n_times,), optional
+            The times at which to evaluate the curves. The default is `event_times_`.
+        task : label or array-like of shape (n_rows,), optional
+            Each row's task, or one label for all rows. It is needed if `fit` had several task labels.
+        offset : array-like of shape (n_rows,), optional
+            A term added to the linear predictor. It is needed if `fit` had one.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_times)
+            The probability of no event up to and including each time.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from kinlasso import TransferRegressor
+        >>> from kinlasso.datasets import make_two_stage
+        >>> data = make_two_stage(50)
+        >>> time, event = np.exp(data.y), np.ones(60)
+        >>> model = TransferRegressor("separate", family="cox").fit(data.X, np.c_[time, event])
+        >>> model.predict_survival(data.X[:3], times=[0.5, 1]).shape
+        (3, 2)
+        """
         eta, numbers = self._predictors(X, task, offset)
         times = self.event_times_ if times is None else as_numbers(np.ravel(times), "times")
         return self._model.survival(eta, numbers, times)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None, offset: Any = None) -> float:
-        """R², averaged over the columns of y. For Cox, the concordance within tasks."""
+        """Return R², or Harrell's concordance within tasks for the family "cox".
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            The features, in the form that `fit` had them. Data frames are matched by column name.
+        y : array-like of shape (n_rows,) or (n_rows, n_tasks)
+            The true outcomes, as for `fit`. NaN means not observed.
+        sample_weight : array-like of shape (n_rows,), optional
+            The rows' weights.
+        task : label or array-like of shape (n_rows,), optional
+            Each row's task, or one label for all rows. It is needed if `fit` had several task labels.
+        offset : array-like of shape (n_rows,), optional
+            A term added to the linear predictor. It is needed if `fit` had one.
+
+        Returns
+        -------
+        float
+            The score, for which higher is better. R² is averaged over the columns of y.
+
+        Examples
+        --------
+        >>> from kinlasso import TransferRegressor
+        >>> from kinlasso.datasets import make_two_stage
+        >>> data = make_two_stage(50)
+        >>> model = TransferRegressor("offset").fit(data.X, data.y, task=data.task)
+        >>> model.score(data.X, data.y, task=data.task) > 0.5
+        True
+        """
         eta, numbers = self._predictors(X, task, offset)
         outcome, weight = self._model.outcome, as_weights(sample_weight, len(eta))
         values = encode_numbers(y_columns(y, len(eta)), outcome)
@@ -257,29 +447,157 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
 
 
 class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[misc]
-    """Sparse logistic or multinomial models for related tasks; y decides which.
+    """Sparse logistic or multinomial models for related tasks, which borrow from each other.
 
-    Parameters and attributes are those of `TransferRegressor`, without `family` and `scale_tasks`, and
-    with `classes_`. For more than two classes, `coef_` is tasks × classes × features.
+    The model is logistic if y has two classes, and multinomial if it has more.
+
+    Parameters
+    ----------
+    strategy, params, penalty, solver, tuner, criterion, feature_groups, task_column, target, sources
+        See `TransferRegressor`.
+    pretrained, unknown_task, penalty_weights, relax, one_se, cv, fit_intercept, standardize
+        See `TransferRegressor`.
+    tol, max_iter, n_jobs, random_state
+        See `TransferRegressor`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes, sorted.
+    coef_ : ndarray of shape (n_tasks, n_features) or (n_tasks, n_classes, n_features)
+        Each task's coefficients. With two classes they give the log odds of the second.
+    intercept_ : ndarray of shape (n_tasks,) or (n_tasks, n_classes)
+        Each task's intercepts.
+
+    Notes
+    -----
+    The other attributes are those of `TransferRegressor`. With more than two classes, `pooled_coef_` and
+    `pooled_intercept_` start with an axis of classes.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferClassifier
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(50)
+    >>> model = TransferClassifier().fit(data.X, data.y > 0, task=data.task)
+    >>> model.classes_.tolist(), model.coef_.shape
+    ([False, True], (2, 50))
     """
 
     def decision_function(self, X: Any, task: Any = None, offset: Any = None) -> Floats:
-        """The log odds of the second class, or for more than two, each class's linear predictor."""
+        """Return the log odds of the second class or, with more classes, each class's linear predictor.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            The features, in the form that `fit` had them. Data frames are matched by column name.
+        task : label or array-like of shape (n_rows,), optional
+            Each row's task, or one label for all rows. It is needed if `fit` had several task labels.
+        offset : array-like of shape (n_rows,), optional
+            A term added to the linear predictor. It is needed if `fit` had one.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            The linear predictor. If y had several columns and `task` is None, axis 1 is the tasks.
+
+        Examples
+        --------
+        >>> from kinlasso import TransferClassifier
+        >>> from kinlasso.datasets import make_two_stage
+        >>> data = make_two_stage(50)
+        >>> model = TransferClassifier("separate").fit(data.X, data.y > 0)
+        >>> model.decision_function(data.X[:3]).shape
+        (3,)
+        """
         eta, _ = self._predictors(X, task, offset)
         return eta if self._model.outcome == "classes" else eta[..., 0]
 
     def predict_proba(self, X: Any, task: Any = None, offset: Any = None) -> Floats:
-        """Rows × classes, in the order of `classes_`; rows × tasks × classes if y had several columns."""
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            The features, in the form that `fit` had them. Data frames are matched by column name.
+        task : label or array-like of shape (n_rows,), optional
+            Each row's task, or one label for all rows. It is needed if `fit` had several task labels.
+        offset : array-like of shape (n_rows,), optional
+            A term added to the linear predictor. It is needed if `fit` had one.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, in the order of `classes_`. If y had several columns and `task` is None, the
+            shape is (n_rows, n_tasks, n_classes).
+
+        Examples
+        --------
+        >>> from kinlasso import TransferClassifier
+        >>> from kinlasso.datasets import make_two_stage
+        >>> data = make_two_stage(50)
+        >>> model = TransferClassifier("offset").fit(data.X, data.y > 0, task=data.task)
+        >>> model.predict_proba(data.X[:3], task=1).shape
+        (3, 2)
+        """
         eta, _ = self._predictors(X, task, offset)
         return mean(self._model.outcome, eta)
 
     def predict(self, X: Any, task: Any = None, offset: Any = None) -> NDArray[Any]:
-        """The likeliest class of each row."""
+        """Predict each row's most probable class.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            The features, in the form that `fit` had them. Data frames are matched by column name.
+        task : label or array-like of shape (n_rows,), optional
+            Each row's task, or one label for all rows. It is needed if `fit` had several task labels.
+        offset : array-like of shape (n_rows,), optional
+            A term added to the linear predictor. It is needed if `fit` had one.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The classes. If y had several columns and `task` is None, the shape is (n_rows, n_tasks).
+
+        Examples
+        --------
+        >>> from kinlasso import TransferClassifier
+        >>> X, y = [[dose] for dose in range(20)], ["ill"] * 10 + ["well"] * 10
+        >>> TransferClassifier("separate").fit(X, y).predict([[2], [17]]).tolist()
+        ['ill', 'well']
+        """
         likeliest = self.predict_proba(X, task, offset).argmax(axis=-1)
         return np.asarray(self.classes_[likeliest])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None, offset: Any = None) -> float:
-        """The share of the observed outcomes that `predict` gets right."""
+        """Return the accuracy, which is the proportion of the observed outcomes that `predict` gets right.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            The features, in the form that `fit` had them. Data frames are matched by column name.
+        y : array-like of shape (n_rows,) or (n_rows, n_tasks)
+            The true classes. Empty cells are left out.
+        sample_weight : array-like of shape (n_rows,), optional
+            The rows' weights.
+        task : label or array-like of shape (n_rows,), optional
+            Each row's task, or one label for all rows. It is needed if `fit` had several task labels.
+        offset : array-like of shape (n_rows,), optional
+            A term added to the linear predictor. It is needed if `fit` had one.
+
+        Returns
+        -------
+        float
+            The weighted accuracy, from 0 to 1.
+
+        Examples
+        --------
+        >>> from kinlasso import TransferClassifier
+        >>> X, y = [[dose] for dose in range(20)], ["ill"] * 10 + ["well"] * 10
+        >>> TransferClassifier("separate").fit(X, y).score([[2], [17]], ["ill", "ill"])
+        0.5
+        """
         likeliest = self.predict_proba(X, task, offset).argmax(axis=-1)
         labels, codes = factorise(np.column_stack(list(y_columns(y, len(likeliest)).values())).ravel())
         right = np.array([*places(labels, self.classes_.tolist()), None])[codes] == likeliest.ravel()
@@ -291,7 +609,29 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
 
 
 def load(path: str | os.PathLike[str]) -> TransferRegressor | TransferClassifier:
-    """Read a model that `save` wrote. Reading runs no code from the file, and needs none of its plugins."""
+    """Read a model that `save` wrote.
+
+    Reading runs no code from the file, and needs none of the plugins that the model was fitted with.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The model file.
+
+    Returns
+    -------
+    TransferRegressor or TransferClassifier
+        The fitted estimator. Its `study_` is None.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor, load
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(50)
+    >>> TransferRegressor("pooled").fit(data.X, data.y, task=data.task).save("model.kin")
+    >>> load("model.kin").coef_.shape
+    (2, 50)
+    """
     from kinlasso._model.file import read
 
     model, stored = read(path)

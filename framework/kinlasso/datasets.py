@@ -1,4 +1,4 @@
-"""Seeded generators of the two papers' synthetic data, with the true coefficients."""
+"""Seeded generators of the synthetic data of the Trans-Lasso and GAMTL papers, with the true coefficients."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,27 +14,47 @@ __all__ = ["LinkedSample", "Sample", "make_gamtl", "make_two_stage"]
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Rows of several tasks: y = X·coef[task] + noise[task]·N(0, 1), with no intercept."""
+    """Rows of several tasks, drawn from linear models with normal noise and no intercept.
+
+    For a row x of task t, `y = x·coef[t] + noise[t]·N(0, 1)`.
+
+    Attributes
+    ----------
+    X : ndarray of shape (n_rows, n_features)
+        The features, one task after another.
+    y : ndarray of shape (n_rows,)
+        The outcomes.
+    task : ndarray of shape (n_rows,)
+        Each row's task, counted from 0.
+    coef : ndarray of shape (n_tasks, n_features)
+        The true coefficients.
+    noise : ndarray of shape (n_tasks,)
+        The standard deviation of each task's noise.
+    """
 
     X: Floats
-    """Rows × features, one task after another."""
     y: Floats
     task: Ints
-    """Each row's task, counted from 0."""
     coef: Floats
-    """Tasks × features."""
     noise: Floats
-    """The noise's deviation in each task."""
 
 
 @dataclass(frozen=True, eq=False)
 class LinkedSample(Sample):
-    """A sample in which some tasks' coefficients are mixtures of other tasks', group by group."""
+    """A sample in which some tasks' coefficients are linear combinations of other tasks', group by group.
+
+    Attributes
+    ----------
+    X, y, task, coef, noise : ndarray
+        These are as in `Sample`.
+    feature_groups : ndarray of shape (n_features,)
+        Each feature's group, counted from 0.
+    links : ndarray of shape (n_groups, n_tasks, n_tasks)
+        The combinations' weights B, indexed by group, giving task and receiving task.
+    """
 
     feature_groups: Ints
-    """Each feature's group, counted from 0."""
     links: Floats
-    """The mixtures' weights B, as groups × giver × receiver."""
 
 
 def make_two_stage(
@@ -45,11 +65,36 @@ def make_two_stage(
     sigma: float | Sequence[float] = 0.1,
     random_state: int | np.random.Generator | None = 0,
 ) -> Sample:
-    """The generalized Trans-Lasso paper's data, whose limit `kinlasso.theory` describes.
+    """Draw the generalized Trans-Lasso paper's data, whose limit `kinlasso.theory` describes.
 
-    With N = `n_features`, task t has alpha[t]·N rows, noise sigma[t], and entries of X of variance 1/N.
-    The first pi[0]·N features have the same standard normal coefficients in all tasks. Then each task t
-    has pi[t + 1]·N features of its own, and the rest matter to none. Counts are rounded.
+    The entries of X are independent and normal with variance 1/N, and the nonzero coefficients are standard
+    normal. Counts of rows and features are rounded.
+
+    Parameters
+    ----------
+    n_features : int
+        The number of features, N.
+    alpha : sequence of float
+        Task t has `alpha[t]·N` rows.
+    pi : sequence of float
+        The first `pi[0]·N` features have the same coefficients in all tasks. Then each task t has
+        `pi[t + 1]·N` features of its own. The remaining features have no effect.
+    sigma : float or sequence of float
+        The standard deviation of the noise, for all tasks or for each.
+    random_state : int, Generator or None
+        The seed.
+
+    Returns
+    -------
+    Sample
+        The data and the true coefficients.
+
+    Examples
+    --------
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(100, alpha=(0.4, 0.8))
+    >>> data.X.shape, data.coef.shape
+    ((120, 100), (2, 100))
     """
     setting = Setting(alpha, pi, sigma)
     _check_count("n_features", n_features)
@@ -66,11 +111,30 @@ def make_two_stage(
 
 
 def make_gamtl(n_rows: int = 100, random_state: int | np.random.Generator | None = 0) -> LinkedSample:
-    """The GAMTL paper's data: 8 tasks of `n_rows` rows, and 50 standard normal features in two groups.
+    """Draw the GAMTL paper's data: 8 tasks, and 50 standard normal features in two groups.
 
     Tasks 0 and 1 have standard normal coefficients on the first group only, and tasks 2 and 3 on the second
-    only. Tasks 4 to 7 mix them with half-normal weights, and have noise 0.9 where the others have 0.3.
-    One seed gives the same coefficients for any `n_rows`.
+    only. Tasks 4 to 7 combine those four with half-normal weights. The noise has a standard deviation of 0.3
+    in the first four tasks, and of 0.9 in the others.
+
+    Parameters
+    ----------
+    n_rows : int
+        The number of rows in each task.
+    random_state : int, Generator or None
+        The seed. One seed gives the same coefficients for any `n_rows`.
+
+    Returns
+    -------
+    LinkedSample
+        The data, the true coefficients, the groups and the true links.
+
+    Examples
+    --------
+    >>> from kinlasso.datasets import make_gamtl
+    >>> data = make_gamtl(30)
+    >>> data.X.shape, data.links.shape
+    ((240, 50), (2, 8, 8))
     """
     _check_count("n_rows", n_rows)
     rng = np.random.default_rng(random_state)

@@ -1,7 +1,7 @@
 """The report's figures, for notebooks and papers.
 
-Each function returns a `matplotlib.figure.Figure`, and raises a `ValueError` that says why if there is
-nothing to draw. `model` is a fitted `TransferRegressor` or `TransferClassifier`.
+Each function returns a matplotlib figure. If there is nothing to draw, it raises a `ValueError` that says
+why.
 """
 
 from collections.abc import Sequence
@@ -23,27 +23,109 @@ _Fitted: TypeAlias = TransferRegressor | TransferClassifier
 
 
 def coefficients(model: _Fitted, top: int = _coefficients.TOP) -> Figure:
-    """The `top` strongest coefficients, per standard deviation: what is shared, and each task's departure.
+    """Plot the strongest coefficients: the part that the tasks share, and each task's departure from it.
 
-    Shared is `pooled_coef_`. If the tasks' y were scaled, it is their mean, in deviations of y.
+    Coefficients are per standard deviation of their feature. The shared part is `pooled_coef_`. If the tasks'
+    outcomes were scaled, it is the tasks' mean instead, in standard deviations of y.
+
+    Parameters
+    ----------
+    model : TransferRegressor or TransferClassifier
+        A fitted model.
+    top : int
+        The number of coefficients to show.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor, plots
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(50)
+    >>> model = TransferRegressor("offset").fit(data.X, data.y, task=data.task)
+    >>> plots.coefficients(model, top=10).savefig("coefficients.pdf")
     """
     return _coefficients.coefficients(_fitted(model), top)
 
 
 def validation(model: _Fitted) -> Figure:
-    """The validation loss along λ in each stage, with one standard error about the best candidate's."""
+    """Plot the validation loss along λ in each stage, with one standard error around the best candidate's.
+
+    Parameters
+    ----------
+    model : TransferRegressor or TransferClassifier
+        A fitted model.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor, plots
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(50)
+    >>> model = TransferRegressor("offset").fit(data.X, data.y, task=data.task)
+    >>> plots.validation(model).savefig("validation.pdf")
+    """
     return _tuning.validation(_fitted(model))
 
 
 def surface(model: _Fitted, x: str = "kappa", y: str = "delta") -> Figure:
-    """The least validation loss at each pair of values that the tuning tried for two hyperparameters."""
+    """Plot the least validation loss at each pair of values that was tried for two hyperparameters.
+
+    Parameters
+    ----------
+    model : TransferRegressor or TransferClassifier
+        A fitted model.
+    x, y : str
+        The hyperparameters on the horizontal and the vertical axis. The tuning must have varied both.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor, plots
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(50)
+    >>> model = TransferRegressor("joint").fit(data.X, data.y, task=data.task)
+    >>> plots.surface(model, "kappa", "delta").savefig("surface.pdf")
+    """
     return _tuning.surface(_fitted(model), x, y)
 
 
 def links(model: _Fitted, groups: Sequence[str] | None = None) -> Figure:
-    """Who gives to whom in each of `groups`, by default the nine in which most flows.
+    """Plot which task transfers to which, as a heat map for each feature group.
 
-    Colour is the flow, B^g[s, t]·‖w_s^g‖. Where there is room, a cell's number is B^g[s, t] itself.
+    The colour is the flow from task s to task t in group g, `B^g[s, t]·‖w_s^g‖`. Where there is room, the
+    number in a cell is `B^g[s, t]` itself.
+
+    Parameters
+    ----------
+    model : TransferRegressor or TransferClassifier
+        A model fitted by a strategy that has `links_`, such as "gamtl".
+    groups : sequence of str, optional
+        The feature groups to show. The default is the nine with the largest total flow.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor, plots
+    >>> from kinlasso.datasets import make_gamtl
+    >>> data = make_gamtl(30)
+    >>> model = TransferRegressor("gamtl", feature_groups=data.feature_groups, cv=2)
+    >>> plots.links(model.fit(data.X, data.y, task=data.task)).savefig("links.pdf")
     """
     return _links.links(_fitted(model), groups)
 

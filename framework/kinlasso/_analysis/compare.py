@@ -1,4 +1,4 @@
-"""An honest comparison of strategies: each is tuned anew inside every outer fold."""
+"""Nested cross-validation of several strategies: each is tuned anew inside every outer fold."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -39,11 +39,41 @@ def compare(
     offset: Any = None,
     **settings: Any,
 ) -> Comparison:
-    """Each strategy's error on rows that neither its fit nor its tuning has seen.
+    """Estimate each strategy's error on new rows by nested cross-validation, and tell whether transfer helps.
 
-    `strategies` are names or objects, or a mapping from a title to either. `cv` makes the outer folds.
-    The other arguments are those of the estimators and their `fit`; each strategy takes the `params` that
-    it has. Without a `family`, a y of two values or of words is taken as classes.
+    Each strategy is tuned anew inside every outer fold, so neither its fit nor its tuning sees the rows that
+    it is scored on.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+        The features, as for `fit`.
+    y : array-like of shape (n_rows,) or (n_rows, n_tasks)
+        The outcome, as for `fit`. Without a `family`, a y of two values or of words is taken as classes.
+    task : array-like of shape (n_rows,), optional
+        Each row's task.
+    strategies : sequence or mapping
+        The strategies, as names or objects, or a mapping from a title to either.
+    cv : int, splitter or list
+        The outer folds. The inner folds are as many, or five if this is not a number.
+    groups, sample_weight, offset : array-like of shape (n_rows,), optional
+        These are as for `fit`.
+    **settings
+        The estimators' other arguments. Each strategy takes those of the `params` that it has.
+
+    Returns
+    -------
+    Comparison
+        The errors, which print as a table and a sentence.
+
+    Examples
+    --------
+    >>> from kinlasso import compare
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(50)
+    >>> comparison = compare(data.X, data.y, data.task, ["separate", "pooled", "offset"])
+    >>> comparison.measure, list(comparison.error)
+    ('mean squared error', ['separate', 'pooled', 'offset'])
     """
     estimator = _estimator(y, count_rows(X), settings)
     seen = estimator._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
@@ -97,7 +127,7 @@ def _candidates(strategies: Any, base: Arguments) -> dict[str, Arguments]:
 
 
 def _predict(model: Model, seen: Observations, test: Bools) -> Floats:
-    """The mean of each held-out observation. A task or a class that the training rows lack is allowed for."""
+    """Predict each held-out observation's mean. A task that the training rows lack gets the pooled model."""
     numbers = np.array([POOLED if place is None else place for place in places(seen.tasks, model.tasks)])
     X = model.encoder.transform(take_rows(seen.X, seen.row[test]))
     eta = model.linear_predictor(X, numbers[seen.task[test]])

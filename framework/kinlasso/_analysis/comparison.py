@@ -1,4 +1,4 @@
-"""What `compare` finds, as numbers, as a table and as a sentence."""
+"""The result of `compare`, as numbers, as a table and as a sentence."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,18 +14,32 @@ NO_TRANSFER = {*BASELINES, "group-lasso"}
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """Held-out errors, by strategy. Printing it gives the table and the verdict."""
+    """The held-out errors that `compare` measured, which print as a table and a verdict.
+
+    Attributes
+    ----------
+    measure : str
+        The name of the error, such as "mean squared error". Lower is better.
+    error : dict of float
+        Each strategy's mean error over all held-out rows.
+    standard_error : dict of float
+        The standard error of each mean. The rows of one group count as one unit, and so do the copies of a
+        row that several splits hold out.
+    scores : dict of dict
+        For each strategy, the family's other measures by name, such as the AUC.
+    by_task : dict of dict
+        For each strategy, each task's error in that task's own units.
+    verdict : str
+        A sentence on whether transfer helped. It calls a difference clear when it exceeds two standard errors
+        of the paired difference.
+    """
 
     measure: str
-    """What the error is, such as "mean squared error". Lower is better."""
     error: dict[str, float]
     standard_error: dict[str, float]
     scores: dict[str, dict[str, float]]
-    """The family's other measures, such as the AUC."""
     by_task: dict[str, dict[Label, float]]
-    """Each task's error, in its own units."""
     verdict: str
-    """Whether transfer helped, in a sentence."""
 
     def __str__(self) -> str:
         extras = list(next(iter(self.scores.values())))
@@ -82,7 +96,7 @@ def aligned(rows: list[list[str]], sides: str) -> list[str]:
 
 
 def _verdict(best: str, baseline: str, gain: float, spread: float, both: bool, tried: int) -> str:
-    """`gain` is a share of the baseline's error, and `spread` the standard error of the paired difference."""
+    """Word the verdict. `gain` is relative to the baseline's error, and `spread` is its standard error."""
     clear = abs(gain) > max(2 * spread, 5e-4)
     finding = "made no clear difference" if not clear else "helped" if gain > 0 else "did not help"
     return (

@@ -1,4 +1,4 @@
-"""The solvers on their own: one task, X taken as it is, a path of λ."""
+"""Direct access to the solvers: a path of λ for one task, with X taken as it is."""
 
 import warnings
 from dataclasses import dataclass
@@ -27,15 +27,24 @@ from kinlasso._interfaces.traits import Outcome, check_fields, traits
 
 @dataclass(frozen=True, eq=False)
 class RegularizationPath:
-    """The solutions at each λ."""
+    """The solutions that `regularization_path` found, one for each λ.
+
+    Attributes
+    ----------
+    lambdas : ndarray of shape (n_lambdas,)
+        The values of λ, in the order given.
+    coef : ndarray of shape (n_lambdas, n_features)
+        The coefficients. For the family "multinomial", the shape is (n_lambdas, n_classes, n_features).
+    intercept : ndarray of shape (n_lambdas,)
+        The intercepts. For the family "multinomial", the shape is (n_lambdas, n_classes).
+    gap : ndarray of shape (n_lambdas,)
+        The value that the stopping criterion reached, to be compared with `tol`.
+    """
 
     lambdas: Floats
     coef: Floats
-    """Lambdas × features, or lambdas × classes × features if multinomial."""
     intercept: Floats
-    """One per λ, or lambdas × classes."""
     gap: Floats
-    """What `tol` bounds, as reached at each λ."""
 
 
 def regularization_path(
@@ -51,19 +60,47 @@ def regularization_path(
     solver: Any = "auto",
     max_iter: int = 10_000,
 ) -> RegularizationPath:
-    """Minimise the mean loss plus P(w; λ) at each λ, each solution starting from the one before.
+    """Minimise the mean loss plus the penalty P(w; λ) for one task, along a path of λ with warm starts.
 
     Parameters
     ----------
-    X : rows × features, dense or sparse. It is not standardised.
-    y : numbers; class labels for "logistic" and "multinomial"; (time, event) columns for "cox".
-    lambdas : in any order, which the result keeps. By default 100 values from λmax down to λmax/100,
-        evenly spaced in the logarithm, where λmax is the least λ at which all coefficients are 0.
-    penalty, family, solver : a registered name, or an object.
-    tol : bounds the duality gap, relative to the objective with all coefficients zero and the intercept
-        fitted. Without conjugates it bounds the distance to the subdifferential, relative to λmax.
-    feature_groups : a label per feature, for a group penalty.
-    max_iter : the most passes at each λ.
+    X : array or sparse matrix of shape (n_rows, n_features)
+        The features, which are not standardised.
+    y : array-like of shape (n_rows,)
+        Numbers, or class labels for "logistic" and "multinomial". For "cox", two columns: time and event.
+    lambdas : array-like, optional
+        The values of λ, in any order, which the result keeps. The default is 100 values from λmax down to
+        λmax/100, evenly spaced in the logarithm. λmax is the least λ at which all coefficients are 0.
+    penalty : str or Penalty
+        The penalty.
+    family : str or Loss
+        The loss.
+    fit_intercept : bool
+        Whether to fit an unpenalised intercept. A Cox model has none.
+    tol : float
+        The duality gap at which the solver stops, relative to the objective with all coefficients zero and
+        the intercept fitted. If the loss or the penalty has no conjugate, it bounds the distance to the
+        subdifferential instead, relative to λmax.
+    feature_groups : array-like of shape (n_features,), optional
+        Each feature's group label, for a group penalty.
+    solver : str or Solver
+        The solver. "auto" takes the one of highest priority that accepts the problem.
+    max_iter : int
+        The most passes of the solver at each λ.
+
+    Returns
+    -------
+    RegularizationPath
+        The coefficients and the intercept at each λ.
+
+    Examples
+    --------
+    On orthogonal features of unit variance, the Lasso soft-thresholds the least-squares coefficients (2, 1).
+
+    >>> from kinlasso import regularization_path
+    >>> X, y = [[1, 1], [1, -1], [-1, 1], [-1, -1]], [3, 1, -1, -3]
+    >>> abs(regularization_path(X, y, [1.5, 0.5]).coef).round(3).tolist()
+    [[0.5, 0.0], [1.5, 0.5]]
     """
     check_arguments(tol=tol, max_iter=max_iter)
     setup = _setup(penalty, family, solver, bool(fit_intercept), float(tol), int(max_iter))
@@ -125,7 +162,7 @@ def _finite_matrix(X: Any) -> Matrix:
 
 
 def _near_origin(X: Matrix) -> tuple[Matrix, Any]:
-    """X less its means, and those, if a mean is so far beyond the spread that it would swamp gradients."""
+    """Centre X if a column's mean is so large that it would swamp the gradients. Return X and the shift."""
     some = X[:: max(X.shape[0] // 64, 1)]
     if sparse.issparse(X) or not (np.abs(X[0]) > 100 * np.ptp(some, axis=0))[np.ptp(some, axis=0) > 0].any():
         return X, 0.0
@@ -134,7 +171,7 @@ def _near_origin(X: Matrix) -> tuple[Matrix, Any]:
 
 
 def _as_outcome(y: Any, n_rows: int, outcome: Outcome) -> Floats:
-    """Rows × the loss's columns."""
+    """Return y as rows × the loss's columns."""
     columns = y_columns(y, n_rows)
     if len(columns) > 1 and outcome != "survival":
         raise InputError(
@@ -153,7 +190,7 @@ def _as_outcome(y: Any, n_rows: int, outcome: Outcome) -> Floats:
 
 
 def _arrange(labels: Any, n_features: int) -> tuple[Ints | None, Ints]:
-    """The order of the features that makes each group adjacent (None if they are), and the groups' bounds."""
+    """Return the order of features that makes each group adjacent, or None if they are, and the bounds."""
     if labels is None:
         return None, np.arange(n_features + 1)
     check_one_per_feature("feature_groups", labels, n_features)

@@ -11,7 +11,7 @@ from kinlasso._input.tables.sparse import is_sparse, read_sparse
 def open_data(
     data: Path, rows: Path | None, sheet: str | None, decimal: str | None, width: int | None = None
 ) -> tuple[Matrix | None, Table | None]:
-    """The features if they are a sparse matrix, and the table, which a bare npz file lacks."""
+    """Return the sparse matrix, if DATA is one, and the table, which a bare npz file lacks."""
     if not is_sparse(data):
         if rows is not None:
             raise InputError(f"--rows goes with a sparse matrix, and {data} is a table.")

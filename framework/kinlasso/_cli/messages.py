@@ -1,4 +1,4 @@
-"""Standard error: notes, warnings, progress, and the one message that ends a mistake."""
+"""The command line's output on standard error: notes, warnings, progress and errors."""
 
 import io
 import os
@@ -15,7 +15,7 @@ from kinlasso._errors import InputError
 from kinlasso._search.progress import listen
 
 LOG_SECONDS = 10
-"""Where no one watches a terminal, progress is a line this often."""
+"""If standard error is not a terminal, a line of progress is printed this often."""
 
 _FLAGS = {
     "unknown_task='pooled'": "--unknown-task pooled",
@@ -29,20 +29,20 @@ _FLAGS = {
 
 
 def say(message: str) -> None:
-    """One line, in which the estimators' arguments go by their flags."""
+    """Print a message on one line, with the estimators' arguments replaced by their flags."""
     for argument, flag in _FLAGS.items():
         message = message.replace(argument, flag)
     print(printable(message.replace("\n", " ")), file=sys.stderr)
 
 
 def printable(text: object) -> str:
-    """Text from a user's file, with any control character spelt out so that it cannot drive the terminal."""
+    """Escape the control characters in text from a user's file, so that it cannot drive the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
 @contextmanager
 def reporting_errors() -> Iterator[None]:
-    """Each warning becomes one line, said once, and a mistake becomes one line and exit code 2."""
+    """Print each distinct warning as one line, and a user's mistake as one line with exit code 2."""
     said: set[str] = set()
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
@@ -76,7 +76,7 @@ def _fail(message: str) -> NoReturn:
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    """A bar on a terminal, and otherwise a line now and then."""
+    """Show progress as a bar on a terminal, and otherwise as an occasional line."""
     if not sys.stderr.isatty():
         last = time.monotonic()
 

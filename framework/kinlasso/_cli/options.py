@@ -37,7 +37,7 @@ UnknownTask = Literal["error", "pooled"]
 
 @dataclass(frozen=True)
 class Options:
-    """What `fit`, `compare` and `tune` all take: the data, its columns' parts, and the settings."""
+    """The options that `fit`, `compare` and `tune` share: the data, its columns' roles, and the settings."""
 
     data: Data
     y: Annotated[list[str], _column("--y", "The outcome. Repeated, each column is a task.")]
@@ -106,14 +106,14 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def listed(values: list[str] | None, is_whole: Callable[[str], object] = lambda _: False) -> list[str]:
-    """The items of an option that is repeated or has commas. A name that `is_whole` knows keeps its own."""
+    """Split an option that is repeated or has commas. A value that passes `is_whole` is not split."""
     return [
         item.strip() for value in values or [] for item in ([value] if is_whole(value) else value.split(","))
     ]
 
 
 def assigned(flag: str, values: list[str] | None) -> dict[str, float]:
-    """The numbers of an option that takes NAME=VALUE. The name may itself hold an equals sign."""
+    """Parse an option that takes NAME=VALUE. The name may itself hold an equals sign."""
     numbers = {}
     for item in listed(values, lambda value: value.count("=") == 1):
         name, _, number = item.rpartition("=")

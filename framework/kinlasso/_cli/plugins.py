@@ -127,7 +127,7 @@ def check(
 
 
 def _chosen(entries: list["Entry"], names: list[str], unloaded: list[str]) -> list["Entry"]:
-    """The entries that `names` asks for, with the built-ins last."""
+    """Return the entries that `names` asks for, with the built-ins last."""
     known = {word for entry in entries for word in (entry.name, entry.kind, entry.package)}
     for name in names:
         # The name may be one that a plugin which failed to load would have registered.

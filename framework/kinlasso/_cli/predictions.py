@@ -32,7 +32,7 @@ class Predictor:
     unknown_task: str
 
     def batches(self, matrix: Matrix | None, table: Table | None) -> Iterator[pl.DataFrame]:
-        """Frames of the kept columns and the predictions. The features are `matrix`, if there is one."""
+        """Yield frames of the kept columns and the predictions. `matrix`, if given, holds the features."""
         if self.times and self.model.outcome != "survival":
             raise InputError(f"--time is for survival models, and this one's family is {self.model.family}.")
         if table is None:
@@ -69,7 +69,7 @@ class Predictor:
             yield pl.DataFrame(kept | found)
 
     def _features(self, table: Table, others: set[str | None]) -> dict[str, str]:
-        """The table's column for each of the model's: by name, or in order if it was fitted to an array."""
+        """Match the model's columns to the table's by name, or in order if it was fitted to an array."""
         encoder = self.model.encoder
         used = [name for name in encoder.columns if encoder.levels.get(name) != ()]
         if encoder.named or all(map(table.get, used)):
@@ -117,7 +117,7 @@ def _escaped(column: pl.Series) -> pl.Series:
 
 @contextmanager
 def adding_up_filled_cells() -> Iterator[None]:
-    """One count of the filled cells at the end, in place of one for each batch."""
+    """Warn once at the end about all filled cells, rather than once for each batch."""
     total: Counter[str] = Counter()
     show = warnings.showwarning
 

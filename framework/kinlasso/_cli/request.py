@@ -1,4 +1,4 @@
-"""From the shared options to an estimator and the arguments of its `fit`."""
+"""Translation of the shared options into an estimator and the arguments of its `fit`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -33,24 +33,24 @@ _ROLES: dict[str, Kind] = {
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """What the user asked for, with the files read."""
+    """A request holds what the user asked for, with the files read."""
 
     arguments: dict[str, Any]
-    """For `fit` or `compare`: X, y, task, sample_weight, offset and groups."""
+    """The arguments of `fit` or `compare`: X, y, task, sample_weight, offset and groups."""
     settings: dict[str, Any]
-    """For the estimator's constructor, without `strategy` and `family`."""
+    """The arguments of the estimator's constructor, without `strategy` and `family`."""
     family: str
     roles: dict[str, Any]
-    """The columns by their part: a list for "y", and a name or None for the other `_ROLES`."""
+    """The columns by their role: a list for "y", and a name or None for the other `_ROLES`."""
 
     def estimator(self, **settings: Any) -> TransferRegressor | TransferClassifier:
-        """The estimator for this family. `settings` add to the user's, or replace them."""
+        """Make the estimator for this family. `settings` add to the user's, or replace them."""
         if models_classes(self.family):
             return TransferClassifier(**self.settings | settings)
         return TransferRegressor(family=self.family, **self.settings | settings)
 
     def save(self, fitted: TransferRegressor | TransferClassifier, path: Path) -> None:
-        """Save with the columns' parts, so that `predict` and `report` need not be told them again."""
+        """Save the model with its columns' roles, so that `predict` and `report` need not be told them."""
         fitted._roles = self.roles
         fitted.save(path)
 
@@ -58,7 +58,7 @@ class Request:
 def read_request(options: Options, only: Sequence[str] = ()) -> Request:
     """Read the files that the options name, and announce the family if it follows from y.
 
-    The features are the columns in `only`, or by default all that have no other part.
+    The features are the columns in `only`, or by default all that have no other role.
     """
     matrix, table = open_data(options.data, options.rows, options.sheet, options.decimal)
     if table is None:

@@ -12,7 +12,7 @@ from kinlasso._estimators import TransferClassifier, TransferRegressor
 
 
 def read_again(fitted: TransferRegressor | TransferClassifier, options: Options) -> dict[str, Any]:
-    """The arguments of `fit`, with the model's features under their names, and no other column."""
+    """Return the arguments of `fit`, with the model's features under their names and no other column."""
     model, encoder = fitted._model, fitted._model.encoder
     if isinstance(fitted.task_column, str):
         options = replace(options, task=options.task or fitted.task_column)

@@ -62,7 +62,7 @@ def tune(
 
 
 def _standings(study: Any, wanted: int) -> Iterator[str]:
-    """The number of trials, and each strategy's best. A pruned trial has not seen every fold."""
+    """Yield lines with the number of trials and each strategy's best loss among unpruned trials."""
     complete = sorted((t for t in study.trials if t.state.name == "COMPLETE"), key=lambda trial: trial.value)
     count = len(study.trials)
     yield f"Trials    {count}, of which {count - len(complete)} pruned" + (

@@ -6,7 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
+"""An array of float64 numbers."""
 Ints: TypeAlias = NDArray[np.intp]
+"""An array of integers of the type that NumPy indexes with."""
 Bools: TypeAlias = NDArray[np.bool_]
+"""An array of booleans."""
 Matrix: TypeAlias = Any
-"""Rows × features in float64: a NumPy array, or a SciPy sparse array."""
+"""A float64 matrix of rows × features, which is a NumPy array or a SciPy sparse array."""

@@ -1,1 +1,1 @@
-"""The edge: what users bring is checked and encoded here, once."""
+"""The input layer validates and encodes what users pass, once, so that inner code can trust it."""

@@ -45,7 +45,7 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Arguments:
-    """See `TransferRegressor` for their meaning. A classifier has no `family`."""
+    """The validated arguments of an estimator, which `TransferRegressor` describes."""
 
     strategy: Any
     params: Any
@@ -80,25 +80,25 @@ class Arguments:
         return as_seed(self.random_state)
 
     def plugin(self, kind: str) -> Any:
-        """The strategy, the criterion or the tuner."""
+        """Return the strategy, the criterion or the tuner."""
         choice = getattr(self, kind)
         return resolve(kind, _DEFAULTS.get(kind, "auto") if _is_auto(choice) else choice)
 
     def names(self, outcome: Outcome) -> dict[str, str]:
-        """See `Job.names`."""
+        """Return the registered names of the loss, the criterion, the strategy and the penalty."""
         chosen = {"loss": self.loss(outcome), "criterion": self.plugin("criterion")}
         chosen |= {"strategy": self.strategy, "penalty": self.penalty}
         return {kind: registry().name(kind, choice) for kind, choice in chosen.items()}
 
     def for_strategy(self, choice: Any, rivals: Sequence[Any]) -> "Arguments":
-        """A copy for one of several strategies, without the `params` that are only the others' to set."""
+        """Return a copy for one of several strategies, without the `params` that only the others have."""
         free = resolve("strategy", choice).hyperparameters()
         others = {name for rival in rivals for name in resolve("strategy", rival).hyperparameters()} - free
         params = {name: value for name, value in (self.params or {}).items() if name not in others}
         return replace(self, strategy=choice, params=params)
 
     def within(self, tasks: Sequence[Label], present: Ints) -> "Arguments":
-        """A copy for rows that hold only some of the tasks, with the others named nowhere."""
+        """Return a copy that names only the tasks in `present`, for a fold that lacks the others."""
 
         def here(given: Any, name: str) -> Any:
             return (
@@ -114,7 +114,7 @@ class Arguments:
         return replace(self, params=params, target=target or None, sources=sources)
 
     def loss(self, outcome: Outcome) -> Loss:
-        """The regressor's family, or the classifier's loss for that many classes."""
+        """Return the regressor's family, or the classifier's loss for two or for more classes."""
         return resolve("loss", _CLASSES[outcome] if self.family is None else self.family)
 
     def setup(self, outcome: Outcome, default_penalty: str, weights: Floats | None, y_scale: float) -> Setup:
@@ -134,7 +134,7 @@ class Arguments:
     def fixed(
         self, strategy: Strategy, setup: Setup, tasks: Sequence[Label], targets: Ints
     ) -> list[tuple[Params, Ints]]:
-        """The targets, grouped by the hyperparameters that `params` fixes for them."""
+        """Group the targets by the hyperparameters that `params` fixes for them."""
         known = sorted(strategy.hyperparameters() | setup.fields.keys())
         by_task: dict[int, dict[str, float]] = {target: {} for target in targets.tolist()}
         for name, value in (self.params or {}).items():
@@ -200,7 +200,7 @@ def models_classes(family: Any) -> bool:
 
 
 def as_seed(random_state: Any) -> int:
-    """A whole number for any `random_state` that scikit-learn takes."""
+    """Return an integer seed for any `random_state` that scikit-learn takes."""
     try:
         generator = check_random_state(random_state)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""What a cell of text means: nothing, a number or a word."""
+"""Reading a cell of text as a missing value, a number or a word."""
 
 import math
 import re
@@ -13,12 +13,12 @@ from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import warn_about_data
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
-"""How R, Excel, pandas, SQL and Weka write an empty cell, in lower case."""
+"""R, Excel, pandas, SQL and Weka write a missing value in these ways, here in lower case."""
 
 DASHES = frozenset({".", "-", "–", "—"})
-"""Empty among numbers, but a level among words, as in a column of + and -."""
+"""A dash is a missing value among numbers, but a level among words, as in a column of + and -."""
 
-_DRESSED_NUMBER = re.compile(r"[-+−($€£¥\s]*[.,]?\d[\d.,'’\s]*([-%$€£)]|[eE][-+]?\d+)?")
+_FORMATTED_NUMBER = re.compile(r"[-+−($€£¥\s]*[.,]?\d[\d.,'’\s]*([-%$€£)]|[eE][-+]?\d+)?")
 
 TRUTHS = {"true": 1.0, "false": 0.0}
 
@@ -46,7 +46,7 @@ class Cells:
 
     @cached_property
     def numbers(self) -> Floats:
-        """Each row's number; NaN where it is empty or a word."""
+        """Each row's number, or NaN if the cell is empty or a word."""
         return np.array([*map(_as_number, self.words), np.nan])[self.codes]
 
     @property
@@ -59,32 +59,32 @@ class Cells:
         return np.flatnonzero(self.matching(lambda word: word not in DASHES) & np.isnan(self.numbers))
 
     def matching(self, test: Callable[[str], object]) -> Bools:
-        """The rows that are not empty and whose word passes a test."""
+        """Return a mask of the rows that are not empty and whose word passes a test."""
         return np.array([*(bool(test(word)) for word in self.words), False])[self.codes]
 
     def are_dates(self) -> bool:
         return 2 * int(self.matching(_DATE.fullmatch).sum()) > int(self.filled.sum())
 
     def are_numbers(self) -> bool:
-        """Whether at least half are meant as numbers, counting such as 12% and $5, which are not read."""
-        meant = ~np.isnan(self.numbers) | self.matching(_DRESSED_NUMBER.fullmatch)
+        """Tell whether at least half of the cells are meant as numbers, counting unreadable ones like 12%."""
+        meant = ~np.isnan(self.numbers) | self.matching(_FORMATTED_NUMBER.fullmatch)
         return bool(meant.any() and meant.sum() >= (~meant[self.strays]).sum())
 
 
 def as_text(value: object) -> str:
-    """One spelling of a value, so that the level 1 is the same in a column that holes have made float."""
+    """Spell a value in one way, so that the level 1 stays "1" where missing values made a column float."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
 
 
 def folded(word: str) -> str:
-    """What is left of a word without its case, its width, and spaces or a full stop around it."""
+    """Normalise a word's case and character width, and drop surrounding spaces and a final full stop."""
     return unicodedata.normalize("NFKC", word).casefold().strip().removesuffix(".")
 
 
 def warn_of_lookalikes(column: str, words: Iterable[str]) -> None:
-    """Say so if two labels are probably one, typed in two ways."""
+    """Warn if two labels are probably one label typed in two ways."""
     first: dict[str, str] = {}
     for word in words:
         if (other := first.setdefault(folded(word), word)) != word:

@@ -1,4 +1,4 @@
-"""Arguments that speak of features, by name or by position."""
+"""The arguments that refer to features by name or by position: groups and penalty weights."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,7 @@ from kinlasso._input.labels import factorise
 
 
 def group_features(setting: Any, encoder: Encoder) -> dict[str, list[int]]:
-    """The groups of several features, or named by the user. A text column's levels stay together."""
+    """Return each group's encoded features by its name. A text column's ungrouped levels form a group."""
     finder = _Finder(encoder, "feature_groups")
     groups: dict[str, list[int]] = defaultdict(list)
     setting = from_series("feature_groups", setting)
@@ -36,7 +36,7 @@ def group_features(setting: Any, encoder: Encoder) -> dict[str, list[int]]:
 
 
 def weigh_features(setting: Any, encoder: Encoder) -> Floats:
-    """`penalty_weights`, a number per column or a mapping from name to number, for each encoded feature."""
+    """Return each encoded feature's penalty weight, from a number per column or a mapping by name."""
     finder = _Finder(encoder, "penalty_weights")
     setting = from_series("penalty_weights", setting)
     given = np.array(list(setting.values()) if isinstance(setting, Mapping) else setting)
@@ -57,7 +57,7 @@ def check_one_per_feature(name: str, values: Any, n_features: int) -> None:
 
 
 def from_series(name: str, setting: Any) -> Any:
-    """A pandas series whose index names features, as the setting's mapping. Anything else as it is."""
+    """Convert a pandas series whose index names features to a mapping. Return anything else unchanged."""
     if not is_pandas_like_series(setting) or setting.index.dtype.kind in "iu":
         return setting
     if name == "feature_groups":
@@ -66,7 +66,7 @@ def from_series(name: str, setting: Any) -> Any:
 
 
 class _Finder:
-    """Finds the encoded features that a setting means."""
+    """A finder looks up the encoded features that an argument refers to."""
 
     def __init__(self, encoder: Encoder, setting: str) -> None:
         self._encoder, self._setting = encoder, setting

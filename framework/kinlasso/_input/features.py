@@ -1,4 +1,4 @@
-"""From the X that a user brings to a matrix of finite numbers, the same way at `fit` and at `predict`."""
+"""Encoding of X as a matrix of finite numbers, in the same way at `fit` and at `predict`."""
 
 import warnings
 from collections import Counter
@@ -20,11 +20,11 @@ from kinlasso._input.limits import check_limit
 from kinlasso._input.observations import count_rows
 
 NEARLY_ALL = 0.8
-"""A text column with more levels than this share of its cells names rows rather than describes them."""
+"""A text column with more levels than this proportion of its cells is taken as an identifier."""
 
 
 class CellsFilled(DataWarning):
-    """Its argument counts the filled cells by column, so that the batches of a file can be added up."""
+    """Empty cells were filled. The argument counts them by column, so that batches can be added up."""
 
     def __str__(self) -> str:
         counts: Counter[str] = self.args[0]
@@ -38,18 +38,18 @@ class NotNumeric(InputError, TypeError):
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """How input columns become features: a number stays one, and a text column becomes one per level."""
+    """An encoder maps columns to features: a number stays one feature, and text is one-hot encoded."""
 
     columns: tuple[str, ...]
-    """The input's names; x0, x1, … if it has none."""
+    """The names of the input's columns, or x0, x1, … if it has none."""
     named: bool
     """Whether the names are the user's, so that frames are matched by name and not by position."""
     levels: dict[str, tuple[str, ...]]
     """The levels of each column that is not a number. One with no levels is left out."""
     fill: Floats | None
-    """Each feature's weighted training mean, which stands in for an empty cell or a new level.
+    """Each feature's weighted training mean, which replaces an empty cell or a new level.
 
-    None if learnt from an array, where an empty cell is an error.
+    It is None if the encoder was learnt from an array, where an empty cell is an error.
     """
 
     @classmethod
@@ -79,7 +79,7 @@ class Encoder:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """The features: a number column's name, or `column=level`."""
+        """The features' names: a numeric column's own name, or `column=level`."""
         return tuple(
             column if level is None else f"{column}={level}"
             for column in self.columns
@@ -97,7 +97,7 @@ class Encoder:
         return np.concatenate([[0], np.cumsum(widths)])
 
     def transform(self, X: Any, owner: str = "the model") -> Matrix:
-        """Rows × features in float64: a contiguous array, or a canonical CSR array if X is sparse."""
+        """Encode X as rows × features in float64: a contiguous array, or a CSR array if X is sparse."""
         frame = Frame.of(X)
         if frame is not None:
             _check_not_empty(frame)
@@ -112,7 +112,7 @@ class Encoder:
         return matrix
 
     def _match(self, frame: Frame, owner: str) -> dict[int, int]:
-        """The position in the frame of each input column that is used."""
+        """Return the position in the frame of each input column that is used."""
         used = [(j, name) for j, name in enumerate(self.columns) if self.levels.get(name) != ()]
         if not (self.named and frame.named):
             self._check_width(len(frame.columns), owner)
@@ -124,7 +124,7 @@ class Encoder:
         return {j: positions[name] for j, name in used}
 
     def _encode(self, frame: Frame, positions: dict[int, int]) -> Floats:
-        """The features, with NaN for what is to be filled."""
+        """Return the features, with NaN in the cells that are to be filled."""
         plain = [j for j, at in positions.items() if frame.numeric[at] and self.columns[j] not in self.levels]
         numbers = frame.numbers([positions[j] for j in plain])
         if len(plain) == len(positions):
@@ -245,7 +245,7 @@ def _check_not_empty(frame: Frame) -> None:
 
 
 def _means(numbers: Floats, weight: Floats) -> Floats:
-    """Each column's weighted mean over its finite cells; 0 if it has none."""
+    """Return each column's weighted mean over its finite cells, or 0 if it has none."""
     finite = np.isfinite(numbers)
     if finite.all():
         totals = np.full(numbers.shape[1], weight.sum())
@@ -258,7 +258,7 @@ def _means(numbers: Floats, weight: Floats) -> Floats:
 
 
 def _learn_text(frame: Frame, position: int, weight: Floats) -> tuple[tuple[str, ...] | None, Floats]:
-    """The levels and feature means of a column not stored as numbers; no levels (None) if it spells them."""
+    """Return a text column's levels and its features' means. The levels are None if it holds numbers."""
     name, dtype = frame.columns[position], frame.series(position).dtype
     if dtype.is_nested() or dtype == nw.Binary:
         raise InputError(f"Column {name!r} holds {dtype}, which is neither numbers nor text. Drop it.")

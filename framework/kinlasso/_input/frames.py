@@ -1,4 +1,4 @@
-"""One view of any data frame, and the rows and columns of any X."""
+"""A uniform view of any data frame, and the selection of rows and columns from any X."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ class Frame:
 
     @classmethod
     def of(cls, X: Any) -> "Frame | None":
-        """The view of X, if it is a data frame."""
+        """Return the view of X, or None if X is not a data frame."""
         if is_pandas_dataframe(X):
             return cls(X)
         frame = nw.from_native(X, pass_through=True)
@@ -49,13 +49,13 @@ class Frame:
 
     @cached_property
     def numeric(self) -> list[bool]:
-        """Which columns are stored as numbers or booleans."""
+        """Whether each column is stored as numbers or booleans."""
         if self._pandas:
             return [dtype.kind in "fiub" for dtype in self.native.dtypes]
         return [dtype.is_numeric() or dtype == nw.Boolean for dtype in self._frame.schema.dtypes()]
 
     def numbers(self, positions: Sequence[int]) -> Floats:
-        """Numeric columns as rows × positions, NaN where empty. It may be a view of the caller's data."""
+        """Return numeric columns as a matrix, with NaN where empty. It may be a view of the user's data."""
         if not positions:
             return np.empty((len(self), 0))
         if self._pandas:
@@ -70,10 +70,10 @@ class Frame:
         return self._frame.get_column(self.columns[position])
 
     def values(self, position: int) -> list[object]:
-        """One column as Python objects, None where empty."""
+        """Return one column as Python objects, with None where it is empty."""
         series = self.series(position)
         empty = series.is_null().to_list()
-        return [None if hole else value for value, hole in zip(series.to_list(), empty, strict=True)]
+        return [None if null else value for value, null in zip(series.to_list(), empty, strict=True)]
 
     def without(self, position: int) -> Any:
         if self._pandas:
@@ -95,7 +95,7 @@ def check_distinct(names: Sequence[str]) -> None:
 
 
 def take_rows(X: Any, indices: Any) -> Any:
-    """The rows of X at some positions or in a mask, as the same kind of thing."""
+    """Select the rows of X by positions or by a mask. A frame stays a frame, and sparse stays sparse."""
     indices = np.asarray(indices)
     indices = np.flatnonzero(indices) if indices.dtype == bool else indices.astype(np.intp)
     if (frame := Frame.of(X)) is not None:
@@ -104,11 +104,11 @@ def take_rows(X: Any, indices: Any) -> Any:
 
 
 def take_column(X: Any, key: str | int) -> tuple[Any, NDArray[Any]]:
-    """X without the column of that name or position, and its values: numbers, or objects with None."""
+    """Return X without the column of that name or position, and that column, with None where empty."""
     if (frame := Frame.of(X)) is not None:
         position = _position(key, frame.columns)
         series = frame.series(position)
-        # Holes would turn integer labels into floats.
+        # Missing values would turn integer labels into floats.
         if frame.numeric[position] and (series.dtype.is_float() or not series.null_count()):
             return frame.without(position), np.asarray(series.to_numpy())
         return frame.without(position), np.fromiter(frame.values(position), object, len(frame))

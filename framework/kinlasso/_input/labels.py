@@ -12,14 +12,14 @@ from kinlasso._errors import InputError, nearest
 
 Label: TypeAlias = str | int | float | bool
 Layout: TypeAlias = Literal["single", "long", "wide"]
-"""How `fit` learnt of the tasks: not at all, from a label per row, or from the columns of y."""
+"""`fit` had one task ("single"), a task label per row ("long"), or a column of y per task ("wide")."""
 
 
 def as_vector(values: Any, name: str, length: int) -> NDArray[Any]:
-    """One value per row, from a list, an array or a series. Empty cells are None or NaN."""
+    """Return one value per row, from a list, an array or a series. Empty cells are None or NaN."""
     series = nw.from_native(values, series_only=True, pass_through=True)
     if isinstance(series, nw.Series) and series.null_count():
-        values = [None if hole else v for v, hole in zip(series.to_list(), series.is_null(), strict=True)]
+        values = [None if empty else v for v, empty in zip(series.to_list(), series.is_null(), strict=True)]
     # NumPy would turn a list of numbers and words into words.
     array = np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
     if array.shape not in ((length,), (length, 1)):
@@ -30,7 +30,7 @@ def as_vector(values: Any, name: str, length: int) -> NDArray[Any]:
 
 
 def factorise(values: NDArray[Any]) -> tuple[tuple[Label, ...], Ints]:
-    """The distinct labels, sorted, and each value's place among them: −1 where it is empty."""
+    """Return the distinct labels, sorted, and each value's index among them, or −1 if it is empty."""
     if values.dtype == object:
         seen: dict[Any, int] = {}
         codes = np.array([seen.setdefault(value, len(seen)) for value in values.tolist()], dtype=np.intp)
@@ -57,14 +57,14 @@ def _plain(value: Any) -> Label | None:
 
 
 def places(wanted: Iterable[Any], labels: Sequence[Label]) -> list[int | None]:
-    """Each wanted label's place among `labels`. A table's "7" finds the label 7."""
+    """Return each wanted label's index in `labels`, or None. The text "7" matches the label 7."""
     index: dict[Any, int] = {str(label): k for k, label in enumerate(labels)}
     index.update({label: k for k, label in enumerate(labels)})
     return [index.get(label, index.get(str(label))) for label in map(_plain, wanted)]
 
 
 def find_tasks(wanted: Any, labels: Sequence[Label], setting: str) -> Ints:
-    """The numbers of the tasks that a setting names: one label, or several."""
+    """Return the indices of the tasks that an argument names, by one label or by several."""
     wanted = [wanted] if isinstance(wanted, str) or not isinstance(wanted, Iterable) else list(wanted)
     found = places(wanted, labels)
     if None in found:
@@ -74,5 +74,5 @@ def find_tasks(wanted: Any, labels: Sequence[Label], setting: str) -> Ints:
 
 
 def label_array(labels: Sequence[Label]) -> NDArray[Any]:
-    """Labels as an array, in which numbers stay numbers beside words."""
+    """Return labels as an array, in which numbers stay numbers even beside strings."""
     return np.array(labels, dtype=object if any(isinstance(label, str) for label in labels) else None)

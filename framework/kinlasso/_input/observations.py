@@ -31,7 +31,7 @@ class Observations:
     """Observed outcomes of positive weight, each of one task and one row of X."""
 
     X: Any
-    """As the user gave it, less the task column."""
+    """The features as the user gave them, without the task column."""
     n_rows: int
     layout: Layout
     outcome: Outcome
@@ -40,10 +40,10 @@ class Observations:
     row: Ints
     task: Ints
     y: Floats
-    """Observations × 1: a number, or the number of a class. For survival, time and event."""
+    """A row per observation holds its number, the index of its class, or its time and event."""
     weight: Floats
     offset: Floats | None
-    """Observations × outputs."""
+    """The offset has a row per observation and a column per output."""
     groups: Ints | None
     """For each row of X, the number of the group that no fold may split."""
 
@@ -57,7 +57,7 @@ class Observations:
         return np.bincount(self.row, self.weight, self.n_rows).astype(np.float64)
 
     def select(self, index: Bools | Ints) -> "Observations":
-        """Some of the observations, in the order of `index`. Tasks that are left with none are dropped."""
+        """Select observations in the order of `index`, and drop the tasks that are left with none."""
         present, task = np.unique(self.task[index], return_inverse=True)
         return replace(
             self,
@@ -81,7 +81,7 @@ def observe(
     offset: Any = None,
     groups: Any = None,
 ) -> Observations:
-    """Validate the arguments of `fit`. Either kind of classes becomes the one that y holds."""
+    """Validate the arguments of `fit`. The classes in y decide between "binary" and "classes"."""
     X, task = split_task(X, task, task_column)
     n_rows = count_rows(X)
     columns = y_columns(y, n_rows)
@@ -128,7 +128,7 @@ def observe(
 
 
 def split_task(X: Any, task: Any, task_column: str | int | None) -> tuple[Any, Any]:
-    """X without its task column, and the task labels from wherever they are."""
+    """Return X without its task column, and the task labels from that column or from `task`."""
     if task_column is None:
         return X, task
     if task is not None:
@@ -148,7 +148,7 @@ def count_rows(X: Any) -> int:
 
 
 def as_offset(offset: Any, shape: tuple[int, ...]) -> Floats:
-    """The offset as rows × outcomes × outputs, from one number per row, or per row and outcome or class."""
+    """Return the offset as rows × outcomes × outputs, from a column or one per outcome or class."""
     n_rows, outcomes, outputs = shape
     given = np.asarray(offset)
     if given.shape not in ((n_rows,), (n_rows, 1), (n_rows, outcomes * outputs)):
@@ -174,7 +174,7 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats:
 
 
 def _as_counts(weight: Floats) -> Floats:
-    """Whole numbers count rows. Other weights have no scale of their own, so they get a mean of 1."""
+    """Keep whole numbers, which are frequency weights, and rescale other weights to a mean of 1."""
     return weight if np.array_equal(weight, np.round(weight)) else weight / weight.mean()
 
 

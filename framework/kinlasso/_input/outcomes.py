@@ -1,4 +1,4 @@
-"""From the y that a user brings to the numbers that a loss takes."""
+"""Encoding of y as the numbers that a loss takes."""
 
 import warnings
 from typing import Any
@@ -21,7 +21,7 @@ Columns = dict[Label, NDArray[Any]]
 
 
 def y_columns(y: Any, n_rows: int) -> Columns:
-    """The columns of y by name, or by position if it has no names."""
+    """Return the columns of y by name, or by position if it has no names."""
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
@@ -47,18 +47,18 @@ def y_columns(y: Any, n_rows: int) -> Columns:
 
 
 def is_table(values: Any) -> bool:
-    """Whether this is a data frame or a series, where an empty cell is not a mistake."""
+    """Tell whether this is a data frame or a series, in which an empty cell is not a mistake."""
     return isinstance(nw.from_native(values, allow_series=True, pass_through=True), nw.DataFrame | nw.Series)
 
 
 def looks_categorical(columns: Columns) -> bool:
-    """Whether y plainly holds classes: just two values, or mostly words."""
+    """Tell whether y evidently holds classes, because it has just two values or mostly words."""
     cells = Cells.of(np.concatenate([column.astype(object) for column in columns.values()]))
     return len(cells.words) == 2 or 2 * len(cells.strays) > cells.filled.sum()
 
 
 def as_numbers(values: NDArray[Any], name: str) -> Floats:
-    """A column as float64, with NaN where it is empty."""
+    """Return a column as float64, with NaN where it is empty."""
     if values.dtype.kind == "c":
         raise InputError(f"Complex data not supported, but {name} is complex.")
     if values.dtype.kind in "fiub":
@@ -102,7 +102,7 @@ def encode_y(columns: Columns, outcome: Outcome) -> tuple[tuple[Label, ...] | No
 
 
 def encode_numbers(columns: Columns, outcome: Outcome) -> Floats:
-    """Rows × outcomes × the loss's columns, with NaN for what was not observed."""
+    """Return y as rows × outcomes × the loss's columns, with NaN for what was not observed."""
     titles = ["y" if len(columns) == 1 else f"y's column {name!r}" for name in columns]
     y = np.column_stack([as_numbers(*pair) for pair in zip(columns.values(), titles, strict=True)])
     if outcome == "survival":
@@ -123,7 +123,7 @@ def encode_numbers(columns: Columns, outcome: Outcome) -> Floats:
 
 
 def _encode_classes(columns: Columns) -> tuple[tuple[Label, ...], Floats]:
-    """The classes, and rows × outcomes × 1 of their numbers, with NaN for what was not observed."""
+    """Return the classes, and their indices as rows × outcomes × 1, with NaN where not observed."""
     values = np.column_stack(list(columns.values()))
     classes, codes = factorise(values.ravel())
     if any(isinstance(label, float) for label in classes):

@@ -12,14 +12,14 @@ from kinlasso._input.observations import Observations
 
 
 def split(seen: Observations, cv: Any, random_state: int) -> list[tuple[Bools, Bools]]:
-    """Training and validation masks. All of a row's outcomes are on one side, and so are a group's rows."""
+    """Return training and validation masks. No split divides a row's outcomes or a group's rows."""
     if isinstance(cv, Integral):
-        fold = _deal(seen, int(cv), random_state)
+        fold = _stratified_folds(seen, int(cv), random_state)
         return [(fold != k, fold == k) for k in range(fold.max() + 1)]
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise InputError(f"cv must be a number of folds, a splitter or a list of splits, not {cv!r}.")
     masks = []
-    for number, pair in enumerate(_ask(cv, seen) if hasattr(cv, "split") else cv, start=1):
+    for number, pair in enumerate(_splitter_splits(cv, seen) if hasattr(cv, "split") else cv, start=1):
         train, valid = _masks(pair, seen.n_rows, number)
         if (train & valid).any():
             raise InputError(f"Split {number} of cv has row {np.argmax(train & valid)} on both sides.")
@@ -33,8 +33,8 @@ def split(seen: Observations, cv: Any, random_state: int) -> list[tuple[Bools, B
     return masks
 
 
-def _deal(seen: Observations, n_folds: int, random_state: int) -> Ints:
-    """Each observation's fold: rows or groups are shuffled, then dealt out by task and by class or event."""
+def _stratified_folds(seen: Observations, n_folds: int, random_state: int) -> Ints:
+    """Assign observations to folds, shuffling rows or groups and stratifying by task and class or event."""
     if n_folds < 2:
         raise InputError(f"cv must be at least 2, not {n_folds}.")
     _, first, unit = np.unique(
@@ -43,23 +43,23 @@ def _deal(seen: Observations, n_folds: int, random_state: int) -> Ints:
     if len(first) < 2:
         what = "1 sample" if seen.groups is None else "1 group"
         raise InputError(f"Tuning needs rows to hold out, but there is only {what}.")
-    # A row's lot follows its place within its task, so that other tasks do not change how this one is split.
+    # A row's random key depends on its rank in its task, so other tasks do not change how this one is split.
     task = seen.task[first]
     place = np.argsort(np.argsort(task, kind="stable")) - np.searchsorted(np.sort(task), task)
-    lot = np.random.default_rng(random_state).random(len(first))[place]
-    order = np.lexsort((lot, _kinds(seen)[first], task))
+    key = np.random.default_rng(random_state).random(len(first))[place]
+    order = np.lexsort((key, _strata(seen)[first], task))
     fold = np.empty(len(first), np.intp)
     fold[order] = np.arange(len(first)) % n_folds
     return fold[unit]
 
 
-def _kinds(seen: Observations) -> Ints:
+def _strata(seen: Observations) -> Ints:
     discrete = seen.outcome in ("binary", "classes", "survival")
     return seen.y[:, -1].astype(np.intp) if discrete else np.zeros_like(seen.task)
 
 
-def _ask(splitter: Any, seen: Observations) -> list[Any]:
-    """A splitter's splits. One that stratifies gets the classes, or where there are none, the tasks."""
+def _splitter_splits(splitter: Any, seen: Observations) -> list[Any]:
+    """Return a splitter's splits. A stratified splitter gets the classes, or else the tasks."""
     stratify = seen.classes is None and "Stratified" in type(splitter).__name__
     y = np.zeros(seen.n_rows)
     y[seen.row] = seen.task if stratify else seen.y[:, 0]

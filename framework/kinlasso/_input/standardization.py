@@ -1,4 +1,4 @@
-"""The matrix that solvers see: standardised, in groups of adjacent columns, and the way back."""
+"""Standardisation of X into groups of adjacent columns, and its inverse for coefficients."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from scipy import sparse
 from kinlasso._data.arrays import Floats, Ints, Matrix
 
 _CELLS = 2**18
-"""How much of X a step touches at once, so that its temporaries stay small."""
+"""A step reads this many cells of X at once, so that its temporary arrays stay small."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +21,9 @@ class Standardization:
     """The bounds of the groups of columns."""
     shift: Floats
     factor: Floats
-    """0 for a constant feature."""
+    """Each feature is multiplied by its factor, which is 0 if the feature is constant."""
     deviation: Floats
-    """Like `shift` and `factor`, one number per feature."""
+    """Each feature's weighted standard deviation."""
 
     @classmethod
     def of(
@@ -52,20 +52,20 @@ class Standardization:
         return cls(X, source, np.cumsum([0, *sizes]), shift, factor, deviation)
 
     def in_user_units(self, coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
-        """Coefficients, … × columns, and intercepts, as they apply to the features before any of this."""
+        """Convert coefficients on the standardised columns, and intercepts, to the original features."""
         summed = np.zeros((*coef.shape[:-1], len(self.factor)))
         np.add.at(summed.T, self.source, coef.T)
         summed *= self.factor
         return summed + 0.0, intercept - summed @ self.shift  # Adding 0.0 clears negative zeros.
 
     def in_column_units(self, coef: Floats) -> Floats:
-        """The inverse, for coefficients. Copies share their feature's equally."""
+        """Convert coefficients to the standardised columns. A feature's copies get equal parts."""
         scale = self.factor * np.bincount(self.source)
         return np.divide(coef, scale, out=np.zeros_like(coef), where=scale > 0)[..., self.source]
 
 
 def _moments(X: Matrix, weight: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each column's weighted mean and deviation, and whether it is stored for every row in use."""
+    """Return each column's weighted mean and standard deviation, and whether it has no implicit zeros."""
     share, n_features = weight / weight.sum(), X.shape[1]
     if sparse.issparse(X):
         mean, entry = share @ X, np.repeat(share, np.diff(X.indptr))

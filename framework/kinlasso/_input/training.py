@@ -25,7 +25,7 @@ class TrainingSet:
     """The data of one fit, with all that is needed to report it in the user's terms."""
 
     seen: Observations
-    """Without the tasks that are neither targets nor sources."""
+    """The observations of the tasks that are targets or sources."""
     all_tasks: tuple[Label, ...]
     targets: Ints
     pool: Ints
@@ -34,7 +34,7 @@ class TrainingSet:
     named_groups: tuple[str, ...]
     penalty_weights: Floats | None
     raw: Tasks
-    """With each task's y divided by `task_scale`, and otherwise as observed."""
+    """The data as observed, except that each task's y is divided by its `task_scale`."""
     task_scale: Floats
     fit_intercept: bool
 
@@ -81,7 +81,7 @@ class TrainingSet:
 
     @cached_property
     def data(self) -> Tasks:
-        """What the final model is fitted to."""
+        """The data that the final model is fitted to."""
         return self._with_finite_intercepts(self.raw)
 
     @property
@@ -96,7 +96,7 @@ class TrainingSet:
 
     @property
     def y_scale(self) -> float:
-        """A robust deviation of y about its tasks' medians; 1 unless y is a real number."""
+        """The scaled median absolute deviation of y about its tasks' medians, or 1 unless y is real."""
         data = self.raw
         if self.seen.outcome != "real":
             return 1.0
@@ -127,7 +127,7 @@ class TrainingSet:
         return folds
 
     def _with_finite_intercepts(self, data: Tasks) -> Tasks:
-        """Where a task lacks a class or has no counts, mix one average row's worth into its outcomes."""
+        """Where a task lacks a class or has no counts, shrink its y to the mean by one pseudo-observation."""
         if self.seen.outcome in ("real", "survival") or not self.fit_intercept:
             return data
         shares = np.c_[data.y, 1 - data.y] if self.seen.outcome == "binary" else data.y
@@ -140,7 +140,7 @@ class TrainingSet:
 
 
 def roles(tasks: tuple[Label, ...], settings: Arguments) -> tuple[Ints, Ints]:
-    """The targets and the pool."""
+    """Return the indices of the tasks that need a model, and of those whose rows are pooled."""
     everyone = np.arange(len(tasks))
     pool = everyone if settings.sources is None else np.unique(find_tasks(settings.sources, tasks, "sources"))
     targets = everyone if settings.target is None else np.unique(find_tasks(settings.target, tasks, "target"))
@@ -152,7 +152,7 @@ def roles(tasks: tuple[Label, ...], settings: Arguments) -> tuple[Ints, Ints]:
 
 
 def task_scale(seen: Observations, settings: Arguments) -> Floats:
-    """What each task's y is divided by: under `scale_tasks` its deviation about the offset, or else 1."""
+    """Return each task's divisor of y: under `scale_tasks` the standard deviation of y − offset, else 1."""
     by_default = seen.layout == "wide" and seen.outcome == "real"
     if not (by_default if settings.scale_tasks == "auto" else settings.scale_tasks):
         return np.ones(len(seen.tasks))

@@ -11,7 +11,22 @@ from kinlasso._jit.kernel import kernel
 
 
 def linear_predictors(data: Tasks, path: Path, tasks: Ints) -> Floats:
-    """Lambdas × outputs × observations, offsets included, for a path fitted to `tasks`."""
+    """Compute the linear predictor of any observations at every λ of a path.
+
+    Parameters
+    ----------
+    data : Tasks
+        The observations, which need not be those that the path was fitted to.
+    path : Path
+        The solutions.
+    tasks : ndarray of int
+        The tasks that the path was fitted to.
+
+    Returns
+    -------
+    ndarray of shape (n_lambdas, n_outputs, n_observations)
+        X·w plus the intercept and the offset. Observations of other tasks get only their offset.
+    """
     eta = np.empty((len(path.coef), *data.offset.shape))
     eta[:] = data.offset
     X, fitted = data.X, (data.rows, data.bounds, tasks, path.coef, path.intercept, eta)
@@ -23,7 +38,22 @@ def linear_predictors(data: Tasks, path: Path, tasks: Ints) -> Floats:
 
 
 def task_losses(loss: Loss, data: Tasks, eta: Floats) -> Floats:
-    """Lambdas × tasks: the weighted sums of the loss at `linear_predictors`."""
+    """Sum the loss within each task, at every λ of a path.
+
+    Parameters
+    ----------
+    loss : Loss
+        The loss.
+    data : Tasks
+        The observations.
+    eta : ndarray of shape (n_lambdas, n_outputs, n_observations)
+        The result of `linear_predictors`.
+
+    Returns
+    -------
+    ndarray of shape (n_lambdas, n_tasks)
+        The weighted sums.
+    """
     return _sum_losses(loss, data.bounds, data.y, data.weight, eta)
 
 

@@ -7,11 +7,26 @@ from typing import Self, TypeAlias
 
 @dataclass(frozen=True)
 class Range:
-    """Where to look for a hyperparameter.
+    """The values at which tuners may try a hyperparameter.
 
-    The grid tuner tries `grid`. Samplers and optimisers draw from `low` to `high`, on a log scale if
-    `log`, and also try the grid's values outside that interval, such as 0 or infinity. Without an
-    interval, the grid's values are the only ones.
+    Parameters
+    ----------
+    grid : tuple of float
+        The values that the grid tuner tries.
+    low, high : float, optional
+        The interval that samplers and optimisers search. They also try the grid's values outside it, such as
+        0 or infinity. Without an interval, they try only the grid's values.
+    log : bool
+        Whether the interval is searched on a logarithmic scale.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import Range
+    >>> span = Range((0, 0.1, 1), low=0.01, high=10, log=True)
+    >>> span.isolated
+    (0,)
+    >>> span.discrete()
+    Range(grid=(0, 0.1, 1), low=None, high=None, log=False)
     """
 
     grid: tuple[float, ...]
@@ -21,18 +36,24 @@ class Range:
 
     @property
     def isolated(self) -> tuple[float, ...]:
-        """The values that the interval does not reach."""
+        """The grid's values that lie outside the interval, or all of them if there is no interval."""
         if self.low is None or self.high is None:
             return self.grid
         return tuple(value for value in self.grid if not self.low <= value <= self.high)
 
     def discrete(self) -> Self:
-        """The grid alone."""
+        """Drop the interval, so that every tuner tries only the grid's values.
+
+        Returns
+        -------
+        Range
+            A range with the same grid.
+        """
         return type(self)(self.grid)
 
 
 Params: TypeAlias = Mapping[str, float]
-"""A value for each hyperparameter, by name."""
+"""A mapping from each hyperparameter's name to its value."""
 
 Space: TypeAlias = Mapping[str, Range | float]
-"""For each hyperparameter, where to search or the value at which it is fixed."""
+"""A mapping from each hyperparameter's name to the `Range` to search, or to its fixed value."""

@@ -1,4 +1,4 @@
-"""Where a path starts: the best intercepts, and the least λ that holds all coefficients at the centre."""
+"""The null model, at which a path starts: its intercepts, and λmax."""
 
 import math
 from typing import Any, NamedTuple
@@ -16,14 +16,27 @@ from kinlasso._jit.dispatch import Generic
 from kinlasso._jit.kernel import kernel
 
 _RIDGE_FACTOR = 1e3
-"""λmax over the gradient for a penalty that selects nothing, such as ridge. glmnet uses the same."""
+"""For a penalty that selects nothing, such as ridge, λmax is this times the gradient, as in glmnet."""
 
 
 def best_intercepts(loss: Loss, data: Tasks, eta: Floats) -> Floats:
-    """Each task's best intercept, tasks × outputs, given `eta` (outputs × observations) plus the offset.
+    """Find the intercepts that minimise each task's loss, given the rest of the linear predictor.
 
-    It is 0 for a task with no observations, and for survival, where the baseline hazard absorbs it.
-    Where none is finite, as for a task of one class, it is large enough to leave no loss to speak of.
+    Parameters
+    ----------
+    loss : Loss
+        The loss.
+    data : Tasks
+        The observations, whose offset is added to `eta`.
+    eta : ndarray of shape (n_outputs, n_observations)
+        The linear predictor without intercepts or offset.
+
+    Returns
+    -------
+    ndarray of shape (n_tasks, n_outputs)
+        The intercepts. They are 0 for a task with no observations, and for survival, where the baseline
+        hazard absorbs them. Where the minimum is at infinity, as for a task of one class, the intercept is
+        large enough to make the loss negligible.
     """
     outcome = traits(loss).outcome
     if outcome == "survival":
@@ -49,7 +62,7 @@ def _by_task(data: Tasks, values: Floats) -> Floats:
 
 
 def _newton(loss: Loss, data: Tasks, eta: Floats, intercept: Floats, sizes: Floats) -> Floats:
-    """Damped Newton steps, on all tasks at once."""
+    """Minimise over the intercepts of all tasks at once, by Newton's method with backtracking."""
 
     def at(intercept: Floats) -> tuple[Floats, Floats, Floats]:
         total, gradient, curvature = losses(loss, data, eta + intercept[data.task].T)
@@ -85,21 +98,47 @@ def _newton(loss: Loss, data: Tasks, eta: Floats, intercept: Floats, sizes: Floa
 
 
 class Point(NamedTuple):
-    """A problem's smooth part at some coefficients, with the intercepts at their best."""
+    """The smooth part of a problem, evaluated at some coefficients and the best intercepts for them.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (n_models, n_outputs, n_features)
+        The coefficients.
+    intercept : ndarray of shape (n_tasks, n_outputs)
+        The intercepts, for every task of the data.
+    eta : ndarray of shape (n_outputs, n_observations)
+        The linear predictor, with the intercepts and the offset.
+    losses : tuple of ndarray
+        The result of the function `losses` at `eta`.
+    value : ndarray of shape (n_models,)
+        Each model's weighted mean loss plus its ridge term.
+    gradient : ndarray of shape (n_models, n_outputs, n_features)
+        The gradient of `value` with respect to the coefficients.
+    """
 
     coef: Floats
     intercept: Floats
-    """For every task of the data."""
     eta: Floats
-    """The whole linear predictor."""
     losses: Losses
     value: Floats
-    """Per model."""
     gradient: Floats
 
 
 def profile(smooth: Smooth, coef: Floats) -> Point:
-    """Fit the intercepts to `coef`, and evaluate the loss and the pull there."""
+    """Evaluate the smooth part of a problem with the intercepts profiled out.
+
+    Parameters
+    ----------
+    smooth : Smooth
+        The smooth part of the problem.
+    coef : ndarray of shape (n_models, n_outputs, n_features)
+        The coefficients.
+
+    Returns
+    -------
+    Point
+        The best intercepts for `coef`, and the value and the gradient there.
+    """
     problem, data = smooth.problem, smooth.data
     eta, intercept = smooth.predictor(coef), np.zeros((data.n_tasks, data.n_outputs))
     if problem.fit_intercept:
@@ -111,10 +150,21 @@ def profile(smooth: Smooth, coef: Floats) -> Point:
 
 
 def lambda_max(problem: Problem) -> Floats:
-    """For each model, the least λ at which all its penalised coefficients sit at the centre.
+    """Find λmax, the least λ at which all of a model's penalised coefficients stay at the centre.
 
-    Features of weight 0 are fitted first. It is 0 if nothing can move, and the same for all models under a
-    penalty that couples them. For a penalty that is not convex, the centre is a local minimum from there on.
+    Features of weight 0 are fitted first. If the penalty is not convex, the centre is a local minimum from
+    λmax on.
+
+    Parameters
+    ----------
+    problem : Problem
+        The problem.
+
+    Returns
+    -------
+    ndarray of shape (n_models,)
+        Each model's λmax. It is 0 if no coefficient can move, and the same for all models under a penalty
+        that couples them.
     """
     smooth, kind = Smooth.of(problem), traits(problem.penalty)
     coef = np.maximum(problem.centre, 0) if problem.nonnegative else np.array(problem.centre)
@@ -140,7 +190,7 @@ def lambda_max(problem: Problem) -> Floats:
 
 
 def _fit_forced(smooth: Smooth, start: Floats) -> Floats:
-    """The coefficients with those of weight 0 fitted and the others left as they are."""
+    """Fit the unpenalised coefficients, and leave the others as they are in `start`."""
     from scipy.optimize import Bounds, minimize
 
     problem, data = smooth.problem, smooth.data
@@ -186,7 +236,7 @@ def _block_entry_lambdas(penalty: Penalty, z: Floats, blocks: Ints, entry: Float
 
 @Generic
 def _entry_lambda(penalty: Penalty, z: Any) -> Any:
-    """The λ below which a block with the gradient −z leaves the centre."""
+    """Return the λ below which a block whose gradient is −z enters the model."""
 
 
 @_entry_lambda.when(lambda kind: dual_norm.find(kind) is not None)

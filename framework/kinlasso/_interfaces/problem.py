@@ -17,40 +17,98 @@ from kinlasso._interfaces.traits import traits
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Minimise, over the coefficients w of each model m and an intercept per task,
+    """A penalised regression problem for one or more models, which mechanisms change and solvers solve.
 
-        Σ_m [ loss_weight_m·L_m(w_m) + ½·Σ_j pull_mj·(w_mj − anchor_mj)² ] + Σ_blocks P(w − centre; λ·weight)
+    The objective, over the coefficients w of each model m and an intercept for each task, is
 
-    If `shared`, there is one model, and L is the weighted mean loss over all observations of `tasks`.
-    Otherwise each of `tasks` has a model, and L is the mean over its own. A mean over nothing is 0.
-    Coefficients are models × outputs × features.
+        Σ_m [loss_weight_m·L_m(w_m) + ½·Σ_j pull_mj·(w_mj − anchor_mj)²] + Σ_blocks P(w − centre; λ·weight)
+
+    where L_m is the weighted mean loss over the model's observations, or 0 if it has none. Coefficients have
+    the shape (n_models, n_outputs, n_features), with one output, or one for each class.
+
+    Attributes
+    ----------
+    data : Tasks
+        The observations.
+    tasks : ndarray of int
+        The tasks of `data` that take part, in increasing order.
+    shared : bool
+        Whether one model is fitted to the observations of all `tasks`. Otherwise each task has its own.
+    loss : Loss
+        The loss.
+    penalty : Penalty
+        The penalty P.
+    weights : ndarray of shape (n_models, n_features)
+        The factors of λ, equal within a block. 0 means unpenalised, and infinity holds w at the centre.
+    centre : ndarray of shape (n_models, n_outputs, n_features)
+        The point that the penalty shrinks toward.
+    loss_weight : ndarray of shape (n_models,)
+        The positive weight of each model's loss.
+    pull : ndarray of shape (n_models, n_features)
+        The strength of the ridge term, which shrinks toward `anchor`.
+    anchor : ndarray of shape (n_models, n_outputs, n_features)
+        The point that the ridge term shrinks toward.
+    nonnegative : bool
+        Whether w, not w − centre, is constrained to be at least 0.
+    fit_intercept : bool
+        Whether the intercepts are fitted. Otherwise they are 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kinlasso.plugin import Problem, Tasks
+    >>> from kinlasso_plugins.losses import Squared
+    >>> from kinlasso_plugins.penalties import L1
+    >>> data = Tasks(
+    ...     X=np.eye(4, 3), rows=np.arange(4), bounds=np.array([0, 2, 4]), y=np.ones((4, 1)),
+    ...     weight=np.ones(4), offset=np.zeros((1, 4)), groups=np.arange(4),
+    ... )
+    >>> problem = Problem.plain(data, Squared(), L1(), np.arange(2), shared=False)
+    >>> problem.centre.shape
+    (2, 1, 3)
+    >>> problem.changed(weights=problem.weights * [0, 1, 1]).weights.tolist()  # Frees the first feature.
+    [[0.0, 1.0, 1.0], [0.0, 1.0, 1.0]]
     """
 
     data: Tasks
     tasks: Ints
-    """The tasks of `data` that take part, in rising order."""
     shared: bool
     loss: Loss
     penalty: Penalty
     weights: Floats
-    """Models × features, equal within a block. 0 is never penalised; infinity holds w at the centre."""
     centre: Floats
-    """The point that the penalty shrinks toward, shaped like the coefficients."""
     loss_weight: Floats
-    """One positive number per model."""
     pull: Floats
-    """Models × features: the strength of the quadratic pull toward `anchor`."""
     anchor: Floats
-    """Shaped like the coefficients."""
     nonnegative: bool = False
-    """Whether w, not w − centre, is constrained to be at least 0."""
     fit_intercept: bool = True
 
     @classmethod
     def plain(
         cls, data: Tasks, loss: Loss, penalty: Penalty, tasks: Ints, *, shared: bool, **settings: bool
     ) -> Self:
-        """The problem before any mechanism. Its arrays are broadcast views, which take no memory."""
+        """Make the problem that no mechanism has changed: weights of 1, a centre of 0 and no ridge term.
+
+        Parameters
+        ----------
+        data : Tasks
+            The observations.
+        loss : Loss
+            The loss.
+        penalty : Penalty
+            The penalty.
+        tasks : ndarray of int
+            The tasks that take part, in increasing order.
+        shared : bool
+            Whether the tasks share one model.
+        **settings : bool
+            The values of `nonnegative` and `fit_intercept`.
+
+        Returns
+        -------
+        Problem
+            The problem. Its arrays are read-only broadcast views, which take no memory.
+        """
         models = 1 if shared else len(tasks)
         shape = models, data.n_features
         zeros = np.broadcast_to(0.0, (models, data.n_outputs, data.n_features))
@@ -60,58 +118,144 @@ class Problem:
         )
 
     def changed(self, **values: Any) -> Self:
-        """A copy with other values in some fields, as a mechanism returns it."""
+        """Return a copy with other values in some fields, which is how a mechanism changes a problem.
+
+        Parameters
+        ----------
+        **values
+            The new values, by the name of their field.
+
+        Returns
+        -------
+        Problem
+            The copy.
+        """
         return replace(self, **values)
 
     @cached_property
     def blocks(self) -> Ints:
-        """Block b is the features `blocks[b]:blocks[b + 1]`: one feature, or a group."""
+        """The bounds of the blocks that the penalty acts on, which are single features or feature groups.
+
+        Block b is the features `blocks[b]:blocks[b + 1]`.
+        """
         return np.arange(self.data.n_features + 1) if traits(self.penalty).separable else self.data.groups
 
     def support(self, coef: Floats) -> Bools:
-        """For coefficients … × outputs × features: whether each feature's block has one that is not 0."""
+        """Find the features whose block has a nonzero coefficient.
+
+        Parameters
+        ----------
+        coef : ndarray of shape (..., n_outputs, n_features)
+            The coefficients.
+
+        Returns
+        -------
+        ndarray of bool of shape (..., n_features)
+            Whether any coefficient in each feature's block is not 0.
+        """
         in_use = np.logical_or.reduceat((coef != 0).any(axis=-2), self.blocks[:-1], axis=-1)
         return np.repeat(in_use, np.diff(self.blocks), axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
 class Path:
-    """The solutions of one problem at falling values of λ."""
+    """The solutions of one problem at decreasing values of λ.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (n_lambdas, n_models, n_outputs, n_features)
+        The coefficients w, which include the centre.
+    intercept : ndarray of shape (n_lambdas, n_tasks, n_outputs)
+        The intercepts of the problem's tasks. A task with no observations has 0.
+    gap : ndarray of shape (n_lambdas,)
+        The value that the stopping criterion reached, at its largest over the models.
+    """
 
     coef: Floats
-    """Lambdas × models × outputs × features, the centre included."""
     intercept: Floats
-    """Lambdas × the problem's tasks × outputs; 0 for a task with no observations."""
     gap: Floats
-    """For each λ, the largest value over the models of what `tol` bounds."""
 
     def at(self, step: int) -> Self:
-        """A copy of one solution, as a path of length one. A subclass's fields also run over λ."""
+        """Copy the solution at one λ. The first axis of a subclass's own fields must also be λ.
+
+        Parameters
+        ----------
+        step : int
+            The index of the λ.
+
+        Returns
+        -------
+        Path
+            A path of length one.
+        """
         return type(self)(*(getattr(self, field.name)[[step]] for field in fields(self)))
 
     @classmethod
     def joined(cls, paths: Sequence[Self]) -> Self:
-        """Paths, one after the other."""
+        """Concatenate paths along λ.
+
+        Parameters
+        ----------
+        paths : sequence of Path
+            The paths, in order.
+
+        Returns
+        -------
+        Path
+            One path with all their solutions.
+        """
         return cls(*(np.concatenate([getattr(path, field.name) for path in paths]) for field in fields(cls)))
 
 
 class Solver(ABC):
-    """Solves problems. It knows nothing of transfer."""
+    """The base class of solvers, which minimise a `Problem` and know nothing of transfer.
+
+    Attributes
+    ----------
+    priority : float
+        Of the solvers that accept a problem, `solver="auto"` uses the one with the highest priority.
+    """
 
     priority: float = 0
-    """Of the solvers that take a problem, `solver="auto"` uses the one with the highest."""
 
     @abstractmethod
     def refusal(self, problem: Problem) -> str | None:
-        """Why this solver cannot take the problem ("it needs a convex penalty"), or None if it can."""
+        """Say why this solver cannot solve a problem, if it cannot.
+
+        Parameters
+        ----------
+        problem : Problem
+            The problem on offer.
+
+        Returns
+        -------
+        str or None
+            A reason such as "it needs a convex penalty", or None to accept the problem.
+        """
 
     @abstractmethod
     def solve(
         self, problem: Problem, lambdas: Floats, start: Floats | None, tol: float, max_iter: int
     ) -> Path:
-        """Solve at each λ in turn, the first from the coefficients `start`, or else from the centre.
+        """Solve a problem at each λ in turn. The result must depend on the arguments alone.
 
-        `tol` bounds the duality gap, relative to the objective with all coefficients zero and the
-        intercepts fitted. Without conjugates it bounds the distance to the subdifferential, relative
-        to λmax. `max_iter` bounds the passes at each λ. The result depends on the arguments alone.
+        Parameters
+        ----------
+        problem : Problem
+            A problem that `refusal` accepts.
+        lambdas : ndarray of shape (n_lambdas,)
+            The values of λ, in decreasing order.
+        start : ndarray of shape (n_models, n_outputs, n_features) or None
+            The warm start for the first λ. None means the problem's centre.
+        tol : float
+            The duality gap at which to stop, relative to the objective with all coefficients zero and the
+            intercepts fitted. If the loss or the penalty has no conjugate, it bounds the distance to the
+            subdifferential instead, relative to λmax.
+        max_iter : int
+            The most passes at each λ.
+
+        Returns
+        -------
+        Path
+            The solutions.
         """

@@ -1,4 +1,4 @@
-"""Finds the installed plugins, and turns names into what they registered."""
+"""The registry finds the installed plugins, and turns names into what they registered."""
 
 import functools
 import inspect
@@ -26,7 +26,7 @@ HOOKS = {
 
 @dataclass(frozen=True)
 class Entry:
-    """One registered name."""
+    """An entry is one registered name, with its plugin and the package that registered it."""
 
     kind: str
     name: str
@@ -35,7 +35,7 @@ class Entry:
 
     @property
     def about(self) -> str:
-        """One line for users: the value's `about`, or the start of its docstring."""
+        """The line that describes the plugin to users: its `about`, or the first line of its docstring."""
         text = getattr(self.value, "about", None) or inspect.getdoc(self.value) or ""
         return text.partition("\n")[0]
 
@@ -69,11 +69,11 @@ class Registry:
         self._entries = entries
 
     def entries(self, kind: str | None = None) -> list[Entry]:
-        """The entries of one kind, or all, in the order of registration."""
+        """Return the entries of one kind, or all, in the order of registration."""
         return [entry for entry in self._entries.values() if kind in (None, entry.kind)]
 
     def resolve(self, kind: str, choice: Any) -> Any:
-        """What a name stands for. Anything else is taken to be the object itself."""
+        """Return the plugin that a name stands for. Anything but a string is returned as it is."""
         if not isinstance(choice, str):
             return choice
         if entry := self._entries.get((kind, choice)):
@@ -82,7 +82,7 @@ class Registry:
         raise InputError(f"No {kind} is called {choice!r}.{nearest(choice, names)} All: {', '.join(names)}.")
 
     def name(self, kind: str, choice: Any) -> str:
-        """The name under which a choice is registered, or else the name of its type."""
+        """Return the name under which a choice is registered, or else the name of its type."""
         if isinstance(choice, str):
             return choice
         same = (e.name for e in self.entries(kind) if type(e.value) is type(choice) and e.value == choice)
@@ -95,7 +95,7 @@ class NameClash(InputError):
 
 @functools.cache
 def registry() -> Registry:
-    """The process's registry, filled on first use from the entry-point group `kinlasso`."""
+    """Return the process's registry, which its first use fills from the entry-point group `kinlasso`."""
     found = Registry()
     for point in metadata.entry_points(group="kinlasso"):
         package = point.dist.name if point.dist else point.name
@@ -110,15 +110,51 @@ def registry() -> Registry:
 
 
 def registered(kind: str, names: Iterable[str] | None = None) -> dict[str, Any]:
-    """The plugins of one kind, such as "strategy", by name: those that `names` lists, or all."""
+    """Look up the registered plugins of one kind.
+
+    Parameters
+    ----------
+    kind : str
+        The kind, such as "penalty", "loss" or "strategy".
+    names : iterable of str, optional
+        The names to look up. The default is all of that kind.
+
+    Returns
+    -------
+    dict
+        The plugins by name.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import registered
+    >>> registered("penalty", ["l1", "mcp"])
+    {'l1': L1(), 'mcp': MCP(mcp_gamma=3.0)}
+    """
     names = [entry.name for entry in registry().entries(kind)] if names is None else names
     return {name: registry().resolve(kind, name) for name in names}
 
 
 def add_plugin(plugin: object) -> None:
-    """Register a module, class or object whose `@hookimpl` functions are defined in a script or notebook.
+    """Register plugins that are defined in a script or a notebook rather than in an installed package.
 
     A second call with a plugin of the same name replaces the first, so a cell can be run again.
+
+    Parameters
+    ----------
+    plugin : module, class or object
+        Its functions marked `@hookimpl` are called to register names.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import add_plugin, hookimpl, registered
+    >>> from kinlasso_plugins.penalties import ElasticNet
+    >>> class Mine:
+    ...     @hookimpl
+    ...     def register_penalties(self, register):
+    ...         register("mostly-ridge", ElasticNet(0.1))
+    >>> add_plugin(Mine)
+    >>> registered("penalty")["mostly-ridge"].l1_ratio
+    0.1
     """
     owner: Any = plugin if hasattr(plugin, "__name__") else type(plugin)
     package = f"{owner.__name__} (added by a call)"

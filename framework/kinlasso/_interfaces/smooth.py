@@ -1,4 +1,4 @@
-"""The smooth part of a problem, its loss and its pull, evaluated on whole arrays."""
+"""The smooth part of a problem, which is its loss and its ridge term, evaluated on whole arrays."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -22,7 +22,26 @@ class Losses(NamedTuple):
 
 
 def losses(loss: Loss, data: Tasks, eta: Floats) -> Losses:
-    """The loss at the linear predictor `eta`, outputs × observations, to which nothing is added."""
+    """Evaluate the loss and its derivatives at a linear predictor.
+
+    Parameters
+    ----------
+    loss : Loss
+        The loss.
+    data : Tasks
+        The observations.
+    eta : ndarray of shape (n_outputs, n_observations)
+        The whole linear predictor. Neither an intercept nor the offset is added to it.
+
+    Returns
+    -------
+    total : ndarray of shape (n_tasks,)
+        Each task's weighted sum of the loss.
+    gradient : ndarray of shape (n_outputs, n_observations)
+        The weighted first derivatives with respect to `eta`.
+    curvature : ndarray of shape (n_outputs, n_observations)
+        The weighted second derivatives, which are the diagonal of the Hessian.
+    """
     if traits(loss).least_squares:
         residual = eta - data.y[:, 0]
         gradient = data.weight * residual
@@ -33,8 +52,25 @@ def losses(loss: Loss, data: Tasks, eta: Floats) -> Losses:
 
 
 def information(loss: Loss, data: Tasks, found: Losses) -> Floats:
-    """Each observation's weighted curvature, as a unit of scale: a weight of 2 gives that of two rows."""
-    if traits(loss).outcome == "survival":  # The diagonal would count a heavy row as its own rival.
+    """Return each observation's contribution to the Fisher information about the linear predictor.
+
+    It serves as a unit of scale, in which a row of weight 2 counts exactly as two rows.
+
+    Parameters
+    ----------
+    loss : Loss
+        The loss.
+    data : Tasks
+        The observations.
+    found : tuple of ndarray
+        The result of `losses`.
+
+    Returns
+    -------
+    ndarray of shape (n_observations,)
+        The weighted curvature, averaged over the outputs. For survival, it is the weight times the event.
+    """
+    if traits(loss).outcome == "survival":  # The Hessian's diagonal is not linear in a row's weight.
         return data.weight * data.y[:, 1]
     return np.asarray(found.curvature.mean(axis=0))
 
@@ -59,18 +95,40 @@ def _fill(
 
 @dataclass(frozen=True, eq=False)
 class Smooth:
-    """A problem's data as a linear map from coefficients to predictors. X is never copied whole."""
+    """The smooth part of a problem, with its design as a linear operator that never copies all of X.
+
+    Attributes
+    ----------
+    problem : Problem
+        The problem.
+    data : Tasks
+        The observations of the problem's tasks alone.
+    model : ndarray of shape (n_observations,)
+        The index of each observation's model.
+    share : ndarray of shape (n_models,)
+        Each model's `loss_weight` divided by the total weight of its observations. This factor turns a sum of
+        losses into the model's term of the objective.
+    """
 
     problem: Problem
     data: Tasks
-    """The observations of the problem's tasks alone."""
     model: Ints
-    """Each observation's model."""
     share: Floats
-    """Per model, what turns a sum of losses into its term of the objective: loss_weight over total weight."""
 
     @staticmethod
     def of(problem: Problem) -> "Smooth":
+        """Make the smooth part of a problem.
+
+        Parameters
+        ----------
+        problem : Problem
+            The problem.
+
+        Returns
+        -------
+        Smooth
+            Its smooth part.
+        """
         data, models = problem.data, len(problem.weights)
         if len(problem.tasks) < data.n_tasks:
             data = data.subset(np.isin(data.task, problem.tasks))
@@ -79,7 +137,18 @@ class Smooth:
         return Smooth(problem, data, model, problem.loss_weight / np.where(sizes > 0, sizes, 1))
 
     def predictor(self, coef: Floats) -> Floats:
-        """X·w, outputs × observations, without offset or intercept."""
+        """Multiply each observation's features by its model's coefficients.
+
+        Parameters
+        ----------
+        coef : ndarray of shape (n_models, n_outputs, n_features)
+            The coefficients w.
+
+        Returns
+        -------
+        ndarray of shape (n_outputs, n_observations)
+            X·w, without the offset or the intercepts.
+        """
         X, rows = self.data.X, self.data.rows
         eta = np.zeros(self.data.offset.shape)
         if not coef.any():
@@ -92,7 +161,18 @@ class Smooth:
         return eta
 
     def adjoint(self, z: Floats) -> Floats:
-        """Each model's share·Xᵀz, shaped like the coefficients, for `z` shaped like the predictor."""
+        """Turn derivatives with respect to the linear predictor into a gradient of the objective.
+
+        Parameters
+        ----------
+        z : ndarray of shape (n_outputs, n_observations)
+            The derivatives.
+
+        Returns
+        -------
+        ndarray of shape (n_models, n_outputs, n_features)
+            Each model's `share` times Xᵀz over its observations.
+        """
         X, rows, shape = self.data.X, self.data.rows, self.problem.centre.shape
         if self._at_once:
             cells = self.model * X.shape[0] + rows
@@ -105,12 +185,36 @@ class Smooth:
         return np.ascontiguousarray(sums * self.share[:, None, None])
 
     def by_model(self, per_task: Floats) -> Floats:
-        """Each model's share·sum of one number per task of the data."""
+        """Turn each task's sum of losses into each model's term of the objective.
+
+        Parameters
+        ----------
+        per_task : ndarray of shape (n_tasks,)
+            A number for every task of the data.
+
+        Returns
+        -------
+        ndarray of shape (n_models,)
+            Each model's `share` times the sum over its tasks.
+        """
         own = per_task[self.problem.tasks]
         return self.share * (own.sum() if self.problem.shared else own)
 
     def pull(self, coef: Floats) -> tuple[Floats, Floats]:
-        """The pull's value for each model, and its gradient."""
+        """Evaluate the ridge term, ½·Σ_j pull_j·(w_j − anchor_j)².
+
+        Parameters
+        ----------
+        coef : ndarray of shape (n_models, n_outputs, n_features)
+            The coefficients w.
+
+        Returns
+        -------
+        value : ndarray of shape (n_models,)
+            Each model's term.
+        gradient : ndarray of shape (n_models, n_outputs, n_features)
+            Its gradient.
+        """
         apart = coef - self.problem.anchor
         gradient = self.problem.pull[:, None] * apart
         return (gradient * apart).sum(axis=(1, 2)) / 2, gradient
@@ -121,7 +225,7 @@ class Smooth:
         return bool(len(self.share) * self.data.X.shape[0] <= 8 * len(self.model))
 
     def _chunks(self) -> list[tuple[int, slice]]:
-        """Runs of one model's observations, short enough that gathering their rows takes little memory."""
+        """Split each model's observations into slices whose rows take little memory to gather."""
         edges = np.searchsorted(self.model, np.arange(len(self.share) + 1))
         length = max(2**20 // self.data.n_features, 64)
         return [

@@ -1,4 +1,4 @@
-"""What a penalty or a loss can do. Traits default to false, and they pick the solver."""
+"""The traits that a penalty or a loss declares. They default to false, and they select the solver."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -16,7 +16,21 @@ _Type = TypeVar("_Type", bound=type)
 
 @dataclass(frozen=True)
 class Bounds:
-    """The finite numbers from `low` to `high`, without `low` itself if `strict`."""
+    """The interval of finite values that a field of a penalty or a loss may take.
+
+    Parameters
+    ----------
+    low, high : float
+        The least and the greatest value.
+    strict : bool
+        Whether `low` itself is excluded.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import Bounds
+    >>> 0 in Bounds(0, 1), 0 in Bounds(0, 1, strict=True)
+    (True, False)
+    """
 
     low: float
     high: float = math.inf
@@ -33,25 +47,56 @@ class Bounds:
 
 @dataclass(frozen=True)
 class Traits:
-    """The facts that a type declares about itself with `@declare`."""
+    """The facts that a type declares about itself. `declare` describes each."""
 
     convex: bool = False
     separable: bool = False
-    """A sum over single coefficients (a penalty) or single rows (a loss); its methods take numbers."""
     couples_tasks: bool = False
-    """A penalty whose value on a block is not the sum of its values on the block's rows."""
     least_squares: bool = False
-    """The loss is exactly ½(y − η)²."""
     outcome: Outcome = "real"
-    """What a loss models. This fixes the form of y, the inverse link and the measures of error."""
     hyperparameters: Mapping[str, Range] = field(default_factory=dict)
-    """The fields that tuners may search."""
     bounds: Mapping[str, Bounds] = field(default_factory=dict)
-    """The values that fields may take."""
 
 
 def declare(**facts: Any) -> Callable[[_Type], _Type]:
-    """Class decorator that gives a `NamedTuple` its `Traits`: `@declare(convex=True)`."""
+    """Return a class decorator that gives a penalty or a loss its traits.
+
+    Parameters
+    ----------
+    **facts
+        The traits, of which the boolean ones default to false.
+
+        - `convex`: the function is convex.
+        - `separable`: it is a sum over single coefficients (a penalty) or single rows (a loss), and its
+          methods take numbers.
+        - `couples_tasks`: the penalty's value on a block is not the sum of its values on the block's rows.
+        - `least_squares`: the loss is exactly ½(y − η)².
+        - `outcome`: the loss models a "real" number (the default), a "count", a "binary" label, "classes" or
+          "survival". This fixes the form of y, the inverse link and the measures of error.
+        - `hyperparameters`: a mapping from each field that tuners may search to its `Range`.
+        - `bounds`: a mapping from a field to the `Bounds` outside which its value is an error.
+
+    Returns
+    -------
+    callable
+        The decorator, for a `NamedTuple` class.
+
+    Examples
+    --------
+    >>> from typing import NamedTuple
+    >>> from kinlasso.plugin import declare, prox, value
+    >>> @declare(convex=True, separable=True)
+    ... class Ridge(NamedTuple):
+    ...     pass
+    >>> @value.register(Ridge)
+    ... def _(penalty, w, lam):
+    ...     return lam * w * w / 2
+    >>> @prox.register(Ridge)
+    ... def _(penalty, x, step, lam):
+    ...     return x / (1 + step * lam)
+    >>> prox(Ridge(), 3.0, 1.0, 0.5)
+    2.0
+    """
 
     def attach(kind: _Type) -> _Type:
         kind.__traits__ = Traits(**facts)  # type: ignore[attr-defined]
@@ -64,7 +109,25 @@ _NONE = Traits()
 
 
 def traits(value: object) -> Traits:
-    """The traits of a penalty or a loss, or of its type."""
+    """Return the traits that a penalty or a loss has declared.
+
+    Parameters
+    ----------
+    value : object
+        A penalty, a loss, or the type of one.
+
+    Returns
+    -------
+    Traits
+        An object with an attribute for each trait that `declare` takes.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import traits
+    >>> from kinlasso_plugins.penalties import MCP
+    >>> traits(MCP).separable, traits(MCP).convex
+    (True, False)
+    """
     return getattr(value, "__traits__", _NONE)
 
 

@@ -15,10 +15,10 @@ _LIBRARIES = sys.stdlib_module_names | {"numba", "numpy", "scipy"}
 
 
 def digest(roots: Iterable[Any], *names: str) -> str | None:
-    """A digest of `names` and of what some functions and types reach, or None if that includes a script.
+    """Hash `names` and all that some functions and types refer to. Return None if that includes a script.
 
-    It covers their source files, and also the code and constants that are loaded, because a file may have
-    been edited since it was imported and a constant may come from anywhere.
+    The digest covers their source files, and also the code and constants that are loaded, because a file may
+    have been edited since it was imported and a constant may come from anywhere.
     """
     parts = _reachable(roots)
     sources = [_source_digest(module) for module in sorted({part.__module__ for part in parts})]
@@ -29,7 +29,7 @@ def digest(roots: Iterable[Any], *names: str) -> str | None:
 
 
 def _reachable(roots: Iterable[Any]) -> set[Any]:
-    """The functions and types that `roots` name, and each generic function's methods for those types."""
+    """Collect the functions and types that `roots` refer to, and the generic methods for those types."""
     seen: set[Any] = set()
     pending = list(roots)
     while pending:
@@ -54,7 +54,7 @@ def _reachable(roots: Iterable[Any]) -> set[Any]:
 
 
 def _mentioned(function: FunctionType) -> Iterator[Any]:
-    """The values that a function names: globals, attributes of global modules, defaults and closures."""
+    """Yield the values that a function refers to: globals, module attributes, defaults and closures."""
     names = sorted({name for code in _codes(function.__code__) for name in code.co_names})
     values = [function.__globals__.get(name) for name in names]
     modules: list[ModuleType] = []
@@ -76,7 +76,7 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 
 def _loaded(function: FunctionType) -> str:
-    """A function as it is in memory, with the values that numba would freeze into it."""
+    """Describe a function as it is in memory, with the values that numba would freeze into it."""
     codes = [(code.co_code, code.co_names, _constant(code.co_consts)) for code in _codes(function.__code__)]
     return repr(
         (function.__qualname__, codes, [text for text in map(_constant, _mentioned(function)) if text])

@@ -18,15 +18,34 @@ class MissingMethod(InputError, TypeError):
 
 
 class Generic:
-    """A function that picks its method by the type of its first argument, a `NamedTuple`.
+    """A generic function, which selects its method by the type of its first argument, a `NamedTuple`.
 
-    Methods are plain functions in the subset of Python that numba compiles. In compiled code the
-    choice is made once, at compile time, so a call costs as much as the method written in place.
+    Methods are plain functions in the subset of Python that numba compiles. In compiled code the method is
+    selected once, at compile time, so a call costs no more than the method written in place.
+
+    Parameters
+    ----------
+    declaration : callable
+        A function that gives the name, the signature and the docstring. Its body is never run.
+
+    Examples
+    --------
+    >>> from typing import NamedTuple
+    >>> from kinlasso.plugin import Generic
+    >>> @Generic
+    ... def area(shape): ...
+    >>> class Square(NamedTuple):
+    ...     side: float
+    >>> @area.register(Square)
+    ... def _(shape):
+    ...     return shape.side**2
+    >>> area(Square(3.0))
+    9.0
     """
 
     _instances: ClassVar[list["Generic"]] = []
     _revision = 0
-    """Counts registrations, so that code compiled before a method was replaced is not reused."""
+    """This counts registrations, so that code compiled before a method was replaced is not reused."""
 
     def __init__(self, declaration: Method) -> None:
         self.__name__ = declaration.__name__
@@ -38,7 +57,18 @@ class Generic:
         overload(self, strict=False, jit_options={"error_model": "numpy", "_nrt": True})(self._compiled)
 
     def register(self, kind: type) -> Callable[[_Method], _Method]:
-        """Decorator that makes a function the method for one type."""
+        """Return a decorator that makes a function the method for one type.
+
+        Parameters
+        ----------
+        kind : type
+            The `NamedTuple` type.
+
+        Returns
+        -------
+        callable
+            The decorator, which returns its function unchanged.
+        """
 
         def add(method: _Method) -> _Method:
             self._methods[kind] = method
@@ -48,7 +78,20 @@ class Generic:
         return add
 
     def when(self, applies: Callable[[type], bool]) -> Callable[[_Method], _Method]:
-        """Decorator that makes a function the method for the types that have none and pass a test."""
+        """Return a decorator that makes a function the method for all types that pass a test.
+
+        A method registered for the type itself takes precedence, and so does an earlier test.
+
+        Parameters
+        ----------
+        applies : callable
+            The test, which takes a type and returns a bool.
+
+        Returns
+        -------
+        callable
+            The decorator, which returns its function unchanged.
+        """
 
         def add(method: _Method) -> _Method:
             self._rules.append((applies, method))
@@ -58,21 +101,59 @@ class Generic:
         return add
 
     def _own_method(self, kind: type) -> Method | None:
-        """The method registered for this very type, if there is one."""
+        """Return the method registered for exactly this type, if there is one."""
         return self._methods.get(kind)
 
     def find(self, kind: type) -> Method | None:
-        """The method for a type, if there is one."""
+        """Look up the method for a type, if there is one.
+
+        Parameters
+        ----------
+        kind : type
+            The type of the first argument.
+
+        Returns
+        -------
+        callable or None
+            The method, or None.
+        """
         kind = getattr(kind, "__stands_for__", kind)
         by_rule = (method for applies, method in self._rules if applies(kind))
         return self._own_method(kind) or next(by_rule, None)
 
     def defined_for(self, value: object) -> bool:
-        """Whether this function can be called on a value."""
+        """Tell whether this function can be called on a value.
+
+        Parameters
+        ----------
+        value : object
+            A possible first argument.
+
+        Returns
+        -------
+        bool
+            Whether the value's type has a method.
+        """
         return self.find(type(value)) is not None
 
     def method(self, kind: type) -> Method:
-        """The method for a type, or an error that names both."""
+        """Look up the method for a type that must have one.
+
+        Parameters
+        ----------
+        kind : type
+            The type of the first argument.
+
+        Returns
+        -------
+        callable
+            The method.
+
+        Raises
+        ------
+        InputError
+            If there is no method. The message names the function and the type.
+        """
         if method := self.find(kind):
             return method
         name = getattr(kind, "__stands_for__", kind).__name__

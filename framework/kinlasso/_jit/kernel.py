@@ -26,19 +26,64 @@ _R = TypeVar("_R")
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _LOCK = threading.Lock()
 _LAYOUT = 0x503
-"""An array's flags that numba heeds: C order, Fortran order, aligned and writable."""
+"""These bits of an array's flags matter to numba: C order, Fortran order, aligned and writable."""
 
 
 def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Decorator for a function that kernels and methods call. It is cached as part of its callers."""
+    """Compile with numba a function that kernels and methods call. It is cached as part of its callers.
+
+    Parameters
+    ----------
+    function : callable
+        A function in the subset of Python that numba compiles.
+
+    Returns
+    -------
+    callable
+        The function, which compiled code can now call.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import compiled
+    >>> @compiled
+    ... def soft_threshold(x, threshold):
+    ...     return x - min(max(x, -threshold), threshold)
+    >>> soft_threshold(3.0, 1.0)
+    2.0
+    """
     return cast(Callable[_P, _R], numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS))
 
 
 def kernel(loop: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Decorator for a compiled function that Python calls, with positional arguments.
+    """Compile with numba a loop that Python calls, once for each combination of argument types.
 
-    A penalty or a loss must be an argument, or a field of another penalty or loss. A kernel releases the
-    interpreter's lock. Other compiled code cannot call it: share a `compiled` function instead.
+    The compiled code is cached on disk under a digest of all the code that it reaches, and it releases the
+    global interpreter lock. Other compiled code cannot call a kernel: share a `compiled` function instead.
+
+    Parameters
+    ----------
+    loop : callable
+        The function. Any penalty or loss that it uses must be an argument, or a field of another penalty or
+        loss.
+
+    Returns
+    -------
+    callable
+        The kernel, which takes positional arguments only.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kinlasso.plugin import kernel, value
+    >>> from kinlasso_plugins.penalties import L1
+    >>> @kernel
+    ... def total(penalty, w, lam):
+    ...     result = 0.0
+    ...     for entry in w:
+    ...         result += value(penalty, entry, lam)
+    ...     return result
+    >>> total(L1(), np.array([1.0, -2.0]), 0.5)
+    1.5
     """
     clones: dict[object, tuple[Any, dict[type, Any]]] = {}
 
@@ -56,7 +101,7 @@ def kernel(loop: Callable[_P, _R]) -> Callable[_P, _R]:
 
 
 def _form(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    """What numba's types for some values depend on, found many times faster than by `numba.typeof`."""
+    """Return a key that determines the values' numba types, many times faster than `numba.typeof`."""
     return tuple(
         [
             (v.dtype, v.ndim, v.flags.num & _LAYOUT)
@@ -70,7 +115,7 @@ def _form(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _kinds(values: tuple[Any, ...]) -> Iterator[type]:
-    """The `NamedTuple` types in some values, at any depth."""
+    """Yield the `NamedTuple` types in some values, at any depth."""
     for value in values:
         if hasattr(value, "_fields"):
             yield type(value)
@@ -106,7 +151,7 @@ def _methods(kind: type) -> list[Any]:
 
 
 def _stand_in(kind: Any) -> Any:
-    """A type with the same fields and methods, under a name that changes whenever they may have."""
+    """Return a type with the same fields and methods, whose name changes whenever they may have."""
     traits = repr(getattr(kind, "__traits__", None))
     tag = digest([kind, *_methods(kind)], kind.__module__, kind.__qualname__, traits)
     identity = "_".join(str(id(part)) for part in (kind, *_methods(kind)))

@@ -34,7 +34,7 @@ Shape = tuple[int, ...]
 
 
 class _Header(BaseModel):
-    """All of a model but its arrays."""
+    """The header holds all of a model except its arrays."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -77,7 +77,7 @@ class _Header(BaseModel):
         return self
 
     def shapes(self) -> dict[str, Shape]:
-        """The arrays, in the order in which they are stored."""
+        """Return the arrays' shapes, in the order in which the arrays are stored."""
         tasks = len(self.tasks)
         features = len(self.columns) + sum(len(levels) - 1 for levels in self.levels.values())
         shapes: dict[str, Shape] = {
@@ -123,7 +123,7 @@ def write(model: Model, settings: Mapping[str, Any], path: str | os.PathLike[str
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
-    """The model in a file, and its settings."""
+    """Return the model in a file, and its settings."""
     name = os.fspath(path)
     with open(path, "rb") as file:
         prefix = file.read(_PREFIX.size)
@@ -155,7 +155,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
 
 
 def is_model_file(path: str | os.PathLike[str]) -> bool:
-    """Whether a file starts as a model file does."""
+    """Tell whether a file starts as a model file does."""
     with open(path, "rb") as file:
         return file.read(len(MAGIC)) == MAGIC
 

@@ -17,7 +17,7 @@ ERRORS: dict[Outcome, str] = {
 
 
 def row_errors(outcome: Outcome, y: Floats, predicted: Floats, weight: Floats, stratum: Ints) -> Floats:
-    """Each observation's term of the error in `ERRORS`. A survival model's risk sets lie within strata."""
+    """Return each observation's term of the error in `ERRORS`. Risk sets lie within strata."""
     if outcome == "real":
         return np.asarray((y[:, 0] - predicted) ** 2)
     if outcome == "count":
@@ -35,7 +35,7 @@ def row_errors(outcome: Outcome, y: Floats, predicted: Floats, weight: Floats, s
 
 
 def scores(outcome: Outcome, y: Floats, predicted: Floats, weight: Floats, stratum: Ints) -> dict[str, float]:
-    """The family's other measures, for which higher is better. NaN where the rows do not define one."""
+    """Return the family's other measures, for which higher is better, or NaN where they are undefined."""
     if outcome == "binary":
         defined = np.ptp(y) > 0
         return {"AUC": roc_auc_score(y[:, 0], predicted[:, 1], sample_weight=weight) if defined else np.nan}
@@ -45,7 +45,7 @@ def scores(outcome: Outcome, y: Floats, predicted: Floats, weight: Floats, strat
 
 
 def concordance(y: Floats, risk: Floats, weight: Floats, stratum: Ints) -> float:
-    """Harrell's C: of the pairs in one stratum whose order is known, the share that `risk` gets right."""
+    """Return Harrell's C, the proportion of comparable pairs within strata that `risk` orders rightly."""
     right = pairs = 0.0
     for rows in _by_stratum(stratum, y[:, 0]):
         time, event = y[rows].T

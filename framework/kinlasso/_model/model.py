@@ -11,20 +11,29 @@ from kinlasso._input.labels import Label, Layout
 from kinlasso._interfaces.traits import Outcome
 
 POOLED = -1
-"""In place of a task's number: a task that `fit` never saw."""
+"""This task number stands for a task that `fit` never saw, which gets the pooled model."""
 
 
 @dataclass(frozen=True, eq=False)
 class Links:
-    """Who gives to whom in each feature group."""
+    """The transfer between tasks within each feature group.
+
+    Attributes
+    ----------
+    groups : tuple of str
+        The names of the feature groups.
+    tasks : tuple
+        The model's tasks, and those that only lent their data.
+    strength : ndarray of shape (n_groups, n_tasks, n_tasks)
+        B, indexed by group, giver and receiver, between tasks whose y is divided by `Model.task_scale`.
+    flow : ndarray of shape (n_groups, n_tasks, n_tasks)
+        B times the norm of the giver's standardised coefficients, which is the amount transferred.
+    """
 
     groups: tuple[str, ...]
     tasks: tuple[Label, ...]
-    """The givers and the receivers: the model's tasks, and those that only lent their data."""
     strength: Floats
-    """B, as groups × giver × receiver, between tasks whose y is divided by `Model.task_scale`."""
     flow: Floats
-    """B times the norm of the giver's standardised coefficients: the amount that moves."""
 
     def largest_flows(self, most: int) -> list[tuple[Label, Label, str, float, float]]:
         """Return the giver, receiver, group, B and flow of the largest flows that are not 0."""
@@ -52,17 +61,17 @@ class Model:
     classes: tuple[Label, ...] | None
     needs_offset: bool
     coef: Floats
-    """Tasks × outputs × features. There is one output, or one per class for more than two classes."""
+    """The shape is tasks × outputs × features, with an output per class if there are more than two."""
     intercept: Floats
-    """Tasks × outputs."""
+    """The shape is tasks × outputs."""
     pooled_coef: Floats
-    """Outputs × features."""
+    """The shape is outputs × features."""
     pooled_intercept: Floats
-    """Outputs."""
+    """There is one for each output."""
     rows: Ints
     """Each task's number of rows."""
     task_scale: Floats
-    """What each task's y was divided by while fitting."""
+    """Each task's y was divided by this while fitting."""
     feature_scale: Floats
     """Each feature's standard deviation, which makes coefficients comparable."""
     params: dict[str, float | dict[Label, float]]
@@ -70,7 +79,7 @@ class Model:
     """Columns of equal length, with a row per candidate and λ: text, or numbers that may be NaN or inf."""
     links: Links | None
     baselines: tuple[Floats, ...] | None
-    """For survival, 2 × events: times, and the log cumulative hazard there. One per task, then the pooled."""
+    """A survival model has event times and log cumulative hazards for each task, then for the pool."""
 
     @property
     def needs_task(self) -> bool:
@@ -82,7 +91,7 @@ class Model:
         return largest(abs(self.coef[task]).max(axis=0) * self.feature_scale, 3)[0]
 
     def linear_predictor(self, X: Matrix, task: Ints) -> Floats:
-        """Rows × outputs, for encoded rows and each row's task number or `POOLED`."""
+        """Return the predictor, rows × outputs, for encoded rows and each row's task number or `POOLED`."""
         eta = np.empty((X.shape[0], self.coef.shape[1]))
         order = np.argsort(task, kind="stable")
         present, starts = np.unique(task[order], return_index=True)
@@ -93,7 +102,7 @@ class Model:
         return eta
 
     def survival(self, eta: Floats, task: Ints, times: Floats) -> Floats:
-        """Rows × times: the chance of no event up to and including each time."""
+        """Return the probability of no event up to and including each time, as rows × times."""
         assert self.baselines is not None
         log_hazard = np.array(
             [np.r_[-np.inf, level][np.searchsorted(at, times, side="right")] for at, level in self.baselines]

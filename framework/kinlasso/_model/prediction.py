@@ -16,7 +16,7 @@ from kinlasso._model.model import POOLED, Model
 def predictors(
     model: Model, X: Any, task: Any, offset: Any, unknown_task: str, owner: str
 ) -> tuple[Floats, Ints]:
-    """The linear predictor, rows × outcomes × outputs, and the task's number for each row and outcome.
+    """Return the linear predictor, rows × outcomes × outputs, and the task numbers, rows × outcomes.
 
     There is one outcome, unless the model was fitted to several columns of y and `task` is None.
     """
@@ -29,7 +29,7 @@ def predictors(
 
 
 def mean(outcome: Outcome, eta: Floats) -> Floats:
-    """The inverse link. Outputs, the last axis, become the probabilities of all classes, or one number."""
+    """Apply the inverse link. The last axis becomes the probabilities of all classes, or is dropped."""
     if outcome == "classes":
         return np.asarray(special.softmax(eta, axis=-1))
     if outcome == "binary":

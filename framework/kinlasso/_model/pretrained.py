@@ -1,4 +1,4 @@
-"""Coefficients from elsewhere, matched by name to the features here."""
+"""Matching of a pretrained model's coefficients, by name, to the features of the data."""
 
 import os
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from kinlasso._model.model import Model
 
 
 def match_pretrained(pretrained: Any, encoder: Encoder, seen: Observations) -> Floats:
-    """Outputs × features, in the user's units, from a fitted model, its file, or a mapping by name."""
+    """Return coefficients, outputs × features in the user's units, from a model, a file or a mapping."""
     if isinstance(pretrained, str | os.PathLike):
         model, stored = read(pretrained)
         given = _of_model(model, stored.get("arguments", {}).get("pretrained") is not None, encoder, seen)

@@ -13,7 +13,7 @@ from kinlasso._model.model import Model
 
 
 def to_stored(arguments: Mapping[str, Any], model: Model) -> dict[str, Any]:
-    """A plugin is stored by name. What JSON cannot hold, such as a splitter, is left to its default."""
+    """Encode arguments, plugins by name. What JSON cannot hold, such as a splitter, is left out."""
     named = {kind: registry().name(kind, arguments[kind]) for kind in HOOKS.keys() & arguments.keys()}
     values = {**arguments, **named}
     values |= {name: from_series(name, values[name]) for name in ("feature_groups", "penalty_weights")}

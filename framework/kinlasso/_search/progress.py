@@ -1,4 +1,4 @@
-"""Lets whoever started a long fit hear how far it is."""
+"""Progress reports from a long fit to whoever started it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +19,14 @@ def listen(listener: Listener | None) -> Iterator[None]:
 
 
 def report_progress(description: str, done: int, total: int) -> None:
-    """Tell the listener, if there is one."""
+    """Report how far a long computation is. The command line shows this, and elsewhere nothing happens.
+
+    Parameters
+    ----------
+    description : str
+        What is being computed.
+    done, total : int
+        The number of steps that are finished, and the number of all steps.
+    """
     if listener := _listener.get():
         listener(description, done, total)

@@ -1,7 +1,8 @@
-"""For plugin authors: a conformance suite for each interface, and Hypothesis strategies.
+"""Conformance checks for each kind of plugin, and Hypothesis strategies for testing other properties.
 
 Each `check_*` takes what a plugin registers, and raises `ConformanceError` with the rule that it breaks and
-the smallest case found. `examples` is the number of cases tried for each rule.
+the smallest case found. The strategies `groups`, `tasks` and `problems` are called without `draw`, which
+Hypothesis supplies. This module needs `pip install 'kinlasso[testing]'`.
 """
 
 from importlib.util import find_spec

@@ -1,4 +1,4 @@
-"""Runs a rule on generated cases, and reports the smallest that breaks it."""
+"""This module runs a rule on generated cases, and reports the smallest case that breaks it."""
 
 import dataclasses
 import inspect
@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 _SHRINKING = 15
-"""The CPU seconds after which the search for a smaller failing case settles for what it has."""
+"""After this many CPU seconds, the search for a smaller failing case stops."""
 
 
 class ConformanceError(AssertionError):
@@ -23,7 +23,7 @@ class ConformanceError(AssertionError):
 
 
 def require(holds: object, fault: str) -> None:
-    """Like `assert`, which `python -O` would remove."""
+    """Raise a `ConformanceError` unless a condition holds. `python -O` would remove an `assert`."""
     if not holds:
         raise ConformanceError(fault)
 
@@ -92,7 +92,7 @@ def _is_numeric(part: Any) -> bool:
 
 
 def _parts(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The leaves of nested dataclasses and mappings, by dotted name."""
+    """Yield the leaves of nested dataclasses and mappings, with their dotted names."""
     for name, value in values.items():
         if dataclasses.is_dataclass(value) and type(value).__module__.startswith("kinlasso."):
             value = {

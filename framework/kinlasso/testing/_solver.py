@@ -26,7 +26,29 @@ def check_solver(
     penalties: Sequence[Any] = ("l1", "group"),
     examples: int = 50,
 ) -> None:
-    """Check that a solver finds a minimum of the problems that it takes, with these losses and penalties."""
+    """Check that a solver finds a minimum of the problems that it accepts, and mutates nothing.
+
+    Parameters
+    ----------
+    solver : Solver
+        An instance of the solver.
+    losses, penalties : sequence
+        The losses and the penalties to draw problems with, as names or objects. The solver must accept at
+        least one of the problems.
+    examples : int
+        The number of problems to try.
+
+    Raises
+    ------
+    ConformanceError
+        If a rule is broken. The message states the rule and the smallest failing case found.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import registered
+    >>> from kinlasso.testing import check_solver
+    >>> check_solver(registered("solver")["fista"], losses=["gaussian"], penalties=["l1"], examples=3)
+    """
     require(isinstance(solver, Solver), f"{solver!r} is not an instance of a Solver.")
     taken = []
 
@@ -70,7 +92,7 @@ def _solves(solver: Solver, problem: Problem, lambdas: Floats, start: Floats | N
 
 
 def _rivals(problem: Problem, coef: Floats) -> Iterator[Floats]:
-    """Feasible points nearby, so that a local minimum passes too."""
+    """Yield feasible points to compare with. They are nearby, so that a local minimum passes too."""
     yield coef
     for way in (*np.eye(coef.size).reshape(-1, *coef.shape), coef - problem.centre):
         for length in (-0.003, 0.003):

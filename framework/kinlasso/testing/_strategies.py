@@ -25,7 +25,7 @@ def numbers(*shape: int, elements: st.SearchStrategy[float] = NUMBERS) -> st.Sea
 
 
 def points(ranges: Mapping[str, Range]) -> st.SearchStrategy[dict[str, float]]:
-    """A value for each hyperparameter, from its grid or the ends of its interval."""
+    """Draw a value for each hyperparameter, from its grid or the ends of its interval."""
     values = {
         name: [*r.grid, *(end for end in (r.low, r.high) if end is not None)] for name, r in ranges.items()
     }
@@ -33,7 +33,7 @@ def points(ranges: Mapping[str, Range]) -> st.SearchStrategy[dict[str, float]]:
 
 
 def variants(value: Any) -> st.SearchStrategy[Any]:
-    """A penalty or a loss as it is, and as tuners and estimators may set its fields."""
+    """Draw a penalty or a loss as it is, or with its fields set as tuners and estimators may set them."""
     ranges = dict(traits(value).hyperparameters)
     if "y_scale" in value._fields:
         ranges["y_scale"] = Range((1, 2.5))
@@ -42,7 +42,18 @@ def variants(value: Any) -> st.SearchStrategy[Any]:
 
 @st.composite
 def groups(draw: st.DrawFn, n_features: int) -> Ints:
-    """Feature groups as `Tasks.groups` holds them: group g is the columns `groups[g]:groups[g + 1]`."""
+    """Generate partitions of the features into groups of adjacent columns, as `Tasks.groups` holds them.
+
+    Parameters
+    ----------
+    n_features : int
+        The number of features.
+
+    Returns
+    -------
+    SearchStrategy of ndarray
+        A strategy for the groups' bounds: group g is the columns `groups[g]:groups[g + 1]`.
+    """
     return np.array([0, *(j for j in range(1, n_features) if draw(st.booleans())), n_features])
 
 
@@ -56,9 +67,21 @@ def tasks(
     max_features: int = 4,
     soft: bool = False,
 ) -> Tasks:
-    """Small `Tasks`, dense or sparse, with weights and offsets. Any task but the first may be empty.
+    """Generate small data sets, dense or sparse, with weights and offsets.
 
-    If `soft`, labels are short of 0 and 1 and counts are above 0, so that every intercept is finite.
+    Parameters
+    ----------
+    outcome : {"real", "count", "binary", "classes", "survival"}
+        The kind of y.
+    max_tasks, max_rows, max_features : int
+        The most tasks, rows in a task, and features. Any task but the first may have no rows.
+    soft : bool
+        Whether labels lie strictly between 0 and 1 and counts are above 0, so that intercepts are finite.
+
+    Returns
+    -------
+    SearchStrategy of Tasks
+        A strategy for the data.
     """
     sizes = [
         draw(st.integers(1, max_rows)),
@@ -95,9 +118,31 @@ def tasks(
 def problems(
     draw: st.DrawFn, loss: Any = "gaussian", penalty: Any = "l1", *, shared: bool | None = None
 ) -> Problem:
-    """Small problems with a finite solution, changed in any of the ways that mechanisms and users may.
+    """Generate small problems with a finite solution, changed in any way that mechanisms and users may.
 
-    `loss` and `penalty` are names or objects. `shared` is drawn unless it is given.
+    Parameters
+    ----------
+    loss : str or Loss
+        The loss.
+    penalty : str or Penalty
+        The penalty.
+    shared : bool, optional
+        Whether the tasks share one model. By default both cases are generated.
+
+    Returns
+    -------
+    SearchStrategy of Problem
+        A strategy for the problems.
+
+    Examples
+    --------
+    >>> from hypothesis import given, settings
+    >>> from kinlasso.testing import problems
+    >>> @settings(max_examples=5, deadline=None)
+    ... @given(problems("gaussian", "group", shared=True))
+    ... def test_there_is_one_model(problem):
+    ...     assert len(problem.centre) == 1
+    >>> test_there_is_one_model()
     """
     loss, penalty = registry().resolve("loss", loss), registry().resolve("penalty", penalty)
     survival, constrained = traits(loss).outcome == "survival", not isinstance(penalty, tuple)

@@ -13,20 +13,20 @@ from kinlasso.theory._gaussian import corner, density, tail
 
 
 class Stage(NamedTuple):
-    """One stage's rows, what it inherits from the stage before, and how it uses that."""
+    """One Lasso stage: its data, the solution of the stage before it, and how it uses that solution."""
 
     pi: Floats
     """Each block's share of the features."""
     reach: Floats
-    """For each block, the share of the rows whose y it acts on."""
+    """Each block's features affect the outcome in this proportion of the rows."""
     alpha: float
-    """Rows over features."""
+    """The number of rows, divided by the number of features."""
     power: float
     """ρ, the variance of y."""
     pooled_reach: Floats
     pooled_alpha: float = math.inf
     pooled_threshold: float = 100.0
-    """θ1. By default the stage before is a fit of zeros."""
+    """The threshold θ1. The default is so high that the stage before is a fit of zeros."""
     pooled_variance: float = 1.0
     kappa: float = 0.0
     delta: float = 0.0
@@ -71,7 +71,7 @@ def equations(stage: Stage, lam: float, state: Floats, residual: Floats) -> floa
 
 @compiled
 def _first(var_h: float, threshold: float) -> tuple[float, float]:
-    """P(x1 ≠ 0) and E[x1²], for x1 = soft(h, threshold)."""
+    """Return P(x1 ≠ 0) and E[x1²], for x1 = soft(h, threshold)."""
     p = threshold / math.sqrt(var_h)
     beyond = tail(p)
     return 2 * beyond, 2 * var_h * ((1 + p * p) * beyond - p * density(p))
@@ -81,7 +81,7 @@ def _first(var_h: float, threshold: float) -> tuple[float, float]:
 def _second(
     var_h: float, var_g: float, cov: float, A: float, theta1: float, theta2: float, delta: float
 ) -> tuple[float, float, float, float]:
-    """P(x2 ≠ 0), E[x2²], E[x1·x2] and E[∂x2/∂h], for x2 = soft(g − A·x1, θ2·(1 + δ·1[x1 = 0])).
+    """Return P(x2 ≠ 0), E[x2²], E[x1·x2] and E[∂x2/∂h], for x2 = soft(g − A·x1, θ2·(1 + δ·1[x1 = 0])).
 
     x2 is linear in (h, g) on each of six regions. Three are taken here; the rest are their mirror images.
     """

@@ -7,7 +7,7 @@ import numpy as np
 from kinlasso._jit.kernel import compiled
 
 FAR = 12.0
-"""Deviations beyond which a normal variable has no mass that a double could add to 1."""
+"""Beyond this many standard deviations, a normal tail is too small to change 1 in double precision."""
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(24)
 
@@ -19,15 +19,15 @@ def density(p: float) -> float:
 
 @compiled
 def tail(p: float) -> float:
-    """P(a > p)."""
+    """Return P(a > p) for a standard normal a."""
     return math.erfc(p / math.sqrt(2)) / 2
 
 
 @compiled
 def corner(p: float, q: float, r: float) -> tuple[float, float, float, float]:
-    """For a standard normal pair (a, b) of correlation r, over the corner a > p, b > q:
+    """Integrate a standard normal pair (a, b) of correlation r over the quadrant a > p, b > q.
 
-    its probability, E[(b − q)²], E[(a − p)(b − q)], and the integral of b − q along the edge a = p.
+    Return its probability, E[(b − q)²], E[(a − p)(b − q)], and the integral of b − q along the edge a = p.
     """
     if max(p, q) > FAR:
         return 0.0, 0.0, 0.0, 0.0
@@ -45,7 +45,7 @@ def corner(p: float, q: float, r: float) -> tuple[float, float, float, float]:
 
 @compiled
 def _wedge(p: float, y: float) -> float:
-    """P(a > p)/2 − T(p, y/p), with T Owen's function."""
+    """Return P(a > p)/2 − T(p, y/p), where T is Owen's function."""
     sign = 1.0 if (p < 0) == (y < 0) else -1.0
     x, y = abs(p), abs(y)
     if y <= x:
@@ -56,7 +56,7 @@ def _wedge(p: float, y: float) -> float:
 
 @compiled
 def _owen(h: float, slope: float) -> float:
-    """T(h, slope) for a slope up to 1. The integrand is even, so half of the nodes serve."""
+    """Compute Owen's T(h, slope) for a slope up to 1, by Gauss–Legendre quadrature of an even integrand."""
     if h > FAR:
         return 0.0
     total = 0.0

@@ -1,7 +1,7 @@
-"""Solves the equations of state along a path of λ.
+"""Newton's method for the equations of state, along a path of λ.
 
-Plain iteration slows without limit as λ falls, where many of the optima lie. Newton's method does not, but it
-needs a start: the solution before, or failing that some plain iterations.
+Fixed-point iteration slows without limit as λ falls, where many of the optima lie. Newton's method does not,
+but it needs a start: the previous solution or, failing that, some fixed-point iterations.
 """
 
 import math
@@ -47,7 +47,7 @@ def _iterate(stage: Stage, lam: float, state: Floats) -> float:
 
 @compiled
 def _newton(stage: Stage, lam: float, state: Floats) -> float:
-    """The error at the solution, which replaces `state`; or NaN, with `state` as it was."""
+    """Write the solution into `state` and return its error. On failure, return NaN and leave `state`."""
     size = len(state)
     point, trial, residual, moved = state.copy(), np.empty(size), np.empty(size), np.empty(size)
     system = np.empty((size, size + 1))

@@ -1,4 +1,4 @@
-"""A continuous minimiser over a declared space and λ: a coarse grid, then L-BFGS-B from its best dips."""
+"""Minimisation over a space of hyperparameters and λ: a grid, then L-BFGS-B from its best local minima."""
 
 import itertools
 import math
@@ -12,14 +12,14 @@ from kinlasso._data.arrays import Floats
 from kinlasso._interfaces.hyperparameters import Params, Range, Space
 
 Errors = Callable[[Params, Floats], Floats]
-"""The errors at one point of a space, along a path of λ."""
+"""A function that gives the errors at one point of a space, along a path of λ."""
 
 LARGEST_FINITE = 1e9
-"""Where an axis ends that is declared to reach infinity, which is tried apart."""
+"""An axis that is declared to reach infinity ends here, and infinity is tried separately."""
 STARTS = 3
-"""The most dips to descend from on one face of the space."""
+"""L-BFGS-B starts from at most this many local minima on each face of the space."""
 WORST_START = 1.25
-"""A dip this many times above the least error found is not worth descending from."""
+"""A local minimum this many times above the least error found is not used as a start."""
 TIE = 1 + 1e-9
 """Errors closer than this differ by rounding, and the one found first is kept."""
 
@@ -49,7 +49,7 @@ class _Axis(NamedTuple):
 
 
 def minimise(errors: Errors, space: Space, path: Range | float) -> Point:
-    """The least error over the space and λ. It is infinite if `errors` gave nothing but NaN."""
+    """Find the least error over the space and λ. It is infinite if `errors` gave nothing but NaN."""
     lambdas = _axis(path) if isinstance(path, Range) else _Axis([path], path, path)
     starts = [start for face in _faces(space) for start in _local_minima(errors, face, lambdas)]
     best = Point(math.inf, {}, math.nan)
@@ -64,7 +64,7 @@ def minimise(errors: Errors, space: Space, path: Range | float) -> Point:
 
 
 def _axis(span: Range) -> _Axis:
-    """From the least to the greatest value that a range names, in its grid or as a bound."""
+    """Make an axis from the least to the greatest value that a range names, in its grid or as a bound."""
     assert span.low is not None
     assert span.high is not None
     grid = sorted(float(value) for value in span.grid if value < math.inf)
@@ -73,7 +73,7 @@ def _axis(span: Range) -> _Axis:
 
 
 def _faces(space: Space) -> Iterator[dict[str, _Axis]]:
-    """The connected parts of a space: each value that no interval reaches is a part of its own."""
+    """Yield the connected parts of a space. Each value that no interval reaches is a part of its own."""
 
     def parts(span: Range | float) -> list[_Axis]:
         if not isinstance(span, Range):
@@ -91,7 +91,7 @@ def _faces(space: Space) -> Iterator[dict[str, _Axis]]:
 def _local_minima(
     errors: Errors, face: dict[str, _Axis], lambdas: _Axis
 ) -> Iterator[tuple[Point, dict[str, _Axis]]]:
-    """The lowest grid points that are no higher than their neighbours along any axis."""
+    """Yield the lowest grid points that are no higher than their neighbours along any axis."""
     grids = [axis.grid for axis in face.values()]
     points = [dict(zip(face, values, strict=True)) for values in itertools.product(*grids)]
     path = np.array(lambdas.grid[::-1])

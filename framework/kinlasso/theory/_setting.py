@@ -10,14 +10,30 @@ from kinlasso._errors import InputError
 
 @dataclass(frozen=True, init=False)
 class Setting:
-    """K tasks on N features, in the limit of large N. The first task is the target."""
+    """The sizes, sparsity and noise of K tasks on N features, in the limit of large N.
+
+    The first task is the target.
+
+    Parameters
+    ----------
+    alpha : array-like of shape (K,)
+        Each task's number of rows, divided by N.
+    pi : array-like of shape (K + 1,)
+        The proportion of the features that affect all tasks, and then the proportion that affect each task
+        alone. They sum to at most 1.
+    sigma : float or array-like of shape (K,)
+        The standard deviation of the noise, for all tasks or for each.
+
+    Examples
+    --------
+    >>> from kinlasso.theory import Setting
+    >>> Setting(alpha=(0.4, 0.8), pi=(0.1, 0.09, 0.09), sigma=0.1)
+    Setting(alpha=(0.4, 0.8), pi=(0.1, 0.09, 0.09), sigma=(0.1, 0.1))
+    """
 
     alpha: tuple[float, ...]
-    """Each task's rows, over N."""
     pi: tuple[float, ...]
-    """K + 1 shares of the features: those that matter to all tasks, then those of each task alone."""
     sigma: tuple[float, ...]
-    """The noise's deviation in each task. One number stands for all."""
 
     def __init__(self, alpha: ArrayLike, pi: ArrayLike, sigma: ArrayLike) -> None:
         sizes, shares, noise = _numbers("alpha", alpha), _numbers("pi", pi), _numbers("sigma", sigma)

@@ -13,14 +13,26 @@ from kinlasso_plugins.losses.entropy import xlogx
 class Cox(NamedTuple):
     """Cox's proportional hazards, with a baseline hazard per task and Breslow's rule for ties.
 
-    Σ_times (D·log(S/D) − Σ_events weight·η), where D is the weight of the events at a time, and S is
-    Σ weight·exp η over the rows still at risk.
+    Its registered name is "cox". A task's loss is half the deviance of its partial likelihood,
+
+        Σ_times (D·log(S/D) − Σ_events weight·η)
+
+    where D is the total weight of the events at a time, and S is Σ weight·exp η over the rows still at risk.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kinlasso.plugin import stratum_value
+    >>> from kinlasso_plugins.losses import Cox
+    >>> y = np.array([[1.0, 1.0], [2.0, 0.0]])  # An event at time 1, and a row censored at time 2.
+    >>> print(round(stratum_value(Cox(), y, np.zeros((1, 2)), np.ones(2)), 4))  # log 2
+    0.6931
     """
 
 
 @compiled
 def _log_risks(y: Floats, eta: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    """log S and D at the first row of each time. D is 0 at the other rows, and where there is no event."""
+    """Return log S and D, stored at the first row of each event time. D is 0 at all other rows."""
     log_risk, events = np.zeros(len(weight)), np.zeros(len(weight))
     top, risk, tied = -math.inf, 0.0, 0.0  # S is risk·exp(top), which neither overflows nor vanishes.
     for i in range(len(weight) - 1, -1, -1):

@@ -8,9 +8,26 @@ from kinlasso.plugin import Bounds, declare, derivatives, loss_conjugate, loss_v
 
 @declare(convex=True, separable=True, bounds={"threshold": Bounds(0, strict=True)})
 class Huber(NamedTuple):
-    """Regression that resists outliers in y.
+    """Huber's loss, for regression that resists outliers in y.
 
-    ½r² for a residual r up to δ = threshold·y_scale, and δ·(|r| − δ/2) beyond.
+    Its registered name is "huber". With the residual r = y − η and δ = threshold·y_scale,
+
+        ℓ(y, η) = ½r²              if |r| ≤ δ
+                  δ·(|r| − δ/2)    otherwise
+
+    Parameters
+    ----------
+    threshold : float
+        The positive residual at which the loss turns linear, in units of `y_scale`.
+    y_scale : float
+        The unit of y. The estimators set it to a robust standard deviation of y.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import loss_value
+    >>> from kinlasso_plugins.losses import Huber
+    >>> [loss_value(Huber(), y, 0.0) for y in (0.5, 10.0)]
+    [0.125, 9.5]
     """
 
     threshold: float = 1.0

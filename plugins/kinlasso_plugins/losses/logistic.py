@@ -11,7 +11,16 @@ from kinlasso_plugins.losses.entropy import xlogx
 class Logistic(NamedTuple):
     """Logistic regression, for two classes.
 
-    log(1 + exp η) − y·η, less its minimum, which is 0 unless the label is soft.
+    Its registered names are "logistic" and "binomial". The last two terms are 0 unless the label is soft:
+
+        ℓ(y, η) = log(1 + exp η) − y·η + y·log y + (1 − y)·log(1 − y)
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import loss_value
+    >>> from kinlasso_plugins.losses import Logistic
+    >>> round(loss_value(Logistic(), 1.0, 0.0), 4)  # log 2
+    0.6931
     """
 
 

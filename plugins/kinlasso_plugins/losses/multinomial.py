@@ -11,13 +11,24 @@ from kinlasso_plugins.losses.entropy import xlogx
 class Multinomial(NamedTuple):
     """Multinomial regression, with coefficients for every class.
 
-    Σ_k y_k·log(y_k/p_k), where p is the softmax of η and the shares y_k sum to 1.
+    Its registered name is "multinomial". With p the softmax of η, and proportions y_k that sum to 1,
+
+        ℓ(y, η) = Σ_k y_k·log(y_k/p_k)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kinlasso.plugin import stratum_value
+    >>> from kinlasso_plugins.losses import Multinomial
+    >>> y, eta = np.array([[0.0, 1.0, 0.0]]), np.zeros((3, 1))
+    >>> print(round(stratum_value(Multinomial(), y, eta, np.ones(1)), 4))  # log 3
+    1.0986
     """
 
 
 @compiled
 def _normaliser(eta: Floats, i: int) -> tuple[float, float]:
-    """log Σ_k exp η_ki, as the largest η and the rest, which adding them would round away."""
+    """Return log Σ_k exp η_ki as two terms, the largest η and the rest, whose sum would lose precision."""
     top = 0
     for k in range(len(eta)):
         if eta[k, i] > eta[top, i]:

@@ -12,7 +12,16 @@ from kinlasso_plugins.losses.entropy import xlogx
 class Poisson(NamedTuple):
     """Poisson regression, for counts and rates.
 
-    exp η − y·η + y·log y − y
+    Its registered name is "poisson". With the log link,
+
+        ℓ(y, η) = exp η − y·η + y·log y − y
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import loss_value
+    >>> from kinlasso_plugins.losses import Poisson
+    >>> [loss_value(Poisson(), y, 0.0) for y in (0.0, 1.0)]
+    [1.0, 0.0]
     """
 
 

@@ -7,7 +7,17 @@ from kinlasso.plugin import declare, derivatives, loss_conjugate, loss_value
 
 @declare(convex=True, separable=True, least_squares=True)
 class Squared(NamedTuple):
-    """Least squares: ½(y − η)²."""
+    """Least squares: ½(y − η)².
+
+    Its registered name is "gaussian".
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import loss_value
+    >>> from kinlasso_plugins.losses import Squared
+    >>> loss_value(Squared(), 1.0, 4.0)
+    4.5
+    """
 
 
 @loss_value.register(Squared)

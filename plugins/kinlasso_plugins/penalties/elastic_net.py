@@ -24,7 +24,23 @@ from kinlasso.plugin import (
 class ElasticNet(NamedTuple):
     """The Lasso mixed with ridge, which keeps correlated features together.
 
-    λ·(l1_ratio·|w| + (1 − l1_ratio)·w²/(2·y_scale))
+    Its registered name is "elastic-net". For each coefficient,
+
+        P(w; λ) = λ·(l1_ratio·|w| + (1 − l1_ratio)·w²/(2·y_scale))
+
+    Parameters
+    ----------
+    l1_ratio : float
+        The weight of the Lasso term, from 0 (ridge) to 1 (the Lasso).
+    y_scale : float
+        The unit of y. The estimators set it to a robust standard deviation of y.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import value
+    >>> from kinlasso_plugins.penalties import ElasticNet
+    >>> value(ElasticNet(l1_ratio=0.5), 4.0, 1.0)
+    6.0
     """
 
     l1_ratio: float = 0.5

@@ -11,7 +11,17 @@ from kinlasso_plugins.penalties.rows import row_distance, row_dual_norm, row_pro
 class Group(NamedTuple):
     """The group Lasso, which keeps or drops each group of features whole.
 
-    λ·√|g|·‖w^g‖₂, for each task or class.
+    Its registered name is "group". For one task's or class's coefficients w on a group of p features,
+
+        P(w; λ) = λ·√p·‖w‖₂
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kinlasso.plugin import value
+    >>> from kinlasso_plugins.penalties import Group
+    >>> value(Group(), np.array([[3.0, 4.0, 0.0, 0.0]]), 1.0)
+    10.0
     """
 
 

@@ -8,7 +8,17 @@ from kinlasso.plugin import conjugate, declare, dual_norm, prox, subdifferential
 
 @declare(convex=True, separable=True)
 class L1(NamedTuple):
-    """The Lasso: λ·|w|."""
+    """The Lasso: λ·|w|.
+
+    Its registered name is "l1".
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import prox
+    >>> from kinlasso_plugins.penalties import L1
+    >>> [prox(L1(), x, 1.0, 1.0) for x in (0.5, 3.0)]
+    [0.0, 2.0]
+    """
 
 
 @value.register(L1)

@@ -14,7 +14,22 @@ from kinlasso.plugin import Bounds, Range, declare, dual_norm, prox, subdifferen
 class MCP(NamedTuple):
     """The minimax concave penalty, which does not shrink large coefficients.
 
-    Its slope falls from λ at 0 to nothing at |w| = γλ: λ·|w| − w²/(2γ) up to there, and γλ²/2 beyond.
+    Its registered name is "mcp". Its slope falls linearly from λ at 0 to zero at |w| = γλ:
+
+        P(w; λ) = λ·|w| − w²/(2γ)    if |w| ≤ γλ
+                  γλ²/2              otherwise
+
+    Parameters
+    ----------
+    mcp_gamma : float
+        γ, which must be above 1. As it grows, the penalty approaches the Lasso.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import prox
+    >>> from kinlasso_plugins.penalties import MCP
+    >>> [prox(MCP(mcp_gamma=2.0), x, 1.0, 1.0) for x in (0.5, 1.5, 3.0)]
+    [0.0, 1.0, 3.0]
     """
 
     mcp_gamma: float = 3.0

@@ -9,9 +9,19 @@ from kinlasso_plugins.penalties.rows import row_distance, row_dual_norm, row_pro
 
 @declare(convex=True, couples_tasks=True)
 class MultiTask(NamedTuple):
-    """Keeps or drops each feature for all tasks, or all classes, together.
+    """The multi-task Lasso, which keeps or drops each feature for all tasks or classes together.
 
-    λ·Σ_j ‖W[:, j]‖₂
+    Its registered name is "multitask". With a row of W for each task or class, and a column for each feature,
+
+        P(W; λ) = λ·Σ_j ‖W[:, j]‖₂
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kinlasso.plugin import value
+    >>> from kinlasso_plugins.penalties import MultiTask
+    >>> value(MultiTask(), np.array([[3.0, 1.0], [4.0, 0.0]]), 1.0)
+    6.0
     """
 
 

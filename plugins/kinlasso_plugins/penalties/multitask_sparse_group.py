@@ -20,9 +20,25 @@ from kinlasso_plugins.penalties.rows import row_dual_norm, row_prox, row_value
     bounds={"multitask_ratio": Bounds(0, 1)},
 )
 class MultiTaskSparseGroup(NamedTuple):
-    """Selects features for all tasks together, and groups for each task.
+    """The multi-task sparse-group Lasso, which selects features for all tasks and groups for each task.
 
-    λ·(multitask_ratio·Σ_j ‖W[:, j]‖₂ + (1 − multitask_ratio)·√|g|·Σ_t ‖W[t]‖₂), on each group's block W.
+    Its registered name is "multitask-sparse-group". With a row of W for each task or class, and a column for
+    each of a group's p features,
+
+        P(W; λ) = λ·(multitask_ratio·Σ_j ‖W[:, j]‖₂ + (1 − multitask_ratio)·√p·Σ_t ‖W[t, :]‖₂)
+
+    Parameters
+    ----------
+    multitask_ratio : float
+        The weight of the multi-task term, from 0 (the group Lasso) to 1 (the multi-task Lasso).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kinlasso.plugin import value
+    >>> from kinlasso_plugins.penalties import MultiTaskSparseGroup
+    >>> value(MultiTaskSparseGroup(multitask_ratio=0.5), np.array([[3.0], [4.0]]), 1.0)
+    6.0
     """
 
     multitask_ratio: float = 0.5
@@ -30,7 +46,7 @@ class MultiTaskSparseGroup(NamedTuple):
 
 @compiled
 def _parts(penalty: MultiTaskSparseGroup, size: int, lam: float) -> tuple[float, float]:
-    """The weights of a row's norm and of a column's."""
+    """Return the weight of a row's norm, and that of a column's."""
     return lam * (1 - penalty.multitask_ratio) * math.sqrt(size), lam * penalty.multitask_ratio
 
 
@@ -55,7 +71,7 @@ def _dual_norm(penalty: MultiTaskSparseGroup, z: Floats) -> float:
 
 @compiled
 def _shrink(x: Floats, on_row: float, on_column: float) -> Floats:
-    """Shrink rows and columns in turn, each undoing its last cut: Dykstra's method, with momentum."""
+    """Compute the prox by Dykstra's algorithm with momentum, alternating the rows' and the columns' prox."""
     rows, columns = x.shape
     cut, point, turned = np.zeros((rows, columns)), x.copy(), np.empty((columns, rows))
     tolerance, run = 1e-14 * row_value(point, 0.0, 1.0), 0
@@ -82,10 +98,11 @@ def _shrink(x: Floats, on_row: float, on_column: float) -> Floats:
 
 @compiled
 def _best_split(z: Floats, on_row: float, on_column: float) -> float:
-    """The least λ for which z = U + V, with U's rows within λ·on_row and V's columns within λ·on_column.
+    """Compute the dual norm by a power iteration on the row and column norms of the maximising w.
 
-    A power iteration on the norms of the rows and columns of the w that z favours most. Each round splits z,
-    and their greatest growth is that split's λ, so the result is never too small.
+    The dual norm is the least λ for which z = U + V, where the rows of U have norms of at most λ·on_row and
+    the columns of V at most λ·on_column. Each iteration gives such a split, whose λ is the largest ratio of
+    a new norm to the old one, so the result is never too small.
     """
     rows, columns = z.shape
     norms, squares = np.ones(rows + columns), np.zeros(rows + columns)

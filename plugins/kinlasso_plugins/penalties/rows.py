@@ -1,6 +1,6 @@
-"""Σ_rows (l1·‖row‖₁ + l2·‖row‖₂) on a block, from which the group penalties are made.
+"""The penalty Σ_rows (l1·‖row‖₁ + l2·‖row‖₂) on a block, from which the group penalties are made.
 
-Plain loops, because numba compiles them several times faster than array expressions.
+The functions are plain loops, because numba compiles those several times faster than array expressions.
 """
 
 import math
@@ -24,7 +24,7 @@ def row_value(w: Floats, l1: float, l2: float) -> float:
 
 @compiled
 def row_prox(x: Floats, l1: float, l2: float) -> Floats:
-    """Soft-threshold each entry by `l1`, then shorten each row by `l2`."""
+    """Soft-threshold each entry by `l1`, then shrink each row's norm by `l2`."""
     w = np.empty(x.shape)
     for i in range(x.shape[0]):
         squares = 0.0
@@ -39,7 +39,7 @@ def row_prox(x: Floats, l1: float, l2: float) -> Floats:
 
 @compiled
 def row_distance(w: Floats, gradient: Floats, l1: float, l2: float) -> float:
-    """The distance from −gradient to the subdifferential at w."""
+    """Return the distance from −gradient to the subdifferential at w."""
     total = 0.0
     for i in range(w.shape[0]):
         length = squares = 0.0
@@ -57,9 +57,9 @@ def row_distance(w: Floats, gradient: Floats, l1: float, l2: float) -> float:
 
 @compiled
 def row_dual_norm(z: Floats, l1: float, l2: float) -> float:
-    """The least λ for which every row, soft-thresholded by λ·l1, is no longer than λ·l2.
+    """Return the least λ for which every row, soft-thresholded by λ·l1, has a norm of at most λ·l2.
 
-    The excess length is convex and falls with λ, so Newton's method climbs to its root from below.
+    The norm's excess is convex and decreasing in λ, so Newton's method converges to its root from below.
     """
     lam = 0.0
     for i in range(z.shape[0]):

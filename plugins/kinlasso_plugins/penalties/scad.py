@@ -12,9 +12,25 @@ from kinlasso.plugin import Bounds, Range, declare, dual_norm, prox, subdifferen
     bounds={"scad_gamma": Bounds(2, strict=True)},
 )
 class SCAD(NamedTuple):
-    """The Lasso for small coefficients, with no shrinkage of large ones.
+    """The smoothly clipped absolute deviation: the Lasso for small coefficients, with large ones unshrunk.
 
-    Its slope is λ up to |w| = λ, and from there falls linearly to nothing at |w| = γλ.
+    Its registered name is "scad". Its slope is λ up to |w| = λ, and falls linearly to zero at |w| = γλ:
+
+        P(w; λ) = λ·|w|                            if |w| ≤ λ
+                  λ·|w| − (|w| − λ)²/(2(γ − 1))    if λ < |w| ≤ γλ
+                  (γ + 1)·λ²/2                     otherwise
+
+    Parameters
+    ----------
+    scad_gamma : float
+        γ, which must be above 2. As it grows, the penalty approaches the Lasso.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import prox
+    >>> from kinlasso_plugins.penalties import SCAD
+    >>> [prox(SCAD(), x, 1.0, 1.0) for x in (0.5, 1.5, 5.0)]
+    [0.0, 0.5, 5.0]
     """
 
     scad_gamma: float = 3.7

@@ -22,9 +22,24 @@ from kinlasso_plugins.penalties.rows import row_distance, row_dual_norm, row_pro
     convex=True, hyperparameters={"l1_ratio": Range((0.5, 0.9), 0.05, 1)}, bounds={"l1_ratio": Bounds(0, 1)}
 )
 class SparseGroup(NamedTuple):
-    """Selects groups, and features within them.
+    """The sparse-group Lasso, which selects groups, and features within them.
 
-    λ·(l1_ratio·‖w^g‖₁ + (1 − l1_ratio)·√|g|·‖w^g‖₂), for each task or class.
+    Its registered name is "sparse-group". For one task's or class's coefficients w on a group of p features,
+
+        P(w; λ) = λ·(l1_ratio·‖w‖₁ + (1 − l1_ratio)·√p·‖w‖₂)
+
+    Parameters
+    ----------
+    l1_ratio : float
+        The weight of the Lasso term, from 0 (the group Lasso) to 1 (the Lasso).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kinlasso.plugin import value
+    >>> from kinlasso_plugins.penalties import SparseGroup
+    >>> value(SparseGroup(l1_ratio=0.5), np.array([[3.0, 4.0, 0.0, 0.0]]), 1.0)
+    8.5
     """
 
     l1_ratio: float = 0.5

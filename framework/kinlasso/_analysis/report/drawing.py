@@ -14,18 +14,18 @@ from kinlasso._data.arrays import Floats
 
 BLUE, ORANGE, GREY = "#0072b2", "#e69f00", "#777777"
 WIDTH = 10
-"""Inches."""
+"""A figure is this many inches wide."""
 CHARACTER = 0.065
-"""The inches that a character of a name takes."""
+"""A character of a name is this many inches wide."""
 
 
 def new_figure(height: float) -> Figure:
-    """A figure that needs no display, and that pyplot does not keep alive."""
+    """Make a figure that needs no display, and that pyplot does not keep alive."""
     return Figure(figsize=(WIDTH, height), layout="constrained")
 
 
 def plain(name: object, most: int = 28) -> str:
-    """A name on one short line, in which matplotlib sees no formula."""
+    """Shorten a name to one line, and escape it so that matplotlib does not read it as a formula."""
     text = "".join(char if char.isprintable() else " " for char in str(name))
     if len(text) > most:
         text = f"{text[: most - 9]}…{text[-8:]}"  # long names tend to differ at the end
@@ -33,7 +33,7 @@ def plain(name: object, most: int = 28) -> str:
 
 
 def longest(names: Sequence[object]) -> int:
-    """The width of the widest name as it is drawn, in Latin characters."""
+    """Return the width of the widest name as it is drawn, in Latin characters."""
     return max(sum(1 + (unicodedata.east_asian_width(char) == "W") for char in plain(name)) for name in names)
 
 
@@ -53,14 +53,14 @@ def open_frame(axes: Axes) -> None:
 
 
 def heat_map(axes: Axes, values: Floats, limit: float, signed: bool = True) -> AxesImage:
-    """White for 0, blue up to `limit`, and red down to its negative."""
+    """Draw values in white for 0, in blue up to `limit`, and in red down to its negative."""
     limit = limit or 1.0
     colours, low = ("RdBu", -limit) if signed else ("Blues", 0)
     return axes.imshow(values, colours, vmin=low, vmax=limit, aspect="auto", interpolation="none")
 
 
 def write_in_cells(image: AxesImage, texts: dict[tuple[int, int], str], size: float = 9) -> None:
-    """Each text in its (row, column), light on dark and dark on light."""
+    """Write each text in its (row, column), light on dark cells and dark on light ones."""
     colours = image.to_rgba(np.asarray(image.get_array()))
     for (row, column), text in texts.items():
         ink = "white" if colours[row, column, :3].mean() < 0.5 else "black"

@@ -24,10 +24,28 @@ MOST_NAMED = 40
 
 
 def errors(comparison: Comparison) -> Figure:
-    """Each strategy's held-out error, over all rows and in each task, from the result of `compare`.
+    """Plot each strategy's held-out error, over all rows and in each task.
 
-    A task's error is a share of its error under `separate`, or else under the first strategy. Over 40
-    tasks are sorted by that share, and not named.
+    A task's error is shown relative to its error under "separate", or else under the first strategy. If
+    there are more than 40 tasks, they are sorted by that ratio and not named.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The result of `kinlasso.compare`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from kinlasso import compare, plots
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(50)
+    >>> comparison = compare(data.X, data.y, data.task, ["separate", "pooled"])
+    >>> plots.errors(comparison).savefig("errors.pdf")
     """
     names = list(comparison.error)
     spare = itertools.cycle([BLUE, "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "black"])

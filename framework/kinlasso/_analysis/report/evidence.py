@@ -16,23 +16,23 @@ from kinlasso._model import Model
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What a model's data adds to its report."""
+    """The results of fitting a model again to its data, for the report."""
 
     comparison: Comparison
     folds: int
     retuned: bool
     """Whether the default tuner or criterion stood in for the model's."""
     joint: Model | None
-    """A fit of the strategy `joint`, for its scores over kappa and delta. None if nothing can be borrowed."""
+    """A fit of `joint` gives scores over kappa and delta. It is None if nothing can be borrowed."""
 
 
 def can_borrow(fitted: TransferRegressor | TransferClassifier) -> bool:
-    """Whether there was a second task or a pretrained model."""
+    """Tell whether there was a second task or a pretrained model."""
     return len(fitted._model.tasks + fitted._model.lenders) > 1 or fitted.pretrained is not None
 
 
 def missing_plugins(fitted: TransferRegressor | TransferClassifier) -> list[str]:
-    """What fitting a loaded model again would need, and is not installed."""
+    """List the plugins that refitting a loaded model would need, and that are not installed."""
     needed = {"strategy": fitted._model.strategy, "penalty": fitted.penalty, "loss": fitted._model.family}
     return [f"{kind} {name}" for kind, name in needed.items() if not _installed(kind, name)]
 

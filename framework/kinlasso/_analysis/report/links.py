@@ -1,4 +1,4 @@
-"""The figure of who gives to whom."""
+"""The figure of the transfer between tasks in each feature group."""
 
 import math
 from collections.abc import Sequence
@@ -57,7 +57,7 @@ def links(model: Model, groups: Sequence[str] | None = None) -> Figure:
 
 
 def busiest(links: Links) -> list[int]:
-    """The groups in which anything flows, by falling total."""
+    """Return the groups with any flow, in decreasing order of their total flow."""
     total = abs(links.flow).sum(axis=(1, 2))
     return [group for group in np.argsort(-total, kind="stable").tolist() if total[group]]
 

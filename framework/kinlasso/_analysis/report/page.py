@@ -62,7 +62,7 @@ def page(fitted: TransferRegressor | TransferClassifier, title: str, evidence: E
 
 
 def _svg(plot: Callable[[Any], Figure], subject: Any) -> Markup:
-    """The figure as an inline element, or the reason why there is none."""
+    """Draw a figure as an inline SVG element, or give the reason why there is none."""
     drawn = io.StringIO()
     with matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text, in its own fonts
@@ -89,7 +89,7 @@ def _number(value: float | dict[Label, float], digits: int = 3) -> str:
 
 
 def _tasks(model: Model) -> list[tuple[Label, int, int, list[str]]]:
-    """Each task's label, rows, number of features in use, and three strongest."""
+    """List each task's label, its numbers of rows and of selected features, and its strongest features."""
     used = np.count_nonzero(model.coef.any(axis=1) * model.feature_scale, axis=1).tolist()
     strongest = [[model.encoder.names[j] for j in model.strongest(t)] for t in range(len(used))]
     return list(zip(model.tasks, model.rows.tolist(), used, strongest, strict=True))

@@ -35,7 +35,7 @@ class Curve:
 
     @property
     def best(self) -> int:
-        """The last of the least: where a path starts far above λmax, the λ that says most."""
+        """The index of the least loss. Ties go to the smallest λ, since a path may start far above λmax."""
         return int(np.flatnonzero(np.isclose(self.loss, self.least, rtol=1e-9, atol=0))[-1])
 
     @property
@@ -44,7 +44,7 @@ class Curve:
 
 
 def curves(model: Model, stage: str = "task") -> list[Curve]:
-    """The candidates of one stage, the best first."""
+    """Return the validation curves of one stage's candidates, the best first."""
     columns = {name: np.array(column) for name, column in model.results.items()}
     if not len(rows := np.flatnonzero((columns.pop("stage") == stage) & np.isfinite(columns["loss"]))):
         return []
@@ -64,7 +64,7 @@ def curves(model: Model, stage: str = "task") -> list[Curve]:
 
 
 def varied(candidates: list[Curve]) -> list[str]:
-    """The hyperparameters in which the candidates differ."""
+    """Return the hyperparameters in which the candidates differ."""
     names = sorted({name for curve in candidates for name in curve.params})
     return [name for name in names if len({curve.params.get(name) for curve in candidates}) > 1]
 
@@ -88,7 +88,7 @@ def validation(model: Model) -> Figure:
 
 def _draw_curves(axes: Axes, found: list[Curve]) -> None:
     best, *others = found
-    shown = _moving(best)
+    shown = _shown_steps(best)
     lambdas, loss, error = best.lambdas[shown], best.loss[shown], np.nan_to_num(best.standard_error[shown])
     axes.fill_between(lambdas, loss - error, loss + error, color=BLUE, alpha=0.15, linewidth=0)
     axes.plot(lambdas, loss, color=BLUE, zorder=3)
@@ -100,7 +100,7 @@ def _draw_curves(axes: Axes, found: list[Curve]) -> None:
     # The poor candidates' ends would flatten the part that decides.
     low, high = axes.get_ylim()
     for curve in others[:MOST_CURVES]:
-        shown = _moving(curve)
+        shown = _shown_steps(curve)
         (line,) = axes.plot(curve.lambdas[shown], curve.loss[shown], color=GREY, alpha=0.4, linewidth=0.7)
     if others:
         marks.append(line)
@@ -111,8 +111,8 @@ def _draw_curves(axes: Axes, found: list[Curve]) -> None:
     open_frame(axes)
 
 
-def _moving(curve: Curve) -> slice:
-    """Without the start of the path: its leap from far above λmax, and where the loss stands still."""
+def _shown_steps(curve: Curve) -> slice:
+    """Return the steps to draw, without a first λ far above λmax or a start where the loss is constant."""
     leap = curve.lambdas[0] > 30 * curve.lambdas[1] and curve.best > 0
     moved = ~np.isclose(curve.loss, curve.loss[0], rtol=1e-9, atol=0)
     return slice(max(int(moved.argmax()) - 1, int(leap)), None)

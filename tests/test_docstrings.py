@@ -1,0 +1,161 @@
+"""Every public name has a numpydoc docstring that matches its signature, and every example runs."""
+
+import ast
+import doctest
+import functools
+import importlib
+import inspect
+import re
+from pathlib import Path
+
+import griffe
+import pytest
+from numpydoc.docscrape import NumpyDocString
+
+from kinlasso._analysis.comparison import Comparison
+from kinlasso._analysis.regularization_path import RegularizationPath
+from kinlasso._interfaces.registry import registry
+
+ROOT = Path(__file__).parents[1]
+SOURCES = ROOT / "framework", ROOT / "plugins"
+BUILT_INS = "criteria", "losses", "mechanisms", "penalties", "selectors", "stages", "tuners"
+MODULES = [
+    *(f"kinlasso{part}" for part in ("", ".datasets", ".plots", ".plugin", ".testing", ".theory")),
+    *(f"kinlasso_plugins.{part}" for part in BUILT_INS),
+]
+COMPILES = re.compile(
+    r"(\.fit\w*|compare|regularization_path|optimize|check_\w+|stratum_\w+)\(|@kernel|@compiled"
+    r"|import (Group|SparseGroup|MultiTask|Logistic)"
+)
+"""An example that matches makes numba compile, which takes seconds or more."""
+
+
+def examples():
+    # doctest's own finder passes over the docstrings of generic functions, which are instances.
+    for path in sorted(path for source in SOURCES for path in source.rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ">>>" in (
+                text := ast.get_docstring(node) or ""
+            ):
+                line = node.body[0].lineno - 1
+                name = f"{path.parent.name}/{path.name}:{getattr(node, 'name', 'module')}"
+                test = doctest.DocTestParser().get_doctest(
+                    text, {"__name__": "__main__"}, name, str(path), line
+                )
+                yield pytest.param(test, id=name, marks=[pytest.mark.full] if COMPILES.search(text) else [])
+
+
+@pytest.mark.parametrize("example", list(examples()))
+def test_the_example_runs(example, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry(), "_entries", dict(registry()._entries))  # An example may add a plugin.
+    report = []
+    assert not doctest.DocTestRunner(verbose=False).run(example, out=report.append).failed, "".join(report)
+
+
+def ours(thing):
+    return (getattr(thing, "__module__", None) or "").startswith("kinlasso")
+
+
+def parameters(function):
+    return set(inspect.signature(function).parameters) - {"self", "cls"}
+
+
+def names(entries):
+    return {name.strip(" *") for entry in entries for name in entry.name.split(",")}
+
+
+def faults(text, function=None):
+    """Yield what a docstring lacks. With a function or a class, it must also match the signature."""
+    doc = NumpyDocString(inspect.cleandoc(text or ""))
+    if len(doc["Summary"]) != 1 or not re.fullmatch(r"[^a-z]\S* .+\.", doc["Summary"][0]):
+        yield "has no summary sentence on one line"
+    if function is None:
+        return
+    wanted, given = parameters(function), names(doc["Parameters"])
+    if inspect.isclass(function):
+        given |= names(doc["Attributes"]) & wanted
+    else:
+        returns = inspect.signature(function).return_annotation not in (None, "None")
+        if returns != bool(doc["Returns"] or doc["Yields"]):
+            yield "does not say what it returns" if returns else "documents a result, but returns None"
+    if wanted - given:
+        yield f"does not document {sorted(wanted - given)}"
+    if given - wanted:
+        yield f"documents {sorted(given - wanted)}, which it does not take"
+    for entry in (*doc["Parameters"], *doc["Attributes"], *doc["Returns"]):
+        if not entry.desc:
+            yield f"does not describe {entry.name or entry.type}"
+
+
+def class_faults(kind):
+    for fault in faults(vars(kind).get("__doc__"), None if issubclass(kind, Exception) else kind):
+        yield f" {fault}"
+    owners = [base for base in kind.__mro__ if ours(base)]
+    for key in sorted({key for base in owners for key in vars(base) if not key.startswith("_")}):
+        member = getattr(kind, key, None)
+        # The members that this one overrides come last, and the docstring of any of them will do.
+        versions = [getattr(base, key) for base in owners if key in vars(base) and hasattr(base, key)]
+        if isinstance(member, property | functools.cached_property):
+            found = [list(faults(one.__doc__)) for one in versions if hasattr(one, "__get__")]
+        elif inspect.isroutine(member) and ours(member):
+            found = [list(faults(one.__doc__, member)) for one in versions]
+        else:
+            continue
+        if all(found):
+            yield from (f".{key} {fault}" for fault in found[0])
+
+
+@functools.cache
+def source_tree(package):
+    return griffe.load(package, search_paths=SOURCES)
+
+
+def public_faults(module):
+    for name in module.__all__:
+        thing = getattr(module, name)
+        if inspect.isclass(thing) and ours(thing):
+            yield from (name + fault for fault in class_faults(thing))
+        elif callable(thing) and ours(thing):
+            yield from (f"{name} {fault}" for fault in faults(thing.__doc__, thing))
+        else:  # The docstring of a type alias or a constant exists only in the source.
+            package, _, rest = f"{module.__name__}.{name}".partition(".")
+            docstring = source_tree(package)[rest].docstring
+            yield from (f"{name} {fault}" for fault in faults(docstring and docstring.value))
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_every_public_name_is_documented(module):
+    found = list(public_faults(importlib.import_module(module)))
+    assert not found, "\n".join(found)
+
+
+@pytest.mark.parametrize("result", [Comparison, RegularizationPath])
+def test_the_results_are_documented(result):
+    assert not list(class_faults(result))
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_the_reference_includes_every_public_module(module):
+    pages = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/api*.md"))
+    assert f"\n::: {module}\n" in pages
+
+
+def test_a_docstring_that_disagrees_with_its_signature_is_caught():
+    def scale(x, factor) -> float:
+        """scaled
+
+        Parameters
+        ----------
+        x : float
+        by : float
+            The factor.
+        """
+
+    assert list(faults(scale.__doc__, scale)) == [
+        "has no summary sentence on one line",
+        "does not say what it returns",
+        "does not document ['factor']",
+        "documents ['by'], which it does not take",
+        "does not describe x",
+    ]
