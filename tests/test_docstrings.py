@@ -83,6 +83,10 @@ def faults(text, function=None):
         yield f"does not document {sorted(wanted - given)}"
     if given - wanted:
         yield f"documents {sorted(given - wanted)}, which it does not take"
+    defaults = {name: repr(one.default) for name, one in inspect.signature(function).parameters.items()}
+    for entry in doc["Parameters"]:  # The reference shows the first name's default for all of an entry.
+        if len({defaults[name] for name in names([entry]) & wanted}) > 1:
+            yield f"describes {entry.name} together, but their defaults differ"
     for entry in (*doc["Parameters"], *doc["Attributes"], *doc["Returns"]):
         if not entry.desc:
             yield f"does not describe {entry.name or entry.type}"
@@ -142,12 +146,12 @@ def test_the_reference_includes_every_public_module(module):
 
 
 def test_a_docstring_that_disagrees_with_its_signature_is_caught():
-    def scale(x, factor) -> float:
+    def scale(x, factor, shift=0) -> float:
         """scaled
 
         Parameters
         ----------
-        x : float
+        x, shift : float
         by : float
             The factor.
         """
@@ -157,5 +161,6 @@ def test_a_docstring_that_disagrees_with_its_signature_is_caught():
         "does not say what it returns",
         "does not document ['factor']",
         "documents ['by'], which it does not take",
-        "does not describe x",
+        "describes x, shift together, but their defaults differ",
+        "does not describe x, shift",
     ]

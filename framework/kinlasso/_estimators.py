@@ -453,11 +453,23 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
 
     Parameters
     ----------
-    strategy, params, penalty, solver, tuner, criterion, feature_groups, task_column, target, sources
+    strategy, penalty, solver, tuner, criterion : str or object
         See `TransferRegressor`.
-    pretrained, unknown_task, penalty_weights, relax, one_se, cv, fit_intercept, standardize
+    params, feature_groups, task_column, target, sources, pretrained, penalty_weights, n_jobs : object
         See `TransferRegressor`.
-    tol, max_iter, n_jobs, random_state
+    unknown_task : {"error", "pooled"}
+        See `TransferRegressor`.
+    relax, one_se : bool
+        See `TransferRegressor`.
+    cv : int, splitter or list
+        See `TransferRegressor`.
+    fit_intercept, standardize : bool
+        See `TransferRegressor`.
+    tol : float
+        See `TransferRegressor`.
+    max_iter : int
+        See `TransferRegressor`.
+    random_state : int, RandomState or None
         See `TransferRegressor`.
 
     Attributes

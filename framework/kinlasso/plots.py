@@ -82,8 +82,10 @@ def surface(model: _Fitted, x: str = "kappa", y: str = "delta") -> Figure:
     ----------
     model : TransferRegressor or TransferClassifier
         A fitted model.
-    x, y : str
-        The hyperparameters on the horizontal and the vertical axis. The tuning must have varied both.
+    x : str
+        The hyperparameter on the horizontal axis, which the tuning must have varied.
+    y : str
+        The hyperparameter on the vertical axis, which it must have varied too.
 
     Returns
     -------

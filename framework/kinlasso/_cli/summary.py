@@ -58,7 +58,7 @@ def _tasks(model: Model) -> Iterator[str]:
         by_size = np.argsort(-model.rows, kind="stable")
         shown = np.r_[by_size[:half], by_size[-half:]]
     rows = [["task", "rows", "features", "strongest, per standard deviation"]]
-    for t in shown:
+    for t in shown.tolist():
         strongest = model.strongest(t)
         signs = [
             "" if model.outcome == "classes" else "+" if model.coef[t, 0, j] > 0 else "-" for j in strongest

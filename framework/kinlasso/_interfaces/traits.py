@@ -20,8 +20,10 @@ class Bounds:
 
     Parameters
     ----------
-    low, high : float
-        The least and the greatest value.
+    low : float
+        The least value.
+    high : float
+        The greatest value.
     strict : bool
         Whether `low` itself is excluded.
 

@@ -32,9 +32,10 @@ def check_solver(
     ----------
     solver : Solver
         An instance of the solver.
-    losses, penalties : sequence
-        The losses and the penalties to draw problems with, as names or objects. The solver must accept at
-        least one of the problems.
+    losses : sequence
+        The losses to draw problems with, as names or objects.
+    penalties : sequence
+        The penalties to draw problems with. The solver must accept at least one of the problems.
     examples : int
         The number of problems to try.
 

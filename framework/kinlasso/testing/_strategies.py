@@ -73,8 +73,12 @@ def tasks(
     ----------
     outcome : {"real", "count", "binary", "classes", "survival"}
         The kind of y.
-    max_tasks, max_rows, max_features : int
-        The most tasks, rows in a task, and features. Any task but the first may have no rows.
+    max_tasks : int
+        The most tasks.
+    max_rows : int
+        The most rows in a task. Any task but the first may have none.
+    max_features : int
+        The most features.
     soft : bool
         Whether labels lie strictly between 0 and 1 and counts are above 0, so that intercepts are finite.
 

@@ -17,9 +17,9 @@ class Huber(NamedTuple):
 
     Parameters
     ----------
-    threshold : float
+    threshold : float, default 1.0
         The positive residual at which the loss turns linear, in units of `y_scale`.
-    y_scale : float
+    y_scale : float, default 1.0
         The unit of y. The estimators set it to a robust standard deviation of y.
 
     Examples

@@ -30,9 +30,9 @@ class ElasticNet(NamedTuple):
 
     Parameters
     ----------
-    l1_ratio : float
+    l1_ratio : float, default 0.5
         The weight of the Lasso term, from 0 (ridge) to 1 (the Lasso).
-    y_scale : float
+    y_scale : float, default 1.0
         The unit of y. The estimators set it to a robust standard deviation of y.
 
     Examples

@@ -21,7 +21,7 @@ class MCP(NamedTuple):
 
     Parameters
     ----------
-    mcp_gamma : float
+    mcp_gamma : float, default 3.0
         γ, which must be above 1. As it grows, the penalty approaches the Lasso.
 
     Examples

@@ -29,7 +29,7 @@ class MultiTaskSparseGroup(NamedTuple):
 
     Parameters
     ----------
-    multitask_ratio : float
+    multitask_ratio : float, default 0.5
         The weight of the multi-task term, from 0 (the group Lasso) to 1 (the multi-task Lasso).
 
     Examples

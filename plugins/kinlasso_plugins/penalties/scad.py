@@ -22,7 +22,7 @@ class SCAD(NamedTuple):
 
     Parameters
     ----------
-    scad_gamma : float
+    scad_gamma : float, default 3.7
         γ, which must be above 2. As it grows, the penalty approaches the Lasso.
 
     Examples

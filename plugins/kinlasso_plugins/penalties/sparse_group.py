@@ -30,7 +30,7 @@ class SparseGroup(NamedTuple):
 
     Parameters
     ----------
-    l1_ratio : float
+    l1_ratio : float, default 0.5
         The weight of the Lasso term, from 0 (the group Lasso) to 1 (the Lasso).
 
     Examples
