@@ -11,8 +11,7 @@ import time
 from pathlib import Path
 
 from kinlasso import compare
-from kinlasso_plugins.strategies.multi_task import MULTI_TASK
-from kinlasso_plugins.strategies.two_stage import TWO_STAGE
+from kinlasso.plugin import registered
 
 from .benchmark.data import grouped
 
@@ -20,7 +19,7 @@ from .benchmark.data import grouped
 def main(folder, folds=5, *strategies):
     X, y, task, groups = grouped(Path(folder).name, Path(folder).parent)
     print(f"{'strategy':<18} {'error':>8} {'±':>8} {'CPU s a fit':>12}")
-    for name in strategies or ["auto", *TWO_STAGE, *MULTI_TASK]:
+    for name in strategies or registered("strategy"):
         started = time.process_time()
         found = compare(X, y, task, [name], cv=int(folds), feature_groups=groups)
         seconds = (time.process_time() - started) / int(folds)

@@ -239,7 +239,7 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         Whether features are scaled to unit variance while fitting. Coefficients are reported in the data's
         units either way.
     tol : float
-        The duality gap at which the solver stops, relative to the objective with all coefficients zero.
+        The duality gap at which the solver stops, relative to the loss with all coefficients zero.
     max_iter : int
         The most passes of the solver at each λ.
     n_jobs : int, optional

@@ -1,6 +1,6 @@
 import pytest
 
-from kinlasso import _registry
+from kinlasso._interfaces import registry as _registry
 from kinlasso._interfaces.registry import registry
 from kinlasso.plugin import InputError, add_plugin, hookimpl
 from kinlasso_plugins.penalties import L1, MCP

@@ -1,13 +1,11 @@
 """Direct access to the solvers: a path of λ for one task, with X taken as it is."""
 
-import warnings
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 
 from kinlasso._data.arrays import Floats, Ints, Matrix
 from kinlasso._data.tasks import Tasks
@@ -20,7 +18,6 @@ from kinlasso._input.labels import as_vector, factorise
 from kinlasso._input.outcomes import encode_y, refuse_missing, refuse_one_class, y_columns
 from kinlasso._interfaces.null import lambda_max
 from kinlasso._interfaces.penalty import NonNegative
-from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.traits import Outcome, check_fields, traits
 
@@ -78,7 +75,7 @@ def regularization_path(
     fit_intercept : bool
         Whether to fit an unpenalised intercept. A Cox model has none.
     tol : float
-        The duality gap at which the solver stops, relative to the objective with all coefficients zero and
+        The duality gap at which the solver stops, relative to the loss with all coefficients zero and
         the intercept fitted. If the loss or the penalty has no conjugate, it bounds the distance to the
         subdifferential instead, relative to λmax.
     feature_groups : array-like of shape (n_features,), optional
@@ -124,7 +121,7 @@ def regularization_path(
     lambdas = _as_lambdas(lambdas)
     falling = np.argsort(-lambdas, kind="stable")
     path = setup.solve(problem, lambdas[falling])
-    _check_convergence(path, lambdas[falling], setup)
+    setup._warn_unless_converged(path.gap.max(), " Standardising X may also help.")
 
     back = np.argsort(falling)
     coef = path.coef[back, 0] if order is None else path.coef[back, 0][..., np.argsort(order)]
@@ -207,13 +204,3 @@ def _as_lambdas(lambdas: Any) -> Floats:
     if not len(given) or not all(isinstance(lam, Real) and 0 <= float(lam) < np.inf for lam in given):
         raise InputError("lambdas must be one or more finite numbers, none of them negative.")
     return given.astype(np.float64)
-
-
-def _check_convergence(path: Path, lambdas: Floats, setup: Setup) -> None:
-    if not path.gap.max() <= setup.tol:
-        worst = int(np.argmax(path.gap))
-        message = (
-            f"The solver stopped at a relative gap of {path.gap[worst]:.2g} at λ = {lambdas[worst]:.3g},"
-            f" above tol={setup.tol:g}. Raise max_iter (now {setup.max_iter}) or tol, or standardise X."
-        )
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)

@@ -49,7 +49,7 @@ def _key(value: Any) -> Hashable:
     if isinstance(value, Mapping):
         return dict, *map(_key, value.items())
     if isinstance(value, ABC) and not vars(value):  # A plugin without state, such as `Offset()`.
-        return kind
+        return cast(Hashable, kind)
     return value if isinstance(value, Hashable) else _Identity(value)
 
 

@@ -30,7 +30,7 @@ class TrainingSet:
     targets: Ints
     pool: Ints
     encoder: Encoder
-    design: Standardization
+    standardized: Standardization
     named_groups: tuple[str, ...]
     penalty_weights: Floats | None
     raw: Tasks
@@ -39,30 +39,30 @@ class TrainingSet:
     fit_intercept: bool
 
     @classmethod
-    def of(cls, seen: Observations, settings: Arguments) -> "TrainingSet":
+    def of(cls, seen: Observations, arguments: Arguments) -> "TrainingSet":
         all_tasks = seen.tasks
-        targets, pool = roles(all_tasks, settings)
+        targets, pool = roles(all_tasks, arguments)
         used = np.union1d(targets, pool)
         if len(used) < len(all_tasks):
             seen = seen.select(np.isin(seen.task, used))
         encoder = Encoder.learn(seen.X, seen.row_weight)
         check_limit("coefficients", len(used) * seen.n_outputs * len(encoder.names))
-        groups = group_features(settings.feature_groups, encoder)
-        centre = settings.fit_intercept or seen.outcome == "survival"
+        groups = group_features(arguments.feature_groups, encoder)
+        centre = arguments.fit_intercept or seen.outcome == "survival"
         X, members = encoder.transform(seen.X), list(groups.values())
         check_finite(X, lambda: encoder.names, squares=True)
-        design = Standardization.of(
-            X, seen.row_weight, members, centre=centre, standardize=settings.standardize
+        standardized = Standardization.of(
+            X, seen.row_weight, members, centre=centre, standardize=arguments.standardize
         )
         weights = None
-        if settings.penalty_weights is not None:
-            weights = weigh_features(settings.penalty_weights, encoder)[design.source]
+        if arguments.penalty_weights is not None:
+            weights = weigh_features(arguments.penalty_weights, encoder)[standardized.source]
 
         y = np.eye(seen.n_outputs)[seen.y[:, 0].astype(np.intp)] if seen.outcome == "classes" else seen.y
         offset = np.zeros((seen.n_outputs, len(y))) if seen.offset is None else seen.offset.T.copy()
         bounds = np.searchsorted(seen.task, np.arange(len(seen.tasks) + 1))
-        raw = Tasks(design.X, seen.row, bounds, y, seen.weight, offset, design.groups)
-        scale = task_scale(seen, settings)
+        raw = Tasks(standardized.X, seen.row, bounds, y, seen.weight, offset, standardized.groups)
+        scale = task_scale(seen, arguments)
         raw = replace(raw, y=y / scale[seen.task, None], offset=offset / scale[seen.task])
         targets, pool = np.searchsorted(used, targets), np.searchsorted(used, pool)
         return cls(
@@ -71,12 +71,12 @@ class TrainingSet:
             targets,
             pool,
             encoder,
-            design,
+            standardized,
             tuple(groups),
             weights,
             raw,
             scale,
-            settings.fit_intercept,
+            arguments.fit_intercept,
         )
 
     @cached_property
@@ -86,7 +86,7 @@ class TrainingSet:
 
     @property
     def group_names(self) -> tuple[str, ...]:
-        alone = self.design.source[self.design.groups[len(self.named_groups)] :]
+        alone = self.standardized.source[self.standardized.groups[len(self.named_groups)] :]
         return (*self.named_groups, *(self.encoder.names[j] for j in alone))
 
     @property
@@ -107,10 +107,10 @@ class TrainingSet:
         median = np.quantile(apart, 0.5, weights=data.weight, method="inverted_cdf")
         return float(1.4826 * median or np.average(apart, weights=data.weight) or 1.0)
 
-    def folds(self, settings: Arguments, loss: Loss) -> list[Fold]:
+    def folds(self, arguments: Arguments, loss: Loss) -> list[Fold]:
         folds = []
         grouped = self.seen.groups is not None or self.seen.layout == "wide"
-        for train, valid in split(self.seen, settings.cv, settings.seed):
+        for train, valid in split(self.seen, arguments.cv, arguments.seed):
             training = self.raw.subset(train)
             # A task with no training row has no intercept.
             valid = valid & (training.sizes > 0)[self.raw.task]
@@ -139,22 +139,26 @@ class TrainingSet:
         return replace(data, y=(1 - mix) * data.y + mix * average)
 
 
-def roles(tasks: tuple[Label, ...], settings: Arguments) -> tuple[Ints, Ints]:
+def roles(tasks: tuple[Label, ...], arguments: Arguments) -> tuple[Ints, Ints]:
     """Return the indices of the tasks that need a model, and of those whose rows are pooled."""
     everyone = np.arange(len(tasks))
-    pool = everyone if settings.sources is None else np.unique(find_tasks(settings.sources, tasks, "sources"))
-    targets = everyone if settings.target is None else np.unique(find_tasks(settings.target, tasks, "target"))
-    if not len(targets) or (settings.target is None and not len(pool)):
+    pool = (
+        everyone if arguments.sources is None else np.unique(find_tasks(arguments.sources, tasks, "sources"))
+    )
+    targets = (
+        everyone if arguments.target is None else np.unique(find_tasks(arguments.target, tasks, "target"))
+    )
+    if not len(targets) or (arguments.target is None and not len(pool)):
         raise InputError(
             "target names no task." if len(pool) else "sources names no task, and there is no target."
         )
-    return targets, pool if settings.target is None else np.union1d(pool, targets)
+    return targets, pool if arguments.target is None else np.union1d(pool, targets)
 
 
-def task_scale(seen: Observations, settings: Arguments) -> Floats:
+def task_scale(seen: Observations, arguments: Arguments) -> Floats:
     """Return each task's divisor of y: under `scale_tasks` the standard deviation of y − offset, else 1."""
     by_default = seen.layout == "wide" and seen.outcome == "real"
-    if not (by_default if settings.scale_tasks == "auto" else settings.scale_tasks):
+    if not (by_default if arguments.scale_tasks == "auto" else arguments.scale_tasks):
         return np.ones(len(seen.tasks))
     if seen.outcome != "real":
         raise InputError("scale_tasks needs a y that is a real number: counts and times cannot be rescaled.")

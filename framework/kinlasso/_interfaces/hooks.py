@@ -7,9 +7,13 @@ import pluggy
 
 hookspec = pluggy.HookspecMarker("kinlasso")
 hookimpl = pluggy.HookimplMarker("kinlasso")
+"""The decorator that marks a function as a plugin's implementation of the hook of the same name."""
 
 Register = Callable[[str, Any], None]
-"""`register(name, instance)`. The first line of the instance's docstring describes it to users."""
+"""A hook calls `register(name, instance)` for each plugin that it adds.
+
+The instance's `about`, or else the first line of its docstring, describes it to users.
+"""
 
 
 @hookspec

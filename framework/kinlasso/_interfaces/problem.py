@@ -248,9 +248,9 @@ class Solver(ABC):
         start : ndarray of shape (n_models, n_outputs, n_features) or None
             The warm start for the first λ. None means the problem's centre.
         tol : float
-            The duality gap at which to stop, relative to the objective with all coefficients zero and the
-            intercepts fitted. If the loss or the penalty has no conjugate, it bounds the distance to the
-            subdifferential instead, relative to λmax.
+            The duality gap at which to stop, relative to the smooth part (the loss and the pull) with all
+            coefficients zero and the intercepts fitted. If the loss or the penalty is not convex or has no
+            conjugate, it bounds the distance to the subdifferential, relative to the largest gradient there.
         max_iter : int
             The most passes at each λ.
 

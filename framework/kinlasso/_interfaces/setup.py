@@ -1,10 +1,12 @@
 """The choices that every problem of one fit shares."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._data.tasks import Tasks
@@ -178,6 +180,14 @@ class Setup:
             confined = problem.changed(weights=np.where(free, problem.weights, np.inf))
             refits.append(solver.solve(confined, np.array([RELAXED * lam]), coef, self.tol, self.max_iter))
         return Path.joined(refits)
+
+    def _warn_unless_converged(self, gap: float, advice: str = "") -> None:
+        if not gap <= self.tol:
+            message = (
+                f"The solver stopped at a relative gap of {gap:.2g}, above tol={self.tol:g}."
+                f" Raise max_iter (now {self.max_iter}) or tol.{advice}"
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
 def largest_lambdas(data: Tasks, setup: Setup, tasks: Ints, shared: bool) -> Floats:

@@ -24,24 +24,24 @@ from kinlasso._interfaces.trial import Trial
 from kinlasso._model.model import Links, Model
 
 
-def assemble(prepared: TrainingSet, settings: Arguments, fits: Sequence[tuple[Job, Fit]]) -> Model:
-    """One model from the fits of all targets, which are several if `params` differs by task."""
-    seen, data, targets = prepared.seen, prepared.raw, prepared.targets
+def assemble(training: TrainingSet, arguments: Arguments, fits: Sequence[tuple[Job, Fit]]) -> Model:
+    """Make one model from the fits of all targets, which are several if `params` differs by task."""
+    seen, data, targets = training.seen, training.raw, training.targets
     job, first = fits[0]
     order = np.argsort(np.concatenate([part.targets for part, _ in fits]))
-    scale = prepared.task_scale[targets]
+    scale = training.task_scale[targets]
     coef = np.concatenate([fit.coef for _, fit in fits])[order] * scale[:, None, None]
     intercept = np.concatenate([fit.intercept for _, fit in fits])[order] * scale[:, None]
     params = [params for _, fit in fits for params in fit.params]
     labels = tuple(seen.tasks[t] for t in targets)
 
-    pooled = next((fit.pooled * prepared.typical_scale for _, fit in fits if fit.pooled is not None), None)
+    pooled = next((fit.pooled * training.typical_scale for _, fit in fits if fit.pooled is not None), None)
     if pooled is None and job.pretrained is not None:
-        pooled = job.pretrained * prepared.typical_scale
+        pooled = job.pretrained * training.typical_scale
     if pooled is None:
         pooled = np.average(coef, axis=0, weights=data.sizes[targets])
     pooled_eta = _predictor(data, pooled[None], np.arange(data.n_tasks))
-    pooled_intercept = _one_intercept(prepared, job, pooled_eta)
+    pooled_intercept = _one_intercept(training, job, pooled_eta)
     baselines = None
     if seen.outcome == "survival":
         eta = _predictor(data, coef, targets) + data.offset
@@ -50,21 +50,21 @@ def assemble(prepared: TrainingSet, settings: Arguments, fits: Sequence[tuple[Jo
 
     links = None
     if first.links is not None and first.flow is not None:
-        names = tuple(first.group_names or prepared.group_names)
+        names = tuple(first.group_names or training.group_names)
         links = Links(names, tuple(seen.tasks[t] for t in job.pool), first.links, first.flow)
-    lent = job.pool if settings.target is None else np.setdiff1d(job.pool, targets)
-    chose_sources = settings.target is not None or settings.sources is not None
-    coef, intercept = prepared.design.in_user_units(coef, intercept)
-    pooled, pooled_intercept = prepared.design.in_user_units(pooled, pooled_intercept)
+    lent = job.pool if arguments.target is None else np.setdiff1d(job.pool, targets)
+    chose_sources = arguments.target is not None or arguments.sources is not None
+    coef, intercept = training.standardized.in_user_units(coef, intercept)
+    pooled, pooled_intercept = training.standardized.in_user_units(pooled, pooled_intercept)
     return Model(
         outcome=seen.outcome,
         family=_type_name("loss", job.setup.loss),
-        strategy=first.strategy or registry().name("strategy", settings.strategy),
+        strategy=first.strategy or registry().name("strategy", arguments.strategy),
         penalty=_type_name("penalty", first.penalty),
-        encoder=prepared.encoder,
+        encoder=training.encoder,
         layout=seen.layout,
         tasks=labels,
-        lenders=tuple(task for task in prepared.all_tasks if task not in set(labels))
+        lenders=tuple(task for task in training.all_tasks if task not in set(labels))
         if chose_sources
         else (),
         sources=tuple(seen.tasks[t] for t in lent) if chose_sources else None,
@@ -76,7 +76,7 @@ def assemble(prepared: TrainingSet, settings: Arguments, fits: Sequence[tuple[Jo
         pooled_intercept=pooled_intercept,
         rows=np.diff(data.bounds)[targets],
         task_scale=scale,
-        feature_scale=prepared.design.deviation,
+        feature_scale=training.standardized.deviation,
         params=_by_name([params[k] for k in order], labels),
         results=_results([fit for _, fit in fits]),
         links=links,
@@ -85,7 +85,7 @@ def assemble(prepared: TrainingSet, settings: Arguments, fits: Sequence[tuple[Jo
 
 
 def _type_name(kind: str, value: Any) -> str:
-    """The registered name of a penalty's or a loss's type, whatever its fields have been set to."""
+    """Return the registered name of a penalty's or a loss's type, whatever the values of its fields."""
 
     def types(value: Any) -> tuple[type, ...]:
         return (NonNegative, type(value.penalty)) if isinstance(value, NonNegative) else (type(value),)
@@ -95,24 +95,24 @@ def _type_name(kind: str, value: Any) -> str:
 
 
 def _predictor(data: Tasks, coef: Floats, tasks: Ints) -> Floats:
-    """X·w for each observation, with one model for all of `tasks` or one each."""
+    """Return X·w for each observation, with one model for all of `tasks` or one each."""
     path = Path(np.ascontiguousarray(coef[None]), np.zeros((1, len(tasks), data.n_outputs)), np.zeros(1))
     return np.asarray(linear_predictors(replace(data, offset=np.zeros_like(data.offset)), path, tasks)[0])
 
 
-def _one_intercept(prepared: TrainingSet, job: Job, eta: Floats) -> Floats:
-    """The best intercept for all rows together, in the user's units of y."""
-    data = prepared.raw
+def _one_intercept(training: TrainingSet, job: Job, eta: Floats) -> Floats:
+    """Find the best intercept for all rows together, in the user's units of y."""
+    data = training.raw
     if not job.setup.fit_intercept:
         return np.zeros(data.n_outputs)
-    scale = prepared.task_scale[data.task]
+    scale = training.task_scale[data.task]
     merged = replace(data, bounds=data.bounds[[0, -1]], y=data.y * scale[:, None], offset=data.offset * scale)
-    loss = replace(job.setup, y_scale=job.setup.y_scale * prepared.typical_scale).with_params({}).loss
+    loss = replace(job.setup, y_scale=job.setup.y_scale * training.typical_scale).with_params({}).loss
     return np.asarray(best_intercepts(loss, merged, eta)[0])
 
 
 def _baseline(data: Tasks, eta: Floats, span: slice) -> Floats:
-    """Breslow's estimate: the event times, and the log cumulative hazard at each."""
+    """Return Breslow's estimate: the event times, and the log cumulative hazard at each."""
     order = np.argsort(data.y[span, 0], kind="stable")
     (time, event), weight, eta = data.y[span][order].T, data.weight[span][order], eta[span][order]
     log_risk = np.logaddexp.accumulate((eta + np.log(weight))[::-1])[::-1]
@@ -123,7 +123,7 @@ def _baseline(data: Tasks, eta: Floats, span: slice) -> Floats:
 
 
 def _by_name(params: Sequence[Params], labels: Sequence[Label]) -> dict[str, float | dict[Label, float]]:
-    """Each hyperparameter as one number, or by task where the tasks differ."""
+    """Return each hyperparameter as one number, or by task where the tasks differ."""
     found: dict[str, float | dict[Label, float]] = {}
     for name in sorted({name for own in params for name in own}):
         by_task = {label: float(own[name]) for label, own in zip(labels, params, strict=True) if name in own}
@@ -133,7 +133,7 @@ def _by_name(params: Sequence[Params], labels: Sequence[Label]) -> dict[str, flo
 
 
 def _results(fits: Sequence[Fit]) -> dict[str, list[Any]]:
-    """A row for each candidate and λ, the pooled stage's first."""
+    """Tabulate the scores, with a row for each candidate and λ, the pooled stage's first."""
     blocks = [_block("pooled", fits[0].pooled_trial, "lambda_pool")] if fits[0].pooled_trial else []
     blocks += [_block("task", trial, "lambda_task") for fit in fits for trial in fit.trials]
     names = [

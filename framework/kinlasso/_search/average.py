@@ -69,10 +69,11 @@ class Average(Strategy):
         return any(part.each_task for part in ([self.selector] if self.selector else self._strategies))
 
     def prepare(self, job: Job) -> tuple[Strategy, Job]:
-        members, setups = [], []
-        for number, member in enumerate(self._strategies):
-            member, own = member.prepare(self._job_of(number, job))
-            members, setups, job = [*members, member], [*setups, own.setup], job.changed(pool=own.pool)
+        members, setups = self._strategies, []
+        for number, member in enumerate(members):
+            members[number], own = member.prepare(self._job_of(number, job))
+            setups.append(own.setup)
+            job = job.changed(pool=own.pool)
         return replace(self, members=members, _setups=setups), job
 
     def hyperparameters(self) -> set[str]:

@@ -102,8 +102,8 @@ class TunedPooled(Stage):
         if known.clusters is None:
             return known.changed(pooled=coef[0])
         # A task outside the pool gets its cluster's model, or zeros if no task of its cluster lends.
-        lenders = np.equal.outer(known.clusters, np.asarray(known.clusters)[self.candidate.tasks])
-        return known.changed(pooled=coef[lenders.argmax(axis=1)] * lenders.any(axis=1)[:, None, None])
+        lenders = known.clusters[:, None] == known.clusters[self.candidate.tasks]
+        return known.changed(pooled=coef[lenders.argmax(axis=1)] * lenders.max(axis=1)[:, None, None])
 
     def report(self, fit: Fit, candidate: Candidate, data: Tasks, coef: Floats) -> Fit:
         return fit.changed(gap=max(fit.gap, float(self.solution(data).gap[0])), pooled_trial=self.trial)
@@ -121,7 +121,7 @@ class PooledCandidate(StagedCandidate):
     def fit(self, data: Tasks, lambdas: Floats, start: Path | None = None) -> Path:
         if (clusters := self.knowledge(data).clusters) is None:
             return super().fit(data, lambdas, start)
-        clusters, shape = np.asarray(clusters)[self.tasks], (len(lambdas), len(self.tasks), data.n_outputs)
+        clusters, shape = clusters[self.tasks], (len(lambdas), len(self.tasks), data.n_outputs)
         path = Path(np.empty((*shape, data.n_features)), np.empty(shape), np.zeros(len(lambdas)))
         for members in np.equal.outer(np.unique(clusters), clusters):
             problem = replace(self, tasks=self.tasks[members]).problem(data)

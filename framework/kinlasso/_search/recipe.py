@@ -110,7 +110,7 @@ class Recipe(Strategy):
         return other.prepare(job) if other else (self, job)
 
     def hyperparameters(self) -> set[str]:
-        declared = (part.hyperparameters for part in (*self.stages, *self.mechanisms))
+        declared = [*(s.hyperparameters for s in self.stages), *(m.hyperparameters for m in self.mechanisms)]
         return {"lambda_task"}.union(*declared, *self._cases()) - self.constants().keys()
 
     def constants(self) -> Params:
@@ -148,7 +148,7 @@ class Recipe(Strategy):
 
     def _cases(self) -> list[Space]:
         """Spell out the declaration: for each space, the value or the range of every hyperparameter."""
-        parts = self.stages if self.derive else (*self.mechanisms, *self.stages)
+        parts: list[Mechanism | Stage] = [*(() if self.derive else self.mechanisms), *self.stages]
         declared = {name: span for part in parts for name, span in part.hyperparameters.items() if span}
         spaces = self.space if isinstance(self.space, Sequence) else [self.space]
         return [{**declared, **space} for space in spaces]
@@ -212,7 +212,7 @@ class Untuned:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.tuned(), name)
 
-    __class__ = property(lambda self: type(self.tuned()))  # type: ignore[assignment]
+    __class__ = property(lambda self: type(self.tuned()))
     __dataclass_fields__ = property(lambda self: self.tuned().__dataclass_fields__)
 
 

@@ -122,7 +122,7 @@ class Scorer:
         return self._cache.get(inputs, lambda: self.score([candidate], tasks, keep_paths=keep_paths)[0])
 
     def refit(self, candidates: Sequence[tuple[Candidate, Floats]]) -> list[Path]:
-        """Fit candidates to all rows, and average each path by its weights, lambdas × the candidate's tasks."""
+        """Fit candidates to all rows, and average each path by its weights, lambdas × its tasks."""
         if len(candidates) > 1:
             return self.workers.map(_refit, candidates)
         # A lone candidate is spread by task. The data's size says how, so that `n_jobs` changes no result.

@@ -24,7 +24,7 @@ _BY_MODEL = "weights", "centre", "loss_weight", "pull", "anchor"
 
 
 def tune_stages(stages: Sequence[Stage], job: Job) -> Job:
-    """Tune stages in order, and return the job with them as its `stages`. Equal candidates are scored once."""
+    """Tune stages in order, and return the job with them as `stages`. Equal candidates are scored once."""
     for stage in stages:
         candidates, trials = stage.candidates(job), []
         for done, candidate in enumerate(candidates):
@@ -43,7 +43,11 @@ def learn(data: Tasks, stages: tuple[Stage, ...], setup: Setup) -> Knowledge:
     known = stages[-1].learn(data, data.cached(learn, stages[:-1], setup), setup)
     if not isinstance(known, Knowledge):
         raise InputError(f"{type(stages[-1]).__name__}.learn must return known.changed(...), not {known!r}.")
-    return known
+    if known.clusters is not None and np.shape(known.clusters) != (data.n_tasks,):
+        raise InputError(
+            f"{type(stages[-1]).__name__} must give a cluster to each of the {data.n_tasks} tasks."
+        )
+    return known if known.clusters is None else known.changed(clusters=np.asarray(known.clusters))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -127,5 +131,5 @@ def _restricted(known: Knowledge, tasks: Ints) -> Knowledge:
     return known.changed(
         coef=None if known.coef is None else known.coef[tasks],
         links=None if known.links is None else known.links[:, tasks][:, :, tasks],
-        clusters=None if known.clusters is None else np.asarray(known.clusters)[tasks],
+        clusters=None if known.clusters is None else known.clusters[tasks],
     )

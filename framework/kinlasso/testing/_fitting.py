@@ -20,7 +20,26 @@ _CASES = {"rows": st.sampled_from([30, 40]), "seed": st.integers(0, 7)}
 
 
 def check_criterion(criterion: Criterion, *, examples: int = 4) -> None:
-    """Check that a criterion does not flatter a model that has memorised noise, in either stage."""
+    """Check that a criterion does not flatter a model that has memorised noise, in either stage.
+
+    Parameters
+    ----------
+    criterion : Criterion
+        The instance that a plugin registers.
+    examples : int, default 4
+        The number of data sets that are tried for each rule.
+
+    Raises
+    ------
+    ConformanceError
+        If a rule is broken.
+
+    Examples
+    --------
+    >>> from kinlasso.testing import check_criterion
+    >>> from kinlasso_plugins.criteria import HoldOut
+    >>> check_criterion(HoldOut(), examples=1)
+    """
     require(isinstance(criterion, Criterion), f"{criterion!r} is not an instance of a Criterion.")
 
     def rule(stage: str, rows: int, seed: int) -> None:
@@ -41,7 +60,26 @@ def check_criterion(criterion: Criterion, *, examples: int = 4) -> None:
 
 
 def check_strategy(strategy: Strategy, *, examples: int = 2) -> None:
-    """Check that a strategy learns a plain signal, repeats its result, and lets no validation row leak."""
+    """Check that a strategy learns a plain signal, repeats its result, and lets no validation row leak.
+
+    Parameters
+    ----------
+    strategy : Strategy
+        The instance that a plugin registers.
+    examples : int, default 2
+        The number of data sets that are tried for each rule.
+
+    Raises
+    ------
+    ConformanceError
+        If a rule is broken.
+
+    Examples
+    --------
+    >>> from kinlasso.testing import check_strategy
+    >>> from kinlasso.plugin import Recipe
+    >>> check_strategy(Recipe("One Lasso per task."), examples=1)
+    """
     require(isinstance(strategy, Strategy), f"{strategy!r} is not an instance of a Strategy.")
 
     def honest(rows: int, seed: int) -> None:
@@ -59,7 +97,26 @@ def check_strategy(strategy: Strategy, *, examples: int = 2) -> None:
 
 
 def check_tuner(tuner: Tuner, *, examples: int = 2) -> None:
-    """Check that a tuner finds a good candidate, keeps to the strategy's space, and repeats its result."""
+    """Check that a tuner finds a good candidate, keeps to the strategy's space, and repeats its result.
+
+    Parameters
+    ----------
+    tuner : Tuner
+        The instance that a plugin registers.
+    examples : int, default 2
+        The number of data sets that are tried for each rule.
+
+    Raises
+    ------
+    ConformanceError
+        If a rule is broken.
+
+    Examples
+    --------
+    >>> from kinlasso.testing import check_tuner
+    >>> from kinlasso_plugins.tuners import Grid
+    >>> check_tuner(Grid(), examples=1)
+    """
     require(isinstance(tuner, Tuner), f"{tuner!r} is not an instance of a Tuner.")
     span = registry().resolve("mechanism", "offset").hyperparameters["kappa"]
 
@@ -79,7 +136,7 @@ def check_tuner(tuner: Tuner, *, examples: int = 2) -> None:
 
 @dataclass(frozen=True)
 class _Corners(Tuner):
-    """Scores the first, middle and last values of all grids, even if that is one candidate."""
+    """A tuner that scores the first, middle and last values of all grids, even if that is one candidate."""
 
     def tune(self, strategy: Strategy, job: Job) -> Fit:
         points: list[dict[str, float]] = []
@@ -94,7 +151,7 @@ class _Corners(Tuner):
 
 
 def _two_tasks(rows: int, features: int, seed: int) -> tuple[Floats, Floats, Ints]:
-    """X, noise of variance 1, and each row's task."""
+    """Draw X, noise of variance 1, and each row's task."""
     generator = np.random.default_rng(seed)
     X, noise = generator.normal(size=(2 * rows, features)), generator.normal(size=2 * rows)
     return X, noise / noise.std(), np.arange(2 * rows) // rows

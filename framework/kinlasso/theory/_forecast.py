@@ -16,7 +16,7 @@ from kinlasso._search.recipe import Recipe
 from kinlasso._search.selectors import Best
 from kinlasso.theory._equations import Stage
 from kinlasso.theory._errors import Asymptotic
-from kinlasso.theory._search import Point, minimise
+from kinlasso.theory._search import Minimum, minimise
 from kinlasso.theory._setting import Setting
 
 _NEUTRAL = {"lambda_pool": 1.0, "kappa": 0.0, "delta": 0.0, "delta_lambda": 0.0}
@@ -74,7 +74,7 @@ def optimize(setting: Setting, strategy: str | Strategy = "joint", params: Param
     _check(declared, fixed)
     criterion = Asymptotic(setting)
 
-    def pooled(lambda1: Range | float) -> Point:
+    def pooled(lambda1: Range | float) -> Minimum:
         return _solved(minimise(lambda _, lambdas: criterion.pooled.errors(lambdas), {}, lambda1), fixed)
 
     def complete(point: Params) -> dict[str, float]:
@@ -190,7 +190,7 @@ def _path(stage: Stage) -> Range:
     return Range((math.inf, *(unit * np.geomspace(3, 3e-4, 11))), low=1e-7 * unit, high=12 * unit, log=True)
 
 
-def _solved(point: Point, fixed: Params) -> Point:
+def _solved(point: Minimum, fixed: Params) -> Minimum:
     if point.error == math.inf:
         raise ConvergenceError(
             f"The equations of state did not converge{f' with {fixed}' if fixed else ''}. They lose"

@@ -24,7 +24,7 @@ TIE = 1 + 1e-9
 """Errors closer than this differ by rounding, and the one found first is kept."""
 
 
-class Point(NamedTuple):
+class Minimum(NamedTuple):
     error: float
     params: Params
     lam: float
@@ -48,18 +48,18 @@ class _Axis(NamedTuple):
         return math.exp(position) - self.shift if self.log else position
 
 
-def minimise(errors: Errors, space: Space, path: Range | float) -> Point:
+def minimise(errors: Errors, space: Space, path: Range | float) -> Minimum:
     """Find the least error over the space and λ. It is infinite if `errors` gave nothing but NaN."""
     lambdas = _axis(path) if isinstance(path, Range) else _Axis([path], path, path)
     starts = [start for face in _faces(space) for start in _local_minima(errors, face, lambdas)]
-    best = Point(math.inf, {}, math.nan)
+    best = Minimum(math.inf, {}, math.nan)
     for start, face in sorted(starts, key=lambda pair: pair[0].error):
         if start.error < WORST_START * best.error:
             found = _descend(errors, face, lambdas, start)
             best = found if found.error * TIE < best.error else best
     if isinstance(path, Range) and math.inf in path.grid and best.error < math.inf:
         unchanged = float(errors(best.params, np.array([math.inf]))[0])
-        best = Point(unchanged, best.params, math.inf) if unchanged < TIE * best.error else best
+        best = Minimum(unchanged, best.params, math.inf) if unchanged < TIE * best.error else best
     return best
 
 
@@ -90,7 +90,7 @@ def _faces(space: Space) -> Iterator[dict[str, _Axis]]:
 
 def _local_minima(
     errors: Errors, face: dict[str, _Axis], lambdas: _Axis
-) -> Iterator[tuple[Point, dict[str, _Axis]]]:
+) -> Iterator[tuple[Minimum, dict[str, _Axis]]]:
     """Yield the lowest grid points that are no higher than their neighbours along any axis."""
     grids = [axis.grid for axis in face.values()]
     points = [dict(zip(face, values, strict=True)) for values in itertools.product(*grids)]
@@ -101,18 +101,18 @@ def _local_minima(
     around = ndimage.minimum_filter(shaped, footprint=ndimage.generate_binary_structure(shaped.ndim, 1))
     minima = np.flatnonzero(shaped <= around)
     for k in minima[np.argsort(least[minima], kind="stable")][:STARTS]:
-        yield Point(float(least[k]), points[k], float(path[table[k].argmin()])), face
+        yield Minimum(float(least[k]), points[k], float(path[table[k].argmin()])), face
 
 
-def _descend(errors: Errors, face: dict[str, _Axis], lambdas: _Axis, start: Point) -> Point:
+def _descend(errors: Errors, face: dict[str, _Axis], lambdas: _Axis, start: Minimum) -> Minimum:
     axes, values = [*face.values(), lambdas], [*start.params.values(), start.lam]
     free = {i: axis for i, axis in enumerate(axes) if axis.low < axis.high}
 
-    def at(positions: Floats) -> Point:
+    def at(positions: Floats) -> Minimum:
         for (i, axis), position in zip(free.items(), positions.tolist(), strict=True):
             values[i] = axis.value(position)
         params = dict(zip(face, values, strict=False))
-        return Point(float(errors(params, np.array(values[-1:]))[0]), params, values[-1])
+        return Minimum(float(errors(params, np.array(values[-1:]))[0]), params, values[-1])
 
     def height(positions: Floats) -> float:
         error = at(positions).error

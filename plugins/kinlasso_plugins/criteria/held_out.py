@@ -6,7 +6,14 @@ from kinlasso.plugin import Candidate, Criterion, Floats, Fold, Path, Tasks
 
 
 class CrossValidation(Criterion):
-    """The loss on each of the folds that `cv` and `groups` describe, with every stage refitted."""
+    """Score by the loss on each fold that `cv` and `groups` describe, with every stage refitted.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor
+    >>> from kinlasso_plugins.criteria import CrossValidation
+    >>> model = TransferRegressor(criterion=CrossValidation(), cv=10)
+    """
 
     def score(
         self, candidate: Candidate, fold: Fold, lambdas: Floats, start: Path | None
@@ -16,7 +23,14 @@ class CrossValidation(Criterion):
 
 
 class HoldOut(CrossValidation):
-    """The loss on the first split of `cv` alone: faster, noisier, and without an error bar."""
+    """Score by the first split of `cv` alone, which is faster, noisier, and has no standard error.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor
+    >>> from kinlasso_plugins.criteria import HoldOut
+    >>> model = TransferRegressor(criterion=HoldOut())
+    """
 
     def folds(self, data: Tasks, splits: Sequence[Fold], direct: bool) -> Sequence[Fold]:
         return splits[:1]

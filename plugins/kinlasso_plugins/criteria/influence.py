@@ -6,13 +6,13 @@ from scipy import linalg, sparse
 from kinlasso.plugin import Floats, Ints, Matrix, Problem, prox
 
 ROWS_AT_ONCE = 1000
-"""Bounds the dense products, which are this many rows × the features in play."""
+"""This bounds the dense products, which are this many rows × the features in play."""
 NEAR = 50
-"""The inactive features that are watched, beyond as many as there are active ones."""
+"""The number of inactive features that may enter exceeds that of the active ones by this much."""
 
 
 def shifts(problem: Problem, model: int, own: Ints, g: Floats, c: Floats, w: Floats, lam: float) -> Floats:
-    """For one model's observations `own`, where the loss has the derivatives g and c.
+    """Return the shifts of one model's observations `own`, where the loss has the derivatives g and c.
 
     With H the Hessian in the intercepts and the active features, and q_i = x_iᵀH⁻¹x_i, one Newton step
     without row i moves its predictor by g_i·q_i/(1 − c_i·q_i). That step may carry an active feature
@@ -33,9 +33,9 @@ def shifts(problem: Problem, model: int, own: Ints, g: Floats, c: Floats, w: Flo
 
     rows = _Centred(problem, own, c, np.r_[active, near])
     gram, k = rows.gram(), len(active)
-    bends = total * np.array([_bend(problem, v[j], scale[j]) for j in active])
+    curvatures = total * np.array([_penalty_curvature(problem, v[j], scale[j]) for j in active])
     hessian = gram + np.diag(pull[np.r_[active, near]] + 1e-9 * (gram.diagonal().max(initial=0) or 1))
-    inverse = linalg.inv(hessian[:k, :k] + np.diag(bends), assume_a="pos") if k else np.empty((0, 0))
+    inverse = linalg.inv(hessian[:k, :k] + np.diag(curvatures), assume_a="pos") if k else np.empty((0, 0))
     explained = inverse @ hessian[:k, k:]
     unexplained = hessian.diagonal()[k:] - np.sum(hessian[:k, k:] * explained, axis=0)
     has_kink = scale[active] > 0
@@ -87,13 +87,13 @@ def _dense(matrix: Matrix) -> Floats:
 
 
 def _threshold(problem: Problem, lam: float) -> float:
-    """The penalty's slope just above 0, from how far a short prox step moves a small number."""
+    """Estimate the penalty's slope just above 0, from how far a short prox step moves a small number."""
     step = 1e-6
     return float((2 * step * lam - prox(problem.penalty, 2 * step * lam, step, lam)) / step)
 
 
-def _bend(problem: Problem, v: float, lam: float) -> float:
-    """The penalty's second derivative at v ≠ 0, where positive, from the slope of its prox."""
+def _penalty_curvature(problem: Problem, v: float, lam: float) -> float:
+    """Estimate the penalty's second derivative at v ≠ 0, where positive, from the slope of its prox."""
     step = 1e-3 * abs(v) / (lam or 1.0)
     near, far = (prox(problem.penalty, v * factor, step, lam) for factor in (1.0, 1.01))
     return max((0.01 * v / (far - near) - 1) / step, 0.0) if far != near else 0.0

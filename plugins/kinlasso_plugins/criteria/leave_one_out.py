@@ -22,10 +22,17 @@ from kinlasso_plugins.criteria.influence import shifts
 
 
 class ApproximateLeaveOneOut(CrossValidation):
-    """Approximate leave-one-out where a fit is one problem, as in the pooled stage; elsewhere `cv`.
+    """Score by approximate leave-one-out where a fit is one problem, and by `cv` elsewhere.
 
-    `shifts` has the formula. It cannot follow the pooled support into a second stage, so that is
-    cross-validated instead. So are grouped rows, since the rest of its group would give a row away.
+    One Newton step from the fit to all rows estimates each row's prediction without it. That cannot follow
+    the pooled support into a second stage, so such candidates are cross-validated instead. So are grouped
+    rows, since the rest of its group would give a row away.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor
+    >>> from kinlasso_plugins.criteria import ApproximateLeaveOneOut
+    >>> model = TransferRegressor("pooled", criterion=ApproximateLeaveOneOut())
     """
 
     def folds(self, data: Tasks, splits: Sequence[Fold], direct: bool) -> Sequence[Fold]:
@@ -42,7 +49,7 @@ class ApproximateLeaveOneOut(CrossValidation):
 
 
 def _left_out(data: Tasks, candidate: Candidate, lambdas: Floats, start: Path | None) -> tuple[Floats, Path]:
-    """The path, and each observation's linear predictor as if it had been left out."""
+    """Return the path, and each observation's linear predictor as if it had been left out."""
     problem = candidate.problem(data)
     if not (traits(problem.loss).separable and traits(problem.penalty).separable) or candidate.setup.relax:
         raise InputError(

@@ -17,11 +17,24 @@ class Asymmetric(Mechanism):
 
         Σ_t [ lambda_links·Σ_g Σ_s |B^g[t, s]|·L_t(w_t) + lambda_pull/2·Σ_g ‖w_t^g − Σ_s B^g[s, t]·w_s^g‖² ]
 
-    W and B are those of the problem's tasks. B has a matrix for each feature group, or one for all.
+    W and B are those of the problem's tasks, which the stage `Links` learns. B has a matrix for each feature
+    group, or one for all.
+
+    Parameters
+    ----------
+    simultaneous : bool, default False
+        Whether to majorise the pull around W, so that the sum cannot rise even if all tasks move at once.
+        `Links` always does.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import Recipe
+    >>> from kinlasso_plugins.mechanisms import Asymmetric
+    >>> from kinlasso_plugins.stages import Links
+    >>> sparse_gamtl = Recipe("GAMTL with the Lasso's penalty.", [Links()], [Asymmetric()], penalty="l1")
     """
 
     simultaneous: bool = False
-    """Stiffen the pull around W, so that the sum above cannot rise even if all tasks move at once."""
 
     hyperparameters: ClassVar[Mapping[str, Range]] = {
         "lambda_links": Range((2, 0.4, 0.08), low=0.02, high=10, log=True),
@@ -31,17 +44,17 @@ class Asymmetric(Mechanism):
 
     def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:
         if known.coef is None or known.links is None:
-            raise InputError("The asymmetric mechanism needs a strategy that learns links, such as 'gamtl'.")
+            raise InputError("The asymmetric mechanism needs a stage that learns links, such as Links.")
         coef, links = known.coef, known.links
         groups, size = linked_groups(problem, links), np.abs(links)
-        stiffness = 1 + np.einsum("gts,gts->gt", links, links)
+        curvature = 1 + np.einsum("gts,gts->gt", links, links)
         if self.simultaneous:
             # Gershgorin's bound on (I − B)(I − B)ᵀ, once that is scaled to a unit diagonal.
-            scale = stiffness**-0.5
+            scale = curvature**-0.5
             inflow = scale + np.einsum("gst,gs->gt", size, scale)
-            stiffness = (inflow + np.einsum("gts,gs->gt", size, inflow)) / scale
+            curvature = (inflow + np.einsum("gts,gs->gt", size, inflow)) / scale
         gradient = unexplained(unexplained(coef, links, groups), links.transpose(0, 2, 1), groups)
-        pull = problem.pull + params["lambda_pull"] * np.repeat(stiffness.T, np.diff(groups), axis=1)
+        pull = problem.pull + params["lambda_pull"] * np.repeat(curvature.T, np.diff(groups), axis=1)
         force = problem.pull[:, None] * (problem.anchor - coef) - params["lambda_pull"] * gradient
         return problem.changed(
             loss_weight=problem.loss_weight * (1 + params["lambda_links"] * size.sum(axis=(0, 2))),
@@ -51,12 +64,12 @@ class Asymmetric(Mechanism):
 
 
 def linked_groups(problem: Problem, links: Floats) -> Ints:
-    """The bounds of the features that each matrix of B acts on."""
+    """Return the bounds of the features that each matrix of B acts on."""
     return problem.data.groups[[0, -1]] if len(links) == 1 else problem.data.groups
 
 
 def unexplained(coef: Floats, links: Floats, groups: Ints) -> Floats:
-    """w_t^g − Σ_s B^g[s, t]·w_s^g, shaped like the coefficients."""
+    """Return w_t^g − Σ_s B^g[s, t]·w_s^g, shaped like the coefficients."""
     return _unexplained(np.ascontiguousarray(coef), np.ascontiguousarray(links), groups)
 
 

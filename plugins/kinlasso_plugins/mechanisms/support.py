@@ -10,7 +10,16 @@ from kinlasso.plugin import InputError, Knowledge, Mechanism, Params, Problem, R
 
 
 class Support(Mechanism):
-    """Multiply the penalty by 1 + delta outside the pooled support."""
+    """Multiply the penalty by 1 + delta outside the pooled support.
+
+    An infinite delta confines each task to the features that the pooled model uses.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import Pooled, Recipe
+    >>> from kinlasso_plugins.mechanisms import Support
+    >>> confined = Recipe("Only pooled features.", [Pooled()], [Support()], {"delta": float("inf")})
+    """
 
     hyperparameters: ClassVar[Mapping[str, Range]] = {
         "delta": Range((0, 0.3, 1, 3, math.inf), low=0.03, high=30, log=True)
@@ -18,7 +27,10 @@ class Support(Mechanism):
     neutral: ClassVar[Params] = {"delta": 0}
 
     def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:
-        assert known.pooled is not None
+        if known.pooled is None:
+            raise InputError(
+                "The support mechanism needs a stage that learns pooled coefficients, such as Pooled."
+            )
         if params["delta"] < 0:
             raise InputError(f"delta must be at least 0, not {params['delta']:g}.")
         # A forced feature, with weight 0, stays forced even if delta is infinite.

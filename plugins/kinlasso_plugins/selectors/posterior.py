@@ -31,7 +31,7 @@ class Posterior(Selector):
     --------
     >>> from kinlasso.plugin import Average
     >>> from kinlasso_plugins.selectors import Posterior
-    >>> blend = Average("Offset, support or the group Lasso.", ["offset", "group-lasso"], selector=Posterior())
+    >>> blend = Average("Offset or the group Lasso.", ["offset", "group-lasso"], selector=Posterior())
     """
 
     def judges(self, job: Job) -> Ints:

@@ -11,6 +11,7 @@ from kinlasso.plugin import (
     Loss,
     Matrix,
     Problem,
+    Tasks,
     best_intercepts,
     kernel,
     losses,
@@ -41,16 +42,23 @@ class Iterate(NamedTuple):
 class Likelihood:
     """One loss on some tasks of one data set. Problems that differ only in their penalty can share it."""
 
-    def __init__(self, problem: Problem) -> None:
-        data, self.tasks, self.loss = problem.data, problem.tasks, problem.loss
+    @classmethod
+    def of(cls, problem: Problem) -> "Likelihood":
+        """Return the problem's loss, which is cached with its data."""
+        return problem.data.cached(
+            cls, problem.loss, problem.tasks, problem.shared, bool(problem.fit_intercept)
+        )
+
+    def __init__(self, data: Tasks, loss: Loss, tasks: Ints, shared: bool, fit_intercept: bool) -> None:
+        self.tasks, self.loss = tasks, loss
         if len(self.tasks) < data.n_tasks:
             data = data.subset(np.isin(data.task, self.tasks))
-        self.data, self.fit_intercept = data, bool(problem.fit_intercept)
+        self.data, self.fit_intercept = data, fit_intercept
         self.X: Matrix = data.X if sparse.issparse(data.X) else np.ascontiguousarray(data.X)
         outcome = traits(self.loss).outcome
         # A baseline hazard absorbs a shift as an intercept does, and a model that knows this fits better.
         centred = self.fit_intercept or outcome == "survival"
-        self.sample = sample_of(data, self.tasks, shared=problem.shared, centred=centred)
+        self.sample = sample_of(data, self.tasks, shared=shared, centred=centred)
         self.counts = np.diff(self.sample.bounds)
         """Each stratum has this many observations."""
         self.models = len(self.tasks) // self.sample.strata

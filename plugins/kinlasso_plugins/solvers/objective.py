@@ -56,7 +56,7 @@ class Objective:
     ) -> Path:
         """Run a method at each λ in turn, as `Solver.solve` describes."""
         problem, shape = self.problem, self.problem.centre.shape
-        optimality = Optimality(problem, Likelihood(problem))
+        optimality = Optimality(problem, Likelihood.of(problem))
         first = np.array(problem.centre if start is None else start, dtype=np.float64, order="C")
         point = self.at(optimality.feasible(first.reshape(-1, shape[2])).reshape(shape))
         path = Path(

@@ -17,7 +17,7 @@ from kinlasso_plugins.solvers.blocks import Blocks
 from kinlasso_plugins.stages.link_step import best_links
 
 SLACK = 200
-"""F has converged once it falls by less than this many times `tol`. Its tail is too slow to follow further."""
+"""F has converged once it falls by less than this many times `tol`. Its tail is very slow."""
 PASSES = 6
 """The passes of either step while F is still falling, since the next round changes their problems anyway."""
 MECHANISM = Asymmetric(simultaneous=True)
@@ -119,6 +119,6 @@ class Alternation:
 
 
 def _fall(values: Sequence[float]) -> float:
-    """Return the share that F has lost in the last fifth of the rounds, or in the last three if that is more."""
+    """Return the share that F has lost in the last fifth of the rounds, and at least the last three."""
     window = max(3, len(values) // 5)
     return (values[-1 - window] - values[-1]) / (values[-1] or 1) if len(values) > window else math.inf

@@ -30,7 +30,7 @@ MOST_LINKS = 1_000_000
 WEAKER = 0.2
 """The share of `lambda_links` and `lambda_pull` along the second continuation path to a final fit."""
 CLEARLY_LOWER = 3
-"""How many times lower F must end on that path. A minimum that is only a little lower mostly predicts worse."""
+"""How many times lower F must end on that path. A slightly lower minimum mostly predicts worse."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,14 @@ from kinlasso.plugin import Fit, Job, Params, Range, Space, Strategy, Trial, Tun
 
 
 class Grid(Tuner):
-    """Every combination of the declared grids, each along a whole path of λ."""
+    """Score every combination of the declared grids, each along a whole path of λ.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor
+    >>> from kinlasso_plugins.tuners import Grid
+    >>> model = TransferRegressor("joint", tuner=Grid())
+    """
 
     def tune(self, strategy: Strategy, job: Job) -> Fit:
         points = {tuple(sorted(p.items())): p for space in strategy.spaces(job) for p in _points(space)}

@@ -111,7 +111,8 @@ np.savez("expected.npz", X=data.X, task=data.task, prediction=model.predict(data
     (installed / "src").rename(installed / "uninstalled")
     registry.cache_clear()
     assert "my-idea" not in run().stdout
-    model, expected = load(installed / "model.kin"), np.load(installed / "expected.npz")
+    with np.load(installed / "expected.npz") as arrays:
+        model, expected = load(installed / "model.kin"), dict(arrays)
     assert (model.strategy, model.penalty) == ("my-idea", "my-idea")
     assert model.coef_.any()
     np.testing.assert_array_equal(model.predict(expected["X"], expected["task"]), expected["prediction"])

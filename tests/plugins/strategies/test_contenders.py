@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 
 from kinlasso import TransferRegressor
 from kinlasso.plugin import prox, value
-from kinlasso_plugins.strategies.multi_task.data_shared import SharedPlusOwn
-from kinlasso_plugins.strategies.multi_task.low_rank import regrouped
+from kinlasso_plugins.mechanisms.data_shared import SharedPlusOwn
+from kinlasso_plugins.stages.task_clusters import regrouped
 from oracle import minimise
 
 SIZES = np.array([12, 30, 18, 20])

@@ -10,14 +10,15 @@ from typer.testing import CliRunner
 from kinlasso import TransferRegressor, load
 from kinlasso._cli import app
 from kinlasso.datasets import make_gamtl
-from kinlasso.plugin import InputError, Knowledge, Setup, TwoStage
+from kinlasso.plugin import InputError, Knowledge, Pooled, Recipe, Setup
 from kinlasso_plugins import losses
-from kinlasso_plugins.mechanisms import Asymmetric
+from kinlasso_plugins.mechanisms import Asymmetric, Offset
 from kinlasso_plugins.penalties import Group
 from kinlasso_plugins.solvers.cd import CoordinateDescent
 from kinlasso_plugins.solvers.fista import Fista
-from kinlasso_plugins.strategies.multi_task.alternation import Alternation, Descent
-from kinlasso_plugins.strategies.multi_task.links import best_links
+from kinlasso_plugins.stages import Links
+from kinlasso_plugins.stages.alternation import Alternation
+from kinlasso_plugins.stages.link_step import best_links
 from oracle import Reference, loss_term, make_problem, make_tasks, minimise
 
 PARAMS = {"lambda_links": 0.05, "lambda_pull": 0.8}
@@ -52,10 +53,7 @@ def knowledge(seed):
 def descent(data, loss, signed=False, tol=1e-6):
     solver = CoordinateDescent() if isinstance(loss, losses.Squared) else Fista()  # Compiles sooner.
     setup = Setup(loss, Group(), {"": solver}, tol=tol)
-    tasks, lambdas = np.arange(data.n_tasks), np.empty(0)
-    return Descent(
-        Alternation(setup=setup, params=PARAMS, tasks=tasks, lambdas=lambdas, n_groups=3, signed=signed), data
-    )
+    return Alternation(setup.problem(data, np.arange(data.n_tasks)), setup, PARAMS, 3, signed)
 
 
 def fitted(strategy="gamtl", rows=60, **settings):
@@ -131,7 +129,7 @@ def test_the_objective_never_rises(seed, signed):
 )
 def test_at_the_end_the_coefficients_are_the_best_for_their_links(outcome, loss):
     data = make_tasks(outcome, sizes=(30, 40, 25))
-    state = descent(data, loss, tol=1e-11).settle(np.zeros((3, 1, 6)), 0.02)
+    state = descent(data, loss, tol=1e-11).minimise(np.zeros((3, 1, 6)), 0.02)
     coef = [cp.Variable(6) for _ in range(3)]
     intercept = np.zeros(3) if outcome == "survival" else cp.Variable(3)
     minimise(objective(data, loss, coef, intercept, state.links, 0.02))
@@ -141,7 +139,7 @@ def test_at_the_end_the_coefficients_are_the_best_for_their_links(outcome, loss)
 
 def test_the_default_stop_is_within_a_thousandth_of_the_limit():
     data, start = make_tasks(sizes=(5, 8, 6, 7)), np.zeros((4, 1, 6))
-    loose, tight = (descent(data, losses.Squared(), tol=tol).settle(start, 0.02) for tol in (1e-6, 1e-12))
+    loose, tight = (descent(data, losses.Squared(), tol=tol).minimise(start, 0.02) for tol in (1e-6, 1e-12))
     assert tight.value < loose.value < 1.001 * tight.value
 
 
@@ -210,7 +208,7 @@ def test_too_many_links_are_refused():
 
 def test_two_stages_cannot_feed_the_mechanism():
     with pytest.raises(InputError, match="learns links"):
-        fitted(TwoStage("", [Asymmetric()]), params=FIXED | {"lambda_pool": 1})
+        fitted(Recipe(mechanisms=[Asymmetric()]), params=FIXED | {"lambda_pool": 1})
 
 
 def test_a_strong_pull_does_not_leave_the_final_fit_without_links():
@@ -218,3 +216,24 @@ def test_a_strong_pull_does_not_leave_the_final_fit_without_links():
     params = {"lambda_links": 1.4, "lambda_pull": 2.5, "lambda_task": 0.006, "rounds": 25}
     model = TransferRegressor("gamtl", params=params, feature_groups=data.feature_groups, standardize=False)
     assert np.square(model.fit(data.X, data.y, data.task).coef_ - data.coef).sum(axis=1).mean() < 1
+
+
+def test_offset_composes_with_the_links():
+    data = make_gamtl(40)
+    own = data.task >= 5
+    X, y, task = data.X[own, :6], data.y[own], data.task[own] - 5
+    recipe = Recipe("", [Pooled(), Links()], [Offset(), Asymmetric()], penalty="group")
+    params = {"lambda_links": 0.01, "lambda_pull": 0.8, "kappa": 0.7, "lambda_pool": 0.05, "lambda_task": 0.2}
+    model = TransferRegressor(recipe, params=params, feature_groups=[0, 0, 0, 1, 1, 1], tol=1e-12, **RAW)
+    B, u = model.fit(X, y, task).links_, model.pooled_coef_
+
+    W, total = cp.Variable((3, 6)), 0
+    for t in range(3):
+        total += (1 + 0.01 * B[:, t].sum()) * cp.sum_squares(y[task == t] - X[task == t] @ W[t]) / 80
+        for g, part in enumerate(spans([0, 3, 6])):
+            total += 0.4 * cp.sum_squares(W[t, part] - B[g, :, t] @ W[:, part])
+            total += 0.2 * np.sqrt(3) * cp.norm(W[t, part] - 0.7 * u[part])
+    minimise(total)
+    assert B.any()
+    assert u.any()
+    assert_allclose(model.coef_, W.value, atol=1e-3)

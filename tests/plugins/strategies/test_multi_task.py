@@ -7,7 +7,7 @@ from scipy import sparse
 
 from kinlasso import TransferClassifier, TransferRegressor, compare
 from kinlasso.plugin import InputError
-from kinlasso_plugins.strategies.multi_task import MULTI_TASK
+from kinlasso_plugins.strategies.joint import JOINT as MULTI_TASK
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 4)) * (RNG.random((60, 4)) < 0.7)

@@ -11,7 +11,7 @@
 
 import numpy as np
 
-from kinlasso.plugin import Floats, Path, Problem, Solver, traits
+from kinlasso.plugin import Floats, Ints, Path, Problem, Solver, Tasks, traits
 from kinlasso_plugins.solvers.blocks import uneven_weights
 from kinlasso_plugins.solvers.cd.newton import newton_path
 from kinlasso_plugins.solvers.cd.squares import PathArguments, Squares
@@ -39,12 +39,12 @@ class CoordinateDescent(Solver):
         return method(problem, lambdas, first.reshape(-1, problem.data.n_features), float(tol), int(max_iter))
 
 
+def _squares(data: Tasks, tasks: Ints, shared: bool, centred: bool) -> Squares:
+    return Squares(data.X, sample_of(data, tasks, shared=shared, centred=centred))
+
+
 def _least_squares_path(problem: Problem, lambdas: Floats, start: Floats, tol: float, max_iter: int) -> Path:
-    data, tasks, shared, centred = problem.data, problem.tasks, problem.shared, bool(problem.fit_intercept)
-    squares = data.memo(
-        ("squares", tasks.tobytes(), shared, centred),
-        lambda: Squares(data.X, sample_of(data, tasks, shared=shared, centred=centred)),
-    )
+    squares = problem.data.cached(_squares, problem.tasks, problem.shared, bool(problem.fit_intercept))
     reg, scale = regulariser_of(problem), np.array(problem.loss_weight, dtype=np.float64)
     unit = normaliser(problem, reg, squares.null, of_gap=has_gap(type(problem.penalty)))
     arguments = PathArguments(scale, reg, lambdas, start, unit, np.full(len(unit), tol), max_iter)

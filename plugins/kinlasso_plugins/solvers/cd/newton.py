@@ -49,9 +49,7 @@ def newton_path(problem: Problem, lambdas: Floats, start: Floats, tol: float, ma
 class _Newton:
     def __init__(self, problem: Problem, tol: float) -> None:
         self.penalty, self.blocks, self.tol = problem.penalty, problem.blocks, tol
-        facts = problem.tasks.tobytes(), problem.shared, problem.fit_intercept
-        key = "likelihood", id(type(problem.loss)), problem.loss, *facts
-        self.loss = loss = problem.data.memo(key, lambda: Likelihood(problem))
+        self.loss = loss = Likelihood.of(problem)
         self.weight = np.array(problem.loss_weight, dtype=np.float64)
         self.scale = np.repeat(self.weight, problem.data.n_outputs)
         self.optimality = Optimality(problem, loss)

@@ -113,7 +113,7 @@ class _Run:
 
     def _candidate(self, params: dict[str, Any]) -> tuple[Pair, Candidate]:
         pair, point = self.space.draw(FixedTrial(params))
-        candidate = self.contenders[pair].strategy.candidate(self.contenders[pair].job, point)
+        candidate = self.contenders[pair].strategy.candidate(self.contenders[pair].job, point).tuned()
         # A criterion may score direct candidates in another way, and rivals must be scored alike.
         return pair, replace(candidate, direct=False) if len(self.space.tree) > 1 else candidate
 
