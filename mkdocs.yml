@@ -45,6 +45,7 @@ nav:
       - Plugins: plugins.md
       - A new penalty: tutorial-penalty.md
       - A new mechanism: tutorial-mechanism.md
+      - A new strategy: tutorial-strategy.md
       - A study: tutorial-study.md
       - Architecture: architecture.md
   - Studies:
@@ -58,3 +59,4 @@ nav:
       - Command line: command-line.md
       - Model format: model-format.md
       - Limits: limits.md
+      - Glossary: glossary.md

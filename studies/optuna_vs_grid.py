@@ -11,14 +11,14 @@ from pathlib import Path
 import polars as pl
 
 from kinlasso import TransferRegressor
-from kinlasso.plugin import Range, TwoStage
+from kinlasso.plugin import Pooled, Range, Recipe
 from kinlasso_plugins.mechanisms import Offset, Support
 
-PAPER_GRID = TwoStage(
+PAPER_GRID = Recipe(
     "The paper's grid.",
+    [Pooled()],
     [Offset(), Support()],
     {"kappa": Range(tuple(k / 10 for k in range(16))), "delta": Range(tuple(k / 10 for k in range(11)))},
-    each_task=False,
 )
 
 

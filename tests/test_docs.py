@@ -26,11 +26,15 @@ def test_the_examples_run(page, tmp_path):
 
 
 def test_the_tutorials_plugins_are_short_and_public():
-    for page in "tutorial-penalty.md", "tutorial-mechanism.md":
+    for page, most in (
+        ("tutorial-penalty.md", 40),
+        ("tutorial-mechanism.md", 40),
+        ("tutorial-strategy.md", 30),
+    ):
         plugin = re.search(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs" / page).read_text(encoding="utf-8"))[
             1
         ]
-        assert len(plugin.splitlines()) < 40
+        assert len(plugin.splitlines()) < most
         assert not re.search(r"\._[a-z]", plugin)
 
 

@@ -6,6 +6,7 @@ import functools
 import importlib
 import inspect
 import re
+from dataclasses import is_dataclass
 from pathlib import Path
 
 import griffe
@@ -54,11 +55,17 @@ def test_the_example_runs(example, tmp_path, monkeypatch):
 
 
 def ours(thing):
-    return (getattr(thing, "__module__", None) or "").startswith("kinlasso")
+    """Whether kinlasso defines this. The adapters for released names stay out of the manual."""
+    module = getattr(thing, "__module__", None) or ""
+    return module.startswith("kinlasso") and not module.startswith("kinlasso._compat")
 
 
 def parameters(function):
-    return set(inspect.signature(function).parameters) - {"self", "cls"}
+    found = {name for name in inspect.signature(function).parameters if not name.startswith("_")}
+    return (found & function.__dataclass_fields__.keys() if is_dataclass(function) else found) - {
+        "self",
+        "cls",
+    }
 
 
 def names(entries):

@@ -16,6 +16,7 @@ from typing import Annotated
 
 import pytest
 import typer
+from sklearn.base import BaseEstimator
 
 from kinlasso import TransferClassifier, TransferRegressor, compare, regularization_path
 from kinlasso._cli import app
@@ -80,6 +81,8 @@ def instances_have(kind, name):
     """Whether a name is an attribute of a class, one of its fields, or named by one of its constructors."""
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
     constructors = filter(inspect.isfunction, (base.__init__ for base in kind.__mro__))
+    if issubclass(kind, BaseEstimator) and hasattr(kind(), name):
+        return True
     return hasattr(kind, name) or name in fields or any(name in f.__code__.co_names for f in constructors)
 
 

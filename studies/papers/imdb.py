@@ -8,7 +8,7 @@ import polars as pl
 from scipy import sparse
 
 from kinlasso import TransferRegressor
-from kinlasso.plugin import TwoStage
+from kinlasso.plugin import Best, Pooled, Recipe
 from kinlasso_plugins.mechanisms import Offset, Support
 
 from .study import panels
@@ -24,7 +24,8 @@ def choose_pooled(train):
 
 def search(train, test, genre, lambda_pool, points, folds):
     """For each (κ, δ), at the λ2 that validates best: the validation error, and each test row's error."""
-    grid = TwoStage("", [Offset(), Support()], [{"kappa": kappa, "delta": delta} for kappa, delta in points])
+    space = [{"kappa": kappa, "delta": delta} for kappa, delta in points]
+    grid = Recipe("", [Pooled()], [Offset(), Support()], space, selector=Best(each_task=True))
     tuned = TransferRegressor(grid, params={"lambda_pool": lambda_pool}, target=genre, cv=folds)
     tuned.set_params(**AS_IN_THE_PAPER).fit(**train)
     scores = pl.DataFrame(tuned.cv_results_).filter(stage="task").sort("loss")

@@ -93,6 +93,9 @@ class _Overridden(Pooled):
         if job.pretrained is not None:
             return super().select(job, trials)
         stage = self.owner.pooled_stage(job, job.setup)
+        if ridge := getattr(stage.candidate.setup, "ridge", 0):
+            params = {**stage.candidate.params, "ridge_pool": ridge}
+            stage = replace(stage, candidate=replace(stage.candidate, params=params))
         if self.multiple != 1 and "lambda_pool" not in job.fixed:
             stage = replace(stage, lam=self.multiple * stage.lam, known={})
         return stage.select(job, [])
@@ -111,9 +114,9 @@ def _pickled(name: Callable[[dict[str, Any]], str]) -> type:
     def restore(self: Any, state: dict[str, Any]) -> None:
         strategy = registry().resolve("strategy", name(state))
         vars(self).update(vars(strategy))
-        self.__class__ = type(strategy)
+        object.__setattr__(self, "__class__", type(strategy))
 
-    return type("Pickled", (), {"__setstate__": restore})
+    return type("Pickled", (Recipe,), {"__setstate__": restore})
 
 
 Auto = _pickled(lambda state: "auto")
