@@ -156,7 +156,7 @@ def test_an_average_is_the_mean_of_its_members_models():
 
 def test_a_selector_weighs_the_candidates_of_any_strategies():
     X, y, task = two_families()
-    members = ["pooled", "separate", "multitask-lasso"]
+    members = ["pooled", Recipe(), "multitask-lasso"]
     alone = [TransferRegressor(name).fit(X, y, task) for name in members]
     winner = np.argmin([one.cv_results_["loss"].min() for one in alone])
     best = TransferRegressor(Average("", members, selector=Best())).fit(X, y, task)
