@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from kinlasso._analysis.comparison import Comparison, summarize_errors
-from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._analysis.comparison import Comparison, summarize
+from kinlasso._data.arrays import Bools, Floats
 from kinlasso._errors import DataWarning, InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import Arguments, as_seed, models_classes
@@ -22,7 +22,6 @@ from kinlasso._input.training import roles, task_scale
 from kinlasso._interfaces.registry import registry
 from kinlasso._model import POOLED, Model
 from kinlasso._model.fitting import fit_model
-from kinlasso._model.measures import ERRORS, row_errors, scores
 from kinlasso._model.prediction import mean
 from kinlasso._search.progress import listen, report_progress
 
@@ -101,7 +100,8 @@ def compare(
             predicted[name].append(_predict(model, seen, test))
     report_progress("Comparing", len(candidates) * len(folds), len(candidates) * len(folds))
     held_out = [np.flatnonzero(test) for _, test in folds]
-    return _summary(seen, base, held_out, {name: np.concatenate(parts) for name, parts in predicted.items()})
+    means = {name: np.concatenate(parts) for name, parts in predicted.items()}
+    return summarize(seen, task_scale(seen, base), held_out, means)
 
 
 def _estimator(y: Any, n_rows: int, settings: dict[str, Any]) -> TransferRegressor | TransferClassifier:
@@ -132,31 +132,3 @@ def _predict(model: Model, seen: Observations, test: Bools) -> Floats:
     X = model.encoder.transform(take_rows(seen.X, seen.row[test]))
     eta = model.linear_predictor(X, numbers[seen.task[test]])
     return mean(model.outcome, eta if seen.offset is None else eta + seen.offset[test])
-
-
-def _summary(
-    seen: Observations, base: Arguments, held_out: list[Ints], predicted: dict[str, Floats]
-) -> Comparison:
-    index = np.concatenate(held_out)
-    y, weight, task = seen.y[index], seen.weight[index], seen.task[index]
-    fold = np.repeat(np.arange(len(held_out)), [len(part) for part in held_out])
-    stratum = fold * len(seen.tasks) + task
-    scale = task_scale(seen, base)
-    errors = {name: row_errors(seen.outcome, y, means, weight, stratum) for name, means in predicted.items()}
-    # Rows of one group, and outcomes of one row, err together, so they count once in a standard error.
-    _, unit = np.unique(
-        seen.row[index] if seen.groups is None else seen.groups[seen.row[index]], return_inverse=True
-    )
-    present, task = np.unique(task, return_inverse=True)
-    return summarize_errors(
-        measure=ERRORS[seen.outcome]
-        if (scale == 1).all()
-        else "mean squared error over each task's variance",
-        tasks=[seen.tasks[t] for t in present],
-        errors=errors,
-        scores={name: scores(seen.outcome, y, means, weight, stratum) for name, means in predicted.items()},
-        task=task,
-        unit=unit,
-        weight=weight,
-        task_variance=scale[present] ** 2,
-    )

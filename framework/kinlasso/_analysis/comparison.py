@@ -1,12 +1,13 @@
 """The result of `compare`, as numbers, as a table and as a sentence."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._input.labels import Label
+from kinlasso._input.observations import Observations
+from kinlasso._model.measures import ERRORS, row_errors, scores
 
 BASELINES = "separate", "pooled"
 NO_TRANSFER = {*BASELINES, "group-lasso"}
@@ -53,30 +54,31 @@ class Comparison:
     __repr__ = __str__
 
 
-def summarize_errors(
-    *,
-    measure: str,
-    tasks: Sequence[Label],
-    errors: dict[str, Floats],
-    scores: dict[str, dict[str, float]],
-    task: Ints,
-    unit: Ints,
-    weight: Floats,
-    task_variance: Floats,
+def summarize(
+    seen: Observations, scale: Floats, held_out: list[Ints], means: dict[str, Floats]
 ) -> Comparison:
-    """Summarise an error per observation. Observations of one `unit` are not independent."""
+    """Score each strategy's predicted means for the folds in `held_out`. `scale` divides each task's y."""
+    index = np.concatenate(held_out)
+    y, weight, task, row = seen.y[index], seen.weight[index], seen.task[index], seen.row[index]
+    fold = np.repeat(np.arange(len(held_out)), [len(part) for part in held_out])
+    stratum = fold * len(seen.tasks) + task
+    # Rows of one group, and outcomes of one row, err together, so they count once in a standard error.
+    _, unit = np.unique(row if seen.groups is None else seen.groups[row], return_inverse=True)
+    present, place = np.unique(task, return_inverse=True)
 
     def estimate(values: Floats) -> tuple[float, float]:
-        values = values / task_variance[task]
+        values = values / scale[task] ** 2
         centre = float(np.average(values, weights=weight))
         parts = np.bincount(unit, weight * (values - centre)) / weight.sum()
         return centre, float(np.sqrt(parts @ parts * len(parts) / max(len(parts) - 1, 1)))
 
-    error, standard_error, by_task = {}, {}, {}
-    for name, values in errors.items():
-        error[name], standard_error[name] = estimate(values)
-        means = np.bincount(task, weight * values) / np.bincount(task, weight)
-        by_task[name] = dict(zip(tasks, means.tolist(), strict=True))
+    errors, error, standard_error, other_scores, by_task = {}, {}, {}, {}, {}
+    for name, predicted in means.items():
+        errors[name] = row_errors(seen.outcome, y, predicted, weight, stratum)
+        error[name], standard_error[name] = estimate(errors[name])
+        other_scores[name] = scores(seen.outcome, y, predicted, weight, stratum)
+        own = np.bincount(place, weight * errors[name]) / np.bincount(place, weight)
+        by_task[name] = {seen.tasks[t]: value for t, value in zip(present, own.tolist(), strict=True)}
     baselines = [name for name in BASELINES if name in error]
     others = [name for name in error if name not in NO_TRANSFER]
     if baselines and others:
@@ -85,7 +87,8 @@ def summarize_errors(
         verdict = _verdict(best, baseline, gain, spread, len(baselines) > 1, len(others))
     else:
         verdict = "To tell whether transfer helps, compare separate and pooled with a strategy such as auto."
-    return Comparison(measure, error, standard_error, scores, by_task, verdict)
+    measure = ERRORS[seen.outcome] if (scale == 1).all() else "mean squared error over each task's variance"
+    return Comparison(measure, error, standard_error, other_scores, by_task, verdict)
 
 
 def aligned(rows: list[list[str]], sides: str) -> list[str]:
