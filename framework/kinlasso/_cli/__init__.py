@@ -29,13 +29,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command()(fit)
-app.command()(predict)
-app.command()(coef)
-app.command()(compare)
-app.command()(report)
-app.command()(tune)
-app.command()(theory)
+for command in (fit, predict, coef, compare, report, tune, theory):
+    app.command()(command)
 app.add_typer(plugins.app, name="plugins")
 
 

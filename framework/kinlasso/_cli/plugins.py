@@ -6,16 +6,14 @@ import textwrap
 from importlib import resources
 from pathlib import Path
 from string import Template
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.table import Table
 
 from kinlasso._errors import InputError, nearest
-
-if TYPE_CHECKING:
-    from kinlasso._interfaces.registry import Entry
+from kinlasso._interfaces.registry import HOOKS, Entry, registry
 
 app = typer.Typer(help="List, start and check plugins.")
 
@@ -38,8 +36,6 @@ def _default(context: typer.Context) -> None:
 @app.command("list")
 def list_plugins() -> None:
     """Show every name that is installed, with its kind and its package."""
-    from kinlasso._interfaces.registry import HOOKS, registry
-
     console = Console(markup=False, highlight=False)
     if not console.is_terminal:  # A line per name, for grep.
         console.width = 1000
@@ -57,8 +53,6 @@ def list_plugins() -> None:
 @app.command()
 def new(folder: Annotated[Path, typer.Argument(help="New or empty. Its name becomes the plugin's.")]) -> None:
     """Write an installable package: a penalty, a mechanism with its strategy, and their tests."""
-    from kinlasso._interfaces.registry import registry
-
     name = re.sub(r"[-_. ]+", "-", folder.resolve().name.lower()).strip("-").removeprefix("kinlasso-")
     if not re.fullmatch(r"[a-z0-9-]+", name) or name == "plugins":  # kinlasso_plugins holds the built-ins.
         raise InputError(
@@ -66,12 +60,9 @@ def new(folder: Annotated[Path, typer.Argument(help="New or empty. Its name beco
             " of the letters a to z, digits and hyphens, such as my-idea."
         )
     names = {"name": name, "package": f"kinlasso-{name}", "module": f"kinlasso_{name}".replace("-", "_")}
-    for entry in registry().entries():
-        if (
-            entry.name == name
-            and entry.kind in ("penalty", "mechanism", "strategy")
-            and entry.package != names["package"]
-        ):
+    rivals = [entry for entry in registry().entries() if entry.package != names["package"]]
+    for entry in rivals:
+        if entry.name == name and entry.kind in ("penalty", "mechanism", "strategy"):
             raise InputError(
                 f"{entry.package} already has a {entry.kind} called {name!r}. Choose another folder."
             )
@@ -98,8 +89,6 @@ def check(
     ] = None,
 ) -> None:
     """Run the conformance suite on what is installed, and exit with 1 if anything fails."""
-    from kinlasso._interfaces.registry import registry
-
     chosen = _chosen(registry().entries(), names or [], list(registry().failures))
     try:
         from kinlasso import testing
@@ -126,7 +115,7 @@ def check(
         raise typer.Exit(1)
 
 
-def _chosen(entries: list["Entry"], names: list[str], unloaded: list[str]) -> list["Entry"]:
+def _chosen(entries: list[Entry], names: list[str], unloaded: list[str]) -> list[Entry]:
     """Return the entries that `names` asks for, with the built-ins last."""
     known = {word for entry in entries for word in (entry.name, entry.kind, entry.package)}
     for name in names:

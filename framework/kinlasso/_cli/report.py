@@ -36,7 +36,7 @@ def report(
     check_output(output, model_file, data, rows)
     from kinlasso._analysis.report.evidence import gather, missing_plugins
     from kinlasso._analysis.report.page import page
-    from kinlasso._cli.training_data import read_again
+    from kinlasso._cli.request import read_again
     from kinlasso._estimators import load
     from kinlasso._model.atomic import write_atomically
 
