@@ -45,15 +45,11 @@ def factorise(values: NDArray[Any]) -> tuple[tuple[Label, ...], Ints]:
 
 def _plain(value: Any) -> Label | None:
     value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
-    if (
-        value is None
-        or (isinstance(value, float) and np.isnan(value))
-        or (isinstance(value, str) and not value)
-    ):
-        return None
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return value if isinstance(value, str | int | float) else str(value)
+    if isinstance(value, str):
+        return value or None
+    if isinstance(value, float):
+        return None if np.isnan(value) else int(value) if value.is_integer() else value
+    return value if isinstance(value, int | None) else str(value)
 
 
 def places(wanted: Iterable[Any], labels: Sequence[Label]) -> list[int | None]:

@@ -98,11 +98,9 @@ def observe(
     else:
         if not (is_table(X) or is_table(y)):
             refuse_missing(values)
-        tasks, codes = (
-            ((ONLY_TASK,), np.zeros(n_rows, np.intp))
-            if task is None
-            else factorise(as_vector(task, "task", n_rows))
-        )
+        tasks, codes = (ONLY_TASK,), np.zeros(n_rows, np.intp)
+        if task is not None:
+            tasks, codes = factorise(as_vector(task, "task", n_rows))
         codes = codes[:, None]
     check_limit("tasks", len(tasks))
     _warn_left_out(int((~observed.any(axis=1)).sum()), "y")

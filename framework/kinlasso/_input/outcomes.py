@@ -93,12 +93,18 @@ def refuse_one_class(classes: tuple[Label, ...]) -> None:
 
 
 def encode_y(columns: Columns, outcome: Outcome) -> tuple[tuple[Label, ...] | None, Floats]:
-    """Return the classes, if the outcome has any, and y as rows × outcomes × the loss's columns."""
-    return (
-        _encode_classes(columns)
-        if outcome in ("binary", "classes")
-        else (None, encode_numbers(columns, outcome))
-    )
+    """Return the classes, if the outcome has any, and y as rows × outcomes × the loss's columns.
+
+    A class is encoded as its index, and what was not observed as NaN.
+    """
+    if outcome not in ("binary", "classes"):
+        return None, encode_numbers(columns, outcome)
+    values = np.column_stack(list(columns.values()))
+    classes, codes = factorise(values.ravel())
+    if any(isinstance(label, float) for label in classes):
+        raise InputError("Unknown label type: y is continuous, not classes. Use TransferRegressor.")
+    check_limit("levels", len(classes), "y")
+    return classes, np.where(codes < 0, np.nan, codes).reshape(*values.shape, 1)
 
 
 def encode_numbers(columns: Columns, outcome: Outcome) -> Floats:
@@ -120,13 +126,3 @@ def encode_numbers(columns: Columns, outcome: Outcome) -> Floats:
         for column, title in zip(y.T, titles, strict=True):
             refuse(column < 0, column, f"Counts cannot be negative, but in {title}")
     return y[:, :, None]
-
-
-def _encode_classes(columns: Columns) -> tuple[tuple[Label, ...], Floats]:
-    """Return the classes, and their indices as rows × outcomes × 1, with NaN where not observed."""
-    values = np.column_stack(list(columns.values()))
-    classes, codes = factorise(values.ravel())
-    if any(isinstance(label, float) for label in classes):
-        raise InputError("Unknown label type: y is continuous, not classes. Use TransferRegressor.")
-    check_limit("levels", len(classes), "y")
-    return classes, np.where(codes < 0, np.nan, codes).reshape(*values.shape, 1)

@@ -141,13 +141,11 @@ class TrainingSet:
 
 def roles(tasks: tuple[Label, ...], arguments: Arguments) -> tuple[Ints, Ints]:
     """Return the indices of the tasks that need a model, and of those whose rows are pooled."""
-    everyone = np.arange(len(tasks))
-    pool = (
-        everyone if arguments.sources is None else np.unique(find_tasks(arguments.sources, tasks, "sources"))
-    )
-    targets = (
-        everyone if arguments.target is None else np.unique(find_tasks(arguments.target, tasks, "target"))
-    )
+    targets = pool = np.arange(len(tasks))
+    if arguments.sources is not None:
+        pool = np.unique(find_tasks(arguments.sources, tasks, "sources"))
+    if arguments.target is not None:
+        targets = np.unique(find_tasks(arguments.target, tasks, "target"))
     if not len(targets) or (arguments.target is None and not len(pool)):
         raise InputError(
             "target names no task." if len(pool) else "sources names no task, and there is no target."

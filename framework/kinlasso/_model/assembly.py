@@ -136,14 +136,10 @@ def _results(fits: Sequence[Fit]) -> dict[str, list[Any]]:
     """Tabulate the scores, with a row for each candidate and λ, the pooled stage's first."""
     blocks = [_block("pooled", fits[0].pooled_trial, "lambda_pool")] if fits[0].pooled_trial else []
     blocks += [_block("task", trial, "lambda_task") for fit in fits for trial in fit.trials]
-    names = [
-        "stage",
-        *sorted({name for block in blocks for name in block} - set(_SCORES) - {"stage"}),
-        *_SCORES,
-    ]
+    params = {name for block in blocks for name in block} - {"stage", *_SCORES}
     return {
         name: [value for block in blocks for value in block.get(name, [math.nan] * len(block["stage"]))]
-        for name in names
+        for name in ("stage", *sorted(params), *_SCORES)
     }
 
 

@@ -3,14 +3,13 @@
 import csv
 import gzip
 import itertools
-import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from kinlasso._errors import DataWarning, InputError, nearest
+from kinlasso._errors import InputError, nearest, warn_about_data
 from kinlasso._input.cells import as_text
 from kinlasso._input.limits import LIMITS, check_limit
 
@@ -48,7 +47,9 @@ def sheet_rows(path: Path, name: str | None) -> Iterator[Row]:
         if name is not None and name not in names:
             raise InputError(f"{path} has no sheet {name!r}.{nearest(name, names)}")
         if name is None and len(names) > 1:
-            warn(f"Reading {names[0]!r}, the first of {len(names)} sheets in {path}. --sheet names another.")
+            warn_about_data(
+                f"Reading {names[0]!r}, the first of {len(names)} sheets in {path}. --sheet names another."
+            )
         rows = workbook.get_sheet_by_name(name or names[0]).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}.") from error
@@ -69,7 +70,7 @@ def split_header(path: Path, rows: Iterable[Row]) -> tuple[list[str], Iterator[R
     width = lower[3 * len(lower) // 4]  # The upper quartile ignores overlong rows and empty cells.
     at = next(i for i, count in enumerate(filled) if count >= max(width - 1, min(width, 2)))
     if at:
-        warn(f"Took line {head[at].line} of {path} as the header, and skipped what is above it.")
+        warn_about_data(f"Took line {head[at].line} of {path} as the header, and skipped what is above it.")
     names = list(map(as_text, head[at].cells))
     while not names[-1]:
         names.pop()
@@ -106,7 +107,3 @@ def _parse(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}. Check the quotation marks there.") from error
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=2)

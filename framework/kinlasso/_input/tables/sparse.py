@@ -9,10 +9,10 @@ import scipy.sparse
 from sklearn.datasets import load_svmlight_file
 
 from kinlasso._data.arrays import Matrix
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, warn_about_data
 from kinlasso._input.cells import as_text
 from kinlasso._input.limits import check_limit
-from kinlasso._input.tables.rows import Row, warn
+from kinlasso._input.tables.rows import Row
 from kinlasso._input.tables.table import Table
 from kinlasso._input.tables.text import TextTable
 
@@ -58,7 +58,7 @@ def _read_svmlight(path: Path, width: int | None) -> tuple[Matrix, Table]:
     matrix = scipy.sparse.csr_array(matrix)
     if width is not None:
         if matrix.shape[1] > width:
-            warn(f"Ignored the indices above {width - 1} in {path}, never seen at fit.")
+            warn_about_data(f"Ignored the indices above {width - 1} in {path}, never seen at fit.")
         matrix.resize((matrix.shape[0], width))
     columns = {"label": labels} | ({"qid": queries} if len(queries) else {})
     rows = (

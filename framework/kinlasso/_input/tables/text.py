@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, warn_about_data
 from kinlasso._input.cells import DASHES, MISSING, TRUTHS, Cells, folded
 from kinlasso._input.limits import check_limit
 from kinlasso._input.tables import decimals
-from kinlasso._input.tables.rows import Row, split_header, warn
+from kinlasso._input.tables.rows import Row, split_header
 from kinlasso._input.tables.table import BATCH_CELLS, Kind, Table, as_labels
 
 TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
@@ -31,7 +31,7 @@ class TextTable(Table):
         self._lines: Ints = np.empty(0, np.intp)
         super().__init__(path, [name for name in self._header if name])
         if "" in self._header:
-            warn(f"Left out column {self._header.index('') + 1} of {path}, which has no name.")
+            warn_about_data(f"Left out column {self._header.index('') + 1} of {path}, which has no name.")
 
     def read(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
         parts, count = [], 0
@@ -84,7 +84,7 @@ class TextTable(Table):
             yield last
             last = row
         if _first_word(last) in TOTALS - seen:
-            warn(f"Left out line {last.line} of {self.path}, which holds totals.")
+            warn_about_data(f"Left out line {last.line} of {self.path}, which holds totals.")
         else:
             yield last
 
