@@ -47,7 +47,7 @@ def losses(loss: Loss, data: Tasks, eta: Floats) -> Losses:
         gradient = data.weight * residual
         return Losses(data.sum_by_task(gradient[0] * residual[0]) / 2, gradient, data.weight[None])
     found = Losses(np.zeros(data.n_tasks), np.empty(eta.shape), np.empty(eta.shape))
-    _fill(loss, data.y, np.ascontiguousarray(eta), data.weight, data.bounds, *found)
+    _fill(loss, data.y, np.ascontiguousarray(eta), data.weight, data.bounds, found)
     return found
 
 
@@ -76,16 +76,8 @@ def information(loss: Loss, data: Tasks, found: Losses) -> Floats:
 
 
 @kernel
-def _fill(
-    loss: Loss,
-    y: Floats,
-    eta: Floats,
-    weight: Floats,
-    bounds: Ints,
-    total: Floats,
-    gradient: Floats,
-    curvature: Floats,
-) -> None:
+def _fill(loss: Loss, y: Floats, eta: Floats, weight: Floats, bounds: Ints, found: Losses) -> None:
+    total, gradient, curvature = found
     for task in range(len(total)):
         a, b = bounds[task], bounds[task + 1]
         if a < b:

@@ -17,6 +17,11 @@ from kinlasso._interfaces.strategy import Strategy, Tuner
 from kinlasso.testing._rules import require, unchanged, verify
 
 _CASES = {"rows": st.sampled_from([30, 40]), "seed": st.integers(0, 7)}
+_MEMORISING = {
+    "task": ("separate", {"lambda_task": 1e-3}, 2),
+    "pooled": ("trans-lasso", {"lambda_pool": 1e-3, "lambda_task": 10}, 4),
+}
+"""Each stage memorises noise under this strategy and params, with this many features per three rows."""
 
 
 def check_criterion(criterion: Criterion, *, examples: int = 4) -> None:
@@ -44,18 +49,11 @@ def check_criterion(criterion: Criterion, *, examples: int = 4) -> None:
 
     def rule(stage: str, rows: int, seed: int) -> None:
         """No model predicts pure noise. A criterion that says so has let rows leak."""
-        if stage == "task":
-            strategy, params, features = "separate", {"lambda_task": 1e-3}, 2 * rows // 3
-        else:
-            strategy, params, features = (
-                "trans-lasso",
-                {"lambda_pool": 1e-3, "lambda_task": 10},
-                4 * rows // 3,
-            )
+        strategy, params, thirds = _MEMORISING[stage]
         model = TransferRegressor(strategy, params=params, criterion=criterion, tuner=_Corners())
-        _require_honest(model, rows, features, seed, least=0.8)
+        _require_honest(model, rows, thirds * rows // 3, seed, least=0.8)
 
-    for stage in ("task", "pooled"):
+    for stage in _MEMORISING:
         verify(rule, examples, stage=st.just(stage), **_CASES)
 
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from kinlasso.plugin import Floats, conjugate, declare, dual_norm, prox, subdifferential_distance, value
-from kinlasso_plugins.penalties.rows import row_distance, row_dual_norm, row_prox, row_value
+from kinlasso_plugins.penalties.rows import norm_conjugate, row_distance, row_dual_norm, row_prox, row_value
 
 
 @declare(convex=True)
@@ -40,11 +40,9 @@ def _distance(penalty: Group, w: Floats, gradient: Floats, lam: float) -> float:
     return row_distance(w, gradient, 0.0, lam * math.sqrt(w.shape[1]))
 
 
-@conjugate.register(Group)
-def _conjugate(penalty: Group, z: Floats, lam: float) -> float:
-    return 0.0 if dual_norm(penalty, z) <= lam else math.inf
-
-
 @dual_norm.register(Group)
 def _dual_norm(penalty: Group, z: Floats) -> float:
     return row_dual_norm(z, 0.0, math.sqrt(z.shape[1]))
+
+
+conjugate.register(Group)(norm_conjugate)

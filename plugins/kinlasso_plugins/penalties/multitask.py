@@ -1,10 +1,9 @@
 """The multi-task Lasso of Argyriou, Evgeniou and Pontil."""
 
-import math
 from typing import NamedTuple
 
 from kinlasso.plugin import Floats, conjugate, declare, dual_norm, prox, subdifferential_distance, value
-from kinlasso_plugins.penalties.rows import row_distance, row_dual_norm, row_prox, row_value
+from kinlasso_plugins.penalties.rows import norm_conjugate, row_distance, row_dual_norm, row_prox, row_value
 
 
 @declare(convex=True, couples_tasks=True)
@@ -40,11 +39,9 @@ def _distance(penalty: MultiTask, w: Floats, gradient: Floats, lam: float) -> fl
     return row_distance(w.T, gradient.T, 0.0, lam)
 
 
-@conjugate.register(MultiTask)
-def _conjugate(penalty: MultiTask, z: Floats, lam: float) -> float:
-    return 0.0 if dual_norm(penalty, z) <= lam else math.inf
-
-
 @dual_norm.register(MultiTask)
 def _dual_norm(penalty: MultiTask, z: Floats) -> float:
     return row_dual_norm(z.T, 0.0, 1.0)
+
+
+conjugate.register(MultiTask)(norm_conjugate)

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from kinlasso.plugin import Floats, compiled
+from kinlasso.plugin import Floats, Penalty, compiled, dual_norm
 
 
 @compiled
@@ -75,3 +75,8 @@ def row_dual_norm(z: Floats, l1: float, l2: float) -> float:
                 break
             lam += rise
     return lam
+
+
+def norm_conjugate(penalty: Penalty, z: Floats, lam: float) -> float:
+    """Return the conjugate of λ times a norm: 0 in the dual norm's ball of radius λ, and infinite outside."""
+    return 0.0 if dual_norm(penalty, z) <= lam else math.inf

@@ -15,7 +15,7 @@ from kinlasso.plugin import (
     subdifferential_distance,
     value,
 )
-from kinlasso_plugins.penalties.rows import row_distance, row_dual_norm, row_prox, row_value
+from kinlasso_plugins.penalties.rows import norm_conjugate, row_distance, row_dual_norm, row_prox, row_value
 
 
 @declare(
@@ -65,11 +65,9 @@ def _distance(penalty: SparseGroup, w: Floats, gradient: Floats, lam: float) -> 
     return row_distance(w, gradient, *_parts(penalty, w.shape[1], lam))
 
 
-@conjugate.register(SparseGroup)
-def _conjugate(penalty: SparseGroup, z: Floats, lam: float) -> float:
-    return 0.0 if dual_norm(penalty, z) <= lam else math.inf
-
-
 @dual_norm.register(SparseGroup)
 def _dual_norm(penalty: SparseGroup, z: Floats) -> float:
     return row_dual_norm(z, *_parts(penalty, z.shape[1], 1.0))
+
+
+conjugate.register(SparseGroup)(norm_conjugate)

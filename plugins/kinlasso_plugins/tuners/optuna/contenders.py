@@ -1,7 +1,6 @@
 """The pairs of a strategy and a penalty that a study chooses among."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from kinlasso.plugin import InputError, Job, NonNegative, Range, Strategy, registered
@@ -14,12 +13,8 @@ MOST_JOINT_COEFFICIENTS = 500
 """Tasks × features. Above it, one trial of a joint strategy can outlast all others, so it must be named."""
 
 
-@dataclass(frozen=True, eq=False)
-class Contender:
-    """A strategy, prepared for a job that has one of the penalties."""
-
-    strategy: Strategy
-    job: Job
+Contender = tuple[Strategy, Job]
+"""A strategy, prepared for a job that has one of the penalties, and that job."""
 
 
 def is_open(job: Job, strategies: Choices) -> bool:
@@ -88,7 +83,7 @@ def _default_penalty(strategy: Strategy, job: Job) -> dict[str, Any]:
     return registered("penalty", [strategy.penalty]) if title == "auto" else {title: None}
 
 
-def _prepare(strategy: Strategy, job: Job) -> tuple[Strategy, Job]:
+def _prepare(strategy: Strategy, job: Job) -> Contender:
     """All contenders keep the pool that the estimator's strategy chose, which is what the model reports."""
     known = strategy.hyperparameters() | job.setup.fields.keys()
     fixed = {name: value for name, value in job.fixed.items() if name in known}
@@ -101,4 +96,4 @@ def _tried(strategy: Strategy, job: Job) -> Contender:
     point = {name: float(span.grid[0] if isinstance(span, Range) else span) for name, span in space.items()}
     candidate, scorer = strategy.candidate(job, point).tuned(), job.scorer
     scorer.criterion.score(candidate, scorer.folds[candidate.direct][0], candidate.lambdas[:1], None)
-    return Contender(strategy, job)
+    return strategy, job

@@ -61,7 +61,7 @@ def _stored_space(shared: SharedStudy, own: dict[str, Any], contenders: dict[Pai
     if KEY not in study.user_attrs:
         if study.get_trials(deepcopy=False, states=FINISHED):
             raise InputError(f"{shared.label} has trials that kinlasso did not make. Start another study.")
-        tree = as_tree({pair: one.strategy.spaces(one.job) for pair, one in contenders.items()})
+        tree = as_tree({pair: strategy.spaces(job) for pair, (strategy, job) in contenders.items()})
         study.set_user_attr(KEY, {"format": FORMAT, **own, "space": tree})
     stored = study.user_attrs[KEY]
     check_format(stored, shared.label)
@@ -99,7 +99,7 @@ class _Run:
 
     def conclude(self, best: FrozenTrial) -> Fit:
         pair, candidate = self._candidate(best.params)
-        strategy, job = self.contenders[pair].strategy, self.contenders[pair].job
+        strategy, job = self.contenders[pair]
         trials = [scores for other, _, scores in self.scored if other == pair]
         winner = next((scores for _, params, scores in self.scored if params == best.params), None)
         if winner is None:  # It is an earlier run's, or another process's.
@@ -113,13 +113,14 @@ class _Run:
 
     def _candidate(self, params: dict[str, Any]) -> tuple[Pair, Candidate]:
         pair, point = self.space.draw(FixedTrial(params))
-        candidate = self.contenders[pair].strategy.candidate(self.contenders[pair].job, point).tuned()
+        strategy, job = self.contenders[pair]
+        candidate = strategy.candidate(job, point).tuned()
         # A criterion may score direct candidates in another way, and rivals must be scored alike.
         return pair, replace(candidate, direct=False) if len(self.space.tree) > 1 else candidate
 
     def _score(self, trial: optuna.Trial) -> Trial:
         pair, candidate = self._candidate(trial.params)
-        job = self.contenders[pair].job
+        _, job = self.contenders[pair]
         last_fold = len(job.scorer.folds[candidate.direct]) - 1
 
         def watch(fold: int, loss: float) -> None:
