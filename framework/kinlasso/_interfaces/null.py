@@ -247,7 +247,7 @@ def _by_dual_norm(penalty: Penalty, z: Any) -> Any:
 @_entry_lambda.when(lambda kind: True)
 def _by_bisection(penalty: Penalty, z: Any) -> float:
     step = 1e-4  # Short, so that the prox of a concave penalty does not jump to a far minimum.
-    size = math.sqrt(np.sum(z * z))
+    size = math.sqrt(np.sum(np.asarray(z * z)))
     low, high = 0.0, 1e6 * size
     if np.any(prox(penalty, step * z, step, high) != 0):
         return math.inf

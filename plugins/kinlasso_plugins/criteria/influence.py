@@ -35,7 +35,7 @@ def shifts(problem: Problem, model: int, own: Ints, g: Floats, c: Floats, w: Flo
     gram, k = rows.gram(), len(active)
     curvatures = total * np.array([_penalty_curvature(problem, v[j], scale[j]) for j in active])
     hessian = gram + np.diag(pull[np.r_[active, near]] + 1e-9 * (gram.diagonal().max(initial=0) or 1))
-    inverse = linalg.inv(hessian[:k, :k] + np.diag(curvatures), assume_a="pos") if k else np.empty((0, 0))
+    inverse = linalg.solve(hessian[:k, :k] + np.diag(curvatures), np.eye(k), assume_a="pos")
     explained = inverse @ hessian[:k, k:]
     unexplained = hessian.diagonal()[k:] - np.sum(hessian[:k, k:] * explained, axis=0)
     has_kink = scale[active] > 0
