@@ -1,5 +1,6 @@
 """Stages, selectors and averages, as the author of a strategy meets them."""
 
+import pickle
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,7 +9,19 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Lasso
 
 from kinlasso import TransferRegressor
-from kinlasso.plugin import Average, Best, InputError, Mechanism, Pooled, Range, Recipe, Stage, Tuner
+from kinlasso.plugin import (
+    Average,
+    Best,
+    InputError,
+    Mechanism,
+    Pooled,
+    Range,
+    Recipe,
+    Stage,
+    Tuner,
+    TwoStage,
+    registered,
+)
 from kinlasso_plugins.criteria import CrossValidation
 from kinlasso_plugins.mechanisms import Offset, Support
 from kinlasso_plugins.selectors import Posterior
@@ -182,6 +195,10 @@ def test_an_average_gives_each_member_the_fixed_values_that_it_has():
         (lambda: Recipe("", [Links()]), "needs the mechanism Asymmetric"),
         (lambda: Recipe("", [], [Offset()]), "needs a stage that learns pooled"),
         (lambda: Recipe("", [Stage(), Forgetful()], [Offset()]), "Forgetful.learn must return"),
+        (lambda: Recipe("", [Flat()], [Offset()]), r"Flat.learn gives pooled the shape \(3, 8\)"),
+        (lambda: Recipe("", [Pooled()], [Offset()], {"kapa": 1}), "nearest is 'kappa'"),
+        (lambda: Recipe(selector=Generous()), "Generous.weights must"),
+        (lambda: Recipe("", [Pooled()], [Widen()]), "Widen gives centre the shape"),
         (lambda: Average(""), "at least one member"),
         (lambda: Average("", ["ofset"]), "nearest is 'offset'"),
     ],
@@ -189,6 +206,53 @@ def test_an_average_gives_each_member_the_fixed_values_that_it_has():
 def test_a_wrong_declaration_is_named(make, message):
     with pytest.raises(InputError, match=message):
         TransferRegressor(make()).fit(*related())
+
+
+class Flat(Stage):
+    def learn(self, data, known, setup):
+        return known.changed(pooled=np.zeros((data.n_tasks, data.n_features)))
+
+
+class Generous(Best):
+    def weights(self, job, trials):
+        return 3 * super().weights(job, trials)
+
+
+class Widen(Mechanism):
+    def apply(self, problem, known, params):
+        return problem.changed(centre=problem.centre.repeat(2, axis=1))
+
+
+def test_a_stage_cannot_change_what_other_candidates_share():
+    class InPlace(Stage):
+        def learn(self, data, known, setup):
+            known.pooled[:] = 0
+
+    with pytest.raises(ValueError, match="read-only"):
+        TransferRegressor(Recipe("", [Pooled(), InPlace()], [Offset()])).fit(*related())
+
+
+def test_averages_nest():
+    a, b, c = (TransferRegressor(name).fit(*related()).coef_ for name in ("separate", "pooled", "offset"))
+    nested = Average("", [Average("", ["separate", "pooled"]), "offset"])
+    assert_allclose(TransferRegressor(nested).fit(*related()).coef_, (a + b) / 4 + c / 2, atol=1e-9)
+
+
+def test_released_ways_of_changing_a_two_stage_strategy_still_work():
+    class Empty(TwoStage):
+        def candidate(self, job, params):
+            found = super().candidate(job, params)
+            return replace(found, params={**found.params, "lambda_pool": 100})
+
+    assert not TransferRegressor(Empty("", [Offset()], {"kappa": 1})).fit(*related()).pooled_coef_.any()
+    half = replace(registered("strategy")["joint"], settings={"kappa": 0.5, "delta": 0}, each_task=False)
+    assert (half.cases(), half.each_task) == ([{"kappa": 0.5, "delta": 0}], False)
+
+    def send(strategy, job):
+        copy = pickle.loads(pickle.dumps(strategy.candidate(job, {"kappa": 0.5, "delta": 0})))
+        assert_allclose(copy.problem(job.data).centre[0], copy.pooled(job.data) / 2)
+
+    TransferRegressor(half, tuner=Inspector(send)).fit(*related())
 
 
 class Forgetful(Stage):

@@ -3,6 +3,6 @@
 | Module | Keeps working |
 |---|---|
 | `modules` | pickles that name classes by the private modules in which they were |
-| `members` | `Tasks.memo`, `Candidate.token`, `Setup.key`, `Setup.ridge` and `Job.pooled_stage` |
+| `members` | `Tasks.memo`, `Candidate.token`, `Setup.key`, `Setup.ridge`, `Job.pooled_stage` and the like |
 | `strategies` | `TwoStage`, `PooledStage`, and pickles of the built-in strategies |
 """

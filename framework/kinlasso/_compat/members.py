@@ -16,7 +16,9 @@ from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.problem import Problem
 from kinlasso._interfaces.setup import Setup
 from kinlasso._search.pooled import Pooled
-from kinlasso._search.staged import tune_stages
+from kinlasso._search.recipe import Recipe
+from kinlasso._search.selectors import Best
+from kinlasso._search.staged import StagedCandidate, tune_stages
 
 
 def _memo(self: Tasks, key: Hashable, compute: Callable[[], Any]) -> Any:
@@ -65,6 +67,19 @@ def _init(self: Setup, *arguments: Any, **fields: Any) -> None:
 
 _init.__signature__ = inspect.signature(_RidgeSetup.__init__)  # type: ignore[attr-defined]
 
+_recipe_init = Recipe.__init__
+
+
+@functools.wraps(_recipe_init)
+def _init_with_old_names(self: Recipe, *arguments: Any, **fields: Any) -> None:
+    """The registered two-stage strategies were of the type `TwoStage`, whose fields `replace` could set."""
+    if "settings" in fields:
+        fields["space"] = fields.pop("settings")
+    if "each_task" in fields:
+        fields["selector"] = Best(each_task=fields.pop("each_task"))
+    _recipe_init(self, *arguments, **fields)
+
+
 for _owner, _name, _member in [
     (Tasks, "memo", _memo),
     (Candidate, "token", property(_token)),
@@ -72,5 +87,10 @@ for _owner, _name, _member in [
     (Setup, "key", property(_key)),
     (Setup, "ridge", 0.0),
     (Setup, "__init__", _init),
+    (StagedCandidate, "pooled", lambda self, data: self.knowledge(data).pooled),
+    (Recipe, "cases", lambda self: self._cases()),
+    (Recipe, "complete", lambda self, params: self._complete(params)),
+    (Recipe, "settings", property(lambda self: self.space, doc="The `space` has this name in `TwoStage`.")),
+    (Recipe, "__init__", _init_with_old_names),
 ]:
     setattr(_owner, _name, _member)

@@ -6,11 +6,12 @@ from typing import Any
 
 from kinlasso._compat.members import _pooled_stage
 from kinlasso._data.arrays import Floats
+from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.fit import Fit, Mixture, fit_mixture, mixture_of, one_step
 from kinlasso._interfaces.hyperparameters import Params, Space
 from kinlasso._interfaces.job import Job
-from kinlasso._interfaces.mechanism import Mechanism
+from kinlasso._interfaces.mechanism import Knowledge, Mechanism
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.strategy import Strategy
@@ -18,6 +19,7 @@ from kinlasso._interfaces.trial import Trial
 from kinlasso._search.pooled import Pooled, TunedPooled, pooled_candidate
 from kinlasso._search.recipe import Recipe, own_paths
 from kinlasso._search.selectors import Best
+from kinlasso._search.staged import StagedCandidate
 
 PooledStage = TunedPooled
 
@@ -54,7 +56,7 @@ class TwoStage(Strategy):
             stages=[_Overridden(owner=self)],
             path=lambda _, one, __: self.path(job, one.setup),
         )
-        return recipe.candidate(job, params).tuned()
+        return _SecondStage(**vars(recipe.candidate(job, params).tuned()))
 
     def pooled_stage(self, job: Job, setup: Setup) -> PooledStage:
         return _pooled_stage(job, setup)  # type: ignore[no-any-return]
@@ -78,6 +80,16 @@ class TwoStage(Strategy):
         return Recipe(
             self.about, [Pooled()], self.mechanisms, self.cases(), penalty=self.penalty, derive=self.complete
         )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _SecondStage(StagedCandidate):
+    """A candidate whose pooled stage follows `params["lambda_pool"]`, which a subclass may replace."""
+
+    def knowledge(self, data: Tasks) -> Knowledge:
+        if self.stages and isinstance(stage := self.stages[-1], TunedPooled):
+            return Knowledge(stage.solution(data, self.params["lambda_pool"]).coef[0, 0])
+        return super().knowledge(data)
 
 
 @dataclass(frozen=True)

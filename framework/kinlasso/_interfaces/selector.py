@@ -3,7 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+import numpy as np
+
 from kinlasso._data.arrays import Floats, Ints
+from kinlasso._errors import InputError
 from kinlasso._interfaces.fit import Fit, fit_mixture, mixture_of
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.trial import Trial
@@ -11,6 +14,8 @@ from kinlasso._interfaces.trial import Trial
 
 class Selector(ABC):
     """A rule that turns the scores of candidates into a model, by giving each candidate and λ a weight.
+
+    It is the selector that honours `job.one_se`.
 
     Attributes
     ----------
@@ -62,7 +67,12 @@ class Selector(ABC):
         Fit
             The models of the targets.
         """
-        return fit_mixture(job, mixture_of(trials, self.weights(job, trials)))
+        weights, shape = self.weights(job, trials), (sum(len(t.curve) for t in trials), len(job.targets))
+        if np.shape(weights) != shape or not np.allclose(weights.sum(axis=0), 1):
+            raise InputError(
+                f"{type(self).__name__}.weights must have the shape {shape} and sum to 1 by column."
+            )
+        return fit_mixture(job, mixture_of(trials, weights))
 
     def judges(self, job: Job) -> Ints:
         """Name the tasks whose scores should count.

@@ -59,9 +59,10 @@ class Stage(ABC):  # noqa: B024
         Parameters
         ----------
         data : Tasks
-            The training rows of a fold, or all rows for the final fit. A task may have none.
+            The training rows of a fold, or all rows for the final fit. A task may have none. Tasks that
+            do not lend are there too: to leave them out, keep `job.pool` in a field, in `select`.
         known : Knowledge
-            What the earlier stages have learnt from the same rows.
+            What the earlier stages have learnt from the same rows. Its arrays are read-only.
         setup : Setup
             The fit's loss, penalty and solvers, for a stage that solves problems of its own.
 

@@ -18,9 +18,6 @@ from kinlasso._interfaces.strategy import Strategy
 from kinlasso._interfaces.trial import Trial
 from kinlasso._search.recipe import Untuned
 
-MEMBER = "member"
-"""The hyperparameter that says which member a candidate belongs to, counting from 0."""
-
 
 @dataclass(frozen=True, eq=False)
 class Average(Strategy):
@@ -32,6 +29,7 @@ class Average(Strategy):
         One line for users.
     members : sequence of Strategy or str
         The strategies, or their registered names. Each keeps its own penalty unless the user names one.
+        If one of them chooses sources for a target, all use those.
     selector : Selector, optional
         Weighs the candidates of all members together. Without one, each member makes its own model, and
         the result is the mean of those, with the first member's hyperparameters.
@@ -81,14 +79,16 @@ class Average(Strategy):
 
     def spaces(self, job: Job) -> Sequence[Space]:
         members = enumerate(self._strategies)
-        return [{**s, MEMBER: k} for k, member in members for s in member.spaces(self._job_of(k, job))]
+        return [{**s, self._key: k} for k, member in members for s in member.spaces(self._job_of(k, job))]
 
     def candidate(self, job: Job, params: Params) -> Candidate:
-        number = int(params[MEMBER])
-        point = {name: value for name, value in params.items() if name != MEMBER}
+        number = int(params[self._key])
+        point = {name: value for name, value in params.items() if name != self._key}
         own = self._strategies[number].candidate(self._job_of(number, job), point)
         # A criterion may score direct candidates in another way, and rivals must be scored alike.
-        untuned = Untuned(lambda: replace(own.tuned(), params={**own.params, MEMBER: number}, direct=False))
+        untuned = Untuned(
+            lambda: replace(own.tuned(), params={**own.params, self._key: number}, direct=False)
+        )
         return cast(Candidate, untuned)
 
     def conclude(self, job: Job, trials: Sequence[Trial]) -> Fit:
@@ -97,7 +97,7 @@ class Average(Strategy):
         fits = [
             member.conclude(self._job_of(number, job), own)
             for number, member in enumerate(self._strategies)
-            if (own := [trial for trial in trials if trial.candidate.params[MEMBER] == number])
+            if (own := [trial for trial in trials if trial.candidate.params[self._key] == number])
         ]
         return fits[0].changed(
             coef=np.mean([fit.coef for fit in fits], axis=0),
@@ -105,6 +105,12 @@ class Average(Strategy):
             gap=max(fit.gap for fit in fits),
             trials=trials,
         )
+
+    @property
+    def _key(self) -> str:
+        """The hyperparameter that numbers the members from 0. Nested averages have different ones."""
+        inner = [member._key for member in self._strategies if isinstance(member, Average)]
+        return f"outer_{max(inner, key=len)}" if inner else "member"
 
     @property
     def _strategies(self) -> list[Strategy]:

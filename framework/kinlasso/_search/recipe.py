@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cache
-from typing import Any, TypeAlias, cast
+from typing import Any, SupportsIndex, TypeAlias, cast
 
 import numpy as np
 
 from kinlasso._data.arrays import Floats
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params, Range, Space
@@ -98,6 +98,11 @@ class Recipe(Strategy):
     def prepare(self, job: Job) -> tuple[Strategy, Job]:
         for step in (*self.requires, *(stage.prepare for stage in self.stages)):
             job = step(job)
+        known = job.setup.fields.keys() | self._declared().keys() | {"lambda_task"}
+        if not self.derive and (wrong := sorted(set().union(*self._cases()) - known)):
+            raise InputError(
+                f"No part of this recipe has the hyperparameter {wrong[0]!r}.{nearest(wrong[0], known)}"
+            )
         if job.pretrained is not None and not any(isinstance(stage, Pooled) for stage in self.stages):
             raise InputError("This strategy has no pooled stage, so a pretrained model has no place in it.")
         if self.joint and not np.isin(job.targets, job.pool).all():
@@ -110,8 +115,7 @@ class Recipe(Strategy):
         return other.prepare(job) if other else (self, job)
 
     def hyperparameters(self) -> set[str]:
-        declared = [*(s.hyperparameters for s in self.stages), *(m.hyperparameters for m in self.mechanisms)]
-        return {"lambda_task"}.union(*declared, *self._cases()) - self.constants().keys()
+        return {"lambda_task"}.union(self._declared(), *self._cases()) - self.constants().keys()
 
     def constants(self) -> Params:
         first, *others = self._cases()
@@ -146,10 +150,14 @@ class Recipe(Strategy):
         params = [fit.params[place] for place in own]
         return fit.changed(coef=fit.coef[own], intercept=fit.intercept[own], params=params, trials=trials)
 
+    def _declared(self) -> dict[str, Range | None]:
+        """Collect the hyperparameters of the mechanisms and the stages."""
+        parts: list[Mechanism | Stage] = [*self.mechanisms, *self.stages]
+        return {name: span for part in parts for name, span in part.hyperparameters.items()}
+
     def _cases(self) -> list[Space]:
         """Spell out the declaration: for each space, the value or the range of every hyperparameter."""
-        parts: list[Mechanism | Stage] = [*(() if self.derive else self.mechanisms), *self.stages]
-        declared = {name: span for part in parts for name, span in part.hyperparameters.items() if span}
+        declared = {name: span for name, span in self._declared().items() if span and not self.derive}
         spaces = self.space if isinstance(self.space, Sequence) else [self.space]
         return [{**declared, **space} for space in spaces]
 
@@ -207,10 +215,13 @@ class Untuned:
     def __init__(self, tune: Callable[[], Candidate]) -> None:
         self.tuned = cache(tune)
 
-    # Only the tuned stages settle the path and the hyperparameters. A tuner that reads them, or that calls
-    # `dataclasses.replace`, which asks for the two properties, gets those of the tuned candidate.
+    # Only the tuned stages settle the path and the hyperparameters. So a tuner that reads them, or that
+    # pickles this or hands it to `dataclasses.replace`, deals with the tuned candidate.
     def __getattr__(self, name: str) -> Any:
         return getattr(self.tuned(), name)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return self.tuned().__reduce_ex__(protocol)
 
     __class__ = property(lambda self: type(self.tuned()))
     __dataclass_fields__ = property(lambda self: self.tuned().__dataclass_fields__)

@@ -40,14 +40,25 @@ def learn(data: Tasks, stages: tuple[Stage, ...], setup: Setup) -> Knowledge:
     """Run tuned stages on some training rows. The result of every first part of `stages` is cached."""
     if not stages:
         return Knowledge()
-    known = stages[-1].learn(data, data.cached(learn, stages[:-1], setup), setup)
+    known, name = (
+        stages[-1].learn(data, data.cached(learn, stages[:-1], setup), setup),
+        type(stages[-1]).__name__,
+    )
     if not isinstance(known, Knowledge):
-        raise InputError(f"{type(stages[-1]).__name__}.learn must return known.changed(...), not {known!r}.")
-    if known.clusters is not None and np.shape(known.clusters) != (data.n_tasks,):
-        raise InputError(
-            f"{type(stages[-1]).__name__} must give a cluster to each of the {data.n_tasks} tasks."
-        )
-    return known if known.clusters is None else known.changed(clusters=np.asarray(known.clusters))
+        raise InputError(f"{name}.learn must return known.changed(...), not {known!r}.")
+    model, tasks = (data.n_outputs, data.n_features), data.n_tasks
+    shapes: dict[str, list[tuple[int, ...]]] = {
+        "pooled": [model, (tasks, *model)],
+        "coef": [(tasks, *model)],
+        "clusters": [(tasks,)],
+    }
+    arrays = {field: np.array(value) for field, value in vars(known).items() if value is not None}
+    for field, array in arrays.items():
+        array.flags.writeable = False  # Other candidates share it.
+        if array.shape not in shapes.get(field, [array.shape]):
+            wanted = " or ".join(map(str, shapes[field]))
+            raise InputError(f"{name}.learn gives {field} the shape {array.shape}, but it must be {wanted}.")
+    return known.changed(**arrays)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -80,7 +91,7 @@ class StagedCandidate(Candidate):
         if known.pooled is None or known.pooled.ndim == 2:
             known = _restricted(known, problem.tasks)
             for mechanism in self.mechanisms:
-                problem = mechanism.apply(problem, known, self.params)
+                problem = _checked(mechanism, problem, mechanism.apply(problem, known, self.params))
             return problem
         models, which = np.unique(known.pooled[problem.tasks], axis=0, return_inverse=True)
         arrays = {name: np.array(getattr(problem, name)) for name in _BY_MODEL}
@@ -124,6 +135,19 @@ class StagedCandidate(Candidate):
         for stage in self.stages:
             fit = stage.report(fit, self, data, coef)
         return fit
+
+
+def _checked(mechanism: Mechanism, before: Problem, after: Problem) -> Problem:
+    """Return a mechanism's result with arrays of the problem's shapes, which compiled solvers rely on."""
+    for name in _BY_MODEL:
+        array, wanted = getattr(after, name), getattr(before, name).shape
+        if (shape := np.shape(array)) != wanted:
+            try:
+                after = after.changed(**{name: np.broadcast_to(array, wanted)})
+            except ValueError:
+                owner = type(mechanism).__name__
+                raise InputError(f"{owner} gives {name} the shape {shape}, not {wanted}.") from None
+    return after
 
 
 def _restricted(known: Knowledge, tasks: Ints) -> Knowledge:

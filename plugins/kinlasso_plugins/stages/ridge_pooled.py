@@ -33,7 +33,7 @@ class RidgePooled(Pooled):
 
     It is tried from a fifth as many features as rows, with a convex, separable penalty. The ridge term is
     ½·`ridge_pool`·‖u‖², with `ridge_pool` = min(p/4n, 1) times the loss's curvature, and each feature's
-    penalty is weighted by its deviation within tasks.
+    penalty is weighted by its deviation within tasks. It applies only if `Pooled` is the first stage.
 
     Parameters
     ----------
