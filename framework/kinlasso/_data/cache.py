@@ -5,10 +5,12 @@ import threading
 from abc import ABC
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 _T = TypeVar("_T")
+_KEYS: WeakKeyDictionary[Any, Hashable] = WeakKeyDictionary()
 
 
 class Cache:
@@ -45,12 +47,22 @@ def _key(value: Any) -> Hashable:
     if isinstance(value, tuple | list):
         return kind, *map(_key, value)
     if "__dataclass_params__" in vars(kind) and kind.__dataclass_params__.frozen:
-        return kind, *(_key(getattr(value, f.name)) for f in dataclasses.fields(value) if f.compare)
+        by_identity = kind.__hash__ is object.__hash__ and hasattr(value, "__weakref__")
+        return _remembered_key(value) if by_identity else _fields_key(value)
     if isinstance(value, Mapping):
         return dict, *map(_key, value.items())
     if isinstance(value, ABC) and not vars(value):  # A plugin without state, such as `Offset()`.
         return cast(Hashable, kind)
     return value if isinstance(value, Hashable) else _Identity(value)
+
+
+def _fields_key(value: Any) -> Hashable:
+    return type(value), *(_key(getattr(value, f.name)) for f in dataclasses.fields(value) if f.compare)
+
+
+def _remembered_key(value: Any) -> Hashable:
+    """Return the key of a setup or a candidate, which a search asks for thousands of times."""
+    return _KEYS.get(value) or _KEYS.setdefault(value, _fields_key(value))
 
 
 class _Identity:
