@@ -59,7 +59,7 @@ _plain_init = Setup.__init__
 
 @functools.wraps(_plain_init)
 def _init(self: Setup, *arguments: Any, **fields: Any) -> None:
-    if "ridge" not in fields and len(arguments) <= len(Setup.__dataclass_fields__):
+    if "ridge" not in fields and len(arguments) <= len(Setup.__match_args__):
         return _plain_init(self, *arguments, **fields)
     object.__setattr__(self, "__class__", _RidgeSetup)
     return _RidgeSetup.__init__(self, *arguments, **fields)  # type: ignore[arg-type]

@@ -47,7 +47,7 @@ def _key(value: Any) -> Hashable:
     if isinstance(value, tuple | list):
         return kind, *map(_key, value)
     if "__dataclass_params__" in vars(kind) and kind.__dataclass_params__.frozen:
-        by_identity = kind.__hash__ is object.__hash__ and hasattr(value, "__weakref__")
+        by_identity = cast(object, kind.__hash__) is object.__hash__ and hasattr(value, "__weakref__")
         return _remembered_key(value) if by_identity else _fields_key(value)
     if isinstance(value, Mapping):
         return dict, *map(_key, value.items())

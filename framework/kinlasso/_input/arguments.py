@@ -71,6 +71,8 @@ class Arguments:
     random_state: Any
     family: Any = None
     scale_tasks: Any = False
+    max_features: Any = None
+    forced: Any = None
 
     def __post_init__(self) -> None:
         check_arguments(**{name: getattr(self, name) for name in _RULES})

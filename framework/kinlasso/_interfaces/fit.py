@@ -1,12 +1,12 @@
 """The result of a search, and how weighted candidates become one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats
+from kinlasso._data.arrays import Floats, Ints
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.job import Job
@@ -15,6 +15,39 @@ from kinlasso._interfaces.trial import Trial
 
 Mixture: TypeAlias = Sequence[tuple[Candidate, Floats]]
 """Candidates, each with weights of shape (lambdas, targets). A target's weights sum to 1 over all."""
+
+
+class Member(NamedTuple):
+    """One strategy's part in an average."""
+
+    name: str
+    share: float
+    loss: float
+    """Its own mean held-out deviance, or NaN if that was not measured."""
+    left_out: str = ""
+    """Why it could not take part, as a sentence. Its share is then 0."""
+
+
+class Panels(NamedTuple):
+    """The held-out loss of the projections to growing sets of features. The last is the whole model."""
+
+    features: Ints
+    """The number of input columns that any task uses, in rising order."""
+    loss: Floats
+    """The mean held-out deviance of each."""
+    standard_error: Floats
+    """The standard error of each loss less the whole model's, from the folds. It is NaN for one fold."""
+    chosen: int
+    """The place of the panel that the model has."""
+
+
+class Rescaling(NamedTuple):
+    """How each task of the data differs in scale from the typical one. Both are 1 for most tasks."""
+
+    effects: Floats
+    """The size of the task's coefficients."""
+    noise: Floats
+    """The deviation of its noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +82,14 @@ class Fit:
         The strategy's name, if the tuner chose it.
     study : optuna.Study, optional
         The tuner's study.
+    mixture : sequence of (Candidate, array), optional
+        The candidates and their weights, lambdas × targets, by which the model can be fitted to a fold.
+    members : sequence of Member, optional
+        The name, the share and the held-out loss of each strategy in an average.
+    panels : Panels, optional
+        The held-out loss against the number of features, if the model was projected.
+    rescaling : Rescaling, optional
+        The factors by which tasks were brought to one scale, if any was.
     """
 
     coef: Floats
@@ -64,6 +105,11 @@ class Fit:
     group_names: Sequence[str] | None = None
     strategy: str | None = None
     study: Any = field(default=None, repr=False)
+    _: KW_ONLY
+    mixture: Mixture = field(default=(), repr=False)
+    members: Sequence[Member] = ()
+    panels: Panels | None = None
+    rescaling: Rescaling | None = None
 
     def changed(self, **values: Any) -> Self:
         """Copy the fit with other values in some fields.

@@ -42,6 +42,10 @@ class Job:
         What the user called the strategy, the penalty, the loss and the criterion; "auto" if left open.
     stages : tuple of Stage, optional
         The stages that have been tuned so far, on which the next one builds.
+    max_features : int or "all", optional
+        The most input columns that the models may use. The search sees to it, whatever the strategy.
+    columns : array of shape (features,), optional
+        The input column from which each feature comes. By default each feature is its own.
     """
 
     scorer: "Scorer"
@@ -56,6 +60,8 @@ class Job:
     names: Mapping[str, str] = field(default_factory=dict)
     _: KW_ONLY
     stages: tuple["Stage", ...] = ()
+    max_features: int | str | None = None
+    columns: Ints | None = None
 
     @property
     def data(self) -> Tasks:

@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
 from kinlasso._interfaces.hyperparameters import Params, Range
@@ -50,6 +50,8 @@ class Setup:
         The user's factor of λ for each feature.
     y_scale : float, default 1
         A robust deviation of y, for penalties and losses with a field of that name.
+    forced : array of bool of shape (features,), optional
+        The features that every task keeps. Their `penalty_weights` are 0.
     """
 
     loss: Loss
@@ -62,6 +64,8 @@ class Setup:
     relax: bool = False
     penalty_weights: Floats | None = None
     y_scale: float = 1.0
+    _: KW_ONLY
+    forced: Bools | None = None
 
     @property
     def hyperparameters(self) -> dict[str, Range]:

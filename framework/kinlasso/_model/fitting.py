@@ -11,12 +11,12 @@ from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.observations import Observations
 from kinlasso._input.training import TrainingSet
-from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.job import Job
 from kinlasso._model.assembly import assemble
 from kinlasso._model.model import Model
 from kinlasso._model.pretrained import match_pretrained
 from kinlasso._search.scorer import Scorer
+from kinlasso._search.search import search
 
 _blas = cache(ThreadpoolController)
 
@@ -29,11 +29,7 @@ def fit_model(seen: Observations, arguments: Arguments) -> tuple[Model, Any]:
         strategy, tuner = arguments.plugin("strategy"), arguments.plugin("tuner")
         job = _job(training, arguments, strategy.penalty)
         fixed = arguments.fixed(strategy, job.setup, training.seen.tasks, job.targets)
-        fits: list[tuple[Job, Fit]] = []
-        strategy, job = strategy.prepare(job.changed(fixed=fixed[0][0]))
-        for params, targets in fixed:
-            part = job.changed(fixed=params, targets=targets)
-            fits.append((part, tuner.tune(strategy, part)))
+        fits = search(strategy, tuner, job, fixed)
         model = assemble(training, arguments, fits)
     job.setup._warn_unless_converged(np.max([fit.gap for _, fit in fits]))
     return model, fits[0][1].study
@@ -68,4 +64,6 @@ def _job(training: TrainingSet, arguments: Arguments, default_penalty: str) -> J
         one_se=arguments.one_se,
         random_state=arguments.seed,
         names=arguments.names(training.seen.outcome),
+        max_features=arguments.max_features,
+        columns=training.encoder.origins[training.standardized.source],
     )

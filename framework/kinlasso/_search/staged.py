@@ -152,7 +152,7 @@ def _checked(mechanism: Mechanism, before: Problem, after: Problem) -> Problem:
 
 def _restricted(known: Knowledge, tasks: Ints) -> Knowledge:
     """Return the knowledge of some tasks, with one pooled model."""
-    if known.coef is known.links is known.clusters is None:
+    if known.coef is None and known.links is None and known.clusters is None:
         return known
     return known.changed(
         coef=None if known.coef is None else known.coef[tasks],
