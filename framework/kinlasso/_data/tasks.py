@@ -159,11 +159,28 @@ class Tasks:
             The variances about the means of all observations.
         """
         X, share = self.X, self.sizes / self.sizes.sum()
-        shape = self.n_tasks, X.shape[0]
-        averaging = sparse.csr_array((self.weight / self.sizes[self.task], (self.task, self.rows)), shape)
+        averaging = self._averaging()
         means, by_row = averaging @ X, share @ averaging
         squares = by_row @ X.power(2) if sparse.issparse(X) else np.einsum("i,ij,ij->j", by_row, X, X)
         return squares - share @ (means * means), squares - (share @ means) ** 2
+
+    def spreads(self) -> Floats:
+        """Compute how widely each task's features vary about the task's own means.
+
+        Returns
+        -------
+        array of shape (tasks,)
+            The root of the mean variance over the features, which is near 1 for standardised data.
+        """
+        X, means = self.X, self._averaging() @ self.X
+        squares = self._averaging() @ (X.power(2).sum(axis=1) if sparse.issparse(X) else np.vecdot(X, X))
+        variance = squares - (means * means).sum(axis=1)
+        return np.sqrt(np.where(variance > 1e-14 * squares, variance, 0) / self.n_features)
+
+    def _averaging(self) -> Matrix:
+        """Return the matrix, tasks × rows of X, that takes each task's weighted mean."""
+        shares = self.weight / self.sizes[self.task]
+        return sparse.csr_array((shares, (self.task, self.rows)), (self.n_tasks, self.X.shape[0]))
 
     def cached(self, function: Callable[..., _T], *arguments: Any) -> _T:
         """Call a function of this data, once for each value of its other arguments.

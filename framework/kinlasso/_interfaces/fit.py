@@ -9,8 +9,9 @@ import numpy as np
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.hyperparameters import Params
-from kinlasso._interfaces.job import Job
+from kinlasso._interfaces.job import Job, Rescaling
 from kinlasso._interfaces.penalty import NonNegative, Penalty
+from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.trial import Trial
 
 Mixture: TypeAlias = Sequence[tuple[Candidate, Floats]]
@@ -39,15 +40,6 @@ class Panels(NamedTuple):
     """The standard error of each loss less the whole model's, from the folds. It is NaN for one fold."""
     chosen: int
     """The place of the panel that the model has."""
-
-
-class Rescaling(NamedTuple):
-    """How each task of the data differs in scale from the typical one. Both are 1 for most tasks."""
-
-    effects: Floats
-    """The size of the task's coefficients."""
-    noise: Floats
-    """The deviation of its noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +76,8 @@ class Fit:
         The tuner's study.
     mixture : sequence of (Candidate, array), optional
         The candidates and their weights, lambdas × targets, by which the model can be fitted to a fold.
+    folds : sequence of Path, optional
+        Those fits to each fold's training rows, once they have been made.
     members : sequence of Member, optional
         The name, the share and the held-out loss of each strategy in an average.
     panels : Panels, optional
@@ -107,6 +101,7 @@ class Fit:
     study: Any = field(default=None, repr=False)
     _: KW_ONLY
     mixture: Mixture = field(default=(), repr=False)
+    folds: Sequence[Path] = field(default=(), repr=False)
     members: Sequence[Member] = ()
     panels: Panels | None = None
     rescaling: Rescaling | None = None
@@ -144,15 +139,8 @@ def fit_mixture(job: Job, mixture: Mixture) -> Fit:
     Each target reports the hyperparameters of its heaviest candidate and λ, and the fit reports the stages
     of the candidate that is heaviest overall.
     """
-    calls, places = [], []
-    for candidate, weights in (
-        (candidate.tuned(), weights) for candidate, weights in mixture if weights.any()
-    ):
-        # A task that is fitted without being a target gets the targets' mean weights.
-        spread = np.repeat(weights.mean(axis=1, keepdims=True), len(candidate.tasks), axis=1)
-        places.append(np.searchsorted(candidate.tasks, job.targets))
-        spread[:, places[-1]] = weights
-        calls.append((candidate, spread))
+    mixture = [(candidate.tuned(), weights) for candidate, weights in mixture if weights.any()]
+    calls, places = _calls(job, mixture)
     paths = job.scorer.refit(calls)
 
     totals = np.array([weights.sum(axis=0)[place] for (_, weights), place in zip(calls, places, strict=True)])
@@ -162,14 +150,40 @@ def fit_mixture(job: Job, mixture: Mixture) -> Fit:
         params.append(candidate._params_at(int(weights[:, place].argmax()), place))
     heaviest = int(totals.sum(axis=1).argmax())
     (candidate, weights), setup = calls[heaviest], calls[heaviest][0].setup
+    total = _total(paths, places)
     fit = Fit(
-        coef=np.sum([path.coef[0, place] for path, place in zip(paths, places, strict=True)], axis=0),
-        intercept=np.sum(
-            [path.intercept[0, place] for path, place in zip(paths, places, strict=True)], axis=0
-        ),
+        coef=total.coef[0],
+        intercept=total.intercept[0],
         params=params,
-        gap=max(float(path.gap[0]) for path in paths),
+        gap=float(total.gap[0]),
         penalty=NonNegative(setup.penalty) if setup.nonnegative else setup.penalty,
+        mixture=mixture,
     )
     share = weights.sum(axis=0)[:, None, None]
     return candidate._report(fit, job.data, paths[heaviest].coef[0] / np.where(share > 0, share, 1))
+
+
+def fit_folds(job: Job, fit: Fit) -> Fit:
+    """Add to a fit the same mixture of candidates, fitted to each fold's training rows."""
+    if fit.folds or not fit.mixture:
+        return fit
+    calls, places = _calls(job, fit.mixture)
+    return fit.changed(folds=[_total(paths, places) for paths in job.scorer.refit_folds(calls)])
+
+
+def _calls(job: Job, mixture: Mixture) -> tuple[Mixture, list[Ints]]:
+    """Extend the weights to all of each candidate's tasks, and find the targets' places among those."""
+    calls, places = [], []
+    for candidate, weights in mixture:
+        # A task that is fitted without being a target gets the targets' mean weights.
+        spread = np.repeat(weights.mean(axis=1, keepdims=True), len(candidate.tasks), axis=1)
+        places.append(np.searchsorted(candidate.tasks, job.targets))
+        spread[:, places[-1]] = weights
+        calls.append((candidate, spread))
+    return calls, places
+
+
+def _total(paths: Sequence[Path], places: Sequence[Ints]) -> Path:
+    own = [(path.coef[:, place], path.intercept[:, place]) for path, place in zip(paths, places, strict=True)]
+    coef, intercept = (np.ascontiguousarray(np.sum(parts, axis=0)) for parts in zip(*own, strict=True))
+    return Path(coef, intercept, np.max([path.gap for path in paths], axis=0))

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._data.tasks import Tasks
@@ -12,6 +14,15 @@ from kinlasso._interfaces.setup import Setup, largest_lambdas
 if TYPE_CHECKING:
     from kinlasso._interfaces.stage import Stage
     from kinlasso._search.scorer import Scorer
+
+
+class Rescaling(NamedTuple):
+    """How each task of the data differs in scale from the typical one. Both are 1 for most tasks."""
+
+    effects: Floats
+    """The size of the task's coefficients."""
+    noise: Floats
+    """The deviation of its noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +57,10 @@ class Job:
         The most input columns that the models may use. The search sees to it, whatever the strategy.
     columns : array of shape (features,), optional
         The input column from which each feature comes. By default each feature is its own.
+    in_study : bool, default False
+        Whether the tuner judges each candidate alone, as an Optuna study does.
+    rescaling : Rescaling, optional
+        What `rescaled` has divided each task's coefficients and noise by.
     """
 
     scorer: "Scorer"
@@ -62,6 +77,8 @@ class Job:
     stages: tuple["Stage", ...] = ()
     max_features: int | str | None = None
     columns: Ints | None = None
+    in_study: bool = False
+    rescaling: Rescaling | None = None
 
     @property
     def data(self) -> Tasks:
@@ -82,6 +99,27 @@ class Job:
             λmax of each of them, on all rows.
         """
         return self.data.cached(largest_lambdas, self.setup, tasks, False)
+
+    def rescaled(self, effects: Floats, noise: Floats) -> Self:
+        """Bring the tasks to one scale. The search converts the final model back.
+
+        Parameters
+        ----------
+        effects, noise : array of shape (tasks,)
+            Each task's coefficients and noise in the user's data, as multiples of the typical task's. The
+            task's y is divided by `noise`, and its features are multiplied by `effects / noise`.
+
+        Returns
+        -------
+        Job
+            A job on the rescaled data with the same folds, or this one if nothing changes.
+        """
+        before = self.rescaling or Rescaling(np.ones(len(noise)), np.ones(len(noise)))
+        if np.array_equal(before, (effects, noise)):
+            return self
+        y_factor = before.noise / noise
+        scorer = self.scorer.rescaled(y_factor * effects / before.effects, y_factor)
+        return replace(self, scorer=scorer, rescaling=Rescaling(effects, noise) if np.ptp([effects, noise]) else None)
 
     def changed(self, **values: Any) -> Self:
         """Copy the job with other values in some fields.

@@ -31,6 +31,8 @@ class Stage(ABC):  # noqa: B024
         marks one that the user may fix, and that the stage otherwise chooses itself.
     chooses_pool : bool
         Whether `select` decides which tasks lend. Such a stage is tuned once, before any other.
+    takes_pretrained : bool
+        Whether it uses `job.pretrained`. A recipe without such a stage refuses pretrained coefficients.
     trial : Trial or None
         The scores by which a tuned stage was chosen, if it was.
 
@@ -51,6 +53,7 @@ class Stage(ABC):  # noqa: B024
 
     hyperparameters: ClassVar[Mapping[str, Range | None]] = {}
     chooses_pool: ClassVar[bool] = False
+    takes_pretrained: ClassVar[bool] = False
     trial: Trial | None = None
 
     def learn(self, data: Tasks, known: Knowledge, setup: Setup) -> Knowledge:

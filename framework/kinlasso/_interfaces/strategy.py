@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -25,12 +26,15 @@ class Strategy(ABC):
         Whether the tasks are fitted together, so that none can have hyperparameters of its own.
     each_task : bool
         Whether it chooses for each task on its own, so that a path must go on while any task gains.
+    projected : bool
+        Whether the search projects its model to the fewest features that cost next to nothing.
     """
 
     about: str = ""
     penalty: str = "l1"
     joint: bool = False
     each_task: bool = False
+    projected: bool = False
 
     def prepare(self, job: Job) -> tuple["Strategy", Job]:
         """Refuse a job with an `InputError`, or settle what precedes the search, such as the sources.
@@ -142,6 +146,11 @@ class Strategy(ABC):
 class Tuner(ABC):
     """A rule for which candidates to try.
 
+    Attributes
+    ----------
+    runs_study : bool
+        Whether it judges each candidate alone and keeps the best. The strategy sees it as `job.in_study`.
+
     Examples
     --------
     >>> from kinlasso.plugin import Range, Tuner
@@ -152,6 +161,8 @@ class Tuner(ABC):
     ...         trials = job.scorer.score([strategy.candidate(job, point)], job.targets)
     ...         return strategy.conclude(job, trials)
     """
+
+    runs_study: ClassVar[bool] = False
 
     @abstractmethod
     def tune(self, strategy: Strategy, job: Job) -> Fit:

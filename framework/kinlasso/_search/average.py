@@ -1,6 +1,7 @@
 """A strategy that averages the candidates of other strategies."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import cast
 
@@ -8,7 +9,11 @@ import numpy as np
 
 from kinlasso._errors import InputError
 from kinlasso._interfaces.candidate import Candidate
-from kinlasso._interfaces.fit import Fit
+from kinlasso._interfaces.fit import Fit, Member, fit_folds
+from kinlasso._data.arrays import Floats
+from kinlasso._interfaces.problem import Path
+from kinlasso._interfaces.stage import Stage
+from kinlasso._search.staged import tune_stages
 from kinlasso._interfaces.hyperparameters import Params, Space
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.registry import registry
@@ -32,7 +37,21 @@ class Average(Strategy):
         If one of them chooses sources for a target, all use those.
     selector : Selector, optional
         Weighs the candidates of all members together. Without one, each member makes its own model, and
-        the result is the mean of those, with the first member's hyperparameters.
+        the result is the mean of those, with the first member's hyperparameters and scores.
+    shares : callable, optional
+        Gives the weights of that mean, which are otherwise equal. `shares(job, fits)` receives each member's
+        `Fit` with its `folds`, and returns a number for each.
+    optional : mapping from str to Strategy, optional
+        Further members by name, which are left out of a job that they refuse. The model records why.
+    stages : sequence of Stage, optional
+        Stages that precede the search, for all members.
+    projected : bool, default False
+        Whether to project the result to the fewest features that cost next to nothing, if there is more
+        than one member left.
+    requires : sequence of callable, optional
+        As in `Recipe`.
+    instead : callable, optional
+        As in `Recipe`. It is asked before the stages are tuned.
 
     Examples
     --------
@@ -41,16 +60,22 @@ class Average(Strategy):
     >>> from kinlasso.plugin import Average
     >>> halfway = Average("The mean of the two baselines.", ["separate", "pooled"])
     >>> data = make_two_stage(20, alpha=(2, 2))
-    >>> model = TransferRegressor(halfway).fit(data.X, data.y, task=data.task)
-    >>> sorted(set(model.cv_results_["member"].tolist()))[:2]
-    [0.0, 1.0]
+    >>> TransferRegressor(halfway).fit(data.X, data.y, task=data.task).coef_.shape
+    (2, 20)
     """
 
     about: str = ""
     members: Sequence[Strategy | str] = ()
     _: KW_ONLY
     selector: Selector | None = None
-    _setups: Sequence[Setup] = field(default=(), repr=False)
+    shares: Callable[[Job, Sequence[Fit]], Floats] | None = None
+    optional: Mapping[str, Strategy] = field(default_factory=dict)
+    stages: Sequence[Stage] = ()
+    projected: bool = False
+    requires: Sequence[Callable[[Job], Job]] = ()
+    instead: Callable[[Job], Strategy | None] | None = None
+    _prepared: Sequence[tuple[Member, Setup]] = field(default=(), repr=False)
+    _left_out: Sequence[Member] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if not self.members:
@@ -58,8 +83,8 @@ class Average(Strategy):
 
     @property
     def joint(self) -> bool:  # type: ignore[override]
-        """Whether any member fits the tasks together."""
-        return any(member.joint for member in self._strategies)
+        """Whether any member that cannot be left out fits the tasks together."""
+        return any(member.joint for member in self._strategies[: len(self.members)])
 
     @property
     def each_task(self) -> bool:  # type: ignore[override]
@@ -67,12 +92,25 @@ class Average(Strategy):
         return any(part.each_task for part in ([self.selector] if self.selector else self._strategies))
 
     def prepare(self, job: Job) -> tuple[Strategy, Job]:
-        members, setups = self._strategies, []
-        for number, member in enumerate(members):
-            members[number], own = member.prepare(self._job_of(number, job))
-            setups.append(own.setup)
-            job = job.changed(pool=own.pool)
-        return replace(self, members=members, _setups=setups), job
+        for step in self.requires:
+            job = step(job)
+        if other := self.instead and self.instead(job):
+            return other.prepare(job)
+        job, members, prepared, left_out = tune_stages(self.stages, job), [], [], []
+        for number, (choice, member) in enumerate(zip((*self.members, *self.optional), self._strategies, strict=True)):
+            name = registry().name("strategy", choice)
+            try:
+                member, own = member.prepare(self._job_of(number, job))
+            except InputError as refusal:
+                if number < len(self.members):
+                    raise
+                left_out.append(Member(name, 0.0, math.nan, str(refusal)))
+            else:
+                members.append(member)
+                prepared.append((Member(name, 1.0, math.nan), own.setup))
+                job = job.changed(pool=own.pool)
+        projected = self.projected and len(members) > 1
+        return replace(self, members=members, optional={}, projected=projected, _prepared=prepared, _left_out=left_out), job
 
     def hyperparameters(self) -> set[str]:
         return set().union(*(member.hyperparameters() for member in self._strategies))
@@ -94,17 +132,35 @@ class Average(Strategy):
     def conclude(self, job: Job, trials: Sequence[Trial]) -> Fit:
         if self.selector:
             return self.selector.select(job, trials).changed(trials=trials)
-        fits = [
-            member.conclude(self._job_of(number, job), own)
-            for number, member in enumerate(self._strategies)
-            if (own := [trial for trial in trials if trial.candidate.params[self._key] == number])
-        ]
+        scored = {k: [t for t in trials if t.candidate.params[self._key] == k] for k in range(len(self._strategies))}
+        scored = {k: list(map(self._plain, own)) for k, own in scored.items() if own}
+        fits = [self._strategies[k].conclude(self._job_of(k, job), own) for k, own in scored.items()]
+        shares, loss = np.full(len(fits), 1 / len(fits)), [math.nan] * len(fits)
+        if len(fits) > 1 and (self.shares or self.projected or isinstance(job.max_features, int)):
+            fits = [fit_folds(job, fit) for fit in fits]
+        if self.shares and len(fits) > 1 and all(fit.folds for fit in fits):
+            shares, loss = self.shares(job, fits), [_held_out_deviance(job, fit) for fit in fits]
+
+        def mean(arrays: Iterable[Floats]) -> Floats:
+            return np.tensordot(shares, list(arrays), 1)
+
+        named = [self._prepared[k][0] for k in scored if self._prepared]
         return fits[0].changed(
-            coef=np.mean([fit.coef for fit in fits], axis=0),
-            intercept=np.mean([fit.intercept for fit in fits], axis=0),
+            coef=mean(fit.coef for fit in fits),
+            intercept=mean(fit.intercept for fit in fits),
             gap=max(fit.gap for fit in fits),
-            trials=trials,
+            folds=[
+                Path(mean(p.coef for p in paths), mean(p.intercept for p in paths), paths[0].gap)
+                for paths in zip(*(fit.folds for fit in fits), strict=False)
+            ],
+            mixture=[(one, s * w) for s, fit in zip(shares, fits, strict=True) for one, w in fit.mixture if s],
+            members=[*(m._replace(share=float(s), loss=v) for m, s, v in zip(named, shares, loss, strict=False)), *self._left_out],
         )
+
+    def _plain(self, trial: Trial) -> Trial:
+        """Return a trial as its member made it."""
+        params = {name: value for name, value in trial.candidate.params.items() if name != self._key}
+        return replace(trial, candidate=replace(trial.candidate, params=params))
 
     @property
     def _key(self) -> str:
@@ -114,12 +170,18 @@ class Average(Strategy):
 
     @property
     def _strategies(self) -> list[Strategy]:
-        return [registry().resolve("strategy", member) for member in self.members]
+        return [registry().resolve("strategy", member) for member in (*self.members, *self.optional.values())]
 
     def _job_of(self, number: int, job: Job) -> Job:
         """Return the job with a member's own penalty, and only the fixed hyperparameters that it has."""
-        member, setup = self._strategies[number], self._setups[number] if self._setups else job.setup
-        if not self._setups and job.names.get("penalty") == "auto":
+        member, setup = self._strategies[number], self._prepared[number][1] if self._prepared else job.setup
+        if not self._prepared and job.names.get("penalty") == "auto":
             setup = setup.with_penalty(registry().resolve("penalty", member.penalty))
         known = member.hyperparameters() | setup.fields.keys()
         return job.changed(setup=setup, fixed={k: v for k, v in job.fixed.items() if k in known})
+
+
+def _held_out_deviance(job: Job, fit: Fit) -> float:
+    pairs = list(zip(job.scorer.folds[False], fit.folds, strict=True))
+    total = sum(fold.losses(model, job.targets)[0, job.targets].sum() for fold, model in pairs)
+    return float(2 * total / (sum(fold.valid.sizes[job.targets].sum() for fold, _ in pairs) or math.nan))

@@ -47,6 +47,7 @@ class Pooled(Stage):
     multiple: float = 1.0
 
     hyperparameters: ClassVar[Mapping[str, Range | None]] = {"lambda_pool": None}
+    takes_pretrained: ClassVar[bool] = True
 
     def adapt(self, job: Job, space: Space) -> Space:
         return {k: v for k, v in space.items() if k != "lambda_pool" or job.pretrained is None}

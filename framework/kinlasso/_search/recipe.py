@@ -103,7 +103,7 @@ class Recipe(Strategy):
             raise InputError(
                 f"No part of this recipe has the hyperparameter {wrong[0]!r}.{nearest(wrong[0], known)}"
             )
-        if job.pretrained is not None and not any(isinstance(stage, Pooled) for stage in self.stages):
+        if job.pretrained is not None and not any(stage.takes_pretrained for stage in self.stages):
             raise InputError("This strategy has no pooled stage, so a pretrained model has no place in it.")
         if self.joint and not np.isin(job.targets, job.pool).all():
             raise InputError(
@@ -148,7 +148,8 @@ class Recipe(Strategy):
             wider, job.scorer.score([self.candidate(wider, p) for p in points], judges)
         )
         params = [fit.params[place] for place in own]
-        return fit.changed(coef=fit.coef[own], intercept=fit.intercept[own], params=params, trials=trials)
+        mixture = [(one, weights[:, own]) for one, weights in fit.mixture if weights[:, own].any()]
+        return fit.changed(coef=fit.coef[own], intercept=fit.intercept[own], params=params, trials=trials, mixture=mixture)
 
     def _declared(self) -> dict[str, Range | None]:
         """Collect the hyperparameters of the mechanisms and the stages."""

@@ -1,10 +1,11 @@
 """Scores candidates on the folds, following each path only as far as it is worth."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._data.cache import Cache
@@ -53,8 +54,11 @@ class Scorer:
     @cached_property
     def folds(self) -> dict[bool, Sequence[Fold]]:
         """The criterion's folds, for candidates that are `direct` and for the others."""
-        splits = self.make_splits()
-        return {direct: self.criterion.folds(self.data, splits, direct) for direct in (True, False)}
+        return {direct: self.criterion.folds(self.data, self._splits, direct) for direct in (True, False)}
+
+    @cached_property
+    def _splits(self) -> Sequence[Fold]:
+        return self.make_splits()
 
     @cached_property
     def workers(self) -> Workers:
@@ -116,6 +120,24 @@ class Scorer:
             watch = None
         return [self._with_paths(trials[walk], walk) if keep_paths else trials[walk] for walk in walks]
 
+    def rescaled(self, x_factor: Floats, y_factor: Floats) -> "Scorer":
+        """Return a scorer on the same folds, with each task's features and outcomes multiplied by a factor."""
+        X, by_row = self.data.X, np.ones((self.data.X.shape[0], 1))
+        by_row[self.data.rows, 0] = x_factor[self.data.task]
+        if not np.allclose(x_factor, 1):
+            X = sparse.csr_array(X * by_row) if sparse.issparse(X) else X * by_row
+
+        def scaled(part: Tasks, whole: Tasks | None) -> Tasks:
+            factor = y_factor[part.task]
+            return replace(part, X=X, y=part.y * factor[:, None], offset=part.offset * factor, whole=whole)
+
+        data, splits = scaled(self.data, None), self._splits
+        folds = [
+            replace(f, train=scaled(f.train, data), valid=scaled(f.valid, data), both=f.both and scaled(f.both, data))
+            for f in splits
+        ]
+        return Scorer(data, self.criterion, lambda: folds, self.n_jobs)
+
     def score_once(self, candidate: Candidate, tasks: Ints, keep_paths: bool) -> Trial:
         """Score a candidate, or return the trial of an equal one that was scored before."""
         inputs = candidate, tasks, keep_paths
@@ -137,6 +159,12 @@ class Scorer:
         )
         coef, intercept = np.hstack([p.coef for p in paths]), np.hstack([p.intercept for p in paths])
         return [Path(coef, intercept, np.max([path.gap for path in paths], axis=0))]
+
+    def refit_folds(self, candidates: Sequence[tuple[Candidate, Floats]]) -> list[list[Path]]:
+        """Do as `refit` does on the training rows of each fold."""
+        folds = range(len(self.folds[False]))
+        paths = iter(self.workers.map(_refit, [(*call, fold) for fold in folds for call in candidates]))
+        return [[next(paths) for _ in candidates] for _ in folds]
 
     def _advance(self, legs: list[tuple[_Progress, int]], tasks: Ints, keep_paths: bool) -> None:
         calls = []
@@ -174,8 +202,8 @@ def _score(
     return losses, path if keep_path or path is None else path.at(-1)
 
 
-def _refit(shared: _Shared, candidate: Candidate, weights: Floats) -> Path:
-    return candidate._average(shared.data, weights)
+def _refit(shared: _Shared, candidate: Candidate, weights: Floats, fold: int | None = None) -> Path:
+    return candidate._average(shared.data if fold is None else shared.folds[False][fold].train, weights)
 
 
 def _has_ended(trial: Trial, each_task: bool) -> bool:

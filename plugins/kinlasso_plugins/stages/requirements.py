@@ -21,7 +21,7 @@ def own_penalty(job: Job) -> Job:
     return job
 
 
-def require_count(job: Job, name: str) -> None:
+def require_count(job: Job, name: str, least: int = 1) -> None:
     """Refuse a fixed value that is not a count."""
-    if (count := job.fixed.get(name, 1)) < 1 or count % 1 != 0:
-        raise InputError(f"{name} must be a whole number of at least 1, not {count:g}.")
+    if (count := job.fixed.get(name, 1)) < least or count % 1 != 0:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {count:g}.")

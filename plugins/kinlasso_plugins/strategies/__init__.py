@@ -1,7 +1,7 @@
 """The built-in strategies."""
 
 from kinlasso.plugin import Register, hookimpl
-from kinlasso_plugins.strategies.default import AUTO
+from kinlasso_plugins.strategies.default import AUTO, HIERARCHICAL, TWO_STAGE_AVERAGE
 from kinlasso_plugins.strategies.joint import JOINT
 from kinlasso_plugins.strategies.two_stage import TWO_STAGE
 
@@ -9,5 +9,7 @@ from kinlasso_plugins.strategies.two_stage import TWO_STAGE
 @hookimpl
 def register_strategies(register: Register) -> None:
     register("auto", AUTO)
+    register("two-stage-average", TWO_STAGE_AVERAGE)
+    register("hierarchical", HIERARCHICAL)
     for name, strategy in (TWO_STAGE | JOINT).items():
         register(name, strategy)

@@ -1,12 +1,17 @@
 """The default strategy: a few two-stage candidates, averaged by how well each does on held-out rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from kinlasso.plugin import Candidate, Floats, Job, Pooled, Range, Recipe, Strategy, Trial
+from kinlasso.plugin import Average, Candidate, Floats, InputError, Job, Pooled, Range, Recipe, Strategy, Tasks, Trial
 from kinlasso_plugins.mechanisms import Offset, Support
 from kinlasso_plugins.selectors import Posterior
+from kinlasso_plugins.selectors.shares import CommonPosterior, posterior_shares
 from kinlasso_plugins.selectors.noise import Noise
-from kinlasso_plugins.stages import RidgePooled, Sources
+from kinlasso_plugins.stages import Hierarchical, RidgePooled, Sources
+from kinlasso_plugins.stages.common_scale import CommonEffects, CommonSpread
+from kinlasso_plugins.stages.hierarchical import takes_loss
 from kinlasso_plugins.strategies.two_stage import TWO_STAGE
 
 LEVELS = 5.6 * 0.65 ** np.arange(32)
@@ -19,6 +24,9 @@ def noise_scaled_path(job: Job, candidate: Candidate, pooled: Trial | None) -> t
     if pooled:
         noise = noise.held_out(job.pool, pooled.by_task[pooled.best_step()], pooled.sizes.sum(axis=0))
     unit = noise.gradient_error[job.targets]
+    if job.rescaling:  # The features are then no longer standardised in every task.
+        spread = job.data.cached(Tasks.spreads)[job.targets]
+        unit = unit * np.where(spread > 0, spread, spread.max() or 1)
     top = max(np.max(job.lambda_max(job.targets) / unit), LEVELS[0])
     # Where a weight stands for many rows, λ has far to fall before it reaches the levels.
     approach = LEVELS[0] * 3.0 ** np.arange(np.log(top / LEVELS[0]) // np.log(3), 0, -1)
@@ -34,12 +42,40 @@ def plain_lasso_if_alone(job: Job) -> Strategy | None:
     ]
 
 
-AUTO = Recipe(
-    "The default: borrows as much as held-out rows support, task by task.",
+TWO_STAGE_AVERAGE = Recipe(
+    "Two-stage fits, averaged as held-out rows support, task by task.",
     stages=[Sources(), Pooled(), RidgePooled()],
     mechanisms=[Offset(), Support()],
     space={"kappa": Range((0, 0.5, 1), low=0, high=1.5), "delta": Range((0, 2), low=0.03, high=30, log=True)},
     selector=Posterior(),
     path=noise_scaled_path,
     instead=plain_lasso_if_alone,
+)
+
+HIERARCHICAL = Recipe("A dense model of shared and task effects, with learnt variances.", [Hierarchical()], space={"lambda_task": 0}, selector=CommonPosterior())
+
+
+def several_lend(job: Job) -> Job:
+    """Refuse a job in which nothing is shared."""
+    if len(job.pool) == 1 and job.pretrained is None:
+        raise InputError("No other task lends its rows.")
+    return job
+
+
+def two_stage_if_asked(job: Job) -> Strategy | None:
+    """Hand over a job whose settings belong to the two-stage method, and a lone task."""
+    settings = job.one_se or job.setup.relax or job.fixed.keys() & TWO_STAGE_AVERAGE.hyperparameters()
+    if settings or job.names.get("penalty", "auto") != "auto" or job.in_study or not takes_loss(job):
+        return TWO_STAGE_AVERAGE
+    return plain_lasso_if_alone(job)
+
+
+AUTO = Average(
+    "The default: the average of two-stage-average and hierarchical, on few features.",
+    members=["two-stage-average"],
+    optional={"hierarchical": replace(HIERARCHICAL, stages=[Hierarchical(most_work=2e9)], requires=[several_lend])},
+    stages=[CommonSpread(), CommonEffects()],
+    shares=posterior_shares,
+    projected=True,
+    instead=two_stage_if_asked,
 )

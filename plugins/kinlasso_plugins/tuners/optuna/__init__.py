@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass, field
 from importlib import import_module
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from kinlasso.plugin import Fit, InputError, Job, Strategy, Tuner
 
@@ -74,6 +74,8 @@ class Optuna(Tuner):
     pruner: "optuna.pruners.BasePruner | None" = None
     study: "optuna.Study | str" = "kinlasso"
     storage: str | os.PathLike[str] | None = field(default=None, repr=False)  # A URL may hold a password.
+
+    runs_study: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.n_trials, Integral) or self.n_trials < 1:

@@ -1,0 +1,137 @@
+"""Tasks on one scale, so that a noisy or oddly scaled task cannot take over what all of them share.
+
+A task whose coefficients are g times the typical ones, and whose noise is s times as large, is fitted with y/s
+and X·g/s. That is weighted least squares for the model w_t = g_t·w. Only clear departures from 1 count, so
+most data sets are left exactly as they are.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtr
+
+from kinlasso.plugin import (
+    Bools,
+    Candidate,
+    Floats,
+    Job,
+    Stage,
+    Trial,
+    linear_predictors,
+    losses,
+    pooled_candidate,
+    traits,
+)
+
+LEVEL = 1e-4
+"""The significance level for a task's spread or noise, on each side."""
+Z = 3.5
+"""The standard errors by which a task's calibration slope must differ."""
+LEAST_SPREAD, LEAST_NOISE, LEAST_EFFECT = 2.0, 1.5, 1.25
+"""Smaller ratios to the typical task are never corrected, however significant."""
+MOST_WEIGHT = 4
+"""The rows of a precise task count for at most this many rows of a typical one."""
+
+
+@dataclass(frozen=True)
+class CommonSpread(Stage):
+    """Divide each task's X, and a real y, by its spread if that is clearly not the typical task's."""
+
+    def select(self, job: Job, trials: Sequence[Trial]) -> Job:
+        data, y_ratio = job.data, np.ones(job.data.n_tasks)
+        if job.pretrained is not None and job.choose_sources:  # No other task lends, so none can do harm.
+            return job
+        if traits(job.setup.loss).outcome == "real":
+            y = data.y[:, 0] - data.offset[0]
+            y = y - y[data.bounds[data.task]]  # This is exactly 0 where y is constant.
+            y = y - (data.sum_by_task(data.weight * y) / data.sizes)[data.task]
+            y_ratio = _clear_ratio(data.sum_by_task(data.weight * y**2), data.sizes - 1, LEAST_SPREAD)
+        x_ratio = _clear_ratio(data.sizes * data.spreads() ** 2, data.sizes - 1, LEAST_SPREAD)
+        return job.rescaled(y_ratio if _share_rows(job) else y_ratio / x_ratio, y_ratio)
+
+
+@dataclass(frozen=True)
+class CommonEffects(Stage):
+    """Rescale each task by the slope and the residuals of its rows on the pooled model's held-out predictions.
+
+    It follows `CommonSpread`, which cannot tell large effects from much noise.
+    """
+
+    def candidates(self, job: Job) -> Sequence[Candidate]:
+        if job.pretrained is not None or len(job.pool) < 2 or _share_rows(job):
+            return []
+        return [pooled_candidate(job.data, job.setup, job.pool)]
+
+    def select(self, job: Job, trials: Sequence[Trial]) -> Job:
+        if not trials or not all(trials[0].paths):
+            return job
+        slope, error, squares, dof = _calibration(job, trials[0])
+        effects, noise = job.rescaling or np.ones((2, len(slope)))
+        weight = np.where(dof > 0, np.minimum(error**-2, np.median(error[job.pool] ** -2)), 0)
+        if job.choose_sources:  # The typical task is one that resembles the targets.
+            own = job.targets[error[job.targets].argmin()]
+            weight *= abs(slope - slope[own]) <= 2 * np.hypot(error, error[own])
+        typical, typical_error = _median(slope, weight), (weight.sum() or 1e-300) ** -0.5
+        wanted = effects
+        if typical > Z * typical_error:
+            ratio, error = slope / typical, np.hypot(error, typical_error) / typical
+            from_same = abs(ratio - 1 / effects)
+            near = abs(np.log(np.maximum(ratio * effects, 1e-300))) < np.log(LEAST_EFFECT)
+            same = near | ((from_same < Z * error) & (from_same <= abs(ratio - 1)))
+            wanted = np.where(same & (dof > 0), 1, effects * np.where(ratio > Z * error, ratio, 1))
+        new_noise = noise
+        if traits(job.setup.loss).outcome == "real":
+            new_noise = np.where(dof > 0, _clear_ratio(squares * noise**2, dof, LEAST_NOISE, wanted != 1), noise)
+        spread = job.data.spreads()
+        reach = wanted / effects * noise * spread / (_median(spread, job.data.sizes) or 1)
+        if traits(job.setup.loss).outcome == "real":
+            new_noise = np.where((wanted != 1) | (new_noise != 1), np.maximum(new_noise, reach / MOST_WEIGHT**0.5), 1)
+        return job.rescaled(wanted, new_noise)
+
+
+def _calibration(job: Job, trial: Trial) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return each task's calibration slope, its standard error, and the residual squares with their count."""
+    data, step = job.data, trial.best_step()
+    sums = np.zeros((3, data.n_tasks))
+    for fold, path in zip(job.scorer.folds[False], trial.paths, strict=False):
+        valid = fold.valid if fold.both is None else fold.both
+        assert path is not None
+        held_out = np.isin(valid.task, job.pool) & (True if fold.both is None else np.isin(valid.rows, fold.valid.rows))
+        eta = linear_predictors(valid, path.at(step), job.pool)[0]
+        _, gradient, curvature = losses(fold.loss, valid, eta)
+        # The predictions are centred by the training rows, whose mean the task's intercept has absorbed.
+        trained = linear_predictors(fold.train, path.at(step), job.pool)[0] - fold.train.offset
+        means = np.array([fold.train.sum_by_task(fold.train.weight * one) for one in trained])
+        signal = (eta - valid.offset - (means / fold.train.sizes.clip(1e-300))[:, valid.task]) * held_out
+        parts = -gradient * signal, curvature * signal**2, held_out * gradient**2 / valid.weight
+        sums += [valid.sum_by_task(part.sum(axis=0)) for part in parts]
+    score, information, squares = sums
+    information, dof = np.maximum(information, 1e-300), np.zeros(data.n_tasks)
+    dof[job.pool] = np.maximum(trial.sizes.sum(axis=0) - 2, 0)
+    squares = np.maximum(squares - score**2 / information, 0)
+    dispersion = np.ones(data.n_tasks)
+    if traits(job.setup.loss).outcome == "real":
+        dispersion = (squares + 3 * _median(squares / dof.clip(1), dof)) / (dof + 3)
+    elif traits(job.setup.loss).outcome == "count":
+        dispersion[job.pool] = np.maximum(2 * trial.by_task[step] / dof[job.pool].clip(1), 1)
+    return 1 + score / information, np.sqrt(dispersion.clip(1e-300)) / np.sqrt(information), squares, dof
+
+
+def _clear_ratio(squares: Floats, dof: Floats, least: float, anyway: Bools | bool = False) -> Floats:
+    """Return each task's deviation over the typical task's, or 1 unless that is large and significant."""
+    known = (dof > 0) & (squares > 0)
+    variance = np.divide(squares, dof, out=np.zeros(len(dof)), where=known)
+    ratio = np.where(known, variance / (_median(variance, known * np.minimum(dof, np.median(dof))) or 1), 1)
+    tail = chdtr(dof.clip(1), dof.clip(1) * ratio)
+    clear = (np.minimum(tail, 1 - tail) < LEVEL) & (abs(np.log(ratio)) > 2 * np.log(least))
+    return np.sqrt(np.where(clear | anyway, ratio, 1))
+
+
+def _median(values: Floats, weight: Floats) -> float:
+    return float(np.quantile(values, 0.5, weights=weight, method="inverted_cdf")) if weight.any() else 0.0
+
+
+def _share_rows(job: Job) -> bool:
+    """Tell whether several outcomes have the same rows, whose features then cannot be rescaled by task."""
+    return bool(np.bincount(job.data.rows).max() > 1)

@@ -1,0 +1,83 @@
+"""The hierarchical model: shared and task effects, with variances learnt from the marginal likelihood."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import sparse
+
+from kinlasso.plugin import Candidate, Fit, Floats, InputError, Job, JointStage, Path, Range, Tasks, Trial, traits
+from kinlasso_plugins.stages.hierarchical.laplace import Solution, solve
+from kinlasso_plugins.stages.requirements import own_penalty, require_count
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Hierarchical(JointStage):
+    """Fit a dense model w_t = u + v_t, whose shared effects u and task effects v_t have normal priors.
+
+    The priors' variances, one for each feature, and each task's noise are learnt by empirical Bayes from the
+    training rows, so nothing is left to cross-validate. With R = Σ_t min(n_t, p) for p features and tasks
+    of n_t rows, a fit costs in proportion to R·p·min(R, p), and so linearly with the tasks.
+
+    Parameters
+    ----------
+    most_work : float, default 1e11
+        The largest R·p·min(R, p), times the number of classes, that it takes on. The default is some minutes.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import Recipe
+    >>> from kinlasso_plugins.stages import Hierarchical
+    >>> quick = Recipe("Only for small data.", [Hierarchical(most_work=1e8)], space={"lambda_task": 0})
+    """
+
+    most_work: float = 1e11
+    _pretrained: Floats | None = field(default=None, repr=False)
+
+    hyperparameters: ClassVar[Mapping[str, Range | None]] = {"relevance_rounds": Range((0, 1, 2))}
+    takes_pretrained: ClassVar[bool] = True
+
+    def prepare(self, job: Job) -> Job:
+        if not takes_loss(job):
+            raise InputError("The hierarchical model needs a convex loss. Try 'two-stage-average'.")
+        if job.setup.relax:
+            raise InputError("The hierarchical model selects no features, so there is nothing to relax.")
+        require_count(job, "relevance_rounds", least=0)
+        data = job.data
+        p = len(np.unique(data.X.indices)) if sparse.issparse(data.X) else data.n_features
+        rows = float(np.minimum(np.diff(data.bounds)[job.pool], p).sum())
+        work = data.n_outputs * rows * p * min(rows, p)
+        # Its matrices are dense, so a sparse X must not make them much larger than itself.
+        if work > self.most_work or rows * p > max(self.most_work / 400, 8 * data.X.size):
+            raise InputError(
+                f"The hierarchical model is dense, and {len(data.y):,} rows × {p:,} features are too many for it."
+            )
+        return own_penalty(job)
+
+    def select(self, job: Job, trials: Sequence[Trial]) -> Job:
+        return job.changed(stages=(*job.stages, replace(self, _pretrained=job.pretrained)))
+
+    def fit(self, candidate: Candidate, data: Tasks, lambdas: Floats, start: Path | None) -> Path:
+        found = self._solution(candidate, data)
+        return Path(found.coef[None], found.intercept[None], np.array([found.gap]))
+
+    def report(self, fit: Fit, candidate: Candidate, data: Tasks, coef: Floats) -> Fit:
+        found = self._solution(candidate, data)
+        prior = found.prior
+        params = {
+            "relevance_rounds": candidate.params["relevance_rounds"],
+            "variance_shared": prior.shared * prior.shared_relevance.mean(),
+            "variance_task": np.median(prior.own) * prior.own_relevance.mean(),
+            "variance_noise": np.median(prior.noise),
+        }
+        return fit.changed(pooled=found.shared, params=[{k: float(v) for k, v in params.items()}] * len(fit.params))
+
+    def _solution(self, candidate: Candidate, data: Tasks) -> Solution:
+        rounds = int(candidate.params["relevance_rounds"])  # The candidates share one run through the rounds.
+        return data.cached(solve, candidate.setup, candidate.tasks, self._pretrained, max(rounds, 2))[rounds]
+
+
+def takes_loss(job: Job) -> bool:
+    """Tell whether Laplace's method suits the job's loss."""
+    return traits(job.setup.loss).convex

@@ -1,0 +1,102 @@
+"""Empirical Bayes: MacKay's fixed-point steps, which raise the marginal likelihood of the variances.
+
+Each sets a variance to the sum of its effects' squared posterior means, over their effective number. The
+linear predictors of several classes share their variances, so their sums are added.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from kinlasso.plugin import Floats
+from kinlasso_plugins.stages.hierarchical.posterior import Design, Posterior, Variances
+
+MOST_STEPS = 12
+CONVERGED = 0.02
+"""The steps end once the effective numbers of effects change by less than this share."""
+NOISE_PRIOR, OWN_PRIOR = 10, 50
+"""The degrees of freedom with which a task's noise and its own effects' variance shrink to the typical."""
+RELEVANCE_PRIOR = 0.5
+"""A feature's relevance starts from this share of the average feature's evidence, so that none dies early."""
+_TINY = 1e-300
+
+
+def fit_variances(
+    designs: Sequence[Design], prior: Variances, dof: Floats | None, least_noise: float
+) -> list[Posterior]:
+    """Learn the scalar variances. `dof` is each task's degrees of freedom, or None if the noise is known."""
+    before = np.full(2, np.inf)
+    for _ in range(MOST_STEPS):
+        posteriors = [Posterior(design, prior) for design in designs]
+        shared, shared_dof, own, own_dof, level, level_dof, noise, noise_dof = (
+            sum(parts) for parts in zip(*map(_sums, posteriors), strict=True)
+        )
+        now = np.array([shared_dof, own_dof.sum()])
+        if abs(now - before).sum() < CONVERGED * (now.sum() + 1):
+            break
+        before, sampling = now, np.mean(prior.noise / designs[0].rows.mass)
+        prior = replace(
+            prior,
+            shared=shared / shared_dof if shared_dof > 1e-6 else prior.shared,
+            own=_moderated(own, own_dof, OWN_PRIOR) if own_dof.sum() > 1e-6 else prior.own,
+            level=(level + sampling / 2) / (level_dof + 1 / 2),
+        )
+        if dof is not None and (noise_dof + dof).sum() > 1e-6:
+            prior = replace(prior, noise=np.maximum(_moderated(noise, noise_dof + dof, NOISE_PRIOR), least_noise))
+    return posteriors
+
+
+def learn_relevance(posteriors: Sequence[Posterior], base: Floats, shared_base: Floats) -> Variances:
+    """Take one step of automatic relevance determination. The variances stay multiples of the bases."""
+    prior = posteriors[0].prior
+    d, e, b = prior.shared_relevance, prior.own_relevance, prior.own
+    shared, own = map(sum, zip(*(posterior.information() for posterior in posteriors), strict=True))
+    squares = sum(posterior.score**2 for posterior in posteriors)
+    own_squares = sum(posterior.own_scores() ** 2 for posterior in posteriors)
+    return replace(
+        prior,
+        shared_relevance=shared_base * _ratio(prior.shared * d * squares, d * shared, shared_base, d),
+        own_relevance=base * _ratio(e**2 * (b @ own_squares), e * (b @ own), base, e),
+    )
+
+
+def _ratio(squares: Floats, dof: Floats, base: Floats, before: Floats) -> Floats:
+    """Return each feature's squares over its degrees of freedom, both padded with the average feature's."""
+    free = base > 0
+    squares = squares / np.where(free, base, 1)
+    if not (squares.sum() > 0 and dof.sum() > 0):
+        return before / np.where(free, base, 1)
+    return (squares + RELEVANCE_PRIOR * squares[free].mean()) / (dof + RELEVANCE_PRIOR * dof[free].mean())
+
+
+def _sums(posterior: Posterior) -> tuple[float, float, Floats, Floats, float, float, Floats, Floats]:
+    """Return the sum of squares and its degrees of freedom for the effects u and v, the levels and the noise."""
+    rows, prior = posterior.design.rows, posterior.prior
+    split, tasks = len(rows.task), len(prior.own)
+    squares, diagonal = posterior.alpha**2, posterior.diagonal
+
+    def by_task(values: Floats) -> Floats:
+        return np.bincount(rows.task, values, tasks).astype(np.float64)
+
+    return (
+        prior.shared**2 * float(posterior.score @ posterior.score),
+        posterior.shared_dof,
+        prior.own**2 * by_task(rows.eigenvalues * squares[:split]),
+        prior.own * by_task(rows.eigenvalues * diagonal[:split]),
+        prior.level**2 * squares[split:].sum(),
+        prior.level * diagonal[split:].sum(),
+        prior.noise**2 * by_task(squares[:split]) + rows.residual,
+        prior.noise * by_task(diagonal[:split]) - by_task(np.ones(split)),
+    )
+
+
+def _moderated(squares: Floats, dof: Floats, prior_dof: float) -> Floats:
+    """Return each task's variance, shrunk toward a typical one that no single task can carry away."""
+    dof = np.maximum(dof, 0)
+    own = squares / (dof + _TINY)
+    order = np.argsort(own)
+    weight = np.cumsum(np.minimum(dof, prior_dof)[order])
+    median = own[order][np.searchsorted(weight, weight[-1] / 2)]
+    typical = np.minimum(squares, 10 * median * dof).sum() / dof.sum()
+    return np.asarray((squares + prior_dof * typical) / (dof + prior_dof))

@@ -1,0 +1,158 @@
+"""The hierarchical model under any loss, by Laplace's method: iteratively reweighted least squares."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from kinlasso.plugin import Floats, Ints, Setup, Smooth, Tasks, losses, profile, traits
+from kinlasso_plugins.stages.hierarchical.evidence import fit_variances, learn_relevance
+from kinlasso_plugins.stages.hierarchical.posterior import Design, Posterior, Variances
+from kinlasso_plugins.stages.hierarchical.rows import Scatter, reduce
+
+LINEARISATIONS = 10
+"""The most least-squares models of the loss from which the variances are learnt, in each round."""
+LONGEST_STEP = 3
+"""No step changes a linear predictor on a log scale by more than this, so that none overshoots."""
+VAGUE = 100
+"""The prior variance of a forced feature's shared effect, in units of the outcome's variance."""
+
+
+class Solution(NamedTuple):
+    """The posterior mode, for the tasks that were asked for."""
+
+    coef: Floats
+    intercept: Floats
+    shared: Floats
+    """The shared effects u, outputs × features."""
+    prior: Variances
+    gap: float
+    """The last step's fall in the loss's quadratic model, relative to the loss with intercepts alone."""
+
+
+def solve(data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None, rounds: int) -> list[Solution]:
+    """Learn the variances from these rows, and return the posterior mode after 0, 1, … rounds of relevance."""
+    model, solutions = _Model(data, setup, tasks, pretrained), []
+    while True:
+        for _ in range(LINEARISATIONS):
+            posteriors = fit_variances(model.designs(), model.prior, model.dof, model.least_noise)
+            if (gap := model.step(posteriors)) < 1e-2:
+                break
+        for _ in range(min(setup.max_iter, 200)):
+            if gap <= setup.tol:
+                break
+            gap = model.step(posteriors := [Posterior(design, model.prior) for design in model.designs()])
+        found = model.coef, model.intercept[tasks], model.shared
+        solutions.append(Solution(*map(np.copy, found), model.prior, gap))
+        if len(solutions) > rounds:
+            return solutions
+        model.prior = learn_relevance(posteriors, model.base, model.shared_base)
+
+
+class _Model:
+    """The present coefficients and variances, and the least-squares model of the loss around them."""
+
+    def __init__(self, data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None) -> None:
+        self.smooth, self.loss = Smooth.of(setup.problem(data, tasks)), setup.loss
+        self.data = data = self.smooth.data
+        outcome, self.intercepts = traits(self.loss).outcome, setup.fit_intercept
+        self.centred = self.intercepts or outcome == "survival"  # A baseline hazard absorbs a shift too.
+        self.tasks, self.present = tasks, tasks[data.sizes[tasks] > 0]
+        self.coef = np.zeros(self.smooth.problem.centre.shape)
+        null = profile(self.smooth, self.coef)
+        self.shared, self.intercept, self.eta = self.coef[0].copy(), null.intercept, null.eta
+        self.null, self.scatters = null.losses.total.sum(), []  # type: ignore[var-annotated]
+
+        weights = np.ones(data.n_features) if setup.penalty_weights is None else setup.penalty_weights
+        squares = data.X.power(2).sum(axis=0) if sparse.issparse(data.X) else np.einsum("ij,ij->j", data.X, data.X)
+        self.features = np.flatnonzero((squares > 0) & (weights < np.inf))
+        self.features = self.features if len(self.features) else np.arange(1)
+        self.usable = float(squares[self.features[0]] > 0 and weights[self.features[0]] < np.inf)
+        weights, spread = weights[self.features], squares[self.features] / data.X.shape[0]
+        self.base = np.where((weights > 0) & (weights < np.inf), weights, 1) ** -2.0
+        self.shared_base = self.base * (weights > 0)
+
+        # The first guess gives the features half of the outcome's variance, most of it through shared effects.
+        sizes = data.sizes[self.present]
+        typical = max(2 * self.null / sizes.sum(), np.finfo(float).tiny ** 0.25)
+        self.dof = sizes - self.centred if outcome in ("real", "count") else None
+        self.least_noise, unit = 1e-9 * typical, typical if outcome == "real" else 1.0
+        noise = np.full(len(sizes), 1.0 if self.dof is None else typical / 2)
+        shared = unit / 2 / (self.base @ spread or 1)
+        self.prior = Variances(shared, self.shared_base, np.full(len(sizes), shared / 4), self.base, unit, noise)
+
+        forced = np.flatnonzero(weights == 0)
+        directions = np.zeros((data.n_outputs, len(weights), len(forced)))
+        directions[:, forced, np.arange(len(forced))] = 1
+        self.directions, self.precision = directions, spread[forced] / (VAGUE * unit)
+        if pretrained is not None:  # Its share, kappa, is standard normal.
+            self.directions = np.concatenate([directions, pretrained[:, self.features, None]], axis=2)
+            self.precision = np.r_[self.precision, 1]
+
+    def designs(self) -> list[Design]:
+        """Return the least-squares model of the loss at the present coefficients, for each output."""
+        if not (self.scatters and traits(self.loss).least_squares):
+            self.scatters = list(map(self._scatters, *self._working_response()))
+        return [
+            Design(reduce(own, self.prior.own_relevance, self.intercepts), self.prior.shared_relevance, way, self.precision)
+            for own, way in zip(self.scatters, self.directions, strict=True)
+        ]
+
+    def step(self, posteriors: list[Posterior]) -> float:
+        """Move toward the posterior means, and return the step's relative size."""
+        self.prior = prior = posteriors[0].prior
+        coef, shared, intercept = np.zeros_like(self.coef), np.zeros_like(self.shared), 0 * self.intercept
+        places = np.searchsorted(self.tasks, self.present)
+        for k, (posterior, scatters) in enumerate(zip(posteriors, self.scatters, strict=True)):
+            u = prior.shared * np.sqrt(prior.shared_relevance) * posterior.score
+            u += self.directions[k] @ posterior.fixed[: len(self.precision)]
+            v = prior.own[:, None] * prior.own_relevance * posterior.own_scores()
+            shared[k, self.features] = u
+            coef[:, k] = shared[k]
+            coef[places[:, None], k, self.features] += v
+            if self.intercepts:
+                levels = posterior.fixed[-1] + prior.level * posterior.alpha[-len(scatters) :]
+                intercept[:, k] = posterior.fixed[-1]
+                intercept[self.present, k] = levels - np.vecdot([one.mean_x for one in scatters], v)
+        if len(posteriors) > 1:  # A shift of all classes changes no probability, and the prior prefers none.
+            coef, shared = coef - coef.mean(axis=1, keepdims=True), shared - shared.mean(axis=0)
+            intercept -= intercept.mean(axis=1, keepdims=True)
+        if traits(self.loss).least_squares:
+            self.coef, self.shared, self.intercept = coef, shared, intercept
+            return 0.0
+
+        data = self.data
+        change = self.smooth.predictor(coef) + intercept[data.task].T + data.offset - self.eta
+        moved = change
+        if self.centred and not self.intercepts:
+            moved = change - (data.sum_by_task(data.weight * change[0]) / np.maximum(data.sizes, 1e-300))[data.task]
+        length = 1.0 if traits(self.loss).outcome == "real" else min(LONGEST_STEP / (self._reach(moved) or 1), 1)
+        for old, new in (self.coef, coef), (self.shared, shared), (self.intercept, intercept):
+            old += length * (new - old)
+        self.eta = self.eta + length * change
+        return float(np.sum(self.weight * moved**2) / 2 / max(self.null, 1e-3 * data.weight.sum() * (self.dof is None), 1e-300))
+
+    def _reach(self, moved: Floats) -> float:
+        """Return the largest change of a predictor, except toward the side on which its row's loss falls off."""
+        harmless = (moved * self.gradient <= 0) & (abs(self.gradient) < 0.01 * self.data.weight)
+        return float(np.abs(moved[~harmless]).max(initial=0))
+
+    def _working_response(self) -> tuple[Floats, Floats]:
+        data, kind = self.data, traits(self.loss)
+        _, self.gradient, curvature = losses(self.loss, data, self.eta)
+        if kind.outcome == "real" and not kind.least_squares:  # The secant, which majorises a robust loss.
+            residual = self.eta - data.y[:, 0]
+            curvature = np.divide(self.gradient, residual, out=curvature, where=residual != 0)
+        if data.n_outputs > 1:  # The diagonal of the Hessian understates it along the contrasts of classes.
+            curvature = curvature * data.n_outputs / (data.n_outputs - 1)
+        floor = 1e-9 * data.weight + (kind.outcome != "real") * 1e-2 * abs(self.gradient)
+        self.weight = np.maximum(curvature, floor)
+        return self.eta - data.offset - self.gradient / self.weight, self.weight
+
+    def _scatters(self, response: Floats, weight: Floats) -> list[Scatter]:
+        data, whole = self.data, len(self.features) == self.data.n_features
+        blocks = ((data.X[data.rows[span]], span) for span in map(data.span, self.present))
+        return [
+            Scatter((X if whole else X[:, self.features]) * self.usable, response[span], weight[span], self.centred)
+            for X, span in blocks
+        ]
