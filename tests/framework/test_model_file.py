@@ -16,7 +16,8 @@ import pytest
 
 from kinlasso._errors import InputError
 from kinlasso._input.features import Encoder
-from kinlasso._model import Links, Model
+from kinlasso._interfaces.fit import Member, Panels
+from kinlasso._model import Factors, Links, Model
 from kinlasso._model.file import read, write
 
 SETTINGS = {"params": {"delta": np.inf, "kappa": {7: 0.5, "7": 1.0}}, "odd": {"$pairs": [1]}, "cv": 5}
@@ -47,6 +48,9 @@ def make_model(tasks=("007", "NA"), **changes):
         results={"strategy": ["a", "b"], "error": [np.nan, np.inf]},
         links=Links(("g",), tasks, draw((1, 2, 2)), draw((1, 2, 2))),
         baselines=(draw((2, 3)), draw((2, 0)), draw((2, 4))),
+        members=(Member("one", 1.0, 0.5), Member("other", 0.0, np.nan, "It cannot take this loss.")),
+        panels=Panels(np.array([0, 1, 3]), draw(3), np.full(3, np.nan), 1),
+        rescaling={tasks[1]: Factors(100.0, 1.0)},
     )
     return dataclasses.replace(model, **changes)
 
@@ -61,7 +65,7 @@ def unpack(content):
     return json.loads(body[:size]), body[size:]
 
 
-def seal(header_size, numbers_size, packed, version=1):
+def seal(header_size, numbers_size, packed, version=2):
     content = struct.pack("<8sIQQ", b"KINLASSO", version, header_size, numbers_size) + packed
     return content + hashlib.sha256(content).digest()
 
@@ -80,9 +84,47 @@ def test_a_model_comes_back_as_it_was(path, labels):
         loaded, settings = read(path)
         assert_same(loaded, model)
         assert settings == SETTINGS
-        assert repr((loaded.tasks, loaded.classes, loaded.params)) == repr(
-            (labels, model.classes, model.params)
-        )
+        for name in "tasks", "classes", "params", "members", "panels", "rescaling":
+            assert repr(getattr(loaded, name)) == repr(getattr(model, name))
+
+
+def test_optional_fields_are_written_only_where_they_say_something(path):
+    optional = {"members": (), "panels": None, "rescaling": None}
+    assert optional.keys() <= unpack(path.read_bytes())[0].keys()
+    old = make_model()
+    for name in optional:  # as in a pickle from before the field
+        del vars(old)[name]
+    for model in make_model(**optional), old:
+        write(model, {}, path)
+        assert not optional.keys() & unpack(path.read_bytes())[0].keys()
+        assert_same(read(path)[0], make_model(**optional))
+
+
+PANELS = {"features": [1, 2], "loss": [2, 1], "standard_error": [1, 0], "chosen": 0}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"members": [{"name": "a", "share": 1}]}, "members.0.loss"),
+        ({"members": [{"name": "a", "share": np.nan, "loss": 1}]}, "its members"),
+        ({"panels": PANELS | {"chosen": 2}}, "its panels"),
+        ({"panels": PANELS | {"chosen": -1}}, "panels.chosen"),
+        ({"panels": PANELS | {"loss": [1]}}, "its panels"),
+        ({"panels": PANELS | {"features": [2, 1]}}, "its panels"),
+        ({"panels": PANELS | {"features": [1, 4]}}, "its panels"),
+        ({"rescaling": {"nobody": {"effects": 2, "noise": 2}}}, "its rescaling"),
+        ({"rescaling": {"NA": {"effects": 0, "noise": 2}}}, "its rescaling"),
+        ({"rescaling": {"NA": {"effects": "big", "noise": 2}}}, "rescaling.NA.effects"),
+        ({"novelty": 1}, "does not know, 'novelty'. Upgrade"),
+    ],
+)
+def test_a_damaged_or_unknown_field_is_named(path, changes, message):
+    original, numbers = unpack(path.read_bytes())
+    header = json.dumps(original | changes).encode()
+    path.write_bytes(seal(len(header), len(numbers), zlib.compress(header + numbers)))
+    with pytest.raises(InputError, match=message):
+        read(path)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +133,7 @@ def test_a_model_comes_back_as_it_was(path, labels):
         (b"", "empty"),
         (b"task,y\n", "not a kinlasso model"),
         (pickle.dumps(print), "not a kinlasso model"),
-        (seal(0, 0, b"", version=2), "format 2.*Upgrade"),
+        (seal(0, 0, b"", version=3), "format 3.*Upgrade"),
         (seal(10, 2**60, b""), "the limit is"),
         (seal(10**5, 0, zlib.compress(b"[" * 10**5)), "not a valid"),
     ],

@@ -1,5 +1,5 @@
 """The fitted model: how a search becomes one, its file, and its predictions."""
 
-from kinlasso._model.model import POOLED, Links, Model
+from kinlasso._model.model import POOLED, Factors, Links, Model
 
-__all__ = ["POOLED", "Links", "Model"]
+__all__ = ["POOLED", "Factors", "Links", "Model"]

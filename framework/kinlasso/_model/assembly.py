@@ -13,7 +13,7 @@ from kinlasso._input.arguments import Arguments
 from kinlasso._input.labels import Label
 from kinlasso._input.training import TrainingSet
 from kinlasso._interfaces.evaluation import linear_predictors
-from kinlasso._interfaces.fit import Fit
+from kinlasso._interfaces.fit import Fit, Rescaling
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.null import best_intercepts
@@ -21,7 +21,7 @@ from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.trial import Trial
-from kinlasso._model.model import Links, Model
+from kinlasso._model.model import Factors, Links, Model
 
 
 def assemble(training: TrainingSet, arguments: Arguments, fits: Sequence[tuple[Job, Fit]]) -> Model:
@@ -81,7 +81,18 @@ def assemble(training: TrainingSet, arguments: Arguments, fits: Sequence[tuple[J
         results=_results([fit for _, fit in fits]),
         links=links,
         baselines=baselines,
+        members=tuple(first.members),
+        panels=first.panels,
+        rescaling=_rescaled(first.rescaling, seen.tasks),
     )
+
+
+def _rescaled(rescaling: Rescaling | None, tasks: Sequence[Label]) -> dict[Label, Factors] | None:
+    """Return the factors of the tasks that differ from the typical one, or None if none does."""
+    if rescaling is None:
+        return None
+    factors = map(Factors, rescaling.effects.tolist(), rescaling.noise.tolist())
+    return {task: own for task, own in zip(tasks, factors, strict=True) if own != (1, 1)} or None
 
 
 def _type_name(kind: str, value: Any) -> str:

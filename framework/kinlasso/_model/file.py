@@ -1,6 +1,9 @@
 """The model file: a prefix, a JSON header and raw numbers, under one checksum. See docs/model-format.md.
 
 The file stores no shapes. They follow from the header's names, so the numbers cannot disagree with them.
+
+Format 2 is format 1 with optional fields. To add one, give it the same default in `Model` and in `_Header`.
+It is then written only where it has another value, and files without it still open.
 """
 
 import hashlib
@@ -20,17 +23,39 @@ from kinlasso._errors import InputError
 from kinlasso._input.features import Encoder
 from kinlasso._input.labels import Label, Layout
 from kinlasso._input.limits import check_limit
+from kinlasso._interfaces.fit import Member, Panels
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._model.atomic import write_atomically
-from kinlasso._model.model import Links, Model
+from kinlasso._model.model import Factors, Links, Model
 
 MAGIC = b"KINLASSO"
-FORMAT = 1
+FORMAT = 2
 _PREFIX = struct.Struct("<8sIQQ")  # magic, format, bytes of header, bytes of numbers
 _DIGEST = hashlib.sha256().digest_size
 _PAIRS = "$pairs"
 
 Shape = tuple[int, ...]
+
+
+class _Panels(BaseModel):
+    """The fields of `Panels`, with lists for arrays."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    features: list[NonNegativeInt]
+    loss: list[float]
+    standard_error: list[float]
+    chosen: NonNegativeInt
+
+    def fit_within(self, columns: int) -> bool:
+        """Tell whether the panels are complete and in order, and use no more columns than there are."""
+        complete = self.chosen < len(self.features) == len(self.loss) == len(self.standard_error)
+        return complete and self.features == sorted(self.features) and self.features[-1] <= columns
+
+    def as_arrays(self) -> Panels:
+        return Panels(
+            np.array(self.features), np.array(self.loss), np.array(self.standard_error), self.chosen
+        )
 
 
 class _Header(BaseModel):
@@ -60,9 +85,13 @@ class _Header(BaseModel):
     events: tuple[NonNegativeInt, ...] | None
     settings: dict[str, Any]
 
+    members: tuple[Member, ...] = ()
+    panels: _Panels | None = None
+    rescaling: dict[Label, Factors] | None = None
+
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
-        classes = len(self.classes or ())
+        classes, rescaled = len(self.classes or ()), self.rescaling or {}
         rules = {
             "tasks": 0 < len(self.tasks) == len(set(self.tasks)),
             "columns": 0 < len(self.columns) == len(set(self.columns)),
@@ -71,6 +100,10 @@ class _Header(BaseModel):
             "outputs": self.outputs == (classes if self.outcome == "classes" else 1),
             "events": len(self.events or ()) == (len(self.tasks) + 1) * (self.outcome == "survival"),
             "results": len(set(map(len, self.results.values()))) <= 1,
+            "members": all(0 <= round(member.share, 9) <= 1 for member in self.members),
+            "panels": self.panels is None or self.panels.fit_within(len(self.columns)),
+            "rescaling factors": rescaled.keys() <= {*self.tasks, *self.lenders}
+            and all(0 < factor < math.inf for own in rescaled.values() for factor in own),
         }
         if broken := [name for name, holds in rules.items() if not holds]:
             raise ValueError(f"its {broken[0]} do not fit the rest")
@@ -110,6 +143,7 @@ def write(model: Model, settings: Mapping[str, Any], path: str | os.PathLike[str
         "events": model.baselines and [baseline.shape[1] for baseline in model.baselines],
         "settings": settings,
     }
+    fields = {name: value for name, value in fields.items() if not _is_default(name, value)}
     arrays = vars(model) | {"fill": encoder.fill} | (vars(links) if links else {})
     arrays |= {f"baseline {t}": baseline for t, baseline in enumerate(model.baselines or ())}
     header = json.dumps(_jsonable(fields)).encode()
@@ -132,7 +166,8 @@ def read(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
         _, version, header_size, numbers_size = _PREFIX.unpack(prefix.ljust(_PREFIX.size, b"\0"))
         if version > FORMAT:
             raise InputError(
-                f"{name} has model format {version}, and this kinlasso reads {FORMAT}. Upgrade kinlasso."
+                f"{name} has model format {version}, and this kinlasso reads up to {FORMAT}."
+                " Upgrade kinlasso."
             )
         _check_sizes(header_size, numbers_size, name)
         check_limit("model bytes", os.fstat(file.fileno()).st_size, name)
@@ -149,6 +184,10 @@ def read(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "header"
+        if first["type"] == "extra_forbidden":
+            raise InputError(
+                f"{name} has a field that this kinlasso does not know, {place!r}. Upgrade kinlasso."
+            ) from error
         raise InputError(f"{name} is not a valid model file ({place}: {first['msg']}).") from error
     except (ValueError, TypeError, RecursionError, zlib.error) as error:
         raise InputError(f"{name} is not a valid model file ({error}).") from error
@@ -158,6 +197,10 @@ def is_model_file(path: str | os.PathLike[str]) -> bool:
     """Tell whether a file starts as a model file does."""
     with open(path, "rb") as file:
         return file.read(len(MAGIC)) == MAGIC
+
+
+def _is_default(name: str, value: Any) -> bool:
+    return bool(value == _Header.model_fields[name].default)
 
 
 def _check_sizes(header: int, numbers: int, where: str) -> None:
@@ -182,6 +225,7 @@ def _assemble(header: _Header, arrays: dict[str, Floats]) -> Model:
         "encoder": Encoder(header.columns, header.named, header.levels, arrays.get("fill")),
         "links": header.link_axes and Links(*header.link_axes, arrays["strength"], arrays["flow"]),
         "baselines": header.events and tuple(arrays[f"baseline {t}"] for t in range(len(header.events))),
+        "panels": header.panels and header.panels.as_arrays(),
     }
     known: dict[str, Any] = vars(header) | arrays | parts
     return Model(**{name: known[name] for name in Model.__dataclass_fields__})
@@ -191,6 +235,8 @@ def _jsonable(value: Any) -> Any:
     """JSON's keys are text, so a mapping by other labels is written as a list of pairs."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, Member | Panels | Factors):
+        return _jsonable(value._asdict())
     if isinstance(value, list | tuple):
         return [_jsonable(item) for item in value]
     if not isinstance(value, Mapping):

@@ -1,17 +1,25 @@
 """A fitted model as plain data. It predicts without any plugin, and it is what a model file holds."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints, Matrix
 from kinlasso._input.features import Encoder
 from kinlasso._input.labels import Label, Layout
+from kinlasso._interfaces.fit import Member, Panels
 from kinlasso._interfaces.traits import Outcome
 
 POOLED = -1
 """This task number stands for a task that `fit` never saw, which gets the pooled model."""
+
+
+class Factors(NamedTuple):
+    """The size of a task's coefficients and the deviation of its noise, as multiples of a typical task's."""
+
+    effects: float
+    noise: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +88,14 @@ class Model:
     links: Links | None
     baselines: tuple[Floats, ...] | None
     """A survival model has event times and log cumulative hazards for each task, then for the pool."""
+
+    # An older file or pickle lacks the fields below, so each needs a default that the class itself holds.
+    members: tuple[Member, ...] = ()
+    """The strategies that were averaged, and those that were left out."""
+    panels: Panels | None = None
+    """The held-out loss against the number of input columns, if the model was projected."""
+    rescaling: dict[Label, Factors] | None = None
+    """The tasks, lenders included, that were brought to the others' scale, if any was."""
 
     @property
     def needs_task(self) -> bool:
