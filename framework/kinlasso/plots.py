@@ -11,13 +11,14 @@ from matplotlib.figure import Figure
 from sklearn.utils.validation import check_is_fitted
 
 from kinlasso._analysis.report import coefficients as _coefficients
+from kinlasso._analysis.report import features as _features
 from kinlasso._analysis.report import links as _links
 from kinlasso._analysis.report import tuning as _tuning
 from kinlasso._analysis.report.errors import errors
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._model import Model
 
-__all__ = ["coefficients", "errors", "links", "surface", "validation"]
+__all__ = ["coefficients", "errors", "features", "links", "surface", "validation"]
 
 _Fitted: TypeAlias = TransferRegressor | TransferClassifier
 
@@ -26,7 +27,9 @@ def coefficients(model: _Fitted, top: int = _coefficients.TOP) -> Figure:
     """Plot the strongest coefficients: the part that the tasks share, and each task's departure from it.
 
     Coefficients are per standard deviation of their feature. The shared part is `pooled_coef_`. If the tasks'
-    outcomes were scaled, it is the tasks' mean instead, in standard deviations of y.
+    outcomes were scaled, it is the tasks' mean instead, in standard deviations of y. It is also their mean if
+    a model of several tasks was projected to fewer features, or if some tasks were rescaled. A rescaled task
+    is drawn on the typical task's scale.
 
     Parameters
     ----------
@@ -49,6 +52,41 @@ def coefficients(model: _Fitted, top: int = _coefficients.TOP) -> Figure:
     >>> plots.coefficients(model, top=10).savefig("coefficients.pdf")
     """
     return _coefficients.coefficients(_fitted(model), top)
+
+
+def features(model: _Fitted) -> Figure:
+    """Plot the held-out loss against the number of input columns, to help in choosing `max_features`.
+
+    Each point is the model projected to a panel of that many columns. A dot marks the panel that the model
+    has, and a dashed line the loss of the whole model. The band is one standard error of the difference
+    between the two losses. If the smallest panels are far worse than the rest, a close-up leaves them out.
+
+    The loss is the mean deviance on the folds that also tuned the model, so it is a little optimistic.
+
+    Parameters
+    ----------
+    model : TransferRegressor or TransferClassifier
+        A model that was projected: by the default strategy, or by any with a number as `max_features`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure.
+
+    Raises
+    ------
+    ValueError
+        If the model was not projected.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor, plots
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(50)
+    >>> model = TransferRegressor().fit(data.X, data.y, task=data.task)
+    >>> plots.features(model).savefig("features.pdf")
+    """
+    return _features.features(_fitted(model))
 
 
 def validation(model: _Fitted) -> Figure:

@@ -9,7 +9,8 @@ from sklearn.exceptions import NotFittedError
 
 from kinlasso import TransferRegressor, compare, plots
 from kinlasso._input.features import Encoder
-from kinlasso._model import Links
+from kinlasso._interfaces.fit import Panels
+from kinlasso._model import Factors, Links
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(90, 5)) * [1, 100, 0.01, 1, 1]
@@ -62,6 +63,63 @@ def test_coefficients_of_scaled_tasks_do_not_depend_on_their_units():
         return plots.coefficients(fitted).axes[1].images[0].get_array()
 
     assert_allclose(departures(1000), departures(1), atol=1e-4)
+
+
+PANELS = Panels(
+    np.array([0, 1, 2, 3, 5]), np.array([9, 4, 2.08, 2.02, 2]), np.array([1, 0.5, 0.1, 0.04, 0]), 3
+)
+
+
+def test_features_that_a_projection_dropped_are_not_departures(joint):
+    coef = joint._model.coef * [0, 1, 1, 0, 0]
+    assert joint.pooled_coef_[0] != 0
+    shared, own, _ = plots.coefficients(altered(joint, coef=coef, panels=PANELS)).axes
+    effects = (coef[:, 0] * X.std(axis=0))[:, [2, 1]]
+    assert labels(shared.yaxis) == ["x2", "x1"]
+    assert_allclose(own.images[0].get_array(), (effects - effects.mean(axis=0)).T, atol=1e-12)
+
+    alone = altered(joint, coef=coef[:1], panels=PANELS, tasks=("c",), task_scale=np.ones(1))
+    bars = plots.coefficients(alone).axes[0].patches
+    assert_allclose([bar.get_width() for bar in bars], (joint.pooled_coef_ * X.std(axis=0))[[2, 1]])
+
+
+def test_a_rescaled_task_departs_only_where_it_differs_on_the_common_scale(joint):
+    coef = joint._model.coef[:1] * np.array([1, 1, 100])[:, None, None]
+    rescaled = altered(joint, coef=coef, rescaling={"c": Factors(100, 100)})
+    assert_allclose(plots.coefficients(rescaled).axes[1].images[0].get_array(), 0, atol=1e-12)
+
+
+def test_features_marks_the_chosen_panel_and_the_whole_model(joint):
+    everything, close = plots.features(altered(joint, panels=PANELS)).axes
+    curve, chosen, level = everything.lines
+    assert_allclose(curve.get_xydata(), np.c_[PANELS.features, PANELS.loss])
+    assert_allclose(chosen.get_xydata(), [[3, 2.02]])
+    assert_allclose(level.get_ydata(), 2)
+    band = everything.collections[0].get_paths()[0].vertices
+    assert set(band[band[:, 0] == 1, 1]) == {3.5, 4.5}
+
+    assert_allclose(close.lines[0].get_xydata(), [[2, 4], [3, 1], [5, 0]])
+    assert_allclose(close.lines[1].get_xydata(), [[3, 1]])
+    band = close.collections[0].get_paths()[0].vertices
+    assert_allclose(np.unique(band[band[:, 0] == 2, 1]), [-1, 9])
+
+
+@pytest.mark.parametrize(
+    "panels",
+    [
+        Panels(np.array([5]), np.ones(1), np.zeros(1), 0),
+        PANELS._replace(chosen=4, standard_error=np.full(5, np.nan)),
+        PANELS._replace(loss=np.array([np.inf, 1, 0, 0, 0])),
+        PANELS._replace(features=np.array([0, 1, 30, 500, 20_000]), chosen=0),
+    ],
+    ids=["one panel", "one fold", "no error", "wide"],
+)
+def test_features_shows_the_chosen_panel_of_any_projection(joint, panels):
+    figure = plots.features(altered(joint, panels=panels))
+    figure.savefig(io.BytesIO(), dpi=30)
+    for axes in figure.axes:
+        low, high = axes.get_xlim()
+        assert low < axes.lines[1].get_xdata()[0] == panels.features[panels.chosen] < high
 
 
 def test_many_tasks_and_features_give_a_figure_of_the_usual_size(joint):
@@ -124,6 +182,7 @@ def test_with_nothing_to_draw_the_error_says_why():
         plots.validation: "no λ was tuned",
         plots.surface: "did not vary both kappa and delta",
         plots.links: "has no links",
+        plots.features: "not projected.*max_features",
     }
     for plot, reason in reasons.items():
         with pytest.raises(ValueError, match=reason):

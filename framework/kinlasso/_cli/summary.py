@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kinlasso._analysis.comparison import aligned
+from kinlasso._analysis.report.facts import averaged, caveat, projection, rescaled
 from kinlasso._cli.messages import printable
 from kinlasso._errors import counted, first_few
 from kinlasso._input.labels import Label
@@ -16,6 +17,7 @@ MOST_TASKS = 30
 """Past this many tasks, the table shows only the largest and the smallest."""
 MOST_FLOWS = 8
 MOST_NAMES = 12
+MOST_RESCALED = 5
 
 
 def summary(model: Model) -> str:
@@ -39,9 +41,23 @@ def _choices(model: Model) -> Iterator[str]:
         facts["Sources"] = first_few(model.sources, MOST_NAMES) or "none"
         facts["Not used"] = first_few(unused, MOST_NAMES)
     for title, text in facts.items():
+        yield from _entry(title, text)
+    yield from _entry("Averaged", *(f"{name} {text}" for name, text in averaged(model)))
+    yield from _entry("Features", projection(model))
+    odd = [f"{_clip(task)} {text}" for task, text in rescaled(model)]
+    if len(odd) > MOST_RESCALED:
+        odd[MOST_RESCALED:] = [f"and {counted(len(odd) - MOST_RESCALED, 'more task')}"]
+    yield from _entry("Rescaled", *odd)
+    yield from _entry("Note", caveat(model))
+
+
+def _entry(title: str, *texts: str) -> Iterator[str]:
+    """Wrap texts beside their title, each from a new line. Without any text there is no title."""
+    for text in texts:
         yield from textwrap.wrap(
             printable(text), WIDTH, initial_indent=f"{title:<10}", subsequent_indent=" " * 10
         )
+        title = ""
 
 
 def _value(value: float | dict[Label, float]) -> str:

@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 
 from kinlasso import TransferRegressor, load
 from kinlasso._cli import app
-from kinlasso._model import Links
+from kinlasso._interfaces.fit import Member, Panels
+from kinlasso._model import Factors, Links
 
 SITES = ["<script>alert(1)</script>", "$x^2$", "東京 Αθήνα"]
 FEATURES = ["<b>a</b>", "$b_1$", "c"]
@@ -94,6 +95,27 @@ def test_without_data_the_page_claims_nothing_and_shows_the_links(data):
     assert "Stored tuning scores" in page.prose
     assert f"from {SITES[2]} to {SITES[1]}, in the feature group <i>genes</i>" in page.prose
     assert {"<i>genes</i>", "0.75"} <= page.drawn
+
+
+def test_the_page_tells_of_members_panels_and_scales_without_tuning_scores(data):
+    fitted = TransferRegressor("separate", params={"lambda_task": 0.1}).fit(data[FEATURES], data.y, data.site)
+    fitted._model = dataclasses.replace(
+        fitted._model,
+        members=(Member("one", 1.0, 1.25), Member("<b>two</b>", 0.0, np.nan, "It is <script>.")),
+        panels=Panels(np.array([1, 2, 3]), np.array([2, 1.003, 1]), np.array([0.1, 0.01, 0]), 1),
+        rescaling={SITES[0]: Factors(100.0, 1.0)},
+    )
+    fitted.save("model.kin")
+    run(REPORT)
+    page = Page()
+    assert "one has a share of 100%, and alone a held-out loss of 1.25" in page.prose
+    assert "<b>two</b> was left out. It is <script>." in page.prose
+    assert "2 of 3 input columns, at a held-out loss 0.3% above that of all 3" in page.prose
+    assert f"{SITES[0]} has 100 times the effects of a typical task" in page.prose
+    assert "a little optimistic" in page.prose
+    assert "chosen: 2 columns" in page.drawn
+    assert "tuning scores" not in page.prose
+    assert not {"script", "b"} & set(page.tags)
 
 
 def test_a_model_whose_plugin_is_gone_gets_a_page_that_says_so(data):

@@ -14,7 +14,9 @@ from kinlasso._analysis.report.drawing import (
     open_frame,
     plain,
 )
+from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
+from kinlasso._input.labels import Label
 from kinlasso._model import Model
 from kinlasso._model.model import largest
 
@@ -24,11 +26,7 @@ TOP = 25
 def coefficients(model: Model, top: int = TOP) -> Figure:
     if top < 1:
         raise InputError(f"top must be at least 1, not {top!r}.")
-    own = model.coef * model.feature_scale / model.task_scale[:, None, None]
-    shared = model.pooled_coef * model.feature_scale
-    if scaled := (model.task_scale != 1).any():
-        # The pooled model is then in units that no task has.
-        shared = np.average(own, axis=0, weights=model.rows)
+    own, shared = _own_and_shared(model)
     size = np.mean(own**2, axis=0) + shared**2
     if not size.any():
         raise InputError("Every coefficient is 0: the model predicts from its intercepts alone.")
@@ -55,7 +53,8 @@ def coefficients(model: Model, top: int = TOP) -> Figure:
     panels[0].axvline(0, color=GREY, linewidth=0.8)
     panels[0].use_sticky_edges = False
     panels[0].set_yticks(places, names, fontsize=9)
-    panels[0].set_xlabel(f"effect of one standard deviation{', in deviations of y' * int(scaled)}")
+    units = ", in deviations of y" * _scaled(model) + ",\non a typical task's scale" * bool(_rescaled(model))
+    panels[0].set_xlabel(f"effect of one standard deviation{units}")
     labels = ["shared", plain(model.tasks[0]) if alone and model.layout != "single" else "a task's own"]
     panels[0].legend(
         [bars, dots], labels, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False
@@ -69,3 +68,27 @@ def coefficients(model: Model, top: int = TOP) -> Figure:
         name_ticks(panels[1].xaxis, model.tasks, 28, room=70)
     panels[0].set_ylim(len(names) - 0.5, -0.5)
     return figure
+
+
+def _own_and_shared(model: Model) -> tuple[Floats, Floats]:
+    """Return the tasks' coefficients and their shared part, per standard deviation and on one scale."""
+    factors = _rescaled(model)
+    scale = model.task_scale * [factors.get(task, 1.0) for task in model.tasks]
+    own = model.coef * model.feature_scale / scale[:, None, None]
+    projected = model.panels is not None
+    # The pooled model is in units that no scaled task has, and it keeps features that a projection drops.
+    if _scaled(model) or (len(model.tasks) > 1 and (projected or model.rescaling)):
+        return own, np.average(own, axis=0, weights=model.rows)
+    # A lone task's mean is its own model, which would say nothing of what it borrowed.
+    shared = model.pooled_coef * model.feature_scale
+    return own, shared * own.any(axis=(0, 1)) if projected else shared
+
+
+def _scaled(model: Model) -> bool:
+    return bool((model.task_scale != 1).any())
+
+
+def _rescaled(model: Model) -> dict[Label, float]:
+    """Return the size of the effects of those of the model's tasks in which it is not the typical one."""
+    factors = (model.rescaling or {}).items()
+    return {task: own.effects for task, own in factors if own.effects != 1 and task in model.tasks}

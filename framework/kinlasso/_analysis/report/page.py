@@ -12,9 +12,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from kinlasso._analysis.report import facts
 from kinlasso._analysis.report.coefficients import TOP, coefficients
 from kinlasso._analysis.report.errors import errors
 from kinlasso._analysis.report.evidence import Evidence, can_borrow, missing_plugins
+from kinlasso._analysis.report.features import features
 from kinlasso._analysis.report.links import MOST_GROUPS, busiest, links
 from kinlasso._analysis.report.tuning import curves, surface, validation, varied
 from kinlasso._errors import InputError
@@ -44,6 +46,7 @@ def page(fitted: TransferRegressor | TransferClassifier, title: str, evidence: E
         version=version("kinlasso"),
         model=model,
         evidence=evidence,
+        facts=facts,
         can_borrow=can_borrow(fitted),
         pretrained=fitted.pretrained is not None,
         missing=missing_plugins(fitted),
@@ -57,7 +60,9 @@ def page(fitted: TransferRegressor | TransferClassifier, title: str, evidence: E
         busy=model.links and len(busiest(model.links)),
         most={"features": TOP, "groups": MOST_GROUPS},
         draw=_svg,
-        figures={plot.__name__: plot for plot in (errors, coefficients, validation, surface, links)},
+        figures={
+            plot.__name__: plot for plot in (errors, coefficients, features, validation, surface, links)
+        },
     )
 
 

@@ -45,6 +45,8 @@ class Curve:
 
 def curves(model: Model, stage: str = "task") -> list[Curve]:
     """Return the validation curves of one stage's candidates, the best first."""
+    if not model.results["loss"]:
+        return []
     columns = {name: np.array(column) for name, column in model.results.items()}
     if not len(rows := np.flatnonzero((columns.pop("stage") == stage) & np.isfinite(columns["loss"]))):
         return []
@@ -119,6 +121,8 @@ def _shown_steps(curve: Curve) -> slice:
 
 
 def surface(model: Model, x: str = "kappa", y: str = "delta") -> Figure:
+    if not model.results["loss"]:
+        raise InputError(f"The model has no tuning scores: its tuning did not vary both {x} and {y}, nor λ.")
     found = [curve for curve in curves(model) if {x, y} <= curve.params.keys()]
     if not {x, y} <= set(varied(found)):
         others = ", ".join(varied(curves(model))) or "nothing"

@@ -1,0 +1,95 @@
+"""What a fit says of its members, panels and scales reaches the model, its file and the summary."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from kinlasso import TransferRegressor, load
+from kinlasso._cli.summary import summary
+from kinlasso._interfaces.fit import Member, Panels, Rescaling
+from kinlasso._interfaces.registry import registry
+from kinlasso._model import Factors
+from kinlasso.plugin import Tuner
+
+RNG = np.random.default_rng(0)
+X, TASK = RNG.normal(size=(80, 6)), np.repeat(["a", "b", "c\x1b[2J", "d"], 20)
+Y = X[:, 0] + RNG.normal(size=80)
+
+
+class Adding(Tuner):
+    """The grid search, with some fields of its fit replaced."""
+
+    def __init__(self, **fields):
+        self.fields = fields
+
+    def tune(self, strategy, job):
+        return registry().resolve("tuner", "grid").tune(strategy, job).changed(**self.fields)
+
+
+def fit(arguments=None, **fields):
+    return TransferRegressor("offset", cv=2, tuner=Adding(**fields), **(arguments or {})).fit(X, Y, TASK)
+
+
+def panels(features, loss, chosen):
+    return Panels(np.array(features), np.array(loss, float), np.zeros(len(loss)), chosen)
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return fit(rescaling=Rescaling(np.ones(4), np.ones(4)))._model
+
+
+def test_the_summary_gains_these_lines_and_keeps_the_rest(plain, tmp_path):
+    fit(
+        members=[
+            Member("one", 0.625, 1.25),
+            Member("two", 0.375, np.nan),
+            Member("three", 0, np.nan, "Why."),
+        ],
+        panels=panels([1, 4, 6], [2, 1.003, 1], 1),
+        rescaling=Rescaling(np.array([1, 1, 0.001, 1]), np.array([12.34, 1, 1234.5, 1])),
+    ).save(tmp_path / "model.kin")
+    lines = summary(load(tmp_path / "model.kin")._model).splitlines()
+    assert lines[3:10] == [
+        "Averaged  one has a share of 62.5%, and alone a held-out loss of 1.25",
+        "          two has a share of 37.5%",
+        "          three was left out. Why.",
+        "Features  4 of 6 input columns, at a held-out loss 0.3% above that of all 6",
+        r"Rescaled  c\x1b[2J has 0.001 times the effects and 1,230 times the noise of a typical task",
+        "          a has 12.3 times the noise of a typical task",
+        "Note      These held-out losses are a little optimistic, since the same folds also tuned the model.",
+    ]
+    assert plain.rescaling is None
+    assert lines[:3] + lines[10:] == summary(plain).splitlines()
+
+
+def test_factors_follow_their_tasks_when_only_some_take_part(tmp_path):
+    rescaling = Rescaling(np.array([50.0, 1]), np.ones(2))
+    fit({"target": "d", "sources": ["b"]}, rescaling=rescaling).save(tmp_path / "model.kin")
+    assert load(tmp_path / "model.kin")._model.rescaling == {"b": (50, 1)}
+
+
+@pytest.mark.parametrize(
+    ("found", "text"),
+    [
+        (
+            panels([2, 5], [0.9, 1], 0),
+            ", at a held-out loss 10.0% below that of the whole model, which uses 5",
+        ),
+        (panels([2, 6], [1.0001, 1], 0), ", at a held-out loss within 0.1% of that of all 6"),
+        (panels([1, 2], [2, 1], 1), ": the whole model was kept"),
+        (panels([2, 6], [1, 0], 0), ", where the whole model uses 6"),
+    ],
+)
+def test_the_cost_of_a_projection(plain, found, text):
+    words = " ".join(summary(dataclasses.replace(plain, panels=found)).split())
+    assert f"Features 2 of 6 input columns{text} Note" in words
+
+
+def test_of_many_rescaled_tasks_the_most_unusual_are_named(plain):
+    rescaling = {f"t{k}": Factors(1.0, 2.0**k) for k in range(1, 9)}
+    text = summary(dataclasses.replace(plain, rescaling=rescaling))
+    assert "Rescaled  t8 has 256 times" in text
+    assert "t4 has 16 times the noise of a typical task\n          and 3 more tasks\n" in text
+    assert "optimistic" not in text
