@@ -119,7 +119,9 @@ class Job:
             return self
         y_factor = before.noise / noise
         scorer = self.scorer.rescaled(y_factor * effects / before.effects, y_factor)
-        return replace(self, scorer=scorer, rescaling=Rescaling(effects, noise) if np.ptp([effects, noise]) else None)
+        return replace(
+            self, scorer=scorer, rescaling=Rescaling(effects, noise) if np.ptp([effects, noise]) else None
+        )
 
     def changed(self, **values: Any) -> Self:
         """Copy the job with other values in some fields.

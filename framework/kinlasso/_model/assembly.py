@@ -13,9 +13,9 @@ from kinlasso._input.arguments import Arguments
 from kinlasso._input.labels import Label
 from kinlasso._input.training import TrainingSet
 from kinlasso._interfaces.evaluation import linear_predictors
-from kinlasso._interfaces.fit import Fit, Rescaling
+from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params
-from kinlasso._interfaces.job import Job
+from kinlasso._interfaces.job import Job, Rescaling
 from kinlasso._interfaces.null import best_intercepts
 from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Path

@@ -7,21 +7,21 @@ from typing import cast
 
 import numpy as np
 
+from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.fit import Fit, Member, fit_folds
-from kinlasso._data.arrays import Floats
-from kinlasso._interfaces.problem import Path
-from kinlasso._interfaces.stage import Stage
-from kinlasso._search.staged import tune_stages
 from kinlasso._interfaces.hyperparameters import Params, Space
 from kinlasso._interfaces.job import Job
+from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.selector import Selector
 from kinlasso._interfaces.setup import Setup
+from kinlasso._interfaces.stage import Stage
 from kinlasso._interfaces.strategy import Strategy
 from kinlasso._interfaces.trial import Trial
 from kinlasso._search.recipe import Untuned
+from kinlasso._search.staged import tune_stages
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +97,9 @@ class Average(Strategy):
         if other := self.instead and self.instead(job):
             return other.prepare(job)
         job, members, prepared, left_out = tune_stages(self.stages, job), [], [], []
-        for number, (choice, member) in enumerate(zip((*self.members, *self.optional), self._strategies, strict=True)):
+        for number, (choice, member) in enumerate(
+            zip((*self.members, *self.optional), self._strategies, strict=True)
+        ):
             name = registry().name("strategy", choice)
             try:
                 member, own = member.prepare(self._job_of(number, job))
@@ -110,7 +112,9 @@ class Average(Strategy):
                 prepared.append((Member(name, 1.0, math.nan), own.setup))
                 job = job.changed(pool=own.pool)
         projected = self.projected and len(members) > 1
-        return replace(self, members=members, optional={}, projected=projected, _prepared=prepared, _left_out=left_out), job
+        return replace(
+            self, members=members, optional={}, projected=projected, _prepared=prepared, _left_out=left_out
+        ), job
 
     def hyperparameters(self) -> set[str]:
         return set().union(*(member.hyperparameters() for member in self._strategies))
@@ -132,7 +136,9 @@ class Average(Strategy):
     def conclude(self, job: Job, trials: Sequence[Trial]) -> Fit:
         if self.selector:
             return self.selector.select(job, trials).changed(trials=trials)
-        scored = {k: [t for t in trials if t.candidate.params[self._key] == k] for k in range(len(self._strategies))}
+        scored = {
+            k: [t for t in trials if t.candidate.params[self._key] == k] for k in range(len(self._strategies))
+        }
         scored = {k: list(map(self._plain, own)) for k, own in scored.items() if own}
         fits = [self._strategies[k].conclude(self._job_of(k, job), own) for k, own in scored.items()]
         shares, loss = np.full(len(fits), 1 / len(fits)), [math.nan] * len(fits)
@@ -153,8 +159,13 @@ class Average(Strategy):
                 Path(mean(p.coef for p in paths), mean(p.intercept for p in paths), paths[0].gap)
                 for paths in zip(*(fit.folds for fit in fits), strict=False)
             ],
-            mixture=[(one, s * w) for s, fit in zip(shares, fits, strict=True) for one, w in fit.mixture if s],
-            members=[*(m._replace(share=float(s), loss=v) for m, s, v in zip(named, shares, loss, strict=False)), *self._left_out],
+            mixture=[
+                (one, s * w) for s, fit in zip(shares, fits, strict=True) for one, w in fit.mixture if s
+            ],
+            members=[
+                *(m._replace(share=float(s), loss=v) for m, s, v in zip(named, shares, loss, strict=False)),
+                *self._left_out,
+            ],
         )
 
     def _plain(self, trial: Trial) -> Trial:

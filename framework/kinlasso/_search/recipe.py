@@ -149,7 +149,9 @@ class Recipe(Strategy):
         )
         params = [fit.params[place] for place in own]
         mixture = [(one, weights[:, own]) for one, weights in fit.mixture if weights[:, own].any()]
-        return fit.changed(coef=fit.coef[own], intercept=fit.intercept[own], params=params, trials=trials, mixture=mixture)
+        return fit.changed(
+            coef=fit.coef[own], intercept=fit.intercept[own], params=params, trials=trials, mixture=mixture
+        )
 
     def _declared(self) -> dict[str, Range | None]:
         """Collect the hyperparameters of the mechanisms and the stages."""

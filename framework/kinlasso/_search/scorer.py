@@ -121,7 +121,7 @@ class Scorer:
         return [self._with_paths(trials[walk], walk) if keep_paths else trials[walk] for walk in walks]
 
     def rescaled(self, x_factor: Floats, y_factor: Floats) -> "Scorer":
-        """Return a scorer on the same folds, with each task's features and outcomes multiplied by a factor."""
+        """Return a scorer on the same folds, with each task's X and y multiplied by a factor."""
         X, by_row = self.data.X, np.ones((self.data.X.shape[0], 1))
         by_row[self.data.rows, 0] = x_factor[self.data.task]
         if not np.allclose(x_factor, 1):
@@ -133,7 +133,12 @@ class Scorer:
 
         data, splits = scaled(self.data, None), self._splits
         folds = [
-            replace(f, train=scaled(f.train, data), valid=scaled(f.valid, data), both=f.both and scaled(f.both, data))
+            replace(
+                f,
+                train=scaled(f.train, data),
+                valid=scaled(f.valid, data),
+                both=f.both and scaled(f.both, data),
+            )
             for f in splits
         ]
         return Scorer(data, self.criterion, lambda: folds, self.n_jobs)

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from kinlasso._data.arrays import Ints
-from kinlasso._errors import InputError
 from kinlasso._interfaces.fit import Fit, fit_folds
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.job import Job
-from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.strategy import Strategy, Tuner
 from kinlasso._search.projection import project
@@ -29,8 +27,6 @@ def search(
         fit = tuner.tune(strategy, part)
         fits.append(fit_folds(part, fit) if projects and fit.trials else fit)
     fit = _joined(fits, np.argsort(np.concatenate([targets for _, targets in fixed])))
-    if capped and isinstance(fit.penalty, NonNegative):
-        raise InputError("The projection to max_features would not keep the coefficients nonnegative.")
     fit = project(job, fit) if projects else fit
     if job.rescaling is None:
         return [(job, fit)]

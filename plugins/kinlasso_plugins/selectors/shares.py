@@ -1,4 +1,4 @@
-"""The shares of two models in their average, from how well each mix of them predicts held-out rows."""
+"""Weights that all tasks have in common, from how well each option predicts the held-out rows of all."""
 
 from collections.abc import Sequence
 
@@ -7,20 +7,25 @@ from scipy.special import softmax
 
 from kinlasso.plugin import Fit, Floats, Job, Path, Selector, Trial
 from kinlasso_plugins.selectors.noise import negative_log_likelihood
+from kinlasso_plugins.selectors.posterior import TEMPERING
 
 MIXES = np.linspace(0, 1, 11)
-TEMPERING = 1.0
+"""The shares of the second model that are scored."""
 
 
 def posterior_shares(job: Job, fits: Sequence[Fit]) -> Floats:
-    """Return the posterior mean of two fits' shares, from a uniform prior. Without evidence they are equal."""
-    losses, sizes, mixes = 0.0, 0.0, np.c_[1 - MIXES, MIXES]
+    """Return the posterior mean of two fits' shares, from a uniform prior. With no evidence they are equal."""
+    mixes, targets = np.c_[1 - MIXES, MIXES], job.targets
+    losses, sizes = np.zeros((len(MIXES), len(targets))), np.zeros(len(targets))
     for fold, *pair in zip(job.scorer.folds[False], *(fit.folds for fit in fits), strict=True):
         both = Path.joined(pair)
         mixed = Path(np.tensordot(mixes, both.coef, 1), np.tensordot(mixes, both.intercept, 1), 0 * MIXES)
-        losses, sizes = losses + fold.losses(mixed, job.targets), sizes + fold.valid.sizes
-    scores = negative_log_likelihood(job.setup.loss, losses[:, job.targets], sizes[job.targets])
-    return softmax(-TEMPERING * scores.sum(axis=1)) @ mixes
+        losses += fold.losses(mixed, targets)[:, targets]
+        sizes += fold.valid.sizes[targets]
+    scores = negative_log_likelihood(job.setup.loss, losses, sizes).sum(axis=1)
+    return np.asarray(
+        softmax(-scores / 2) @ mixes
+    )  # Folds share training rows, so the likelihood is tempered.
 
 
 class CommonPosterior(Selector):
@@ -29,5 +34,4 @@ class CommonPosterior(Selector):
     def weights(self, job: Job, trials: Sequence[Trial]) -> Floats:
         losses, sizes = np.concatenate([trial.by_task for trial in trials]), trials[0].sizes.sum(axis=0)
         scores = negative_log_likelihood(job.setup.loss, losses, sizes).sum(axis=1)
-        return np.outer(softmax(-T2 * scores), np.ones(len(job.targets)))
-T2 = 0.25
+        return np.outer(softmax(-TEMPERING * scores), np.ones(len(job.targets)))

@@ -1,8 +1,8 @@
 """Tasks on one scale, so that a noisy or oddly scaled task cannot take over what all of them share.
 
-A task whose coefficients are g times the typical ones, and whose noise is s times as large, is fitted with y/s
-and X·g/s. That is weighted least squares for the model w_t = g_t·w. Only clear departures from 1 count, so
-most data sets are left exactly as they are.
+A task whose coefficients are g times the typical ones, and whose noise is s times as large, is fitted with
+y/s and X·g/s. That is weighted least squares for the model w_t = g_t·w. Only clear departures from 1 count,
+so most data sets are left exactly as they are.
 """
 
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ from kinlasso.plugin import (
 
 LEVEL = 1e-4
 """The significance level for a task's spread or noise, on each side."""
-Z = 3.5
+Z = 4
 """The standard errors by which a task's calibration slope must differ."""
 LEAST_SPREAD, LEAST_NOISE, LEAST_EFFECT = 2.0, 1.5, 1.25
 """Smaller ratios to the typical task are never corrected, however significant."""
@@ -53,7 +53,7 @@ class CommonSpread(Stage):
 
 @dataclass(frozen=True)
 class CommonEffects(Stage):
-    """Rescale each task by the slope and the residuals of its rows on the pooled model's held-out predictions.
+    """Rescale each task by regressing its outcomes on the pooled model's held-out predictions.
 
     It follows `CommonSpread`, which cannot tell large effects from much noise.
     """
@@ -68,26 +68,35 @@ class CommonEffects(Stage):
             return job
         slope, error, squares, dof = _calibration(job, trials[0])
         effects, noise = job.rescaling or np.ones((2, len(slope)))
-        weight = np.where(dof > 0, np.minimum(error**-2, np.median(error[job.pool] ** -2)), 0)
-        if job.choose_sources:  # The typical task is one that resembles the targets.
-            own = job.targets[error[job.targets].argmin()]
-            weight *= abs(slope - slope[own]) <= 2 * np.hypot(error, error[own])
-        typical, typical_error = _median(slope, weight), (weight.sum() or 1e-300) ** -0.5
-        wanted = effects
-        if typical > Z * typical_error:
-            ratio, error = slope / typical, np.hypot(error, typical_error) / typical
-            from_same = abs(ratio - 1 / effects)
-            near = abs(np.log(np.maximum(ratio * effects, 1e-300))) < np.log(LEAST_EFFECT)
-            same = near | ((from_same < Z * error) & (from_same <= abs(ratio - 1)))
-            wanted = np.where(same & (dof > 0), 1, effects * np.where(ratio > Z * error, ratio, 1))
-        new_noise = noise
-        if traits(job.setup.loss).outcome == "real":
-            new_noise = np.where(dof > 0, _clear_ratio(squares * noise**2, dof, LEAST_NOISE, wanted != 1), noise)
+        new_effects = np.where(dof > 0, _effects(job, effects, slope, error, dof > 0), effects)
+        if traits(job.setup.loss).outcome != "real":
+            return job.rescaled(new_effects, noise)
+        new_noise = np.where(
+            dof > 0, _clear_ratio(squares * noise**2, dof, LEAST_NOISE, new_effects != 1), noise
+        )
         spread = job.data.spreads()
-        reach = wanted / effects * noise * spread / (_median(spread, job.data.sizes) or 1)
-        if traits(job.setup.loss).outcome == "real":
-            new_noise = np.where((wanted != 1) | (new_noise != 1), np.maximum(new_noise, reach / MOST_WEIGHT**0.5), 1)
-        return job.rescaled(wanted, new_noise)
+        least = (
+            new_effects / effects * noise * spread / (_median(spread, job.data.sizes) or 1) / MOST_WEIGHT**0.5
+        )
+        odd = (new_effects != 1) | (new_noise != 1)
+        return job.rescaled(new_effects, np.where(odd, np.maximum(new_noise, least), 1))
+
+
+def _effects(job: Job, guess: Floats, slope: Floats, error: Floats, scored: Bools) -> Floats:
+    """Return the size of each task's effects, from its slope after they were divided by a guess."""
+    weight = scored * np.minimum(error**-2, np.median(error[job.pool] ** -2))
+    if job.choose_sources:  # The typical task is one that resembles the targets.
+        own = job.targets[error[job.targets].argmin()]
+        weight *= abs(slope - slope[own]) <= 2 * np.hypot(error, error[own])
+    typical, typical_error = _median(slope, weight), (weight.sum() or 1e-300) ** -0.5
+    if typical < Z * typical_error:  # The pooled model predicts too little to measure by.
+        return guess
+    ratio, error = slope / typical, np.hypot(error, typical_error) / typical
+    # A task is like the others if that is likelier than the guess, and not clearly false.
+    miss = abs(ratio - 1 / guess)
+    near = (ratio * guess > 1 / LEAST_EFFECT) & (ratio * guess < LEAST_EFFECT)
+    same = near | ((miss < Z * error) & (miss <= abs(ratio - 1)))
+    return np.where(same, 1, guess * np.where(ratio > 2 * error, ratio, 1))
 
 
 def _calibration(job: Job, trial: Trial) -> tuple[Floats, Floats, Floats, Floats]:
@@ -97,7 +106,9 @@ def _calibration(job: Job, trial: Trial) -> tuple[Floats, Floats, Floats, Floats
     for fold, path in zip(job.scorer.folds[False], trial.paths, strict=False):
         valid = fold.valid if fold.both is None else fold.both
         assert path is not None
-        held_out = np.isin(valid.task, job.pool) & (True if fold.both is None else np.isin(valid.rows, fold.valid.rows))
+        held_out = np.isin(valid.task, job.pool) & (
+            True if fold.both is None else np.isin(valid.rows, fold.valid.rows)
+        )
         eta = linear_predictors(valid, path.at(step), job.pool)[0]
         _, gradient, curvature = losses(fold.loss, valid, eta)
         # The predictions are centred by the training rows, whose mean the task's intercept has absorbed.
@@ -128,7 +139,7 @@ def _clear_ratio(squares: Floats, dof: Floats, least: float, anyway: Bools | boo
     return np.sqrt(np.where(clear | anyway, ratio, 1))
 
 
-def _median(values: Floats, weight: Floats) -> float:
+def _median(values: Floats, weight: Floats | Bools) -> float:
     return float(np.quantile(values, 0.5, weights=weight, method="inverted_cdf")) if weight.any() else 0.0
 
 

@@ -4,11 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from kinlasso.plugin import Average, Candidate, Floats, InputError, Job, Pooled, Range, Recipe, Strategy, Tasks, Trial
+from kinlasso.plugin import (
+    Average,
+    Candidate,
+    Floats,
+    InputError,
+    Job,
+    Pooled,
+    Range,
+    Recipe,
+    Strategy,
+    Tasks,
+    Trial,
+)
 from kinlasso_plugins.mechanisms import Offset, Support
 from kinlasso_plugins.selectors import Posterior
-from kinlasso_plugins.selectors.shares import CommonPosterior, posterior_shares
 from kinlasso_plugins.selectors.noise import Noise
+from kinlasso_plugins.selectors.shares import CommonPosterior, posterior_shares
 from kinlasso_plugins.stages import Hierarchical, RidgePooled, Sources
 from kinlasso_plugins.stages.common_scale import CommonEffects, CommonSpread
 from kinlasso_plugins.stages.hierarchical import takes_loss
@@ -52,7 +64,12 @@ TWO_STAGE_AVERAGE = Recipe(
     instead=plain_lasso_if_alone,
 )
 
-HIERARCHICAL = Recipe("A dense model of shared and task effects, with learnt variances.", [Hierarchical()], space={"lambda_task": 0}, selector=CommonPosterior())
+HIERARCHICAL = Recipe(
+    "A dense model of shared and task effects, with learnt variances.",
+    [Hierarchical()],
+    space={"lambda_task": 0},
+    selector=CommonPosterior(),
+)
 
 
 def several_lend(job: Job) -> Job:
@@ -73,7 +90,9 @@ def two_stage_if_asked(job: Job) -> Strategy | None:
 AUTO = Average(
     "The default: the average of two-stage-average and hierarchical, on few features.",
     members=["two-stage-average"],
-    optional={"hierarchical": replace(HIERARCHICAL, stages=[Hierarchical(most_work=2e9)], requires=[several_lend])},
+    optional={
+        "hierarchical": replace(HIERARCHICAL, stages=[Hierarchical(most_work=2e9)], requires=[several_lend])
+    },
     stages=[CommonSpread(), CommonEffects()],
     shares=posterior_shares,
     projected=True,

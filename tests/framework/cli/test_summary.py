@@ -7,7 +7,8 @@ import pytest
 
 from kinlasso import TransferRegressor, load
 from kinlasso._cli.summary import summary
-from kinlasso._interfaces.fit import Member, Panels, Rescaling
+from kinlasso._interfaces.fit import Member, Panels
+from kinlasso._interfaces.job import Rescaling
 from kinlasso._interfaces.registry import registry
 from kinlasso._model import Factors
 from kinlasso.plugin import Tuner

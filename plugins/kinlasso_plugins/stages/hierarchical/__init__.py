@@ -1,13 +1,25 @@
 """The hierarchical model: shared and task effects, with variances learnt from the marginal likelihood."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from kinlasso.plugin import Candidate, Fit, Floats, InputError, Job, JointStage, Path, Range, Tasks, Trial, traits
+from kinlasso.plugin import (
+    Candidate,
+    Fit,
+    Floats,
+    InputError,
+    Job,
+    JointStage,
+    Path,
+    Range,
+    Tasks,
+    Trial,
+    traits,
+)
 from kinlasso_plugins.stages.hierarchical.laplace import Solution, solve
 from kinlasso_plugins.stages.requirements import own_penalty, require_count
 
@@ -16,9 +28,9 @@ from kinlasso_plugins.stages.requirements import own_penalty, require_count
 class Hierarchical(JointStage):
     """Fit a dense model w_t = u + v_t, whose shared effects u and task effects v_t have normal priors.
 
-    The priors' variances, one for each feature, and each task's noise are learnt by empirical Bayes from the
-    training rows, so nothing is left to cross-validate. With R = Σ_t min(n_t, p) for p features and tasks
-    of n_t rows, a fit costs in proportion to R·p·min(R, p), and so linearly with the tasks.
+    The priors' variances and each task's noise are learnt by empirical Bayes from the training rows. In each
+    of `relevance_rounds`, a hyperparameter, the features' variances move apart. With R = Σ_t min(n_t, p) for
+    p features and tasks of n_t rows, the cost grows as R·p·min(R, p), and so linearly with many tasks.
 
     Parameters
     ----------
@@ -51,7 +63,8 @@ class Hierarchical(JointStage):
         # Its matrices are dense, so a sparse X must not make them much larger than itself.
         if work > self.most_work or rows * p > max(self.most_work / 400, 8 * data.X.size):
             raise InputError(
-                f"The hierarchical model is dense, and {len(data.y):,} rows × {p:,} features are too many for it."
+                f"The hierarchical model is dense, and {len(data.y):,} rows × {p:,} features are too many"
+                " for it. The strategy 'two-stage-average' has no such limit."
             )
         return own_penalty(job)
 
@@ -71,7 +84,9 @@ class Hierarchical(JointStage):
             "variance_task": np.median(prior.own) * prior.own_relevance.mean(),
             "variance_noise": np.median(prior.noise),
         }
-        return fit.changed(pooled=found.shared, params=[{k: float(v) for k, v in params.items()}] * len(fit.params))
+        return fit.changed(
+            pooled=found.shared, params=[{k: float(v) for k, v in params.items()}] * len(fit.params)
+        )
 
     def _solution(self, candidate: Candidate, data: Tasks) -> Solution:
         rounds = int(candidate.params["relevance_rounds"])  # The candidates share one run through the rounds.

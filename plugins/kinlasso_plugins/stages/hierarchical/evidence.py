@@ -30,7 +30,7 @@ def fit_variances(
     for _ in range(MOST_STEPS):
         posteriors = [Posterior(design, prior) for design in designs]
         shared, shared_dof, own, own_dof, level, level_dof, noise, noise_dof = (
-            sum(parts) for parts in zip(*map(_sums, posteriors), strict=True)
+            np.sum(parts, axis=0) for parts in zip(*map(_sums, posteriors), strict=True)
         )
         now = np.array([shared_dof, own_dof.sum()])
         if abs(now - before).sum() < CONVERGED * (now.sum() + 1):
@@ -43,7 +43,9 @@ def fit_variances(
             level=(level + sampling / 2) / (level_dof + 1 / 2),
         )
         if dof is not None and (noise_dof + dof).sum() > 1e-6:
-            prior = replace(prior, noise=np.maximum(_moderated(noise, noise_dof + dof, NOISE_PRIOR), least_noise))
+            prior = replace(
+                prior, noise=np.maximum(_moderated(noise, noise_dof + dof, NOISE_PRIOR), least_noise)
+            )
     return posteriors
 
 
@@ -67,11 +69,12 @@ def _ratio(squares: Floats, dof: Floats, base: Floats, before: Floats) -> Floats
     squares = squares / np.where(free, base, 1)
     if not (squares.sum() > 0 and dof.sum() > 0):
         return before / np.where(free, base, 1)
-    return (squares + RELEVANCE_PRIOR * squares[free].mean()) / (dof + RELEVANCE_PRIOR * dof[free].mean())
+    padding = RELEVANCE_PRIOR * squares[free].mean(), RELEVANCE_PRIOR * dof[free].mean()
+    return np.asarray((squares + padding[0]) / (dof + padding[1]))
 
 
 def _sums(posterior: Posterior) -> tuple[float, float, Floats, Floats, float, float, Floats, Floats]:
-    """Return the sum of squares and its degrees of freedom for the effects u and v, the levels and the noise."""
+    """Return the sums of squares and their degrees of freedom for u, v, the levels and the noise."""
     rows, prior = posterior.design.rows, posterior.prior
     split, tasks = len(rows.task), len(prior.own)
     squares, diagonal = posterior.alpha**2, posterior.diagonal

@@ -31,7 +31,7 @@ class Solution(NamedTuple):
 
 
 def solve(data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None, rounds: int) -> list[Solution]:
-    """Learn the variances from these rows, and return the posterior mode after 0, 1, … rounds of relevance."""
+    """Learn the variances, and return the posterior mode after 0, 1, … rounds of learning relevance."""
     model, solutions = _Model(data, setup, tasks, pretrained), []
     while True:
         for _ in range(LINEARISATIONS):
@@ -42,8 +42,8 @@ def solve(data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None, rou
             if gap <= setup.tol:
                 break
             gap = model.step(posteriors := [Posterior(design, model.prior) for design in model.designs()])
-        found = model.coef, model.intercept[tasks], model.shared
-        solutions.append(Solution(*map(np.copy, found), model.prior, gap))
+        intercept = model.intercept[tasks]
+        solutions.append(Solution(model.coef.copy(), intercept, model.shared.copy(), model.prior, gap))
         if len(solutions) > rounds:
             return solutions
         model.prior = learn_relevance(posteriors, model.base, model.shared_base)
@@ -61,25 +61,32 @@ class _Model:
         self.coef = np.zeros(self.smooth.problem.centre.shape)
         null = profile(self.smooth, self.coef)
         self.shared, self.intercept, self.eta = self.coef[0].copy(), null.intercept, null.eta
-        self.null, self.scatters = null.losses.total.sum(), []  # type: ignore[var-annotated]
+        # A task of one class has no loss left, so none for a gap to be relative to.
+        self.null = max(null.losses.total.sum(), 1e-3 * data.weight.sum() * (outcome != "real"), 1e-70)
+        self.scatters: list[list[Scatter]] = []
 
         weights = np.ones(data.n_features) if setup.penalty_weights is None else setup.penalty_weights
-        squares = data.X.power(2).sum(axis=0) if sparse.issparse(data.X) else np.einsum("ij,ij->j", data.X, data.X)
+        squares = (
+            data.X.power(2).sum(axis=0) if sparse.issparse(data.X) else np.einsum("ij,ij->j", data.X, data.X)
+        )
         self.features = np.flatnonzero((squares > 0) & (weights < np.inf))
+        # If no feature is usable, the first stands in, as a column of zeros.
+        self.usable = float(len(self.features) > 0)
         self.features = self.features if len(self.features) else np.arange(1)
-        self.usable = float(squares[self.features[0]] > 0 and weights[self.features[0]] < np.inf)
         weights, spread = weights[self.features], squares[self.features] / data.X.shape[0]
         self.base = np.where((weights > 0) & (weights < np.inf), weights, 1) ** -2.0
         self.shared_base = self.base * (weights > 0)
 
-        # The first guess gives the features half of the outcome's variance, most of it through shared effects.
+        # The first guess gives the features half of y's variance, most of it through shared effects.
         sizes = data.sizes[self.present]
-        typical = max(2 * self.null / sizes.sum(), np.finfo(float).tiny ** 0.25)
+        typical = 2 * self.null / sizes.sum()
         self.dof = sizes - self.centred if outcome in ("real", "count") else None
         self.least_noise, unit = 1e-9 * typical, typical if outcome == "real" else 1.0
         noise = np.full(len(sizes), 1.0 if self.dof is None else typical / 2)
         shared = unit / 2 / (self.base @ spread or 1)
-        self.prior = Variances(shared, self.shared_base, np.full(len(sizes), shared / 4), self.base, unit, noise)
+        self.prior = Variances(
+            shared, self.shared_base, np.full(len(sizes), shared / 4), self.base, unit, noise
+        )
 
         forced = np.flatnonzero(weights == 0)
         directions = np.zeros((data.n_outputs, len(weights), len(forced)))
@@ -94,7 +101,12 @@ class _Model:
         if not (self.scatters and traits(self.loss).least_squares):
             self.scatters = list(map(self._scatters, *self._working_response()))
         return [
-            Design(reduce(own, self.prior.own_relevance, self.intercepts), self.prior.shared_relevance, way, self.precision)
+            Design(
+                reduce(own, self.prior.own_relevance, self.intercepts),
+                self.prior.shared_relevance,
+                way,
+                self.precision,
+            )
             for own, way in zip(self.scatters, self.directions, strict=True)
         ]
 
@@ -125,15 +137,20 @@ class _Model:
         change = self.smooth.predictor(coef) + intercept[data.task].T + data.offset - self.eta
         moved = change
         if self.centred and not self.intercepts:
-            moved = change - (data.sum_by_task(data.weight * change[0]) / np.maximum(data.sizes, 1e-300))[data.task]
-        length = 1.0 if traits(self.loss).outcome == "real" else min(LONGEST_STEP / (self._reach(moved) or 1), 1)
+            moved = (
+                change
+                - (data.sum_by_task(data.weight * change[0]) / np.maximum(data.sizes, 1e-300))[data.task]
+            )
+        length = (
+            1.0 if traits(self.loss).outcome == "real" else min(LONGEST_STEP / (self._reach(moved) or 1), 1)
+        )
         for old, new in (self.coef, coef), (self.shared, shared), (self.intercept, intercept):
             old += length * (new - old)
         self.eta = self.eta + length * change
-        return float(np.sum(self.weight * moved**2) / 2 / max(self.null, 1e-3 * data.weight.sum() * (self.dof is None), 1e-300))
+        return float(np.sum(self.weight * moved**2) / 2 / self.null)
 
     def _reach(self, moved: Floats) -> float:
-        """Return the largest change of a predictor, except toward the side on which its row's loss falls off."""
+        """Return the largest change of a predictor, except where a row that fits well is to fit better."""
         harmless = (moved * self.gradient <= 0) & (abs(self.gradient) < 0.01 * self.data.weight)
         return float(np.abs(moved[~harmless]).max(initial=0))
 
@@ -153,6 +170,11 @@ class _Model:
         data, whole = self.data, len(self.features) == self.data.n_features
         blocks = ((data.X[data.rows[span]], span) for span in map(data.span, self.present))
         return [
-            Scatter((X if whole else X[:, self.features]) * self.usable, response[span], weight[span], self.centred)
+            Scatter(
+                (X if whole else X[:, self.features]) * self.usable,
+                response[span],
+                weight[span],
+                self.centred,
+            )
             for X, span in blocks
         ]

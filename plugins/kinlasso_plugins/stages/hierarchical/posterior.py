@@ -1,7 +1,7 @@
 """The Gaussian posterior of the effects, given the variances.
 
 The reduced rows have the covariance K = a·X·diag(d)·Xᵀ + diag(D), where D holds the noise and the tasks' own
-effects. All that is needed follows from α = P·y and from P, which is K⁻¹ with the fixed effects projected out.
+effects. All else follows from α = P·y and from P, which is K⁻¹ with the fixed effects projected out.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from kinlasso_plugins.stages.hierarchical.rows import Reduced
 
 @dataclass(frozen=True, eq=False)
 class Variances:
-    """The prior: u_j ~ N(0, a·d_j), v_tj ~ N(0, b_t·e_j), a task's level ~ N(m, c), and noise ~ N(0, σ_t²)."""
+    """The prior: u_j ~ N(0, a·d_j), v_tj ~ N(0, b_t·e_j), level_t ~ N(m, c) and noise ~ N(0, σ_t²)."""
 
     shared: float
     shared_relevance: Floats
@@ -67,7 +67,10 @@ class Posterior:
         root = self.variance**-0.5
         if design.kernel is None:
             weighted = design.scaled * (np.sqrt(prior.shared) * root)[:, None]
-            self._plus, self._minus = root, root[:, None] * (weighted @ _inverse_factor(weighted.T @ weighted))
+            self._plus, self._minus = (
+                root,
+                root[:, None] * (weighted @ _inverse_factor(weighted.T @ weighted)),
+            )
         else:
             factor = _inverse_factor(design.kernel * (prior.shared * root) * root[:, None])
             self._plus, self._minus = root[:, None] * factor, np.empty((len(root), 0))
@@ -114,15 +117,17 @@ class Posterior:
     def _times(self, columns: Floats) -> Floats:
         """Multiply by K⁻¹."""
         if self._plus.ndim == 2:
-            return self._plus @ (self._plus.T @ columns)
-        return self._plus[:, None] ** 2 * columns - self._minus @ (self._minus.T @ columns)
+            return np.asarray(self._plus @ (self._plus.T @ columns))
+        return np.asarray(self._plus[:, None] ** 2 * columns - self._minus @ (self._minus.T @ columns))
 
 
 def _inverse_factor(matrix: Floats) -> Floats:
     """Return F with F·Fᵀ = (I + matrix)⁻¹. The matrix is overwritten."""
     if not len(matrix):
         return matrix
-    matrix.flat[:: len(matrix) + 1] = 1 + matrix.diagonal() * (1 + 1e-12)  # Rounding must not make it singular.
+    matrix.flat[:: len(matrix) + 1] = 1 + matrix.diagonal() * (
+        1 + 1e-12
+    )  # Rounding must not make it singular.
     upper = linalg.cholesky(matrix.T, overwrite_a=True, check_finite=False)
     return np.asarray(linalg.lapack.dtrtri(upper, overwrite_c=True)[0])
 
