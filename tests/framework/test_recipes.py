@@ -71,6 +71,7 @@ def test_building_a_candidate_scores_nothing(strategy):
     criterion = Counting()
 
     def build(strategy, job):
+        criterion.scored.clear()  # Some stages precede the search.
         for space in strategy.spaces(job):
             strategy.candidate(job, {k: v.grid[-1] if isinstance(v, Range) else v for k, v in space.items()})
         raise StopIteration

@@ -8,7 +8,7 @@ from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.evaluation import linear_predictors
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.problem import Path
-from kinlasso._interfaces.smooth import losses
+from kinlasso._interfaces.smooth import information, losses
 from kinlasso._interfaces.traits import traits
 
 MOST_GRAM = 1500
@@ -81,9 +81,8 @@ class Covariance:
 
 def curvature(job: Job, data: Tasks, model: Path) -> Floats:
     """Return the loss's weighted curvature in each observation. A source's rows get the targets' mean."""
-    found = losses(job.setup.loss, data, linear_predictors(data, model, job.targets)[0]).curvature.mean(
-        axis=0
-    )
+    loss, eta = job.setup.loss, linear_predictors(data, model, job.targets)[0]
+    found = information(loss, data, losses(loss, data, eta))
     is_target, lends = np.isin(data.task, job.targets), np.isin(data.task, job.pool)
     typical = (found[is_target].sum() / (data.weight[is_target].sum() or 1) or 1.0) * data.weight
     # The floor keeps the mean of a task whose rows all lie in a flat part of the loss.

@@ -122,14 +122,16 @@ class Scorer:
 
     def rescaled(self, x_factor: Floats, y_factor: Floats) -> "Scorer":
         """Return a scorer on the same folds, with each task's X and y multiplied by a factor."""
-        X, by_row = self.data.X, np.ones((self.data.X.shape[0], 1))
-        by_row[self.data.rows, 0] = x_factor[self.data.task]
-        if not np.allclose(x_factor, 1):
-            X = sparse.csr_array(X * by_row) if sparse.issparse(X) else X * by_row
+        X, rows = self.data.X, self.data.rows
+        if not np.allclose(x_factor, 1):  # Outcomes that share a row each get a copy of it.
+            X, rows, by_row = X[rows], np.arange(len(rows)), x_factor[self.data.task, None]
+            X = sparse.csr_array(X * by_row) if sparse.issparse(X) else np.multiply(X, by_row, out=X)
 
         def scaled(part: Tasks, whole: Tasks | None) -> Tasks:
-            factor = y_factor[part.task]
-            return replace(part, X=X, y=part.y * factor[:, None], offset=part.offset * factor, whole=whole)
+            factor, own = y_factor[part.task], rows if whole is None else rows[part.kept]
+            return replace(
+                part, X=X, rows=own, y=part.y * factor[:, None], offset=part.offset * factor, whole=whole
+            )
 
         data, splits = scaled(self.data, None), self._splits
         folds = [

@@ -14,7 +14,7 @@ MIXES = np.linspace(0, 1, 11)
 
 
 def posterior_shares(job: Job, fits: Sequence[Fit]) -> Floats:
-    """Return the posterior mean of two fits' shares, from a uniform prior. With no evidence they are equal."""
+    """Return the posterior mean of two fits' shares under a uniform prior, which is ½ without evidence."""
     mixes, targets = np.c_[1 - MIXES, MIXES], job.targets
     losses, sizes = np.zeros((len(MIXES), len(targets))), np.zeros(len(targets))
     for fold, *pair in zip(job.scorer.folds[False], *(fit.folds for fit in fits), strict=True):

@@ -48,7 +48,7 @@ class CommonSpread(Stage):
             y = y - (data.sum_by_task(data.weight * y) / data.sizes)[data.task]
             y_ratio = _clear_ratio(data.sum_by_task(data.weight * y**2), data.sizes - 1, LEAST_SPREAD)
         x_ratio = _clear_ratio(data.sizes * data.spreads() ** 2, data.sizes - 1, LEAST_SPREAD)
-        return job.rescaled(y_ratio if _share_rows(job) else y_ratio / x_ratio, y_ratio)
+        return job.rescaled(y_ratio if _too_large_to_copy(job) else y_ratio / x_ratio, y_ratio)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class CommonEffects(Stage):
     """
 
     def candidates(self, job: Job) -> Sequence[Candidate]:
-        if job.pretrained is not None or len(job.pool) < 2 or _share_rows(job):
+        if job.pretrained is not None or len(job.pool) < 2 or _too_large_to_copy(job):
             return []
         return [pooled_candidate(job.data, job.setup, job.pool)]
 
@@ -87,7 +87,7 @@ def _effects(job: Job, guess: Floats, slope: Floats, error: Floats, scored: Bool
     weight = scored * np.minimum(error**-2, np.median(error[job.pool] ** -2))
     if job.choose_sources:  # The typical task is one that resembles the targets.
         own = job.targets[error[job.targets].argmin()]
-        weight *= abs(slope - slope[own]) <= 2 * np.hypot(error, error[own])
+        weight = weight * (abs(slope - slope[own]) <= 2 * np.hypot(error, error[own]))
     typical, typical_error = _median(slope, weight), (weight.sum() or 1e-300) ** -0.5
     if typical < Z * typical_error:  # The pooled model predicts too little to measure by.
         return guess
@@ -143,6 +143,7 @@ def _median(values: Floats, weight: Floats | Bools) -> float:
     return float(np.quantile(values, 0.5, weights=weight, method="inverted_cdf")) if weight.any() else 0.0
 
 
-def _share_rows(job: Job) -> bool:
-    """Tell whether several outcomes have the same rows, whose features then cannot be rescaled by task."""
-    return bool(np.bincount(job.data.rows).max() > 1)
+def _too_large_to_copy(job: Job) -> bool:
+    """Tell whether rescaling X by task would take too much memory, as each outcome needs its own rows."""
+    copies = len(job.data.rows) / job.data.X.shape[0]
+    return bool(copies > 1 and copies * job.data.X.size > 2**26)

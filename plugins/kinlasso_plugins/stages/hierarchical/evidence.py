@@ -52,13 +52,13 @@ def fit_variances(
 def learn_relevance(posteriors: Sequence[Posterior], base: Floats, shared_base: Floats) -> Variances:
     """Take one step of automatic relevance determination. The variances stay multiples of the bases."""
     prior = posteriors[0].prior
-    d, e, b = prior.shared_relevance, prior.own_relevance, prior.own
+    d, e, a, b = prior.shared_relevance, prior.own_relevance, prior.shared, prior.own
     shared, own = map(sum, zip(*(posterior.information() for posterior in posteriors), strict=True))
     squares = sum(posterior.score**2 for posterior in posteriors)
     own_squares = sum(posterior.own_scores() ** 2 for posterior in posteriors)
     return replace(
         prior,
-        shared_relevance=shared_base * _ratio(prior.shared * d * squares, d * shared, shared_base, d),
+        shared_relevance=shared_base * _ratio(a * d * squares, a * d * shared, shared_base, d),
         own_relevance=base * _ratio(e**2 * (b @ own_squares), e * (b @ own), base, e),
     )
 

@@ -66,14 +66,17 @@ class _Model:
         self.scatters: list[list[Scatter]] = []
 
         weights = np.ones(data.n_features) if setup.penalty_weights is None else setup.penalty_weights
-        squares = (
-            data.X.power(2).sum(axis=0) if sparse.issparse(data.X) else np.einsum("ij,ij->j", data.X, data.X)
+        in_use = (
+            np.bincount(data.X.indices, minlength=len(weights)) > 0
+            if sparse.issparse(data.X)
+            else data.X.any(axis=0)
         )
-        self.features = np.flatnonzero((squares > 0) & (weights < np.inf))
+        self.features = np.flatnonzero(in_use & (weights < np.inf))
         # If no feature is usable, the first stands in, as a column of zeros.
         self.usable = float(len(self.features) > 0)
         self.features = self.features if len(self.features) else np.arange(1)
-        weights, spread = weights[self.features], squares[self.features] / data.X.shape[0]
+        weights, spread = weights[self.features], data.variances()[1][self.features]
+        spread = np.where(spread > 1e-12 * spread.max(), spread, max(spread.max(), 0) or 1)
         self.base = np.where((weights > 0) & (weights < np.inf), weights, 1) ** -2.0
         self.shared_base = self.base * (weights > 0)
 
@@ -160,6 +163,8 @@ class _Model:
         if kind.outcome == "real" and not kind.least_squares:  # The secant, which majorises a robust loss.
             residual = self.eta - data.y[:, 0]
             curvature = np.divide(self.gradient, residual, out=curvature, where=residual != 0)
+        if kind.outcome == "survival":  # A row's expected events, which majorise the Hessian of a Cox model.
+            curvature = np.maximum(curvature, self.gradient + data.weight * data.y[:, 1])
         if data.n_outputs > 1:  # The diagonal of the Hessian understates it along the contrasts of classes.
             curvature = curvature * data.n_outputs / (data.n_outputs - 1)
         floor = 1e-9 * data.weight + (kind.outcome != "real") * 1e-2 * abs(self.gradient)
