@@ -1,68 +1,125 @@
-"""`auto` where the truth is known: against the right baseline, and against a user who knows the good sources.
+"""`auto` where the truth is known, against `two-stage-average` and against what an informed user would fit.
 
-    python -m studies.simulations [DRAWS]
+    python -m studies.simulations [DRAWS [TABLE ...]]
 
-There are 100 standard normal features and noise of deviation 1. Errors are expected squared errors.
+The tables are tasks, sources, paper and uneven. Features are standard normal, and the noise has deviation 1.
 """
 
 import sys
+import warnings
 
 import numpy as np
 
 from kinlasso import TransferRegressor
+from kinlasso.datasets import make_two_stage
 
 FEATURES = 100
+DEFAULTS = "two-stage-average", "auto"
 
 
-def sparse(rng, count):
-    return rng.permutation(np.r_[rng.choice([-0.7, 0.7], count), np.zeros(FEATURES - count)])
+def sparse(rng, count, features=FEATURES):
+    return rng.permutation(np.r_[rng.choice([-0.7, 0.7], count), np.zeros(features - count)])
 
 
 def draw(rng, coef, sizes):
     task = np.repeat(np.arange(len(coef)), sizes)
-    X = rng.normal(size=(len(task), FEATURES))
+    X = rng.normal(size=(len(task), coef.shape[1]))
     return X, (X * coef[task]).sum(axis=1) + rng.normal(size=len(task)), task
 
 
 def error(data, coef, strategy="auto", **settings):
+    """The expected squared error on new rows, in the mean of the targets."""
     model = TransferRegressor(strategy, **settings).fit(*data)
     return 1 + np.mean(((model.coef_ - coef) ** 2).sum(axis=1) + model.intercept_**2)
 
 
 def all_tasks(rng, shared, own, rows):
-    """Eight tasks with some features in common and some of their own: `separate`, `pooled` and `auto`."""
+    """Eight tasks with some features in common and some of their own."""
     coef = sparse(rng, shared) + np.array([sparse(rng, own) for _ in range(8)])
     data = draw(rng, coef, rows)
-    return [error(data, coef, strategy) for strategy in ("separate", "pooled", "auto")]
+    return [error(data, coef, strategy) for strategy in ("separate", "pooled", *DEFAULTS)]
 
 
 def one_target(rng, good, bad, rows):
-    """Eight sources of 100 rows: `separate`, `auto` on the good sources alone, and `auto` on all."""
+    """Eight sources of 100 rows, of which the first `good` are near the target."""
     own = sparse(rng, 8)
     near = [own + sparse(rng, 2) / 2 for _ in range(8)]
-    far = [-coef if bad == "flipped" else sparse(rng, 8) for coef in near[good:]]
+    factor = {"flipped": -1, "three times as large": 3, "a third as large": 1 / 3}.get(bad)
+    far = [factor * coef if factor else sparse(rng, 8) for coef in near[good:]]
     data = draw(rng, np.array([own, *near[:good], *far]), [rows, *[100] * 8])
     separate = error(data, own, "separate", target=0)
     informed = error(data, own, target=0, sources=range(1, good + 1)) if good else separate
-    return separate, informed, error(data, own, target=0)
+    return separate, informed, *(error(data, own, strategy, target=0) for strategy in DEFAULTS)
 
 
-def main(draws=30):
-    def row(title, study, *setting):
-        errors = np.mean([study(np.random.default_rng(seed), *setting) for seed in range(int(draws))], axis=0)
-        cells = " | ".join(f"{error:.2f}" for error in errors)
-        print(f"| {title} | {setting[-1]} | {cells} | {errors[2] / errors[:2].min():.3f} |", flush=True)
+def paper(rng, alpha):
+    """The sparse model of Okajima and Obuchi, with 400 features. The errors leave out the noise."""
+    made = make_two_stage(400, alpha=alpha, random_state=int(rng.integers(2**31)))
+    models = (
+        TransferRegressor(strategy, fit_intercept=False).fit(made.X, made.y, made.task)
+        for strategy in ("separate", "pooled", *DEFAULTS)
+    )
+    return [np.mean((model.coef_ - made.coef) ** 2) for model in models]
 
-    print("| Tasks | Rows each | `separate` | `pooled` | `auto` | Over the better |\n" + "|---" * 6 + "|")
-    for title, shared, own in ("identical", 8, 0), ("partly alike", 8, 2), ("unrelated", 0, 8):
-        for rows in 15, 60:
-            row(title, all_tasks, shared, own, rows)
-    print("\n| Sources | Target's rows | `separate` | Good sources alone | `auto` | Over the better |")
-    print("|---" * 6 + "|")
-    for good, share in (4, "half"), (0, "all"):
-        for bad in "unrelated", "flipped":
+
+def uneven(rng, what, factor):
+    """Four tasks of 100 × 30 with the same coefficients, and the last one's y, X or noise multiplied.
+
+    Returns the squared errors of the coefficients of the other three tasks, by `auto` on them alone and on
+    all four, and then those of the last task, by `separate` and by `auto`.
+    """
+    coef = np.tile(sparse(rng, 5, 30), (4, 1))
+    X, y, task = draw(rng, coef, 100)
+    odd = task == 3
+    if what == "noise":
+        y[odd] += (factor - 1) * (y[odd] - X[odd] @ coef[3])
+    elif what == "y":
+        y[odd], coef[3] = factor * y[odd], factor * coef[3]
+    else:
+        X[odd], coef[3] = factor * X[odd], coef[3] / factor
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*other units")
+        auto = ((TransferRegressor().fit(X, y, task).coef_ - coef) ** 2).sum(axis=1)
+    without = TransferRegressor().fit(X[~odd], y[~odd], task[~odd]).coef_ - coef[:3]
+    separate = TransferRegressor("separate").fit(X, y, task).coef_[3] - coef[3]
+    return (without**2).sum(axis=1).mean(), auto[:3].mean(), separate @ separate, auto[3]
+
+
+def main(draws=30, *tables):
+    def mean(study, *setting):
+        return np.mean([study(np.random.default_rng(seed), *setting) for seed in range(int(draws))], axis=0)
+
+    def head(*titles):
+        print(f"\n| {' | '.join(titles)} |\n" + "|---" * len(titles) + "|")
+
+    def row(titles, errors):
+        ratios = errors[3] / errors[:2].min(), errors[3] / errors[2]
+        cells = [*titles, *(f"{error:#.3g}" for error in errors), *(f"{ratio:.3f}" for ratio in ratios)]
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+    defaults = "`two-stage-average`", "`auto`", "Over the better baseline", "Over `two-stage-average`"
+    tables = tables or ("tasks", "sources", "paper", "uneven")
+    if "tasks" in tables:
+        head("Tasks", "Rows each", "`separate`", "`pooled`", *defaults)
+        for title, shared, own in ("identical", 8, 0), ("partly alike", 8, 2), ("unrelated", 0, 8):
+            for rows in 15, 60:
+                row([title, rows], mean(all_tasks, shared, own, rows))
+    if "sources" in tables:
+        head("Sources", "Target's rows", "`separate`", "Good sources alone", *defaults)
+        kinds = [(4, "unrelated"), (4, "flipped"), (4, "three times as large"), (4, "a third as large")]
+        for good, bad in *kinds, (0, "unrelated"), (0, "flipped"):
             for rows in 15, 50:
-                row(f"{share} {bad}", one_target, good, bad, rows)
+                row([f"{'half' if good else 'all'} {bad}", rows], mean(one_target, good, bad, rows))
+    if "paper" in tables:
+        head("Rows per feature", "`separate`", "`pooled`", *defaults)
+        for alpha in (0.2, 0.8), (0.4, 0.4), (0.8, 0.8):
+            row([f"{alpha[0]} and {alpha[1]}"], mean(paper, alpha))
+    if "uneven" in tables:
+        head("Multiplied", "By", "The others, over a fit without it", "The odd task, over `separate`")
+        for what in "y", "X", "noise":
+            for factor in (3, 100) if what == "noise" else (0.001, 0.1, 0.5, 2, 10, 1000):
+                without, others, separate, odd = mean(uneven, what, factor)
+                print(f"| {what} | {factor} | {others / without:.2f} | {odd / separate:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -24,18 +24,14 @@ from kinlasso._interfaces.trial import Trial
 from kinlasso._model.model import Factors, Links, Model
 
 
-def assemble(training: TrainingSet, arguments: Arguments, fits: Sequence[tuple[Job, Fit]]) -> Model:
-    """Make one model from the fits of all targets, which are several if `params` differs by task."""
+def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) -> Model:
+    """Convert a fit to the user's units and names."""
     seen, data, targets = training.seen, training.raw, training.targets
-    job, first = fits[0]
-    order = np.argsort(np.concatenate([part.targets for part, _ in fits]))
     scale = training.task_scale[targets]
-    coef = np.concatenate([fit.coef for _, fit in fits])[order] * scale[:, None, None]
-    intercept = np.concatenate([fit.intercept for _, fit in fits])[order] * scale[:, None]
-    params = [params for _, fit in fits for params in fit.params]
+    coef, intercept = fit.coef * scale[:, None, None], fit.intercept * scale[:, None]
     labels = tuple(seen.tasks[t] for t in targets)
 
-    pooled = next((fit.pooled * training.typical_scale for _, fit in fits if fit.pooled is not None), None)
+    pooled = None if fit.pooled is None else fit.pooled * training.typical_scale
     if pooled is None and job.pretrained is not None:
         pooled = job.pretrained * training.typical_scale
     if pooled is None:
@@ -49,9 +45,9 @@ def assemble(training: TrainingSet, arguments: Arguments, fits: Sequence[tuple[J
         baselines = (*own, _baseline(data, (pooled_eta + data.offset)[0], slice(None)))
 
     links = None
-    if first.links is not None and first.flow is not None:
-        names = tuple(first.group_names or training.group_names)
-        links = Links(names, tuple(seen.tasks[t] for t in job.pool), first.links, first.flow)
+    if fit.links is not None and fit.flow is not None:
+        names = tuple(fit.group_names or training.group_names)
+        links = Links(names, tuple(seen.tasks[t] for t in job.pool), fit.links, fit.flow)
     lent = job.pool if arguments.target is None else np.setdiff1d(job.pool, targets)
     chose_sources = arguments.target is not None or arguments.sources is not None
     coef, intercept = training.standardized.in_user_units(coef, intercept)
@@ -59,8 +55,8 @@ def assemble(training: TrainingSet, arguments: Arguments, fits: Sequence[tuple[J
     return Model(
         outcome=seen.outcome,
         family=_type_name("loss", job.setup.loss),
-        strategy=first.strategy or registry().name("strategy", arguments.strategy),
-        penalty=_type_name("penalty", first.penalty),
+        strategy=fit.strategy or registry().name("strategy", arguments.strategy),
+        penalty=_type_name("penalty", fit.penalty),
         encoder=training.encoder,
         layout=seen.layout,
         tasks=labels,
@@ -77,13 +73,13 @@ def assemble(training: TrainingSet, arguments: Arguments, fits: Sequence[tuple[J
         rows=np.diff(data.bounds)[targets],
         task_scale=scale,
         feature_scale=training.standardized.deviation,
-        params=_by_name([params[k] for k in order], labels),
-        results=_results([fit for _, fit in fits]),
+        params=_by_name(fit.params, labels),
+        results=_results(fit),
         links=links,
         baselines=baselines,
-        members=tuple(first.members),
-        panels=first.panels,
-        rescaling=_rescaled(first.rescaling, seen.tasks),
+        members=tuple(fit.members),
+        panels=fit.panels,
+        rescaling=_rescaled(fit.rescaling, seen.tasks),
     )
 
 
@@ -143,10 +139,10 @@ def _by_name(params: Sequence[Params], labels: Sequence[Label]) -> dict[str, flo
     return found
 
 
-def _results(fits: Sequence[Fit]) -> dict[str, list[Any]]:
-    """Tabulate the scores, with a row for each candidate and λ, the pooled stage's first."""
-    blocks = [_block("pooled", fits[0].pooled_trial, "lambda_pool")] if fits[0].pooled_trial else []
-    blocks += [_block("task", trial, "lambda_task") for fit in fits for trial in fit.trials]
+def _results(fit: Fit) -> dict[str, list[Any]]:
+    """Tabulate the scores, with a row for each candidate and λ, the pooled stage's fit."""
+    blocks = [_block("pooled", fit.pooled_trial, "lambda_pool")] if fit.pooled_trial else []
+    blocks += [_block("task", trial, "lambda_task") for trial in fit.trials]
     params = {name for block in blocks for name in block} - {"stage", *_SCORES}
     return {
         name: [value for block in blocks for value in block.get(name, [math.nan] * len(block["stage"]))]

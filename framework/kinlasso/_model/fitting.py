@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from kinlasso._data.arrays import Floats
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, first_few, warn_about_data
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.observations import Observations
 from kinlasso._input.training import TrainingSet
@@ -18,6 +18,8 @@ from kinlasso._model.pretrained import match_pretrained
 from kinlasso._search.scorer import Scorer
 from kinlasso._search.search import search
 
+OTHER_UNITS = 8
+"""A task that is this many times off the typical scale gets a warning."""
 _blas = cache(ThreadpoolController)
 
 
@@ -29,10 +31,26 @@ def fit_model(seen: Observations, arguments: Arguments) -> tuple[Model, Any]:
         strategy, tuner = arguments.plugin("strategy"), arguments.plugin("tuner")
         job = _job(training, arguments, strategy.penalty)
         fixed = arguments.fixed(strategy, job.setup, training.seen.tasks, job.targets)
-        fits = search(strategy, tuner, job, fixed)
-        model = assemble(training, arguments, fits)
-    job.setup._warn_unless_converged(np.max([fit.gap for _, fit in fits]))
-    return model, fits[0][1].study
+        job, fit = search(strategy, tuner, job, fixed)
+        model = assemble(training, arguments, job, fit)
+    job.setup._warn_unless_converged(fit.gap)
+    _warn_of_units(model)
+    return model, fit.study
+
+
+def _warn_of_units(model: Model) -> None:
+    """Name the tasks whose scale differs by more than populations do."""
+    odd = [
+        f"{task!r} (coefficients ×{own.effects:.2g}" + (f", noise ×{own.noise:.2g})" if model.outcome == "real" else ")")
+        for task, own in (model.rescaling or {}).items()
+        if not 1 / OTHER_UNITS < own.effects < OTHER_UNITS or not 1 / OTHER_UNITS < own.noise < OTHER_UNITS
+    ]
+    if odd:
+        warn_about_data(
+            f"Beside the typical task, the scale of {first_few(odd)} suggests other units of y or of the"
+            " features. The fit allows for that, and each task's model is in its own units. If it is a mistake,"
+            " convert them."
+        )
 
 
 def _pretrained(training: TrainingSet, given: Any) -> Floats:

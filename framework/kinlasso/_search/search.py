@@ -13,9 +13,7 @@ from kinlasso._interfaces.strategy import Strategy, Tuner
 from kinlasso._search.projection import project
 
 
-def search(
-    strategy: Strategy, tuner: Tuner, job: Job, fixed: Sequence[tuple[Params, Ints]]
-) -> list[tuple[Job, Fit]]:
+def search(strategy: Strategy, tuner: Tuner, job: Job, fixed: Sequence[tuple[Params, Ints]]) -> tuple[Job, Fit]:
     """Fit all targets, given in groups with the same fixed hyperparameters. Returns the prepared job too."""
     capped = isinstance(job.max_features, int)
     every = {name: value for params, _ in reversed(fixed) for name, value in params.items()}
@@ -29,10 +27,10 @@ def search(
     fit = _joined(fits, np.argsort(np.concatenate([targets for _, targets in fixed])))
     fit = project(job, fit) if projects else fit
     if job.rescaling is None:
-        return [(job, fit)]
+        return job, fit
     effects, noise = (factor[job.targets, None] for factor in job.rescaling)
     coef, intercept = fit.coef * effects[..., None], fit.intercept * noise
-    return [(job, fit.changed(coef=coef, intercept=intercept, rescaling=job.rescaling))]
+    return job, fit.changed(coef=coef, intercept=intercept, rescaling=job.rescaling)
 
 
 def _joined(fits: Sequence[Fit], order: Ints) -> Fit:

@@ -30,6 +30,7 @@ def enlist(own: Strategy, job: Job, strategies: Choices, penalties: Choices) -> 
     if is_open(job, strategies):
         cheap_first = sorted(registered("strategy").items(), key=lambda item: item[1].joint)
         chosen = {name: one for name, one in cheap_first if _is_worth_trying(one, job)}
+        chosen.pop("two-stage-average", None)  # In a study, that is what "auto" means.
     elif strategies is None:
         chosen = {job.names.get("strategy", type(own).__name__): own}
     else:
