@@ -3,6 +3,7 @@ import pytest
 
 from kinlasso import TransferRegressor
 from studies import simulations
+from tests.samples import related
 
 
 def draw(rng, coef, sizes):
@@ -25,12 +26,49 @@ def error(model, coef):
 )
 def test_against_the_better_baseline_on_identical_unrelated_and_similar_tasks(shared, own, rows, most):
     errors = []
-    for rng in map(np.random.default_rng, range(6)):
+    for rng in map(np.random.default_rng, range(6 if rows > 12 else 20)):  # Few rows make a noisy error.
         coef = sparse_coef(rng, shared) + np.array([sparse_coef(rng, own, size=1) for _ in range(6)])
         data = draw(rng, coef, rows)
         errors.append([error(TransferRegressor(s).fit(*data), coef) for s in ("auto", "separate", "pooled")])
     auto, *baselines = np.mean(errors, axis=0)
     assert auto < most * min(baselines)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"penalty": "l1"},
+        {"params": {"kappa": 1}},
+        {"params": {"lambda_pool": 0.1}},
+        {"one_se": True},
+        {"relax": True},
+    ],
+    ids=str,
+)
+def test_settings_of_the_two_stage_method_select_it(settings):
+    auto, named = (TransferRegressor(s, **settings).fit(*related()) for s in ("auto", "two-stage-average"))
+    assert (auto.coef_ == named.coef_).all()
+
+
+def test_one_task_gets_a_plain_lasso():
+    auto, named = (TransferRegressor(s).fit(*related()[:2]) for s in ("auto", "separate"))
+    assert (auto.coef_ == named.coef_).all()
+
+
+def test_the_whole_model_is_the_mean_of_its_members_at_their_shares():
+    model = TransferRegressor(max_features="all").fit(*related())
+    shares = {member.name: member.share for member in model._model.members}
+    assert list(shares) == ["two-stage-average", "hierarchical"]
+    assert min(shares.values()) > 0.1
+    mean = sum(share * TransferRegressor(name).fit(*related()).coef_ for name, share in shares.items())
+    np.testing.assert_allclose(model.coef_, mean, atol=1e-6)
+
+
+def test_identical_tasks_get_nearly_the_same_coefficients():
+    rng = np.random.default_rng(0)
+    coef = np.tile(sparse_coef(rng, 8), (6, 1))
+    found = TransferRegressor().fit(*draw(rng, coef, 60)).coef_
+    assert np.linalg.norm(found - found.mean(axis=0)) < 0.05 * np.linalg.norm(found)
 
 
 def test_an_odd_task_departs_from_the_others():

@@ -1,0 +1,38 @@
+"""One noisy or oddly scaled task does not harm the others."""
+
+import numpy as np
+import pytest
+
+from kinlasso import TransferRegressor
+from studies import simulations
+from tests.samples import related
+
+
+@pytest.mark.parametrize(
+    ("what", "factor"), [("y", 1e-3), ("y", 100), ("X", 1e-3), ("X", 100), ("noise", 100)]
+)
+def test_every_task_does_as_well_as_alone_or_without_the_odd_one(what, factor):
+    draws = [simulations.uneven(np.random.default_rng(seed), what, factor) for seed in range(3)]
+    without, others, separate, odd = np.mean(draws, axis=0)
+    assert others < 1.1 * without
+    assert odd < 1.1 * separate
+
+
+@pytest.mark.parametrize("size", ["three times as large", "a third as large"])
+def test_sources_of_the_wrong_size_cost_a_target_nothing(size):
+    draws = [simulations.one_target(np.random.default_rng(seed), 4, size, 15) for seed in range(2)]
+    _, informed, _, auto = np.mean(draws, axis=0)
+    assert auto < 1.1 * informed
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit", "told"), [(1, 1000, r"noise ×.*e\+0[23]"), (100, 1, "×0.0")])
+def test_a_task_in_other_units_is_named(x_unit, y_unit, told):
+    X, y, task = related(sizes=(60, 60, 60, 60))
+    X[task == 2] *= x_unit
+    y[task == 2] *= y_unit
+    with pytest.warns(UserWarning, match=f"scale of 'c' .*{told}.*other units"):
+        TransferRegressor().fit(X, y, np.array(list("abcd"))[task])
+
+
+def test_even_tasks_are_left_as_they_are():
+    assert TransferRegressor().fit(*related(sizes=(60, 60, 60, 60)))._model.rescaling is None
