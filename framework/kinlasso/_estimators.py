@@ -49,6 +49,8 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         sources: Any = None,
         pretrained: Any = None,
         unknown_task: str = "error",
+        max_features: int | str | None = None,
+        forced: Any = None,
         penalty_weights: Any = None,
         relax: bool = False,
         one_se: bool = False,
@@ -67,6 +69,10 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         for name, value in arguments.items():
             if name != "self":
                 setattr(self, name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Give an estimator that an earlier release pickled the defaults of the arguments that it lacks."""
+        super().__setstate__({"max_features": None, "forced": None} | state)
 
     def fit(
         self,
@@ -225,8 +231,15 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
     scale_tasks : "auto" or bool
         Whether to divide each task's y by its standard deviation while fitting. "auto" does so only if y
         has several columns.
+    max_features : int or "all", optional
+        The most columns of X that the tasks may use between them, under any strategy. By default "auto"
+        keeps the fewest that cost next to nothing, and with "all" it drops none.
+    forced : str, int or list of these, optional
+        The names or positions of features that every task keeps. They are never penalised in the shared
+        part of the model, while a task's departure from it is shrunk. A text column is forced whole.
     penalty_weights : array-like or mapping, optional
-        A factor of λ for each feature, in order or by name. 0 forces a feature in, and infinity keeps it out.
+        A factor of λ for each feature, in order or by name. Infinity keeps a feature out. 0 leaves it
+        unpenalised in every task, except that "auto" takes it as `forced`.
     relax : bool
         Whether to refit the selected features without shrinkage, as in the relaxed Lasso.
     one_se : bool
@@ -310,6 +323,8 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         pretrained: Any = None,
         unknown_task: str = "error",
         scale_tasks: str | bool = "auto",
+        max_features: int | str | None = None,
+        forced: Any = None,
         penalty_weights: Any = None,
         relax: bool = False,
         one_se: bool = False,
@@ -458,6 +473,10 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
     params, feature_groups, task_column, target, sources, pretrained, penalty_weights, n_jobs : object
         See `TransferRegressor`.
     unknown_task : {"error", "pooled"}
+        See `TransferRegressor`.
+    max_features : int or "all", optional
+        See `TransferRegressor`.
+    forced : str, int or list of these, optional
         See `TransferRegressor`.
     relax, one_se : bool
         See `TransferRegressor`.

@@ -68,9 +68,15 @@ class Options:
     feature_groups: Annotated[Path | None, Option(metavar="FILE", help="A table of feature and group.")] = (
         None
     )
+    max_features: Annotated[
+        str | None, Option(metavar="N|all", help="The most columns that the tasks may use between them.")
+    ] = None
+    force: Annotated[list[str] | None, _column("--force", "Kept in every task. Repeat, or use commas.")] = (
+        None
+    )
     penalty_weights: Annotated[
         list[str] | None,
-        Option(metavar="FEATURE=VALUE", help="Times the penalty: 0 forces a feature in, inf keeps it out."),
+        Option(metavar="FEATURE=VALUE", help="Times the penalty: 0 lifts it, inf keeps a feature out."),
     ] = None
     target: Annotated[list[str] | None, Option(metavar="TASK", help="The tasks that need a model.")] = None
     sources: Annotated[list[str] | None, Option(metavar="TASK", help="The tasks that may lend rows.")] = None
@@ -81,6 +87,14 @@ class Options:
     cv: Annotated[int, Option(metavar="FOLDS", min=2, help="The number of folds.")] = 5
     one_se: Annotated[bool, Option("--one-se", help="Take the sparsest fit within a standard error.")] = False
     relax: Annotated[bool, Option("--relax", help="Fit again, unshrunk, on the chosen features.")] = False
+    scale_tasks: Annotated[
+        bool | None,
+        Option("--scale-tasks/--no-scale-tasks", help="Scale each task's y; by default, with several --y."),
+    ] = None
+    no_intercept: Annotated[bool, Option("--no-intercept", help="Fit no intercepts.")] = False
+    no_standardize: Annotated[
+        bool, Option("--no-standardize", help="Penalise features in their own units.")
+    ] = False
     tol: Annotated[float | None, Option(metavar="GAP", help="The relative duality gap at which to stop.")] = (
         None
     )

@@ -105,7 +105,10 @@ def read_request(options: Options, only: Sequence[str] = ()) -> Request:
     }
     labels = set(roles["y"] if task is None else frame[roles["task"]].unique())
     settings = _settings(options, table, labels)
-    return Request(arguments, settings, _family(options, y), roles)
+    family = _family(options, y)
+    if models_classes(family) and settings.pop("scale_tasks", False):
+        raise InputError("--scale-tasks needs a y that is a real number: classes cannot be rescaled.")
+    return Request(arguments, settings, family, roles)
 
 
 def read_again(fitted: TransferRegressor | TransferClassifier, options: Options) -> dict[str, Any]:
@@ -183,15 +186,23 @@ def _family(options: Options, y: pl.Series | pl.DataFrame) -> str:
     return family
 
 
+def _number_or_word(text: str | None) -> int | str | None:
+    return int(text) if text and text.isdecimal() else text
+
+
 def _settings(options: Options, table: Table, labels: set[str]) -> dict[str, Any]:
     def renamed(by_feature: Mapping[str, float]) -> dict[str, float]:
         return {table.get(name) or name: value for name, value in by_feature.items()}
 
     plugins = "penalty", "solver", "criterion", "tuner"
-    same_name = *plugins, "unknown_task", "cv", "one_se", "relax", "tol", "max_iter"
+    same_name = *plugins, "unknown_task", "cv", "one_se", "relax", "scale_tasks", "tol", "max_iter"
     settings = {name: getattr(options, name) for name in same_name} | {
         "n_jobs": options.jobs,
         "random_state": options.seed,
+        "fit_intercept": not options.no_intercept,
+        "standardize": not options.no_standardize,
+        "max_features": _number_or_word(options.max_features),
+        "forced": [table.get(name) or name for name in listed(options.force, table.get)] or None,
         "params": assigned("--set", options.assignments) or None,
         "penalty_weights": renamed(assigned("--penalty-weights", options.penalty_weights)) or None,
         "target": listed(options.target, labels.__contains__) or None,

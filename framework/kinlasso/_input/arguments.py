@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError, nearest
 from kinlasso._input.labels import Label, find_tasks
 from kinlasso._interfaces.criterion import Criterion
@@ -30,12 +30,29 @@ _INTERFACES: dict[str, type] = {"strategy": Strategy, "criterion": Criterion, "t
 _ATTRIBUTES = {"penalty": "_fields", "loss": "_fields", "solver": "solve"}
 """The kinds of plugin that need no base class are recognised by one attribute."""
 
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _is_cap(value: Any) -> bool:
+    return value == "all" if isinstance(value, str) else value is None or (_is_whole(value) and value > 0)
+
+
+def _names_features(value: Any) -> bool:
+    """Tell whether a value lists features. A mask does not: it would be read as the positions 0 and 1."""
+    several = isinstance(value, Collection) and np.iterable(value) and not isinstance(value, Mapping)
+    return value is None or all(isinstance(v, str) or _is_whole(v) for v in (value if several else [value]))
+
+
 _FLAGS = "relax", "one_se", "fit_intercept", "standardize"
 _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
     **dict.fromkeys(_FLAGS, (lambda v: isinstance(v, bool | np.bool_), "True or False")),
     "unknown_task": (lambda v: v in ("error", "pooled"), "'error' or 'pooled'"),
     "scale_tasks": (lambda v: v in ("auto", True, False), "'auto', True or False"),
     "params": (lambda v: isinstance(v, Mapping | None), "a mapping such as {'kappa': 1}"),
+    "max_features": (_is_cap, "a positive whole number or 'all'"),
+    "forced": (_names_features, "the names or the positions of features"),
     "tol": (lambda v: isinstance(v, Real) and 0 < float(v) < math.inf, "a positive number"),
     "max_iter": (lambda v: isinstance(v, Integral) and int(v) > 0, "a positive whole number"),
     "n_jobs": (lambda v: isinstance(v, Integral | None) and v != 0, "a number of cores, or -1"),
@@ -76,6 +93,8 @@ class Arguments:
 
     def __post_init__(self) -> None:
         check_arguments(**{name: getattr(self, name) for name in _RULES})
+        if _is_whole(self.max_features):
+            object.__setattr__(self, "max_features", int(self.max_features))
 
     @cached_property
     def seed(self) -> int:
@@ -119,7 +138,14 @@ class Arguments:
         """Return the regressor's family, or the classifier's loss for two or for more classes."""
         return resolve("loss", _CLASSES[outcome] if self.family is None else self.family)
 
-    def setup(self, outcome: Outcome, default_penalty: str, weights: Floats | None, y_scale: float) -> Setup:
+    def setup(
+        self,
+        outcome: Outcome,
+        default_penalty: str,
+        weights: Floats | None,
+        y_scale: float,
+        forced: Bools | None,
+    ) -> Setup:
         penalty = resolve("penalty", default_penalty if _is_auto(self.penalty) else self.penalty)
         return Setup(
             self.loss(outcome),
@@ -131,6 +157,7 @@ class Arguments:
             relax=bool(self.relax),
             penalty_weights=weights,
             y_scale=y_scale,
+            forced=forced,
         ).with_penalty(penalty)
 
     def fixed(

@@ -1,4 +1,4 @@
-"""The arguments that refer to features by name or by position: groups and penalty weights."""
+"""The arguments that refer to features by name or by position: groups, penalty weights and `forced`."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -8,14 +8,18 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import is_pandas_like_series
 
-from kinlasso._data.arrays import Floats
-from kinlasso._errors import InputError, nearest
+from kinlasso._data.arrays import Bools, Floats
+from kinlasso._errors import InputError, counted, first_few, nearest
 from kinlasso._input.features import Encoder
 from kinlasso._input.labels import factorise
 
 
-def group_features(setting: Any, encoder: Encoder) -> dict[str, list[int]]:
-    """Return each group's encoded features by its name. A text column's ungrouped levels form a group."""
+def group_features(setting: Any, encoder: Encoder, forced: Bools | None = None) -> dict[str, list[int]]:
+    """Return each group's encoded features by its name. A text column's ungrouped levels form a group.
+
+    A forced feature leaves its groups, since a group has one penalty weight. A text column leaves them whole.
+    """
+    apart = set() if forced is None else set(np.flatnonzero(forced).tolist())
     finder = _Finder(encoder, "feature_groups")
     groups: dict[str, list[int]] = defaultdict(list)
     setting = from_series("feature_groups", setting)
@@ -28,10 +32,13 @@ def group_features(setting: Any, encoder: Encoder) -> dict[str, list[int]]:
         labels, codes = factorise(finder.per_feature(np.array(setting, dtype=object)))
         for j in np.flatnonzero(codes >= 0)[np.argsort(codes[codes >= 0], kind="stable")]:
             groups[str(labels[codes[j]])].append(int(j))
+    groups = {name: [j for j in members if j not in apart] for name, members in groups.items()}
     grouped = {j for members in groups.values() for j in members}
     for column in encoder.levels:
         if rest := [j for j in finder.features(column) if j not in grouped]:
-            groups[f"{column} (column)" if column in groups else column] = rest
+            groups[f"{column} (column)" if column in groups else column] = [
+                j for j in rest if j not in apart
+            ] or rest
     return {name: members for name, members in groups.items() if members}
 
 
@@ -48,6 +55,38 @@ def weigh_features(setting: Any, encoder: Encoder) -> Floats:
     for name, weight in setting.items():
         weights[finder.features(name)] = weight
     return weights
+
+
+def find_forced(setting: Any, encoder: Encoder) -> Bools | None:
+    """Mark the encoded features that `forced` names. Return None if it names none."""
+    if setting is None:
+        return None
+    finder, forced = _Finder(encoder, "forced"), np.zeros(len(encoder.names), dtype=bool)
+    for key in [setting] if isinstance(setting, str | Integral) else setting:
+        if not (found := finder.features(key)):
+            raise InputError(f"forced names {key!r}, a column that is left out as an id, a date or empty.")
+        forced[found] = True
+    return forced if forced.any() else None
+
+
+def with_forced(weights: Floats | None, forced: Bools, encoder: Encoder) -> Floats:
+    """Return the penalty weights with 0 for the forced features."""
+    if weights is not None and len(clash := np.flatnonzero(forced & np.isinf(weights))):
+        raise InputError(
+            f"forced names {first_few(repr(encoder.names[j]) for j in clash)}, which an infinite weight in"
+            " penalty_weights keeps out. Choose one or the other."
+        )
+    return np.where(forced, 0.0, 1.0 if weights is None else weights)
+
+
+def check_room(max_features: int | str | None, weights: Floats, encoder: Encoder) -> None:
+    """Refuse a `max_features` below the number of columns that are unpenalised, and so always in."""
+    kept = np.unique(encoder.origins[weights == 0])
+    if isinstance(max_features, int) and max_features < len(kept):
+        raise InputError(
+            f"max_features is {max_features}, but {counted(len(kept), 'column')} are forced or have a penalty"
+            f" weight of 0: {first_few(repr(encoder.columns[j]) for j in kept)}. Raise it, or force fewer."
+        )
 
 
 def check_one_per_feature(name: str, values: Any, n_features: int) -> None:

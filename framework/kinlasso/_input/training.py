@@ -5,11 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
-from kinlasso._input.feature_groups import group_features, weigh_features
+from kinlasso._input.feature_groups import (
+    check_room,
+    find_forced,
+    group_features,
+    weigh_features,
+    with_forced,
+)
 from kinlasso._input.features import Encoder, check_finite
 from kinlasso._input.labels import Label, find_tasks
 from kinlasso._input.limits import check_limit
@@ -33,6 +39,7 @@ class TrainingSet:
     standardized: Standardization
     named_groups: tuple[str, ...]
     penalty_weights: Floats | None
+    forced: Bools | None
     raw: Tasks
     """The data as observed, except that each task's y is divided by its `task_scale`."""
     task_scale: Floats
@@ -47,7 +54,8 @@ class TrainingSet:
             seen = seen.select(np.isin(seen.task, used))
         encoder = Encoder.learn(seen.X, seen.row_weight)
         check_limit("coefficients", len(used) * seen.n_outputs * len(encoder.names))
-        groups = group_features(arguments.feature_groups, encoder)
+        forced = find_forced(arguments.forced, encoder)
+        groups = group_features(arguments.feature_groups, encoder, forced)
         centre = arguments.fit_intercept or seen.outcome == "survival"
         X, members = encoder.transform(seen.X), list(groups.values())
         check_finite(X, lambda: encoder.names, squares=True)
@@ -56,7 +64,12 @@ class TrainingSet:
         )
         weights = None
         if arguments.penalty_weights is not None:
-            weights = weigh_features(arguments.penalty_weights, encoder)[standardized.source]
+            weights = weigh_features(arguments.penalty_weights, encoder)
+        if forced is not None:
+            weights, forced = with_forced(weights, forced, encoder), forced[standardized.source]
+        if weights is not None:
+            check_room(arguments.max_features, weights, encoder)
+            weights = weights[standardized.source]
 
         y = np.eye(seen.n_outputs)[seen.y[:, 0].astype(np.intp)] if seen.outcome == "classes" else seen.y
         offset = np.zeros((seen.n_outputs, len(y))) if seen.offset is None else seen.offset.T.copy()
@@ -74,6 +87,7 @@ class TrainingSet:
             standardized,
             tuple(groups),
             weights,
+            forced,
             raw,
             scale,
             arguments.fit_intercept,

@@ -68,7 +68,7 @@ def _pretrained(training: TrainingSet, given: Any) -> Floats:
 
 def _job(training: TrainingSet, arguments: Arguments, default_penalty: str) -> Job:
     setup = arguments.setup(
-        training.seen.outcome, default_penalty, training.penalty_weights, training.y_scale
+        training.seen.outcome, default_penalty, training.penalty_weights, training.y_scale, training.forced
     )
     criterion = arguments.plugin("criterion")
     scorer = Scorer(training.data, criterion, lambda: training.folds(arguments, setup.loss), arguments.n_jobs)

@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
 from sklearn.datasets import dump_svmlight_file
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from kinlasso import TransferRegressor, compare, load
@@ -108,6 +109,34 @@ def test_options_reach_the_estimator(data):
         True,
     )
     assert "no column 'o' for the offset" in run("predict new.kin groups.csv --task group", 2).stderr
+
+
+def test_every_argument_of_the_estimator_has_a_flag(data):
+    run(f"{FIT} --max-features 3 --force SEX,a --force c --scale-tasks --no-intercept --no-standardize")
+    model = load("new.kin")
+    assert (model.max_features, model.forced) == (3, ["sex", "a", "c"])
+    assert (model.scale_tasks, model.fit_intercept, model.standardize) == (True, False, False)
+    assert (model.coef_[:, :3] != 0).tolist() == [[True, False, True]] * 3
+    run(f"{FIT} --max-features all --no-scale-tasks")
+    assert (load("new.kin").max_features, load("new.kin").scale_tasks) == ("all", False)
+
+    renamed = {"params": "set", "task_column": "task", "forced": "force", "n_jobs": "jobs"}
+    renamed |= {"random_state": "seed", "fit_intercept": "no_intercept", "standardize": "no_standardize"}
+    flags = {flag for option in get_command(app).commands["fit"].params for flag in option.opts}
+    assert {f"--{renamed.get(name, name)}".replace("_", "-") for name in model.get_params()} <= flags
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--force sx", "--force names the unknown feature 'sx'. The nearest is 'sex'."),
+        ("--max-features 2.5", "--max-features must be a positive whole number or 'all', not '2.5'"),
+        ("--max-features 1 --force a,sex", "--max-features is 1, but 2 columns are forced"),
+        ("--family logistic --scale-tasks", "classes cannot be rescaled"),
+    ],
+)
+def test_a_mistake_in_an_option_is_told_by_its_flag(data, options, message):
+    assert message in run(f"{FIT} {options}", 2).stderr
 
 
 def test_pretrained_is_a_model_or_its_table_of_coefficients(data, tmp_path):
