@@ -1,0 +1,1 @@
+"""The accuracy study: kinlasso beside the baselines that users would try, on real data."""
