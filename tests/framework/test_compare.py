@@ -40,6 +40,19 @@ def test_the_verdict_where_transfer_helps():
     assert np.mean(list(found.by_task["auto"].values())) == pytest.approx(found.error["auto"])
 
 
+def test_the_default_strategies_are_those_that_released_programs_unpack():
+    assert list(compare(*related(), cv=2).error) == ["separate", "pooled", "auto"]
+
+
+def test_ridge_counts_as_a_baseline():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(120, 80))
+    y, task = X @ rng.choice([-1, 1], 80) + rng.normal(size=120), np.arange(120) % 3
+    found = compare(X, y, task, ["separate", "pooled", "ridge", "support"], cv=2)
+    assert found.verdict.startswith("Transfer did not help: the error of support is")
+    assert found.verdict.endswith("above that of ridge, the best baseline.")
+
+
 def test_concordance_counts_the_pairs_whose_order_is_known():
     y = np.array([[1, 1], [2, 0], [3, 1], [4, 1], [1, 1], [2, 1]], dtype=float)
     risk, stratum = np.array([3.0, 9, 1, 1, 0, -1]), np.array([0, 0, 0, 0, 1, 1])

@@ -52,7 +52,8 @@ def compare(
     task : array-like of shape (n_rows,), optional
         Each row's task.
     strategies : sequence or mapping
-        The strategies, as names or objects, or a mapping from a title to either.
+        The strategies, as names or objects, or a mapping from a title to either. The verdict takes
+        "separate", "pooled" and, if you add it, "ridge" as the baselines.
     cv : int, splitter or list
         The outer folds. The inner folds are as many, or five if this is not a number.
     groups, sample_weight, offset : array-like of shape (n_rows,), optional

@@ -10,7 +10,9 @@ from kinlasso._input.observations import Observations
 from kinlasso._model.measures import ERRORS, row_errors, scores
 
 BASELINES = "separate", "pooled"
-NO_TRANSFER = {*BASELINES, "group-lasso"}
+ALL_BASELINES = *BASELINES, "ridge"
+"""The verdict judges transfer against the best of these. Only `BASELINES` are compared by default."""
+NO_TRANSFER = {*ALL_BASELINES, "group-lasso"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,12 +81,12 @@ def summarize(
         other_scores[name] = scores(seen.outcome, y, predicted, weight, stratum)
         own = np.bincount(place, weight * errors[name]) / np.bincount(place, weight)
         by_task[name] = {seen.tasks[t]: value for t, value in zip(present, own.tolist(), strict=True)}
-    baselines = [name for name in BASELINES if name in error]
+    baselines = [name for name in ALL_BASELINES if name in error]
     others = [name for name in error if name not in NO_TRANSFER]
     if baselines and others:
         baseline, best = min(baselines, key=error.__getitem__), min(others, key=error.__getitem__)
         gain, spread = np.divide(estimate(errors[baseline] - errors[best]), error[baseline] or 1)
-        verdict = _verdict(best, baseline, gain, spread, len(baselines) > 1, len(others))
+        verdict = _verdict(best, baseline, gain, spread, len(baselines), len(others))
     else:
         verdict = "To tell whether transfer helps, compare separate and pooled with a strategy such as auto."
     measure = ERRORS[seen.outcome] if (scale == 1).all() else "mean squared error over each task's variance"
@@ -98,12 +100,13 @@ def aligned(rows: list[list[str]], sides: str) -> list[str]:
     return ["  ".join(map(format, row, specs)).rstrip() for row in rows]
 
 
-def _verdict(best: str, baseline: str, gain: float, spread: float, both: bool, tried: int) -> str:
+def _verdict(best: str, baseline: str, gain: float, spread: float, baselines: int, tried: int) -> str:
     """Word the verdict. `gain` is relative to the baseline's error, and `spread` is its standard error."""
     clear = abs(gain) > max(2 * spread, 5e-4)
     finding = "made no clear difference" if not clear else "helped" if gain > 0 else "did not help"
+    rank = {1: "", 2: ", the better baseline"}.get(baselines, ", the best baseline")
     return (
         f"Transfer {finding}: the error of {best}{f' (the best of {tried})' if tried > 1 else ''} is"
         f" {abs(gain):.1%} ± {spread:.1%} {'below' if gain > 0 else 'above'} that of"
-        f" {baseline}{', the better baseline' if both else ''}."
+        f" {baseline}{rank}."
     )

@@ -3,6 +3,7 @@
 from kinlasso.plugin import Register, hookimpl
 from kinlasso_plugins.strategies.default import AUTO, HIERARCHICAL, TWO_STAGE_AVERAGE
 from kinlasso_plugins.strategies.joint import JOINT
+from kinlasso_plugins.strategies.ridge import RIDGE
 from kinlasso_plugins.strategies.two_stage import TWO_STAGE
 
 
@@ -11,5 +12,6 @@ def register_strategies(register: Register) -> None:
     register("auto", AUTO)
     register("two-stage-average", TWO_STAGE_AVERAGE)
     register("hierarchical", HIERARCHICAL)
+    register("ridge", RIDGE)
     for name, strategy in (TWO_STAGE | JOINT).items():
         register(name, strategy)
