@@ -15,6 +15,7 @@ y <- if (family == "cox") survival::Surv(y[, 1] + 1, y[, 2]) else drop(y)
 
 fit <- function(X, y, fold, ...) {
   model <- cv.glmnet(X, y, family = family, foldid = as.integer(factor(fold)), ...)
+  if (family == "cox" && model$lambda.min == min(model$lambda)) message("The best lambda ends the path.")
   c(if (family == "cox") 0, as.vector(coef(model, s = "lambda.min")))
 }
 
@@ -24,7 +25,9 @@ slopes <- 1 + seq_len(ncol(X))
 coefficients <- if (arguments[3] == "separate") {
   sapply(0:max(task), own)
 } else if (family == "cox") {
-  matrix(fit(X, stratifySurv(y, task), fold), 1 + ncol(X), 1 + max(task))
+  # With strata, glmnet runs in R and not in Fortran, and its default path takes many minutes.
+  w <- fit(X, stratifySurv(y, task), fold, nlambda = 15, lambda.min.ratio = 0.1)
+  matrix(w, 1 + ncol(X), 1 + max(task))
 } else {
   indicators <- outer(task, seq_len(max(task)), "==")
   w <- fit(cbind(X, indicators), y, fold, penalty.factor = rep(1:0, c(ncol(X), max(task))))

@@ -36,7 +36,7 @@ def test_the_tuned_fit_is_that_of_scikit_learn(family, layout):
 
 def test_the_cox_fit_balances_the_stratified_score():
     X, y, task = related("cox")
-    model = TransferRegressor("ridge", family="cox", standardize=False, tol=1e-12).fit(X, y, task)
+    model = TransferRegressor("ridge", family="cox", standardize=False, tol=1e-9).fit(X, y, task)
     score = PHReg(y[:, 0], X, y[:, 1], strata=task).score(model.coef_[0])
     assert abs(score).max() > 1
     assert_allclose(score / len(y), model.params_["lambda_pool"] * model.coef_[0], atol=1e-5)
