@@ -48,7 +48,8 @@ def test_a_panel_is_the_least_squares_imitation_of_the_whole_model():
 )
 def test_a_cap_holds_for_all_tasks_together(family, strategy):
     model = estimator(family, strategy, max_features=2).fit(*related(family, sizes=(80, 80, 80)))
-    assert used(model) == [0, 1]
+    assert len(used(model)) == 2
+    assert used(model)[0] == 0
 
 
 def test_a_cap_holds_when_nothing_is_tuned():

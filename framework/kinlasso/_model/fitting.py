@@ -41,7 +41,8 @@ def fit_model(seen: Observations, arguments: Arguments) -> tuple[Model, Any]:
 def _warn_of_units(model: Model) -> None:
     """Name the tasks whose scale differs by more than populations do."""
     odd = [
-        f"{task!r} (coefficients ×{own.effects:.2g}" + (f", noise ×{own.noise:.2g})" if model.outcome == "real" else ")")
+        f"{task!r} (coefficients ×{own.effects:.2g}"
+        + (f", noise ×{own.noise:.2g})" if model.outcome == "real" else ")")
         for task, own in (model.rescaling or {}).items()
         if not 1 / OTHER_UNITS < own.effects < OTHER_UNITS or not 1 / OTHER_UNITS < own.noise < OTHER_UNITS
     ]

@@ -12,6 +12,7 @@ from kinlasso._interfaces.fit import Fit, Panels
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Path
+from kinlasso._interfaces.traits import traits
 from kinlasso._search.covariance import curvature
 from kinlasso._search.forward_selection import ForwardSelection
 
@@ -52,17 +53,26 @@ def project(job: Job, fit: Fit) -> Fit:
 
     sizes = _thinned(np.array(selection.sizes), used)
     loss, distance = np.stack([_scores(job, *pair, sizes, enough) for pair in folds], axis=1)
-    # The rise in the loss is unbiased but noisy. D has no noise, but takes the whole model for the truth.
     rise, distance = (loss - whole[:, None]).sum(axis=0), distance.sum(axis=0)
-    cost = np.r_[(rise + distance) / 2, 0 if used <= cap else math.inf]
-    if (
-        cap == math.inf
-    ):  # Each halving of the panel is worth the allowance, which the panel must also keep to.
+    dispersion = 2 * whole.sum() / rows.sum() if traits(job.setup.loss).outcome in ("real", "count") else 1
+    cost = np.r_[_expected_rise(rise, distance, dispersion), 0 if used <= cap else math.inf]
+    if cap == math.inf:
+        # Each halving of the panel is worth the allowance, which the panel must also keep to.
         allowance = min(OF_LOSS * whole.sum(), OF_GAIN * max(rise[0], distance[0]))
         cost = np.where(cost <= allowance, cost + allowance * np.log2(np.r_[sizes, used] + 1), math.inf)
     chosen = int(cost.argmin())
     fit = fit.changed(panels=Panels(np.r_[sizes, used], *_deviances(np.c_[loss, whole], rows), chosen))
     return fit if chosen == len(sizes) else _with(fit, selection.at(sizes[chosen]))
+
+
+def _expected_rise(rise: Floats, distance: Floats, dispersion: float) -> Floats:
+    """Return the posterior mean of the rise in the loss, given the rise that the held-out rows show.
+
+    The true rise is D if the whole model is the truth, and −D if what a panel drops is noise, so its prior
+    is N(D, D²). The observed one is unbiased, with the variance 2·dispersion·D.
+    """
+    trust = distance / (distance + 2 * dispersion).clip(1e-300)
+    return np.asarray(trust * rise + (1 - trust) * distance)
 
 
 def _scores(job: Job, fold: Fold, model: Path, sizes: Ints, enough: float) -> tuple[Floats, Floats]:

@@ -13,7 +13,9 @@ from kinlasso._interfaces.strategy import Strategy, Tuner
 from kinlasso._search.projection import project
 
 
-def search(strategy: Strategy, tuner: Tuner, job: Job, fixed: Sequence[tuple[Params, Ints]]) -> tuple[Job, Fit]:
+def search(
+    strategy: Strategy, tuner: Tuner, job: Job, fixed: Sequence[tuple[Params, Ints]]
+) -> tuple[Job, Fit]:
     """Fit all targets, given in groups with the same fixed hyperparameters. Returns the prepared job too."""
     capped = isinstance(job.max_features, int)
     every = {name: value for params, _ in reversed(fixed) for name, value in params.items()}

@@ -91,7 +91,7 @@ AUTO = Average(
     "The default: the average of two-stage-average and hierarchical, on few features.",
     members=["two-stage-average"],
     optional={
-        "hierarchical": replace(HIERARCHICAL, stages=[Hierarchical(most_work=2e9)], requires=[several_lend])
+        "hierarchical": replace(HIERARCHICAL, stages=[Hierarchical(most_work=1e9)], requires=[several_lend])
     },
     stages=[CommonSpread(), CommonEffects()],
     shares=posterior_shares,
