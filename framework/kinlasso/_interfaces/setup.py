@@ -51,7 +51,8 @@ class Setup:
     y_scale : float, default 1
         A robust deviation of y, for penalties and losses with a field of that name.
     forced : array of bool of shape (features,), optional
-        The features that every task keeps. Their `penalty_weights` are 0.
+        The features that every task keeps. Their `penalty_weights` are 0, but where a stage learns pooled
+        coefficients, a task starts from those and its departure is penalised.
     """
 
     loss: Loss
@@ -196,7 +197,13 @@ class Setup:
 
 def largest_lambdas(data: Tasks, setup: Setup, tasks: Ints, shared: bool) -> Floats:
     """Return λmax of each model before any mechanism."""
-    return lambda_max(setup.problem(data, tasks, shared=shared))
+    problem = setup.problem(data, tasks, shared=shared)
+    top = lambda_max(problem)
+    if shared or setup.forced is None:
+        return top
+    # The forced features may leave nothing to explain, and yet their departures need a scale of λ.
+    penalised = lambda_max(problem.changed(weights=np.where(setup.forced, 1.0, problem.weights)))
+    return np.where(top > 1e-6 * penalised, top, penalised)
 
 
 def _filled(value: Any, params: Params) -> Any:

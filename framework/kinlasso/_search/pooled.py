@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.fit import Fit
@@ -60,6 +60,8 @@ class Pooled(Stage):
 
     def select(self, job: Job, trials: Sequence[Trial]) -> Job:
         if job.pretrained is not None:
+            if (lacking := not_pretrained(job)).any():
+                return Completed(job.pretrained, lacking, job.pool).select(job, [])
             return Pretrained(job.pretrained).select(job, [])
         if not trials:
             return TunedPooled(_candidate(job), job.fixed["lambda_pool"]).select(job, [])
@@ -79,6 +81,20 @@ class Pretrained(Stage):
 
     def learn(self, data: Tasks, known: Knowledge, setup: Setup) -> Knowledge:
         return known.changed(pooled=self.coef)
+
+
+@dataclass(frozen=True, eq=False)
+class Completed(Stage):
+    """Pretrained coefficients, with those of the forced features that they lack fitted to the pool."""
+
+    coef: Floats
+    lacking: Bools
+    pool: Ints
+
+    def learn(self, data: Tasks, known: Knowledge, setup: Setup) -> Knowledge:
+        weights = np.where(self.lacking, 0, np.inf)[None]
+        problem = setup.problem(data, self.pool, shared=True).changed(centre=self.coef[None], weights=weights)
+        return known.changed(pooled=setup.solve(problem, np.ones(1)).coef[0, 0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +168,15 @@ def pooled_candidate(data: Tasks, setup: Setup, tasks: Ints) -> PooledCandidate:
     top = data.cached(largest_lambdas, setup, tasks, True)[0] or 1.0
     lambdas = top * LAMBDA_RATIOS
     return PooledCandidate(setup=setup, params=setup.fields, tasks=tasks, lambdas=lambdas, direct=True)
+
+
+def not_pretrained(job: Job) -> Bools:
+    """Mark the forced features that the pretrained model lacks. One level of a text column covers all."""
+    if (forced := job.setup.forced) is None or job.pretrained is None:
+        return np.zeros(job.data.n_features, dtype=bool)
+    groups = job.data.groups
+    covered = np.logical_or.reduceat(forced & job.pretrained.any(axis=0), groups[:-1])
+    return np.asarray(forced & ~covered.repeat(np.diff(groups)))
 
 
 def _candidate(job: Job) -> Candidate:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
 from kinlasso._interfaces.candidate import Candidate
@@ -77,11 +77,16 @@ class StagedCandidate(Candidate):
         return data.cached(learn, self.stages, self.setup)
 
     def problem(self, data: Tasks) -> Problem:
-        problem = self.transferred(self.setup.problem(data, self.tasks), self.knowledge(data))
+        known, forced = self.knowledge(data), self.setup.forced
+        problem = self.transferred(self.setup.problem(data, self.tasks), known)
+        if forced is not None and known.pooled is not None:
+            problem = _borrowing(problem, forced, known.pooled)
         if self.joint:
             return problem
         if self.params.get("lambda_task") == math.inf:
-            return problem.changed(weights=np.broadcast_to(math.inf, problem.weights.shape))
+            # With no pooled model to take it from, a task still fits a forced feature.
+            held = math.inf if forced is None or known.pooled is not None else np.where(forced, 0, math.inf)
+            return problem.changed(weights=np.broadcast_to(held, problem.weights.shape))
         if self.params.get("lambda_task") == 0:
             return problem.changed(weights=np.where(np.isinf(problem.weights), math.inf, 0))
         return problem.changed(weights=problem.weights * np.reshape(self.unit, (-1, 1)))
@@ -125,7 +130,8 @@ class StagedCandidate(Candidate):
     def _params_at(self, step: int, place: int) -> Params:
         # The first λ of a task's own path stands for infinity, unless it leaves some features free.
         weights, params = self.setup.penalty_weights, super()._params_at(step, place)
-        if step or self.joint or len(self.lambdas) == 1 or (weights is not None and not weights.all()):
+        unforced = True if self.setup.forced is None else ~self.setup.forced
+        if step or self.joint or len(self.lambdas) == 1 or np.any((weights == 0) & unforced):
             return params
         return {**params, "lambda_task": math.inf}
 
@@ -135,6 +141,12 @@ class StagedCandidate(Candidate):
         for stage in self.stages:
             fit = stage.report(fit, self, data, coef)
         return fit
+
+
+def _borrowing(problem: Problem, forced: Bools, pooled: Floats) -> Problem:
+    """Centre the forced features on their whole pooled coefficients, and penalise a departure from those."""
+    centre = np.where(forced, pooled if pooled.ndim == 2 else pooled[problem.tasks], problem.centre)
+    return problem.changed(centre=centre, weights=np.where(forced, 1.0, problem.weights))
 
 
 def _checked(mechanism: Mechanism, before: Problem, after: Problem) -> Problem:

@@ -45,7 +45,9 @@ def _as_one_group(data: Tasks) -> Tasks:
 def with_trace_norm(job: Job) -> Job:
     """Give a job the squared trace norm as its penalty."""
     if job.setup.penalty_weights is not None:
-        raise InputError("This strategy penalises directions, not features, so it takes no penalty_weights.")
+        raise InputError(
+            "This strategy penalises directions, not features, so it takes no penalty_weights, nor forced."
+        )
     return job.changed(setup=job.setup.with_penalty(SquaredTraceNorm()))
 
 

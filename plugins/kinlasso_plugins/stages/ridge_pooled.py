@@ -56,8 +56,9 @@ class RidgePooled(Pooled):
             return []
         if not (kind.convex and kind.separable) or kind.hyperparameters or setup.relax:
             return []
-        # A forced feature is never penalised, by a ridge either.
-        if lasso.curve.min() < LEAST_UNEXPLAINED * lasso.curve[0] or not np.all(own):
+        if lasso.curve.min() < LEAST_UNEXPLAINED * lasso.curve[0]:
+            return []
+        if setup.forced is None and not np.all(own):
             return []
         within, variance = data.cached(Tasks.variances)
         curvature = np.average(Noise.at_null(data, setup).curvature[job.pool], weights=sizes)
@@ -75,7 +76,8 @@ class RidgePooled(Pooled):
 
 class _Ridge(Mechanism):
     def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:
-        return problem.changed(pull=np.broadcast_to(params["ridge_pool"], problem.pull.shape))
+        # A forced feature is never penalised, by a ridge either.
+        return problem.changed(pull=params["ridge_pool"] * (problem.weights > 0))
 
 
 def _earlier_trial(job: Job) -> Trial | None:

@@ -24,6 +24,7 @@ from kinlasso_plugins.selectors.shares import CommonPosterior, posterior_shares
 from kinlasso_plugins.stages import Hierarchical, RidgePooled, Sources
 from kinlasso_plugins.stages.common_scale import CommonEffects, CommonSpread
 from kinlasso_plugins.stages.hierarchical import takes_loss
+from kinlasso_plugins.strategies.forcing import zero_weights_are_forced
 from kinlasso_plugins.strategies.two_stage import TWO_STAGE
 
 LEVELS = 5.6 * 0.65 ** np.arange(32)
@@ -96,5 +97,6 @@ AUTO = Average(
     stages=[CommonSpread(), CommonEffects()],
     shares=posterior_shares,
     projected=True,
+    requires=[zero_weights_are_forced],
     instead=two_stage_if_asked,
 )

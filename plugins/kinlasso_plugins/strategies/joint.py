@@ -9,6 +9,7 @@ from kinlasso_plugins.mechanisms.low_rank import LowRank, SquaredTraceNorm, low_
 from kinlasso_plugins.stages.links import Links, links_path
 from kinlasso_plugins.stages.requirements import own_penalty, two_classes_at_most
 from kinlasso_plugins.stages.task_clusters import TaskClusters
+from kinlasso_plugins.strategies.forcing import pooling_forced
 
 gamtl = partial(Recipe, mechanisms=[Asymmetric()], penalty="group", path=links_path)
 together = partial(Recipe, stages=[], joint=True)
@@ -42,10 +43,12 @@ JOINT = {
         stages=[TaskClusters()],
         space={"trace_ratio": 1},
     ),
-    "data-shared": together(
-        "A shared Lasso plus one per task, fitted together.",
-        mechanisms=[DataShared()],
-        path=data_shared_path,
-        requires=[two_classes_at_most, own_penalty],
+    "data-shared": pooling_forced(
+        together(
+            "A shared Lasso plus one per task, fitted together.",
+            mechanisms=[DataShared()],
+            path=data_shared_path,
+            requires=[two_classes_at_most, own_penalty],
+        )
     ),
 }

@@ -127,6 +127,7 @@ def test_format_1_resumes():
         ("--set kappa=1", "the fixed hyperparameters (none in the study, kappa=1.0 now)"),
         ("--criterion alo", "the criterion (cv in the study, alo now)"),
         ("--penalty-weights x1=2", "the penalty weights."),
+        ("--force x1", "the penalty weights."),
         ("--relax", "relax (False in the study, True now)"),
     ],
 )

@@ -110,7 +110,10 @@ def test_features_forced_in_and_kept_out(fit):
     assert not model.coef_[:, 0].any()
     residual = y - model.predict(X, task)
     assert model.coef_[:, 7].all()
-    assert abs((X[:, 7] - np.bincount(task, X[:, 7])[task] / np.bincount(task)[task]) @ residual) < 1e-3
+    if model.strategy == "auto":  # Its tasks borrow the coefficient, so no task's score is exactly 0.
+        assert_array_equal(model.coef_, fit(X, y, penalty_weights=[np.inf, *[1] * 7], forced=7).coef_)
+    else:
+        assert abs((X[:, 7] - np.bincount(task, X[:, 7])[task] / np.bincount(task)[task]) @ residual) < 1e-3
 
 
 def test_penalty_weights_are_not_rescaled():

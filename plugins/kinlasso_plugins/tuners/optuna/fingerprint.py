@@ -39,6 +39,9 @@ def fingerprint(job: Job, strategies: list[str] | str, penalties: list[str] | st
         "tol": setup.tol,
         "max_iter": setup.max_iter,
     }
+    weights = setup.penalty_weights
+    if weights is not None and setup.forced is not None:  # To be forced is more than to have the weight 0.
+        weights = np.where(setup.forced, -2, weights)
     arrays = {
         "the features' values": (data.X @ _projection(data.n_features))[data.rows],
         "y": data.y,
@@ -46,7 +49,7 @@ def fingerprint(job: Job, strategies: list[str] | str, penalties: list[str] | st
         "the rows' weights": data.weight,
         "the offset": data.offset,
         "the feature groups": data.groups,
-        "the penalty weights": setup.penalty_weights,
+        "the penalty weights": weights,
         "the pretrained coefficients": job.pretrained,
         "the targets": job.targets,
         "the sources": job.pool,
