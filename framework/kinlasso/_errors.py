@@ -14,7 +14,7 @@ class InputError(ValueError):
 
 
 class DataWarning(UserWarning):
-    """Rows, cells or columns were left out or filled in."""
+    """Rows, cells or columns were left out or filled in, or the data cannot determine a coefficient."""
 
 
 def warn_about_data(message: str) -> None:

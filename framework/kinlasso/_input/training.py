@@ -114,12 +114,7 @@ class TrainingSet:
         data = self.raw
         if self.seen.outcome != "real":
             return 1.0
-        y = data.y[:, 0] - data.offset[0]
-        order = np.lexsort((y, data.task)) if data.offset.any() else np.arange(len(y))
-        middles = np.searchsorted(np.cumsum(data.weight[order]), np.cumsum(data.sizes) - data.sizes / 2)
-        apart = abs(y - y[order[middles]][data.task])
-        median = np.quantile(apart, 0.5, weights=data.weight, method="inverted_cdf")
-        return float(1.4826 * median or np.average(apart, weights=data.weight) or 1.0)
+        return robust_scale(data.y[:, 0] - data.offset[0], data.task, data.weight)
 
     def folds(self, arguments: Arguments, loss: Loss) -> list[Fold]:
         folds = []
@@ -165,6 +160,20 @@ def roles(tasks: tuple[Label, ...], arguments: Arguments) -> tuple[Ints, Ints]:
             "target names no task." if len(pool) else "sources names no task, and there is no target."
         )
     return targets, pool if arguments.target is None else np.union1d(pool, targets)
+
+
+def task_medians(y: Floats, task: Ints, weight: Floats) -> Floats:
+    """Return each task's weighted median of y."""
+    order, sizes = np.lexsort((y, task)), np.bincount(task, weight)
+    middles = np.searchsorted(np.cumsum(weight[order]), np.cumsum(sizes) - sizes / 2)
+    return np.asarray(y[order[middles.clip(max=len(y) - 1)]])
+
+
+def robust_scale(y: Floats, task: Ints, weight: Floats) -> float:
+    """Return the scaled median absolute deviation of y about its tasks' medians, or else the mean one."""
+    apart = abs(y - task_medians(y, task, weight)[task])
+    median = np.quantile(apart, 0.5, weights=weight, method="inverted_cdf")
+    return float(1.4826 * median or np.average(apart, weights=weight) or 1.0)
 
 
 def task_scale(seen: Observations, arguments: Arguments) -> Floats:

@@ -14,7 +14,9 @@ from kinlasso._input.training import TrainingSet
 from kinlasso._interfaces.job import Job
 from kinlasso._model.assembly import assemble
 from kinlasso._model.model import Model
+from kinlasso._model.outliers import Clipping
 from kinlasso._model.pretrained import match_pretrained
+from kinlasso._model.separation import warn_of_separation
 from kinlasso._search.scorer import Scorer
 from kinlasso._search.search import search
 
@@ -23,34 +25,39 @@ OTHER_UNITS = 8
 _blas = cache(ThreadpoolController)
 
 
-def fit_model(seen: Observations, arguments: Arguments) -> tuple[Model, Any]:
+def fit_model(
+    seen: Observations, arguments: Arguments, clipping: Clipping | None = None
+) -> tuple[Model, Any]:
     """Standardise the data, let the tuner search, and return the model with the tuner's study, if any."""
     # The matrices are small and many, so cores are better spent on `n_jobs` than inside BLAS.
     with _blas().limit(limits=1, user_api="blas"):
-        training = TrainingSet.of(seen, arguments)
+        clipping = clipping or Clipping.of(seen, arguments)
+        training = TrainingSet.of(clipping.seen, arguments)
         strategy, tuner = arguments.plugin("strategy"), arguments.plugin("tuner")
         job = _job(training, arguments, strategy.penalty)
         fixed = arguments.fixed(strategy, job.setup, training.seen.tasks, job.targets)
         job, fit = search(strategy, tuner, job, fixed)
         model = assemble(training, arguments, job, fit)
+    if wider := clipping.widened(model):
+        return fit_model(seen, arguments, wider)
     job.setup._warn_unless_converged(fit.gap)
+    warn_of_separation(training, job, fit)
     _warn_of_units(model)
     return model, fit.study
 
 
 def _warn_of_units(model: Model) -> None:
     """Name the tasks whose scale differs by more than populations do."""
+    sizes = "coefficients ×{0:.2g}, noise ×{1:.2g}" if model.outcome == "real" else "coefficients ×{0:.2g}"
     odd = [
-        f"{task!r} (coefficients ×{own.effects:.2g}"
-        + (f", noise ×{own.noise:.2g})" if model.outcome == "real" else ")")
-        for task, own in (model.rescaling or {}).items()
-        if not 1 / OTHER_UNITS < own.effects < OTHER_UNITS or not 1 / OTHER_UNITS < own.noise < OTHER_UNITS
+        f"{task!r} ({sizes.format(*factors)})"
+        for task, factors in (model.rescaling or {}).items()
+        if abs(np.log(factors)).max() > np.log(OTHER_UNITS)
     ]
     if odd:
         warn_about_data(
             f"Beside the typical task, the scale of {first_few(odd)} suggests other units of y or of the"
-            " features. The fit allows for that, and each task's model is in its own units. If it is a mistake,"
-            " convert them."
+            " features. The fit allows for that, and each task's model is in its own units."
         )
 
 

@@ -86,7 +86,7 @@ class _Model:
         self.dof = sizes - self.centred if outcome in ("real", "count") else None
         self.least_noise, unit = 1e-9 * typical, typical if outcome == "real" else 1.0
         noise = np.full(len(sizes), 1.0 if self.dof is None else typical / 2)
-        shared = unit / 2 / (self.base @ spread or 1)
+        shared = unit / 2 / float(self.base @ spread or 1)
         self.prior = Variances(
             shared, self.shared_base, np.full(len(sizes), shared / 4), self.base, unit, noise
         )

@@ -1,0 +1,140 @@
+"""Far outliers in y, moved in to where a robust loss has the same gradient.
+
+Beyond its threshold, Huber's gradient does not depend on y, so neither does the solution. But the loss's
+value does, and tolerances, noise estimates and held-out scores are all relative to that.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._errors import DataWarning, counted, warn_about_data
+from kinlasso._input.arguments import Arguments
+from kinlasso._input.frames import take_rows
+from kinlasso._input.labels import places
+from kinlasso._input.observations import Observations
+from kinlasso._input.training import robust_scale, roles, task_medians, task_scale
+from kinlasso._interfaces.loss import Loss, derivatives
+from kinlasso._interfaces.traits import traits
+from kinlasso._model.model import POOLED, Model
+
+REACH = 10
+"""A y is first clipped this many robust deviations from its task's median, then as many times farther."""
+HARMFUL = 100
+"""If y cannot be clipped, one this many robust deviations from its task's median gets a warning."""
+
+
+@dataclass(frozen=True, eq=False)
+class Clipping:
+    """The observations as given, and how far each y may lie from its `centre`, the median plus the offset."""
+
+    given: Observations
+    arguments: Arguments
+    centre: Floats
+    reach: Floats
+
+    @classmethod
+    def of(cls, seen: Observations, arguments: Arguments) -> "Clipping":
+        """Clip as far in as leaves the gradient at the tasks' medians as it is."""
+        kind, zeros = traits(arguments.loss(seen.outcome)), np.zeros(len(seen.y))
+        unclipped = cls(seen, arguments, zeros, zeros + np.inf)
+        if seen.outcome != "real" or kind.least_squares or not kind.separable:
+            return unclipped
+        y = _less_offset(seen)
+        median = task_medians(y, seen.task, seen.weight)[seen.task]
+        apart = abs(y - median)
+        spreads = [
+            _spread(apart[seen.task == t], seen.weight[seen.task == t]) for t in range(len(seen.tasks))
+        ]
+        spread = np.array(spreads)[seen.task]
+        # The data of a stored study must stay as its trials saw it.
+        if getattr(arguments.plugin("tuner"), "storage", None) is not None:
+            if far := int(np.sum(apart > HARMFUL * spread)):
+                warn_about_data(
+                    f"y has {counted(far, 'value')} over {HARMFUL} robust deviations from the median, which"
+                    " can mislead a stored study. Clip y first: a robust loss treats all far values alike."
+                )
+            return unclipped
+        reach = np.where(np.isin(seen.task, _in_use(seen, arguments)), REACH * spread, np.inf)
+        clipping = cls(seen, arguments, seen.y[:, 0] - y + median, reach)
+        return clipping._widened(clipping.centre[clipping._clipped], np.ones(len(seen.tasks)))
+
+    @cached_property
+    def seen(self) -> Observations:
+        """The observations to fit."""
+        y = self.given.y.copy()
+        y[self._clipped, 0] = self._values(self._clipped, self.reach[self._clipped])
+        return replace(self.given, y=y)
+
+    def widened(self, model: Model) -> "Clipping | None":
+        """Return a wider clipping if a model of `seen` comes so near a clipped y that it matters."""
+        seen, rows = self.given, self._clipped
+        if not len(rows):
+            return None
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DataWarning)
+            X = model.encoder.transform(take_rows(seen.X, seen.row))
+        numbers = np.array([POOLED if place is None else place for place in places(seen.tasks, model.tasks)])
+        eta = model.linear_predictor(X, numbers[seen.task])[:, 0]
+        # A task that only lends has no intercept in the model.
+        level = task_medians(_less_offset(seen) - eta, seen.task, seen.weight) * (numbers == POOLED)
+        eta = eta + level[seen.task] + (0 if seen.offset is None else seen.offset[:, 0])
+        rescaled = model.rescaling or {}
+        noise = np.array([rescaled[task].noise if task in rescaled else 1.0 for task in seen.tasks])
+        wider = self._widened(eta[rows], noise)
+        return None if np.array_equal(wider.reach, self.reach) else wider
+
+    @cached_property
+    def _clipped(self) -> Ints:
+        return np.flatnonzero(abs(self.given.y[:, 0] - self.centre) > self.reach)
+
+    def _values(self, rows: Ints | int, reach: Floats | float) -> Floats:
+        return np.asarray(
+            np.clip(self.given.y[rows, 0], self.centre[rows] - reach, self.centre[rows] + reach)
+        )
+
+    def _widened(self, eta: Floats, noise: Floats) -> "Clipping":
+        """Widen each clipped row's reach until, at its predictor, the gradient is that of its true y."""
+        if not len(eta):
+            return self
+        reach, scale = self.reach.copy(), task_scale(self.seen, self.arguments)
+        losses, units = self._losses(scale), (scale * noise)[self.given.task]
+        for row, at in zip(self._clipped.tolist(), eta, strict=True):
+            while any(
+                derivatives(loss, float(self._values(row, reach[row]) / units[row]), at / units[row])[0]
+                != derivatives(loss, self.given.y[row, 0] / units[row], at / units[row])[0]
+                for loss in losses
+            ):
+                reach[row] *= REACH
+        return replace(self, reach=reach)
+
+    def _losses(self, scale: Floats) -> list[Loss]:
+        """Return the loss as the fit has it, for each set of hyperparameters that the user fixes."""
+        seen, arguments = self.seen, self.arguments
+        used = np.isin(seen.task, _in_use(seen, arguments))
+        y = _less_offset(seen) / scale[seen.task]
+        strategy, y_scale = (
+            arguments.plugin("strategy"),
+            robust_scale(y[used], seen.task[used], seen.weight[used]),
+        )
+        setup = arguments.setup(seen.outcome, strategy.penalty, None, y_scale, None)
+        fixed = arguments.fixed(strategy, setup, seen.tasks, roles(seen.tasks, arguments)[0])
+        return [setup.with_params(params).loss for params, _ in fixed]
+
+
+def _less_offset(seen: Observations) -> Floats:
+    return seen.y[:, 0] if seen.offset is None else seen.y[:, 0] - seen.offset[:, 0]
+
+
+def _in_use(seen: Observations, arguments: Arguments) -> Ints:
+    return np.union1d(*roles(seen.tasks, arguments))
+
+
+def _spread(apart: Floats, weight: Floats) -> float:
+    """Return a robust deviation from the distances to the median. Ties at the median do not make it 0."""
+    if not apart.any():
+        return np.inf
+    return 1.4826 * float(np.quantile(apart, 0.5, weights=weight * (apart > 0), method="inverted_cdf"))

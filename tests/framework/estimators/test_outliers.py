@@ -1,0 +1,77 @@
+"""Under Huber's loss, it does not matter how far out an outlier lies."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from kinlasso import TransferRegressor
+from kinlasso._errors import DataWarning
+from kinlasso_plugins.tuners import Optuna
+from samples import related
+
+pytestmark = pytest.mark.filterwarnings("error")
+X, y, task = related(sizes=(60, 50, 70), features=20)
+
+
+def huber(strategy="separate", **settings):
+    return TransferRegressor(strategy, family="huber", **settings)
+
+
+def spoilt(value, y=y):
+    y = y.copy()
+    y[5] = value
+    return y
+
+
+@pytest.mark.parametrize("strategy", ["auto", "separate", "pooled"])
+def test_an_outlier_of_any_size_costs_little(strategy):
+    clean = huber(strategy, cv=3).fit(X, y, task).coef_
+    for sign in 1, -1:
+        near, *far = (huber(strategy, cv=3).fit(X, spoilt(sign * k), task).coef_ for k in (1e3, 1e6, 1e12))
+        assert_allclose(far, [near] * 2, atol=1e-9)
+        assert np.sum((near - clean) ** 2) < 0.05 * np.sum(clean**2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "data"),
+    [
+        ({}, {"y": np.c_[y, -100 * y]}),
+        ({}, {"y": y.clip(1), "task": task}),
+        ({}, {"y": y + 1e4 * X[:, 9], "task": task, "offset": 1e4 * X[:, 9]}),
+        ({"target": 1}, {"y": y + 1e5 * task, "task": task}),
+        ({"target": 1, "sources": 0}, {"y": y, "task": task, "sample_weight": 1 + task / 2}),
+    ],
+    ids=["outcomes", "ties", "offset", "source", "weights"],
+)
+def test_nor_does_it_with_other_data(settings, data):
+    near, far = (
+        huber("pooled", **settings).fit(X, **data | {"y": spoilt(k, data["y"])}) for k in (1e6, 1e12)
+    )
+    assert_allclose(far.coef_, near.coef_, atol=1e-9)
+    assert not far.coef_.all()
+
+
+@pytest.mark.parametrize("threshold", [1, 30])
+def test_the_solution_is_that_of_the_true_y_even_if_a_far_value_is_no_outlier(threshold):
+    skewed, lam = X.copy(), 0.05
+    skewed[7, 0] = 300
+    true = spoilt(1e9, y + 1.5 * (skewed[:, 0] - X[:, 0]))[:179]
+    params = {"lambda_task": lam, "threshold": threshold}
+    model = huber(params=params, standardize=False, tol=1e-9).fit(skewed[:179], true)
+    delta = threshold * 1.4826 * np.median(abs(true - np.median(true)))
+    residual = true - model.predict(skewed[:179])
+    score, coef = skewed[:179].T @ residual.clip(-delta, delta) / 179, model.coef_[0]
+    assert abs(residual[7]) < delta
+    assert_allclose(score[coef != 0], lam * np.sign(coef[coef != 0]), atol=1e-4)
+    assert abs(score).max() < lam + 1e-4
+
+
+def test_least_squares_keeps_every_value():
+    model = TransferRegressor(params={"lambda_task": np.inf}).fit(X, spoilt(1e6))
+    assert model.intercept_ == pytest.approx(spoilt(1e6).mean())
+
+
+def test_a_stored_study_warns(tmp_path):
+    tuner = Optuna(n_trials=1, storage=str(tmp_path / "study.journal"))
+    with pytest.warns(DataWarning, match="1 value over 100 robust deviations"):
+        huber(tuner=tuner).fit(X, spoilt(1e3), task)
