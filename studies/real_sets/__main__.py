@@ -26,7 +26,9 @@ def load(path):
 def save(path, name, method, result):
     """Replace one result in the file, which has a line for each, with six significant digits."""
     results = load(path)
-    rounded = json.loads(json.dumps(result), parse_float=lambda digits: float(f"{float(digits):.6g}"))
+    rounded = json.loads(
+        json.dumps(result, allow_nan=False), parse_float=lambda digits: float(f"{float(digits):.6g}")
+    )
     results.setdefault(name, {})[method] = rounded
 
     def block(found):

@@ -19,7 +19,8 @@ fit <- function(X, y, fold, ...) {
   c(if (family == "cox") 0, as.vector(coef(model, s = "lambda.min")))
 }
 
-own <- function(t) fit(X[task == t, ], y[task == t], fold[task == t])
+# Grouping matters only to Cox's deviance. Elsewhere it draws a warning if a task is small.
+own <- function(t) fit(X[task == t, ], y[task == t], fold[task == t], grouped = family == "cox")
 
 slopes <- 1 + seq_len(ncol(X))
 coefficients <- if (arguments[3] == "separate") {

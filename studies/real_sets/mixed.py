@@ -8,11 +8,9 @@ from statsmodels.regression.mixed_linear_model import MixedLM
 
 from .sets import CannotFit, encoded
 
-GLMMS = {"logistic": (BinomialBayesMixedGLM, special.expit), "poisson": (PoissonBayesMixedGLM, np.exp)}
-
 
 def mixed(train, test):
-    """Fit `MixedLM` by REML, a GLMM by variational Bayes with the default priors, or a stratified `PHReg`."""
+    """Fit `MixedLM` by REML, a Bayesian GLMM with the default priors, or a stratified `PHReg`."""
     train, test = train.long(), test.long()
     X, new, _ = encoded(train, test)
     if X.shape[1] >= len(X):
@@ -26,11 +24,12 @@ def mixed(train, test):
         fit = MixedLM(train.y, X, train.task).fit(method="powell")
         intercepts = np.array([fit.random_effects[task].item() for task in range(train.task.max() + 1)])
         return new @ fit.fe_params + intercepts[test.task], None
-    model, mean = GLMMS[train.family]
     tasks = np.eye(train.task.max() + 1)[train.task]
-    glmm = model(train.y, X, tasks, np.zeros(tasks.shape[1], int))
-    size = X.shape[1] + 1 + tasks.shape[1]
-    fit = glmm.fit_vb(mean=np.zeros(size), sd=np.full(size, 0.1))  # The default start is random.
+    design = train.y, X, tasks, np.zeros(tasks.shape[1], int)
+    if train.family == "logistic":
+        fit, mean = BinomialBayesMixedGLM(*design).fit_vb(rng=0), special.expit
+    else:  # Variational Bayes overflows on large counts, so this is the posterior mode.
+        fit, mean = PoissonBayesMixedGLM(*design).fit_map(rng=0), np.exp
     return mean(new @ fit.fe_mean + fit.vc_mean[test.task]), None
 
 

@@ -53,6 +53,12 @@ def test_with_many_rows_a_linear_baseline_agrees_with_its_twin(method, twin, fam
     assert measure(method, rows, 1)["error"] == pytest.approx(measure(twin, rows, 1)["error"], rel=0.03)
 
 
+def test_the_mixed_model_takes_large_counts():
+    rows = sample("poisson", sizes=(300, 400, 300))
+    rows = Rows("poisson", rows.X, 500 * rows.y, rows.task)
+    assert measure("mixed", rows, 1)["error"] == pytest.approx(measure("ridge", rows, 1)["error"], rel=0.03)
+
+
 def test_a_text_column_counts_once():
     rows = sample("gaussian")
     X = rows.X.with_columns(kind=pl.Series(np.resize(["a", "b", "c"], len(rows.y))))
