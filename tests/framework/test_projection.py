@@ -71,3 +71,14 @@ def test_a_text_column_counts_once_and_enters_whole():
     assert names[0] == "column_0"
     assert len(names) >= 4
     assert all(name.startswith("stage") for name in names[1:])
+
+
+def test_a_column_that_groups_share_counts_once():
+    groups = {"first": [0, 6, 7], "second": [1, 6, 7]}
+    model = TransferRegressor("hierarchical", max_features=4, feature_groups=groups)
+    assert used(model.fit(*related(sizes=(80, 80, 80)))) == [0, 1, 6, 7]
+
+
+def test_a_cap_below_every_group_is_an_error():
+    with pytest.raises(ValueError, match=r"group enters whole.*max_features=3"):
+        TransferRegressor(max_features=3, feature_groups=np.arange(8) // 4).fit(*related())

@@ -1,7 +1,8 @@
 import pytest
 
+import kinlasso_plugins.strategies
 from kinlasso._interfaces import registry as _registry
-from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.registry import Registry, registry
 from kinlasso.plugin import InputError, add_plugin, hookimpl
 from kinlasso_plugins.penalties import L1, MCP
 
@@ -52,6 +53,19 @@ def test_a_name_clash_names_both_packages(install):
         InputError, match=r"(extra and kinlasso|kinlasso and extra) register the penalty 'l1'"
     ):
         registry()
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_a_package_keeps_a_name_that_a_later_built_in_has(first):
+    class Theirs:
+        @hookimpl
+        def register_strategies(self, register):
+            register("ridge", "theirs")
+
+    found, packages = Registry(), [(Theirs(), "extra"), (kinlasso_plugins.strategies, "kinlasso")]
+    for plugin, package in packages if first else reversed(packages):
+        found.add(plugin, package)
+    assert found.resolve("strategy", "ridge") == "theirs"
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """The hooks through which every plugin, built in or not, adds to the registry."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import pluggy
 
@@ -9,11 +8,22 @@ hookspec = pluggy.HookspecMarker("kinlasso")
 hookimpl = pluggy.HookimplMarker("kinlasso")
 """The decorator that marks a function as a plugin's implementation of the hook of the same name."""
 
-Register = Callable[[str, Any], None]
-"""A hook calls `register(name, instance)` for each plugin that it adds.
 
-The instance's `about`, or else the first line of its docstring, describes it to users.
-"""
+class Register(Protocol):
+    """The function that a hook calls for each plugin that it adds."""
+
+    def __call__(self, name: str, value: Any, *, replaceable: bool = False) -> None:
+        """Add a plugin under a name.
+
+        Parameters
+        ----------
+        name : str
+            The name by which users choose it.
+        value : object
+            The instance. Its `about`, or else the first line of its docstring, describes it to users.
+        replaceable : bool, default False
+            Whether another package may take the name. Otherwise a second claim to it is an error.
+        """
 
 
 @hookspec

@@ -32,6 +32,7 @@ class Entry:
     name: str
     value: Any
     package: str
+    replaceable: bool = False
 
     @property
     def about(self) -> str:
@@ -52,10 +53,12 @@ class Registry:
         """Call a plugin's hooks. If one fails, or claims a name that is taken, nothing changes."""
         entries = {key: e for key, e in self._entries.items() if not (replace and e.package == package)}
 
-        def register(kind: str, name: str, value: Any) -> None:
-            if taken := entries.get((kind, name)):
+        def register(kind: str, name: str, value: Any, *, replaceable: bool = False) -> None:
+            taken = entries.get((kind, name))
+            if taken and taken.replaceable == replaceable:
                 raise NameClash(f"Both {taken.package} and {package} register the {kind} {name!r}.")
-            entries[kind, name] = Entry(kind, name, value, package)
+            if not (taken and replaceable):
+                entries[kind, name] = Entry(kind, name, value, package, replaceable)
 
         # A manager of its own tells whose registrations these are.
         manager = pluggy.PluginManager("kinlasso")

@@ -36,13 +36,14 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         pooled = job.pretrained * training.typical_scale
     if pooled is None:
         pooled = np.average(coef, axis=0, weights=data.sizes[targets])
-    pooled_eta = _predictor(data, pooled[None], np.arange(data.n_tasks))
-    pooled_intercept = _one_intercept(training, job, pooled_eta)
+    typical = _in_typical_units(data, fit.rescaling)
+    pooled_eta = _predictor(typical, pooled[None], np.arange(data.n_tasks))
+    pooled_intercept = _one_intercept(training, job, typical, pooled_eta)
     baselines = None
     if seen.outcome == "survival":
         eta = _predictor(data, coef, targets) + data.offset
         own = (_baseline(data, eta[0], data.span(task)) for task in targets)
-        baselines = (*own, _baseline(data, (pooled_eta + data.offset)[0], slice(None)))
+        baselines = (*own, _baseline(typical, (pooled_eta + typical.offset)[0], slice(None)))
 
     links = None
     if fit.links is not None and fit.flow is not None:
@@ -83,6 +84,14 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
     )
 
 
+def _in_typical_units(data: Tasks, rescaling: Rescaling | None) -> Tasks:
+    """Leave out the rescaled tasks, whose rows are not in the units of the pooled model."""
+    if rescaling is None:
+        return data
+    distance = abs(np.log(rescaling)).max(axis=0)
+    return data.subset((distance == distance.min())[data.task])
+
+
 def _rescaled(rescaling: Rescaling | None, tasks: Sequence[Label]) -> dict[Label, Factors] | None:
     """Return the factors of the tasks that differ from the typical one, or None if none does."""
     if rescaling is None:
@@ -107,9 +116,8 @@ def _predictor(data: Tasks, coef: Floats, tasks: Ints) -> Floats:
     return np.asarray(linear_predictors(replace(data, offset=np.zeros_like(data.offset)), path, tasks)[0])
 
 
-def _one_intercept(training: TrainingSet, job: Job, eta: Floats) -> Floats:
+def _one_intercept(training: TrainingSet, job: Job, data: Tasks, eta: Floats) -> Floats:
     """Find the best intercept for all rows together, in the user's units of y."""
-    data = training.raw
     if not job.setup.fit_intercept:
         return np.zeros(data.n_outputs)
     scale = training.task_scale[data.task]

@@ -150,7 +150,7 @@ class Average(Strategy):
         def mean(arrays: Iterable[Floats]) -> Floats:
             return np.tensordot(shares, list(arrays), 1)
 
-        named = [self._prepared[k][0] for k in scored if self._prepared]
+        named = [self._prepared[k][0] for k in scored if len([*self._prepared, *self._left_out]) > 1]
         return fits[0].changed(
             coef=mean(fit.coef for fit in fits),
             intercept=mean(fit.intercept for fit in fits),

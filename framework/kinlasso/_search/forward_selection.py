@@ -42,20 +42,24 @@ class ForwardSelection:
         forced = np.zeros(len(features), bool) if weights is None else weights[features] == 0
         for j in np.flatnonzero(forced).tolist():
             self._enter(j)
-        chosen, waiting = set(columns[forced].tolist()), np.bincount(block, ~forced) > 0
-        width = np.bincount(np.unique(np.c_[block, columns], axis=0)[:, 0])
-        self.sizes, self._counts = [len(chosen)], [len(self._order)]
+        chosen, waiting = np.bincount(columns, forced) > 0, np.bincount(block, ~forced) > 0
+        owner, member = np.unique(np.c_[block, columns], axis=0).T
+        self.fitting = np.count_nonzero(np.bincount(owner) <= most)
+        """The number of groups that are small enough to enter."""
+        self.sizes, self._counts = [int(chosen.sum())], [len(self._order)]
         """The number of input columns, and of features in the factor, after each step."""
-        while self._distance > enough and (waiting := waiting & (len(chosen) + width <= most)).any():
+        while self._distance > enough:
+            width = np.bincount(owner, ~chosen[member])  # A column that groups share counts once.
+            waiting &= self.sizes[-1] + width <= most
             free = self._variance > 1e-9 * self._covariance.diagonal
             gain = np.divide(self._weight @ self._residual**2, self._variance, out=0.0 * free, where=free)
-            if (merit := waiting * np.bincount(block, gain) / width).max() <= 0:
+            if (merit := waiting * np.bincount(block, gain) / width.clip(1)).max() <= 0:
                 break
             waiting[best := merit.argmax()] = False
             for j in np.flatnonzero(block == best).tolist():
                 self._enter(j)
-                chosen.add(columns[j])
-            self.sizes.append(len(chosen))
+            chosen[member[owner == best]] = True
+            self.sizes.append(int(chosen.sum()))
             self._counts.append(len(self._order))
         self._factor = self._factor[: len(self._order), self._order]
 

@@ -48,6 +48,11 @@ def project(job: Job, fit: Fit) -> Fit:
         raise InputError(
             f"{selection.sizes[0]} columns are unpenalised, which is more than max_features={cap}."
         )
+    if selection.fitting == 0:
+        raise InputError(
+            f"A feature group enters whole, and each that the model uses has more than max_features={cap}"
+            " columns. Raise max_features, or make the groups smaller."
+        )
     if not rows.sum():  # Nothing was held out, so only a cap can choose.
         return _with(fit, selection.at(used)) if used > cap else fit
 

@@ -30,6 +30,8 @@ Z = 4
 """The standard errors by which a task's calibration slope must differ."""
 LEAST_SPREAD, LEAST_NOISE, LEAST_EFFECT = 2.0, 1.5, 1.25
 """Smaller ratios to the typical task are never corrected, however significant."""
+LEAST_ROWS = 5
+"""In a task of fewer rows, a wide spread of y is taken for noise: one outlier would explain it."""
 MOST_WEIGHT = 4
 """The rows of a precise task count for at most this many rows of a typical one."""
 
@@ -40,7 +42,8 @@ class CommonSpread(Stage):
 
     def select(self, job: Job, trials: Sequence[Trial]) -> Job:
         data, y_ratio = job.data, np.ones(job.data.n_tasks)
-        if job.pretrained is not None and job.choose_sources:  # No other task lends, so none can do harm.
+        # The rivals in a study must see the same data. If no other task lends, none can do harm.
+        if job.in_study or (job.pretrained is not None and job.choose_sources):
             return job
         if traits(job.setup.loss).outcome == "real":
             y = data.y[:, 0] - data.offset[0]
@@ -48,7 +51,9 @@ class CommonSpread(Stage):
             y = y - (data.sum_by_task(data.weight * y) / data.sizes)[data.task]
             y_ratio = _clear_ratio(data.sum_by_task(data.weight * y**2), data.sizes - 1, LEAST_SPREAD)
         x_ratio = _clear_ratio(data.sizes * data.spreads() ** 2, data.sizes - 1, LEAST_SPREAD)
-        return job.rescaled(y_ratio if _too_large_to_copy(job) else y_ratio / x_ratio, y_ratio)
+        few = data.sizes < LEAST_ROWS
+        noise = np.where(few, y_ratio.clip(1), y_ratio)
+        return job.rescaled(noise if _too_large_to_copy(job) else np.where(few, 1, y_ratio) / x_ratio, noise)
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ class CommonEffects(Stage):
     """
 
     def candidates(self, job: Job) -> Sequence[Candidate]:
-        if job.pretrained is not None or len(job.pool) < 2 or _too_large_to_copy(job):
+        if job.in_study or job.pretrained is not None or len(job.pool) < 2 or _too_large_to_copy(job):
             return []
         return [pooled_candidate(job.data, job.setup, job.pool)]
 

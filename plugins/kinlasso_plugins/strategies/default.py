@@ -1,6 +1,6 @@
-"""The default strategy: a few two-stage candidates, averaged by how well each does on held-out rows."""
+"""The default strategy, and the two that it averages."""
 
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -65,11 +65,13 @@ TWO_STAGE_AVERAGE = Recipe(
     instead=plain_lasso_if_alone,
 )
 
-HIERARCHICAL = Recipe(
+COMMON_SCALE = CommonSpread(), CommonEffects()
+_dense = partial(Recipe, "The hierarchical model.", space={"lambda_task": 0}, selector=CommonPosterior())
+
+HIERARCHICAL = Average(
     "A dense model of shared and task effects, with learnt variances.",
-    [Hierarchical()],
-    space={"lambda_task": 0},
-    selector=CommonPosterior(),
+    members=[_dense([Hierarchical()])],
+    stages=COMMON_SCALE,
 )
 
 
@@ -90,11 +92,9 @@ def two_stage_if_asked(job: Job) -> Strategy | None:
 
 AUTO = Average(
     "The default: the average of two-stage-average and hierarchical, on few features.",
-    members=["two-stage-average"],
-    optional={
-        "hierarchical": replace(HIERARCHICAL, stages=[Hierarchical(most_work=1e9)], requires=[several_lend])
-    },
-    stages=[CommonSpread(), CommonEffects()],
+    members=[TWO_STAGE_AVERAGE],
+    optional={"hierarchical": _dense([Hierarchical(most_work=1e9)], requires=[several_lend])},
+    stages=COMMON_SCALE,
     shares=posterior_shares,
     projected=True,
     requires=[zero_weights_are_forced],

@@ -128,5 +128,5 @@ def test_several_outcomes_are_fitted_as_tasks():
 
 def test_too_much_work_is_refused_with_the_way_out():
     small = Recipe("Tiny data only.", [Hierarchical(most_work=100)], space={"lambda_task": 0})
-    with pytest.raises(InputError, match="too many.*two-stage-average"):
+    with pytest.raises(InputError, match=r"too many.*two-stage-average"):
         TransferRegressor(small).fit(*related())

@@ -36,3 +36,27 @@ def test_a_task_in_other_units_is_named(x_unit, y_unit, told):
 
 def test_even_tasks_are_left_as_they_are():
     assert TransferRegressor().fit(*related(sizes=(60, 60, 60, 60)))._model.rescaling is None
+
+
+@pytest.mark.filterwarnings("ignore:.*other units")
+@pytest.mark.parametrize("strategy", ["auto", "hierarchical"])
+def test_the_pooled_model_is_in_the_typical_units_and_the_odd_task_in_its_own(strategy):
+    X, y, task = related(sizes=(60, 60, 60, 60))
+    model = TransferRegressor(strategy).fit(X, (y + 10) * np.where(task == 3, 0.01, 1), task)
+    assert model.pooled_intercept_ == pytest.approx(10, abs=0.5)
+    np.testing.assert_allclose(model.coef_[:, 0] / [1, 1, 1, 0.01], 1.5, atol=0.4)
+
+
+def test_a_task_whose_features_are_shifted_leaves_the_shared_effects_alone():
+    X, y, task = related(sizes=(60, 60, 60, 60))
+    model = TransferRegressor("hierarchical").fit(X + 300 * (task == 3)[:, None], y, task)
+    np.testing.assert_allclose(model.pooled_coef_[:3], [1.5, -1, 0.7], atol=0.35)
+
+
+@pytest.mark.filterwarnings("ignore:.*other units")
+def test_an_outlier_in_a_tiny_task_is_not_taken_for_large_effects():
+    X, y, task = related(sizes=(60, 60, 60, 2))
+    y[-1] = 1e6
+    model = TransferRegressor().fit(X, y, task)
+    assert model._model.rescaling[3].effects == 1
+    np.testing.assert_allclose(model.coef_[:3, 0], 1.5, atol=0.3)

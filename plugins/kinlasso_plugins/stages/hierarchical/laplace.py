@@ -75,7 +75,7 @@ class _Model:
         # If no feature is usable, the first stands in, as a column of zeros.
         self.usable = float(len(self.features) > 0)
         self.features = self.features if len(self.features) else np.arange(1)
-        weights, spread = weights[self.features], data.variances()[1][self.features]
+        weights, spread = weights[self.features], data.variances()[0 if self.centred else 1][self.features]
         spread = np.where(spread > 1e-12 * spread.max(), spread, max(spread.max(), 0) or 1)
         self.base = np.where((weights > 0) & (weights < np.inf), weights, 1) ** -2.0
         self.shared_base = self.base * (weights > 0)
