@@ -100,7 +100,8 @@ def faults(text, function=None):
 
 
 def class_faults(kind):
-    for fault in faults(vars(kind).get("__doc__"), None if issubclass(kind, Exception) else kind):
+    is_built = not (issubclass(kind, Exception) or getattr(kind, "_is_protocol", False))
+    for fault in faults(vars(kind).get("__doc__"), kind if is_built else None):
         yield f" {fault}"
     owners = [base for base in kind.__mro__ if ours(base)]
     for key in sorted({key for base in owners for key in vars(base) if not key.startswith("_")}):

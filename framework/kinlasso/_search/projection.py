@@ -60,7 +60,7 @@ def project(job: Job, fit: Fit) -> Fit:
     loss, distance = np.stack([_scores(job, *pair, sizes, enough) for pair in folds], axis=1)
     rise, distance = (loss - whole[:, None]).sum(axis=0), distance.sum(axis=0)
     dispersion = 2 * whole.sum() / rows.sum() if traits(job.setup.loss).outcome in ("real", "count") else 1
-    cost = np.r_[_expected_rise(rise, distance, dispersion), 0 if used <= cap else math.inf]
+    cost = np.r_[_expected_rise(rise, distance, whole.sum(), dispersion), 0 if used <= cap else math.inf]
     if cap == math.inf:
         # Each halving of the panel is worth the allowance, which the panel must also keep to.
         allowance = min(OF_LOSS * whole.sum(), OF_GAIN * max(rise[0], distance[0]))
@@ -70,13 +70,15 @@ def project(job: Job, fit: Fit) -> Fit:
     return fit if chosen == len(sizes) else _with(fit, selection.at(sizes[chosen]))
 
 
-def _expected_rise(rise: Floats, distance: Floats, dispersion: float) -> Floats:
+def _expected_rise(rise: Floats, distance: Floats, loss: float, dispersion: float) -> Floats:
     """Return the posterior mean of the rise in the loss, given the rise that the held-out rows show.
 
-    The true rise is D if the whole model is the truth, and −D if what a panel drops is noise, so its prior
-    is N(D, D²). The observed one is unbiased, with the variance 2·dispersion·D.
+    The true rise is D if the whole model is the truth, and −D if what a panel drops is noise. So its prior
+    has the mean D and the deviation D, or at most a quarter of the loss, as no more of that is the model's
+    noise. The observed rise is unbiased, with the variance 2·dispersion·D.
     """
-    trust = distance / (distance + 2 * dispersion).clip(1e-300)
+    prior = np.minimum(distance, loss / 4) ** 2
+    trust = prior / (prior + 2 * dispersion * distance).clip(1e-300)
     return np.asarray(trust * rise + (1 - trust) * distance)
 
 

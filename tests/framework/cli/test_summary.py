@@ -41,7 +41,8 @@ def plain():
     return fit(rescaling=Rescaling(np.ones(4), np.ones(4)))._model
 
 
-def test_the_summary_gains_these_lines_and_keeps_the_rest(plain, tmp_path):
+@pytest.mark.filterwarnings("ignore:.*other units")
+def test_the_summary_says_what_was_averaged_projected_and_rescaled(plain, tmp_path):
     fit(
         members=[
             Member("one", 0.625, 1.25),
@@ -65,6 +66,7 @@ def test_the_summary_gains_these_lines_and_keeps_the_rest(plain, tmp_path):
     assert lines[:3] + lines[10:] == summary(plain).splitlines()
 
 
+@pytest.mark.filterwarnings("ignore:.*other units")
 def test_factors_follow_their_tasks_when_only_some_take_part(tmp_path):
     rescaling = Rescaling(np.array([50.0, 1]), np.ones(2))
     fit({"target": "d", "sources": ["b"]}, rescaling=rescaling).save(tmp_path / "model.kin")
