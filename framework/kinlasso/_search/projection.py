@@ -18,7 +18,7 @@ from kinlasso._search.forward_selection import ForwardSelection
 
 OF_LOSS, OF_GAIN = 0.01, 0.06
 """A panel may cost these shares of the held-out loss, and of what all features together gain in it."""
-NEGLIGIBLE = 2e-4
+NEGLIGIBLE = 1e-3
 """The selection ends once its distance D is this share of the held-out loss."""
 STEP = 1.2
 """The ratio of one scored panel's size to that of the one before."""

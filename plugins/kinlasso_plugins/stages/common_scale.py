@@ -99,7 +99,10 @@ def _effects(job: Job, guess: Floats, slope: Floats, error: Floats, scored: Bool
     ratio, error = slope / typical, np.hypot(error, typical_error) / typical
     # A task is like the others if that is likelier than the guess, and not clearly false.
     miss = abs(ratio - 1 / guess)
-    near = (ratio * guess > 1 / LEAST_EFFECT) & (ratio * guess < LEAST_EFFECT)
+    # Rescaling repeats the pooled stage, which on large, wide data is worth it only for a gross factor.
+    costly = job.data.X.size > 2**20 and job.data.n_features > len(job.data.y)
+    least = LEAST_SPREAD if costly else LEAST_EFFECT
+    near = (ratio * guess > 1 / least) & (ratio * guess < least)
     same = near | ((miss < Z * error) & (miss <= abs(ratio - 1)))
     return np.where(same, 1, guess * np.where(ratio > 2 * error, ratio, 1))
 

@@ -13,7 +13,7 @@ from kinlasso.plugin import Floats
 from kinlasso_plugins.stages.hierarchical.posterior import Design, Posterior, Variances
 
 MOST_STEPS = 12
-CONVERGED = 0.02
+CONVERGED = 0.05
 """The steps end once the effective numbers of effects change by less than this share."""
 NOISE_PRIOR, OWN_PRIOR = 10, 50
 """The degrees of freedom with which a task's noise and its own effects' variance shrink to the typical."""

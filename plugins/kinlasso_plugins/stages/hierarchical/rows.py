@@ -8,7 +8,7 @@ one's variance and nothing to their covariances. So the variances can change wit
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from kinlasso.plugin import Floats, Ints, Matrix
 
@@ -51,9 +51,7 @@ class Scatter:
         """Return the rotated X and y, and the eigenvalues, for the task's effects' relative variances."""
         root = np.sqrt(relevance)
         scaled = self._X * root
-        values, axes = linalg.eigh(
-            scaled * root[:, None] if self._tall else scaled @ scaled.T, driver="evd", check_finite=False
-        )
+        values, axes = np.linalg.eigh(scaled * root[:, None] if self._tall else scaled @ scaled.T)
         kept = values > max(1e-11 * values[-1], 1e-14 * self._rounding @ relevance)
         values, axes = values[kept], axes[:, kept].T
         if not self._tall:
