@@ -1,5 +1,6 @@
 """Reads table files into data frames and sparse matrices. See docs/tables.md."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from kinlasso._input.tables.parquet import ParquetTable
@@ -10,13 +11,24 @@ from kinlasso._input.tables.text import TextTable
 __all__ = ["Kind", "Table", "open_table"]
 
 
-def open_table(path: Path, *, sheet: str | None = None, decimal: str | None = None) -> Table:
-    """Open a table in the format that its extension names. Any other file is read as delimited text."""
+def open_table(
+    path: Path,
+    *,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    na: Sequence[str] = (),
+    unnamed: str = "",
+) -> Table:
+    """Open a table in the format that its extension names. Any other file is read as delimited text.
+
+    `na` holds further codes for a missing value. Row names without a heading are left out, unless
+    `unnamed` gives them one.
+    """
     suffix = path.suffix.lower()
     if suffix in (".parquet", ".pq"):
-        return ParquetTable(path)
+        return ParquetTable(path, na, unnamed)
     if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
         # A cell that the spreadsheet knows to be a number reaches us with a point.
-        return TextTable(path, sheet_rows(path, sheet), decimal=".", likely_decimal=".")
+        return TextTable(path, sheet_rows(path, sheet), ".", ".", na, unnamed)
     separator, rows = delimited_rows(path)
-    return TextTable(path, rows, decimal=decimal, likely_decimal=None if separator == ";" else ".")
+    return TextTable(path, rows, decimal, None if separator == ";" else ".", na, unnamed)

@@ -1,6 +1,7 @@
 """Reads Parquet files, whose columns have types already."""
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,19 +10,29 @@ import polars as pl
 from kinlasso._errors import InputError
 from kinlasso._input.cells import as_text
 from kinlasso._input.limits import check_limit
-from kinlasso._input.tables.table import BATCH_CELLS, Kind, Table, as_labels
+from kinlasso._input.tables.missing import MissingCodes
+from kinlasso._input.tables.table import BATCH_CELLS, Kind, Table
+from kinlasso._input.tables.typed import as_kind
 
 
 class ParquetTable(Table):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, na: Sequence[str], unnamed: str) -> None:
         path.open("rb").close()  # This reports a missing file as usual, and keeps polars from URLs.
         with _reading(path):
             self._scan = pl.scan_parquet(path.absolute(), glob=False)
-            # pandas stores an index that is not 0, 1, 2, … as a column.
-            stored = [name for name in self._scan.collect_schema() if not name.startswith("__index_level_")]
+            index, self._categorical = _pandas_columns(path)
+            stored = sorted(self._scan.collect_schema(), key=lambda name: name not in index)
             self._length: int = self._scan.select(pl.len()).collect().item()
-        super().__init__(path, list(map(as_text, stored)))
-        self._stored = dict(zip(self.columns, stored, strict=True))
+        # pandas stores an index that is not 0, 1, 2, … as a column, under this name if it has none.
+        names = {name: as_text(name) for name in stored if not name.startswith("__index_level_")}
+        if unnamed and "__index_level_0__" in stored:
+            names = {"__index_level_0__": unnamed} | names
+        if not names:
+            raise InputError(f"{path} has no columns.")
+        super().__init__(path, list(names.values()))
+        self.row_names = tuple(names[name] for name in index if name in names)
+        self._stored = {name: own for own, name in names.items()}
+        self._missing = MissingCodes(na)
         self._start = 0
         if not self._length:
             raise InputError(f"{path} has no rows.")
@@ -43,15 +54,25 @@ class ParquetTable(Table):
         with _reading(self.path):
             wanted = pl.selectors.by_name([self._stored[name] for name in kinds])
             frame = self._scan.select(wanted).slice(start, length).collect()
-            columns = [frame[self._stored[name]].alias(name) for name in kinds]
-            return pl.DataFrame([_labels(one) if kinds[one.name] == "label" else one for one in columns])
+            return pl.DataFrame(
+                [self._column(frame[self._stored[name]], kind).alias(name) for name, kind in kinds.items()]
+            )
+
+    def _column(self, column: pl.Series, kind: Kind) -> pl.Series:
+        column = self._missing.emptied(column)
+        if kind == "any" and column.name in self._categorical:
+            return as_kind(column, "label").cast(pl.Categorical)
+        return as_kind(column, kind)
 
 
-def _labels(column: pl.Series) -> pl.Series:
-    if column.dtype.is_float():
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    text = column.cast(pl.String)
-    return text.str.to_titlecase() if column.dtype == pl.Boolean else as_labels(text)
+def _pandas_columns(path: Path) -> tuple[list[str], set[str]]:
+    """Return the columns that pandas noted as its index, and those that it noted as categorical."""
+    try:
+        notes = json.loads(pl.read_parquet_metadata(path.absolute())["pandas"])
+        index = [name for name in notes["index_columns"] if isinstance(name, str)]
+        return index, {one["field_name"] for one in notes["columns"] if one["pandas_type"] == "categorical"}
+    except (LookupError, TypeError, ValueError):
+        return [], set()
 
 
 @contextmanager

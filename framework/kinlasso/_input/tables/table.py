@@ -23,6 +23,9 @@ BATCH_CELLS = 250_000
 class Table(ABC):
     """A file with named columns, whose rows can be read once."""
 
+    row_names: tuple[str, ...] = ()
+    """The columns that only name the rows, such as a pandas index, and so are not features."""
+
     def __init__(self, path: Path, columns: Sequence[str]) -> None:
         check_limit("table columns", len(columns), str(path))
         check_distinct(columns)
@@ -39,6 +42,9 @@ class Table(ABC):
     @abstractmethod
     def place(self, row: int) -> str:
         """Say where a row of the latest frame is in the file, for a message."""
+
+    def hold(self) -> None:  # noqa: B027
+        """Keep the rows in memory if need be, so that they can be read more than once."""
 
     def get(self, name: str) -> str | None:
         """Return the column of that name, or else the only one that differs just in case or spacing."""

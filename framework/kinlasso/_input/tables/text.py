@@ -12,6 +12,7 @@ from kinlasso._errors import InputError, warn_about_data
 from kinlasso._input.cells import DASHES, MISSING, TRUTHS, Cells, folded
 from kinlasso._input.limits import check_limit
 from kinlasso._input.tables import decimals
+from kinlasso._input.tables.missing import MissingCodes
 from kinlasso._input.tables.rows import Row, split_header
 from kinlasso._input.tables.table import BATCH_CELLS, Kind, Table, as_labels
 
@@ -23,10 +24,19 @@ class TextTable(Table):
     """A table of text cells, held in one row-major series so that a wide table is as fast as a tall one."""
 
     def __init__(
-        self, path: Path, rows: Iterable[Row], decimal: str | None, likely_decimal: str | None
+        self,
+        path: Path,
+        rows: Iterable[Row],
+        decimal: str | None,
+        likely_decimal: str | None,
+        na: Sequence[str] = (),
+        unnamed: str = "",
     ) -> None:
         """If `decimal` is None, the mark is inferred. `likely_decimal` decides where no cell has a comma."""
+        self._rows: Iterable[Row]
         self._header, self._rows = split_header(path, rows)
+        self._header[0] = self._header[0] or unnamed
+        self._missing = MissingCodes(na)
         self._decimal, self._likely_decimal = decimal, likely_decimal
         self._lines: Ints = np.empty(0, np.intp)
         super().__init__(path, [name for name in self._header if name])
@@ -35,14 +45,17 @@ class TextTable(Table):
 
     def read(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
         parts, count = [], 0
-        for part in self._raw_batches(kinds, self._without_totals(self._rows)):
+        for part in self._raw_batches(kinds, self._without_totals(iter(self._rows))):
             parts.append(part)
             check_limit("cells", count := count + len(part[1]), str(self.path))
         lines, cells = zip(*parts, strict=True)
         return self._frame(kinds, np.concatenate(lines), pl.concat(cells, rechunk=True))
 
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
-        return (self._frame(kinds, *part) for part in self._raw_batches(kinds, self._rows))
+        return (self._frame(kinds, *part) for part in self._raw_batches(kinds, iter(self._rows)))
+
+    def hold(self) -> None:
+        self._rows = list(self._rows)
 
     def place(self, row: int) -> str:
         return f"{self.path}, line {self._lines[row]}"
@@ -92,7 +105,11 @@ class TextTable(Table):
         self._lines = lines
         names = list(kinds)
         numeric = np.array([kind != "label" for kind in kinds.values()])
+        if self._missing.words:
+            cells = cells.set(cells.str.normalize("NFC").str.to_lowercase().is_in(self._missing.words), "")
         numbers = self._numbers(cells, names, numeric)
+        if len(coded := np.flatnonzero(np.isin(numbers, self._missing.numbers.to_numpy()))):
+            cells, numbers.flat[coded] = cells.scatter(coded, ""), np.nan
         unparsed = np.isnan(numbers) & numeric
         at = np.flatnonzero(unparsed)
         unparsed.flat[at] = ~cells.gather(at).str.to_lowercase().is_in(list(MISSING)).to_numpy()
