@@ -57,6 +57,16 @@ SAME = {
     "thousands commas": CLEAN.replace("1200.25", '"1,200.25"'),
     "thousands spaces": SEMICOLONS.replace("1200", "1\u202f200"),
     "byte-order mark": "\ufeff" + CLEAN,
+    "windows-1252": CLEAN.encode("cp1252"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "utf-16, big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "comments": "# made by a; b; c\n" * 100 + CLEAN,
+    "a comment as wide as the header": "# one, two, three, four\n" + CLEAN,
+    "cBioPortal": "#Site,Y,Dose,Sex\n#STRING,NUMBER,NUMBER,STRING\n#1,1,1,1\n"
+    + CLEAN.replace(",NA,", ",[Not Available],"),
+    "write.table": '"site" "y" "dose" "sex"\n"NA" 1.5 1200.25 "é"\n"007" -2.25 NA "m"\n"007" 3 0.125 NA\n'
+    '"NA" 4.5  "m"\n',
+    "aligned": "site y dose sex\nNA   1.5 1200.25 é\n007 -2.25 NA m \n 007 3 0.125 NA\nNA 4.5 NA m\n",
     "crlf": CLEAN.replace("\n", "\r\n"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2).rstrip(),
     "empty rows": CLEAN.replace("m\n", "m\n\n  \n,,,\n"),
@@ -125,8 +135,9 @@ REFUSED = {
     "duplicates": (CLEAN.replace("dose", " y"), "2 columns are named 'y'"),
     "no rows": ("a,b\n", "no rows"),
     "empty": ("", "is empty"),
-    "latin-1": (CLEAN.encode("latin-1"), "not UTF-8"),
-    "utf-16": (CLEAN.encode("utf-16"), "not UTF-8"),
+    "binary": (b"PK\3\4\0\0", "not text.*Save it as"),
+    "no encoding": (b"a,b\n\x81,1\n", "not text.*Save it as"),
+    "bare decimal commas": ("a,b\n1,2,5\n2,3,5\n", "line 2: 3 cells under a header of 2"),
 }
 
 

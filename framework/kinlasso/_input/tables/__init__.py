@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from kinlasso._input.tables.delimited import delimited_rows
 from kinlasso._input.tables.parquet import ParquetTable
-from kinlasso._input.tables.rows import delimited_rows, sheet_rows
+from kinlasso._input.tables.statistical import FORMATS, StatisticalTable
 from kinlasso._input.tables.table import Kind, Table
 from kinlasso._input.tables.text import TextTable
+from kinlasso._input.tables.workbook import sheet_rows
 
 __all__ = ["Kind", "Table", "open_table"]
 
@@ -27,8 +29,10 @@ def open_table(
     suffix = path.suffix.lower()
     if suffix in (".parquet", ".pq"):
         return ParquetTable(path, na, unnamed)
-    if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+    if suffix in FORMATS:
+        return StatisticalTable(path, na)
+    if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
         # A cell that the spreadsheet knows to be a number reaches us with a point.
         return TextTable(path, sheet_rows(path, sheet), ".", ".", na, unnamed)
-    separator, rows = delimited_rows(path)
-    return TextTable(path, rows, decimal, None if separator == ";" else ".", na, unnamed)
+    separator, rows, row_names = delimited_rows(path)
+    return TextTable(path, rows, decimal, None if separator == ";" else ".", na, unnamed, row_names)

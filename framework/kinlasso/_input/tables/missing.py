@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from kinlasso._input.cells import as_text
+from kinlasso._input.tables.typed import as_kind
 
 
 class MissingCodes:
@@ -16,7 +17,9 @@ class MissingCodes:
 
     def found_in(self, column: pl.Series) -> pl.Series:
         """Return a mask of the cells that hold a code, in a column of any type."""
-        if not self.words or column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary):
+        if column.dtype == pl.Duration:
+            column = as_kind(column, "number")
+        if not self.words or column.dtype.is_nested() or column.dtype == pl.Binary:
             return pl.repeat(False, len(column), eager=True)
         if column.dtype.is_numeric():
             dtype = pl.Float32 if column.dtype == pl.Float32 else pl.Float64

@@ -20,9 +20,13 @@ class ParquetTable(Table):
         path.open("rb").close()  # This reports a missing file as usual, and keeps polars from URLs.
         with _reading(path):
             self._scan = pl.scan_parquet(path.absolute(), glob=False)
-            index, self._categorical = _pandas_columns(path)
-            stored = sorted(self._scan.collect_schema(), key=lambda name: name not in index)
             self._length: int = self._scan.select(pl.len()).collect().item()
+            index, self._categorical = _pandas_columns(path)
+            for name, steps in index.items():
+                if steps and len(steps) == self._length:
+                    numbers = steps.start + steps.step * pl.col(name).cast(pl.Int64)
+                    self._scan = self._scan.with_row_index(name).with_columns(numbers.alias(name))
+            stored = sorted(self._scan.collect_schema(), key=lambda name: name not in index)
         # pandas stores an index that is not 0, 1, 2, … as a column, under this name if it has none.
         names = {name: as_text(name) for name in stored if not name.startswith("__index_level_")}
         if unnamed and "__index_level_0__" in stored:
@@ -65,14 +69,22 @@ class ParquetTable(Table):
         return as_kind(column, kind)
 
 
-def _pandas_columns(path: Path) -> tuple[list[str], set[str]]:
-    """Return the columns that pandas noted as its index, and those that it noted as categorical."""
+def _pandas_columns(path: Path) -> tuple[dict[str, range | None], set[str]]:
+    """Return the columns that pandas noted as its index, and those that it noted as categorical.
+
+    An index of evenly spaced integers is not stored, so it comes with its range.
+    """
     try:
         notes = json.loads(pl.read_parquet_metadata(path.absolute())["pandas"])
-        index = [name for name in notes["index_columns"] if isinstance(name, str)]
+        index: dict[str, range | None] = {}
+        for one in notes["index_columns"]:
+            if isinstance(one, str):
+                index[one] = None
+            elif one["name"] is not None and all(one["name"] != other["name"] for other in notes["columns"]):
+                index[str(one["name"])] = range(one["start"], one["stop"], one["step"])
         return index, {one["field_name"] for one in notes["columns"] if one["pandas_type"] == "categorical"}
     except (LookupError, TypeError, ValueError):
-        return [], set()
+        return {}, set()
 
 
 @contextmanager

@@ -1,23 +1,24 @@
-"""Splits a text file or a sheet into numbered rows of cells, and finds the header among them."""
+"""Finds the header among the numbered rows of a text file or a sheet."""
 
-import csv
-import gzip
 import itertools
-import zlib
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from kinlasso._errors import InputError, nearest, warn_about_data
-from kinlasso._input.cells import as_text
-from kinlasso._input.limits import LIMITS, check_limit
+from kinlasso._errors import InputError, warn_about_data
+from kinlasso._input.cells import DASHES, MISSING, Cells, as_text
 
 SAMPLE_ROWS = 60
 """The separator and the header are detected from this many rows."""
 
-SEPARATORS = "\t;|,"
-"""In a tie the earlier wins, because commas also occur inside numbers and names."""
+MOST_COMMENTS = 10_000
+
+CBIOPORTAL_MISSING = [
+    *("[Not Available]", "[Not Applicable]", "[Not Evaluated]", "[Not Reported]"),
+    *("[Unknown]", "[Discrepancy]", "[Pending]"),
+]
+
+T = TypeVar("T")
 
 
 class Row(NamedTuple):
@@ -25,85 +26,79 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-# DuckDB's `sniff_csv` misreads files that this module reads. By default, one short or long row makes it take
-# the whole file for a single column. With `null_padding` it takes a title for the header, and picks the comma
-# in a tab- or semicolon-separated file that has decimal commas and labels such as "Smith, J".
-def delimited_rows(path: Path) -> tuple[str, Iterator[Row]]:
-    """Return the separator and the rows of a UTF-8 file, plain or gzipped. The file may be a pipe."""
-    lines = _lines(path)
-    head = list(itertools.islice(lines, SAMPLE_ROWS))
-    separator = max(SEPARATORS, key=lambda candidate: _consistent_lines(head, candidate))
-    return separator, _parse(path, itertools.chain(head, lines), separator)
+class Header(NamedTuple):
+    names: list[str]
+    missing: list[str]
+    """The codes for a missing value that go with this kind of header."""
 
 
-def sheet_rows(path: Path, name: str | None) -> Iterator[Row]:
-    """Return the rows of a workbook's sheet, by default its first."""
-    from python_calamine import CalamineError, CalamineWorkbook
+def split_header(path: Path, rows: Iterable[Row], row_names: bool) -> tuple[Header, Iterator[Row]]:
+    """Return the header, and the rows below it that are not empty.
 
-    try:
-        with path.open("rb") as file:
-            workbook = CalamineWorkbook.from_filelike(file)
-        names = workbook.sheet_names
-        if name is not None and name not in names:
-            raise InputError(f"{path} has no sheet {name!r}.{nearest(name, names)}")
-        if name is None and len(names) > 1:
-            warn_about_data(
-                f"Reading {names[0]!r}, the first of {len(names)} sheets in {path}. --sheet names another."
-            )
-        rows = workbook.get_sheet_by_name(name or names[0]).to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise InputError(f"{path} cannot be read as a workbook: {error}.") from error
-    return (Row(line, list(map(as_text, cells))) for line, cells in enumerate(rows, 1))
-
-
-def split_header(path: Path, rows: Iterable[Row]) -> tuple[list[str], Iterator[Row]]:
-    """Return the column names, and the rows below them that are not empty.
-
-    The header is the first row about as wide as the data. It may lack one name, as an index does.
+    The header is the first row about as wide as the data, comments apart. It may lack one name, as an index
+    does. If `row_names`, it may lack that cell altogether, as R writes it.
     """
     rows = (row for row in rows if any(map(str.strip, row.cells)))
-    head = list(itertools.islice(rows, SAMPLE_ROWS))
+    comments, head = sample(rows, lambda row: row.cells[0])
     if not head:
         raise InputError(f"{path} is empty.")
-    filled = [sum(bool(cell.strip()) for cell in row.cells) for row in head]
-    lower = sorted(filled[len(head) // 2 :])
+    lower = sorted(map(_filled, head[len(head) // 2 :]))
     width = lower[3 * len(lower) // 4]  # The upper quartile ignores overlong rows and empty cells.
-    at = next(i for i, count in enumerate(filled) if count >= max(width - 1, min(width, 2)))
-    if at:
+    head = comments + head
+    wide = [i for i, row in enumerate(head) if _is_wide(row, width)]
+    at = wide[0] if wide[0] >= len(comments) else _among_comments(head, wide, len(comments))
+    if any(not row.cells[0].startswith("#") for row in head[:at]):
         warn_about_data(f"Took line {head[at].line} of {path} as the header, and skipped what is above it.")
-    names = list(map(as_text, head[at].cells))
+    names, below = list(map(as_text, head[at].cells)), head[at + 1 :]
+    if row_names and _lacks_first_cell(names, below):
+        names.insert(0, "")
     while not names[-1]:
         names.pop()
-    return names, itertools.chain(head[at + 1 :], rows)
+    return Header(names, CBIOPORTAL_MISSING * (at > wide[0])), itertools.chain(below, rows)
 
 
-def _lines(path: Path) -> Iterator[str]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    where = str(path)
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            while line := file.readline(LIMITS["line"].most + 1):
-                check_limit("line", len(line), where)
-                yield line
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', xlsx or Parquet.") from error
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is damaged, or not a gzip file: {error}.") from error
+def sample(rows: Iterator[T], start: Callable[[T], str]) -> tuple[list[T], list[T]]:
+    """Take the leading rows that start with #, and `SAMPLE_ROWS` more. If all do, none is a comment."""
+    comments: list[T] = []
+    for row in itertools.islice(rows, MOST_COMMENTS):
+        if not start(row).startswith("#"):
+            return comments, [row, *itertools.islice(rows, SAMPLE_ROWS - 1)]
+        comments.append(row)
+    return [], comments
 
 
-def _consistent_lines(lines: list[str], separator: str) -> int:
-    """Count the lines that a separator splits into the most common number of cells."""
-    unquoted = "".join("".join(lines).split('"')[::2])
-    counts = Counter(line.count(separator) for line in unquoted.split("\n") if separator in line)
-    return max(counts.values(), default=0)
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row.cells)
 
 
-def _parse(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for cells in reader:
-            yield Row(line, cells)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}. Check the quotation marks there.") from error
+def _is_wide(row: Row, width: int) -> bool:
+    if width == 2 and len(row.cells) == 2 and row.cells[1].strip():  # The first column may be an index.
+        return True
+    return _filled(row) >= max(width - 1, min(width, 2))
+
+
+def _among_comments(head: list[Row], wide: list[int], comments: int) -> int:
+    """Choose between the wide rows that start with # and the first that does not.
+
+    The header is the last of them with words above the columns of numbers, since a first name such as #id
+    is followed by data. Without such columns, only several rows with # are taken for comments.
+    """
+    candidates = [i for i in wide if i < comments] + [i for i in wide if i >= comments][:1]
+    body = [row.cells for row in head[candidates[-1] + 1 :]]
+    numeric = [j for j, column in enumerate(zip(*body, strict=False)) if Cells.of(column).are_numbers()]
+    if not numeric:
+        return candidates[-1] if len(candidates) > 2 else candidates[0]
+    for at in reversed(candidates):
+        if 2 * sum(_is_word(cell) for j in numeric for cell in head[at].cells[j : j + 1]) > len(numeric):
+            return at
+    return candidates[0]
+
+
+def _is_word(cell: str) -> bool:
+    return cell.strip().lower() not in MISSING | DASHES and not Cells.of([cell]).are_numbers()
+
+
+def _lacks_first_cell(names: list[str], below: list[Row]) -> bool:
+    """Tell whether most rows are one cell longer than the header, and not by a trailing separator."""
+    longer = [row.cells for row in below if len(row.cells) == len(names) + 1]
+    return all(names) and 2 * len(longer) > len(below) and any(cells[-1].strip() for cells in longer)

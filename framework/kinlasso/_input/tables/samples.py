@@ -34,7 +34,7 @@ class Samples:
         if self.table is None or not kinds:
             return {name: pl.Series(name, self.names) for name in kinds}
         frame = self.table.read({self.columns[name]: kind for name, kind in kinds.items()})
-        return {name: frame[self.columns[name]].gather(self.rows).alias(name) for name in kinds}
+        return {name: frame[self.columns[name]].gather(list(self.rows)).alias(name) for name in kinds}
 
     def place(self, row: int) -> str:
         where = self.path if self.table is None else self.table.place(self.rows[row])
@@ -42,7 +42,7 @@ class Samples:
 
 
 def match_samples(data: Table, table: Table, unnamed: str) -> Samples:
-    """Find the column of `table` that names most columns of `data`. `unnamed` is the name of R's row names."""
+    """Find the column of `table` that names most columns of `data`. `unnamed` heads R's row names."""
     table.hold()
     labels = table.read(dict.fromkeys(table.columns, "label"))
     matches = {column.name: _matches(data.columns, column.to_list()) for column in labels}

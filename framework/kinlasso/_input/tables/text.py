@@ -11,7 +11,7 @@ from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError, warn_about_data
 from kinlasso._input.cells import DASHES, MISSING, TRUTHS, Cells, folded
 from kinlasso._input.limits import check_limit
-from kinlasso._input.tables import decimals
+from kinlasso._input.tables import decimals, durations
 from kinlasso._input.tables.missing import MissingCodes
 from kinlasso._input.tables.rows import Row, split_header
 from kinlasso._input.tables.table import BATCH_CELLS, Kind, Table, as_labels
@@ -31,12 +31,13 @@ class TextTable(Table):
         likely_decimal: str | None,
         na: Sequence[str] = (),
         unnamed: str = "",
+        row_names: bool = False,
     ) -> None:
         """If `decimal` is None, the mark is inferred. `likely_decimal` decides where no cell has a comma."""
         self._rows: Iterable[Row]
-        self._header, self._rows = split_header(path, rows)
-        self._header[0] = self._header[0] or unnamed
-        self._missing = MissingCodes(na)
+        header, self._rows = split_header(path, rows, row_names)
+        self._header = [header.names[0] or unnamed, *header.names[1:]]
+        self._missing = MissingCodes([*na, *header.missing])
         self._decimal, self._likely_decimal = decimal, likely_decimal
         self._lines: Ints = np.empty(0, np.intp)
         super().__init__(path, [name for name in self._header if name])
@@ -153,12 +154,14 @@ class TextTable(Table):
     def _column(self, text: pl.Series, kind: Kind, numbers: Floats, unparsed: Bools) -> pl.Series:
         """Convert a column of labels, or one in which some cells are not numbers."""
         if kind == "label":
-            return as_labels(text)
+            return self._labels(text)
         cells = Cells.of(text.to_list())
+        if (days := durations.parse(text)).count() == cells.filled.sum():
+            return days
         if all(word.lower() in TRUTHS for word in cells.words):
             return pl.Series(text.name, cells.numbers, nan_to_null=True).cast(pl.Boolean)
         if kind == "any" and (cells.are_dates() or not cells.are_numbers()):
-            words = as_labels(text).scatter(np.flatnonzero(~cells.filled), None)
+            words = self._labels(text).scatter(np.flatnonzero(~cells.filled), None)
             # The column is categorical, so that no subset of the rows can pass for numbers.
             return words if cells.are_dates() else words.cast(pl.Categorical)
         if len(invalid := np.flatnonzero(unparsed & ~cells.matching(DASHES.__contains__))):
@@ -169,6 +172,12 @@ class TextTable(Table):
                 f"Write it as a plain, finite number or leave it empty{advice}."
             )
         return pl.Series(text.name, numbers)
+
+    def _labels(self, text: pl.Series) -> pl.Series:
+        """Return labels, with a point for a decimal comma, so that a number is one label in any file."""
+        if (self._decimal or self._likely_decimal) == ".":
+            return as_labels(text)
+        return self._missing.emptied(as_labels(text).str.replace(r"^(-?\d+),(\d+)$", "${1}.${2}"))
 
 
 def _first_word(row: Row) -> str:
