@@ -113,12 +113,15 @@ def test_a_workbook(tmp_path):
     path = tmp_path / "data.xlsx"
     with xlsxwriter.Workbook(path) as workbook:
         workbook.add_worksheet("Notes").write_column(0, 0, ["note", "none"])
+        other = workbook.add_worksheet("Other")
+        other.write_row(0, 0, ["a", "b"])
+        other.write_row(1, 0, [1, 2])
         sheet = workbook.add_worksheet("Data")
         for j, (name, column) in enumerate(VALUES.items()):
             sheet.write_column(2, j, [name, *column])
     assert values(path, sheet="Data") == VALUES
-    with pytest.warns(DataWarning, match="'Notes', the first of 2"):
-        values(path)
+    with pytest.warns(DataWarning, match="'Other', the first with a visible table of 3"):
+        assert values(path) == {"a": [1], "b": [2]}
     with pytest.raises(InputError, match="nearest is 'Data'"):
         values(path, sheet="data1")
 
@@ -137,6 +140,7 @@ REFUSED = {
     "empty": ("", "is empty"),
     "binary": (b"PK\3\4\0\0", "not text.*Save it as"),
     "no encoding": (b"a,b\n\x81,1\n", "not text.*Save it as"),
+    "last name missing": ("a;b\n1;2;x\n1;3;y\n", "line 2: 3 cells under a header of 2"),
     "bare decimal commas": ("a,b\n1,2,5\n2,3,5\n", "line 2: 3 cells under a header of 2"),
 }
 

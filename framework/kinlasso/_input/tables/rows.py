@@ -99,6 +99,8 @@ def _is_word(cell: str) -> bool:
 
 
 def _lacks_first_cell(names: list[str], below: list[Row]) -> bool:
-    """Tell whether most rows are one cell longer than the header, and not by a trailing separator."""
+    """Tell whether most rows are one cell longer than the header, and start with a name of their own."""
     longer = [row.cells for row in below if len(row.cells) == len(names) + 1]
-    return all(names) and 2 * len(longer) > len(below) and any(cells[-1].strip() for cells in longer)
+    if not all(names) or not any(cells[-1].strip() for cells in longer):  # A separator may end each line.
+        return False
+    return 2 * len({cells[0] for cells in longer}) > len(below)

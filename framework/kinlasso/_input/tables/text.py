@@ -169,7 +169,8 @@ class TextTable(Table):
             advice = f", or if it holds categories, give --text {text.name}" if kind == "any" else ""
             raise InputError(
                 f"{self.place(row)}: column {text.name!r} holds numbers, but has {text[row][:40]!r}. "
-                f"Write it as a plain, finite number or leave it empty{advice}."
+                f"Write it as a plain, finite number or leave it empty{advice}. "
+                "If it means missing, give it to --na."
             )
         return pl.Series(text.name, numbers)
 

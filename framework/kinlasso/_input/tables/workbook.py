@@ -1,5 +1,6 @@
 """Splits a workbook's sheet into numbered rows of cells."""
 
+import itertools
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
@@ -30,23 +31,21 @@ def sheet_rows(path: Path, name: str | None) -> Iterator[Row]:
 
 
 def _first_table(path: Path, workbook: CalamineWorkbook) -> CalamineSheet:
-    """Return the first visible worksheet that has room for a header and a row."""
+    """Return the first visible worksheet with several rows and columns, or else one with a single column."""
     worksheets = [one for one in workbook.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
-    for one in worksheets:
-        if (
-            one.visible == SheetVisibleEnum.Visible
-            and (sheet := workbook.get_sheet_by_name(one.name)).height > 1
-        ):
+    visible = [one.name for one in worksheets if one.visible == SheetVisibleEnum.Visible]
+    names = workbook.sheet_names
+    for width, name in itertools.product((2, 1), visible):
+        if (sheet := workbook.get_sheet_by_name(name)).height > 1 and sheet.width >= width:
             if len(worksheets) > 1:
-                which = "the first" if one.name == workbook.sheet_names[0] else "the first with visible data"
+                which = "the first" if name == names[0] else "the first with a visible table"
                 warn_about_data(
-                    f"Reading {one.name!r}, {which} of {len(workbook.sheet_names)} sheets in {path}. "
-                    "--sheet names another."
+                    f"Reading {name!r}, {which} of {len(names)} sheets in {path}. --sheet names another."
                 )
             return sheet
     raise InputError(
-        f"{path} has no visible sheet with a header and rows. Its sheets are "
-        f"{', '.join(map(repr, workbook.sheet_names))}, and --sheet can name a hidden one."
+        f"{path} has no visible sheet with a header and rows below it. Its sheets are "
+        f"{', '.join(map(repr, names))}, and --sheet can name a hidden one."
     )
 
 
