@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import log_expit, log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
@@ -14,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments, models_classes, resolve
+from kinlasso._input.class_weight import weigh_classes
 from kinlasso._input.frames import Frame
 from kinlasso._input.labels import factorise, label_array, places
 from kinlasso._input.observations import Observations, as_weights, observe, split_task
@@ -23,12 +25,15 @@ from kinlasso._model import Model
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.measures import concordance
 from kinlasso._model.prediction import mean, predictors
+from kinlasso._model.roles import by_roles
+from kinlasso._model.scikit_learn import Coefficients, column_importances, with_entries
 from kinlasso._model.stored_arguments import from_stored, to_stored
 
 
 class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
-    """The base class holds what the regressor and the classifier share."""
+    """The base class holds what the regressor and the classifier share, and the classifier's constructor."""
 
+    coef_ = Coefficients()
     feature_names_in_: NDArray[Any]
     _model: Model
     _roles: dict[str, Any]
@@ -49,6 +54,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         sources: Any = None,
         pretrained: Any = None,
         unknown_task: str = "error",
+        class_weight: Mapping[Any, float] | str | None = None,
         max_features: int | str | None = None,
         forced: Any = None,
         penalty_weights: Any = None,
@@ -73,6 +79,42 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Give an estimator that an earlier release pickled the defaults of the arguments that it lacks."""
         super().__setstate__({"max_features": None, "forced": None} | state)
+
+    def __sklearn_clone__(self) -> Self:
+        """Keep a `pretrained` estimator fitted, since it is an input and `fit` never changes it."""
+        copy: Self = super().__sklearn_clone__()
+        if isinstance(pretrained := vars(self).get("pretrained"), _TransferEstimator):
+            copy.set_params(pretrained=pretrained)
+        return copy
+
+    def set_params(self, **params: Any) -> Self:
+        """Set constructor arguments, or single entries of `params`, `penalty_weights` and `class_weight`.
+
+        Parameters
+        ----------
+        **params
+            Values by name. A name such as `params__kappa` or `penalty_weights__age` sets one entry in a copy
+            of that mapping, so `GridSearchCV` can search it.
+
+        Returns
+        -------
+        self
+            The estimator.
+
+        Examples
+        --------
+        >>> from kinlasso import TransferRegressor
+        >>> TransferRegressor(params={"delta": 0}).set_params(params__kappa=1).params
+        {'delta': 0, 'kappa': 1}
+        """
+        super().set_params(**with_entries(self.get_params(deep=False), params))
+        return self
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """For each column of X, the sum of |coefficient|. The column `task_column` ranks first."""
+        check_is_fitted(self)
+        return column_importances(self)
 
     def fit(
         self,
@@ -147,7 +189,9 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         write(self._model, stored, path)
 
     def _settings(self) -> Arguments:
-        return Arguments(**self.get_params(deep=False))
+        settings = self.get_params(deep=False)
+        settings.pop("class_weight", None)  # It is a part of the observations' weights.
+        return Arguments(**settings)
 
     def _outcome(self) -> Outcome:
         raise NotImplementedError
@@ -156,7 +200,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         return observe(X, y, outcome=self._outcome(), task_column=self.task_column, **arguments)
 
     def _adopt(self, model: Model, study: Any, columns: Any, roles: dict[str, Any]) -> Self:
-        self._model, self._roles = model, roles
+        self._model, self._roles, self._columns = model, roles, columns
         outputs = slice(None) if model.outcome == "classes" else 0
         self.tasks_ = label_array(model.tasks)
         self.coef_, self.intercept_ = model.coef[:, outputs], model.intercept[:, outputs]
@@ -187,6 +231,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self)
         X, task = split_task(X, task, self.task_column)
+        X, task, offset = by_roles(self._model, self._roles, X, task, offset)
         eta, numbers = predictors(self._model, X, task, offset, self.unknown_task, type(self).__name__)
         return (eta, numbers) if self._model.layout == "wide" and task is None else (eta[:, 0], numbers[:, 0])
 
@@ -291,6 +336,9 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         The study, if the tuner was Optuna.
     event_times_ : ndarray
         For the family "cox", the distinct times of the training events.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        For each column of X, the sum of |coefficient| over its levels, the tasks and the classes. The column
+        `task_column` gets just more than the largest, so that scikit-learn's selectors keep it.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -474,6 +522,11 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
         See `TransferRegressor`.
     unknown_task : {"error", "pooled"}
         See `TransferRegressor`.
+    class_weight : "balanced" or mapping, optional
+        A positive factor of `sample_weight` for each class, which is 1 for a class that is not named.
+        "balanced" gives every class the same total weight, over all tasks together. Only the ratios matter:
+        the weights are rescaled to their former total, so the data counts as no more rows than before. The
+        probabilities are then those of a population with the weighted shares of the classes.
     max_features : int or "all", optional
         See `TransferRegressor`.
     forced : str, int or list of these, optional
@@ -574,6 +627,33 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
         eta, _ = self._predictors(X, task, offset)
         return mean(self._model.outcome, eta)
 
+    def predict_log_proba(self, X: Any, task: Any = None, offset: Any = None) -> Floats:
+        """Predict the logarithm of each class's probability, which stays finite where that rounds to 0.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            The features, as for `predict_proba`.
+        task, offset : array-like of shape (n_rows,), optional
+            These are as for `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The natural logarithms, arranged as in `predict_proba`.
+
+        Examples
+        --------
+        >>> from kinlasso import TransferClassifier
+        >>> X, y = [[dose] for dose in range(20)], ["ill"] * 10 + ["well"] * 10
+        >>> TransferClassifier("separate").fit(X, y).predict_log_proba([[2], [17]]).argmax(axis=1).tolist()
+        [0, 1]
+        """
+        eta, _ = self._predictors(X, task, offset)
+        if self._model.outcome == "classes":
+            return np.asarray(log_softmax(eta, axis=-1))
+        return np.asarray(log_expit(np.concatenate([-eta, eta], axis=-1)))
+
     def predict(self, X: Any, task: Any = None, offset: Any = None) -> NDArray[Any]:
         """Predict each row's most probable class.
 
@@ -638,11 +718,18 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
     def _outcome(self) -> Outcome:
         return "classes"
 
+    def _observe(self, X: Any, y: Any, **arguments: Any) -> Observations:
+        return weigh_classes(super()._observe(X, y, **arguments), self.class_weight)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"class_weight": None} | state)
+
 
 def load(path: str | os.PathLike[str]) -> TransferRegressor | TransferClassifier:
     """Read a model that `save` wrote.
 
-    Reading runs no code from the file, and needs none of the plugins that the model was fitted with.
+    Reading runs no code from the file, and needs none of the plugins that the model was fitted with. A model
+    that the command line made finds its task and its offset in a data frame, under their names at fit.
 
     Parameters
     ----------

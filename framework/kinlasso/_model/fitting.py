@@ -17,6 +17,7 @@ from kinlasso._model.model import Model
 from kinlasso._model.outliers import Clipping
 from kinlasso._model.pretrained import match_pretrained
 from kinlasso._model.separation import warn_of_separation
+from kinlasso._search.convergence import warn_unless_converged
 from kinlasso._search.scorer import Scorer
 from kinlasso._search.search import search
 
@@ -40,7 +41,7 @@ def fit_model(
         model = assemble(training, arguments, job, fit)
     if wider := clipping.widened(model):
         return fit_model(seen, arguments, wider)
-    job.setup._warn_unless_converged(fit.gap)
+    warn_unless_converged(job.setup, fit.gap, job.scorer.shortfalls)
     warn_of_separation(training, job, fit)
     _warn_of_units(model)
     return model, fit.study

@@ -14,6 +14,7 @@ from kinlasso._interfaces.candidate import SEGMENT, Candidate
 from kinlasso._interfaces.criterion import Criterion, Fold
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.trial import Trial
+from kinlasso._search.convergence import Shortfall, decisive, shortfalls
 from kinlasso._search.workers import Workers
 
 LARGE, SHORT_SEGMENT = 1000, 3
@@ -38,6 +39,7 @@ class _Progress:
     paths: list[list[Path]]
     next_steps: int
     steps: int = 0
+    shortfalls: list[tuple[int, Shortfall]] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -49,6 +51,8 @@ class Scorer:
     make_splits: Callable[[], Sequence[Fold]]
     """It is called on first need, since a fit with every hyperparameter fixed makes no folds."""
     n_jobs: int | None = None
+    shortfalls: list[Shortfall] = field(default_factory=list, kw_only=True, repr=False)
+    """The solutions inside folds that did not converge, and that can have changed the model."""
     _cache: Cache = field(default_factory=Cache, init=False, repr=False)
 
     @cached_property
@@ -118,6 +122,8 @@ class Scorer:
                 walk.steps, walk.next_steps = len(trials[walk].curve), segment
             walking = [walk for walk in walking if not _has_ended(trials[walk], each_task)]
             watch = None
+        for walk in walks:
+            self.shortfalls.extend(decisive(walk.shortfalls, trials[walk]))
         return [self._with_paths(trials[walk], walk) if keep_paths else trials[walk] for walk in walks]
 
     def rescaled(self, x_factor: Floats, y_factor: Floats) -> "Scorer":
@@ -143,7 +149,7 @@ class Scorer:
             )
             for f in splits
         ]
-        return Scorer(data, self.criterion, lambda: folds, self.n_jobs)
+        return Scorer(data, self.criterion, lambda: folds, self.n_jobs, shortfalls=self.shortfalls)
 
     def score_once(self, candidate: Candidate, tasks: Ints, keep_paths: bool) -> Trial:
         """Score a candidate, or return the trial of an equal one that was scored before."""
@@ -170,7 +176,9 @@ class Scorer:
     def refit_folds(self, candidates: Sequence[tuple[Candidate, Floats]]) -> list[list[Path]]:
         """Do as `refit` does on the training rows of each fold."""
         folds = range(len(self.folds[False]))
-        paths = iter(self.workers.map(_refit, [(*call, fold) for fold in folds for call in candidates]))
+        results = self.workers.map(_refit_fold, [(*call, fold) for fold in folds for call in candidates])
+        self.shortfalls.extend(shortfall for _, short in results for shortfall in short.values())
+        paths = (path for path, _ in results)
         return [[next(paths) for _ in candidates] for _ in folds]
 
     def _advance(self, legs: list[tuple[_Progress, int]], tasks: Ints, keep_paths: bool) -> None:
@@ -179,7 +187,8 @@ class Scorer:
             lambdas = walk.candidate.lambdas[walk.steps : walk.steps + walk.next_steps]
             start = walk.paths[fold][-1] if walk.paths[fold] else None
             calls.append((walk.candidate, fold, lambdas, start, keep_paths))
-        for (walk, fold), (losses, path) in zip(legs, self.workers.map(_score, calls), strict=True):
+        for (walk, fold), (losses, path, short) in zip(legs, self.workers.map(_score, calls), strict=True):
+            walk.shortfalls += [(walk.steps + step, shortfall) for step, shortfall in short.items()]
             walk.losses[fold].append(np.nan_to_num(losses[:, tasks], nan=1e300, posinf=1e300))
             if path is not None:
                 walk.paths[fold] = [*walk.paths[fold], path] if keep_paths else [path]
@@ -204,13 +213,20 @@ class _Shared:
 
 def _score(
     shared: _Shared, candidate: Candidate, fold: int, lambdas: Floats, start: Path | None, keep_path: bool
-) -> tuple[Floats, Path | None]:
+) -> tuple[Floats, Path | None, dict[int, Shortfall]]:
     losses, path = shared.criterion.score(candidate, shared.folds[candidate.direct][fold], lambdas, start)
-    return losses, path if keep_path or path is None else path.at(-1)
+    return losses, path if keep_path or path is None else path.at(-1), shortfalls(path, candidate.setup.tol)
 
 
-def _refit(shared: _Shared, candidate: Candidate, weights: Floats, fold: int | None = None) -> Path:
-    return candidate._average(shared.data if fold is None else shared.folds[False][fold].train, weights)
+def _refit(shared: _Shared, candidate: Candidate, weights: Floats) -> Path:
+    return candidate._average(shared.data, weights)
+
+
+def _refit_fold(
+    shared: _Shared, candidate: Candidate, weights: Floats, fold: int
+) -> tuple[Path, dict[int, Shortfall]]:
+    path = candidate._average(shared.folds[False][fold].train, weights)
+    return path, shortfalls(path, candidate.setup.tol)
 
 
 def _has_ended(trial: Trial, each_task: bool) -> bool:

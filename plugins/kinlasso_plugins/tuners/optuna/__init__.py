@@ -36,7 +36,7 @@ class Optuna(Tuner):
         "auto", each strategy's own.
     sampler : optuna.samplers.BaseSampler, optional
         The sampler that suggests trials. The default is the tree-structured Parzen estimator (TPE), seeded
-        by the estimator's `random_state`.
+        by the estimator's `random_state`. Each fit starts from a copy, so one with a `seed` repeats itself.
     pruner : optuna.pruners.BasePruner, optional
         The rule that stops trials early; each fold is one of its steps. By default a trial stops once its
         loss on two or more folds exceeds the median of at least five complete trials on the same folds.
@@ -86,6 +86,8 @@ class Optuna(Tuner):
             raise InputError(
                 "storage must be a file or a URL. For an Optuna storage, pass a study made on it."
             )
+        if self.sampler or not isinstance(self.study, str):  # The caller has imported Optuna already.
+            import_module(f"{__name__}.copying").allow_copies()
 
     def tune(self, strategy: Strategy, job: Job) -> Fit:
         """Run the trials that the study lacks, and fit the best one to all rows.

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 import optuna
 from optuna.pruners import BasePruner
-from optuna.samplers import BaseSampler, RandomSampler
+from optuna.samplers import BaseSampler, BruteForceSampler, GridSampler, RandomSampler
 from optuna.trial import FrozenTrial, TrialState
 
 from kinlasso.plugin import report_progress
@@ -23,7 +23,10 @@ class LocalStudy(optuna.Study):
 
     def __init__(self, sampler: BaseSampler, pruner: BasePruner) -> None:
         storage = optuna.storages.InMemoryStorage()
-        super().__init__(quiet_study(storage=storage).study_name, storage, sampler, pruner)
+        # Hyperband deals trials into brackets by the study's name, which by default is random.
+        super().__init__(
+            quiet_study(storage=storage, study_name="local").study_name, storage, sampler, pruner
+        )
         self.stopped = False
 
     def stop(self) -> None:
@@ -61,7 +64,10 @@ class Scheduler:
             count = len(self.finished) + len(self._running.keys() - self._stored.values())
             if count >= self._n_trials or self._local.stopped:
                 return None
-            trial = self._ask_enqueued() or self._ask_new()
+            exhaustive = isinstance(self._local.sampler, GridSampler | BruteForceSampler)
+            trial = self._ask_enqueued() or (self._ask_next() if exhaustive else self._ask_new())
+            if trial is None:
+                return None
             self._seen.add(_point(trial))
             self._running[_point(trial)] = trial
             return trial
@@ -100,6 +106,14 @@ class Scheduler:
             trial = self._shared.study.ask()
             self._space.draw(trial)
             return trial
+
+    def _ask_next(self) -> optuna.Trial | None:
+        """Start a trial at an exhaustive sampler's next new point, or return None if it has no more."""
+        while not self._local.stopped:
+            if _point(trial := self._ask_with(self._local.sampler)) not in self._seen:
+                return trial
+            self._local.tell(trial, state=TrialState.PRUNED)
+        return None
 
     def _ask_new(self) -> optuna.Trial:
         """Start a trial at a new point. Each strategy gets one trial before the sampler may favour any."""

@@ -1,6 +1,7 @@
 """Opens a study, runs the trials that it lacks, and fits the best one to all rows."""
 
 import copy
+import math
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -30,12 +31,16 @@ def search(tuner: "Optuna", strategy: Strategy, job: Job) -> Fit:
         penalties = (
             sorted({name for _, name in contenders}) if tuner.penalties else job.names.get("penalty", "")
         )
+        given = shared.study.sampler if shared.study is tuner.study else tuner.sampler
+        finite = isinstance(given, optuna.samplers.BruteForceSampler)
         with shared.locked():
-            space = _stored_space(shared, fingerprint(job, strategies, penalties), contenders)
+            space = _stored_space(shared, fingerprint(job, strategies, penalties), contenders, finite)
             # A resumed study needs a seed of its own, or it would draw the first points again.
             seed = (job.random_state + len(shared.study.get_trials(deepcopy=False))) % 2**32
         sampler = copy.deepcopy(tuner.sampler) or optuna.samplers.TPESampler(seed=seed)
         pruner = tuner.pruner or BehindTheMedian()
+        if type(pruner).__module__.startswith("optuna."):  # Some keep what they learn from their first study.
+            pruner = copy.deepcopy(pruner)
         if shared.study is tuner.study:
             sampler, pruner = shared.study.sampler, shared.study.pruner
         scheduler = Scheduler(shared, LocalStudy(sampler, pruner), space, tuner.n_trials, seed)
@@ -50,7 +55,9 @@ def search(tuner: "Optuna", strategy: Strategy, job: Job) -> Fit:
     return run.conclude(study.best_trial).changed(study=study)
 
 
-def _stored_space(shared: SharedStudy, own: dict[str, Any], contenders: dict[Pair, Contender]) -> SearchSpace:
+def _stored_space(
+    shared: SharedStudy, own: dict[str, Any], contenders: dict[Pair, Contender], finite: bool
+) -> SearchSpace:
     """Store the fingerprint and search space in a new study, or check an old one's. Return the space.
 
     A study searches the space that it was created with, whatever plugins are installed later.
@@ -61,7 +68,7 @@ def _stored_space(shared: SharedStudy, own: dict[str, Any], contenders: dict[Pai
     if KEY not in study.user_attrs:
         if study.get_trials(deepcopy=False, states=FINISHED):
             raise InputError(f"{shared.label} has trials that kinlasso did not make. Start another study.")
-        tree = as_tree({pair: strategy.spaces(job) for pair, (strategy, job) in contenders.items()})
+        tree = as_tree({pair: strategy.spaces(job) for pair, (strategy, job) in contenders.items()}, finite)
         study.set_user_attr(KEY, {"format": FORMAT, **own, "space": tree})
     stored = study.user_attrs[KEY]
     check_format(stored, shared.label)
@@ -72,7 +79,12 @@ def _stored_space(shared: SharedStudy, own: dict[str, Any], contenders: dict[Pai
                 f"{shared.label} searches the strategy {strategy!r} with the penalty {missing[0]!r}, which is"
                 " not installed here or no longer fits."
             )
-    return SearchSpace(stored["space"])
+    space = SearchSpace(stored["space"])
+    if finite and math.isinf(space.size):
+        raise InputError(
+            f"{shared.label} searches intervals, which BruteForceSampler cannot exhaust. Start another study."
+        )
+    return space
 
 
 @dataclass(eq=False)

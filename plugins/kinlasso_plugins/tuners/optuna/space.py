@@ -25,15 +25,19 @@ Tree = dict[str, dict[str, list[dict[str, Span]]]]
 """A study stores its space as `tree[strategy][penalty][case][hyperparameter]`."""
 
 
-def as_tree(spaces: Mapping[Pair, Sequence[Space]]) -> Tree:
+def as_tree(spaces: Mapping[Pair, Sequence[Space]], grids_only: bool = False) -> Tree:
+    """Return the spaces as a tree. With `grids_only`, each range has its grid in place of its interval."""
     tree: Tree = {}
     for (strategy, penalty), cases in spaces.items():
-        tree.setdefault(strategy, {})[penalty] = [{k: _span(v) for k, v in case.items()} for case in cases]
+        tree.setdefault(strategy, {})[penalty] = [
+            {k: _span(v, grids_only) for k, v in case.items()} for case in cases
+        ]
     return tree
 
 
-def _span(declared: Range | float) -> Span:
+def _span(declared: Range | float, grid_only: bool) -> Span:
     span = declared if isinstance(declared, Range) else Range((declared,))
+    span = Range(span.grid) if grid_only else span
     return Span(
         values=[float(value) if math.isfinite(value) else str(value) for value in span.isolated],
         interval=None if span.low is None or span.high is None else [float(span.low), float(span.high)],
