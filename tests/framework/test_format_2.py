@@ -19,9 +19,11 @@ def test_it_opens_whole_and_can_be_saved_again(name, tmp_path):
     stored, expected = FOLDER / f"{name}.kin", dict(EXPECTED[name])
     assert stored.read_bytes()[8] == 2
     predictions, arguments = expected.pop("predict"), expected.pop("arguments")
+    curves = expected.pop("predict_survival", [])
     load(stored).save(tmp_path / "again.kin")
     for path in stored, tmp_path / "again.kin":
         found = facts(load(path))
         assert_allclose(found["predict"], predictions, rtol=1e-12, atol=1e-12)
+        assert_allclose(found.get("predict_survival", []), curves, rtol=1e-12, atol=1e-12)
         assert {key: found["arguments"][key] for key in arguments} == arguments
         assert_equal({key: found[key] for key in expected}, expected)

@@ -20,6 +20,7 @@ from kinlasso._input.outcomes import looks_categorical, y_columns
 from kinlasso._input.splits import split
 from kinlasso._input.training import roles, task_scale
 from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.traits import traits
 from kinlasso._model import POOLED, Model
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.prediction import mean
@@ -49,6 +50,7 @@ def compare(
         The features, as for `fit`.
     y : array-like of shape (n_rows,) or (n_rows, n_tasks)
         The outcome, as for `fit`. Without a `family`, a y of two values or of words is taken as classes.
+        So it is under "binomial", unless it holds a fraction.
     task : array-like of shape (n_rows,), optional
         Each row's task.
     strategies : sequence or mapping
@@ -102,12 +104,14 @@ def compare(
     report_progress("Comparing", len(candidates) * len(folds), len(candidates) * len(folds))
     held_out = [np.flatnonzero(test) for _, test in folds]
     means = {name: np.concatenate(parts) for name, parts in predicted.items()}
-    return summarize(seen, task_scale(seen, base), held_out, means)
+    return summarize(
+        seen, task_scale(seen, base), held_out, means, traits(base.loss(seen.outcome)).efron_ties
+    )
 
 
 def _estimator(y: Any, n_rows: int, settings: dict[str, Any]) -> TransferRegressor | TransferClassifier:
     family = settings.pop("family", None)
-    if looks_categorical(y_columns(y, n_rows)) if family is None else models_classes(family):
+    if looks_categorical(y_columns(y, n_rows)) if family is None else models_classes(family, y):
         return TransferClassifier(**settings)
     return TransferRegressor(family=family or "gaussian", **settings)
 

@@ -57,7 +57,7 @@ class Comparison:
 
 
 def summarize(
-    seen: Observations, scale: Floats, held_out: list[Ints], means: dict[str, Floats]
+    seen: Observations, scale: Floats, held_out: list[Ints], means: dict[str, Floats], efron: bool = False
 ) -> Comparison:
     """Score each strategy's predicted means for the folds in `held_out`. `scale` divides each task's y."""
     index = np.concatenate(held_out)
@@ -76,7 +76,7 @@ def summarize(
 
     errors, error, standard_error, other_scores, by_task = {}, {}, {}, {}, {}
     for name, predicted in means.items():
-        errors[name] = row_errors(seen.outcome, y, predicted, weight, stratum)
+        errors[name] = row_errors(seen.outcome, y, predicted, weight, stratum, efron)
         error[name], standard_error[name] = estimate(errors[name])
         other_scores[name] = scores(seen.outcome, y, predicted, weight, stratum)
         own = np.bincount(place, weight * errors[name]) / np.bincount(place, weight)

@@ -10,12 +10,13 @@ from scipy import sparse
 from kinlasso._data.arrays import Floats, Ints, Matrix
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
-from kinlasso._input.arguments import check_arguments, resolve, resolve_solvers
+from kinlasso._input.arguments import check_arguments, models_classes, outcome_of, resolve, resolve_solvers
 from kinlasso._input.feature_groups import check_one_per_feature
 from kinlasso._input.features import as_matrix, check_finite
 from kinlasso._input.frames import Frame, default_names
 from kinlasso._input.labels import as_vector, factorise
 from kinlasso._input.outcomes import encode_y, refuse_missing, refuse_one_class, y_columns
+from kinlasso._input.survival import check_late_entry
 from kinlasso._interfaces.null import lambda_max
 from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.setup import Setup
@@ -33,7 +34,8 @@ class RegularizationPath:
     coef : ndarray of shape (n_lambdas, n_features)
         The coefficients. For the family "multinomial", the shape is (n_lambdas, n_classes, n_features).
     intercept : ndarray of shape (n_lambdas,)
-        The intercepts. For the family "multinomial", the shape is (n_lambdas, n_classes).
+        The intercepts. For the family "multinomial", the shape is (n_lambdas, n_classes), and each row
+        sums to 0.
     gap : ndarray of shape (n_lambdas,)
         The value that the stopping criterion reached, to be compared with `tol`.
     """
@@ -64,7 +66,8 @@ def regularization_path(
     X : array or sparse matrix of shape (n_rows, n_features)
         The features, which are not standardised.
     y : array-like of shape (n_rows,)
-        Numbers, or class labels for "logistic" and "multinomial". For "cox", two columns: time and event.
+        Numbers, or class labels for "logistic" and "multinomial". For "binomial", two labels or proportions.
+        For "cox" and "cox-efron", the columns time and event, or start, stop and event.
     lambdas : array-like, optional
         The values of λ, in any order, which the result keeps. The default is 100 values from λmax down to
         λmax/100, evenly spaced in the logarithm. λmax is the least λ at which all coefficients are 0.
@@ -103,7 +106,8 @@ def regularization_path(
     setup = _setup(penalty, family, solver, bool(fit_intercept), float(tol), int(max_iter))
     loss = traits(setup.loss)
     X, shift = _finite_matrix(X), 0.0
-    y = _as_outcome(y, X.shape[0], loss.outcome)
+    y = _as_outcome(y, X.shape[0], loss.outcome if models_classes(family, y) else outcome_of(family))
+    check_late_entry(setup.loss, y)
     if not loss.least_squares and (fit_intercept or loss.outcome == "survival"):
         X, shift = _near_origin(X)
     order, groups = _arrange(feature_groups, X.shape[1])
@@ -130,6 +134,8 @@ def regularization_path(
         intercept -= coef @ shift
     if loss.outcome != "classes":
         coef, intercept = coef[:, 0], intercept[:, 0]
+    else:
+        intercept -= intercept.mean(axis=1, keepdims=True)
     return RegularizationPath(lambdas, coef, intercept, path.gap[back])
 
 

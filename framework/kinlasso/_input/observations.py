@@ -11,15 +11,8 @@ from kinlasso._errors import InputError, counted, warn_about_data
 from kinlasso._input.frames import Frame, take_column
 from kinlasso._input.labels import Label, Layout, as_vector, factorise
 from kinlasso._input.limits import check_limit
-from kinlasso._input.outcomes import (
-    as_numbers,
-    encode_y,
-    is_table,
-    refuse,
-    refuse_missing,
-    refuse_one_class,
-    y_columns,
-)
+from kinlasso._input.numbers import as_numbers, refuse
+from kinlasso._input.outcomes import encode_y, is_table, refuse_missing, refuse_one_class, y_columns
 from kinlasso._interfaces.traits import Outcome
 
 ONLY_TASK = "all"
@@ -40,7 +33,7 @@ class Observations:
     row: Ints
     task: Ints
     y: Floats
-    """A row per observation holds its number, the index of its class, or its time and event."""
+    """A row per observation holds its number, the index of its class, or its time, event and any start."""
     weight: Floats
     offset: Floats | None
     """The offset has a row per observation and a column per output."""

@@ -1,5 +1,6 @@
 """Encoding of y as the numbers that a loss takes."""
 
+import re
 import warnings
 from typing import Any
 
@@ -10,17 +11,25 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from kinlasso._data.arrays import Floats
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, warn_about_data
 from kinlasso._input.cells import Cells
 from kinlasso._input.frames import Frame
 from kinlasso._input.labels import Label, as_vector, factorise
 from kinlasso._input.limits import check_limit
+from kinlasso._input.numbers import as_numbers, refuse
+from kinlasso._input.survival import encode_survival, warn_if_survival
 from kinlasso._interfaces.traits import Outcome
 
 Columns = dict[Label, NDArray[Any]]
 
+USE_BINOMIAL = (
+    'For successes out of trials, use TransferRegressor with family="binomial": y is the proportion of'
+    " successes, and sample_weight the number of trials."
+)
+_COUNTS = re.compile(r"(n_?)?(success(es)?|failures|wins|losses|trials|cases|controls)", re.IGNORECASE)
 
-def y_columns(y: Any, n_rows: int) -> Columns:
+
+def y_columns(y: Any, n_rows: int | None) -> Columns:
     """Return the columns of y by name, or by position if it has no names."""
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
@@ -43,7 +52,10 @@ def y_columns(y: Any, n_rows: int) -> Columns:
         warnings.warn(message, DataConversionWarning, stacklevel=2)
     if not columns:
         raise InputError("y has no columns.")
-    return {name: as_vector(column, "y", n_rows) for name, column in columns.items()}
+    return {
+        name: as_vector(column, "y", len(np.atleast_1d(column)) if n_rows is None else n_rows)
+        for name, column in columns.items()
+    }
 
 
 def is_table(values: Any) -> bool:
@@ -57,29 +69,12 @@ def looks_categorical(columns: Columns) -> bool:
     return len(cells.words) == 2 or 2 * len(cells.strays) > cells.filled.sum()
 
 
-def as_numbers(values: NDArray[Any], name: str) -> Floats:
-    """Return a column as float64, with NaN where it is empty."""
-    if values.dtype.kind == "c":
-        raise InputError(f"Complex data not supported, but {name} is complex.")
-    if values.dtype.kind in "fiub":
-        numbers = values.astype(np.float64)
-    else:
-        cells = Cells.of(values.tolist())
-        if len(cells.strays):
-            row = cells.strays[0]
-            raise InputError(
-                f"{name} must hold numbers, but row {row} (counting from 0) has {values[row]!r}."
-            )
-        numbers = cells.numbers
-    refuse(np.isinf(numbers), numbers, f"{name} contains infinity")
-    return numbers
-
-
-def refuse(wrong: NDArray[np.bool_], values: NDArray[Any], fault: str) -> None:
-    """Raise an error that names the first wrong row, if there is one."""
-    if wrong.any():
-        row = int(np.argmax(wrong))
-        raise InputError(f"{fault}: row {row} (counting from 0) has {values[row]:g}.")
+def are_proportions(y: Any) -> bool:
+    """Tell whether a y for the family "binomial" is meant as proportions, rather than as labels."""
+    with warnings.catch_warnings(action="ignore", category=DataConversionWarning):
+        columns = y_columns(y, None)
+    numbers = Cells.of(np.concatenate([column.astype(object) for column in columns.values()])).numbers
+    return bool(((numbers > 0) & (numbers < 1)).any()) or not looks_categorical(columns)
 
 
 def refuse_missing(y: Floats) -> None:
@@ -97,32 +92,53 @@ def encode_y(columns: Columns, outcome: Outcome) -> tuple[tuple[Label, ...] | No
 
     A class is encoded as its index, and what was not observed as NaN.
     """
+    if outcome != "survival":
+        warn_if_survival(columns)
     if outcome not in ("binary", "classes"):
-        return None, encode_numbers(columns, outcome)
+        y = encode_numbers(columns, outcome)
+        if outcome == "proportion" and not ((y > 0).any() and (y < 1).any()):
+            raise InputError("A binomial model needs both successes and failures, but y lacks one of them.")
+        return None, y
     values = np.column_stack(list(columns.values()))
     classes, codes = factorise(values.ravel())
     if any(isinstance(label, float) for label in classes):
-        raise InputError("Unknown label type: y is continuous, not classes. Use TransferRegressor.")
+        shares = all(not isinstance(label, str) and 0 <= label <= 1 for label in classes)
+        advice = USE_BINOMIAL if shares else "Use TransferRegressor."
+        raise InputError(f"Unknown label type: y is continuous, not classes. {advice}")
+    if len(columns) == 2 and len(classes) > 2 and all(isinstance(k, int) and k >= 0 for k in classes):
+        _check_not_counts(
+            columns, np.array(classes)[codes.reshape(-1, 2)[(codes.reshape(-1, 2) >= 0).all(1)]]
+        )
     check_limit("levels", len(classes), "y")
     return classes, np.where(codes < 0, np.nan, codes).reshape(*values.shape, 1)
 
 
+def _check_not_counts(columns: Columns, pairs: NDArray[Any]) -> None:
+    """Refuse two columns of classes that must be R's successes and failures, and warn if they may be."""
+    totals = np.unique(pairs.sum(axis=1))
+    if len(totals) == 1 and len(np.unique(pairs[:, 0])) > 2:
+        raise InputError(
+            f"y's two columns add up to {totals[0]} in every row, so they are counts, not classes."
+            f" {USE_BINOMIAL}"
+        )
+    named = any(_COUNTS.fullmatch(str(name)) for name in columns)
+    if named or len(np.unique(pairs)) > 5 or (pairs[:, 0] <= pairs[:, 1]).all():
+        warn_about_data(
+            f"y's two columns look like counts, but are fitted as two tasks with a class for each number."
+            f" {USE_BINOMIAL}"
+        )
+
+
 def encode_numbers(columns: Columns, outcome: Outcome) -> Floats:
     """Return y as rows × outcomes × the loss's columns, with NaN for what was not observed."""
+    if outcome == "survival":
+        return encode_survival(columns)[:, None, :]
     titles = ["y" if len(columns) == 1 else f"y's column {name!r}" for name in columns]
     y = np.column_stack([as_numbers(*pair) for pair in zip(columns.values(), titles, strict=True)])
-    if outcome == "survival":
-        if y.shape[1] != 2:
-            raise InputError(f"A survival model needs y as two columns, time and event, not {y.shape[1]}.")
-        time, event = y.T
-        refuse(
-            ~np.isin(event, (0, 1)) & ~np.isnan(event), event, "The event, y's second column, must be 0 or 1"
-        )
-        refuse(time < 0, time, "A time cannot be negative")
-        if not (event == 1).any():
-            raise InputError("A survival model needs at least one event, but every row is censored.")
-        return y[:, None, :]
-    if outcome == "count":
-        for column, title in zip(y.T, titles, strict=True):
+    for column, title in zip(y.T, titles, strict=True):
+        if outcome == "count":
             refuse(column < 0, column, f"Counts cannot be negative, but in {title}")
+        if outcome == "proportion":
+            advice = "Divide the successes by the trials, and give the trials as sample_weight."
+            refuse((column < 0) | (column > 1), column, f"Proportions go from 0 to 1, but in {title}", advice)
     return y[:, :, None]

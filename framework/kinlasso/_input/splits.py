@@ -47,15 +47,18 @@ def _stratified_folds(seen: Observations, n_folds: int, random_state: int) -> In
     task = seen.task[first]
     place = np.argsort(np.argsort(task, kind="stable")) - np.searchsorted(np.sort(task), task)
     key = np.random.default_rng(random_state).random(len(first))[place]
-    order = np.lexsort((key, _strata(seen)[first], task))
+    order = np.lexsort((key, _strata(seen, first, unit), task))
     fold = np.empty(len(first), np.intp)
     fold[order] = np.arange(len(first)) % n_folds
     return fold[unit]
 
 
-def _strata(seen: Observations) -> Ints:
+def _strata(seen: Observations, first: Ints, unit: Ints) -> Ints:
+    """Return the class or the event of each unit, which is that of its first observation."""
+    if seen.y.shape[1] > 2:  # Of a person's intervals, it is the last that has the event.
+        return (np.bincount(unit, seen.y[:, 1]) > 0).astype(np.intp)
     discrete = seen.outcome in ("binary", "classes", "survival")
-    return seen.y[:, -1].astype(np.intp) if discrete else np.zeros_like(seen.task)
+    return seen.y[first, -1].astype(np.intp) if discrete else np.zeros_like(first)
 
 
 def _splitter_splits(splitter: Any, seen: Observations) -> list[Any]:

@@ -22,6 +22,7 @@ from kinlasso._input.limits import check_limit
 from kinlasso._input.observations import Observations
 from kinlasso._input.splits import split
 from kinlasso._input.standardization import Standardization
+from kinlasso._input.survival import check_late_entry
 from kinlasso._interfaces.criterion import Fold
 from kinlasso._interfaces.loss import Loss
 
@@ -47,6 +48,7 @@ class TrainingSet:
 
     @classmethod
     def of(cls, seen: Observations, arguments: Arguments) -> "TrainingSet":
+        check_late_entry(arguments.loss(seen.outcome), seen.y)
         all_tasks = seen.tasks
         targets, pool = roles(all_tasks, arguments)
         used = np.union1d(targets, pool)
@@ -119,6 +121,7 @@ class TrainingSet:
     def folds(self, arguments: Arguments, loss: Loss) -> list[Fold]:
         folds = []
         grouped = self.seen.groups is not None or self.seen.layout == "wide"
+        grouped |= self.seen.outcome == "proportion"  # The trials of a row are held out together.
         for train, valid in split(self.seen, arguments.cv, arguments.seed):
             training = self.raw.subset(train)
             # A task with no training row has no intercept.
@@ -139,7 +142,7 @@ class TrainingSet:
         """Where a task lacks a class or has no counts, shrink its y to the mean by one pseudo-observation."""
         if self.seen.outcome in ("real", "survival") or not self.fit_intercept:
             return data
-        shares = np.c_[data.y, 1 - data.y] if self.seen.outcome == "binary" else data.y
+        shares = np.c_[data.y, 1 - data.y] if self.seen.outcome in ("binary", "proportion") else data.y
         lacking = np.any([data.sum_by_task(share) == 0 for share in shares.T], axis=0) & (data.sizes > 0)
         if not lacking.any():
             return data
@@ -182,7 +185,7 @@ def task_scale(seen: Observations, arguments: Arguments) -> Floats:
     if not (by_default if arguments.scale_tasks == "auto" else arguments.scale_tasks):
         return np.ones(len(seen.tasks))
     if seen.outcome != "real":
-        raise InputError("scale_tasks needs a y that is a real number: counts and times cannot be rescaled.")
+        raise InputError("scale_tasks needs a y that is a real number, not a count, a proportion or a time.")
 
     def mean(values: Floats) -> Floats:
         return np.asarray(np.bincount(seen.task, seen.weight * values) / np.bincount(seen.task, seen.weight))

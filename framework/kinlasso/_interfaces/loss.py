@@ -93,7 +93,7 @@ def stratum_value(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> Any:
         The loss, whose type selects the method.
     y : ndarray of shape (n_rows, n_columns)
         The outcomes of one task, sorted by the first column. They are one column of numbers, a column of
-        proportions for each class, or time and event.
+        proportions for each class, or time and event. With the trait `late_entry`, start times may follow.
     eta : ndarray of shape (n_outputs, n_rows)
         The linear predictor. There is one output, or one for each class.
     weight : ndarray of shape (n_rows,)
@@ -118,7 +118,7 @@ def stratum_derivatives(
         The loss, whose type selects the method.
     y : ndarray of shape (n_rows, n_columns)
         The outcomes of one task, sorted by the first column. They are one column of numbers, a column of
-        proportions for each class, or time and event.
+        proportions for each class, or time and event. With the trait `late_entry`, start times may follow.
     eta : ndarray of shape (n_outputs, n_rows)
         The linear predictor. There is one output, or one for each class.
     weight : ndarray of shape (n_rows,)
@@ -138,7 +138,7 @@ def stratum_conjugate(loss: Loss, y: Floats, z: Floats, weight: Floats) -> Any:
         The loss, whose type selects the method.
     y : ndarray of shape (n_rows, n_columns)
         The outcomes of one task, sorted by the first column. They are one column of numbers, a column of
-        proportions for each class, or time and event.
+        proportions for each class, or time and event. With the trait `late_entry`, start times may follow.
     z : ndarray of shape (n_outputs, n_rows)
         The dual variable.
     weight : ndarray of shape (n_rows,)

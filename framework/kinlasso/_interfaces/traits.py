@@ -10,7 +10,8 @@ from kinlasso._errors import InputError
 from kinlasso._interfaces.hyperparameters import Range
 from kinlasso._interfaces.penalty import NonNegative
 
-Outcome: TypeAlias = Literal["real", "count", "binary", "classes", "survival"]
+Outcome: TypeAlias = Literal["real", "count", "binary", "classes", "survival", "proportion"]
+"""A "proportion" is a kind of y and of model. Its loss is a "binary" one, which takes soft labels."""
 _Type = TypeVar("_Type", bound=type)
 
 
@@ -58,6 +59,8 @@ class Traits:
     outcome: Outcome = "real"
     hyperparameters: Mapping[str, Range] = field(default_factory=dict)
     bounds: Mapping[str, Bounds] = field(default_factory=dict)
+    late_entry: bool = False
+    efron_ties: bool = False
 
 
 def declare(**facts: Any) -> Callable[[_Type], _Type]:
@@ -75,6 +78,10 @@ def declare(**facts: Any) -> Callable[[_Type], _Type]:
         - `least_squares`: the loss is exactly ½(y − η)².
         - `outcome`: the loss models a "real" number (the default), a "count", a "binary" label, "classes" or
           "survival". This fixes the form of y, the inverse link and the measures of error.
+        - `late_entry`: a survival loss reads start times from a third column of y, if there is one. Without
+          this trait it is refused for such data.
+        - `efron_ties`: a survival loss follows Efron's rule for ties, so its baseline hazard and its measure
+          of error do too. Otherwise they follow Breslow's.
         - `hyperparameters`: a mapping from each field that tuners may search to its `Range`.
         - `bounds`: a mapping from a field to the `Bounds` outside which its value is an error.
 

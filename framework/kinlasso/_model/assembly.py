@@ -20,8 +20,10 @@ from kinlasso._interfaces.null import best_intercepts
 from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.traits import traits
 from kinlasso._interfaces.trial import Trial
 from kinlasso._model.model import Factors, Links, Model
+from kinlasso._model.risk_sets import RiskSets
 
 
 def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) -> Model:
@@ -39,11 +41,7 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
     typical = _in_typical_units(data, fit.rescaling)
     pooled_eta = _predictor(typical, pooled[None], np.arange(data.n_tasks))
     pooled_intercept = _one_intercept(training, job, typical, pooled_eta)
-    baselines = None
-    if seen.outcome == "survival":
-        eta = _predictor(data, coef, targets) + data.offset
-        own = (_baseline(data, eta[0], data.span(task)) for task in targets)
-        baselines = (*own, _baseline(typical, (pooled_eta + typical.offset)[0], slice(None)))
+    baselines = _baselines(training, job, coef, typical, pooled) if seen.outcome == "survival" else None
 
     links = None
     if fit.links is not None and fit.flow is not None:
@@ -51,11 +49,11 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         links = Links(names, tuple(seen.tasks[t] for t in job.pool), fit.links, fit.flow)
     lent = job.pool if arguments.target is None else np.setdiff1d(job.pool, targets)
     chose_sources = arguments.target is not None or arguments.sources is not None
-    coef, intercept = training.standardized.in_user_units(coef, intercept)
-    pooled, pooled_intercept = training.standardized.in_user_units(pooled, pooled_intercept)
+    coef, intercept = _in_user_units(training, job, coef, intercept)
+    pooled, pooled_intercept = _in_user_units(training, job, pooled, pooled_intercept)
     return Model(
         outcome=seen.outcome,
-        family=_type_name("loss", job.setup.loss),
+        family="binomial" if seen.outcome == "proportion" else _type_name("loss", job.setup.loss),
         strategy=fit.strategy or registry().name("strategy", arguments.strategy),
         penalty=_type_name("penalty", fit.penalty),
         encoder=training.encoder,
@@ -82,6 +80,17 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         panels=fit.panels,
         rescaling=_rescaled(fit.rescaling, seen.tasks),
     )
+
+
+def _in_user_units(training: TrainingSet, job: Job, coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
+    """Convert to the original features, and fix by convention the shifts that the likelihood cannot see."""
+    coef, intercept = training.standardized.in_user_units(coef, intercept)
+    if training.seen.outcome in ("classes", "survival"):
+        intercept = intercept - intercept.mean(axis=-1, keepdims=True)
+    if training.seen.outcome == "classes":  # No shift gives a smaller ℓ₁ norm, so a Lasso stays as sparse.
+        rank = 0 if job.setup.nonnegative else (coef.shape[-2] - 1) // 2
+        coef = coef - np.sort(coef, axis=-2)[..., [rank], :]
+    return coef, intercept
 
 
 def _in_typical_units(data: Tasks, rescaling: Rescaling | None) -> Tasks:
@@ -126,15 +135,24 @@ def _one_intercept(training: TrainingSet, job: Job, data: Tasks, eta: Floats) ->
     return np.asarray(best_intercepts(loss, merged, eta)[0])
 
 
-def _baseline(data: Tasks, eta: Floats, span: slice) -> Floats:
-    """Return Breslow's estimate: the event times, and the log cumulative hazard at each."""
-    order = np.argsort(data.y[span, 0], kind="stable")
-    (time, event), weight, eta = data.y[span][order].T, data.weight[span][order], eta[span][order]
-    log_risk = np.logaddexp.accumulate((eta + np.log(weight))[::-1])[::-1]
-    times, first = np.unique(time, return_index=True)
-    events = np.add.reduceat(weight * event, first)
-    some = events > 0
-    return np.array([times[some], np.logaddexp.accumulate(np.log(events[some]) - log_risk[first[some]])])
+def _baselines(
+    training: TrainingSet, job: Job, coef: Floats, typical: Tasks, pooled: Floats
+) -> tuple[Floats, ...]:
+    """Return the event times and the log cumulative hazards at x = 0, of each target and then of the pool."""
+
+    def baseline(data: Tasks, eta: Floats, span: slice, coef: Floats) -> Floats:
+        risk_sets = RiskSets.of(data.y[span], eta[0, span] + data.offset[0, span], data.weight[span])
+        at_origin = training.standardized.in_user_units(coef, np.zeros(1))[1]
+        hazard = risk_sets.log_cumulative_hazard(traits(job.setup.loss).efron_ties)
+        return np.array([risk_sets.times, hazard + at_origin])
+
+    data, targets = training.raw, training.targets
+    eta, pooled_eta = (
+        _predictor(data, coef, targets),
+        _predictor(typical, pooled[None], np.arange(data.n_tasks)),
+    )
+    own = (baseline(data, eta, data.span(task), w) for task, w in zip(targets, coef, strict=True))
+    return (*own, baseline(typical, pooled_eta, slice(None), pooled))
 
 
 def _by_name(params: Sequence[Params], labels: Sequence[Label]) -> dict[str, float | dict[Label, float]]:

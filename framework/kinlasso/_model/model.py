@@ -71,7 +71,10 @@ class Model:
     coef: Floats
     """The shape is tasks × outputs × features, with an output per class if there are more than two."""
     intercept: Floats
-    """The shape is tasks × outputs."""
+    """The shape is tasks × outputs. Intercepts sum to 0 over the classes, and are 0 for survival.
+
+    A model of release 0.1 may have others, which its baselines allow for.
+    """
     pooled_coef: Floats
     """The shape is outputs × features."""
     pooled_intercept: Floats

@@ -18,12 +18,14 @@ from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.traits import Outcome, traits
+from kinlasso._model.risk_sets import at_risk
 from kinlasso._search.pooled import not_pretrained
 from kinlasso._search.staged import StagedCandidate
 
 _CAUSES = {
     "binary": "separate the classes of some rows",
     "classes": "separate the classes of some rows",
+    "proportion": "separate the successes from the failures of some rows",
     "count": "single out rows whose counts are all 0",
     "survival": "order the events perfectly",
 }
@@ -122,9 +124,17 @@ def _contrasts(data: Tasks, outcome: Outcome) -> Matrix:
 def _risk_pairs(y: Floats) -> Ints:
     """Return about n pairs (i, j) whose ηᵢ ≥ ηⱼ imply that every event leads the rows then at risk."""
     events = np.flatnonzero(y[:, 1])
-    times, first = np.unique(y[events, 0], return_index=True)
-    leaders, latest = events[first], np.searchsorted(times, y[:, 0], side="right") - 1
-    at_risk = np.flatnonzero(latest >= 0)
-    above = np.r_[leaders[latest[at_risk]], events, leaders[:-1]]
-    below = np.r_[at_risk, leaders[latest[events]], leaders[1:]]
-    return np.array([above, below])[:, above != below]
+    times, tie = np.unique(y[events, 0], return_inverse=True)
+    low, high = at_risk(y, times)
+    order = np.lexsort((low[events], tie))
+    leaders = events[order[np.searchsorted(tie[order], np.arange(len(times)))]]
+    pairs = [np.array([events, leaders[tie]])]
+    high[leaders] -= 1
+    # A row below one time's leader is below those of all the earlier times at which that leader was at risk.
+    rows = np.arange(len(y))
+    while len(rows := rows[low[rows] < high[rows]]):
+        above = leaders[high[rows] - 1]
+        pairs.append(np.array([above, rows]))
+        high[rows] = low[above]
+    found = np.hstack(pairs)
+    return found[:, found[0] != found[1]]

@@ -47,14 +47,14 @@ def check_loss(loss: Loss, *, examples: int = 50) -> None:
     """
     kind = traits(loss)
     check_type(loss, *((loss_value, derivatives) if kind.separable else (stratum_value, stratum_derivatives)))
-    strata = st.shared(
-        st.booleans().flatmap(lambda soft: tasks(kind.outcome, max_tasks=1, max_features=1, soft=soft))
-    )
+    forms = st.fixed_dictionaries(dict.fromkeys(["soft", *["late_entry"] * kind.late_entry], st.booleans()))
+    strata = st.shared(forms.flatmap(lambda form: tasks(kind.outcome, max_tasks=1, max_features=1, **form)))
     predictors = strata.flatmap(lambda data: numbers(*data.offset.shape))
     rules: dict[Any, bool] = {
         _never_negative: True,
         _derivatives_agree: True,
         _weights_repeat_rows: True,
+        _intervals_add_up: kind.late_entry,
         _is_convex: kind.convex,
         _is_least_squares: kind.least_squares,
         _conjugate_agrees: stratum_conjugate.defined_for(loss) and kind.convex,
@@ -96,6 +96,18 @@ def _weights_repeat_rows(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> 
     once = stratum_value(loss, y, eta, weight)
     twice = stratum_value(loss, y.repeat(2, axis=0), eta.repeat(2, axis=1), weight.repeat(2) / 2)
     require(agree(once, twice), f"the loss is {once:.7g}, and {twice:.7g} with the copies.")
+
+
+def _intervals_add_up(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:
+    """With late_entry=True, a row counts the same as two that divide its time at risk between them."""
+    start = y[:, 2] if y.shape[1] > 2 else np.zeros(len(y))
+    middle = (start + y[:, 0]) / 2
+    halves = np.r_[np.c_[middle, np.zeros(len(y)), start], np.c_[y[:, :2], middle]]
+    order = np.argsort(halves[:, 0], kind="stable")
+    rows = order % len(y)
+    whole = stratum_value(loss, y, eta, weight)
+    divided = stratum_value(loss, halves[order], eta.take(rows, axis=1), weight[rows])
+    require(agree(whole, divided), f"the loss is {whole:.7g}, and {divided:.7g} with the rows divided.")
 
 
 def _is_convex(loss: Loss, y: Floats, eta: Floats, other: Floats, weight: Floats) -> None:

@@ -66,6 +66,7 @@ def tasks(
     max_rows: int = 6,
     max_features: int = 4,
     soft: bool = False,
+    late_entry: bool = False,
 ) -> Tasks:
     """Generate small data sets, dense or sparse, with weights and offsets.
 
@@ -81,6 +82,8 @@ def tasks(
         The most features.
     soft : bool
         Whether labels lie strictly between 0 and 1 and counts are above 0, so that intercepts are finite.
+    late_entry : bool
+        Whether a survival y has start times, as a third column.
 
     Returns
     -------
@@ -102,6 +105,7 @@ def tasks(
         y = whole_numbers(6) + 0.5 * soft
     elif outcome == "survival":
         y = np.c_[1 + whole_numbers(3), 1 - whole_numbers(1)]
+        y = np.c_[y, whole_numbers(3) % y[:, :1]] if late_entry else y
     else:
         y = whole_numbers(1) if outcome == "binary" else np.eye(3)[whole_numbers(2)[:, 0].astype(int)]
         y = np.where(y, 0.9 if outcome == "binary" else 0.8, 0.1) if soft else y

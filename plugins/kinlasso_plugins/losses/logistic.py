@@ -9,9 +9,9 @@ from kinlasso_plugins.losses.entropy import xlogx
 
 @declare(convex=True, separable=True, outcome="binary")
 class Logistic(NamedTuple):
-    """Logistic regression, for two classes.
+    """Logistic regression, for two classes or for proportions.
 
-    Its registered names are "logistic" and "binomial". The last two terms are 0 unless the label is soft:
+    Its registered names are "logistic" and "binomial". The last two terms are 0 unless y is a proportion:
 
         ℓ(y, η) = log(1 + exp η) − y·η + y·log y + (1 − y)·log(1 − y)
 

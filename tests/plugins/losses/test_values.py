@@ -6,10 +6,10 @@ import statsmodels.api as sm
 from scipy import special
 
 from kinlasso.plugin import losses, traits
-from kinlasso_plugins.losses import Cox, Huber, Logistic, Multinomial, Poisson, Squared
+from kinlasso_plugins.losses import Cox, CoxEfron, Huber, Logistic, Multinomial, Poisson, Squared
 from oracle import make_tasks
 
-ALL = [Squared(), Logistic(), Multinomial(), Poisson(), Huber(0.5, 1.6), Cox()]
+ALL = [Squared(), Logistic(), Multinomial(), Poisson(), Huber(0.5, 1.6), Cox(), CoxEfron()]
 
 
 def stratum(loss, soft=False):
@@ -60,7 +60,7 @@ def test_derivatives(loss):
         assert here.curvature[index] == pytest.approx((up.gradient - down.gradient)[index] / 2e-6, abs=1e-6)
 
 
-@pytest.mark.parametrize("loss", [Logistic(), Multinomial(), Cox()], ids=repr)
+@pytest.mark.parametrize("loss", [Logistic(), Multinomial(), Cox(), CoxEfron()], ids=repr)
 def test_huge_predictors_do_not_overflow(loss):
     data, eta = stratum(loss)
     near, far = losses(loss, data, 1e4 * eta), losses(loss, data, 1e5 * eta)

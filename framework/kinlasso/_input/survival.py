@@ -1,0 +1,114 @@
+"""Survival times as they are recorded: which column is which, and what each may hold."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinlasso._data.arrays import Floats
+from kinlasso._errors import InputError, first_few, warn_about_data
+from kinlasso._input.cells import Cells
+from kinlasso._input.labels import Label
+from kinlasso._input.numbers import as_numbers, refuse
+from kinlasso._interfaces.loss import Loss
+from kinlasso._interfaces.traits import traits
+
+_WORDS = {
+    "start": r"t?start|entry|enter|begin|t0",
+    "stop": r"t?stop|exit|end|t1",
+    "time": r"\w*times?|days?|weeks?|months?|years?|duration|followup|tte|aval",
+    "censored": r"cens|censor(ed|ing)?|cnsr|alive",
+    "event": r"events?|\w*status|fustat|dead|death|died|deceased|fail(ed|ure)?|relapsed?|observed|delta"
+    r"|os|pfs|pfi|dfs|dfi|dss|efs|rfs",
+}
+"""The first role with a word in a column's name is the column's, so `time_to_event` is a time."""
+
+
+def encode_survival(columns: Mapping[Label, NDArray[Any]]) -> Floats:
+    """Return the columns (stop time, event), and the start time as a third if y has one."""
+    if len(columns) not in (2, 3):
+        raise InputError(
+            "A survival model needs y as two columns, time and event, or as three, start, stop and event."
+            f" It has {len(columns)}."
+        )
+    *names, status = _in_order(columns)
+    *start, stop = times = [as_numbers(columns[name], f"y's column {name!r}") for name in names]
+    event = _as_events(columns[status], status)
+    for time in times:
+        refuse(time < 0, time, "A time cannot be negative")
+    if start and (empty := start[0] >= stop).any():
+        row = int(empty.argmax())
+        raise InputError(
+            f"A row must start before it stops, but row {row} (counting from 0) starts at {start[0][row]:g}"
+            f" and stops at {stop[row]:g}. y's columns are start, stop and event, with both times on one"
+            " clock. A row of no length is never at risk: drop it, or move its stop a little later."
+        )
+    if not (event == 1).any():
+        raise InputError("A survival model needs at least one event, but every row is censored.")
+    return np.column_stack([stop, event, *start])
+
+
+def check_late_entry(loss: Loss, y: Floats) -> None:
+    """Refuse start times for a survival loss that would ignore them."""
+    if traits(loss).outcome == "survival" and y.shape[1] > 2 and not traits(loss).late_entry:
+        raise InputError(
+            f"y has start times, but the loss {type(loss).__name__} does not declare the trait late_entry, so"
+            " it would count every row as at risk from time 0. Use family='cox' or 'cox-efron'."
+        )
+
+
+def warn_if_survival(columns: Mapping[Label, NDArray[Any]]) -> None:
+    """Warn if y's columns, which are about to become tasks, are named like a time and its event."""
+    times = [name for name in columns if _role(name) in ("stop", "time")]
+    events = [name for name in columns if _role(name) in ("event", "censored")]
+    if times and (events := [name for name in events if len(Cells.of(columns[name].tolist()).words) <= 3]):
+        warn_about_data(
+            f"y's columns {times[0]!r} and {events[0]!r} look like a survival time and its event, but are"
+            ' fitted as separate tasks. For survival, use TransferRegressor with family="cox".'
+        )
+
+
+def _role(name: Label) -> str | None:
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+\d*|[A-Z]+\d*(?![a-z])", str(name))]
+    return next((role for role, own in _WORDS.items() if any(re.fullmatch(own, w) for w in words)), None)
+
+
+def _in_order(columns: Mapping[Label, NDArray[Any]]) -> list[Label]:
+    """Order the names as [start,] stop, event. They move only where they say so and the values agree."""
+    names, roles = list(columns), {name: _role(name) for name in columns}
+    status = names[-1]
+    if named := [name for name in names if roles[name] in ("event", "censored")]:
+        rivals = named if roles[status] in ("start", "stop") and len(names) > 2 else [status, *named]
+        status = max(reversed(rivals), key=lambda name: (_is_indicator(columns[name]), name in named))
+    times = [name for name in names if name != status]
+    return [*sorted(times, key=lambda name: (roles[name] != "start", roles[name] == "stop")), status]
+
+
+def _is_indicator(values: NDArray[Any]) -> bool:
+    if values.dtype.kind in "fiub":
+        return bool(np.isin(values[~np.isnan(values)], (0, 1)).all())
+    cells = Cells.of(values.tolist())
+    return not len(cells.strays) and _is_indicator(cells.numbers)
+
+
+def _as_events(values: NDArray[Any], name: Label) -> Floats:
+    if not _is_indicator(values):
+        cells = Cells.of(values.tolist())
+        found = [repr(word) if len(cells.strays) else word for word in sorted(cells.words)]
+        if len(found) > 5:
+            advice = "The columns go in the order time, event, or start, stop, event."
+        else:
+            value = max(found, key=lambda word: (_role(word) == "event", word))
+            advice = f"Pass a comparison with the value that means an event, such as `status == {value}`."
+        raise InputError(
+            f"The event, y's column {name!r}, must be 1 for an event and 0 if censored, but it holds"
+            f" {first_few(found)}. {advice}"
+        )
+    if _role(name) == "censored":
+        warn_about_data(
+            f"y's column {name!r} is read as 1 for an event and 0 if censored. If its 1 means censored, as"
+            " the name suggests, pass its opposite. If not, name it 'event'."
+        )
+    return as_numbers(values, f"y's column {name!r}")
