@@ -14,13 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
-from kinlasso._input.arguments import Arguments, models_classes, resolve
+from kinlasso._input.arguments import Arguments, outcome_of
 from kinlasso._input.class_weight import weigh_classes
 from kinlasso._input.frames import Frame
-from kinlasso._input.labels import factorise, label_array, places
+from kinlasso._input.labels import as_vector, factorise, label_array, places
+from kinlasso._input.numbers import as_numbers
 from kinlasso._input.observations import Observations, as_weights, observe, split_task
-from kinlasso._input.outcomes import as_numbers, encode_numbers, y_columns
-from kinlasso._interfaces.traits import Outcome, traits
+from kinlasso._input.outcomes import USE_BINOMIAL, encode_numbers, y_columns
+from kinlasso._interfaces.traits import Outcome
 from kinlasso._model import Model
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.measures import concordance
@@ -133,7 +134,8 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
             The features. In a data frame, text columns are one-hot encoded and empty cells get the mean.
         y : array-like of shape (n_rows,) or (n_rows, n_tasks)
             The outcome. Without `task`, each column is a task, and NaN means not observed. For the family
-            "cox", the two columns are the time and the event (1 for an event, 0 if censored).
+            "cox", the columns are time and event (1, or 0 if censored), or start, stop and event. For
+            "binomial", y is the proportion of successes, and `sample_weight` the number of trials.
         task : array-like of shape (n_rows,), optional
             Each row's task, as a string or an integer.
         sample_weight : array-like of shape (n_rows,), optional
@@ -251,7 +253,7 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
     params : mapping, optional
         The hyperparameters to fix, each a number or a mapping by task. The others are tuned.
     family : str or Loss
-        The loss: "gaussian", "huber", "poisson", "cox", or a plugin's.
+        The loss: "gaussian", "huber", "poisson", "binomial", "cox", "cox-efron", or a plugin's.
     penalty : str or Penalty
         The penalty. "auto" is the strategy's own, which for the two-stage strategies is "l1".
     solver : str or Solver
@@ -312,7 +314,7 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
     coef_ : ndarray of shape (n_tasks, n_features)
         Each task's coefficients, in the data's units.
     intercept_ : ndarray of shape (n_tasks,)
-        Each task's intercept.
+        Each task's intercept. A Cox model's is 0.
     coef_names_ : ndarray of shape (n_features,)
         The encoded columns that `coef_` applies to. A text column gives one `column=level` for each level.
     pooled_coef_ : ndarray of shape (n_features,)
@@ -424,7 +426,7 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         X : array, sparse matrix or data frame of shape (n_rows, n_columns)
             The features, in the form that `fit` had them. Data frames are matched by column name.
         times : array-like of shape (n_times,), optional
-            The times at which to evaluate the curves. The default is `event_times_`.
+            The times at which to evaluate the curves, with durations in days. The default is `event_times_`.
         task : label or array-like of shape (n_rows,), optional
             Each row's task, or one label for all rows. It is needed if `fit` had several task labels.
         offset : array-like of shape (n_rows,), optional
@@ -447,8 +449,8 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         (3, 2)
         """
         eta, numbers = self._predictors(X, task, offset)
-        times = self.event_times_ if times is None else as_numbers(np.ravel(times), "times")
-        return self._model.survival(eta, numbers, times)
+        times = np.ravel(self.event_times_ if times is None else times)
+        return self._model.survival(eta, numbers, as_numbers(as_vector(times, "times", len(times)), "times"))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None, offset: Any = None) -> float:
         """Return R², or Harrell's concordance within tasks for the family "cox".
@@ -498,14 +500,19 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         return (self._model.outcome if hasattr(self, "_model") else self._outcome()) == "survival"
 
     def _outcome(self) -> Outcome:
-        if models_classes(self.family):
-            raise InputError(f"The family {self.family!r} models classes. Use TransferClassifier.")
-        return traits(resolve("loss", self.family)).outcome
+        if (outcome := outcome_of(self.family)) in ("binary", "classes"):
+            raise InputError(
+                f"The family {self.family!r} models classes. Use TransferClassifier. {USE_BINOMIAL}"
+            )
+        return outcome
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
-        tags.target_tags.positive_only = isinstance(self.family, str) and self.family == "poisson"
+        tags.target_tags.positive_only = isinstance(self.family, str) and self.family in (
+            "poisson",
+            "binomial",
+        )
         return tags
 
 
@@ -549,9 +556,10 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
     classes_ : ndarray of shape (n_classes,)
         The classes, sorted.
     coef_ : ndarray of shape (n_tasks, n_features) or (n_tasks, n_classes, n_features)
-        Each task's coefficients. With two classes they give the log odds of the second.
+        Each task's coefficients. With two classes they give the log odds of the second. With more, each
+        feature's have the median 0 over the classes.
     intercept_ : ndarray of shape (n_tasks,) or (n_tasks, n_classes)
-        Each task's intercepts.
+        Each task's intercepts. With more than two classes, they sum to 0.
 
     Notes
     -----

@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError, nearest
 from kinlasso._input.labels import Label, find_tasks
+from kinlasso._input.outcomes import are_proportions
 from kinlasso._interfaces.criterion import Criterion
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.loss import Loss
@@ -223,9 +224,17 @@ def resolve_solvers(choice: Any) -> dict[str, Solver]:
     return dict(sorted(registered("solver").items(), key=lambda pair: -pair[1].priority))
 
 
-def models_classes(family: Any) -> bool:
-    """Return whether a family is for a classifier."""
-    return traits(resolve("loss", family)).outcome in ("binary", "classes")
+def outcome_of(family: Any) -> Outcome:
+    """Return the kind of y that a family takes. "binomial" is the logistic loss, for proportions."""
+    binomial = isinstance(family, str) and family == "binomial"
+    return "proportion" if binomial else traits(resolve("loss", family)).outcome
+
+
+def models_classes(family: Any, y: Any = None) -> bool:
+    """Return whether a family is for a classifier, as "binomial" is unless y holds proportions."""
+    if outcome_of(family) == "proportion":
+        return y is None or not are_proportions(y)
+    return outcome_of(family) in ("binary", "classes")
 
 
 def as_seed(random_state: Any) -> int:
