@@ -16,7 +16,7 @@ from kinlasso._errors import DataWarning
 from kinlasso._input.observations import observe
 from kinlasso._input.splits import split
 from kinlasso.plugin import InputError, declare, registered
-from samples import related
+from samples import folds_by, related
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -76,10 +76,10 @@ QUICK = "separate", "offset", "hierarchical"
 def test_a_persons_time_can_be_divided_into_rows(strategy):
     X, y, task = related("cox")
     person = np.tile(np.arange(len(y)), 2)
-    model = TransferRegressor(strategy, family="cox-efron", cv=3)
-    whole = model.fit(X, y, task).predict(X, task)
-    model.fit(X[person], divided(y), task[person], groups=person)
-    assert np.corrcoef(whole, model.predict(X, task))[0, 1] > 0.85
+    model = TransferRegressor(strategy, family="cox-efron", cv=folds_by(person[: len(y)]))
+    whole = model.fit(X, y, task).coef_
+    model.set_params(cv=folds_by(person)).fit(X[person], divided(y), task[person], groups=person)
+    assert_allclose(model.coef_, whole, atol=3e-3)
 
 
 def test_compare_judges_divided_rows_as_whole_ones():
@@ -87,7 +87,7 @@ def test_compare_judges_divided_rows_as_whole_ones():
     person, settings = np.tile(np.arange(len(y)), 2), {"family": "cox-efron", "params": {"lambda_pool": 1e-9}}
     found = []
     for rows, outcome in (person[: len(y)], y), (person, divided(y)):
-        cv = [(np.flatnonzero(rows % 2 != k), np.flatnonzero(rows % 2 == k)) for k in (0, 1)]
+        cv = folds_by(rows, 2)
         found.append(compare(X[rows], outcome, task[rows], ["pooled"], cv=cv, groups=rows, **settings))
     assert found[0].scores["pooled"] == pytest.approx(found[1].scores["pooled"])
     assert found[0].error["pooled"] == pytest.approx(2 * found[1].error["pooled"], rel=1e-4)
