@@ -556,8 +556,7 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
     classes_ : ndarray of shape (n_classes,)
         The classes, sorted.
     coef_ : ndarray of shape (n_tasks, n_features) or (n_tasks, n_classes, n_features)
-        Each task's coefficients. With two classes they give the log odds of the second. With more, each
-        feature's have the median 0 over the classes.
+        Each task's coefficients. With two classes they give the log odds of the second.
     intercept_ : ndarray of shape (n_tasks,) or (n_tasks, n_classes)
         Each task's intercepts. With more than two classes, they sum to 0.
 

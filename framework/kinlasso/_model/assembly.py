@@ -17,7 +17,7 @@ from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.job import Job, Rescaling
 from kinlasso._interfaces.null import best_intercepts
-from kinlasso._interfaces.penalty import NonNegative
+from kinlasso._interfaces.penalty import NonNegative, Penalty, value
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.traits import traits
@@ -49,8 +49,8 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         links = Links(names, tuple(seen.tasks[t] for t in job.pool), fit.links, fit.flow)
     lent = job.pool if arguments.target is None else np.setdiff1d(job.pool, targets)
     chose_sources = arguments.target is not None or arguments.sources is not None
-    coef, intercept = _in_user_units(training, job, coef, intercept)
-    pooled, pooled_intercept = _in_user_units(training, job, pooled, pooled_intercept)
+    coef, intercept = _in_user_units(training, job, fit, coef, intercept)
+    pooled, pooled_intercept = _in_user_units(training, job, fit, pooled, pooled_intercept)
     return Model(
         outcome=seen.outcome,
         family="binomial" if seen.outcome == "proportion" else _type_name("loss", job.setup.loss),
@@ -82,15 +82,31 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
     )
 
 
-def _in_user_units(training: TrainingSet, job: Job, coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
+def _in_user_units(
+    training: TrainingSet, job: Job, fit: Fit, coef: Floats, intercept: Floats
+) -> tuple[Floats, Floats]:
     """Convert to the original features, and fix by convention the shifts that the likelihood cannot see."""
     coef, intercept = training.standardized.in_user_units(coef, intercept)
     if training.seen.outcome in ("classes", "survival"):
         intercept = intercept - intercept.mean(axis=-1, keepdims=True)
-    if training.seen.outcome == "classes":  # No shift gives a smaller ℓ₁ norm, so a Lasso stays as sparse.
-        rank = 0 if job.setup.nonnegative else (coef.shape[-2] - 1) // 2
-        coef = coef - np.sort(coef, axis=-2)[..., [rank], :]
+    if training.seen.outcome != "classes":
+        return coef, intercept
+    if job.setup.nonnegative:
+        return coef - coef.min(axis=-2, keepdims=True), intercept
+    if _leaves_a_shift(fit.penalty, classes := coef.shape[-2]):  # At a median, the ℓ₁ norm is least.
+        coef = coef - np.sort(coef, axis=-2)[..., [(classes - 1) // 2], :]
+    if training.penalty_weights is not None:
+        free = training.standardized.source[training.penalty_weights == 0]
+        coef[..., free] -= coef[..., free].mean(axis=-2, keepdims=True)
     return coef, intercept
+
+
+def _leaves_a_shift(penalty: Penalty, classes: int) -> bool:
+    """Tell whether a penalty can be flat along a shift of all classes, as ℓ₁ is between two middle values."""
+    kind = traits(penalty)
+    if not (kind.separable and kind.convex):
+        return kind.separable
+    return classes % 2 == 0 and math.isclose(value(penalty, 2.0, 1.0), 2 * value(penalty, 1.0, 1.0))
 
 
 def _in_typical_units(data: Tasks, rescaling: Rescaling | None) -> Tasks:
