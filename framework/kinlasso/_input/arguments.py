@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
@@ -43,7 +43,10 @@ def _is_cap(value: Any) -> bool:
 def _names_features(value: Any) -> bool:
     """Tell whether a value lists features. A mask does not: it would be read as the positions 0 and 1."""
     several = isinstance(value, Collection) and np.iterable(value) and not isinstance(value, Mapping)
-    return value is None or all(isinstance(v, str) or _is_whole(v) for v in (value if several else [value]))
+    keys = value if several else [value]
+    return value is None or not any(
+        isinstance(key, bool | np.bool_ | Mapping | Iterator | None) for key in keys
+    )
 
 
 _FLAGS = "relax", "one_se", "fit_intercept", "standardize"

@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._errors import warn_about_data
+from kinlasso._errors import quoted, warn_about_data
+from kinlasso._input.labels import as_label
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
 """R, Excel, pandas, SQL and Weka write a missing value in these ways, here in lower case."""
@@ -26,6 +27,13 @@ _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d\d?[- ][A-Za-z]{3,9}[- ](\d\d){1,2}"
     r"|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d\d?:.*)?"
 )
+
+_TIME = re.compile(
+    r"([01]?\d|2[0-4])(:[0-5]\d(:[0-5]\d([.,]\d+)?)?(\s?[AP]\.?M\.?|Z|[-+]\d\d:?\d\d)?|\s?[AP]\.?M\.?)",
+    re.IGNORECASE,
+)
+
+_TITRE = re.compile(r"[<>≤≥]?1:\d+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +71,10 @@ class Cells:
         return np.array([*(bool(test(word)) for word in self.words), False])[self.codes]
 
     def are_dates(self) -> bool:
-        return 2 * int(self.matching(_DATE.fullmatch).sum()) > int(self.filled.sum())
+        """Tell whether most cells are dates or times of day. Titres such as 1:20 and 1:40 are neither."""
+        times = self.matching(_TIME.fullmatch)
+        times &= (times & ~self.matching(_TITRE.fullmatch)).any()
+        return 2 * int((times | self.matching(_DATE.fullmatch)).sum()) > int(self.filled.sum())
 
     def are_numbers(self) -> bool:
         """Tell whether at least half of the cells are meant as numbers, counting unreadable ones like 12%."""
@@ -73,9 +84,8 @@ class Cells:
 
 def as_text(value: object) -> str:
     """Spell a value in one way, so that the level 1 stays "1" where missing values made a column float."""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
+    label = value if isinstance(value, str) else as_label(value)
+    return "" if label is None else unicodedata.normalize("NFC", str(label).strip())
 
 
 def folded(word: str) -> str:
@@ -89,7 +99,8 @@ def warn_of_lookalikes(column: str, words: Iterable[str]) -> None:
     for word in words:
         if (other := first.setdefault(folded(word), word)) != word:
             warn_about_data(
-                f"Column {column!r} has both {other!r} and {word!r}, which count as different labels."
+                f"Column {column!r} has both {quoted(other)} and {quoted(word)},"
+                " which count as different labels."
             )
             return
 

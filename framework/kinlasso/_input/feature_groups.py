@@ -1,4 +1,4 @@
-"""The arguments that refer to features by name or by position: groups, penalty weights and `forced`."""
+"""The arguments that refer to features by label or by position: groups, penalty weights and `forced`."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -12,6 +12,7 @@ from kinlasso._data.arrays import Bools, Floats
 from kinlasso._errors import InputError, counted, first_few, nearest
 from kinlasso._input.features import Encoder
 from kinlasso._input.labels import factorise
+from kinlasso._input.values import as_array
 
 
 def group_features(setting: Any, encoder: Encoder, forced: Bools | None = None) -> dict[str, list[int]]:
@@ -22,14 +23,13 @@ def group_features(setting: Any, encoder: Encoder, forced: Bools | None = None) 
     apart = set() if forced is None else set(np.flatnonzero(forced).tolist())
     finder = _Finder(encoder, "feature_groups")
     groups: dict[str, list[int]] = defaultdict(list)
-    setting = from_series("feature_groups", setting)
+    setting = from_series("feature_groups", setting, encoder)
     if isinstance(setting, Mapping):
         for name, members in setting.items():
-            several = isinstance(members, Iterable) and not isinstance(members, str)
-            found = [j for member in (members if several else [members]) for j in finder.features(member)]
+            found = [j for member in finder.keys(members) for j in finder.features(member)]
             groups[str(name)] = list(dict.fromkeys(found))
     elif setting is not None:
-        labels, codes = factorise(finder.per_feature(np.array(setting, dtype=object)))
+        labels, codes = factorise(finder.per_feature(as_array(setting)))
         for j in np.flatnonzero(codes >= 0)[np.argsort(codes[codes >= 0], kind="stable")]:
             groups[str(labels[codes[j]])].append(int(j))
     groups = {name: [j for j in members if j not in apart] for name, members in groups.items()}
@@ -45,7 +45,7 @@ def group_features(setting: Any, encoder: Encoder, forced: Bools | None = None) 
 def weigh_features(setting: Any, encoder: Encoder) -> Floats:
     """Return each encoded feature's penalty weight, from a number per column or a mapping by name."""
     finder = _Finder(encoder, "penalty_weights")
-    setting = from_series("penalty_weights", setting)
+    setting = from_series("penalty_weights", setting, encoder)
     given = np.array(list(setting.values()) if isinstance(setting, Mapping) else setting)
     if given.dtype.kind not in "fiub" or not (given >= 0).all():
         raise InputError("penalty_weights must be numbers from 0 (never penalised) to infinity (never in).")
@@ -62,7 +62,7 @@ def find_forced(setting: Any, encoder: Encoder) -> Bools | None:
     if setting is None:
         return None
     finder, forced = _Finder(encoder, "forced"), np.zeros(len(encoder.names), dtype=bool)
-    for key in [setting] if isinstance(setting, str | Integral) else setting:
+    for key in finder.keys(setting):
         if not (found := finder.features(key)):
             raise InputError(f"forced names {key!r}, a column that is left out as an id, a date or empty.")
         forced[found] = True
@@ -95,10 +95,16 @@ def check_one_per_feature(name: str, values: Any, n_features: int) -> None:
         raise InputError(f"{name} needs a value for each of {n_features} features, not shape {shape}.")
 
 
-def from_series(name: str, setting: Any) -> Any:
+def from_series(name: str, setting: Any, encoder: Encoder) -> Any:
     """Convert a pandas series whose index names features to a mapping. Return anything else unchanged."""
-    if not is_pandas_like_series(setting) or setting.index.dtype.kind in "iu":
+    if not is_pandas_like_series(setting):
         return setting
+    if setting.index.dtype.kind in "iu":
+        index, columns = setting.index.tolist(), dict(zip(encoder.labels, encoder.columns, strict=False))
+        known = [str(key) in columns for key in index]
+        if not (all(known) or (any(known) and encoder.named and index != list(range(len(index))))):
+            return setting
+        setting = setting.set_axis([columns.get(str(key), str(key)) for key in index])
     if name == "feature_groups":
         return {group: list(part.index) for group, part in setting.groupby(setting.to_numpy())}
     return dict(setting.items())
@@ -111,6 +117,12 @@ class _Finder:
         self._encoder, self._setting = encoder, setting
         self._by_name: dict[str, list[int]] = {}
 
+    def keys(self, given: Any) -> Iterable[Any]:
+        """Return the keys in an argument that gives one or several. A tuple may be one column's label."""
+        several = isinstance(given, Iterable) and not isinstance(given, str)
+        one = not several or (isinstance(given, tuple | list) and self._encoder.column_labelled(given))
+        return [given] if one else given
+
     def features(self, key: Any) -> list[int]:
         encoder = self._encoder
         if not self._by_name:
@@ -119,9 +131,11 @@ class _Finder:
                 self._by_name[name] = [j]
                 if name != encoder.columns[origin]:
                     self._by_name[encoder.columns[origin]].append(j)
-        if isinstance(key, Integral) and 0 <= int(key) < len(encoder.columns):
+        if (column := encoder.column_labelled(key)) is not None:
+            key = column
+        elif isinstance(key, Integral) and 0 <= int(key) < len(encoder.columns):
             key = encoder.columns[int(key)]
-        if key not in self._by_name:
+        if not isinstance(key, str) or key not in self._by_name:
             raise InputError(
                 f"{self._setting} names the unknown feature {key!r}.{nearest(key, self._by_name)}"
             )

@@ -5,19 +5,24 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral, Number
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import scipy.sparse
+from narwhals.dependencies import is_pyarrow_table
+from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from kinlasso._data.arrays import Floats, Ints, Matrix
-from kinlasso._errors import DataWarning, InputError, counted, first_few, nearest, warn_about_data
+from kinlasso._errors import DataWarning, InputError, counted, first_few, nearest, quoted, warn_about_data
 from kinlasso._input.cells import Cells, warn_of_lookalikes
-from kinlasso._input.frames import Frame, check_distinct, default_names
+from kinlasso._input.frames import Frame, check_distinct, column_key, default_names, match_labels
+from kinlasso._input.labels import places
 from kinlasso._input.limits import check_limit
 from kinlasso._input.observations import count_rows
+from kinlasso._input.values import as_array
 
 NEARLY_ALL = 0.8
 """A text column with more levels than this proportion of its cells is taken as an identifier."""
@@ -43,7 +48,7 @@ class Encoder:
     columns: tuple[str, ...]
     """The names of the input's columns, or x0, x1, … if it has none."""
     named: bool
-    """Whether the names are the user's, so that frames are matched by name and not by position."""
+    """Whether the names are the user's, which pandas' default labels 0, 1, 2, … are not."""
     levels: dict[str, tuple[str, ...]]
     """The levels of each column that is not a number. One with no levels is left out."""
     fill: Floats | None
@@ -51,6 +56,8 @@ class Encoder:
 
     It is None if the encoder was learnt from an array, where an empty cell is an error.
     """
+    other_labels: tuple[str, ...] = ()
+    """The frame's labels that were not strings, as text. An older file or pickle lacks them."""
 
     @classmethod
     def learn(cls, X: Any, weight: Floats | None = None) -> "Encoder":
@@ -72,10 +79,32 @@ class Encoder:
         check_limit("columns", len(fill))
         if not len(fill):
             raise InputError("No column is left to use as a feature.")
-        encoder = cls(frame.columns, frame.named, levels, fill)
+        encoder = cls(frame.columns, frame.named, levels, fill, frame.other_labels)
         if levels:
             check_distinct(encoder.names)
         return encoder
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The labels by which a frame's columns are matched. Without any, they are matched in order."""
+        return self.columns if self.named else self.other_labels
+
+    def column_labelled(self, key: Any) -> str | None:
+        """Return the name of the column that a key stands for, other than by its name or its position."""
+        label = str(column_key(key))
+        return self._aliases.get(label) if isinstance(key, str | Integral) else self._by_label.get(label)
+
+    @cached_property
+    def _by_label(self) -> dict[str, str]:
+        return dict(zip(self.labels, self.columns, strict=False))
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        """The columns by their labels that were not strings and, if none was, by x0, x1, … as well."""
+        aliases = {label: self._by_label[label] for label in self.other_labels}
+        if self.other_labels == self.columns:
+            aliases |= dict(zip(default_names(len(self.columns)), self.columns, strict=True))
+        return aliases
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -113,15 +142,14 @@ class Encoder:
 
     def _match(self, frame: Frame, owner: str) -> dict[int, int]:
         """Return the position in the frame of each input column that is used."""
-        used = [(j, name) for j, name in enumerate(self.columns) if self.levels.get(name) != ()]
-        if not (self.named and frame.named):
+        used = [j for j, name in enumerate(self.columns) if self.levels.get(name) != ()]
+        if (found := match_labels(self, frame)) is None:
             self._check_width(len(frame.columns), owner)
-            return {j: j for j, _ in used}
-        positions = {name: j for j, name in enumerate(frame.columns)}
-        if absent := [name for _, name in used if name not in positions]:
-            hint = nearest(absent[0], sorted(set(positions) - set(self.columns)))
+            return {j: j for j in used}
+        if absent := [self.labels[j] for j in used if found[j] is None]:
+            hint = nearest(absent[0], sorted(set(frame.labels) - set(self.labels)))
             raise InputError(f"Columns seen at fit are missing: {first_few(map(repr, absent))}.{hint}")
-        return {j: positions[name] for j, name in used}
+        return {j: at for j in used if (at := found[j]) is not None}
 
     def _encode(self, frame: Frame, positions: dict[int, int]) -> Floats:
         """Return the features, with NaN in the cells that are to be filled."""
@@ -133,23 +161,26 @@ class Encoder:
         matrix = np.empty((len(frame), len(self.names)), order="F")
         matrix[:, self._bounds[plain]] = numbers
         for j in sorted(positions.keys() - set(plain)):
-            name, cells = self.columns[j], Cells.of(frame.values(positions[j]))
+            name, values = self.columns[j], frame.values(positions[j])
             block = matrix[:, self._bounds[j] : self._bounds[j + 1]]
             if name in self.levels:
-                self._one_hot(j, cells, block)
+                self._one_hot(j, values, block)
             else:
-                _refuse_strays(name, cells)
+                _refuse_strays(name, cells := Cells.of(values))
                 block[:, 0] = cells.numbers
         return matrix
 
-    def _one_hot(self, column: int, cells: Cells, block: Floats) -> None:
+    def _one_hot(self, column: int, values: NDArray[Any], block: Floats) -> None:
         assert self.fill is not None
-        name = self.columns[column]
-        index = {level: k for k, level in enumerate(self.levels[name])}
-        level = np.array([*(index.get(word, -1) for word in cells.words), -1])[cells.codes]
-        block[:] = level[:, None] == np.arange(len(index))
+        name, cells = self.columns[column], Cells.of(values)
+        codes, first = np.unique(cells.codes, return_index=True)
+        examples = zip(cells.words, values[first[codes >= 0]], strict=True)
+        # A number finds its level however that is spelt, which text does not.
+        found = places([v if isinstance(v, Number) else word for word, v in examples], self.levels[name])
+        level = np.array([-1 if k is None else k for k in [*found, None]])[cells.codes]
+        block[:] = level[:, None] == np.arange(block.shape[1])
         block[~cells.filled] = np.nan
-        if new := [repr(word) for word in cells.words if word not in index]:
+        if new := [quoted(word) for word, k in zip(cells.words, found, strict=True) if k is None]:
             block[cells.filled & (level < 0)] = self.fill[self._bounds[column] : self._bounds[column + 1]]
             warn_about_data(
                 f"Column {name!r} has levels not seen at fit, taken as the average level: {first_few(new)}."
@@ -219,7 +250,7 @@ def as_matrix(X: Any) -> Matrix:
     """Return X in float64, as a contiguous array or a canonical CSR array, copied only if it is neither."""
     unchecked = {"ensure_all_finite": False, "ensure_2d": False, "allow_nd": True}
     try:
-        X = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X", **unchecked)
+        X = check_array(_plain(X), accept_sparse="csr", dtype=np.float64, input_name="X", **unchecked)
     except TypeError as error:
         raise NotNumeric(str(error)) from error
     except ValueError as error:
@@ -233,6 +264,13 @@ def as_matrix(X: Any) -> Matrix:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def _plain(X: Any) -> Any:
+    """Convert what scikit-learn would misread: masks, durations, and empty cells other than NaN."""
+    if (frame := Frame.of(X)) is not None and (is_pyarrow_table(X) or not all(frame.numeric)):
+        return np.array([frame.values(j).astype(object) for j in range(len(frame.columns))]).T
+    return as_array(np.asanyarray(X)) if isinstance(X, np.ndarray | list | tuple) else X
 
 
 def _contiguous(matrix: Floats) -> Floats:
@@ -271,7 +309,7 @@ def _learn_text(frame: Frame, position: int, weight: Floats) -> tuple[tuple[str,
     if not levels:
         return _leave_out(name, "it is empty")
     if dtype not in (nw.Categorical, nw.Enum):
-        if dtype.is_temporal() or cells.are_dates():
+        if (dtype.is_temporal() and dtype != nw.Duration) or cells.are_dates():
             return _leave_out(name, "it holds dates or times. To use it, derive a number or a category")
         if cells.are_numbers():
             _refuse_strays(name, cells)
@@ -292,6 +330,6 @@ def _refuse_strays(name: str, cells: Cells) -> None:
     if len(rows := cells.strays):
         raise InputError(
             f"Column {name!r} holds numbers, but row {rows[0]} (counting from 0) has "
-            f"{cells.words[cells.codes[rows[0]]]!r}. Correct or empty that cell, "
+            f"{quoted(cells.words[cells.codes[rows[0]]])}. Correct or empty that cell, "
             "or fit with the column made categorical."
         )

@@ -3,16 +3,35 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, cast
+from numbers import Integral
+from typing import Any, Protocol, cast
 
 import narwhals as nw
 import numpy as np
 import scipy.sparse
-from narwhals.dependencies import is_pandas_dataframe
+from narwhals.dependencies import is_pandas_dataframe, is_pyarrow_table
 from numpy.typing import NDArray
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError, nearest
+from kinlasso._input.labels import Label, as_label, places
+from kinlasso._input.values import as_array
+
+
+class Labelled(Protocol):
+    """A frame, or the encoder that was learnt from one."""
+
+    @property
+    def named(self) -> bool:
+        """Whether the columns have the user's names, rather than none or pandas' default 0, 1, 2, …."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The columns' labels as text, the default ones too. It is empty if only their order is known."""
+
+    @property
+    def other_labels(self) -> tuple[str, ...]:
+        """Those of `labels` that were not strings."""
 
 
 class Frame:
@@ -25,9 +44,18 @@ class Frame:
     def __init__(self, native: Any) -> None:
         self.native = native
         self._pandas = is_pandas_dataframe(native)
-        labels = native.columns.tolist() if self._pandas else self._frame.columns
-        self.named = any(isinstance(label, str) for label in labels)
-        self.columns = tuple(map(str, labels)) if self.named else default_names(len(labels))
+        given = native.columns.tolist() if self._pandas else self._frame.columns
+        self.keys = tuple(map(column_key, given))
+        """Each column's label as a string or a number."""
+        self.labels = tuple(map(str, self.keys))
+        self.other_labels = tuple(
+            label for label, own in zip(self.labels, given, strict=True) if not isinstance(own, str)
+        )
+        if len(set(self.labels)) < len(self.other_labels) == len(given):
+            # Frames of default labels that were joined side by side have only their order.
+            self.keys, self.labels, self.other_labels = tuple(range(len(given))), (), ()
+        self.named = self.keys != tuple(range(len(given)))
+        self.columns = self.labels if self.named else default_names(len(given))
         check_distinct(self.columns)
 
     @classmethod
@@ -62,6 +90,8 @@ class Frame:
             whole = list(positions) == list(range(len(self.columns)))
             block = self.native if whole else self.native.iloc[:, positions]
             return np.asarray(block.to_numpy(np.float64, na_value=np.nan))
+        if is_pyarrow_table(self.native):  # Arrow refuses to round an integer above 2⁵³.
+            return np.array([self.values(j) for j in positions], np.float64).T
         return np.asarray(self._frame.select(nw.nth(positions).cast(nw.Float64)).to_numpy())
 
     def series(self, position: int) -> "nw.Series[Any]":
@@ -69,19 +99,48 @@ class Frame:
             return cast("nw.Series[Any]", nw.from_native(self.native.iloc[:, position], series_only=True))
         return self._frame.get_column(self.columns[position])
 
-    def values(self, position: int) -> list[object]:
-        """Return one column as Python objects, with None where it is empty."""
-        series = self.series(position)
-        empty = series.is_null().to_list()
-        return [None if null else value for value, null in zip(series.to_list(), empty, strict=True)]
+    def values(self, position: int) -> NDArray[Any]:
+        """Return one column in the form that `as_array` gives."""
+        return as_array(self.native.iloc[:, position] if self._pandas else self.series(position).to_native())
+
+    def labelled(self, key: Any) -> int | None:
+        """Return the position of the column whose label is `key` and is no string, if there is one."""
+        label = str(column_key(key))
+        return self.labels.index(label) if label in self.other_labels else None
 
     def without(self, position: int) -> Any:
         if self._pandas:
-            return self.native.drop(columns=self.native.columns[position])
+            return self.native.iloc[:, np.delete(np.arange(len(self.columns)), position)]
         return self._frame.drop(self.columns[position]).to_native()
 
     def rows(self, indices: Ints) -> Any:
         return self.native.iloc[indices] if self._pandas else self._frame[indices].to_native()
+
+
+def column_key(label: Any) -> Label:
+    """Return a column's label as a string or a number. A list stands for a tuple, as JSON has no tuples."""
+    if isinstance(label, tuple | list):
+        return str(tuple(part.item() if isinstance(part, np.generic) else part for part in label))
+    key = label if isinstance(label, str) else as_label(label)
+    return str(label) if key is None else key
+
+
+def match_labels(fitted: Labelled, given: Labelled) -> list[int | None] | None:
+    """Return where each fitted column is among the given ones, or None if they are matched in order.
+
+    That is so if they share no label, and one side has no names, or strings at fit meet none.
+    """
+    if not (fitted.labels and given.labels and (fitted.named or given.named)):
+        return None
+    index = {label: j for j, label in enumerate(given.labels)}
+    found = [index.get(label) for label in fitted.labels]
+    if None in found and (fitted.other_labels or given.other_labels):
+        alike = places(fitted.labels, given.keys if isinstance(given, Frame) else given.labels)
+        counts = Counter(alike)
+        found = [k if counts[k] == 1 else j for j, k in zip(found, alike, strict=True)]
+    nameless = not fitted.other_labels and given.other_labels == given.labels
+    unrelated = nameless or not (fitted.named and given.named)
+    return None if unrelated and all(j is None for j in found) else found
 
 
 def default_names(count: int) -> tuple[str, ...]:
@@ -103,20 +162,33 @@ def take_rows(X: Any, indices: Any) -> Any:
     return (scipy.sparse.csr_array(X) if scipy.sparse.issparse(X) else _as_array(X))[indices]
 
 
-def take_column(X: Any, key: str | int) -> tuple[Any, NDArray[Any]]:
-    """Return X without the column of that name or position, and that column, with None where empty."""
+class Position(int):
+    """A column's position, which is never taken for a label."""
+
+
+def key_as_at_fit(X: Any, key: Any, position: int | None) -> Any:
+    """Return a key for `take_column` that means in X what `key` meant at fit.
+
+    `position` is what `Frame.labelled` gave then. It finds the column if X has no labels.
+    """
+    if position is None:
+        return Position(int(key)) if isinstance(key, Integral) else key
+    frame = Frame.of(X)
+    labelled = frame is not None and (frame.named or frame.labelled(key) is not None)
+    return str(column_key(key)) if labelled else Position(position)
+
+
+def take_column(X: Any, key: Any) -> tuple[Any, NDArray[Any]]:
+    """Return X without a column, and that column. An integer that is no label is a position."""
     if (frame := Frame.of(X)) is not None:
-        position = _position(key, frame.columns)
-        series = frame.series(position)
-        # Missing values would turn integer labels into floats.
-        if frame.numeric[position] and (series.dtype.is_float() or not series.null_count()):
-            return frame.without(position), np.asarray(series.to_numpy())
-        return frame.without(position), np.fromiter(frame.values(position), object, len(frame))
+        position = None if isinstance(key, Position) else frame.labelled(key)
+        position = _position(key, frame.columns) if position is None else position
+        return frame.without(position), frame.values(position)
     sparse = scipy.sparse.issparse(X)
     X = scipy.sparse.csr_array(X) if sparse else _as_array(X)
     if X.ndim != 2:
         raise InputError(f"X must be rows × columns to hold the column {key!r}, but has shape {X.shape}.")
-    if isinstance(key, str):
+    if not isinstance(key, Integral):
         raise InputError(f"X has no column names, so give the position of {key!r}, or pass a data frame.")
     position = _position(key, default_names(X.shape[1]))
     values = X[:, [position]].toarray().ravel() if sparse else X[:, position]
@@ -125,16 +197,16 @@ def take_column(X: Any, key: str | int) -> tuple[Any, NDArray[Any]]:
 
 
 def _as_array(X: Any) -> NDArray[Any]:
-    array = np.asarray(X)
+    array = X if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
     # One label in a list of rows would turn all its numbers into text.
     return np.asarray(X, object) if array.dtype.kind in "US" else array
 
 
-def _position(key: str | int, columns: Sequence[str]) -> int:
-    if isinstance(key, str):
-        if key not in columns:
+def _position(key: Any, columns: Sequence[str]) -> int:
+    if not isinstance(key, Integral):
+        if (name := str(column_key(key))) not in columns:
             raise InputError(f"There is no column {key!r}.{nearest(key, columns)}")
-        return columns.index(key)
-    if not -len(columns) <= key < len(columns):
+        return columns.index(name)
+    if not -len(columns) <= int(key) < len(columns):
         raise InputError(f"There is no column {key}: X has {len(columns)} columns.")
-    return key % len(columns)
+    return int(key) % len(columns)

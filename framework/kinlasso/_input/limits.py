@@ -16,6 +16,9 @@ LIMITS = {
     "table columns": Limit(100_000, "columns in a table", "Bring wider data as an array or an npz file."),
     "line": Limit(2**24, "characters in a line", "Bring wider data as an array or an npz file."),
     "levels": Limit(10_000, "levels in a text column", "Merge the rare levels, or drop the column."),
+    "class cells": Limit(
+        100_000_000, "rows × classes", "Merge rare classes, or fit on a sample of the rows."
+    ),
     "cells": Limit(1_000_000_000, "encoded cells (rows × features)", "Bring the data as a sparse matrix."),
     "sparse bytes": Limit(2**34, "bytes of sparse data", "Fit on a sample of the rows."),
     "tasks": Limit(100_000, "tasks", "Check that the task column names tasks and not rows."),

@@ -6,11 +6,14 @@ import numpy as np
 from scipy import special
 
 from kinlasso._data.arrays import Floats, Ints
-from kinlasso._errors import InputError, nearest
-from kinlasso._input.labels import as_vector, factorise, places
+from kinlasso._errors import InputError, nearest, quoted
+from kinlasso._input.labels import Label, as_vector, factorise, places
 from kinlasso._input.observations import as_offset
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._model.model import POOLED, Model
+
+_MINUTE = 60 * 10**9
+"""A minute in nanoseconds."""
 
 
 def predictors(
@@ -37,6 +40,14 @@ def mean(outcome: Outcome, eta: Floats) -> Floats:
     return np.exp(eta[..., 0]) if outcome == "count" else eta[..., 0]
 
 
+def in_task_order(model: Model, columns: dict[Label, Any]) -> dict[Label, Any]:
+    """Put the columns of y in the order of the model's tasks, if they are labelled with those."""
+    found, labels = places(model.tasks, list(columns)), list(columns)
+    if model.layout != "wide" or None in found or labels == list(range(len(labels))):
+        return columns
+    return {labels[k]: columns[labels[k]] for k in found if k is not None}
+
+
 def _task_numbers(model: Model, task: Any, n_rows: int, unknown_task: str) -> Ints:
     if task is None or model.layout == "single":
         if model.needs_task:
@@ -45,17 +56,26 @@ def _task_numbers(model: Model, task: Any, n_rows: int, unknown_task: str) -> In
                 " and scorers drop that argument; there, keep the task in X and set task_column."
             )
         return np.broadcast_to(np.arange(len(model.tasks)), (n_rows, len(model.tasks)))
-    labels, codes = factorise(as_vector([task] * n_rows if np.isscalar(task) else task, "task", n_rows))
-    found = places(labels, model.tasks)
+    one = np.isscalar(task) or not (np.iterable(task) or hasattr(task, "__array__"))
+    labels, codes = factorise(as_vector([task] * n_rows if one else task, "task", n_rows))
+    # The lenders take part, so that none of them passes for a target of the same value.
+    seen = model.tasks + model.lenders
+    known = places(labels, seen)
+    if None in known and all(isinstance(label, int) and label % _MINUTE == 0 for label in seen):
+        # Release 0.1 kept a `timedelta64[ns]` as its nanoseconds.
+        in_days = places(labels, [int(label) / (24 * 60 * _MINUTE) for label in seen])
+        known = [other if k is None else k for k, other in zip(known, in_days, strict=True)]
+    found = [k if k is not None and k < len(model.tasks) else None for k in known]
     if unknown_task != "pooled":
         advice = "With unknown_task='pooled' it gets the pooled model."
         if (codes < 0).any():
             raise InputError(f"Row {np.argmax(codes < 0)} (counting from 0) has an empty task. {advice}")
         if None in found:
             label = labels[found.index(None)]
-            if places([label], model.lenders) != [None]:
+            if known[found.index(None)] is not None:
                 raise InputError(
-                    f"The task {label!r} was not a target, so it has no model of its own. {advice}"
+                    f"The task {quoted(label)} was not a target, so it has no model of its own. {advice}"
                 )
-            raise InputError(f"The task {label!r} was not seen at fit.{nearest(label, model.tasks)} {advice}")
+            hint = nearest(label, model.tasks)
+            raise InputError(f"The task {quoted(label)} was not seen at fit.{hint} {advice}")
     return np.array([POOLED if place is None else place for place in [*found, None]])[codes, None]

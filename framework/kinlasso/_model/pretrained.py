@@ -1,7 +1,8 @@
 """Matching of a pretrained model's coefficients, by name, to the features of the data."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, counted, first_few, nearest, warn_about_data
 from kinlasso._input.features import Encoder
+from kinlasso._input.frames import match_labels
+from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
 from kinlasso._model.file import read
 from kinlasso._model.model import Model
@@ -22,7 +25,7 @@ def match_pretrained(pretrained: Any, encoder: Encoder, seen: Observations) -> F
     elif hasattr(pretrained, "_model"):
         given = _of_model(pretrained._model, pretrained.pretrained is not None, encoder, seen)
     elif hasattr(pretrained, "items"):
-        given = dict(pretrained.items())
+        given = {encoder.column_labelled(key) or _name(key): value for key, value in pretrained.items()}
     else:
         raise InputError(
             "pretrained must be a fitted model, its file, or a mapping from feature to coefficient."
@@ -50,22 +53,33 @@ def match_pretrained(pretrained: Any, encoder: Encoder, seen: Observations) -> F
     return coef
 
 
+def _name(key: Any) -> Any:
+    return str(key) if isinstance(key, Integral) else key
+
+
+def _names_in(encoder: Encoder, lender: Encoder) -> Sequence[str]:
+    """Return the names that the lender's features have in the data."""
+    if (found := match_labels(lender, encoder)) is None:
+        if len(lender.names) != len(encoder.names):
+            raise InputError(
+                f"The pretrained model has {len(lender.names)} features and the data {len(encoder.names)}."
+                " Without names on both sides they are matched by position."
+            )
+        return encoder.names
+    columns = [own if j is None else encoder.columns[j] for own, j in zip(lender.labels, found, strict=True)]
+    pairs = zip(lender.names, lender.origins, strict=True)
+    return [columns[j] + name.removeprefix(lender.columns[j]) for name, j in pairs]
+
+
 def _of_model(
     model: Model, was_pretrained: bool, encoder: Encoder, seen: Observations
 ) -> Mapping[str, Floats]:
-    if model.outcome != seen.outcome or list(map(str, model.classes or ())) != list(
-        map(str, seen.classes or ())
-    ):
+    classes = model.classes or ()
+    same_classes = places(seen.classes or (), classes) == list(range(len(classes)))
+    if model.outcome != seen.outcome or not same_classes:
         there, here = model.classes or model.outcome, seen.classes or seen.outcome
         raise InputError(f"The pretrained model predicts another kind of outcome: {there}, not {here}.")
-    names = model.encoder.names
-    if not (model.encoder.named and encoder.named):
-        if len(names) != len(encoder.names):
-            raise InputError(
-                f"The pretrained model has {len(names)} features and the data {len(encoder.names)}."
-                " Without names on both sides they are matched by position."
-            )
-        names = encoder.names
+    names = _names_in(encoder, model.encoder)
     if new := sorted(set(encoder.names) - set(names)):
         listed = first_few(map(repr, new))
         warn_about_data(

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from kinlasso._input.feature_groups import from_series
+from kinlasso._input.frames import column_key
+from kinlasso._input.labels import as_label
+from kinlasso._input.values import as_scalar
 from kinlasso._interfaces.registry import HOOKS, registry
 from kinlasso._model.model import Model
 
@@ -16,7 +19,8 @@ def to_stored(arguments: Mapping[str, Any], model: Model) -> dict[str, Any]:
     """Encode arguments, plugins by name. What JSON cannot hold, such as a splitter, is left out."""
     named = {kind: registry().name(kind, arguments[kind]) for kind in HOOKS.keys() & arguments.keys()}
     values = {**arguments, **named}
-    values |= {name: from_series(name, values[name]) for name in ("feature_groups", "penalty_weights")}
+    for name in ("feature_groups", "penalty_weights"):
+        values[name] = from_series(name, values[name], model.encoder)
     if not isinstance(arguments["penalty"], str):
         values["penalty"] = model.penalty
     tuners = {type(entry.value): entry.name for entry in registry().entries("tuner")}
@@ -38,14 +42,20 @@ def from_stored(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 def _packed(value: Any) -> Any:
     """JSON has no integer keys and no infinity, so those get a tag."""
+    value = as_scalar(value)
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, Mapping):
-        return {"pairs": [[_packed(key), _packed(item)] for key, item in value.items()]}
+        return {"pairs": [[_packed(_key(key)), _packed(item)] for key, item in value.items()]}
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
     if isinstance(value, str | int | float | None):
         return value
-    return [_packed(item) for item in value] if np.iterable(value) else str(value)
+    return [_packed(item) for item in value] if np.iterable(value) else _packed(as_label(value))
+
+
+def _key(key: Any) -> Any:
+    """A tuple would come back as a list, which cannot be a key."""
+    return column_key(key) if isinstance(key, tuple) else key
 
 
 def _unpacked(value: Any) -> Any:
