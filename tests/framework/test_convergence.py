@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
-from kinlasso import TransferRegressor
+from kinlasso import TransferRegressor, compare
 from kinlasso._errors import DataWarning
 from kinlasso._input.features import CellsFilled
 from kinlasso._model.repeated_warnings import RepeatedWarnings
@@ -80,3 +80,13 @@ def test_each_kind_of_warning_is_told_once():
         (ConvergenceWarning, "While comparing 'separate', 'auto', on a part of the rows: Gap 1"),
         (DataWarning, "While comparing 'auto', on a part of the rows: Filled 1 empty ce"),
     ]
+
+
+def test_compare_tells_once_what_its_folds_warn_of():
+    y = np.where(TASK == 2, 1000 * Y, Y)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        compare(X, y, TASK, ["pooled", "auto"], cv=2, solver=Stalling())
+    gap, units = (str(one.message) for one in caught)
+    assert gap.startswith("While comparing 'pooled', 'auto', on a part of the rows: The solver stopped")
+    assert units.startswith("While comparing 'auto'")
+    assert "other units" in units

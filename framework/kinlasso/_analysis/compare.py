@@ -24,6 +24,7 @@ from kinlasso._interfaces.traits import traits
 from kinlasso._model import POOLED, Model
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.prediction import mean
+from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso._search.progress import listen, report_progress
 
 
@@ -90,17 +91,20 @@ def compare(
     ]
     if not folds:
         raise InputError("cv holds out no row of a target.")
-    Encoder.learn(seen.X, seen.row_weight).transform(seen.X)  # Warn once, rather than in every fold.
+    repeated = RepeatedWarnings()
+    with repeated.of(None):  # What concerns the columns is told once, of all rows.
+        Encoder.learn(seen.X, seen.row_weight).transform(seen.X)
 
     predicted: dict[str, list[Floats]] = {name: [] for name in candidates}
     for number, (name, (train, test)) in enumerate((name, fold) for name in candidates for fold in folds):
         report_progress(f"Comparing: {name}", number, len(candidates) * len(folds))
-        with listen(None), warnings.catch_warnings():
-            warnings.simplefilter("ignore", DataWarning)
+        with listen(None), repeated.of(name):
             model, _ = fit_model(
                 seen.select(train), candidates[name].within(seen.tasks, np.unique(seen.task[train]))
             )
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
             predicted[name].append(_predict(model, seen, test))
+    repeated.warn()
     report_progress("Comparing", len(candidates) * len(folds), len(candidates) * len(folds))
     held_out = [np.flatnonzero(test) for _, test in folds]
     means = {name: np.concatenate(parts) for name, parts in predicted.items()}

@@ -31,7 +31,7 @@ def coef(
     ):
         for label, intercept, vector in zip(classes, intercepts.tolist(), vectors.tolist(), strict=True):
             start = [escaped(task), *label]
-            if model.outcome != "survival":
+            if model.outcome != "survival" or intercept:  # A Cox model of release 0.1 may have one.
                 writer.writerow([*start, INTERCEPT, intercept])
             pairs = zip(names, vector, strict=True)
             # Adding 0.0 turns -0.0 into 0.0.

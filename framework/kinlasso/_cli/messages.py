@@ -17,7 +17,11 @@ from kinlasso._search.progress import listen
 LOG_SECONDS = 10
 """If standard error is not a terminal, a line of progress is printed this often."""
 
+CLOSED_PIPE = 141
+"""A shell reports this exit code for any program that a closed pipe has ended."""
+
 _FLAGS = {
+    "class_weight ": "--class-weight ",
     "unknown_task='pooled'": "--unknown-task pooled",
     "feature_groups names": "--feature-groups names",
     "penalty_weights ": "--penalty-weights ",
@@ -66,6 +70,9 @@ def reporting_errors() -> Iterator[None]:
         _fail(str(error))
     except MemoryError:
         _fail("Out of memory. Use fewer rows or columns, or a sparse file.")
+    except BrokenPipeError:  # A reader such as `head` has seen enough.
+        _abandon_output()
+        raise typer.Exit(CLOSED_PIPE) from None
     except OSError as error:
         _fail(f"{f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
 
@@ -73,10 +80,15 @@ def reporting_errors() -> Iterator[None]:
 def _fail(message: str) -> NoReturn:
     try:
         sys.stdout.flush()
-    except OSError:  # Python would try once more at exit, and print a traceback.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError:
+        _abandon_output()
     say(f"Error: {message}")
     raise typer.Exit(2)
+
+
+def _abandon_output() -> None:
+    """Discard what is left to print. Python would try once more at exit, and print a traceback."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager

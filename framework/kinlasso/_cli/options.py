@@ -23,15 +23,25 @@ def _plugin(flag: str, about: str) -> Any:
 
 Data = Annotated[
     Path,
-    Argument(metavar="DATA", help="A table (CSV, TSV, gzip, Parquet, xlsx) or a sparse matrix (npz, svm)."),
+    Argument(metavar="DATA", help="A table (CSV, Parquet, xlsx, dta, sav, …) or a sparse matrix (npz, svm)."),
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")]
 Rows = Annotated[
-    Path | None, Option(metavar="FILE", help="For a sparse DATA: a table with each row's y, task and so on.")
+    Path | None,
+    Option(
+        metavar="FILE", help="For a sparse or transposed DATA: a table with each row's y, task and so on."
+    ),
 ]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet, if not the first.")]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="The workbook's sheet, if not the first with data.")
+]
 Decimal = Annotated[Literal[".", ","] | None, Option(help="The decimal mark, if the numbers leave it open.")]
+Missing = Annotated[
+    list[str] | None,
+    Option("--na", metavar="CODE", help="A code for a missing value, such as -9999. Repeat."),
+]
+Transpose = Annotated[bool, Option("--transpose", help="DATA has features in rows and samples in columns.")]
 UnknownTask = Literal["error", "pooled"]
 
 
@@ -45,6 +55,10 @@ class Options:
     event: Annotated[
         str | None, _column("--event", "For survival: 1 for an event at time y, 0 if censored.")
     ] = None
+    event_value: Annotated[
+        list[str] | None, Option(metavar="LABEL", help="The value of --event that means an event. Repeat.")
+    ] = None
+    start: Annotated[str | None, _column("--start", "For survival: when each row came to be at risk.")] = None
     groups: Annotated[str | None, _column("--groups", "Names rows that no fold may split.")] = None
     weight: Annotated[str | None, _column("--weight", "Each row's weight.")] = None
     offset: Annotated[str | None, _column("--offset", "Added to the linear predictor.")] = None
@@ -53,9 +67,11 @@ class Options:
     rows: Rows = None
     sheet: Sheet = None
     decimal: Decimal = None
+    na: Missing = None
+    transpose: Transpose = False
     family: Annotated[
         str | None,
-        _plugin("--family", "gaussian, huber, poisson, logistic, multinomial or cox; by default from y."),
+        _plugin("--family", "Such as gaussian, poisson, logistic, binomial or cox; by default from y."),
     ] = None
     penalty: Annotated[str, _plugin("--penalty", "`kinlasso plugins list` shows the names.")] = "auto"
     solver: Annotated[str, _plugin("--solver", "auto takes the best that fits.")] = "auto"
@@ -77,6 +93,10 @@ class Options:
     penalty_weights: Annotated[
         list[str] | None,
         Option(metavar="FEATURE=VALUE", help="Times the penalty: 0 lifts it, inf keeps a feature out."),
+    ] = None
+    class_weight: Annotated[
+        list[str] | None,
+        Option(metavar="balanced|CLASS=VALUE", help="Multiplies the weight of a class's rows."),
     ] = None
     target: Annotated[list[str] | None, Option(metavar="TASK", help="The tasks that need a model.")] = None
     sources: Annotated[list[str] | None, Option(metavar="TASK", help="The tasks that may lend rows.")] = None

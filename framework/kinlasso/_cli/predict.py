@@ -5,7 +5,17 @@ from typing import Annotated
 
 from typer import Option
 
-from kinlasso._cli.options import Data, Decimal, ModelFile, Rows, Sheet, UnknownTask, listed
+from kinlasso._cli.options import (
+    Data,
+    Decimal,
+    Missing,
+    ModelFile,
+    Rows,
+    Sheet,
+    Transpose,
+    UnknownTask,
+    listed,
+)
 
 
 def predict(
@@ -23,6 +33,8 @@ def predict(
     rows: Rows = None,
     sheet: Sheet = None,
     decimal: Decimal = None,
+    na: Missing = None,
+    transpose: Transpose = False,
 ) -> None:
     """Print a prediction for each row as CSV. A table may be larger than memory."""
     from kinlasso._cli.files import open_data
@@ -31,7 +43,10 @@ def predict(
 
     fitted = load(model_file)
     model = fitted._model
-    matrix, table = open_data(data, rows, sheet, decimal, width=len(model.encoder.columns))
+    na, width = na or fitted._roles.get("na"), len(model.encoder.columns)
+    matrix, table = open_data(
+        data, rows, sheet=sheet, decimal=decimal, na=na, transpose=transpose, width=width
+    )
     own_task = fitted.task_column if isinstance(fitted.task_column, str) else None
     predictor = Predictor(
         model,

@@ -47,7 +47,7 @@ class Predictor:
         if self.model.needs_offset or self.offset:
             offset = table.find(self.offset or "offset", "for the offset (--offset names another)")
         keep = [table.find(name, "for --keep") for name in self.keep]
-        features = self._features(table, {task, offset, *keep}) if matrix is None else {}
+        features = self._features(table, {task, offset, *keep, *table.row_names}) if matrix is None else {}
         kinds: dict[str, Kind] = {name: "label" for name in (task, *keep) if name}
         kinds |= {offset: "number"} if offset else {}
         kinds |= {

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from kinlasso._cli.messages import say, showing_progress
-from kinlasso._cli.options import Decimal, ModelFile, Options, Rows, Sheet, check_output
+from kinlasso._cli.options import Decimal, Missing, ModelFile, Options, Rows, Sheet, Transpose, check_output
 from kinlasso._errors import InputError
 
 _Column = Annotated[str | None, Option(metavar="COLUMN", help="As for fit, if the model does not know it.")]
@@ -24,12 +24,18 @@ def report(
     ] = None,
     task: _Column = None,
     event: _Column = None,
+    event_value: Annotated[
+        list[str] | None, Option(metavar="LABEL", help="As for fit, if the model does not know it.")
+    ] = None,
+    start: _Column = None,
     groups: _Column = None,
     weight: _Column = None,
     offset: _Column = None,
     rows: Rows = None,
     sheet: Sheet = None,
     decimal: Decimal = None,
+    na: Missing = None,
+    transpose: Transpose = False,
     jobs: Annotated[int | None, Option(metavar="N", help="The cores to use; -1 for all.")] = None,
 ) -> None:
     """Write one HTML page on whether transfer helped, and who lent what to whom."""
@@ -42,14 +48,17 @@ def report(
 
     fitted, evidence = load(model_file), None
     given = {"y": y, "task": task, "event": event, "groups": groups, "weight": weight, "offset": offset}
+    given |= {"start": start, "event_value": event_value, "na": na}
     if data is None:
-        if stray := [name for name, value in (given | {"rows": rows, "sheet": sheet}).items() if value]:
+        of_file = {"rows": rows, "sheet": sheet, "transpose": transpose}
+        if stray := [name.replace("_", "-") for name, value in (given | of_file).items() if value]:
             raise InputError(f"--{stray[0]} describes the data, and needs --data.")
     elif missing := missing_plugins(fitted):
         warnings.warn(f"The page has no held-out errors, which need the {', '.join(missing)}.", stacklevel=1)
     else:
         roles: dict[str, Any] = {name: value or fitted._roles.get(name) for name, value in given.items()}
-        arguments = read_again(fitted, Options(data, **roles, rows=rows, sheet=sheet, decimal=decimal))
+        options = Options(data, **roles, rows=rows, sheet=sheet, decimal=decimal, transpose=transpose)
+        arguments = read_again(fitted, options)
         with showing_progress():
             evidence = gather(fitted.set_params(n_jobs=jobs), arguments)
     write_atomically(output, page(fitted, model_file.name, evidence).encode(errors="replace"))

@@ -8,23 +8,21 @@ from typing import Any
 import polars as pl
 
 from kinlasso._cli.files import check_same_rows, open_data
-from kinlasso._cli.messages import say
 from kinlasso._cli.options import Options, assigned, listed
+from kinlasso._cli.outcome import choose_family, read_y
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import models_classes
 from kinlasso._input.cells import warn_of_lookalikes
-from kinlasso._input.outcomes import looks_categorical, y_columns
 from kinlasso._input.tables import Kind, Table
 from kinlasso._input.tables.by_feature import read_coefficients, read_groups
 from kinlasso._input.tables.table import as_integers
-from kinlasso._interfaces.registry import registry
-from kinlasso._interfaces.traits import traits
 from kinlasso._model.file import is_model_file
 
 _ROLES: dict[str, Kind] = {
     "task": "label",
-    "event": "number",
+    "event": "any",
+    "start": "number",
     "groups": "label",
     "weight": "number",
     "offset": "number",
@@ -41,11 +39,14 @@ class Request:
     """The arguments of the estimator's constructor, without `strategy` and `family`."""
     family: str
     roles: dict[str, Any]
-    """The columns by their role: a list for "y", and a name or None for the other `_ROLES`."""
+    """The columns by their role: a list for "y", and a name or None for the other `_ROLES`.
+
+    The lists "na" and "event_value" hold the codes by which the table was read.
+    """
 
     def estimator(self, **settings: Any) -> TransferRegressor | TransferClassifier:
         """Make the estimator for this family. `settings` add to the user's, or replace them."""
-        if models_classes(self.family):
+        if models_classes(self.family, self.arguments["y"]):
             return TransferClassifier(**self.settings | settings)
         return TransferRegressor(family=self.family, **self.settings | settings)
 
@@ -60,7 +61,14 @@ def read_request(options: Options, only: Sequence[str] = ()) -> Request:
 
     The features are the columns in `only`, or by default all that have no other role.
     """
-    matrix, table = open_data(options.data, options.rows, options.sheet, options.decimal)
+    matrix, table = open_data(
+        options.data,
+        options.rows,
+        sheet=options.sheet,
+        decimal=options.decimal,
+        na=options.na,
+        transpose=options.transpose,
+    )
     if table is None:
         raise InputError(
             f"{options.data} holds only features. Give y and the task in a table, with --rows FILE."
@@ -68,7 +76,7 @@ def read_request(options: Options, only: Sequence[str] = ()) -> Request:
     roles = _roles(options, table)
     parts: dict[str, Kind] = dict.fromkeys(roles["y"], "any")
     parts |= {roles[role]: kind for role, kind in _ROLES.items() if roles[role]}
-    dropped = _columns(table, "--drop", options.drop)
+    dropped = {*_columns(table, "--drop", options.drop), *(() if only else table.row_names)}
     offered = (
         () if matrix is not None else [table.find(n, "to give the model") for n in only] or table.columns
     )
@@ -82,16 +90,8 @@ def read_request(options: Options, only: Sequence[str] = ()) -> Request:
     if matrix is not None:
         check_same_rows(matrix, table, len(frame))
 
-    if event := roles["event"]:
-        status = frame[event].cast(pl.Float64)
-        if len(wrong := (~status.is_in([0.0, 1.0])).arg_true()):
-            raise InputError(
-                f"{table.place(wrong[0])}: --event {event} must be 1 for an event and 0 if censored,"
-                f" not {status[wrong[0]]:g}."
-            )
-    outcomes = roles["y"] + [roles["event"]] * bool(roles["event"])
-    y = pl.DataFrame([frame[name] for name in outcomes]) if len(outcomes) > 1 else frame[outcomes[0]]
-    for name in (roles["task"], *outcomes):
+    y = read_y(table, frame, roles)
+    for name in (roles["task"], *roles["y"]):
         if name and frame[name].dtype in (pl.String, pl.Categorical):
             warn_of_lookalikes(name, frame[name].drop_nulls().unique(maintain_order=True))
     task = as_integers(frame[roles["task"]]) if roles["task"] else None
@@ -105,9 +105,16 @@ def read_request(options: Options, only: Sequence[str] = ()) -> Request:
     }
     labels = set(roles["y"] if task is None else frame[roles["task"]].unique())
     settings = _settings(options, table, labels)
-    family = _family(options, y)
-    if models_classes(family) and settings.pop("scale_tasks", False):
+    family = choose_family(options, y)
+    if models_classes(family, y) and settings.pop("scale_tasks", False):
         raise InputError("--scale-tasks needs a y that is a real number: classes cannot be rescaled.")
+    if options.class_weight:
+        if not models_classes(family, y):
+            raise InputError(f"--class-weight is for classes, and does not go with the family {family}.")
+        balanced = options.class_weight == ["balanced"]
+        settings["class_weight"] = (
+            "balanced" if balanced else assigned("--class-weight", options.class_weight)
+        )
     return Request(arguments, settings, family, roles)
 
 
@@ -161,29 +168,11 @@ def _roles(options: Options, table: Table) -> dict[str, Any]:
             f"With several --y each column is a task, which does not go with --{clash}."
             " For survival, give the time as --y and the status as --event."
         )
-    return roles
-
-
-def _family(options: Options, y: pl.Series | pl.DataFrame) -> str:
-    if options.family is not None:
-        survival = traits(registry().resolve("loss", options.family)).outcome == "survival"
-        if survival and not options.event:
-            raise InputError(
-                f"--family {options.family} needs --event, the column that says if y ended in one."
-            )
-        if options.event and not survival:
-            raise InputError(f"--event is for survival, and does not go with --family {options.family}.")
-        return options.family
-    if options.event:
-        family, reason = "cox", "there is an --event"
-    elif looks_categorical(y_columns(y, len(y))):
-        first = y if isinstance(y, pl.Series) else y.to_series()
-        count = (first.fill_nan(None) if first.dtype.is_float() else first).drop_nulls().n_unique()
-        family, reason = "multinomial" if count > 2 else "logistic", f"y has {count:,} classes"
-    else:
-        family, reason = "gaussian", "y holds numbers"
-    say(f"Family: {family}, because {reason}. --family chooses another.")
-    return family
+    if not roles["event"] and (options.start or options.event_value):
+        raise InputError(
+            f"--{'start' if options.start else 'event-value'} is for survival, and needs --event."
+        )
+    return roles | {"na": options.na or [], "event_value": options.event_value or []}
 
 
 def _number_or_word(text: str | None) -> int | str | None:

@@ -23,6 +23,7 @@ from kinlasso._input.observations import Observations
 from kinlasso._input.splits import split
 from kinlasso._input.standardization import Standardization
 from kinlasso._input.survival import check_late_entry
+from kinlasso._input.suspects import warn_of_suspects
 from kinlasso._interfaces.criterion import Fold
 from kinlasso._interfaces.loss import Loss
 
@@ -61,6 +62,8 @@ class TrainingSet:
         centre = arguments.fit_intercept or seen.outcome == "survival"
         X, members = encoder.transform(seen.X), list(groups.values())
         check_finite(X, lambda: encoder.names, squares=True)
+        if isinstance(X, np.ndarray):
+            warn_of_suspects(X, encoder, seen)
         standardized = Standardization.of(
             X, seen.row_weight, members, centre=centre, standardize=arguments.standardize
         )

@@ -35,6 +35,8 @@ def mean(outcome: Outcome, eta: Floats) -> Floats:
     """Apply the inverse link. The last axis becomes the probabilities of all classes, or is dropped."""
     if outcome == "classes":
         return np.asarray(special.softmax(eta, axis=-1))
+    if outcome == "proportion":
+        return np.asarray(special.expit(eta[..., 0]))
     if outcome == "binary":
         return np.asarray(special.expit(np.concatenate([-eta, eta], axis=-1)))
     return np.exp(eta[..., 0]) if outcome == "count" else eta[..., 0]

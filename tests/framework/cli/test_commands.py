@@ -252,14 +252,14 @@ def test_an_unknown_task_names_the_flag(data):
     assert "nearest is '007'. With --unknown-task pooled" in run("predict new.kin data.csv", 2).stderr
 
 
-def test_a_closed_pipe_gets_one_message(data):
+def test_a_closed_pipe_ends_the_command_quietly(data):
     run(FIT)
     reader, writer = os.pipe()
     os.close(reader)
     command = [sys.executable, "-m", "kinlasso", "coef", "new.kin"]
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
     os.close(writer)
-    assert (result.returncode, result.stderr) == (2, "Error: Broken pipe.\n")
+    assert (result.returncode, result.stderr) == (141, "")
 
 
 def test_help_imports_nothing_heavy():

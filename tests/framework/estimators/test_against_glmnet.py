@@ -50,6 +50,8 @@ GLMNET = {
     ],
     "poisson": [-0.105396, 0.51558, -0.214026, 0.414429, 0],
     "cox with ties": [0.575059, 0, 0, 0],
+    "proportions": [-0.806101, 0.625396, -0.184002, 0.199859, 0],
+    "late entry": [0.13226, 0.016686, 0, 0.031308],
 }
 """Each model's intercept and then its coefficients. A Cox model has no intercept."""
 
@@ -88,6 +90,8 @@ RECIPES = {
     "grouped": lambda: centred(fit(GRADE, 0.05, TransferClassifier, penalty="multitask")),
     "poisson": lambda: fit(COUNT, 0.1, family="poisson", data={"offset": OFFSET}),
     "cox with ties": lambda: fit(SURVIVAL, 0.05, family="cox")[:, 1:],
+    "proportions": lambda: fit(COUNT.clip(max=3) / 3, 0.05, family="binomial", data={"sample_weight": 3}),
+    "late entry": lambda: fit(np.c_[(SURVIVAL[:, 0] - 2.5).clip(0), SURVIVAL], 0.05, family="cox")[:, 1:],
 }
 
 
