@@ -95,11 +95,13 @@ def check_one_per_feature(name: str, values: Any, n_features: int) -> None:
         raise InputError(f"{name} needs a value for each of {n_features} features, not shape {shape}.")
 
 
-def from_series(name: str, setting: Any, encoder: Encoder) -> Any:
+def from_series(name: str, setting: Any, encoder: Encoder | None = None) -> Any:
     """Convert a pandas series whose index names features to a mapping. Return anything else unchanged."""
     if not is_pandas_like_series(setting):
         return setting
     if setting.index.dtype.kind in "iu":
+        if encoder is None:
+            return setting
         index, columns = setting.index.tolist(), dict(zip(encoder.labels, encoder.columns, strict=False))
         known = [str(key) in columns for key in index]
         if not (all(known) or (any(known) and encoder.named and index != list(range(len(index))))):

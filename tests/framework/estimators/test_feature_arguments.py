@@ -57,10 +57,8 @@ def test_compare_takes_them():
     ("settings", "message"),
     [
         *(({"max_features": bad}, "max_features must be") for bad in (0, -1, True, 2.0, "few", [2])),
-        *(
-            ({"forced": bad}, "forced names the unknown feature")
-            for bad in (True, [1.0], np.ones(4, bool), {"age": 1}, [[0]])
-        ),
+        *(({"forced": bad}, "forced must be") for bad in (True, np.ones(4, bool), {"age": 1})),
+        *(({"forced": bad}, "forced names the unknown feature") for bad in ([1.0], [[0]])),
         ({"forced": "ag"}, "unknown feature 'ag'. The nearest is 'age'"),
         ({"forced": 4}, "unknown feature 4"),
         ({"forced": "age", "penalty_weights": {"age": np.inf}}, "'age', which an infinite weight"),
