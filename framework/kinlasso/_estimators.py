@@ -16,16 +16,17 @@ from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments, outcome_of
 from kinlasso._input.class_weight import weigh_classes
-from kinlasso._input.frames import Frame
-from kinlasso._input.labels import as_vector, factorise, label_array, places
+from kinlasso._input.frames import Frame, key_as_at_fit
+from kinlasso._input.labels import factorise, label_array, places
 from kinlasso._input.numbers import as_numbers
 from kinlasso._input.observations import Observations, as_weights, observe, split_task
 from kinlasso._input.outcomes import USE_BINOMIAL, encode_numbers, y_columns
+from kinlasso._input.values import as_array
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._model import Model
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.measures import concordance
-from kinlasso._model.prediction import mean, predictors
+from kinlasso._model.prediction import in_task_order, mean, predictors
 from kinlasso._model.roles import by_roles
 from kinlasso._model.scikit_learn import Coefficients, column_importances, with_entries
 from kinlasso._model.stored_arguments import from_stored, to_stored
@@ -39,6 +40,8 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
     _model: Model
     _roles: dict[str, Any]
     """If the command line made this model, this names the table's columns for y, the task and so on."""
+    _task_position: int | None = None
+    """If `task_column` was a label other than a string, this is where X had that column."""
 
     def __init__(
         self,
@@ -163,6 +166,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         seen = self._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
         model, study = fit_model(seen, settings)
         frame = Frame.of(X) if self.task_column is not None else None
+        self._task_position = None if frame is None else frame.labelled(self.task_column)
         return self._adopt(model, study, frame.columns if frame and frame.named else None, {})
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -187,6 +191,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
             "arguments": to_stored(self.get_params(deep=False), self._model),
             "columns": list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None,
             "roles": self._roles,
+            "task_position": self._task_position,
         }
         write(self._model, stored, path)
 
@@ -218,7 +223,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         self.n_features_in_ = len(model.encoder.columns) + (self.task_column is not None)
         if hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
-        if model.encoder.named:
+        if model.encoder.named and not model.encoder.other_labels and self._task_position is None:
             self.feature_names_in_ = np.array(columns or model.encoder.columns, dtype=object)
         if model.classes is not None:
             self.classes_ = label_array(model.classes)
@@ -232,7 +237,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         If y had several columns and `task` is None, both have an axis of tasks after the rows.
         """
         check_is_fitted(self)
-        X, task = split_task(X, task, self.task_column)
+        X, task = split_task(X, task, key_as_at_fit(X, self.task_column, self._task_position))
         X, task, offset = by_roles(self._model, self._roles, X, task, offset)
         eta, numbers = predictors(self._model, X, task, offset, self.unknown_task, type(self).__name__)
         return (eta, numbers) if self._model.layout == "wide" and task is None else (eta[:, 0], numbers[:, 0])
@@ -449,8 +454,10 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         (3, 2)
         """
         eta, numbers = self._predictors(X, task, offset)
-        times = np.ravel(self.event_times_ if times is None else times)
-        return self._model.survival(eta, numbers, as_numbers(as_vector(times, "times", len(times)), "times"))
+        if not self._model.durations_in_days and np.ravel(times).dtype == "timedelta64[ns]":
+            times = np.ravel(times).astype(np.float64)
+        times = self.event_times_ if times is None else as_numbers(as_array(times).ravel(), "times")
+        return self._model.survival(eta, numbers, times)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None, offset: Any = None) -> float:
         """Return R², or Harrell's concordance within tasks for the family "cox".
@@ -484,7 +491,7 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         """
         eta, numbers = self._predictors(X, task, offset)
         outcome, weight = self._model.outcome, as_weights(sample_weight, len(eta))
-        values = encode_numbers(y_columns(y, len(eta)), outcome)
+        values = encode_numbers(in_task_order(self._model, y_columns(y, len(eta))), outcome)
         known = np.asarray(~np.isnan(values).any(axis=2))
         if outcome == "survival":
             rows = known[:, 0]
@@ -717,7 +724,8 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
         0.5
         """
         likeliest = self.predict_proba(X, task, offset).argmax(axis=-1)
-        labels, codes = factorise(np.column_stack(list(y_columns(y, len(likeliest)).values())).ravel())
+        columns = in_task_order(self._model, y_columns(y, len(likeliest)))
+        labels, codes = factorise(np.column_stack(list(columns.values())).ravel())
         right = np.array([*places(labels, self.classes_.tolist()), None])[codes] == likeliest.ravel()
         weight = np.repeat(as_weights(sample_weight, len(likeliest)), len(codes) // len(likeliest))
         return float(np.average(right, weights=weight * (codes >= 0)))
@@ -762,8 +770,8 @@ def load(path: str | os.PathLike[str]) -> TransferRegressor | TransferClassifier
     model, stored = read(path)
     kind = TransferClassifier if model.classes else TransferRegressor
     try:
-        return kind(**from_stored(stored["arguments"]))._adopt(
-            model, None, stored["columns"], stored["roles"]
-        )
+        estimator = kind(**from_stored(stored["arguments"]))
+        estimator._task_position = stored.get("task_position")
+        return estimator._adopt(model, None, stored["columns"], stored["roles"])
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: its settings cannot be read ({error!r}).") from error

@@ -39,3 +39,11 @@ def test_it_opens_whole_and_can_be_saved_again(name, tmp_path):
                 assert_allclose(found[key], expected, rtol=1e-12, atol=1e-14, err_msg=key)
             else:
                 assert found[key] == expected, key
+
+
+@pytest.mark.filterwarnings("ignore:Filled")
+def test_a_survival_model_still_counts_durations_in_nanoseconds():
+    model, times = load(FOLDER / "cox.kin"), np.array([1, 2])
+    curves = model.predict_survival(ROWS, times.astype("timedelta64[ns]"), ROWS["site"])
+    assert_allclose(curves, model.predict_survival(ROWS, times, ROWS["site"]))
+    assert curves.min() < 0.9

@@ -74,6 +74,11 @@ class Predictor:
         used = [name for name in encoder.columns if encoder.levels.get(name) != ()]
         if encoder.named or all(map(table.get, used)):
             return {name: table.find(name, "to give the model") for name in used}
+        if encoder.labels and all(map(table.get, encoder.labels)):
+            return {
+                name: table.find(label, "")
+                for name, label in zip(encoder.columns, encoder.labels, strict=True)
+            }
         rest = [name for name in table.columns if name not in others]
         if len(rest) != len(encoder.columns):
             raise InputError(

@@ -21,6 +21,7 @@ Layout: TypeAlias = Literal["single", "long", "wide"]
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,39})(\.[0-9]{1,40})?([eE][-+][0-9]{1,3})?")
 """Codes such as 007, +1 and 1E5 are not numbers."""
+_DECIMAL_COMMA = re.compile(r",(?![0-9]{3}$)")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}(-[0-9]{2}([T ][0-9:.]{2,18}(?P<zone>Z|[-+][0-9:]{2,5})?)?)?")
 _DURATION = re.compile(r"(?:(-?[0-9]{1,9}) days?,? \+?)?([0-9]{1,2}):([0-9]{2}):([0-9]{2}(?:\.[0-9]+)?)")
 
@@ -109,9 +110,11 @@ def _value(label: Label) -> Any:
         return as_label(narrow) if float(narrow) == label else label
     if not isinstance(label, str):
         return label
-    if _NUMBER.fullmatch(label):
-        number = _of_decimal(Decimal(label))
-        return Decimal(label) if isinstance(number, str) else _value(number)
+    if _NUMBER.fullmatch(
+        digits := _DECIMAL_COMMA.sub(".", label)
+    ):  # Release 0.1 kept a file's decimal comma.
+        number = _of_decimal(Decimal(digits))
+        return Decimal(digits) if isinstance(number, str) else _value(number)
     if parts := _DURATION.fullmatch(label):
         days, hours, minutes, seconds = map(float, parts.groups("0"))
         return _value(as_scalar(datetime.timedelta(days, seconds, minutes=minutes, hours=hours)))

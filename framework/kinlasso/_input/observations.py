@@ -13,6 +13,7 @@ from kinlasso._input.labels import Label, Layout, as_vector, factorise
 from kinlasso._input.limits import check_limit
 from kinlasso._input.numbers import as_numbers, refuse
 from kinlasso._input.outcomes import encode_y, is_table, refuse_missing, refuse_one_class, y_columns
+from kinlasso._input.values import as_array
 from kinlasso._interfaces.traits import Outcome
 
 ONLY_TASK = "all"
@@ -141,7 +142,7 @@ def count_rows(X: Any) -> int:
 def as_offset(offset: Any, shape: tuple[int, ...]) -> Floats:
     """Return the offset as rows × outcomes × outputs, from a column or one per outcome or class."""
     n_rows, outcomes, outputs = shape
-    given = np.asarray(offset)
+    given = as_array(offset)
     if given.shape not in ((n_rows,), (n_rows, 1), (n_rows, outcomes * outputs)):
         raise InputError(
             f"offset must have one number for each of X's {n_rows} rows, but has shape {given.shape}."

@@ -2,9 +2,9 @@
 
 import re
 import warnings
+from decimal import Decimal
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -18,6 +18,7 @@ from kinlasso._input.labels import Label, as_vector, factorise
 from kinlasso._input.limits import check_limit
 from kinlasso._input.numbers import as_numbers, refuse
 from kinlasso._input.survival import encode_survival, warn_if_survival
+from kinlasso._input.values import as_array, marks_holes
 from kinlasso._interfaces.traits import Outcome
 
 Columns = dict[Label, NDArray[Any]]
@@ -37,17 +38,14 @@ def y_columns(y: Any, n_rows: int | None) -> Columns:
         raise InputError("y is a sparse matrix. Pass it as a dense array.")
     columns: dict[Any, Any]
     if (frame := Frame.of(y)) is not None:
-        names = frame.columns if frame.named else range(len(frame.columns))
-        columns = {name: frame.series(j).to_native() for j, name in enumerate(names)}
-    elif is_table(y):
-        columns = {0: y}
-    elif (array := np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)).dtype.names:
+        columns = {key: frame.values(j) for j, key in enumerate(frame.keys)}
+    elif (array := as_array(y)).dtype.names:
         # As in scikit-survival, whose records put the event, a boolean, before the time.
         fields: list[str] = sorted(array.dtype.names, key=lambda field: array[field].dtype.kind == "b")
         columns = {field: array[field] for field in fields}
     else:
         columns = dict(enumerate(array.T if array.ndim == 2 else [array]))
-    if len(columns) == 1 and np.asarray(y).ndim == 2:
+    if len(columns) == 1 and (frame is not None or array.ndim == 2):
         message = "A column-vector y was passed when a 1d array was expected, and is taken as one."
         warnings.warn(message, DataConversionWarning, stacklevel=2)
     if not columns:
@@ -60,7 +58,7 @@ def y_columns(y: Any, n_rows: int | None) -> Columns:
 
 def is_table(values: Any) -> bool:
     """Tell whether this is a data frame or a series, in which an empty cell is not a mistake."""
-    return isinstance(nw.from_native(values, allow_series=True, pass_through=True), nw.DataFrame | nw.Series)
+    return marks_holes(values) or Frame.of(values) is not None
 
 
 def looks_categorical(columns: Columns) -> bool:
@@ -101,7 +99,8 @@ def encode_y(columns: Columns, outcome: Outcome) -> tuple[tuple[Label, ...] | No
         return None, y
     values = np.column_stack(list(columns.values()))
     classes, codes = factorise(values.ravel())
-    if any(isinstance(label, float) for label in classes):
+    fractions = any(isinstance(label, float) for label in classes)
+    if fractions and not any(isinstance(value, Decimal) for value in values.flat):
         shares = all(not isinstance(label, str) and 0 <= label <= 1 for label in classes)
         advice = USE_BINOMIAL if shares else "Use TransferRegressor."
         raise InputError(f"Unknown label type: y is continuous, not classes. {advice}")
@@ -110,6 +109,7 @@ def encode_y(columns: Columns, outcome: Outcome) -> tuple[tuple[Label, ...] | No
             columns, np.array(classes)[codes.reshape(-1, 2)[(codes.reshape(-1, 2) >= 0).all(1)]]
         )
     check_limit("levels", len(classes), "y")
+    check_limit("class cells", len(classes) * len(codes), "y")
     return classes, np.where(codes < 0, np.nan, codes).reshape(*values.shape, 1)
 
 

@@ -66,7 +66,7 @@ class _Findings:
         """Look for codes and outlying cells, and return which columns have neither."""
         low, high, mean = block.min(axis=1), block.max(axis=1), block.mean(axis=1)
         clean = np.ones(len(block), bool)
-        for j in np.flatnonzero(np.isin(low, CODES) | np.isin(high, CODES)):
+        for j in np.flatnonzero(np.isin(low, CODES) | np.isin(high, CODES)).tolist():
             for code, count in _codes(block[j]):
                 self.codes.append((names[j], code, count))
                 clean[j] = False

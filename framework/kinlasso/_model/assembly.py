@@ -79,6 +79,7 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         members=tuple(fit.members),
         panels=fit.panels,
         rescaling=_rescaled(fit.rescaling, seen.tasks),
+        durations_in_days=seen.outcome == "survival",
     )
 
 

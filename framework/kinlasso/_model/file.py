@@ -85,9 +85,11 @@ class _Header(BaseModel):
     events: tuple[NonNegativeInt, ...] | None
     settings: dict[str, Any]
 
+    other_labels: tuple[str, ...] = ()
     members: tuple[Member, ...] = ()
     panels: _Panels | None = None
     rescaling: dict[Label, Factors] | None = None
+    durations_in_days: bool = False
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
@@ -95,6 +97,9 @@ class _Header(BaseModel):
         rules = {
             "tasks": 0 < len(self.tasks) == len(set(self.tasks)),
             "columns": 0 < len(self.columns) == len(set(self.columns)),
+            "labels": set(self.other_labels) <= set(self.columns)
+            if self.named
+            else len(self.other_labels) in (0, len(self.columns)),
             "levels": self.levels.keys() <= set(self.columns) and (self.fills or not self.levels),
             "classes": (classes > 0) == (self.outcome in ("binary", "classes")),
             "outputs": self.outputs == (classes if self.outcome == "classes" else 1),
@@ -136,6 +141,7 @@ def write(model: Model, settings: Mapping[str, Any], path: str | os.PathLike[str
     fields = {name: value for name, value in vars(model).items() if name in _Header.model_fields} | {
         "columns": encoder.columns,
         "named": encoder.named,
+        "other_labels": encoder.other_labels,
         "levels": encoder.levels,
         "fills": encoder.fill is not None,
         "outputs": model.coef.shape[1],
@@ -222,7 +228,9 @@ def _assemble(header: _Header, arrays: dict[str, Floats]) -> Model:
             raise ValueError(f"its {name} is not finite")
     parts: dict[str, Any] = {
         "rows": arrays["rows"].astype(np.intp),
-        "encoder": Encoder(header.columns, header.named, header.levels, arrays.get("fill")),
+        "encoder": Encoder(
+            header.columns, header.named, header.levels, arrays.get("fill"), header.other_labels
+        ),
         "links": header.link_axes and Links(*header.link_axes, arrays["strength"], arrays["flow"]),
         "baselines": header.events and tuple(arrays[f"baseline {t}"] for t in range(len(header.events))),
         "panels": header.panels and header.panels.as_arrays(),

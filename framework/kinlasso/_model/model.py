@@ -99,6 +99,8 @@ class Model:
     """The held-out loss against the number of input columns, if the model was projected."""
     rescaling: dict[Label, Factors] | None = None
     """The tasks, lenders included, that were brought to the others' scale, if any was."""
+    durations_in_days: bool = False
+    """Whether a survival model counts a duration in days. Release 0.1 counted nanoseconds."""
 
     @property
     def needs_task(self) -> bool:

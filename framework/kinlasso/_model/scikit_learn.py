@@ -50,6 +50,8 @@ def column_importances(fitted: Any) -> Floats:
 
 
 def _task_position(fitted: Any) -> int:
+    if fitted._task_position is not None:
+        return int(fitted._task_position)
     encoder, key, width = fitted._model.encoder, fitted.task_column, fitted.n_features_in_
     names = getattr(fitted, "_columns", None) or getattr(fitted, "feature_names_in_", ())
     if len(names) == width:
