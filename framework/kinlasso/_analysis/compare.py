@@ -12,12 +12,13 @@ from kinlasso._data.arrays import Bools, Floats
 from kinlasso._errors import DataWarning, InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import Arguments, as_seed, models_classes
-from kinlasso._input.features import Encoder
+from kinlasso._input.features import Encoder, check_finite
 from kinlasso._input.frames import take_rows
 from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations, count_rows
 from kinlasso._input.outcomes import looks_categorical, y_columns
 from kinlasso._input.splits import split
+from kinlasso._input.suspects import ignore_suspects, warn_of_suspects
 from kinlasso._input.training import roles, task_scale
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.traits import traits
@@ -93,12 +94,13 @@ def compare(
         raise InputError("cv holds out no row of a target.")
     repeated = RepeatedWarnings()
     with repeated.of(None):  # What concerns the columns is told once, of all rows.
-        Encoder.learn(seen.X, seen.row_weight).transform(seen.X)
+        _check_columns(seen)
 
     predicted: dict[str, list[Floats]] = {name: [] for name in candidates}
     for number, (name, (train, test)) in enumerate((name, fold) for name in candidates for fold in folds):
         report_progress(f"Comparing: {name}", number, len(candidates) * len(folds))
         with listen(None), repeated.of(name):
+            ignore_suspects()
             model, _ = fit_model(
                 seen.select(train), candidates[name].within(seen.tasks, np.unique(seen.task[train]))
             )
@@ -118,6 +120,14 @@ def _estimator(y: Any, n_rows: int, settings: dict[str, Any]) -> TransferRegress
     if looks_categorical(y_columns(y, n_rows)) if family is None else models_classes(family, y):
         return TransferClassifier(**settings)
     return TransferRegressor(family=family or "gaussian", **settings)
+
+
+def _check_columns(seen: Observations) -> None:
+    encoder = Encoder.learn(seen.X, seen.row_weight)
+    X = encoder.transform(seen.X)
+    check_finite(X, lambda: encoder.names, squares=True)
+    if isinstance(X, np.ndarray):
+        warn_of_suspects(X, encoder, seen)
 
 
 def _candidates(strategies: Any, base: Arguments) -> dict[str, Arguments]:

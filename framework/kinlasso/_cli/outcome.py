@@ -8,9 +8,10 @@ import polars as pl
 
 from kinlasso._cli.messages import say
 from kinlasso._cli.options import Options
-from kinlasso._errors import InputError, counted, first_few
+from kinlasso._errors import InputError, counted, first_few, warn_about_data
 from kinlasso._input.cells import Cells, folded
 from kinlasso._input.outcomes import looks_categorical, y_columns
+from kinlasso._input.survival import means_censored
 from kinlasso._input.tables import Table
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.traits import traits
@@ -36,6 +37,11 @@ def _events(table: Table, status: pl.Series, labels: Sequence[str]) -> pl.Series
                 f"{table.place(int(wrong[0]))}: --event {status.name} must be 1 for an event and 0 if"
                 f" censored, not {cells.words[cells.codes[wrong[0]]]}. {found} Name the one that means an"
                 " event with --event-value."
+            )
+        if means_censored(status.name):
+            warn_about_data(
+                f"--event {status.name} is read as 1 for an event and 0 if censored. If its 1 means censored,"
+                " as the name suggests, give --event-value 0. If not, give --event-value 1."
             )
         return pl.Series(cells.numbers)
     event = np.zeros(len(status), bool)

@@ -43,7 +43,7 @@ def predict(
 
     fitted = load(model_file)
     model = fitted._model
-    na, width = na or fitted._roles.get("na"), len(model.encoder.columns)
+    na, width = [*fitted._roles.get("na", ()), *(na or ())], len(model.encoder.columns)
     matrix, table = open_data(
         data, rows, sheet=sheet, decimal=decimal, na=na, transpose=transpose, width=width
     )

@@ -57,6 +57,7 @@ def report(
         warnings.warn(f"The page has no held-out errors, which need the {', '.join(missing)}.", stacklevel=1)
     else:
         roles: dict[str, Any] = {name: value or fitted._roles.get(name) for name, value in given.items()}
+        roles["na"] = [*fitted._roles.get("na", ()), *(na or ())]
         options = Options(data, **roles, rows=rows, sheet=sheet, decimal=decimal, transpose=transpose)
         arguments = read_again(fitted, options)
         with showing_progress():

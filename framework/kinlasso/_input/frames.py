@@ -13,7 +13,7 @@ from narwhals.dependencies import is_pandas_dataframe, is_pyarrow_table
 from numpy.typing import NDArray
 
 from kinlasso._data.arrays import Floats, Ints
-from kinlasso._errors import InputError, nearest
+from kinlasso._errors import InputError, first_few, nearest, warn_about_data
 from kinlasso._input.labels import Label, as_label, places
 from kinlasso._input.values import as_array
 
@@ -128,7 +128,8 @@ def column_key(label: Any) -> Label:
 def match_labels(fitted: Labelled, given: Labelled) -> list[int | None] | None:
     """Return where each fitted column is among the given ones, or None if they are matched in order.
 
-    That is so if they share no label, and one side has no names, or strings at fit meet none.
+    That is so if they share no label, and one side has no names, or strings at fit meet none. It is also so,
+    with a warning, if one side has the default labels and the other a rising run such as 1, 2, 3.
     """
     if not (fitted.labels and given.labels and (fitted.named or given.named)):
         return None
@@ -140,7 +141,20 @@ def match_labels(fitted: Labelled, given: Labelled) -> list[int | None] | None:
         found = [k if counts[k] == 1 else j for j, k in zip(found, alike, strict=True)]
     nameless = not fitted.other_labels and given.other_labels == given.labels
     unrelated = nameless or not (fitted.named and given.named)
+    if unrelated and None in found and any(j is not None for j in found) and _renumbered(fitted, given):
+        warn_about_data(
+            f"The columns were labelled {first_few(fitted.labels)} at fit and are {first_few(given.labels)}"
+            " here, so they are matched in order. To confirm that, give both the same labels."
+        )
+        return None
     return None if unrelated and all(j is None for j in found) else found
+
+
+def _renumbered(*sides: Labelled) -> bool:
+    """Tell whether both sides have as many columns, with rising integer labels, as if one was dropped."""
+    numbers = [[int(label) for label in side.other_labels if label.isdecimal()] for side in sides]
+    sizes = {*map(len, numbers), *(len(side.labels) for side in sides)}
+    return len(sizes) == 1 and all(own == sorted(own) for own in numbers)
 
 
 def default_names(count: int) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from kinlasso._input.labels import Label, Layout, as_vector, factorise
 from kinlasso._input.limits import check_limit
 from kinlasso._input.numbers import as_numbers, refuse
 from kinlasso._input.outcomes import encode_y, is_table, refuse_missing, refuse_one_class, y_columns
+from kinlasso._input.survival import warn_if_event_is_feature
 from kinlasso._input.values import as_array
 from kinlasso._interfaces.traits import Outcome
 
@@ -80,6 +81,10 @@ def observe(
     n_rows = count_rows(X)
     columns = y_columns(y, n_rows)
     classes, values = encode_y(columns, outcome)
+    if outcome in ("real", "count") and len(columns) == 1 and (frame := Frame.of(X)) is not None:
+        warn_if_event_is_feature(
+            name if isinstance(name := getattr(y, "name", None), str) else next(iter(columns)), frame
+        )
     observed = np.asarray(~np.isnan(values).any(axis=2))
 
     layout: Layout = "wide" if values.shape[1] > 1 else "single" if task is None else "long"

@@ -139,6 +139,9 @@ def encode_numbers(columns: Columns, outcome: Outcome) -> Floats:
         if outcome == "count":
             refuse(column < 0, column, f"Counts cannot be negative, but in {title}")
         if outcome == "proportion":
-            advice = "Divide the successes by the trials, and give the trials as sample_weight."
+            advice = (
+                "Divide the successes by the trials, and give the trials as sample_weight."
+                ' For numbered classes, use family="multinomial".'
+            )
             refuse((column < 0) | (column > 1), column, f"Proportions go from 0 to 1, but in {title}", advice)
     return y[:, :, None]

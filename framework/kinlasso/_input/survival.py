@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, first_few, warn_about_data
 from kinlasso._input.cells import Cells
+from kinlasso._input.frames import Frame
 from kinlasso._input.labels import Label
 from kinlasso._input.numbers import as_numbers, refuse
 from kinlasso._interfaces.loss import Loss
@@ -70,8 +71,36 @@ def warn_if_survival(columns: Mapping[Label, NDArray[Any]]) -> None:
         )
 
 
+def warn_if_event_is_feature(time: Label, X: Frame) -> None:
+    """Warn if a y that is about to be fitted as a number is named like a time, and a feature like its event.
+
+    Every word of the feature's name must speak of an event or be one of y's, so `smoking_status` is none.
+    """
+    if _role(time) not in ("stop", "time"):
+        return
+    for j, name in enumerate(X.columns):
+        own = _words(name) - _words(time) - {"is", "vital"}
+        named = own and all(_role(word) in ("event", "censored") for word in own)
+        if named and 2 <= len(Cells.of(X.values(j).tolist()).words) <= 3:
+            warn_about_data(
+                f"{time!r} and {name!r} look like a survival time and its event, but the time is fitted as if"
+                " none were censored, with the event as a feature. For survival, use TransferRegressor with"
+                ' family="cox".'
+            )
+            return
+
+
+def means_censored(name: Label) -> bool:
+    """Tell whether a column's name suggests that its 1 is a censored row."""
+    return _role(name) == "censored"
+
+
+def _words(name: Label) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+\d*|[A-Z]+\d*(?![a-z])", str(name))}
+
+
 def _role(name: Label) -> str | None:
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+\d*|[A-Z]+\d*(?![a-z])", str(name))]
+    words = _words(name)
     return next((role for role, own in _WORDS.items() if any(re.fullmatch(own, w) for w in words)), None)
 
 
@@ -106,7 +135,7 @@ def _as_events(values: NDArray[Any], name: Label) -> Floats:
             f"The event, y's column {name!r}, must be 1 for an event and 0 if censored, but it holds"
             f" {first_few(found)}. {advice}"
         )
-    if _role(name) == "censored":
+    if means_censored(name):
         warn_about_data(
             f"y's column {name!r} is read as 1 for an event and 0 if censored. If its 1 means censored, as"
             " the name suggests, pass its opposite. If not, name it 'event'."

@@ -5,12 +5,13 @@ that only a few are ever sorted.
 """
 
 import re
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._errors import counted, first_few, warn_about_data
+from kinlasso._errors import DataWarning, first_few
 from kinlasso._input.features import Encoder
 from kinlasso._input.labels import Label
 from kinlasso._input.observations import Observations
@@ -24,7 +25,14 @@ FAR = 10
 LEAST_ROWS = 10
 """Fewer values than this do not show what is usual."""
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|mrn)|(pat|patient|record|subject|sample)id)|.*[a-z]I[dD]")
+_CALENDAR = re.compile(r"(?i)(.*[\W_])?(year|month|week|day|hour|time|age)s?")
+"""A panel or a life table has one row for each value of these, which are measurements all the same."""
 _CELLS = 2**17
+
+
+def ignore_suspects() -> None:
+    """Silence these warnings until `catch_warnings` ends, as for a fold, whose rows tell less than all do."""
+    warnings.filterwarnings("ignore", category=DataWarning, module=re.escape(__name__))
 
 
 def warn_of_suspects(X: Floats, encoder: Encoder, seen: Observations) -> None:
@@ -47,8 +55,31 @@ def warn_of_suspects(X: Floats, encoder: Encoder, seen: Observations) -> None:
         for t, label in enumerate(seen.tasks if seen.layout == "wide" else [None]):
             own = slice(None) if label is None else seen.task == t
             found.scan_values(seen.y[own, :1].T, ["y" if label is None else repr(label)], seen.row[own])
+    elif seen.outcome == "survival":  # Only the times' order counts, so a far one that is real does no harm.
+        found.scan_codes(seen.y[:, 0], "the time", seen.row)
     for message in found.messages():
-        warn_about_data(message)
+        warnings.warn(message, DataWarning, stacklevel=1)
+
+
+def warn_of_new_codes(X: Floats, encoder: Encoder, scale: Floats, used: Bools) -> None:
+    """Warn at `predict` about codes that lie far from the training rows, in the features that are used."""
+    if encoder.fill is None:
+        return
+    found: list[tuple[str, float]] = []
+    for end in X.min(axis=0), X.max(axis=0):
+        far = np.flatnonzero(used & (abs(end - encoder.fill) > FAR * scale) & (abs(end) >= 77))
+        found += [(f"{end[j]:.15g} in {encoder.names[j]!r}", end[j]) for j in far if end[j] in CODES]
+    if found:
+        warnings.warn(_about_codes("taken as numbers", found), DataWarning, stacklevel=1)
+
+
+def _about_codes(fate: str, found: list[tuple[str, float]]) -> str:
+    places = first_few(dict(found))
+    flags = " ".join(f"--na {code:.15g}" for code in dict.fromkeys(code for _, code in found))
+    return (
+        f"These look like codes for a missing value, but are {fate}: {places}."
+        f" If so, empty those cells, or on the command line give {flags}."
+    )
 
 
 class _Findings:
@@ -56,20 +87,28 @@ class _Findings:
 
     def __init__(self, n_columns: int) -> None:
         self.n_columns = n_columns
-        self.codes: list[tuple[str, float, int]] = []
+        self.codes: list[tuple[str, float]] = []
         self.cells: list[str] = []
         self.named_ids: list[str] = []
         self.numberings: list[str] = []
         self.units: list[str] = []
+
+    def scan_codes(self, column: Floats, name: str, rows: Ints) -> bool:
+        """Look for codes in one column, and return whether it has none."""
+        found = list(_codes(column))
+        for code, count in found:
+            where = (
+                f"({count:,} cells)" if count > 1 else f"at row {rows[column == code][0]} (counting from 0)"
+            )
+            self.codes.append((f"{code:.15g} in {name} {where}", code))
+        return not found
 
     def scan_values(self, block: Floats, names: list[str], rows: Ints) -> Bools:
         """Look for codes and outlying cells, and return which columns have neither."""
         low, high, mean = block.min(axis=1), block.max(axis=1), block.mean(axis=1)
         clean = np.ones(len(block), bool)
         for j in np.flatnonzero(np.isin(low, CODES) | np.isin(high, CODES)).tolist():
-            for code, count in _codes(block[j]):
-                self.codes.append((names[j], code, count))
-                clean[j] = False
+            clean[j] = self.scan_codes(block[j], names[j], rows)
         # A cell can only do harm if it holds a good part of its column's variance.
         heavy = np.maximum(high - mean, mean - low) ** 2 > 0.2 * block.shape[1] * block.var(axis=1)
         chosen = np.flatnonzero(heavy & clean)
@@ -87,7 +126,7 @@ class _Findings:
             (head == head.round()).all(axis=1) & (np.ptp(block, axis=1) >= LEAST_ROWS - 1)
         ):
             column, named = block[j], _IDENTIFIER.fullmatch(names[j][1:-1])
-            if (column != column.round()).any():
+            if (column != column.round()).any() or _CALENDAR.fullmatch(names[j][1:-1]):
                 continue
             if named and len(np.unique(column)) >= LEAST_ROWS:
                 self.named_ids.append(names[j])
@@ -113,12 +152,7 @@ class _Findings:
 
     def messages(self) -> Iterator[str]:
         if self.codes:
-            places = first_few(f"{code:g} in {name} ({counted(n, 'cell')})" for name, code, n in self.codes)
-            flags = " ".join(f"--na {code:g}" for code in dict.fromkeys(one[1] for one in self.codes))
-            yield (
-                f"These look like codes for a missing value, but are fitted as numbers: {places}."
-                f" If so, empty those cells, or on the command line give {flags}."
-            )
+            yield _about_codes("fitted as numbers", self.codes)
         if self.cells:
             yield (
                 "These cells are far outside the rest of their columns, and can spoil the fit:"

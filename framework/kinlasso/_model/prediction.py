@@ -9,6 +9,7 @@ from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError, nearest, quoted
 from kinlasso._input.labels import Label, as_vector, factorise, places
 from kinlasso._input.observations import as_offset
+from kinlasso._input.suspects import warn_of_new_codes
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._model.model import POOLED, Model
 
@@ -26,6 +27,8 @@ def predictors(
     if model.needs_offset and offset is None:
         raise InputError("This model was fitted with an offset, so it needs one to predict. Zeros mean none.")
     X = model.encoder.transform(X, owner)
+    if isinstance(X, np.ndarray):
+        warn_of_new_codes(X, model.encoder, model.feature_scale, np.asarray(model.coef.any(axis=(0, 1))))
     numbers = _task_numbers(model, task, X.shape[0], unknown_task)
     eta = np.stack([model.linear_predictor(X, column) for column in numbers.T], axis=1)
     return eta if offset is None else eta + as_offset(offset, eta.shape), numbers
