@@ -127,6 +127,7 @@ def read_again(fitted: TransferRegressor | TransferClassifier, options: Options)
         "y": True,
         "task": model.layout == "long",
         "event": model.outcome == "survival",
+        "start": model.late_entry,
         "offset": model.needs_offset,
     }
     if unknown := [f"--{role}" for role, wanted in needed.items() if wanted and not getattr(options, role)]:

@@ -80,6 +80,7 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         panels=fit.panels,
         rescaling=_rescaled(fit.rescaling, seen.tasks),
         durations_in_days=seen.outcome == "survival",
+        late_entry=seen.y.shape[1] == 3,
     )
 
 

@@ -90,6 +90,7 @@ class _Header(BaseModel):
     panels: _Panels | None = None
     rescaling: dict[Label, Factors] | None = None
     durations_in_days: bool = False
+    late_entry: bool = False
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:

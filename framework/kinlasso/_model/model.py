@@ -101,6 +101,8 @@ class Model:
     """The tasks, lenders included, that were brought to the others' scale, if any was."""
     durations_in_days: bool = False
     """Whether a survival model counts a duration in days. Release 0.1 counted nanoseconds."""
+    late_entry: bool = False
+    """Whether a survival model was fitted to start times too."""
 
     @property
     def needs_task(self) -> bool:

@@ -85,6 +85,11 @@ def test_late_entry_and_coefficients_that_reproduce_the_predictions(data):
     assert_allclose(model.coef_, expected.coef_)
     coef = output("coef new.kin").query("task == 'n'").set_index("feature").coefficient
     assert_allclose(output("predict new.kin data.csv").prediction, data[coef.index] @ coef)
+    expected.save("python.kin")
+    assert (
+        "Give --start"
+        in run("report python.kin --data data.csv --y y --task site --event status -o r.html", 2).stderr
+    )
     assert "needs --event" in run(f"{FIT} --y y --start entry", 2).stderr
 
 

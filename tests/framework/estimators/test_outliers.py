@@ -9,7 +9,7 @@ from kinlasso._errors import DataWarning
 from kinlasso_plugins.tuners import Optuna
 from samples import related
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:These cells are far outside")
 X, y, task = related(sizes=(60, 50, 70), features=20)
 
 

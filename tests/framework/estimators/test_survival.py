@@ -103,7 +103,7 @@ def test_folds_keep_a_person_whole_and_share_out_the_events():
 
 def test_separation_is_judged_by_the_rows_at_risk():
     # Every event leads the rows then at risk, but not those that enter later.
-    y, x = np.c_[i // 2, i // 2 + 1, i % 2], i[:, None] * 1.0
+    y, x = np.c_[i // 2, i // 2 + 1, i % 2], i[:, None] * 0.5
     model = TransferRegressor("separate", family="cox", forced=[0], params={"lambda_task": 1}, tol=1e-2)
     model.fit(x, y[:, 1:])
     with pytest.warns(DataWarning, match="order the events perfectly"):
