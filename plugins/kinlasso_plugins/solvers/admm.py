@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
-from scipy import sparse
 
-from kinlasso.plugin import Floats, Path, Point, Problem, Smooth, Solver, traits
+from kinlasso.plugin import Floats, Path, Point, Problem, Solver, traits
 from kinlasso_plugins.solvers.blocks import Blocks, uneven_weights
+from kinlasso_plugins.solvers.linalg.moments import moments_of
+from kinlasso_plugins.solvers.linalg.rows import sample_of
 from kinlasso_plugins.solvers.objective import Objective
 
 _MOST_ENTRIES = 2**25
@@ -43,7 +44,7 @@ class _Splitting:
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
         # With eigenvectors in place of a Cholesky factor, ρ can change at no cost.
-        curvatures, self.axes = np.linalg.eigh(_hessians(objective.smooth))
+        curvatures, self.axes = np.linalg.eigh(_hessians(objective.problem))
         self.curvatures = np.maximum(curvatures, 0)[:, None]
         self.typical = self.rho = 1 / objective.step
 
@@ -69,18 +70,13 @@ class _Splitting:
         self.rho = np.clip(self.rho * np.clip(ratio**0.25, 0.2, 5), 1e-6 * self.typical, 1e2 * self.typical)
 
 
-def _hessians(smooth: Smooth) -> Floats:
+def _hessians(problem: Problem) -> Floats:
     """Return the Hessians, models × features × features, with each task centred if it has an intercept."""
-    problem, data = smooth.problem, smooth.data
-    hessians = np.stack([np.diag(pull) for pull in problem.pull])
-    for task in np.flatnonzero(data.sizes).tolist():
-        span = data.span(task)
-        X, weight, model = data.X[data.rows[span]], data.weight[span], smooth.model[span.start]
-        mean = problem.fit_intercept * (weight @ X) / data.sizes[task]
-        if sparse.issparse(X):
-            gram = (X.T @ (X * weight[:, None])).toarray() - data.sizes[task] * np.outer(mean, mean)
-        else:
-            X -= mean
-            gram = X.T @ (X * weight[:, None])
-        hessians[model] += smooth.share[model] * gram
+    sample = sample_of(
+        problem.data, problem.tasks, shared=problem.shared, centred=bool(problem.fit_intercept)
+    )
+    gram = moments_of(problem.data.X, sample, gram=True).products[:, :-1, :-1]
+    hessians: Floats = problem.loss_weight[:, None, None] * gram + problem.pull[:, None] * np.eye(
+        gram.shape[1]
+    )
     return hessians

@@ -10,8 +10,7 @@ from scipy import sparse
 
 from kinlasso.plugin import Floats, Path, Point, Problem, Smooth, profile, traits
 from kinlasso_plugins.solvers.blocks import Blocks
-from kinlasso_plugins.solvers.likelihood import Likelihood
-from kinlasso_plugins.solvers.optimality import Optimality
+from kinlasso_plugins.solvers.cd import CoordinateDescent
 
 Iterates: TypeAlias = Callable[[Blocks, Point], Iterator[Point]]
 """An algorithm takes a penalty and a start, and yields feasible points that tend to the solution."""
@@ -56,9 +55,7 @@ class Objective:
     ) -> Path:
         """Run a method at each λ in turn, as `Solver.solve` describes."""
         problem, shape = self.problem, self.problem.centre.shape
-        optimality = Optimality(problem, Likelihood.of(problem))
-        first = np.array(problem.centre if start is None else start, dtype=np.float64, order="C")
-        point = self.at(optimality.feasible(first.reshape(-1, shape[2])).reshape(shape))
+        point = self.at(self._unmoved(start, 1.0).coef[0])
         path = Path(
             np.empty((len(lambdas), *shape)),
             np.empty((len(lambdas), len(problem.tasks), shape[1])),
@@ -67,14 +64,12 @@ class Objective:
         for i, lam in enumerate(lambdas):
             blocks = Blocks(problem, lam)
             points, passes = iterates(blocks, point), 0
-            while (error := _error(optimality, point.coef, float(lam))) > tol and passes < max_iter:
+            while (error := self._unmoved(point.coef, lam).gap[0]) > tol and passes < max_iter:
                 *_, point = islice(points, min(_PASSES_PER_CHECK, max_iter - passes))
                 passes += _PASSES_PER_CHECK
             path.coef[i], path.intercept[i], path.gap[i] = point.coef, point.intercept[problem.tasks], error
         return path
 
-
-def _error(optimality: Optimality, coef: Floats, lam: float) -> float:
-    """Return the largest error of a model at some coefficients, with the intercepts at their best."""
-    point = optimality.loss.start(coef.reshape(-1, coef.shape[2]))
-    return float(optimality.error(point, optimality.assess(point, lam)).max())
+    def _unmoved(self, coef: Floats | None, lam: float) -> Path:
+        """Return the nearest feasible coefficients and their error, as a path that has taken no pass."""
+        return CoordinateDescent().solve(self.problem, np.array([lam]), coef, 0.0, 0)

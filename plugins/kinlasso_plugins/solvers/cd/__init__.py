@@ -1,24 +1,23 @@
-"""Coordinate descent, with exact steps on the support and proximal Newton around it.
+"""Coordinate descent on working sets, with exact steps on the support and proximal Newton around it.
 
-| Problem | Kernel |
-|---|---|
-| a separable penalty; few features, or many rows | `gram_path` |
-| a separable penalty; wide and dense | `wide_path` |
-| a block penalty, a large sparse X, or a support too large to factor | `descent_path` |
-| any loss but least squares | `newton`, which hands those a least-squares model at each step |
-| classes, under a separable penalty | `newton`, with the model of `classes` |
+One `driver` follows every path. It is compiled for a penalty, a form of the loss and an inner solver.
+
+| The loss | Inner solver | When |
+|---|---|---|
+| `gram`: least squares from moments | `gram.FullSet` | a separable penalty; few features, or many rows |
+| `newton`: any loss on rows | `working_set` | a separable penalty |
+| either | `descent` | a block penalty, a large sparse X, or a support too large to factor |
 """
 
 import numpy as np
 
-from kinlasso.plugin import Floats, Ints, Path, Problem, Solver, Tasks, traits
+from kinlasso.plugin import Floats, Path, Problem, Solver, traits
 from kinlasso_plugins.solvers.blocks import uneven_weights
-from kinlasso_plugins.solvers.cd.newton import newton_path
-from kinlasso_plugins.solvers.cd.squares import PathArguments, Squares
-from kinlasso_plugins.solvers.linalg.rows import sample_of
-from kinlasso_plugins.solvers.optimality.coordinates import has_gap
-from kinlasso_plugins.solvers.optimality.normaliser import normaliser
-from kinlasso_plugins.solvers.optimality.regulariser import regulariser_of
+from kinlasso_plugins.solvers.cd.design import Design, RowDesign, design_of
+from kinlasso_plugins.solvers.cd.driver import Subproblems, follow_path
+from kinlasso_plugins.solvers.cd.subproblem import STATE
+from kinlasso_plugins.solvers.cd.workspace import methods
+from kinlasso_plugins.solvers.optimality.normaliser import normalisers
 
 
 class CoordinateDescent(Solver):
@@ -32,22 +31,37 @@ class CoordinateDescent(Solver):
     def solve(
         self, problem: Problem, lambdas: Floats, start: Floats | None, tol: float, max_iter: int
     ) -> Path:
-        # Copies, since a kernel is compiled anew for every layout of an array.
-        lambdas = np.array(lambdas, dtype=np.float64)
-        first = np.array(problem.centre if start is None else start, dtype=np.float64, order="C")
-        method = _least_squares_path if traits(problem.loss).least_squares else newton_path
-        return method(problem, lambdas, first.reshape(-1, problem.data.n_features), float(tol), int(max_iter))
+        observed = problem.loss, problem.tasks, problem.shared, bool(problem.fit_intercept)
+        return solve_on(problem.data.cached(design_of, *observed), problem, lambdas, start, tol, max_iter)
 
 
-def _squares(data: Tasks, tasks: Ints, shared: bool, centred: bool) -> Squares:
-    return Squares(data.X, sample_of(data, tasks, shared=shared, centred=centred))
-
-
-def _least_squares_path(problem: Problem, lambdas: Floats, start: Floats, tol: float, max_iter: int) -> Path:
-    squares = problem.data.cached(_squares, problem.tasks, problem.shared, bool(problem.fit_intercept))
-    reg, scale = regulariser_of(problem), np.array(problem.loss_weight, dtype=np.float64)
-    unit = normaliser(problem, reg, squares.null, of_gap=has_gap(type(problem.penalty)))
-    arguments = PathArguments(scale, reg, lambdas, start, unit, np.full(len(unit), tol), max_iter)
-    coef, errors = squares.path(problem.penalty, problem.blocks, arguments)
-    coef = coef.reshape(len(lambdas), *problem.centre.shape)
-    return Path(coef, squares.intercept(coef), errors.max(axis=1))
+def solve_on(
+    design: Design, problem: Problem, lambdas: Floats, start: Floats | None, tol: float, max_iter: int
+) -> Path:
+    """Solve a problem whose observations the design stands for. No row of `problem.data` is read."""
+    kind, shape, steps = traits(problem.penalty), problem.centre.shape, len(lambdas)
+    count, weight = 1 if kind.couples_tasks else shape[0], np.asarray(problem.loss_weight, np.float64)
+    # Copies, since a kernel is compiled anew for every layout of an array.
+    arrays = np.empty((6, *shape))
+    arrays[0], arrays[1], arrays[2] = problem.weights[:, None], problem.centre, problem.pull[:, None]
+    arrays[3], arrays[4] = problem.anchor, weight[:, None, None] * design.curvature
+    arrays[5] = problem.centre if start is None else start
+    every = Subproblems(
+        weight.repeat(shape[1]).reshape(count, -1),
+        *arrays.reshape(6, count, -1),
+        *normalisers(problem, count, design.null, design.gradient, design.curvature),
+        design.bounds, np.array(problem.blocks, np.intp), bool(problem.nonnegative), kind.convex,
+    )  # fmt: skip
+    coef, errors = np.empty((steps, *every.start.shape)), np.empty((steps, count))
+    intercept, work = np.empty((steps, len(problem.tasks), shape[1])), np.empty((6, coef.shape[2]))
+    settings = np.array(lambdas, np.float64), float(tol), int(max_iter), work, np.zeros(1, STATE)
+    for loss, inner in methods(problem, design, every):
+        if not steps or follow_path(problem.penalty, loss, inner, every, *settings, coef, intercept, errors):
+            break
+    if not problem.fit_intercept or traits(problem.loss).outcome == "survival":
+        intercept[:] = 0
+    elif shape[1] > 1:  # A shift of all classes changes nothing.
+        intercept -= intercept.mean(axis=2, keepdims=True)
+    elif isinstance(design, RowDesign):
+        intercept += design.shift
+    return Path(coef.reshape(steps, *shape), intercept, errors.max(axis=1))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kinlasso.plugin import Floats, Ints, Penalty, prox, value
 from kinlasso_plugins.solvers.cd import cholesky
 from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free
-from kinlasso_plugins.solvers.optimality.coordinates import Coordinates, error
+from kinlasso_plugins.solvers.optimality.coordinates import Coordinates, check_coordinates
 
 PROBE = 1e-4
 """The prox is differentiated by a finite difference of this relative size."""
@@ -31,6 +31,12 @@ class Support(NamedTuple):
     """Each coordinate has the penalty's second derivative, or 0 if that is negative."""
     scratch: Floats
     """These four vectors are work space."""
+
+
+@allocation_free
+def forget(support: Support) -> None:
+    """Empty the factor, as a new Hessian requires."""
+    support.members[-1], support.factored[:] = 0, -1.0
 
 
 @allocation_free
@@ -164,19 +170,19 @@ def minimise_quadratic(
     unit: float,
     tol: float,
     max_iter: int,
-) -> tuple[float, float, int]:
+) -> tuple[float, int]:
     """Solve on the first `size` coordinates, from a point where the smooth part's value is `smooth`.
 
-    Returns the error reached, the new value of the smooth part, and the passes taken.
+    Returns the new value of the smooth part and the passes taken, which are 0 if nothing can move.
     """
-    passes, stuck = 0, False
+    passes, stuck, changed = 0, False, False
     while True:
-        reached = error(penalty, at, size, lam, smooth, unit)
-        if reached <= tol or passes >= max_iter or stuck:
-            return reached, smooth, passes
+        scale, gap = check_coordinates(penalty, at, size, lam, unit)
+        if ((1 - scale) * (1 - scale) * smooth + gap) / unit <= tol or passes >= max_iter or stuck:
+            return smooth, 0 if stuck and not changed else passes
         # The support answers a new λ first: most zeros that look promising before that are not.
         admit = passes > 0 or support.members[-1] == 0 or max_iter == 1
         moved, rise = _sweep(penalty, hessian, at, support, size, lam, admit)
         _refactor(hessian, at, support, size)
         smooth += rise + _newton_step(penalty, hessian, at, support, size, lam)
-        passes, stuck = passes + 1, admit and not moved
+        passes, stuck, changed = passes + 1, admit and not moved, changed or moved

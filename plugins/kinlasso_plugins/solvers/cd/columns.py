@@ -1,10 +1,8 @@
-"""A least-squares problem stored by columns, for descent that takes one coordinate or block at a time.
+"""A quadratic model stored by columns, for descent that takes one coordinate or block at a time.
 
-Each fit has a *state*, linear in its coefficients, from which a partial derivative is cheap:
-
-- from a Gram matrix, minus the gradient itself;
-- from dense columns, which are centred and weighted, the residual;
-- from sparse columns, which cannot be centred, the residual and then its scaled sum in each stratum.
+Each fit has a *state*, linear in its step δ, from which the change in a partial derivative is cheap. From a
+Gram matrix, the state is that change itself. From columns of X and a diagonal Hessian H it is H·X·δ, and its
+scaled sum in each stratum, which stands in for centring the columns.
 """
 
 from typing import Any, NamedTuple
@@ -14,108 +12,123 @@ from scipy import sparse
 
 from kinlasso.plugin import Floats, Ints, Matrix
 from kinlasso_plugins.solvers.linalg.rows import Sample
-from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free, dot, gathered_dot, scattered_add
+from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free, dot, gathered_dot, vectorised
 
 GRAM, DENSE, SPARSE = range(3)
-_NO_INDICES, _NO_MEANS = np.empty(0, np.uint32), np.empty((0, 0))
+_NO_INDICES = np.empty(0, np.uint32)
 
 
 class Columns(NamedTuple):
-    """The columns of all fits, in which feature j of fit f is column f·p + j."""
+    """The columns of all models, in which feature j of model m is column m·p + j."""
 
     form: int
     values: Floats
     starts: Ints
     """Each column begins at this place in `values`."""
     indices: Any
-    """In the sparse form, each value has this place in its fit's state."""
+    """In the sparse form, each value has this place among its model's observations."""
+
+
+class Fit(NamedTuple):
+    """One fit's part of the model."""
+
+    first: int
+    """This is the number of its first column."""
+    scale: float
+    metric: Floats
+    """This is the diagonal of H."""
     means: Floats
-    """The sparse form keeps the means, columns × strata, each times the root of the stratum's weight."""
-    origin: Floats
-    """These are the states of all fits, one after the other, at coefficients of zero."""
-    edges: Ints
-    """Each fit's state begins at this place in `origin`."""
+    """The means are features × strata, weighted by H, and times the root of the stratum's total."""
+    state: Floats
+    sums: Floats
 
 
 def from_gram(products: Floats) -> Columns:
     """Build the columns from Gram matrices whose last row and column are the response's."""
-    fits, width, _ = products.shape
-    starts = (np.arange(fits)[:, None] * width + np.arange(width - 1)).ravel() * width
-    origin, edges = products[:, -1, :-1].flatten(), np.arange(fits + 1) * (width - 1)
-    return Columns(GRAM, products.ravel(), starts, _NO_INDICES, _NO_MEANS, origin, edges)
+    models, width, _ = products.shape
+    starts = (np.arange(models)[:, None] * width + np.arange(width - 1)).ravel() * width
+    return Columns(GRAM, products.ravel(), starts, _NO_INDICES)
 
 
-def from_rows(X: Matrix, sample: Sample, mean_x: Floats, mean_y: Floats) -> Columns:
-    """Build the columns from X and the means of each stratum and output. This copies the sample's rows."""
-    (strata, outputs, p), own = mean_x.shape, sample.strata
-    stratum, root = np.repeat(np.arange(strata), np.diff(sample.bounds)), np.sqrt(sample.weight)
-    residual = root * (sample.response - mean_y[stratum].T)
-    ends = sample.bounds[::own]
-    fits = [(m, k, slice(ends[m], ends[m + 1])) for m in range(len(ends) - 1) for k in range(outputs)]
-    extra = own if sparse.issparse(X) else 0
-    states = [np.append(residual[k, span], np.zeros(extra)) for _, k, span in fits]
-    origin, edges = np.concatenate(states), np.cumsum([0, *map(len, states)])
-
+def from_rows(X: Matrix, sample: Sample, means: Floats) -> Columns:
+    """Copy the sample's rows of X. Dense columns lose their strata's `means`, so that none can blur them."""
+    p, ends = X.shape[1], sample.bounds[:: sample.strata]
+    spans = list(map(slice, ends[:-1], ends[1:]))
     if sparse.issparse(X):
-        parts = [X[sample.rows[span]].tocsc() for _, _, span in fits]
-        for part, (_, k, span) in zip(parts, fits, strict=True):
-            part.data *= root[k, span][part.indices]
-        values = np.concatenate([part.data for part in parts])
+        parts = [X[sample.rows[span]].tocsc() for span in spans]
         indices = np.concatenate([part.indices for part in parts], dtype=np.uint32, casting="unsafe")
         starts = np.cumsum(np.concatenate([[0], *(np.diff(part.indptr) for part in parts)]), dtype=np.intp)
-        mass = np.stack([np.bincount(stratum, weight, strata) for weight in sample.weight], axis=1)
-        means = (np.sqrt(mass)[..., None] * mean_x).reshape(-1, own, outputs, p).transpose(0, 2, 3, 1)
-        return Columns(
-            SPARSE, values, starts, indices, np.array(means.reshape(-1, own), order="C"), origin, edges
-        )
-
-    values, chunk = np.empty(p * len(origin)), max(2**16 // p, 32)
-    for fit, (_, k, span) in enumerate(fits):
-        table = values[p * edges[fit] : p * edges[fit + 1]].reshape(p, -1)
+        return Columns(SPARSE, np.concatenate([part.data for part in parts]), starts, indices)
+    values, chunk = np.empty(p * ends[-1]), max(2**16 // p, 32)
+    stratum = np.repeat(np.arange(len(means)), np.diff(sample.bounds))
+    for span in spans:
+        table = values[p * span.start : p * span.stop].reshape(p, -1)
         for first in range(span.start, span.stop, chunk):
             some = slice(first, min(first + chunk, span.stop))
-            block = (X[sample.rows[some]] - mean_x[stratum[some], k]) * root[k, some, None]
-            table[:, first - span.start : some.stop - span.start] = block.T
-    starts = (p * edges[:-1, None] + np.diff(edges)[:, None] * np.arange(p)).ravel()
-    return Columns(DENSE, values, starts, _NO_INDICES, _NO_MEANS, origin, edges)
+            table[:, first - span.start : some.stop - span.start] = (
+                X[sample.rows[some]] - means[stratum[some]]
+            ).T
+    return Columns(
+        DENSE, values, (p * ends[:-1, None] + np.diff(ends)[:, None] * np.arange(p)).ravel(), _NO_INDICES
+    )
 
 
 @allocation_free
-def partial_derivative(columns: Columns, column: int, j: int, state: Floats) -> float:
-    """Return the partial derivative in a column, which is its fit's feature j."""
+def prepare(columns: Columns, fit: Fit, j: int, bounds: Ints, factors: Floats) -> float:
+    """Find the means of a feature, and return its curvature. `factors` are the strata's totals to the −½."""
+    first, means = columns.starts[fit.first + j], fit.means[j]
     if columns.form == GRAM:
-        return float(-state[j])
-    first = columns.starts[column]
+        return float(fit.scale * columns.values[first + j])
+    squares, stratum, means[:] = 0.0, 0, 0.0
+    for entry in range(
+        len(fit.state) if columns.form == DENSE else columns.starts[fit.first + j + 1] - first
+    ):
+        i, x = (
+            entry if columns.form == DENSE else int(columns.indices[first + entry]),
+            columns.values[first + entry],
+        )
+        while i >= bounds[stratum + 1] - bounds[0]:
+            stratum += 1
+        squares += fit.metric[i] * x * x
+        if len(means):
+            means[stratum] += fit.metric[i] * x * factors[stratum]
+    return max(squares - dot(means, means), 1e-12 * squares)
+
+
+@allocation_free
+def derivative(columns: Columns, fit: Fit, j: int) -> float:
+    """Return how much the step has changed the partial derivative in a feature."""
+    if columns.form == GRAM:
+        return float(fit.state[j])
+    first, centring = columns.starts[fit.first + j], dot(fit.sums, fit.means[j])
     if columns.form == DENSE:
-        return -dot(state, columns.values[first:])
-    means, last = columns.means[column], columns.starts[column + 1]
-    total = -gathered_dot(columns.values[first:last], columns.indices[first:last], state)
-    for stratum in range(len(means)):
-        total += means[stratum] * state[len(state) - len(means) + stratum]
-    return total
+        return dot(fit.state, columns.values[first:]) - centring
+    span = slice(first, columns.starts[fit.first + j + 1])
+    return gathered_dot(columns.values[span], columns.indices[span], fit.state) - centring
 
 
-@allocation_free
-def move(columns: Columns, column: int, change: float, state: Floats) -> None:
-    """Update a state for a change in one coefficient."""
-    first = columns.starts[column]
-    if columns.form != SPARSE:
-        add(state, -change, columns.values[first:])
-        return
-    means, last = columns.means[column], columns.starts[column + 1]
-    scattered_add(state, columns.indices[first:last], -change, columns.values[first:last])
-    for stratum in range(len(means)):
-        state[len(state) - len(means) + stratum] -= change * means[stratum]
-
-
-@allocation_free
-def explained(columns: Columns, fit: int, state: Floats, centre: Floats, v: Floats) -> float:
-    """Return how far a fit's loss at centre + v is below its loss at zero."""
-    origin, total = columns.origin[columns.edges[fit] :], 0.0
+@vectorised
+def move(columns: Columns, fit: Fit, j: int, change: float) -> None:
+    """Update the state for a change in one coefficient."""
+    first, state, metric = columns.starts[fit.first + j], fit.state, fit.metric
+    values = columns.values[first:]
     if columns.form == GRAM:
-        for j in range(len(state)):
-            total += (centre[j] + v[j]) * (origin[j] + state[j])
-    else:
-        sums = state[len(state) - columns.means.shape[1] :]
-        total = dot(origin[: len(state)], origin) - dot(state, state) + 2 * dot(sums, sums)
-    return total / 2
+        add(state, fit.scale * change, values)
+        return
+    add(fit.sums, change, fit.means[j])
+    if columns.form == DENSE:
+        for i in range(len(state)):
+            state[i] += change * metric[i] * values[i]
+        return
+    indices = columns.indices[first : columns.starts[fit.first + j + 1]]
+    for i in range(len(indices)):
+        state[indices[i]] += change * metric[indices[i]] * values[i]
+
+
+@vectorised
+def squared_length(fit: Fit) -> float:
+    """Return δᵀXᵀHXδ for centred columns of X."""
+    result = -dot(fit.sums, fit.sums)
+    for i in range(len(fit.state)):
+        result += fit.state[i] * fit.state[i] / fit.metric[i]
+    return result

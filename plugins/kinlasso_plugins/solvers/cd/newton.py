@@ -1,206 +1,288 @@
-"""Proximal Newton for any loss: solve a weighted least-squares model of it, then search along the step.
+"""Any loss on rows, by proximal Newton: its quadratic model, and the search along the model's step.
 
-Steps are taken for all subproblems at once, and each has its own damping and step length. A subproblem is
-a model with all its classes, or all models if the penalty couples them.
+The model's Hessian H in the linear predictor is frozen by `linearise`, and serves for as many steps as the
+inner solver likes. The intercepts are minimised out of the model, so inner solvers never see them. Least
+squares is the case in which the first model is exact. Vectors are outputs × observations, flat.
 """
 
 import math
+from typing import Any, NamedTuple
 
-import numpy as np
-from scipy.special import softmax
+from kinlasso.plugin import Floats
+from kinlasso_plugins.solvers.cd import cholesky
+from kinlasso_plugins.solvers.cd import subproblem as steps
+from kinlasso_plugins.solvers.cd.erased import CONJUGATE, DERIVATIVES, VALUE, Erased, call
+from kinlasso_plugins.solvers.cd.subproblem import Subproblem, start_from_pull
+from kinlasso_plugins.solvers.linalg.rows import Rows, Sample, add_rows, row_dot
+from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free, assign, dot, total
 
-from kinlasso.plugin import Floats, Ints, Matrix, Path, Problem, traits
-from kinlasso_plugins.solvers.cd.classes import solve_pairs, suits_pairs
-from kinlasso_plugins.solvers.cd.mixing import Anderson, Target
-from kinlasso_plugins.solvers.cd.squares import PathArguments, Squares, suits_gram
-from kinlasso_plugins.solvers.likelihood import Iterate, Likelihood
-from kinlasso_plugins.solvers.optimality import Assessment, Optimality
-from kinlasso_plugins.solvers.optimality.coordinates import has_gap
+QUADRATIC, DIAGONAL, SOFTMAX, DIFFERENCES = range(4)
+"""H is constant; or is taken as diagonal; or couples each row's classes; or couples rows, as risk sets do."""
+ETA, FIRST, SECOND, RESIDUAL, CHANGE, METRIC, FROZEN, FROZEN_FIRST, TRIAL, PROBE, SPARE, VECTORS = range(12)
+"""The rows of `RowLoss.vectors`. The residual is the first derivative once the intercepts have moved."""
 
 LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e9
 """The model's curvature is at least damping·|derivative|/eta_scale, which bounds each row's step."""
-FORCING = 0.01
-"""A model's solution may keep this share of the present error."""
 HALVINGS = 5
-SATURATED = 0.01
-"""Under a bounded penalty, separable classes have no minimum. A fit stops at this share of its null loss."""
 CLASS_STIFFNESS = 1.5
 """A row's Hessian over classes is 1 to 2 times its diagonal, so on that alone a step may only oscillate."""
 
 
-def newton_path(problem: Problem, lambdas: Floats, start: Floats, tol: float, max_iter: int) -> Path:
-    """Solve at each λ from `start`, fits × features."""
-    newton = _Newton(problem, tol)
-    point = newton.loss.start(newton.optimality.feasible(start))
-    coef, intercept, gap = np.empty((len(lambdas), *start.shape)), [], np.empty(len(lambdas))
-    before = point.eta
-    for i, lam in enumerate(lambdas):
-        ahead = None
-        if i > 1 and lambdas[i - 2] > lambdas[i - 1] > lam > 0:  # The predictor is nearly straight in log λ.
-            ratio = math.log(lambdas[i - 1] / lam) / math.log(lambdas[i - 2] / lambdas[i - 1])
-            ahead = point.eta + min(ratio, 1.0) * (point.eta - before)
-        with np.errstate(over="ignore", invalid="ignore"):  # A step that overflows is refused.
-            before, (point, gap[i]) = point.eta, newton.solve(point, float(lam), ahead, max_iter)
-        coef[i] = point.coef
-        intercept.append(point.intercept)
-    return Path(coef.reshape(len(lambdas), *problem.centre.shape), np.array(intercept), gap)
+class RowLoss(NamedTuple):
+    """A loss on the rows of X. The sample's shares include the loss weights."""
+
+    X: Rows
+    sample: Sample
+    function: Erased
+    hessian: int
+    has_intercepts: bool
+    """This says whether the model has intercepts. A diagonal one gains from them even where the loss cannot."""
+    has_conjugate: bool
+    saturated: float
+    """A fit stops at this share of its null loss."""
+    null_intercept: Floats
+    eta_scale: Floats
+    """For each subproblem, this is the size of a large change in the linear predictor."""
+    vectors: Floats
+    factors: Floats
+    """Each stratum has a Cholesky factor of the Hessian in its intercepts, and a row of work space."""
 
 
-class _Newton:
-    def __init__(self, problem: Problem, tol: float) -> None:
-        self.penalty, self.blocks, self.tol = problem.penalty, problem.blocks, tol
-        self.loss = loss = Likelihood.of(problem)
-        self.weight = np.array(problem.loss_weight, dtype=np.float64)
-        self.scale = np.repeat(self.weight, problem.data.n_outputs)
-        self.optimality = Optimality(problem, loss)
-        self.reg, self.subproblems = self.optimality.reg, self.optimality.subproblems
-        kind, fits = traits(self.penalty), len(self.scale)
-        self.inner_subproblems = 1 if kind.couples_tasks else fits
-        self.separable = kind.separable and not kind.couples_tasks
-        self.inner_unit = self.optimality.null if has_gap(type(self.penalty)) else self.optimality.unit
-        self.saturates = not kind.convex and traits(problem.loss).outcome not in ("real", "count")
-        self.damping = np.full(self.subproblems, 0.01)
-        # Each step forms its Gram matrices anew, so a working set pays up to taller data than for squares.
-        self.restricts = not suits_gram(loss.X, loss.data.offset.size, fits * problem.data.n_outputs, tall=8)
-        self._working: tuple[Ints, Matrix] = np.array([-1]), np.zeros((loss.X.shape[0], 1))
+@allocation_free
+def extent(loss: RowLoss, sub: Subproblem) -> tuple[int, int]:
+    """Return the subproblem's number of observations, and the length of its vectors."""
+    n = sub.bounds[-1] - sub.bounds[0]
+    return n, n * len(loss.sample.offset)
 
-    def solve(self, point: Iterate, lam: float, ahead: Floats | None, max_iter: int) -> tuple[Iterate, float]:
-        """Return the solution at one λ and its largest error. `ahead` is a guess at its predictor."""
-        state, forcing = self._assess(point, lam), np.full(self.subproblems, FORCING)
-        best, stalled = np.full(self.subproblems, np.inf), np.zeros(self.subproblems)
-        self.damping = np.minimum(self.damping, 1)
-        anderson = Anderson(self.reg.centre.reshape(self.subproblems, -1))
-        for steps in range(max_iter + 1):
-            error = state.error
-            # Rounding ends the progress toward a tolerance that is too tight.
-            stalled, best = np.where(error < 0.99 * best, 0, stalled + 1), np.minimum(best, error)
-            may_continue = (stalled < 100) & (self.damping < MOST_DAMPING) & (steps < max_iter)
-            if not (may_continue & (error > self.tol)).any():
-                error = self.optimality.error(point, state)
-            if not (unfinished := may_continue & (error > self.tol)).any():
-                break
-            goal = np.maximum(forcing * np.minimum(error, 1), forcing / FORCING * self.tol / 4)
-            goal[~unfinished] = np.inf
-            around = point
-            if steps == 0 and ahead is not None:
-                _, first, second = self.loss.expansion(ahead)
-                around, goal = point._replace(eta=ahead, first=first, second=second), goal * FORCING**2
-            target = self._newton_target(around, lam, state, goal, min(max_iter, 1000))
-            # The model's measure of error may be more lenient than the loss's.
-            unmoved = (target.coef == point.coef).reshape(self.subproblems, -1).all(axis=1)
-            forcing[unfinished & unmoved] *= 0.01
-            if steps > 1 and not traits(self.loss.loss).separable:
-                target = self._accelerated(anderson, point, target)
-            point, state = self._search(point, state, target, lam, unfinished)
-        return point, float(error.max())
 
-    def _spread(self, values: Floats, count: int) -> Floats:
-        return values if count == self.subproblems else values.repeat(count // self.subproblems)
+@allocation_free
+def _span(sub: Subproblem, output: int, first: int, last: int) -> slice:
+    """Return the part of a vector for one output and a range of the subproblem's strata."""
+    shift = output * (sub.bounds[-1] - sub.bounds[0]) - sub.bounds[0]
+    return slice(sub.bounds[first] + shift, sub.bounds[last] + shift)
 
-    def _assess(self, point: Iterate, lam: float) -> Assessment:
-        state = self.optimality.assess(point, lam, by_block=self.restricts)
-        if self.saturates:
-            state.error[state.loss < SATURATED * self.optimality.null] = 0
-        return state
 
-    def _columns(self, point: Iterate, state: Assessment) -> tuple[Ints | None, Matrix, Ints]:
-        """Return the features that a step may change (None for all), their columns of X, and their blocks."""
-        if self.restricts:
-            sizes, in_use = np.diff(self.blocks), (point.coef != 0).any(axis=0)
-            chosen = np.logical_or.reduceat(in_use, self.blocks[:-1])
-            scores = np.where(chosen, 0, state.scores)
-            most = min(32 + int(chosen.sum()), len(scores))
-            best = np.argpartition(scores, -most)[-most:]
-            chosen[best[scores[best] > 0]] = True
-            chosen[0] |= not chosen.any()
-            features = np.flatnonzero(np.repeat(chosen, sizes))
-            if 2 * len(features) < len(in_use):
-                return features, self._gather(features), np.concatenate([[0], np.cumsum(sizes[chosen])])
-        return None, self.loss.X, self.blocks
+@allocation_free
+def _evaluate(loss: RowLoss, sub: Subproblem, what: int, eta: Floats, first: Floats, second: Floats) -> Any:
+    size, sample, strata = extent(loss, sub)[1], loss.sample, len(sub.bounds) - 1
+    observed = sub.bounds, sample.share[sub.number * strata :], sample.y, sample.weight
+    return call(loss.function, (what, *observed, eta[:size], first[:size], second[:size]))
 
-    def _gather(self, features: Ints) -> Matrix:
-        """Return some columns of X. Most are copied from the last call's, which are still in the cache."""
-        X, (held, columns) = self.loss.X, self._working
-        if np.array_equal(features, held):
-            return columns
-        if not isinstance(X, np.ndarray):
-            columns = X[:, features]
-        else:
-            place = np.minimum(np.searchsorted(held, features), len(held) - 1)
-            columns, new = columns.take(place, axis=1, mode="clip"), held[place] != features
-            columns[:, new] = X.take(features[new], axis=1)
-        self._working = features, columns
-        return columns
 
-    def _newton_target(
-        self, point: Iterate, lam: float, state: Assessment, goal: Floats, max_iter: int
-    ) -> Target:
-        """Return the minimiser of the quadratic model of the loss at a point, plus the penalty."""
-        loss, (features, X, blocks) = self.loss, self._columns(point, state)
-        floor = loss.by_row(self._spread(self.damping, loss.models) / loss.eta_scale) * np.abs(point.first)
-        outputs = len(point.eta)
-        paired = self.separable and suits_pairs(loss.models, outputs, X.shape[1])
-        if paired:
-            weight = loss.sample.weight * softmax(point.eta + loss.data.offset, axis=0)
-        else:
-            weight = point.second * (CLASS_STIFFNESS if outputs > 1 else 1)
-        weight = np.maximum(weight, floor) + 1e-30 * loss.sample.weight
-        sample = loss.sample._replace(weight=weight, response=point.eta - point.first / weight)
-        reg = self.reg if features is None else self.reg.restricted(features)
-        start = point.coef if features is None else point.coef.take(features, axis=1)
-        arguments = PathArguments(self.weight, reg, np.array([lam]), start, self.inner_unit, goal, max_iter)
-        if paired:
-            found, intercept = solve_pairs(self.penalty, X, sample, arguments)
-        else:
-            unit, goal = (self._spread(values, self.inner_subproblems) for values in (self.inner_unit, goal))
-            arguments = arguments._replace(
-                scale=self.scale, unit=unit, tol=goal * self.subproblems / len(goal)
-            )
-            squares = Squares(X, sample)
-            found = squares.path(self.penalty, blocks, arguments)[0][0]
-            intercept = squares.intercept(found.reshape(loss.models, outputs, -1))
-        coef = found
-        if features is not None:
-            coef = np.zeros_like(point.coef)
-            coef[:, features] = found
-        if not loss.fit_intercept:
-            intercept = point.intercept
-        elif outputs > 1:  # A shift of all classes changes nothing, and would let them drift.
-            intercept -= intercept.mean(axis=1, keepdims=True)
-        return Target(coef, intercept, loss.shifted(loss.predictor(X, found), intercept))
+@allocation_free
+def times_hessian(loss: RowLoss, sub: Subproblem, direction: Floats, out: Floats) -> None:
+    """Write H·direction into `out`."""
+    (n, size), vectors = extent(loss, sub), loss.vectors
+    metric, frozen, probe = vectors[METRIC], vectors[FROZEN], vectors[PROBE]
+    for i in range(size):
+        out[i] = metric[i] * direction[i]
+    for i in range(n if loss.hessian == SOFTMAX else 0):  # H = diag(q) − qqᵀ/Σq, where q is frozen.
+        mean = mass = 0.0
+        for k in range(i, size, n):
+            mean, mass = mean + frozen[k] * direction[k], mass + frozen[k]
+        mean /= mass
+        for k in range(i, size, n):
+            out[k] += frozen[k] * (direction[k] - mean)
+    length = math.sqrt(dot(direction[:size], direction)) if loss.hessian == DIFFERENCES else 0.0
+    if length > 0:
+        h = 1e-6 * loss.eta_scale[sub.number] / length
+        assign(vectors[TRIAL, :size], frozen, h, direction)
+        _evaluate(loss, sub, DERIVATIVES, vectors[TRIAL], probe, vectors[SPARE])
+        for i in range(size):
+            out[i] += (probe[i] - vectors[FROZEN_FIRST, i]) / h
 
-    def _accelerated(self, anderson: Anderson, point: Iterate, target: Target) -> Target:
-        """Return the target after Anderson acceleration."""
-        parts = list(target)
-        for share, earlier in zip(anderson.shares(point.coef, target), anderson.targets, strict=False):
-            for k, factor in enumerate(self._factors(share)):
-                parts[k] = parts[k] + factor * (earlier[k] - target[k])
-        return Target(self.optimality.feasible(parts[0]), *parts[1:])
 
-    def _factors(self, values: Floats) -> tuple[Floats, Floats, Floats]:
-        """Broadcast one number per subproblem, so that it can multiply each field of a `Target`."""
-        models = self._spread(values, self.loss.models)
-        strata = models.repeat(self.loss.sample.strata)[:, None]
-        return self._spread(values, len(self.scale))[:, None], strata, self.loss.by_row(models)
+@allocation_free
+def absorb(loss: RowLoss, sub: Subproblem, derivative: Floats, direction: Floats) -> None:
+    """Add to `direction` the Newton step in the intercepts that answers a derivative."""
+    outputs = len(loss.sample.offset)
+    for s in range(len(sub.bounds) - 1 if loss.has_intercepts else 0):
+        sums = loss.factors[s, outputs]
+        for k in range(outputs):
+            sums[k] = total(derivative[_span(sub, k, s, s + 1)])
+        cholesky.solve(loss.factors[s], outputs, sums)
+        for k in range(outputs):
+            part, shift = direction[_span(sub, k, s, s + 1)], sums[k]
+            for i in range(len(part)):
+                part[i] -= shift
 
-    def _between(self, point: Iterate, target: Target, length: Floats) -> Iterate:
-        """Return the point a part of the way to a target, for each subproblem."""
-        if (length == 1).all():
-            return self.loss.at(*target)
-        parts = zip(self._factors(length), point[:3], target, strict=True)
-        return self.loss.at(*(np.where(t == 1, b, np.where(t == 0, a, a + t * (b - a))) for t, a, b in parts))
 
-    def _search(
-        self, point: Iterate, state: Assessment, target: Target, lam: float, unfinished: Floats
-    ) -> tuple[Iterate, Assessment]:
-        """Halve each subproblem's step until its objective falls. A short step raises the damping."""
-        length, ceiling = unfinished.astype(np.float64), state.objective + 1e-14 * self.optimality.null
-        while True:
-            trial = self._between(point, target, length)
-            found = self._assess(trial, lam)
-            if not (worse := ~(found.objective <= ceiling) & (length > 0)).any():
-                break
-            length[worse] = np.where(length[worse] > 0.5**HALVINGS, length[worse] / 2, 0)
-        change = np.where(length == 1, 0.25, np.where(length == 0, 100, 2 / np.maximum(length, 0.01)))
-        self.damping = np.where(unfinished, np.maximum(self.damping * change, LEAST_DAMPING), self.damping)
-        return trial, found
+@allocation_free
+def _update_residual(loss: RowLoss, sub: Subproblem) -> None:
+    """Update the residual and the intercepts' slope, and clear the change for the next step."""
+    size = extent(loss, sub)[1]
+    first, residual, change = loss.vectors[FIRST], loss.vectors[RESIDUAL, :size], loss.vectors[CHANGE, :size]
+    sub.state.slope, change[:] = 0.0, 0.0
+    absorb(loss, sub, first, change)
+    times_hessian(loss, sub, change, residual)
+    add(residual, 1.0, first)
+    change[:] = 0.0
+    for s in range(len(sub.bounds) - 1 if loss.has_intercepts else 0):
+        for k in range(len(loss.sample.offset)):
+            sub.state.slope += abs(total(first[_span(sub, k, s, s + 1)]))
+
+
+@allocation_free
+def linearise(loss: RowLoss, sub: Subproblem) -> None:
+    """Freeze H at the present point."""
+    (n, size), sample, vectors, strata = extent(loss, sub), loss.sample, loss.vectors, len(sub.bounds) - 1
+    outputs, first, second, metric = len(sample.offset), vectors[FIRST], vectors[SECOND], vectors[METRIC]
+    damping = 0.0 if loss.hessian == QUADRATIC else sub.state.damping / loss.eta_scale[sub.number]
+    for s in range(strata):
+        for k in range(outputs):
+            for row in range(sub.bounds[s], sub.bounds[s + 1]):
+                i, weight = (
+                    k * n + row - sub.bounds[0],
+                    sample.share[sub.number * strata + s] * sample.weight[row],
+                )
+                floor, vectors[FROZEN_FIRST, i] = damping * abs(first[i]), first[i]
+                if loss.hessian <= DIAGONAL:
+                    metric[i] = (
+                        max(second[i] * (CLASS_STIFFNESS if outputs > 1 else 1), floor) + 1e-30 * weight
+                    )
+                else:  # This is added to H, and covers the error of its differences.
+                    metric[i] = max(floor - second[i], 0.0) + 1e-5 * second[i] + 1e-9 * weight
+                    q = first[i] + weight * sample.y[row, k]
+                    vectors[FROZEN, i] = max(q, 0.0) if loss.hessian == SOFTMAX else vectors[ETA, i]
+    ones, product = vectors[CHANGE, :size], vectors[RESIDUAL]
+    for k in range(outputs if loss.has_intercepts else 0):
+        ones[:] = 0.0
+        ones[k * n : (k + 1) * n] = 1.0
+        times_hessian(loss, sub, ones, product)
+        for s in range(strata):
+            sums = loss.factors[s, outputs]
+            for other in range(k + 1):
+                sums[other] = total(product[_span(sub, other, s, s + 1)])
+            cholesky.append(loss.factors[s], k, sums, sums[k] + 1e-200)
+    sub.state.age = 0.0
+    _update_residual(loss, sub)
+
+
+@allocation_free
+def line_search(loss: RowLoss, sub: Subproblem, rise: float) -> float:
+    """Take the step in CHANGE, halved until the objective falls, and return its length.
+
+    `rise` is the whole step's change in the pull and the penalty. If those are convex, a part of the step
+    costs no more than that part of it. A short step raises the damping, and asks for a new H.
+    """
+    size, vectors, state, length = extent(loss, sub)[1], loss.vectors, sub.state, 1.0
+    eta, trial, change, product = (
+        vectors[ETA, :size],
+        vectors[TRIAL, :size],
+        vectors[CHANGE],
+        vectors[RESIDUAL],
+    )
+    if loss.has_intercepts:
+        times_hessian(loss, sub, change, product)
+        add(product[:size], 1.0, vectors[FIRST])
+        absorb(loss, sub, product, change)
+    ceiling = state.loss + 1e-14 * (sub.null + state.loss)
+    while True:
+        assign(trial, eta, length, change if length > 0 else eta)
+        state.loss = _evaluate(loss, sub, VALUE, trial, vectors[FIRST], vectors[SECOND])
+        if length == 0 or loss.hessian == QUADRATIC or state.loss + length * rise <= ceiling:
+            break
+        length = length / 2 if length > 0.5**HALVINGS and (sub.convex or rise == 0) else 0.0
+    assign(eta, trial, 0.0, trial)
+    factor = 0.25 if length == 1 else 2 / length if length > 0 else 100.0
+    state.damping = max(state.damping * factor, LEAST_DAMPING)
+    state.age = state.age + 1 if length == 1 else math.inf
+    _update_residual(loss, sub)
+    return length
+
+
+@allocation_free
+def is_stuck(sub: Subproblem) -> bool:
+    """Tell whether no step succeeds however much it is damped, and if so let the next λ start afresh."""
+    stuck = sub.state.damping > MOST_DAMPING
+    sub.state.damping = 1.0 if stuck else sub.state.damping
+    return bool(stuck)
+
+
+@allocation_free
+def _start(loss: RowLoss, sub: Subproblem, coef: Floats, precise: bool) -> None:
+    sample, p, strata, eta = loss.sample, sub.blocks[-1], len(sub.bounds) - 1, loss.vectors[ETA]
+    outputs, nonzero = len(sample.offset), dot(coef, coef) > 0
+    for s in range(strata):
+        own = slice(sub.bounds[s], sub.bounds[s + 1])
+        for k in range(outputs):
+            part, w = eta[_span(sub, k, s, s + 1)], coef[(s // sample.strata * outputs + k) * p :]
+            for i in range(len(part)):
+                part[i] = row_dot(loss.X, sample.rows[own.start + i], w) if nonzero else 0.0
+            mean = dot(part, sample.weight[own]) / total(sample.weight[own]) if sample.centred else 0.0
+            for i in range(len(part)):
+                part[i] = part[i] - mean + loss.null_intercept[sub.number * strata + s, k]
+            add(part, 1.0, sample.offset[k, own])
+    sub.state.damping = 0.01
+    sub.state.loss = _evaluate(loss, sub, VALUE, eta, loss.vectors[FIRST], loss.vectors[SECOND])
+    for _ in range(60):
+        linearise(loss, sub)
+        if sub.state.slope * loss.eta_scale[sub.number] <= (1e-14 if precise else 0.03) * sub.null:
+            return
+        line_search(loss, sub, 0.0)
+    linearise(loss, sub)
+
+
+@allocation_free
+def gradient_of_rows(loss: RowLoss, sub: Subproblem) -> None:
+    """Do what `differentiate` describes, in one pass over X for each output."""
+    sample, p, outputs = loss.sample, sub.blocks[-1], len(loss.sample.offset)
+    sub.state.smooth = sub.state.loss + start_from_pull(sub)
+    for fit in range(len(sub.scale)):
+        first, last = fit // outputs * sample.strata, (fit // outputs + 1) * sample.strata
+        residual = loss.vectors[RESIDUAL, _span(sub, fit % outputs, first, last)]
+        rows = sample.rows[sub.bounds[first] : sub.bounds[last]]
+        add_rows(sub.at.gradient[fit * p : (fit + 1) * p], loss.X, rows, residual)
+
+
+@allocation_free
+def error_of_rows(loss: RowLoss, sub: Subproblem, scale: float, gap: float, matters_below: float) -> float:
+    """Do what `relative_error` describes. An intercept counts like an unpenalised coefficient."""
+    state, vectors, slack = sub.state, loss.vectors, 1 - scale
+    if state.loss < loss.saturated * sub.null:
+        return 0.0
+    known = (gap + slack * slack * (state.smooth - state.loss)) / sub.unit
+    known += loss.eta_scale[sub.number] * state.slope / sub.null
+    bound = slack * state.loss / sub.unit  # The loss's share is convex in the scale, and 0 at 1.
+    if loss.hessian == QUADRATIC or (loss.has_conjugate and known > matters_below):
+        return float(known + slack * bound)
+    if not loss.has_conjugate or known + bound <= matters_below < math.inf:
+        return float(known + bound)
+    sample, strata, z = loss.sample, len(sub.bounds) - 1, vectors[PROBE]
+    for s in range(strata):
+        for k in range(len(sample.offset)):
+            span = _span(sub, k, s, s + 1)
+            for i in range(span.start, span.stop):
+                z[i] = scale * vectors[FIRST, i] / sample.share[sub.number * strata + s]
+    share = state.loss + _evaluate(loss, sub, CONJUGATE, z, z, z)
+    share -= scale * dot(vectors[FIRST, : extent(loss, sub)[1]], vectors[ETA])
+    return float(known + (max(share, 0.0) / sub.unit if share < bound * sub.unit else bound))
+
+
+@steps.accept.register(RowLoss)
+def _accept(loss: RowLoss, sub: Subproblem, derivative: Floats, rise: float) -> float:
+    for i in range(extent(loss, sub)[1]):
+        loss.vectors[CHANGE, i] = derivative[i] / loss.vectors[METRIC, i]
+    length = line_search(loss, sub, rise)
+    if loss.hessian != QUADRATIC:
+        linearise(loss, sub)
+    return length
+
+
+@steps.record.register(RowLoss)
+def _record(loss: RowLoss, sub: Subproblem, coef: Floats, intercept: Floats) -> None:
+    sample, p, strata, outputs = loss.sample, sub.blocks[-1], len(sub.bounds) - 1, intercept.shape[1]
+    for s in range(strata):
+        for k in range(outputs):
+            row, found = sub.bounds[s], 0.0
+            if row < sub.bounds[s + 1]:
+                found = loss.vectors[ETA, _span(sub, k, s, s).start] - sample.offset[k, row]
+                found -= row_dot(loss.X, sample.rows[row], coef[(s // sample.strata * outputs + k) * p :])
+            intercept[sub.number * strata + s, k] = found
+
+
+steps.begin.register(RowLoss)(lambda loss, sub, coef, precise: _start(loss, sub, coef, precise))
+steps.differentiate.register(RowLoss)(lambda loss, sub: gradient_of_rows(loss, sub))
+steps.relative_error.register(RowLoss)(
+    lambda loss, sub, s, gap, below: error_of_rows(loss, sub, s, gap, below)
+)

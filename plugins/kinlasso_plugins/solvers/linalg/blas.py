@@ -5,9 +5,13 @@ from typing import Any
 from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import get_cython_function_address, intrinsic
+from scipy.linalg import cython_blas
 
 # Linked by name, since code that holds an address cannot be cached.
 binding.add_symbol("kinlasso_dsyrk", get_cython_function_address("scipy.linalg.cython_blas", "dsyrk"))
+
+# The capsule's name is the C signature, whose integers are `int` unless SciPy was built for 64 bits.
+_INTEGER_BITS = 32 if "(char *, char *, int *" in repr(cython_blas.__pyx_capi__["dsyrk"]) else 64
 
 
 def _add_products(typing: Any, target: Any, panel: Any, rows: Any, columns: Any) -> Any:
@@ -15,11 +19,12 @@ def _add_products(typing: Any, target: Any, panel: Any, rows: Any, columns: Any)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         out, source = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 1))
-        byte, integer, one = ir.IntType(8), ir.IntType(32), ir.DoubleType()(1.0)
+        byte, one = ir.IntType(8), ir.DoubleType()(1.0)
 
         def reference(value: Any) -> Any:
-            narrow = builder.trunc(value, integer) if value.type == ir.IntType(64) else value
-            return cgutils.alloca_once_value(builder, narrow)
+            if value.type == ir.IntType(64):
+                value = builder.trunc(value, ir.IntType(_INTEGER_BITS)) if _INTEGER_BITS < 64 else value
+            return cgutils.alloca_once_value(builder, value)
 
         leading = byte(ord("U")), byte(ord("N")), arguments[3], arguments[2], one
         pointers = [*map(reference, leading), source.data, reference(builder.extract_value(source.shape, 1))]

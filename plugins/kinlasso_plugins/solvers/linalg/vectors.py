@@ -28,10 +28,10 @@ def vectorised(function: Callable[_P, _R]) -> Callable[_P, _R]:
 @vectorised
 def dot(x: Floats, y: Floats) -> float:
     """Return x·y, over the length of x."""
-    total = 0.0
+    result = 0.0
     for i in range(len(x)):
-        total += x[i] * y[i]
-    return total
+        result += x[i] * y[i]
+    return result
 
 
 @vectorised
@@ -44,14 +44,23 @@ def add(target: Floats, factor: float, x: Floats) -> None:
 @vectorised
 def gathered_dot(values: Floats, indices: Any, x: Floats) -> float:
     """Return a sparse vector's product with x."""
-    total = 0.0
+    result = 0.0
     for i in range(len(values)):
-        total += values[i] * x[indices[i]]
-    return total
+        result += values[i] * x[indices[i]]
+    return result
 
 
 @vectorised
-def scattered_add(target: Floats, indices: Any, factor: float, values: Floats) -> None:
-    """Add factor times a sparse vector to `target`."""
-    for i in range(len(values)):
-        target[indices[i]] += factor * values[i]
+def assign(target: Floats, x: Floats, factor: float, y: Floats) -> None:
+    """Set `target` to x + factor·y, over the length of `target`."""
+    for i in range(len(target)):
+        target[i] = x[i] + factor * y[i]
+
+
+@vectorised
+def total(x: Floats) -> float:
+    """Return the sum of x."""
+    result = 0.0
+    for i in range(len(x)):
+        result += x[i]
+    return result

@@ -22,8 +22,14 @@ from kinlasso.plugin import (
     value,
 )
 from kinlasso_plugins.solvers.linalg.vectors import allocation_free
-from kinlasso_plugins.solvers.optimality import coordinates
-from kinlasso_plugins.solvers.optimality.coordinates import INSIDE, NEGLIGIBLE, Coordinates, has_gap
+from kinlasso_plugins.solvers.optimality.coordinates import (
+    INSIDE,
+    NEGLIGIBLE,
+    SHORT,
+    Coordinates,
+    check_coordinates,
+    has_gap,
+)
 from kinlasso_plugins.solvers.proximal import block_prox
 
 
@@ -33,9 +39,9 @@ def _separable(kind: type) -> bool:
 
 @Generic
 def proximal_step(
-    penalty: Penalty, at: Coordinates, blocks: Ints, b: int, lam: float, step: float, new: Floats
+    penalty: Penalty, at: Coordinates, blocks: Ints, b: int, lam: float, share: float, new: Floats
 ) -> Any:
-    """Write a block's proximal gradient step into the same places of `new`. Returns its squared length."""
+    """Write a share of a block's proximal gradient step into `new`, and return its squared length."""
 
 
 @Generic
@@ -47,36 +53,25 @@ def penalty_value(penalty: Penalty, at: Coordinates, blocks: Ints, listed: Ints,
 def check_optimality(
     penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, unit: float, spare: Floats
 ) -> Any:
-    """Return the dual point's scale and the penalty's share of the gap, or else 1 and `largest_distance`."""
-
-
-@Generic
-def largest_distance(penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, spare: Floats) -> Any:
-    """Return the largest distance, over the blocks, from minus the gradient to the subdifferential."""
-
-
-@check_optimality.when(lambda kind: not has_gap(kind))
-def _without_gap(
-    penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, unit: float, spare: Floats
-) -> tuple[float, float]:
-    return 1.0, largest_distance(penalty, at, blocks, lam, spare)
+    """Do as `check_coordinates` does, for any penalty and all blocks."""
 
 
 @proximal_step.when(_separable)
 def _step_of_numbers(
-    penalty: Penalty, at: Coordinates, blocks: Ints, b: int, lam: float, step: float, new: Floats
+    penalty: Penalty, at: Coordinates, blocks: Ints, b: int, lam: float, share: float, new: Floats
 ) -> float:
-    return _step_numbers(penalty, at, blocks[-1], b, lam, step, new)
+    return _step_numbers(penalty, at, blocks[-1], b, lam, share, new)
 
 
 @allocation_free
 def _step_numbers(
-    penalty: Penalty, at: Coordinates, p: int, j: int, lam: float, step: float, new: Floats
+    penalty: Penalty, at: Coordinates, p: int, j: int, lam: float, share: float, new: Floats
 ) -> float:
     length = 0.0
     while j < len(new):
-        free = prox(penalty, at.v[j] - step * at.gradient[j], step, lam * at.weight[j])
-        new[j] = max(free, at.floor[j]) if at.step[j] > 0 else at.v[j]
+        new[j], step = at.v[j], share * at.step[j]
+        if step > 0:
+            new[j] = max(prox(penalty, new[j] - step * at.gradient[j], step, lam * at.weight[j]), at.floor[j])
         length += (new[j] - at.v[j]) ** 2
         j += p
     return length
@@ -91,17 +86,11 @@ def _value_of_numbers(penalty: Penalty, at: Coordinates, blocks: Ints, listed: I
     return result
 
 
-@check_optimality.when(lambda kind: _separable(kind) and has_gap(kind))
-def _gap_of_numbers(
+@check_optimality.when(_separable)
+def _check_numbers(
     penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, unit: float, spare: Floats
-) -> tuple[float, float]:
-    scale = coordinates.dual_scale(penalty, at, len(at.v), lam, unit)
-    return scale, coordinates.penalty_gap(penalty, at, len(at.v), lam, unit, scale)
-
-
-@largest_distance.when(_separable)
-def _distance_of_numbers(penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, spare: Floats) -> float:
-    return coordinates.distance(penalty, at, len(at.v), lam)
+) -> Any:
+    return check_coordinates(penalty, at, len(at.v), lam, unit)
 
 
 @allocation_free
@@ -128,9 +117,10 @@ def _block_copy(values: Floats, blocks: Ints, b: int, factor: float) -> Floats:
 
 @proximal_step.when(lambda kind: not _separable(kind))
 def _step_of_block(
-    penalty: Penalty, at: Coordinates, blocks: Ints, b: int, lam: float, step: float, new: Floats
+    penalty: Penalty, at: Coordinates, blocks: Ints, b: int, lam: float, share: float, new: Floats
 ) -> float:
-    x, level = _block_copy(at.v, blocks, b, 1.0), lam * block_summary(at, blocks, b)[0]
+    weight, step, _ = block_summary(at, blocks, b)
+    x, level, step = _block_copy(at.v, blocks, b, 1.0), lam * weight, share * step
     bounded = at.floor[0] > -math.inf
     for i in range(x.shape[0]):
         for j in range(x.shape[1]):
@@ -172,7 +162,7 @@ def _dual_block(at: Coordinates, blocks: Ints, b: int, scale: float) -> tuple[Fl
     return z, product, proper
 
 
-@check_optimality.when(lambda kind: not _separable(kind) and has_gap(kind))
+@check_optimality.when(has_gap)
 def _gap_of_blocks(
     penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, unit: float, spare: Floats
 ) -> tuple[float, float]:
@@ -194,15 +184,17 @@ def _gap_of_blocks(
                 elif excess == math.inf:
                     scale *= INSIDE * level / dual_norm(penalty, z)
             elif last_round:  # Charged like an unpenalised coordinate.
-                gap += math.sqrt(2 * unit * proximal_step(penalty, at, blocks, b, lam, step, spare) / step)
+                gap += math.sqrt(2 * unit * proximal_step(penalty, at, blocks, b, lam, 1.0, spare) / step)
     return scale, gap
 
 
-@largest_distance.when(lambda kind: not _separable(kind))
-def _distance_of_blocks(penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, spare: Floats) -> float:
+@check_optimality.when(lambda kind: True)
+def _distance_of_blocks(
+    penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, unit: float, spare: Floats
+) -> tuple[float, float]:
     worst = 0.0
     for b in range(len(blocks) - 1):
-        step = block_summary(at, blocks, b)[1] / 64
+        step = SHORT * block_summary(at, blocks, b)[1]
         if step < math.inf:
-            worst = max(worst, math.sqrt(proximal_step(penalty, at, blocks, b, lam, step, spare)) / step)
-    return worst
+            worst = max(worst, math.sqrt(proximal_step(penalty, at, blocks, b, lam, SHORT, spare)) / step)
+    return 1.0, worst

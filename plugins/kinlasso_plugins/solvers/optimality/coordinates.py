@@ -11,6 +11,9 @@ INSIDE = 1 - 1e-15
 NEGLIGIBLE = 1e-20
 """A λ whose square, in units of the objective, is below this is lost in the gradient's rounding."""
 
+SHORT = 1 / 64
+"""This share of a step sees only the penalty's slope, and not another valley of one that is not convex."""
+
 
 class Coordinates(NamedTuple):
     """The state of some coordinates. Each field holds one number per coordinate."""
@@ -39,34 +42,23 @@ def violation(penalty: Penalty, at: Coordinates, j: int, lam: float, step: float
     return float(abs(moved - at.v[j]) / step)
 
 
-@allocation_free
-def distance(penalty: Penalty, at: Coordinates, size: int, lam: float) -> float:
-    """Return the largest distance from minus the gradient to the subdifferential."""
-    worst = 0.0
-    for j in range(size):
-        if at.step[j] > 0:
-            # A short step sees only the penalty's slope, not another valley of one that is not convex.
-            worst = max(worst, violation(penalty, at, j, lam, at.step[j] / 64))
-    return worst
+@Generic
+def check_coordinates(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float) -> Any:
+    """Return the dual point's scale and the penalty's share of the gap, on the first `size` coordinates.
+
+    For a penalty without a gap, return 1 and the largest distance from −gradient to the subdifferential.
+    """
 
 
-@allocation_free
-def dual_scale(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float) -> float:
-    """Return the largest s ≤ 1 at which the penalty's conjugate is finite at −s·gradient."""
-    scale = 1.0
-    for j in range(size):
+@check_coordinates.when(has_gap)
+def _gap(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float) -> tuple[float, float]:
+    scale, total = 1.0, 0.0
+    for j in range(size):  # The scale is the largest at which the conjugate is finite.
         z, level = -at.gradient[j], lam * at.weight[j]
         pressed = z < 0 and at.v[j] == at.floor[j]
         penalised = level * level * at.step[j] > NEGLIGIBLE * unit
         if penalised and not pressed and conjugate(penalty, scale * z, level) == math.inf:
             scale = INSIDE * level / dual_norm(penalty, z)
-    return scale
-
-
-@allocation_free
-def penalty_gap(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float, scale: float) -> float:
-    """Return Σ P(v) + P*(z) − z·v at z = −scale·gradient: the penalty's share of the duality gap."""
-    total = 0.0
     for j in range(size):
         v, z, level, step = at.v[j], -scale * at.gradient[j], lam * at.weight[j], at.step[j]
         if level * level * step > NEGLIGIBLE * unit and v != at.floor[j]:
@@ -75,20 +67,13 @@ def penalty_gap(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: 
             # Unpenalised or on its floor, the conjugate has no slack to absorb an error. Such a
             # coordinate is charged its slope over the distance in which it would explain all of y.
             total += violation(penalty, at, j, lam, step) * math.sqrt(2 * unit * step)
-    return total
+    return scale, total
 
 
-@Generic
-def error(penalty: Penalty, at: Coordinates, size: int, lam: float, smooth: float, unit: float) -> Any:
-    """Return what `tol` bounds, in units of `unit`, for a sum of squares whose value is `smooth`."""
-
-
-@error.when(has_gap)
-def _gap(penalty: Penalty, at: Coordinates, size: int, lam: float, smooth: float, unit: float) -> float:
-    scale = dual_scale(penalty, at, size, lam, unit)
-    return ((1 - scale) ** 2 * smooth + penalty_gap(penalty, at, size, lam, unit, scale)) / unit
-
-
-@error.when(lambda kind: not has_gap(kind))
-def _distance(penalty: Penalty, at: Coordinates, size: int, lam: float, smooth: float, unit: float) -> float:
-    return distance(penalty, at, size, lam) / unit
+@check_coordinates.when(lambda kind: True)
+def _distance(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float) -> tuple[float, float]:
+    worst = 0.0
+    for j in range(size):
+        if at.step[j] > 0:
+            worst = max(worst, violation(penalty, at, j, lam, SHORT * at.step[j]))
+    return 1.0, worst

@@ -1,0 +1,95 @@
+"""The one loop over a path: check the optimality of all coordinates, and improve until it is within `tol`."""
+
+import math
+from typing import Any, NamedTuple
+
+from kinlasso.plugin import Floats, Ints, Penalty, kernel
+from kinlasso_plugins.solvers.cd.subproblem import (
+    OUT_OF_SLOTS,
+    Subproblem,
+    begin,
+    differentiate,
+    improve,
+    record,
+    relative_error,
+    reset,
+)
+from kinlasso_plugins.solvers.optimality.blocks import check_optimality
+from kinlasso_plugins.solvers.optimality.coordinates import Coordinates
+
+PATIENCE = 100
+"""After this many rounds without a new least error, rounding has ended the progress."""
+
+
+class Subproblems(NamedTuple):
+    """A problem as arrays with a row for each subproblem."""
+
+    scale: Floats
+    weights: Floats
+    centre: Floats
+    pull: Floats
+    anchor: Floats
+    curvature: Floats
+    """This is roughly the diagonal of the loss's Hessian, and exactly 0 for a constant column."""
+    start: Floats
+    null: Floats
+    unit: Floats
+    bounds: Ints
+    blocks: Ints
+    nonnegative: bool
+    convex: bool
+
+
+@kernel
+def follow_path(
+    penalty: Penalty,
+    loss: Any,
+    inner: Any,
+    every: Subproblems,
+    lambdas: Floats,
+    tol: float,
+    max_iter: int,
+    work: Floats,
+    state: Any,
+    coef: Floats,
+    intercept: Floats,
+    errors: Floats,
+) -> bool:
+    """Fill the last three arrays, whose first axis is λ. Return False if `inner` runs out of slots."""
+    at, strata = (
+        Coordinates(work[0], work[1], work[2], work[3], work[4]),
+        len(intercept[0]) // len(every.null),
+    )
+    for t in range(len(every.null)):
+        centre, pull, bounds = every.centre[t], every.pull[t], every.bounds[t * strata : (t + 1) * strata + 1]
+        sub = Subproblem(
+            t, every.scale[t], bounds, every.blocks, at, centre, pull, every.anchor[t], work[5],
+            every.null[t], every.unit[t], tol, every.convex, state[0],
+        )  # fmt: skip
+        for k in range(len(centre)):
+            curvature = every.curvature[t, k] + pull[k]
+            free = curvature > 0 and every.weights[t, k] < math.inf
+            at.weight[k], at.step[k] = (every.weights[t, k], 1 / curvature) if free else (0.0, 0.0)
+            at.floor[k] = -centre[k] if every.nonnegative else -math.inf
+            at.v[k] = max(every.start[t, k] - centre[k] if free else 0.0, at.floor[k])
+            coef[0, t, k] = centre[k] + at.v[k]
+        begin(loss, sub, coef[0, t], max_iter == 0)
+        differentiate(loss, sub)
+        reset(inner, loss, sub)
+        for i in range(len(lambdas)):
+            passes, least, patience = 0, math.inf, PATIENCE
+            while True:
+                last = passes >= max_iter or patience == 0
+                scale, gap = check_optimality(penalty, at, every.blocks, lambdas[i], sub.unit, sub.spare)
+                errors[i, t] = error = relative_error(loss, sub, scale, gap, math.inf if last else tol)
+                if last or error <= tol:
+                    break
+                least, patience = (error, PATIENCE) if error < least else (least, patience - 1)
+                used = improve(inner, penalty, loss, sub, lambdas[: i + 1], error, passes, max_iter - passes)
+                if used == OUT_OF_SLOTS:
+                    return False
+                passes += used if used else max_iter
+            for k in range(len(centre)):
+                coef[i, t, k] = centre[k] + at.v[k]
+            record(loss, sub, coef[i, t], intercept[i])
+    return True
