@@ -5,10 +5,10 @@ import os
 import sys
 from pathlib import Path
 
-from . import fits, paths, report
+from . import families, fits, paths, report
 from .data import Skipped
 
-SECTIONS = paths.SECTIONS | fits.SECTIONS
+SECTIONS = paths.SECTIONS | fits.SECTIONS | families.SECTIONS
 
 
 def main(arguments=None):

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 from scipy.signal import lfilter
+from scipy.special import softmax
 
 DEMO = Path(__file__).parents[1] / "bikeshare" / "bikeshare.csv"
 
@@ -22,6 +23,36 @@ def correlated(rows, features, tasks=1):
     coef = rng.normal(size=50) + rng.normal(size=(tasks, 50)) * (rng.random((tasks, 50)) < 0.1)
     signal = np.einsum("ij,ij->i", X[:, true], coef[task])
     return X, signal + rng.normal(scale=signal.std() / 3, size=rows), task
+
+
+def outcome(family, eta, rng):
+    """Draw y from a linear predictor, which has a column for each class or just one."""
+    if family == "multinomial":
+        return rng.multinomial(1, softmax(eta, axis=1)).argmax(axis=1)
+    eta = eta[:, 0]
+    if family == "cox":
+        time, censoring = rng.exponential(np.exp(-eta)), rng.exponential(2, len(eta))
+        return np.c_[np.minimum(time, censoring), time <= censoring]
+    if family == "poisson":
+        return rng.poisson(np.exp(eta / 2))
+    noise = rng.logistic(size=len(eta)) if family == "logistic" else rng.normal(size=len(eta))
+    return (eta + noise > 0).astype(int) if family == "logistic" else eta + noise
+
+
+def simulated(family, rows, features, tasks, seed=0):
+    """X, y and task. Features are independent, and five have effects, which vary a little between tasks."""
+    rng, classes = np.random.default_rng(seed), 3 if family == "multinomial" else 1
+    coef = 0.7 * rng.choice([-1, 1], (classes, 5)) + 0.2 * rng.normal(size=(tasks, classes, 5))
+    X, task = rng.normal(size=(rows, features)), np.arange(rows) % tasks
+    return X, outcome(family, np.einsum("ij,ikj->ik", X[:, :5], coef[task]), rng), task
+
+
+def very_sparse(columns):
+    """200 rows in 5 tasks, with 20 ones each among many columns, as rare variants or words are."""
+    rng = np.random.default_rng(0)
+    cells = np.arange(200).repeat(20), rng.integers(columns, size=4000)
+    X = sparse.csr_array((np.ones(4000), cells), shape=(200, columns))
+    return X, X @ (rng.random(columns) < 0.05) + rng.normal(size=200), np.arange(200) % 5
 
 
 def spectra():

@@ -50,7 +50,7 @@ def _lasso_cv(X, y, task):
         LassoCV(cv=KFold(5, shuffle=True, random_state=0)).fit(scale(X), y)
 
 
-def _fastest(fit, table):
+def fastest(fit, table):
     """A fit's result, and its least seconds in up to five runs."""
     runs = []
     while len(runs) < 5 and sum(taken for _, taken in runs) < 2:
@@ -62,7 +62,7 @@ def _timings(name, folder, *fits):
     table = data.load(name, folder)
     _auto(*table)
     for fit in fits:
-        yield _fastest(fit, table)
+        yield fastest(fit, table)
 
 
 def auto(folder, earlier):
@@ -180,7 +180,7 @@ def _gamtl(name, folder):
     yield timed(model.fit, *table)[1]
     if name == "artificial":
         weights = {key: model.params_[key] for key in ("lambda_links", "lambda_pull", "lambda_task")}
-        yield _fastest(model.set_params(params=weights).fit, table)[1]
+        yield fastest(model.set_params(params=weights).fit, table)[1]
 
 
 def gamtl(folder, earlier):

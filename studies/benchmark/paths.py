@@ -5,12 +5,14 @@ import math
 import sys
 import warnings
 
+import numpy as np
+
 from . import data
 from .data import Skipped
 from .isolation import isolated, limit
 from .problem import Problem
 from .report import Row, seconds
-from .solvers import SOLVERS, timed
+from .solvers import FAMILIES, SOLVERS, timed
 
 GAP = 1e-6
 LIMIT = 12
@@ -22,7 +24,15 @@ def _problem(name, folder):
         return Problem(*data.load("imdb_genres", folder)[:2])
     X, y, _ = data.correlated(*((20_000, 500) if name == "tall" else (500, 5000)))
     if name == "logistic":
-        return Problem(X, (y > 0).astype(float), logistic=True)
+        return Problem(X, (y > 0).astype(float), "logistic")
+    if name in ("poisson", "cox", "multinomial"):
+        rng = np.random.default_rng(1)
+        eta = X[:, rng.choice(X.shape[1], 50)] @ rng.normal(
+            scale=0.3, size=(50, 3 if name == "multinomial" else 1)
+        )
+        y = data.outcome(name, eta, rng).astype(float)
+        order = np.argsort(y[:, 0]) if name == "cox" else slice(None)
+        return Problem(X[order], y[order], name)
     return Problem(X, y, size=10 if name == "group" else 1)
 
 
@@ -56,7 +66,7 @@ def _race(name, folder, earlier):
     """Each library's seconds (infinite if it missed the gap), the words for them, and its tolerance."""
     times, words, tolerances = {}, {}, {}
     for library, solver in SOLVERS.items():
-        if name == "group" and not solver.has_groups:
+        if (name == "group" and not solver.has_groups) or (name in FAMILIES and name not in solver.families):
             continue
         try:
             runs = isolated(attempts, name, folder, library, earlier.get(library, solver.tol))
@@ -105,5 +115,8 @@ SECTIONS = {
     "tall": section("tall", "Path, 20,000 × 500", 1),
     "sparse": section("sparse", "Sparse path, imdb_genres", 2),
     "logistic": section("logistic", "Logistic path, 500 × 5,000", 2),
+    "poisson": section("poisson", "Poisson path, 500 × 5,000", 1),
+    "multinomial": section("multinomial", "Multinomial path, 500 × 5,000", 1),
+    "cox": section("cox", "Cox path, 500 × 5,000", 1),
     "group": section("group", "Group path, 500 × 5,000", 2),
 }

@@ -44,17 +44,17 @@ def _refit(model, name, values, X, y):
 def _kinlasso(problem, tol):
     from kinlasso import regularization_path
 
-    options = {"family": "logistic", "fit_intercept": False} if problem.logistic else {}
+    options = {"family": problem.family, "fit_intercept": problem.family == "gaussian"}
     if problem.size > 1:
         options |= {"penalty": "group", "feature_groups": np.arange(problem.X.shape[1]) // problem.size}
     path, seconds = timed(regularization_path, problem.X, problem.y, problem.lambdas, tol=tol, **options)
-    return path.coef, seconds
+    return path.coef.reshape(len(path.coef), -1), seconds
 
 
 def _scikit_learn(problem, tol):
     from sklearn.linear_model import LogisticRegression, lasso_path
 
-    if problem.logistic:
+    if problem.family == "logistic":
         model = LogisticRegression(
             solver="liblinear", l1_ratio=1, fit_intercept=False, tol=tol, random_state=0
         )
@@ -68,7 +68,7 @@ def _celer(problem, tol):
     from celer import celer_path
 
     common = {"alphas": problem.lambdas, "tol": tol, "max_iter": 100, "prune": True}
-    if problem.logistic:  # Its logistic loss is a sum, not a mean.
+    if problem.family == "logistic":  # Its logistic loss is a sum, not a mean.
         common |= {"alphas": len(problem.y) * problem.lambdas, "use_PN": True}
         path, seconds = timed(celer_path, _by_columns(problem.X), 2 * problem.y - 1, "logreg", **common)
         return path[1].T, seconds
@@ -83,7 +83,7 @@ def _skglm(problem, tol):
     import skglm
 
     X, y, lambdas = _by_columns(problem.X), problem.y, problem.lambdas
-    if problem.logistic:
+    if problem.family == "logistic":
         model = skglm.SparseLogisticRegression(tol=tol, fit_intercept=False, warm_start=True)
         return timed(_refit, model, "alpha", lambdas, X, y)
     if problem.size > 1:
@@ -97,13 +97,17 @@ def _adelie(problem, tol):
     import adelie
 
     X = _by_columns(problem.X)
+    if problem.family == "cox":
+        glm = adelie.glm.cox(np.zeros(len(problem.y)), *problem.y.T.copy(), tie_method="breslow")
+    else:
+        glm = getattr(adelie.glm, problem.family.replace("logistic", "binomial"))(problem.y)
     state, seconds = timed(
         adelie.grpnet,
         adelie.matrix.sparse(X) if sparse.issparse(X) else X,
-        (adelie.glm.binomial if problem.logistic else adelie.glm.gaussian)(problem.y),
+        glm,
         groups=np.arange(0, X.shape[1], problem.size),
         lmda_path=problem.lambdas,
-        intercept=not problem.logistic,
+        intercept=problem.family == "gaussian",
         tol=tol,
         irls_tol=tol,
         max_iters=10**7,
@@ -113,21 +117,29 @@ def _adelie(problem, tol):
     return state.betas.toarray(), seconds
 
 
-def _glmnet(problem, tol):
+def in_r(script, arrays, *arguments):
+    """Run an R script on a folder of arrays. Return the coefficients that it wrote, and its seconds."""
     probe = ["Rscript", "-e", "quit(status = !nzchar(system.file(package = 'glmnet')))"]
     if not shutil.which("Rscript") or subprocess.run(probe).returncode:
         raise Skipped("needs R with glmnet (r-cran-glmnet in Debian, r-glmnet in conda-forge)")
-    X, arrays = _by_columns(problem.X), {"y": problem.y, "lambdas": problem.lambdas}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, array in (arrays | {"coef": np.empty(0)}).items():
+            array.astype(float).tofile(Path(folder, name))
+        command = ["Rscript", Path(__file__).with_name(script), folder, *map(str, arguments)]
+        seconds = float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+        return np.fromfile(Path(folder, "coef")), seconds
+
+
+def _glmnet(problem, tol):
+    X, arrays = (
+        _by_columns(problem.X),
+        {"y": problem.y.T, "lambdas": problem.lambdas, "rows": np.array(len(problem.y))},
+    )
     arrays |= (
         {"data": X.data, "indices": X.indices, "indptr": X.indptr} if sparse.issparse(X) else {"data": X.T}
     )
-    with tempfile.TemporaryDirectory() as folder:
-        for name, array in arrays.items():
-            array.astype(float).tofile(Path(folder, name))
-        family = "binomial" if problem.logistic else "gaussian"
-        command = ["Rscript", Path(__file__).with_name("glmnet.R"), folder, family, str(tol)]
-        seconds = float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-        return np.fromfile(Path(folder, "coef")).reshape(-1, X.shape[1]), seconds
+    coef, seconds = in_r("glmnet.R", arrays, problem.family, tol)
+    return coef.reshape(-1, problem.outputs * X.shape[1]), seconds
 
 
 class Solver(NamedTuple):
@@ -137,13 +149,15 @@ class Solver(NamedTuple):
     power: float = 1
     """The gap falls like the tolerance to this power."""
     has_groups: bool = True
+    families: tuple = ("gaussian", "logistic")
 
 
+FAMILIES = "gaussian", "logistic", "poisson", "cox", "multinomial"
 SOLVERS = {
-    "kinlasso": Solver(_kinlasso, 1e-6),
+    "kinlasso": Solver(_kinlasso, 1e-6, families=FAMILIES),
     "scikit-learn": Solver(_scikit_learn, 5e-7, has_groups=False),
     "celer": Solver(_celer, 3e-7),
     "skglm": Solver(_skglm, 3e-7),
-    "adelie": Solver(_adelie, 1e-14, 0.5),
-    "glmnet": Solver(_glmnet, 1e-14, 0.5, has_groups=False),
+    "adelie": Solver(_adelie, 1e-14, 0.5, families=FAMILIES[:-1]),  # Its penalty always groups the classes.
+    "glmnet": Solver(_glmnet, 1e-14, 0.5, has_groups=False, families=FAMILIES),
 }

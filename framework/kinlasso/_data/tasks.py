@@ -42,6 +42,8 @@ class Tasks:
         The data of which this is a subset.
     kept : array of bool, optional
         Which observations of `whole` are in this subset.
+    for_tuning : bool, default False
+        Whether these are a fold's training rows. Fits to them only rank candidates, and may be rougher.
 
     Examples
     --------
@@ -62,6 +64,7 @@ class Tasks:
     groups: Ints
     whole: "Tasks | None" = None
     kept: Bools | None = None
+    for_tuning: bool = field(default=False, kw_only=True)
     _cache: Cache = field(default_factory=Cache, init=False, repr=False)
 
     @property

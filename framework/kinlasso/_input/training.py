@@ -126,7 +126,7 @@ class TrainingSet:
         grouped = self.seen.groups is not None or self.seen.layout == "wide"
         grouped |= self.seen.outcome == "proportion"  # The trials of a row are held out together.
         for train, valid in split(self.seen, arguments.cv, arguments.seed):
-            training = self.raw.subset(train)
+            training = replace(self.raw.subset(train), for_tuning=True)
             # A task with no training row has no intercept.
             valid = valid & (training.sizes > 0)[self.raw.task]
             if valid.any():

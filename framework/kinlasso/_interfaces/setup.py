@@ -158,6 +158,27 @@ class Setup:
             reasons.append(f"The solver {name!r} does not fit: {reason}.")
         raise InputError(" ".join(reasons) or "No solver is installed.")
 
+    def tolerance(self, data: Tasks) -> float:
+        """Return the relative gap to which fits to some rows are solved.
+
+        It is `tol`, except in folds for classes, counts and survival. Their losses are log-likelihoods, in
+        which a tenth of a unit changes no ranking. So there it is 0.1 over the largest task's rows, within 1
+        to 1,000 times `tol`.
+
+        Parameters
+        ----------
+        data : Tasks
+            The training rows.
+
+        Returns
+        -------
+        float
+            The tolerance.
+        """
+        if not data.for_tuning or traits(self.loss).outcome == "real":
+            return self.tol
+        return min(max(0.1 / data.sizes.max(), self.tol), 1e3 * self.tol)
+
     def solve(self, problem: Problem, lambdas: Floats, start: Floats | None = None) -> Path:
         """Solve a problem along a path, and relax each solution if that is asked for.
 
@@ -175,15 +196,15 @@ class Setup:
         Path
             The solutions.
         """
-        solver = self.solver(problem)
-        path = solver.solve(problem, lambdas, start, self.tol, self.max_iter)
+        solver, tol = self.solver(problem), self.tolerance(problem.data)
+        path = solver.solve(problem, lambdas, start, tol, self.max_iter)
         if not self.relax:
             return path
         refits = []
         for lam, coef in zip(lambdas, path.coef, strict=True):
             free = problem.support(coef - problem.centre) | (problem.weights == 0)
             confined = problem.changed(weights=np.where(free, problem.weights, np.inf))
-            refits.append(solver.solve(confined, np.array([RELAXED * lam]), coef, self.tol, self.max_iter))
+            refits.append(solver.solve(confined, np.array([RELAXED * lam]), coef, tol, self.max_iter))
         return Path.joined(refits)
 
     def _warn_unless_converged(self, gap: float, advice: str = "") -> None:

@@ -8,6 +8,7 @@ from numba.core import types
 from numba.extending import overload
 
 from kinlasso._errors import InputError
+from kinlasso._jit.linking import LinkedLate
 
 Method = Callable[..., Any]
 _Method = TypeVar("_Method", bound=Method)
@@ -54,7 +55,8 @@ class Generic:
         self._methods: dict[type, Method] = {}
         self._rules: list[tuple[Callable[[type], bool], Method]] = []
         Generic._instances.append(self)
-        overload(self, strict=False, jit_options={"error_model": "numpy", "_nrt": True})(self._compiled)
+        options = {"error_model": "numpy", "_nrt": True, "fastmath": False, "pipeline_class": LinkedLate}
+        overload(self, strict=False, jit_options=options)(self._compiled)
 
     def register(self, kind: type) -> Callable[[_Method], _Method]:
         """Return a decorator that makes a function the method for one type.

@@ -20,6 +20,7 @@ import numpy as np
 
 from kinlasso._jit.digest import digest
 from kinlasso._jit.dispatch import Generic
+from kinlasso._jit.linking import LinkedLate
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -29,13 +30,20 @@ _LAYOUT = 0x503
 """These bits of an array's flags matter to numba: C order, Fortran order, aligned and writable."""
 
 
-def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
+def compiled(
+    function: Callable[_P, _R], *, allocates: bool = True, reorders: bool = False
+) -> Callable[_P, _R]:
     """Compile with numba a function that kernels and methods call. It is cached as part of its callers.
 
     Parameters
     ----------
     function : callable
         A function in the subset of Python that numba compiles.
+    allocates : bool, default True
+        With False, the function can make no array and only compiled code can call it. It then counts no
+        references to arrays, which in a small task would cost more than the arithmetic.
+    reorders : bool, default False
+        Whether sums may be reordered, so that they use vector instructions.
 
     Returns
     -------
@@ -51,7 +59,11 @@ def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
     >>> soft_threshold(3.0, 1.0)
     2.0
     """
-    return cast(Callable[_P, _R], numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS))
+    options = {"_nrt": allocates, "no_cpython_wrapper": not allocates, "no_cfunc_wrapper": True, **_OPTIONS}
+    fastmath = {"reassoc", "contract"} if reorders else False
+    return cast(
+        Callable[_P, _R], numba.njit(function, pipeline_class=LinkedLate, fastmath=fastmath, **options)
+    )
 
 
 def kernel(loop: Callable[_P, _R]) -> Callable[_P, _R]:

@@ -214,8 +214,10 @@ class _Shared:
 def _score(
     shared: _Shared, candidate: Candidate, fold: int, lambdas: Floats, start: Path | None, keep_path: bool
 ) -> tuple[Floats, Path | None, dict[int, Shortfall]]:
-    losses, path = shared.criterion.score(candidate, shared.folds[candidate.direct][fold], lambdas, start)
-    return losses, path if keep_path or path is None else path.at(-1), shortfalls(path, candidate.setup.tol)
+    split = shared.folds[candidate.direct][fold]
+    losses, path = shared.criterion.score(candidate, split, lambdas, start)
+    short = shortfalls(path, candidate.setup.tolerance(split.train))
+    return losses, path if keep_path or path is None else path.at(-1), short
 
 
 def _refit(shared: _Shared, candidate: Candidate, weights: Floats) -> Path:
@@ -225,8 +227,9 @@ def _refit(shared: _Shared, candidate: Candidate, weights: Floats) -> Path:
 def _refit_fold(
     shared: _Shared, candidate: Candidate, weights: Floats, fold: int
 ) -> tuple[Path, dict[int, Shortfall]]:
-    path = candidate._average(shared.folds[False][fold].train, weights)
-    return path, shortfalls(path, candidate.setup.tol)
+    data = shared.folds[False][fold].train
+    path = candidate._average(data, weights)
+    return path, shortfalls(path, candidate.setup.tolerance(data))
 
 
 def _has_ended(trial: Trial, each_task: bool) -> bool:

@@ -12,7 +12,7 @@ from kinlasso.plugin import lambda_max, traits
 from kinlasso_plugins.losses import Logistic, Squared
 from kinlasso_plugins.penalties import L1, MCP, Group, MultiTask
 from kinlasso_plugins.solvers import Admm, CoordinateDescent, Fista
-from kinlasso_plugins.solvers.cd import squares
+from kinlasso_plugins.solvers.cd import design
 from oracle import Reference, make_problem, make_tasks
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -161,7 +161,7 @@ def test_the_gap_bounds_the_excess(loss, penalty, changes):
 @pytest.mark.parametrize("as_sparse", [False, True])
 @pytest.mark.parametrize("penalty", [L1(), Group()], ids=repr)
 def test_the_kernels_without_gram_matrices_agree(penalty, as_sparse, monkeypatch):
-    monkeypatch.setattr(squares, "suits_gram", lambda *_: False)
+    monkeypatch.setattr(design, "suits_gram", lambda *_: False)
     data = make_tasks(as_sparse=as_sparse)
     for changes in EXACT + ESTIMATED:
         problem = make_problem(data, Squared(), penalty, *changes)

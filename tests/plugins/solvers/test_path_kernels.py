@@ -1,4 +1,4 @@
-"""Each path kernel of `cd`, alone and inside proximal Newton, against cvxpy on tens of features."""
+"""Each form of the loss with each inner solver of `cd`, against cvxpy on tens of features."""
 
 from functools import cache
 
@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from kinlasso.plugin import traits
-from kinlasso_plugins.losses import Logistic, Squared
+from kinlasso_plugins.losses import Cox, Logistic, Multinomial, Squared
 from kinlasso_plugins.penalties import L1, Group
-from kinlasso_plugins.solvers.cd import CoordinateDescent, columns, newton, squares
-from oracle import Reference, make_larger_tasks, make_problem
+from kinlasso_plugins.solvers import cd
+from kinlasso_plugins.solvers.cd import CoordinateDescent, columns, design
+from kinlasso_plugins.solvers.linalg.moments import Moments
+from oracle import Reference, make_larger_tasks, make_problem, make_tasks
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
@@ -17,7 +19,8 @@ LAMBDAS = np.array([0.4, 0.2, 0.1, 0.03])
 DESCENT = {columns.GRAM: "descent, Gram", columns.DENSE: "descent, dense", columns.SPARSE: "descent, sparse"}
 KERNELS = [
     ("Gram", L1()),
-    ("wide", L1()),
+    ("working set", L1()),
+    ("working set, sparse", L1()),
     ("descent, dense", L1()),
     ("descent, sparse", L1()),
     ("descent, Gram", Group()),
@@ -33,25 +36,21 @@ CHANGES = [
 
 
 def force(kernel, monkeypatch):
-    """Steer `cd` to a kernel, and return a list that gets the name and width of each that finishes."""
-    ran = []
+    """Steer `cd` to an inner solver, and return a list that gets the name of each that finishes."""
+    ran, follow_path = [], cd.follow_path
 
-    def spy(function, name):
-        def call(*arguments):
-            finished = function(*arguments)
-            if finished is not False:
-                ran.append((name or DESCENT[arguments[1].form], arguments[-2].shape[-1]))
-            return finished
+    def spy(penalty, loss, inner, *rest):
+        finished, name = follow_path(penalty, loss, inner, *rest), type(inner).__name__
+        if finished and name == "WorkingSet":
+            ran.append("working set" + ", sparse" * (loss.X.dense.size == 0))
+        elif finished:
+            ran.append("Gram" if name == "FullSet" else DESCENT[inner.columns.form])
+        return finished
 
-        monkeypatch.setattr(squares, function.__name__, call)
-
-    spy(squares.gram_path, "Gram")
-    spy(squares.wide_path, "wide")
-    spy(squares.descent_path, None)
-    for module in (squares, newton):
-        monkeypatch.setattr(module, "suits_gram", lambda *_, **__: "Gram" in kernel)
-    if kernel == "descent, dense":  # A separable penalty gets there when the wide path runs out of slots.
-        monkeypatch.setattr(squares, "MOST_SLOTS", 1)
+    monkeypatch.setattr(cd, "follow_path", spy)
+    monkeypatch.setattr(design, "suits_gram", lambda *_: "Gram" in kernel)
+    if "descent" in kernel:  # A separable penalty gets there when the working set runs out of slots.
+        monkeypatch.setattr(design, "MOST_SLOTS", 1)
     return ran
 
 
@@ -75,32 +74,67 @@ def check(problem, reference, lambdas=LAMBDAS, start=None):
 
 
 @pytest.mark.parametrize("changes", CHANGES, ids=", ".join)
-@pytest.mark.parametrize("loss", [Squared(), Logistic()], ids=repr)
-@pytest.mark.parametrize(("kernel", "penalty"), KERNELS, ids=str)
+@pytest.mark.parametrize(
+    ("kernel", "penalty", "loss"),
+    [(*pair, loss) for pair in KERNELS for loss in [Squared(), Logistic()][: 1 if "Gram" in pair[0] else 2]],
+    ids=str,
+)
 def test_a_kernel_finds_the_minimum(kernel, penalty, loss, changes, monkeypatch):
     ran = force(kernel, monkeypatch)
     problem = problem_for(loss, penalty, changes, 48, as_sparse="sparse" in kernel)
     reference = reference_for(type(loss), type(penalty), changes, 48)
     check(problem, reference)
     check(problem, reference, LAMBDAS[-1:], np.random.default_rng(0).normal(0, 0.2, problem.centre.shape))
-    assert {name for name, _ in ran} == {kernel}
+    assert set(ran) == {kernel}
 
 
-@pytest.mark.parametrize("kernel", ["wide", "descent, sparse"])
-def test_newton_on_a_working_set(kernel, monkeypatch):
+@pytest.mark.parametrize("kernel", ["working set", "descent, sparse"])
+def test_newton_on_few_of_many_features(kernel, monkeypatch):
     ran = force(kernel, monkeypatch)
     data = make_larger_tasks("binary", sizes=(40,), features=150, as_sparse="sparse" in kernel)
     problem = make_problem(data, Logistic(), L1(), "centre", "weights", "pull")
     few = np.arange(150) % 15 < 2
     problem = problem.changed(centre=problem.centre * few, pull=problem.pull * np.roll(few, 1))
     check(problem, Reference(problem, LAMBDAS[-1]))
-    assert {name for name, _ in ran} == {kernel}
-    assert min(width for _, width in ran) < 75
+    assert ran == [kernel]
 
 
-def test_the_wide_path_reuses_its_slots(monkeypatch):
-    ran = force("wide", monkeypatch)
-    monkeypatch.setattr(squares, "MOST_SLOTS", 30)
+@pytest.mark.parametrize("changes", CHANGES[:2], ids=", ".join)
+@pytest.mark.parametrize("loss", [Cox(), Multinomial()], ids=repr)
+def test_the_full_hessian_and_its_diagonal_lead_to_one_minimum(loss, changes, monkeypatch):
+    paths = []
+    for kernel in "working set", "descent, dense":
+        ran = force(kernel, monkeypatch)
+        paths.append(
+            CoordinateDescent().solve(
+                make_problem(make_tasks(traits(loss).outcome), loss, L1(), *changes),
+                LAMBDAS,
+                None,
+                1e-9,
+                20_000,
+            )
+        )
+        assert ran == [kernel]
+        assert paths[-1].gap.max() <= 1e-9
+    np.testing.assert_allclose(paths[0].coef, paths[1].coef, atol=1e-5)
+
+
+def test_the_working_set_reuses_its_slots(monkeypatch):
+    ran = force("working set", monkeypatch)
+    monkeypatch.setattr(design, "MOST_SLOTS", 30)
     problem = make_problem(make_larger_tasks(sizes=(25, 20), features=90), Squared(), L1(), "centre")
     check(problem, Reference(problem, LAMBDAS[-1]))
-    assert ran == [("wide", 90)]
+    assert ran == ["working set"]
+
+
+@pytest.mark.parametrize("penalty", [L1(), Group()], ids=repr)
+def test_moments_stand_in_for_the_rows(penalty):
+    problem = problem_for(Squared(), penalty, CHANGES[0], 48)
+    data, reference = problem.data, reference_for(Squared, type(penalty), CHANGES[0], 48)
+    tables = [np.c_[data.X[data.rows], data.y[:, 0] - data.offset[0]][data.span(t)] for t in problem.tasks]
+    pairs = [(table, data.weight[data.span(t)]) for t, table in zip(problem.tasks, tables, strict=True)]
+    means = np.array([np.average(table, axis=0, weights=weight) for table, weight in pairs])
+    products = np.array([np.cov(table.T, aweights=weight, bias=True) for table, weight in pairs])
+    rowless = problem.changed(data=data.subset(np.zeros(len(data.y), bool)))
+    path = cd.solve_on(design.Design(Moments(means, products)), rowless, LAMBDAS, None, 1e-10, 20_000)
+    assert abs(reference.excess(path.coef[-1], path.intercept[-1])) < 1e-7

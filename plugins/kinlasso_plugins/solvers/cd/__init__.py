@@ -11,13 +11,30 @@ One `driver` follows every path. It is compiled for a penalty, a form of the los
 
 import numpy as np
 
-from kinlasso.plugin import Floats, Path, Problem, Solver, traits
+from kinlasso.plugin import (
+    Floats,
+    Ints,
+    Loss,
+    Path,
+    Penalty,
+    Problem,
+    Smooth,
+    Solver,
+    Tasks,
+    linear_predictors,
+    losses,
+    traits,
+)
 from kinlasso_plugins.solvers.blocks import uneven_weights
-from kinlasso_plugins.solvers.cd.design import Design, RowDesign, design_of
+from kinlasso_plugins.solvers.cd.design import Design, RowDesign, design_of, suits_gram
 from kinlasso_plugins.solvers.cd.driver import Subproblems, follow_path
 from kinlasso_plugins.solvers.cd.subproblem import STATE
 from kinlasso_plugins.solvers.cd.workspace import methods
+from kinlasso_plugins.solvers.linalg.moments import moments_of
 from kinlasso_plugins.solvers.optimality.normaliser import normalisers
+
+ROUGH, TALL = 1e-6, 10
+"""Above this tolerance, folds with this much information for each feature get a quadratic model."""
 
 
 class CoordinateDescent(Solver):
@@ -32,7 +49,37 @@ class CoordinateDescent(Solver):
         self, problem: Problem, lambdas: Floats, start: Floats | None, tol: float, max_iter: int
     ) -> Path:
         observed = problem.loss, problem.tasks, problem.shared, bool(problem.fit_intercept)
-        return solve_on(problem.data.cached(design_of, *observed), problem, lambdas, start, tol, max_iter)
+        design = problem.data.cached(design_of, *observed)
+        if problem.data.for_tuning and tol > ROUGH and isinstance(design, RowDesign):
+            design = problem.data.cached(_quadratic_model, design, problem.penalty, *observed) or design
+        return solve_on(design, problem, lambdas, start, tol, max_iter)
+
+
+def _quadratic_model(
+    data: Tasks, design: RowDesign, penalty: Penalty, loss: Loss, tasks: Ints, shared: bool, intercept: bool
+) -> Design | None:
+    """Expand a fold's likelihood around its maximum, if there are so many rows that this ranks fits well.
+
+    Every fit worth choosing is then close to that point, and all candidates share the moments.
+    """
+    kind, sample, least = traits(loss), design.sample, TALL * data.n_features
+    rows = np.diff(sample.bounds[:: sample.strata])
+    if kind.outcome == "real" or not (kind.separable and kind.convex and traits(penalty).convex):
+        return None
+    if rows.min() < least or not suits_gram(data.X, rows.sum(), len(rows)):
+        return None
+    problem = Problem.plain(data, loss, penalty, tasks, shared=shared, fit_intercept=intercept)
+    share = sample.share[:: sample.strata]
+    ridged = problem.changed(pull=design.curvature[:, 0] * share[:, None])  # One row's worth keeps it finite.
+    top = solve_on(design, ridged, np.zeros(1), None, 1e-2, 20)
+    own = Smooth.of(problem).data
+    eta = linear_predictors(own, top, tasks)[0]
+    _, first, second = losses(loss, own, eta)
+    if top.gap[0] > 1e-2 or np.add.reduceat(second[0], sample.bounds[: -1 : sample.strata]).min() < least:
+        return None
+    weight = np.maximum(second[0], 1e-9 * own.weight)
+    working = sample._replace(y=(eta - first / weight).T.copy(), weight=weight)
+    return Design(moments_of(data.X, working, gram=True))
 
 
 def solve_on(

@@ -60,7 +60,7 @@ def _evaluate(
     first: Floats,
     second: Floats,
 ) -> float:
-    """Evaluate Σ share·loss over some strata. The last three arrays are outputs × their observations, flat."""
+    """Evaluate Σ share·loss over some strata. The last three arrays are outputs × observations, flat."""
     loss, total, n = pointer[0], 0.0, bounds[-1] - bounds[0]
     shape = len(eta) // max(n, 1), n
     predictor, gradient, curvature = eta.reshape(shape), first.reshape(shape), second.reshape(shape)

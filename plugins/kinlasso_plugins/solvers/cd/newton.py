@@ -36,7 +36,7 @@ class RowLoss(NamedTuple):
     function: Erased
     hessian: int
     has_intercepts: bool
-    """This says whether the model has intercepts. A diagonal one gains from them even where the loss cannot."""
+    """This says whether the model has intercepts. A diagonal one gains from them even under Cox's loss."""
     has_conjugate: bool
     saturated: float
     """A fit stops at this share of its null loss."""

@@ -67,7 +67,7 @@ def accept(loss: Any, sub: Subproblem, derivative: Floats, rise: float) -> Any:
 
 @Generic
 def record(loss: Any, sub: Subproblem, coef: Floats, intercept: Floats) -> Any:
-    """Write the intercepts that go with `coef` into the subproblem's rows of `intercept`, strata × outputs."""
+    """Write the intercepts that go with `coef` into the subproblem's strata of `intercept`."""
 
 
 @Generic

@@ -33,7 +33,7 @@ class WorkingSet(NamedTuple):
     support: Support
     hessian: Floats
     columns: Floats
-    """The columns of X are slots × observations, centred in each stratum so that a huge mean blurs nothing."""
+    """The columns of X are slots × observations, centred in each stratum to spare them huge means."""
     products: Floats
     """These are four columns times the loss's Hessian."""
     best: Ints
@@ -195,7 +195,7 @@ def _step(working: WorkingSet, penalty: Penalty, loss: RowLoss, sub: Subproblem,
 
 @allocation_free
 def _steps_per_hessian(working: WorkingSet, loss: RowLoss, sub: Subproblem) -> float:
-    """Return the number of steps that cost as much as a new Hessian. Renewing it then at most doubles the cost."""
+    """Return the number of steps that cost as much as a new Hessian, which is when it is renewed."""
     (n, size), k = extent(loss, sub), working.members[-1]
     renewal = k * (n * k / 2 + k * k / 3 + size * (200 if loss.hessian == DIFFERENCES else 10))
     return (
@@ -228,10 +228,12 @@ def _improve(
             _differentiate(working, loss, sub)
             first = 0
         _extend_hessian(working, loss, sub, first)
-        goal = sub.tol / 2 if exact else FORCING * min(error, 1) * (1 if loss.has_conjugate else FORCING)
+        goal = sub.tol / 2 if exact else FORCING * min(error, 1)
         quadratic = working.hessian, at, working.support, size, lam, state.smooth, sub.unit
         limit = most if exact else min(most, 1000)
         passes = minimise_quadratic(penalty, *quadratic, goal, limit)[1]
+        if passes == 0 and not exact:  # The model's measure of error is more lenient than the loss's.
+            minimise_quadratic(penalty, *quadratic, -goal, min(limit, 2))
         length, taken = _step(working, penalty, loss, sub, lam), taken + 1
         if exact or length < 1 or taken == min(most, MOST_STEPS) or 2 * size > len(working.taken):
             break

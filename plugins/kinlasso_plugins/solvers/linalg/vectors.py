@@ -1,28 +1,22 @@
 """The vector operations in which the kernels spend their time."""
 
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar
 
-import numba
-
-from kinlasso.plugin import Floats
+from kinlasso.plugin import Floats, compiled
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def allocation_free(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Compile a function that allocates nothing and that only compiled code calls.
-
-    It counts no references to arrays, which in a small task would cost more than the arithmetic.
-    """
-    return cast(Callable[_P, _R], numba.njit(function, fastmath=False, **_OPTIONS))
+    """Compile a function that makes no array and that only compiled code calls."""
+    return compiled(function, allocates=False)
 
 
 def vectorised(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Compile as `allocation_free` does, and let sums be reordered so that they use vector instructions."""
-    return cast(Callable[_P, _R], numba.njit(function, fastmath={"reassoc", "contract"}, **_OPTIONS))
+    """Compile as `allocation_free` does, and let sums be reordered."""
+    return compiled(function, allocates=False, reorders=True)
 
 
 @vectorised

@@ -39,7 +39,7 @@ def solve(data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None, rou
             if (gap := model.step(posteriors)) < 1e-2:
                 break
         for _ in range(min(setup.max_iter, 200)):
-            if gap <= setup.tol:
+            if gap <= setup.tolerance(data):
                 break
             gap = model.step(posteriors := [Posterior(design, model.prior) for design in model.designs()])
         intercept = model.intercept[tasks]

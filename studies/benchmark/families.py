@@ -1,0 +1,100 @@
+"""Default fits of classes, counts and survival, beside one pooled `cv.glmnet`."""
+
+import statistics
+import sys
+import warnings
+
+import numpy as np
+
+from kinlasso import TransferClassifier, TransferRegressor
+
+from ..real_sets import sets
+from .data import simulated
+from .fits import fastest
+from .isolation import isolated
+from .report import Row, seconds
+from .solvers import in_r
+
+SHAPES = [
+    ("logistic", 200, 2000, 5),
+    ("logistic", 30_000, 30, 5),
+    ("poisson", 10_000, 30, 20),
+    ("multinomial", 1000, 100, 5),
+    ("cox", 200, 2000, 5),
+]
+
+
+def estimator(family, **settings):
+    if family in ("logistic", "multinomial"):
+        return TransferClassifier(**settings)
+    return TransferRegressor(family=family, **settings)
+
+
+def _seconds(family, *shapes):
+    warnings.simplefilter("ignore")
+    for shape in shapes:
+        table = simulated(family, *shape)
+        estimator(family).fit(*table)
+        yield fastest(estimator(family).fit, table)[1]
+
+
+def _title(family, rows, features, tasks):
+    return f"`auto`, {family}, {rows:,} × {features:,} in {tasks} tasks"
+
+
+def families(folder, earlier):
+    rows, ratios = [], []
+    for family, *shape in SHAPES:
+        X, y, _ = simulated(family, *shape)
+        theirs = min(
+            in_r("cv.R", {"data": X.T, "y": y.T, "rows": np.array(len(X))}, family)[1] for _ in range(3)
+        )
+        (ours,) = isolated(_seconds, family, shape)
+        ratios.append(ours / theirs)
+        words = _title(family, *shape), seconds(ours), f"cv.glmnet {seconds(theirs)}", "at most its time"
+        rows.append(Row(*words, f"{ratios[-1]:.2f}×", ours <= theirs, {"kinlasso": ours, "glmnet": theirs}))
+    mean = statistics.geometric_mean(ratios)
+    return [
+        *rows,
+        Row(f"Geometric mean of these {len(rows)}", "", "", "under 0.7×", f"{mean:.2f}×", mean < 0.7),
+    ]
+
+
+def _real_seconds(name, folder):
+    warnings.simplefilter("ignore")
+    rows = sets.read(name, folder)
+    model = estimator(sets.FAMILIES[name]).fit(rows.X, rows.y, rows.task)
+    yield fastest(model.fit, (rows.X, rows.y, rows.task))[1]
+
+
+def clinical(folder, earlier):
+    shapes = [(200, 2000, 5), (200, 20_000, 5)]
+    titles = [_title("cox", *shape) for shape in shapes]
+    work = list(zip(titles, isolated(_seconds, "cox", *shapes), (2, 10), strict=True))
+    for name in "landmine", "bike_hourly":
+        if folder is None or not (folder / name).is_dir():
+            print(f"Skipped auto on {name}: it needs a DATA folder with {name}/.", file=sys.stderr)
+            continue
+        work.append((f"`auto`, {name}", *isolated(_real_seconds, name, folder), 2))
+    return [
+        Row(title, seconds(taken), "", f"under {most} s", "", taken < most) for title, taken, most in work
+    ]
+
+
+def scaling(folder, earlier):
+    tall = (3000, 30, 5), (30_000, 30, 5), (30_000, 30, 50)
+    wide = (200, 1000, 5), (200, 10_000, 5)
+    rows = []
+    for family in "gaussian", "logistic", "poisson", "multinomial", "cox":
+        base, more_rows, more_tasks, narrow, broad = isolated(_seconds, family, *tall, *wide)
+        ratios = more_rows / base, more_tasks / base, broad / narrow
+        work, result = (
+            f"Ten times the rows, tasks, features: {family}",
+            ", ".join(f"{r:.1f}×" for r in ratios),
+        )
+        ours = f"from {seconds(base)} and {seconds(narrow)}"
+        rows.append(Row(work, ours, "", "at most 15× each", result, max(ratios) <= 15))
+    return rows
+
+
+SECTIONS = {section.__name__: section for section in (families, clinical, scaling)}
