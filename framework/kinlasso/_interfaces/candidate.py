@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -111,18 +111,16 @@ class Candidate(ABC):
 
     def _average(self, data: Tasks, weights: Floats) -> Path:
         """Return the sum of the solutions times `weights`, lambdas × tasks, as a path of length one."""
-        last = np.flatnonzero(weights.any(axis=1))[-1]
-        coef, intercept, gap, path = 0.0, 0.0, 0.0, None
-        for first in range(0, last + 1, SEGMENT):
-            part = slice(first, min(first + SEGMENT, last + 1))
-            path = self.fit(data, self.lambdas[part], path)
-            coef = coef + np.einsum("lt,ltkj->tkj", weights[part], path.coef)
-            intercept = intercept + np.einsum("lt,ltk->tk", weights[part], path.intercept)
-            gap = max(gap, path.gap[weights[part].any(axis=1)].max(initial=0))
-        assert path is not None
-        return replace(
-            path.at(-1), coef=np.array([coef]), intercept=np.array([intercept]), gap=np.array([gap])
-        )
+        steps, path, parts = self._way_to(np.flatnonzero(weights.any(axis=1))), None, []
+        for some in np.split(steps, range(SEGMENT, len(steps), SEGMENT)):
+            path = self.fit(data, self.lambdas[some], path)
+            parts.append(averaged(path, weights[some]))
+        every = Path.joined(parts)
+        return averaged(every, np.ones((len(parts), weights.shape[1])))
+
+    def _way_to(self, steps: Ints) -> Ints:
+        """Return the steps of the path that must be solved to reach some of them."""
+        return np.arange(steps[-1] + 1)
 
     def _params_at(self, step: int, place: int) -> Params:
         """Return the hyperparameters that users see for `tasks[place]` at one step of the path."""
@@ -132,3 +130,11 @@ class Candidate(ABC):
     def _report(self, fit: "Fit", data: Tasks, coef: Floats) -> "Fit":
         """Add to a fit what this candidate has learnt besides `coef`, its coefficients on all rows."""
         return fit
+
+
+def averaged(path: Path, weights: Floats) -> Path:
+    """Return a path's first solutions summed by `weights`, lambdas × tasks, as a path of length one."""
+    steps = np.flatnonzero(weights.any(axis=1))
+    coef = np.einsum("lt,ltkj->tkj", weights[steps], path.coef[steps])
+    intercept = np.einsum("lt,ltk->tk", weights[steps], path.intercept[steps])
+    return Path(coef[None], intercept[None], path.gap[steps].max(initial=0, keepdims=True))

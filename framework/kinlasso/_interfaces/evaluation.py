@@ -1,5 +1,7 @@
 """The loss of fitted coefficients on any observations, along a whole path at once."""
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
@@ -7,7 +9,7 @@ from kinlasso._data.arrays import Floats, Ints
 from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.loss import Loss, stratum_value
 from kinlasso._interfaces.problem import Path
-from kinlasso._jit.kernel import kernel
+from kinlasso._jit.kernel import compiled, kernel
 
 
 def linear_predictors(data: Tasks, path: Path, tasks: Ints) -> Floats:
@@ -62,20 +64,33 @@ def _add_dense(
     X: Floats, rows: Ints, bounds: Ints, tasks: Ints, coef: Floats, intercept: Floats, eta: Floats
 ) -> None:
     steps, models, outputs, features = coef.shape
-    used = np.empty(features, np.intp)
+    used, x, w = np.empty(features, np.intp), np.empty(features), np.empty((steps, outputs, features))
+    count = 0
     for m, task in enumerate(tasks):
-        for step in range(steps):
-            for k in range(outputs):
-                w = coef[step, m % models, k]
-                count = 0
+        if m < models:  # Only the features that some solution uses are read.
+            count, x[:] = 0, 0.0
+            for step, k in np.ndindex(steps, outputs):
                 for j in range(features):
-                    used[count] = j
-                    count += w[j] != 0
-                for i in range(bounds[task], bounds[task + 1]):
-                    total = intercept[step, m, k]
-                    for a in range(count):
-                        total += X[rows[i], used[a]] * w[used[a]]
-                    eta[step, k, i] += total
+                    x[j] += abs(coef[step, m, k, j])
+            for j in range(features):
+                used[count] = j
+                count += x[j] != 0
+            for step, k, a in np.ndindex(steps, outputs, count):
+                w[step, k, a] = coef[step, m, k, used[a]]
+        for i in range(bounds[task], bounds[task + 1]):
+            for a in range(count):
+                x[a] = X[rows[i], used[a]]
+            for step in range(steps):
+                for k in range(outputs):
+                    eta[step, k, i] += intercept[step, m, k] + _dot(x, w, step, k, count)
+
+
+@partial(compiled, allocates=False, reorders=True)
+def _dot(x: Floats, w: Floats, step: int, k: int, count: int) -> float:
+    total = 0.0
+    for a in range(count):
+        total += x[a] * w[step, k, a]
+    return total
 
 
 @kernel

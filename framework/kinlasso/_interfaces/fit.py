@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints
-from kinlasso._interfaces.candidate import Candidate
+from kinlasso._interfaces.candidate import Candidate, averaged
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.job import Job, Rescaling
 from kinlasso._interfaces.penalty import NonNegative, Penalty
@@ -168,7 +168,17 @@ def fit_folds(job: Job, fit: Fit) -> Fit:
     if fit.folds or not fit.mixture:
         return fit
     calls, places = _calls(job, fit.mixture)
-    return fit.changed(folds=[_total(paths, places) for paths in job.scorer.refit_folds(calls)])
+    kept = {id(trial.candidate): trial.paths for trial in fit.trials if not trial.candidate.direct}
+    known = [[path for path in kept.get(id(candidate), ()) if path] for candidate, _ in calls]
+    refitted = job.scorer.refit_folds([call for call, paths in zip(calls, known, strict=True) if not paths])
+    folds = []
+    for fold, others in enumerate(map(iter, refitted)):
+        own = [
+            averaged(paths[fold], call[1]) if paths else next(others)
+            for call, paths in zip(calls, known, strict=True)
+        ]
+        folds.append(_total(own, places))
+    return fit.changed(folds=folds)
 
 
 def _calls(job: Job, mixture: Mixture) -> tuple[Mixture, list[Ints]]:

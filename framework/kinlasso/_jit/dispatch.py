@@ -8,7 +8,7 @@ from numba.core import types
 from numba.extending import overload
 
 from kinlasso._errors import InputError
-from kinlasso._jit.linking import LinkedLate
+from kinlasso._jit.linking import Inner
 
 Method = Callable[..., Any]
 _Method = TypeVar("_Method", bound=Method)
@@ -55,7 +55,7 @@ class Generic:
         self._methods: dict[type, Method] = {}
         self._rules: list[tuple[Callable[[type], bool], Method]] = []
         Generic._instances.append(self)
-        options = {"error_model": "numpy", "_nrt": True, "fastmath": False, "pipeline_class": LinkedLate}
+        options = {"error_model": "numpy", "_nrt": True, "fastmath": False, "pipeline_class": Inner}
         overload(self, strict=False, jit_options=options)(self._compiled)
 
     def register(self, kind: type) -> Callable[[_Method], _Method]:

@@ -20,11 +20,11 @@ import numpy as np
 
 from kinlasso._jit.digest import digest
 from kinlasso._jit.dispatch import Generic
-from kinlasso._jit.linking import LinkedLate
+from kinlasso._jit.linking import Inner, Outer
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Outer}
 _LOCK = threading.Lock()
 _LAYOUT = 0x503
 """These bits of an array's flags matter to numba: C order, Fortran order, aligned and writable."""
@@ -59,11 +59,9 @@ def compiled(
     >>> soft_threshold(3.0, 1.0)
     2.0
     """
-    options = {"_nrt": allocates, "no_cpython_wrapper": not allocates, "no_cfunc_wrapper": True, **_OPTIONS}
-    fastmath = {"reassoc", "contract"} if reorders else False
-    return cast(
-        Callable[_P, _R], numba.njit(function, pipeline_class=LinkedLate, fastmath=fastmath, **options)
-    )
+    options = _OPTIONS | {"_nrt": allocates, "fastmath": {"reassoc", "contract"} if reorders else False}
+    options |= {} if allocates else {"no_cpython_wrapper": True, "pipeline_class": Inner}
+    return cast(Callable[_P, _R], numba.njit(function, **options))
 
 
 def kernel(loop: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -153,7 +151,7 @@ def _clone(loop: FunctionType, tag: str, cache: bool) -> Any:
     clone = FunctionType(loop.__code__, loop.__globals__, loop.__name__, loop.__defaults__, loop.__closure__)
     clone.__qualname__ = f"{loop.__qualname__}_{tag}"
     try:
-        return numba.njit(clone, cache=cache, no_cfunc_wrapper=True, **_OPTIONS)
+        return numba.njit(clone, cache=cache, **_OPTIONS)
     except RuntimeError:  # No cache folder is writable.
         return numba.njit(clone, **_OPTIONS)
 

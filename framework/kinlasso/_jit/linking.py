@@ -1,4 +1,4 @@
-"""A numba pipeline for functions that kernels call, which leaves their linking to the kernel.
+"""Two numba pipelines, which leave the linking of inner functions to the one that Python calls.
 
 numba links all that a function calls into it, and then optimises and translates the lot. In a deep tree of
 calls, the leaves are thus compiled again at every level. Here each function is compiled alone, and only the
@@ -7,6 +7,7 @@ kernel at the root sees them together, which halves the time of a first fit.
 
 from typing import Any
 
+from llvmlite.binding import Linkage
 from numba.core import codegen, compiler
 
 
@@ -29,9 +30,29 @@ class _Unlinked(codegen.JITCodeLibrary):  # type: ignore[misc]
         return module
 
 
-class LinkedLate(compiler.Compiler):  # type: ignore[misc]
-    """numba's own pipeline, on a library that is not linked until a kernel uses it."""
+class _Whole(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A library with its own copies of all that it calls."""
+
+    def _optimize_final_module(self) -> None:
+        # A shared symbol would bind to the engine's first copy, which was compiled without its callees.
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr and function.name.startswith("_ZN"):
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
+class Inner(compiler.Compiler):  # type: ignore[misc]
+    """The pipeline of a function that only compiled code calls."""
+
+    library: Any = _Unlinked
 
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _Unlinked(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
         return super().compile_extra(function)
+
+
+class Outer(Inner):
+    """The pipeline of a function that Python may call."""
+
+    library = _Whole

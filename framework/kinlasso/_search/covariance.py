@@ -47,9 +47,7 @@ class Covariance:
         some = np.unique(np.linspace(0, len(features) - 1, 128).astype(np.intp))
         own, rows = self.diagonal[some], weight.sum() ** 2 / (weight**2 / data.weight).sum().clip(_TINY)
         noise = own @ (self.diagonal.sum() - own) / max(rows - np.count_nonzero(self._mass), 1)
-        signal = (
-            np.square(self._sample_times(np.equal.outer(some, range(len(features))) * 1.0)).sum() - own @ own
-        )
+        signal = np.square(self._sample_rows(some)).sum() - own @ own
         self._shrinkage = noise / signal if signal > noise else 1.0
 
     def times(self, coef: Floats) -> Floats:
@@ -58,12 +56,17 @@ class Covariance:
 
     def column(self, j: int) -> Floats:
         """Return one column of Σ."""
-        sample = (
-            self._sample_times(np.eye(1, len(self.diagonal), j))[0] if self._gram is None else self._gram[j]
-        )
-        column: Floats = (1 - self._shrinkage) * sample
+        column: Floats = (1 - self._shrinkage) * self._sample_rows(np.array([j]))[0]
         column[j] = self.diagonal[j]
         return column
+
+    def _sample_rows(self, some: Ints) -> Floats:
+        if self._gram is not None:
+            return self._gram[some]
+        columns = self._X[:, some].toarray() if sparse.issparse(self._X) else self._X[:, some]
+        return np.asarray(
+            (columns.T * self._by_row) @ self._X - (self.means.T[some] * self._mass) @ self.means
+        )
 
     def _sample_times(self, coef: Floats) -> Floats:
         if self._gram is not None:

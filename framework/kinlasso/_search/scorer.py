@@ -13,6 +13,7 @@ from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.candidate import SEGMENT, Candidate
 from kinlasso._interfaces.criterion import Criterion, Fold
 from kinlasso._interfaces.problem import Path
+from kinlasso._interfaces.traits import traits
 from kinlasso._interfaces.trial import Trial
 from kinlasso._search.convergence import Shortfall, decisive, shortfalls
 from kinlasso._search.workers import Workers
@@ -23,6 +24,8 @@ RISE = 0.01
 """A curve has turned up once it is this share above its least value."""
 FLAT = 1e-3
 """A curve has levelled off once its last three steps change it by less than this share."""
+ROOM = 2**22
+"""About this many coefficients of the folds' paths are kept unasked."""
 PART, MOST_PARTS = 2**20, 16
 """A final fit is divided by task, into parts of about this many entries of X."""
 
@@ -38,6 +41,7 @@ class _Progress:
     losses: list[list[Floats]]
     paths: list[list[Path]]
     next_steps: int
+    keeps_paths: bool
     steps: int = 0
     shortfalls: list[tuple[int, Shortfall]] = field(default_factory=list)
 
@@ -54,6 +58,7 @@ class Scorer:
     shortfalls: list[Shortfall] = field(default_factory=list, kw_only=True, repr=False)
     """The solutions inside folds that did not converge, and that can have changed the model."""
     _cache: Cache = field(default_factory=Cache, init=False, repr=False)
+    _room: int = field(default=ROOM, init=False, repr=False)
 
     @cached_property
     def folds(self) -> dict[bool, Sequence[Fold]]:
@@ -91,7 +96,7 @@ class Scorer:
         each_task : bool, default False
             Whether a path also goes on while any single task still gains.
         keep_paths : bool, default False
-            Whether the trials keep each fold's solutions.
+            Whether the trials must keep each fold's solutions. They may anyway.
         steps : int, optional
             The length of the first segment.
         watch : callable, optional
@@ -103,28 +108,28 @@ class Scorer:
         list of Trial
             The scores, in the order of the candidates.
         """
-        segment = SHORT_SEGMENT if min(self.data.sizes.sum(), self.data.n_features) >= LARGE else SEGMENT
         walks = []
         for candidate in (candidate.tuned() for candidate in candidates):
-            folds = self.folds[candidate.direct]
-            walks.append(_Progress(candidate, [[] for _ in folds], [[] for _ in folds], steps or segment))
+            folds, first = self.folds[candidate.direct], steps or self._segments(candidate)[0]
+            keeps = keep_paths or self._has_room_for(candidate)
+            walks.append(_Progress(candidate, [[] for _ in folds], [[] for _ in folds], first, keeps))
         trials: dict[_Progress, Trial] = {}
         walking = walks
         while walking:
             legs = [(walk, fold) for walk in walking for fold in range(len(walk.losses))]
             for batch in [[leg] for leg in legs] if watch else [legs]:
-                self._advance(batch, tasks, keep_paths)
+                self._advance(batch, tasks)
                 if watch:
                     walk, fold = batch[0]
                     watch(fold, float(self._trial(walk, tasks, fold + 1).curve.min()))
             for walk in walking:
                 trials[walk] = self._trial(walk, tasks, len(walk.losses))
-                walk.steps, walk.next_steps = len(trials[walk].curve), segment
+                walk.steps, walk.next_steps = len(trials[walk].curve), self._segments(walk.candidate)[1]
             walking = [walk for walk in walking if not _has_ended(trials[walk], each_task)]
             watch = None
         for walk in walks:
             self.shortfalls.extend(decisive(walk.shortfalls, trials[walk]))
-        return [self._with_paths(trials[walk], walk) if keep_paths else trials[walk] for walk in walks]
+        return [self._with_paths(trials[walk], walk) if walk.keeps_paths else trials[walk] for walk in walks]
 
     def rescaled(self, x_factor: Floats, y_factor: Floats) -> "Scorer":
         """Return a scorer on the same folds, with each task's X and y multiplied by a factor."""
@@ -181,17 +186,38 @@ class Scorer:
         paths = (path for path, _ in results)
         return [[next(paths) for _ in candidates] for _ in folds]
 
-    def _advance(self, legs: list[tuple[_Progress, int]], tasks: Ints, keep_paths: bool) -> None:
+    def _is_costly(self, candidate: Candidate) -> bool:
+        """Tell whether a step along a path costs more than a call does, as it does not on small moments."""
+        data = self.data
+        return not traits(candidate.setup.loss).least_squares or data.n_features * data.n_tasks > 2 * len(
+            data.y
+        )
+
+    def _segments(self, candidate: Candidate) -> tuple[int, int]:
+        """Return the length of a path's first segment, and of the others. Late steps cost the most."""
+        if min(self.data.sizes.sum(), self.data.n_features) >= LARGE:
+            return SHORT_SEGMENT, SHORT_SEGMENT
+        return (2 * SHORT_SEGMENT, SHORT_SEGMENT) if self._is_costly(candidate) else (SEGMENT, SEGMENT)
+
+    def _has_room_for(self, candidate: Candidate) -> bool:
+        """Decide to keep a costly candidate's solutions unasked, which spares fitting them again."""
+        data, steps = self.data, min(len(candidate.lambdas), SEGMENT)
+        size = len(self.folds[False]) * steps * len(candidate.tasks) * data.n_outputs * data.n_features
+        keeps = self._is_costly(candidate) and not candidate.direct and size <= self._room
+        self._room -= keeps * size
+        return keeps
+
+    def _advance(self, legs: list[tuple[_Progress, int]], tasks: Ints) -> None:
         calls = []
         for walk, fold in legs:
             lambdas = walk.candidate.lambdas[walk.steps : walk.steps + walk.next_steps]
             start = walk.paths[fold][-1] if walk.paths[fold] else None
-            calls.append((walk.candidate, fold, lambdas, start, keep_paths))
+            calls.append((walk.candidate, fold, lambdas, start, walk.keeps_paths))
         for (walk, fold), (losses, path, short) in zip(legs, self.workers.map(_score, calls), strict=True):
             walk.shortfalls += [(walk.steps + step, shortfall) for step, shortfall in short.items()]
             walk.losses[fold].append(np.nan_to_num(losses[:, tasks], nan=1e300, posinf=1e300))
             if path is not None:
-                walk.paths[fold] = [*walk.paths[fold], path] if keep_paths else [path]
+                walk.paths[fold] = [*walk.paths[fold], path] if walk.keeps_paths else [path]
 
     def _trial(self, walk: _Progress, tasks: Ints, n_folds: int) -> Trial:
         sizes = [fold.valid.sizes[tasks] for fold in self.folds[walk.candidate.direct][:n_folds]]

@@ -127,6 +127,11 @@ class StagedCandidate(Candidate):
             return Path(path.coef * share[:, None], path.intercept * share, path.gap)
         return super()._average(data, weights)
 
+    def _way_to(self, steps: Ints) -> Ints:
+        way = super()._way_to(steps)
+        convex = traits(self.setup.penalty).convex and traits(self.setup.loss).convex and not self.joint
+        return np.union1d(way[:-1:3], steps) if convex else way  # The others only serve as warm starts.
+
     def _params_at(self, step: int, place: int) -> Params:
         # The first λ of a task's own path stands for infinity, unless it leaves some features free.
         weights, params = self.setup.penalty_weights, super()._params_at(step, place)

@@ -3,8 +3,11 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from kinlasso.plugin import Floats, compiled, declare, stratum_conjugate, stratum_derivatives, stratum_value
-from kinlasso_plugins.losses.entropy import xlogx
+from kinlasso_plugins.losses.elementary import exponentials, logarithms
+from kinlasso_plugins.losses.entropy import sum_of_xlogx
 
 
 @declare(convex=True, outcome="classes")
@@ -27,26 +30,34 @@ class Multinomial(NamedTuple):
 
 
 @compiled
-def _normaliser(eta: Floats, i: int) -> tuple[float, float]:
-    """Return log Σ_k exp η_ki as two terms, the largest η and the rest, whose sum would lose precision."""
-    top = 0
-    for k in range(len(eta)):
-        if eta[k, i] > eta[top, i]:
-            top = k
-    others = 0.0
-    for k in range(len(eta)):
-        if k != top:
-            others += math.exp(eta[k, i] - eta[top, i])
-    return eta[top, i], math.log1p(others)
+def _softmax_parts(eta: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return each row's largest η, exp(η − that), and the sum of those less 1, with all its precision."""
+    classes, n = eta.shape
+    top, odds, others, ties = eta[0].copy(), np.empty(classes * n), np.zeros(n), np.zeros(n)
+    for k in range(classes):
+        for i in range(n):
+            top[i] = max(top[i], eta[k, i])
+    for k in range(classes):
+        for i in range(n):
+            odds[k * n + i] = eta[k, i] - top[i]
+    exponentials(odds, 0.0)
+    for k in range(classes):
+        own = odds[k * n :]
+        for i in range(n):
+            ties[i], others[i] = ties[i] + (own[i] == 1), others[i] + (own[i] != 1) * own[i]
+    for i in range(n):
+        others[i] += ties[i] - 1
+    return top, odds.reshape(classes, n), others
 
 
 @stratum_value.register(Multinomial)
 def _value(loss: Multinomial, y: Floats, eta: Floats, weight: Floats) -> float:
-    total = 0.0
-    for i in range(len(weight)):
-        top, rest = _normaliser(eta, i)
-        for k in range(len(eta)):
-            total += weight[i] * (y[i, k] * (top - eta[k, i] + rest) + xlogx(y[i, k]))
+    (top, _, rest), total = _softmax_parts(eta), 0.0
+    logarithms(rest, 1.0)
+    for k in range(len(eta)):
+        total += sum_of_xlogx(y[:, k].copy(), weight)
+        for i in range(len(weight)):
+            total += weight[i] * y[i, k] * (top[i] - eta[k, i] + rest[i])
     return max(total, 0.0)
 
 
@@ -54,22 +65,22 @@ def _value(loss: Multinomial, y: Floats, eta: Floats, weight: Floats) -> float:
 def _derivatives(
     loss: Multinomial, y: Floats, eta: Floats, weight: Floats, gradient: Floats, curvature: Floats
 ) -> None:
-    for i in range(len(weight)):
-        top, rest = _normaliser(eta, i)
-        for k in range(len(eta)):
-            p = math.exp(eta[k, i] - top - rest)
-            gradient[k, i] = weight[i] * (p - y[i, k])
-            curvature[k, i] = weight[i] * p * (1 - p)
+    _, odds, others = _softmax_parts(eta)
+    for k in range(len(eta)):
+        for i in range(len(weight)):
+            p = odds[k, i] / (1 + others[i])
+            gradient[k, i], curvature[k, i] = weight[i] * (p - y[i, k]), weight[i] * p * (1 - p)
 
 
 @stratum_conjugate.register(Multinomial)
 def _conjugate(loss: Multinomial, y: Floats, z: Floats, weight: Floats) -> float:
-    total = 0.0
+    total, excess = 0.0, np.zeros(len(weight))
+    for k in range(len(z)):
+        shares = y[:, k].copy()
+        total -= sum_of_xlogx(shares, weight)
+        for i in range(len(weight)):
+            shares[i], excess[i] = shares[i] + z[k, i] / weight[i], excess[i] + z[k, i] / weight[i]
+        total += sum_of_xlogx(shares, weight)
     for i in range(len(weight)):
-        excess = 0.0
-        for k in range(len(z)):
-            total += weight[i] * (xlogx(y[i, k] + z[k, i] / weight[i]) - xlogx(y[i, k]))
-            excess += z[k, i] / weight[i]
-        if abs(excess) > 1e-9:
-            return math.inf
+        total = math.inf if abs(excess[i]) > 1e-9 else total
     return total

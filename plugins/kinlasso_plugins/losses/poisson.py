@@ -4,7 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinlasso.plugin import declare, derivatives, loss_conjugate, loss_value
+from kinlasso.plugin import (
+    Floats,
+    declare,
+    derivatives,
+    loss_conjugate,
+    loss_value,
+    stratum_derivatives,
+    stratum_value,
+)
+from kinlasso_plugins.losses.elementary import exponentials, logarithms
 from kinlasso_plugins.losses.entropy import xlogx
 
 
@@ -44,3 +53,29 @@ def _conjugate(loss: Poisson, y: float, z: float) -> float:
     if y == 0 or abs(z) > y / 2:
         return xlogx(y + z) - xlogx(y) - z
     return float((y + z) * np.log1p(z / y) + z * (np.log(y) - 1))
+
+
+# The methods below give the sums of those above, with exp and log taken of whole arrays.
+
+
+@stratum_value.register(Poisson)
+def _total(loss: Poisson, y: Floats, eta: Floats, weight: Floats) -> float:
+    excess, total = y[:, 0].copy(), 0.0
+    logarithms(excess, 0.0)
+    for i in range(len(weight)):
+        excess[i] = eta[0, i] - (y[i, 0] > 0) * excess[i]
+    growth = excess.copy()
+    exponentials(growth, 1.0)
+    for i in range(len(weight)):
+        total += weight[i] * (y[i, 0] * (growth[i] - excess[i]) if y[i, 0] > 0 else growth[i] + 1)
+    return total
+
+
+@stratum_derivatives.register(Poisson)
+def _all_derivatives(
+    loss: Poisson, y: Floats, eta: Floats, weight: Floats, gradient: Floats, curvature: Floats
+) -> None:
+    mean = eta[0].copy()
+    exponentials(mean, 0.0)
+    for i in range(len(weight)):
+        gradient[0, i], curvature[0, i] = weight[i] * (mean[i] - y[i, 0]), weight[i] * mean[i]

@@ -27,7 +27,7 @@ class Solution(NamedTuple):
     """The shared effects u, outputs × features."""
     prior: Variances
     gap: float
-    """The last step's fall in the loss's quadratic model, relative to the loss with intercepts alone."""
+    """The next step's expected fall in the loss, relative to the loss with intercepts alone."""
 
 
 def solve(data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None, rounds: int) -> list[Solution]:
@@ -46,7 +46,7 @@ def solve(data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None, rou
         solutions.append(Solution(model.coef.copy(), intercept, model.shared.copy(), model.prior, gap))
         if len(solutions) > rounds:
             return solutions
-        model.prior = learn_relevance(posteriors, model.base, model.shared_base)
+        model.prior, model.last_size = learn_relevance(posteriors, model.base, model.shared_base), 0.0
 
 
 class _Model:
@@ -64,6 +64,8 @@ class _Model:
         # A task of one class has no loss left, so none for a gap to be relative to.
         self.null = max(null.losses.total.sum(), 1e-3 * data.weight.sum() * (outcome != "real"), 1e-70)
         self.scatters: list[list[Scatter]] = []
+        self.last_size, self.rate = 0.0, 1.0
+        """The last step's size under the present relevance, and the ratio of the last two steps' sizes."""
 
         weights = np.ones(data.n_features) if setup.penalty_weights is None else setup.penalty_weights
         in_use = (
@@ -114,7 +116,7 @@ class _Model:
         ]
 
     def step(self, posteriors: list[Posterior]) -> float:
-        """Move toward the posterior means, and return the step's relative size."""
+        """Move toward the posterior means, and return the relative size that the next step should have."""
         self.prior = prior = posteriors[0].prior
         coef, shared, intercept = np.zeros_like(self.coef), np.zeros_like(self.shared), 0 * self.intercept
         places = np.searchsorted(self.tasks, self.present)
@@ -150,7 +152,11 @@ class _Model:
         for old, new in (self.coef, coef), (self.shared, shared), (self.intercept, intercept):
             old += length * (new - old)
         self.eta = self.eta + length * change
-        return float(np.sum(self.weight * moved**2) / 2 / self.null)
+        size = float(np.sum(self.weight * moved**2) / 2 / self.null)
+        if self.last_size:
+            self.rate = min(size / self.last_size, 1.0)
+        self.last_size = size
+        return size * self.rate
 
     def _reach(self, moved: Floats) -> float:
         """Return the largest change of a predictor, except where a row that fits well is to fit better."""
@@ -176,7 +182,7 @@ class _Model:
         blocks = ((data.X[data.rows[span]], span) for span in map(data.span, self.present))
         return [
             Scatter(
-                (X if whole else X[:, self.features]) * self.usable,
+                X if whole and self.usable else X[:, self.features] * self.usable,
                 response[span],
                 weight[span],
                 self.centred,
