@@ -109,6 +109,8 @@ class Encoder:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The features' names: a numeric column's own name, or `column=level`."""
+        if not self.levels:
+            return self.columns
         return tuple(
             column if level is None else f"{column}={level}"
             for column in self.columns
@@ -122,6 +124,8 @@ class Encoder:
 
     @cached_property
     def _bounds(self) -> Ints:
+        if not self.levels:
+            return np.arange(len(self.columns) + 1)
         widths = [len(self.levels.get(column, (None,))) for column in self.columns]
         return np.concatenate([[0], np.cumsum(widths)])
 

@@ -7,6 +7,8 @@ from scipy import sparse
 
 from kinlasso._data.arrays import Floats, Ints, Matrix
 
+_MANY = 10_000
+"""With more columns than this, and than entries, a sparse X is fitted without its constant columns."""
 _CELLS = 2**18
 """A step reads this many cells of X at once, so that its temporary arrays stay small."""
 
@@ -38,13 +40,19 @@ class Standardization:
         factor = np.divide(1, spread if standardize else 1, out=np.zeros_like(mean), where=spread > 0)
 
         grouped = np.array([j for members in groups for j in members], dtype=np.intp)
-        source = np.r_[grouped, np.setdiff1d(np.arange(X.shape[1]), grouped)]
+        alone = np.ones(X.shape[1], bool)
+        if sparse.issparse(X) and X.shape[1] > max(X.nnz, _MANY) and factor.any():
+            alone = factor > 0  # The cost of a fit then follows the entries, and not the empty columns.
+        alone[grouped] = False
+        source = np.r_[grouped, np.flatnonzero(alone)]
         sizes = [*map(len, groups), *[1] * (len(source) - len(grouped))]
         if sparse.issparse(X):
-            X = X[:, source] if groups else X.copy()
+            X = X[:, source] if groups or not alone.all() else X.copy()
             X.data = (X.data - shift[source][X.indices]) * factor[source][X.indices]
             X.eliminate_zeros()
             X.sort_indices()
+            if X.nnz < 2**31:  # Kernels are compiled anew for each type of index.
+                X.indices, X.indptr = (index.astype(np.int32, copy=False) for index in (X.indices, X.indptr))
         else:
             X = np.take(X, source, axis=1) if groups else np.array(X, order="C")
             X -= shift[source]
@@ -60,7 +68,7 @@ class Standardization:
 
     def in_column_units(self, coef: Floats) -> Floats:
         """Convert coefficients to the standardised columns. A feature's copies get equal parts."""
-        scale = self.factor * np.bincount(self.source)
+        scale = self.factor * np.bincount(self.source, minlength=len(self.factor))
         return np.divide(coef, scale, out=np.zeros_like(coef), where=scale > 0)[..., self.source]
 
 

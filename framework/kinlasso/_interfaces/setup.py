@@ -159,11 +159,10 @@ class Setup:
         raise InputError(" ".join(reasons) or "No solver is installed.")
 
     def tolerance(self, data: Tasks) -> float:
-        """Return the relative gap to which fits to some rows are solved.
+        """Return the relative gap that is good enough for a fit to some rows.
 
-        It is `tol`, except in folds for classes, counts and survival. Their losses are log-likelihoods, in
-        which a tenth of a unit changes no ranking. So there it is 0.1 over the largest task's rows, within 1
-        to 1,000 times `tol`.
+        It is `tol`, except in folds, where a tenth of a unit of log-likelihood changes no ranking. There it
+        is 0.1 over the largest task's rows, within 1 to 1,000 times `tol`.
 
         Parameters
         ----------
@@ -175,9 +174,7 @@ class Setup:
         float
             The tolerance.
         """
-        if not data.for_tuning or traits(self.loss).outcome == "real":
-            return self.tol
-        return min(max(0.1 / data.sizes.max(), self.tol), 1e3 * self.tol)
+        return min(max(0.1 / data.sizes.max(), self.tol), 1e3 * self.tol) if data.for_tuning else self.tol
 
     def solve(self, problem: Problem, lambdas: Floats, start: Floats | None = None) -> Path:
         """Solve a problem along a path, and relax each solution if that is asked for.
@@ -196,7 +193,10 @@ class Setup:
         Path
             The solutions.
         """
-        solver, tol = self.solver(problem), self.tolerance(problem.data)
+        exact = (
+            traits(problem.loss).outcome == "real" and traits(problem.penalty).separable
+        )  # It costs no more.
+        solver, tol = self.solver(problem), self.tol if exact else self.tolerance(problem.data)
         path = solver.solve(problem, lambdas, start, tol, self.max_iter)
         if not self.relax:
             return path

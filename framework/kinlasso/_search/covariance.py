@@ -1,9 +1,11 @@
 """The covariance of the features within tasks, by which the distance between two models is measured."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Floats, Ints, Matrix
 from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.evaluation import linear_predictors
 from kinlasso._interfaces.job import Job
@@ -63,10 +65,17 @@ class Covariance:
     def _sample_rows(self, some: Ints) -> Floats:
         if self._gram is not None:
             return self._gram[some]
-        columns = self._X[:, some].toarray() if sparse.issparse(self._X) else self._X[:, some]
-        return np.asarray(
-            (columns.T * self._by_row) @ self._X - (self.means.T[some] * self._mass) @ self.means
-        )
+        between = (self.means.T[some] * self._mass) @ self.means
+        if not sparse.issparse(self._X):
+            return np.asarray((self._X[:, some].T * self._by_row) @ self._X - between)
+        by_column, columns = self._transposed, np.zeros((self._X.shape[0], len(some)))
+        for place, entries in enumerate(map(slice, by_column.indptr[some], by_column.indptr[some + 1])):
+            columns[by_column.indices[entries], place] = by_column.data[entries]
+        return np.asarray((by_column @ (columns * self._by_row[:, None])).T - between)
+
+    @cached_property
+    def _transposed(self) -> Matrix:
+        return self._X.T.tocsr()
 
     def _sample_times(self, coef: Floats) -> Floats:
         if self._gram is not None:

@@ -5,6 +5,8 @@ D = ½·Σ_t s_t·(w_t − w̄_t)ᵀ·Σ·(w_t − w̄_t), where Σ is the `Cova
 rise in the mean loss if the w̄_t are the truth.
 """
 
+import math
+
 import numpy as np
 from scipy import linalg
 
@@ -13,6 +15,9 @@ from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.problem import Path
 from kinlasso._search.covariance import Covariance
+
+MOST_WORK = 1e8
+"""Without a cap, the selection passes as many columns as there are rows only while k²·p stays below this."""
 
 
 class ForwardSelection:
@@ -37,7 +42,9 @@ class ForwardSelection:
         self._order: list[int] = []
         self._scores: list[Floats] = []
 
-        columns = features if job.columns is None else job.columns[features]
+        columns = np.unique(features if job.columns is None else job.columns[features], return_inverse=True)[
+            1
+        ]
         block = np.unique(np.searchsorted(data.groups, features, side="right"), return_inverse=True)[1]
         forced = np.zeros(len(features), bool) if weights is None else weights[features] == 0
         for j in np.flatnonzero(forced).tolist():
@@ -48,7 +55,8 @@ class ForwardSelection:
         """The number of groups that are small enough to enter."""
         self.sizes, self._counts = [int(chosen.sum())], [len(self._order)]
         """The number of input columns, and of features in the factor, after each step."""
-        while self._distance > enough:
+        longest = most if most < math.inf else max(data.X.shape[0], math.sqrt(MOST_WORK / len(features)))
+        while self._distance > enough and self.sizes[-1] < longest:
             width = np.bincount(owner, ~chosen[member])  # A column that groups share counts once.
             waiting &= self.sizes[-1] + width <= most
             free = self._variance > 1e-9 * self._covariance.diagonal

@@ -76,7 +76,7 @@ class Alternation:
         """Yield the start, and then iterates without end along which F never rises.
 
         A round steps from a point ahead of W. If that overshoots, it is undone and the momentum is dropped.
-        A state's gap is that of its step in W or, if that is larger, F's recent fall over `SLACK`.
+        A state's gap is F's recent fall over `SLACK`, or that of a step in W that did not converge.
         """
         setup, penalty = self.setup, Blocks(self.problem, lam)
         inexact = replace(setup, max_iter=min(setup.max_iter, PASSES))
@@ -93,7 +93,7 @@ class Alternation:
                 continue
             values.append(state.value)
             fall = _fall(values) / SLACK
-            gap = np.maximum(new.solution.gap, fall)
+            gap = np.maximum(new.solution.gap * (new.solution.gap > setup.tolerance(self.problem.data)), fall)
             yield State(Path(state.solution.coef, state.solution.intercept, gap), *state[1:])
 
     def _step(self, state: State, ahead: Floats, setup: Setup, lam: float, penalty: Blocks) -> State:

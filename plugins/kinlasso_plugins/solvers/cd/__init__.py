@@ -27,14 +27,14 @@ from kinlasso.plugin import (
 )
 from kinlasso_plugins.solvers.blocks import uneven_weights
 from kinlasso_plugins.solvers.cd.design import Design, RowDesign, design_of, suits_gram
-from kinlasso_plugins.solvers.cd.driver import Subproblems, follow_path
+from kinlasso_plugins.solvers.cd.driver import ROUGH, Subproblems, follow_path
 from kinlasso_plugins.solvers.cd.subproblem import STATE
 from kinlasso_plugins.solvers.cd.workspace import methods
 from kinlasso_plugins.solvers.linalg.moments import moments_of
 from kinlasso_plugins.solvers.optimality.normaliser import normalisers
 
-ROUGH, TALL = 1e-6, 10
-"""Above this tolerance, folds with this much information for each feature get a quadratic model."""
+TALL = 10
+"""At a rough tolerance, folds with this much information for each feature get a quadratic model."""
 
 
 class CoordinateDescent(Solver):

@@ -217,7 +217,7 @@ def _improve(
     if done == 0:
         _follow_trend(d, sub, entries, path)
     # The error falls like the steps. Early rounds are short, since the working set is a guess.
-    reduction = min(max(0.5 * sub.tol / error, 1e-3 if done and d.exact else 3e-2), 0.5)
+    reduction = min(max(0.5 * sub.state.tol / error, 1e-3 if done and d.exact else 3e-2), 0.5)
     passes = _descend(penalty, d, sub, listed, entries, lam, reduction, most if d.exact else min(most, 1000))
     rise += penalty_value(penalty, sub.at, sub.blocks, listed, lam)
     for k in entries:

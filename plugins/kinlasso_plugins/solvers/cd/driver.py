@@ -17,6 +17,8 @@ from kinlasso_plugins.solvers.cd.subproblem import (
 from kinlasso_plugins.solvers.optimality.blocks import check_optimality
 from kinlasso_plugins.solvers.optimality.coordinates import Coordinates
 
+ROUGH = 1e-6
+"""A tolerance above this is rough."""
 PATIENCE = 100
 """After this many rounds without a new least error, rounding has ended the progress."""
 
@@ -64,7 +66,7 @@ def follow_path(
         centre, pull, bounds = every.centre[t], every.pull[t], every.bounds[t * strata : (t + 1) * strata + 1]
         sub = Subproblem(
             t, every.scale[t], bounds, every.blocks, at, centre, pull, every.anchor[t], work[5],
-            every.null[t], every.unit[t], tol, every.convex, state[0],
+            every.null[t], every.unit[t], every.convex, state[0],
         )  # fmt: skip
         for k in range(len(centre)):
             curvature = every.curvature[t, k] + pull[k]
@@ -78,11 +80,13 @@ def follow_path(
         reset(inner, loss, sub)
         for i in range(len(lambdas)):
             passes, least, patience = 0, math.inf, PATIENCE
+            # A rough tolerance is tightened once little of the loss is left, lest it swamp the rest.
+            sub.state.tol = goal = max(tol * min(10 * sub.state.smooth / sub.null, 1), min(tol, ROUGH))
             while True:
                 last = passes >= max_iter or patience == 0
                 scale, gap = check_optimality(penalty, at, every.blocks, lambdas[i], sub.unit, sub.spare)
-                errors[i, t] = error = relative_error(loss, sub, scale, gap, math.inf if last else tol)
-                if last or error <= tol:
+                errors[i, t] = error = relative_error(loss, sub, scale, gap, math.inf if last else goal)
+                if last or error <= goal:
                     break
                 least, patience = (error, PATIENCE) if error < least else (least, patience - 1)
                 used = improve(inner, penalty, loss, sub, lambdas[: i + 1], error, passes, max_iter - passes)

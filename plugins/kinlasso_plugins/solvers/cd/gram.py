@@ -87,6 +87,6 @@ def _improve(
 ) -> int:
     quadratic = inner.hessian, sub.at, inner.support, len(sub.pull)
     sub.state.smooth, passes = minimise_quadratic(
-        penalty, *quadratic, path[-1], sub.state.smooth, sub.unit, sub.tol, most
+        penalty, *quadratic, path[-1], sub.state.smooth, sub.unit, sub.state.tol, most
     )
     return passes

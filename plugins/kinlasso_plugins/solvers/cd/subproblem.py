@@ -8,7 +8,7 @@ from kinlasso.plugin import Floats, Generic, Ints, Penalty
 from kinlasso_plugins.solvers.linalg.vectors import allocation_free
 from kinlasso_plugins.solvers.optimality.coordinates import Coordinates
 
-STATE = np.dtype([(name, float) for name in ("loss", "smooth", "slope", "damping", "age")])
+STATE = np.dtype([(name, float) for name in ("tol", "loss", "smooth", "slope", "damping", "age")])
 """The numbers that change as a subproblem is solved. `smooth` is the value of the loss plus the pull.
 
 Proximal Newton keeps the rest: the size of the intercepts' gradient, the damping, and the number of steps
@@ -40,7 +40,6 @@ class Subproblem(NamedTuple):
     """This is the smooth part's value with all coefficients zero."""
     unit: float
     """The error is relative to this."""
-    tol: float
     convex: bool
     state: Any
 

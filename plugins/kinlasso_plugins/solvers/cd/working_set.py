@@ -13,8 +13,9 @@ from kinlasso_plugins.solvers.cd import subproblem as steps
 from kinlasso_plugins.solvers.cd.active_set import Support, forget, minimise_quadratic
 from kinlasso_plugins.solvers.cd.newton import CHANGE, DIFFERENCES, QUADRATIC, RESIDUAL, RowLoss, extent
 from kinlasso_plugins.solvers.cd.subproblem import OUT_OF_SLOTS, Subproblem, pull_rise
+from kinlasso_plugins.solvers.linalg.blas import dot_products
 from kinlasso_plugins.solvers.linalg.rows import read_column
-from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free, dot, total, vectorised
+from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free, dot, total
 from kinlasso_plugins.solvers.optimality.coordinates import Coordinates, check_coordinates, violation
 
 FORCING = 0.01
@@ -35,7 +36,8 @@ class WorkingSet(NamedTuple):
     columns: Floats
     """The columns of X are slots × observations, centred in each stratum to spare them huge means."""
     products: Floats
-    """These are four columns times the loss's Hessian."""
+    dots: Floats
+    """These two hold a batch of columns times the loss's Hessian, and their products with all columns."""
     best: Ints
     scores: Floats
 
@@ -124,44 +126,32 @@ def _choose(
     return OUT_OF_SLOTS if count > 0 and room == 0 else int(first)
 
 
-@vectorised
-def _four_dots(column: Floats, products: Floats, start: int) -> tuple[float, float, float, float]:
-    """Return four dot products at once, so that each load of the column serves four."""
-    x0, x1, x2, x3 = products[0, start:], products[1, start:], products[2, start:], products[3, start:]
-    s0 = s1 = s2 = s3 = 0.0
-    for i in range(len(column)):
-        s0, s1, s2, s3 = (
-            s0 + column[i] * x0[i],
-            s1 + column[i] * x1[i],
-            s2 + column[i] * x2[i],
-            s3 + column[i] * x3[i],
-        )
-    return s0, s1, s2, s3
-
-
 @allocation_free
 def _extend_hessian(working: WorkingSet, loss: RowLoss, sub: Subproblem, first: int) -> None:
     """Fill in the Hessian for the slots from `first` on."""
     (n, size), p, members, hessian = extent(loss, sub), sub.blocks[-1], working.members, working.hessian
-    direction = loss.vectors[CHANGE, :size]
-    for start in range(first, members[-1], 4):
-        stop = min(start + 4, members[-1])
+    direction, outputs = loss.vectors[CHANGE, :size], len(sub.scale)
+    for start in range(first, members[-1], len(working.dots) // outputs):
+        stop = min(start + len(working.dots) // outputs, members[-1])
         for slot in range(start, stop):
-            product, output = working.products[slot - start], members[slot] // p
+            product, output = working.products[(slot - start) * size :], members[slot] // p
             add(direction[output * n : (output + 1) * n], 1.0, working.columns[slot])
             newton.times_hessian(loss, sub, direction, product)
             if loss.has_intercepts:
                 newton.absorb(loss, sub, product, direction)
                 newton.times_hessian(loss, sub, direction, product)
             direction[:] = 0.0
+        if n > 0:
+            dot_products(working.dots, working.products, (stop - start) * outputs, working.columns[:stop], n)
         for other in range(stop):
-            dots = _four_dots(working.columns[other, :n], working.products, members[other] // p * n)
+            row = members[other] // p - start * outputs
             for slot in range(max(start, other), stop):
-                hessian[slot, other] = hessian[other, slot] = dots[slot - start]
+                hessian[slot, other] = hessian[other, slot] = (
+                    working.dots[row + slot * outputs, other] if n else 0.0
+                )
         for slot in range(start, stop):
-            hessian[slot, slot] = max(
-                hessian[slot, slot] + sub.pull[members[slot]], 1e-20 / sub.at.step[members[slot]]
-            )
+            least = 1e-20 / sub.at.step[members[slot]]
+            hessian[slot, slot] = max(hessian[slot, slot] + sub.pull[members[slot]], least)
             working.at.step[slot] = 1 / hessian[slot, slot]
 
 
@@ -197,7 +187,7 @@ def _step(working: WorkingSet, penalty: Penalty, loss: RowLoss, sub: Subproblem,
 def _steps_per_hessian(working: WorkingSet, loss: RowLoss, sub: Subproblem) -> float:
     """Return the number of steps that cost as much as a new Hessian, which is when it is renewed."""
     (n, size), k = extent(loss, sub), working.members[-1]
-    renewal = k * (n * k / 2 + k * k / 3 + size * (200 if loss.hessian == DIFFERENCES else 10))
+    renewal = k * (size * k / 4 + k * k / 2 + size * (200 if loss.hessian == DIFFERENCES else 10))
     return (
         math.inf
         if loss.hessian == QUADRATIC
@@ -228,7 +218,7 @@ def _improve(
             _differentiate(working, loss, sub)
             first = 0
         _extend_hessian(working, loss, sub, first)
-        goal = sub.tol / 2 if exact else FORCING * min(error, 1)
+        goal = sub.state.tol / 2 if exact else FORCING * min(error, 1)
         quadratic = working.hessian, at, working.support, size, lam, state.smooth, sub.unit
         limit = most if exact else min(most, 1000)
         passes = minimise_quadratic(penalty, *quadratic, goal, limit)[1]
@@ -240,7 +230,7 @@ def _improve(
         _differentiate(working, loss, sub)
         scale, gap = check_coordinates(penalty, at, size, lam, sub.unit)
         before, error = error, newton.error_of_rows(loss, sub, scale, gap, -1.0)
-        if error <= sub.tol / 2 or error > before:
+        if error <= sub.state.tol / 2 or error > before:
             break
         first = size
     newton.gradient_of_rows(loss, sub)

@@ -20,6 +20,7 @@ from kinlasso_plugins.solvers.optimality.coordinates import Coordinates
 
 MOST_CLASSES, MOST_DENSIFIED = 30, 2**21
 """With more classes, or more numbers in the columns of a sparse X once dense, descent is cheaper."""
+BATCH = 64
 SATURATED = 0.01
 """Under a bounded penalty, separable classes have no minimum. A fit stops at this share of its null loss."""
 
@@ -45,7 +46,8 @@ def methods(problem: Problem, design: Design, every: Subproblems) -> Iterator[tu
         and not (sparse.issparse(design.X) and slots * longest > MOST_DENSIFIED)
     ):
         indices, vectors = np.empty((2, slots + 1), np.intp), np.empty((6, slots))
-        matrices = np.empty((slots, slots)), np.empty((slots, longest)), np.zeros((4, outputs * longest))
+        batch = outputs * min(max(BATCH // outputs, 4), slots)
+        matrices = map(np.empty, [(slots, slots), (slots, longest), batch * longest, (batch, slots)])
         own = indices[0], np.empty(size, np.intp), Coordinates(*vectors[:5]), _support(slots)
         yield (
             _row_loss(problem, design, every, longest, True),

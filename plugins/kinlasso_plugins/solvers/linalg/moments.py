@@ -72,7 +72,7 @@ def _accumulate(X: Rows, sample: Sample, means: Floats, products: Floats) -> Non
                     out[0, j] += line[j] * line[j]
                 add(out[1], line[p], line)
             elif (filled := filled + 1) == CHUNK or i == last - 1:
-                add_products(out, panel, filled, width)
+                add_products(out, panel, filled)
                 filled = 0
         share = 1 / mass if sample.centred and mass > 0 else 0.0
         for j in range(width):

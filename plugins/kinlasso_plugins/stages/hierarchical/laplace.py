@@ -33,13 +33,14 @@ class Solution(NamedTuple):
 def solve(data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None, rounds: int) -> list[Solution]:
     """Learn the variances, and return the posterior mode after 0, 1, … rounds of learning relevance."""
     model, solutions = _Model(data, setup, tasks, pretrained), []
+    tol = setup.tol if traits(setup.loss).outcome == "real" else setup.tolerance(data)
     while True:
         for _ in range(LINEARISATIONS):
             posteriors = fit_variances(model.designs(), model.prior, model.dof, model.least_noise)
             if (gap := model.step(posteriors)) < 1e-2:
                 break
         for _ in range(min(setup.max_iter, 200)):
-            if gap <= setup.tolerance(data):
+            if gap <= tol:
                 break
             gap = model.step(posteriors := [Posterior(design, model.prior) for design in model.designs()])
         intercept = model.intercept[tasks]
