@@ -44,7 +44,7 @@ def messages(strategy, **settings):
 def test_a_gap_in_the_folds_alone_is_told_once(strategy, n_jobs):
     (message,) = messages(strategy, solver=Stalling(), n_jobs=n_jobs)
     assert "In the folds" in message
-    assert all(part in message for part in ("0.03", "1e-06", "max_iter"))
+    assert all(part in message for part in ("0.03", "tolerance", "max_iter"))
     assert messages(strategy) == messages(strategy, solver=Stalling(), tol=0.05) == []
 
 

@@ -53,7 +53,7 @@ def test_the_elastic_net_at_lambdas_in_any_order(shape):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_logistic_and_group_paths_reach_an_independent_gap(shape):
     X, y = draw(shape)
-    logistic, group = Problem(X, 1.0 * (y > -1), logistic=True), Problem(X, y, size=5)
+    logistic, group = Problem(X, 1.0 * (y > -1), "logistic"), Problem(X, y, size=5)
     path = regularization_path(X, logistic.y, logistic.lambdas, family="logistic", fit_intercept=False)
     assert logistic.gap(path.coef) < 1.01e-6
     path = regularization_path(X, y, penalty="group", feature_groups=np.arange(X.shape[1]) // 5)

@@ -24,6 +24,8 @@ RISE = 0.01
 """A curve has turned up once it is this share above its least value."""
 FLAT = 1e-3
 """A curve has levelled off once its last three steps change it by less than this share."""
+SMALL = 50_000
+"""With fewer cells in X, a step costs little."""
 ROOM = 2**22
 """About this many coefficients of the folds' paths are kept unasked."""
 PART, MOST_PARTS = 2**20, 16
@@ -188,9 +190,10 @@ class Scorer:
 
     def _is_costly(self, candidate: Candidate) -> bool:
         """Tell whether a step along a path costs more than a call does, as it does not on small moments."""
-        data = self.data
-        return not traits(candidate.setup.loss).least_squares or data.n_features * data.n_tasks > 2 * len(
-            data.y
+        data, squares = self.data, traits(candidate.setup.loss).least_squares
+        rows = data.sizes.sum()
+        return bool(
+            rows * data.n_features > SMALL and not (squares and data.n_features * data.n_tasks < 2 * rows)
         )
 
     def _segments(self, candidate: Candidate) -> tuple[int, int]:

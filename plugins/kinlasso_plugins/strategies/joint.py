@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from kinlasso.plugin import Recipe, traits
+from kinlasso.plugin import Range, Recipe, traits
 from kinlasso_plugins.mechanisms import Asymmetric
 from kinlasso_plugins.mechanisms.data_shared import DataShared, data_shared_path
 from kinlasso_plugins.mechanisms.low_rank import LowRank, SquaredTraceNorm, low_rank_path, with_trace_norm
@@ -28,7 +28,12 @@ JOINT = {
     "amtl": gamtl(
         "Learn which task lends to which, for all features alike.",
         [Links(by_group=False, tuning_rounds=200)],
-        space={"lambda_task": 0},
+        # Nothing else shrinks W, so the grid reaches the strong pull and dear links that make it a ridge.
+        space={
+            "lambda_task": 0,
+            "lambda_links": Range((50, 10, 2, 0.4), low=0.02, high=100, log=True),
+            "lambda_pull": Range((0.1, 0.5, 2.5), low=0.01, high=10, log=True),
+        },
     ),
     "group-lasso": Recipe("One group Lasso per task, with no transfer.", penalty="group"),
     "multitask-lasso": together("Choose features for all tasks together.", penalty="multitask"),

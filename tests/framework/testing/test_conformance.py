@@ -41,7 +41,8 @@ def like(original, traits=None, **methods):
     kind = NamedTuple("Copy", [(field, float) for field in original._fields])
     declare(**vars(plugin.traits(original)) | (traits or {}))(kind)
     for generic in plugin.Generic._instances:
-        if method := methods.get(generic.__name__, generic._own_method(type(original))):
+        derived = generic.__name__.startswith("stratum") and plugin.traits(original).separable
+        if not derived and (method := methods.get(generic.__name__, generic._own_method(type(original)))):
             generic.register(kind)(method)
     return kind(*original)
 

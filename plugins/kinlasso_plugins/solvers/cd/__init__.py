@@ -63,10 +63,10 @@ def _quadratic_model(
     Every fit worth choosing is then close to that point, and all candidates share the moments.
     """
     kind, sample, least = traits(loss), design.sample, TALL * data.n_features
-    rows = np.diff(sample.bounds[:: sample.strata])
+    rows = 1 / sample.share[:: sample.strata]
     if kind.outcome == "real" or not (kind.separable and kind.convex and traits(penalty).convex):
         return None
-    if rows.min() < least or not suits_gram(data.X, rows.sum(), len(rows)):
+    if rows.min() < least or not suits_gram(data.X, len(sample.rows), len(rows)):
         return None
     problem = Problem.plain(data, loss, penalty, tasks, shared=shared, fit_intercept=intercept)
     share = sample.share[:: sample.strata]

@@ -140,10 +140,12 @@ def linearise(loss: RowLoss, sub: Subproblem) -> None:
                     metric[i] = (
                         max(second[i] * (CLASS_STIFFNESS if outputs > 1 else 1), floor) + 1e-30 * weight
                     )
+                elif loss.hessian == SOFTMAX:
+                    q = first[i] + weight * sample.y[row, k]
+                    metric[i], vectors[FROZEN, i] = 0.0, max(q, floor) + 1e-30 * weight
                 else:  # This is added to H, and covers the error of its differences.
                     metric[i] = max(floor - second[i], 0.0) + 1e-5 * second[i] + 1e-9 * weight
-                    q = first[i] + weight * sample.y[row, k]
-                    vectors[FROZEN, i] = max(q, 0.0) if loss.hessian == SOFTMAX else vectors[ETA, i]
+                    vectors[FROZEN, i] = vectors[ETA, i]
     ones, product = vectors[CHANGE, :size], vectors[RESIDUAL]
     for k in range(outputs if loss.has_intercepts else 0):
         ones[:] = 0.0
@@ -176,7 +178,7 @@ def line_search(loss: RowLoss, sub: Subproblem, rise: float) -> float:
         times_hessian(loss, sub, change, product)
         add(product[:size], 1.0, vectors[FIRST])
         absorb(loss, sub, product, change)
-    ceiling = state.loss + 1e-14 * (sub.null + state.loss)
+    ceiling = state.loss + 1e-13 * (sub.null + state.loss)
     while True:
         assign(trial, eta, length, change if length > 0 else eta)
         state.loss = _evaluate(loss, sub, VALUE, trial, vectors[FIRST], vectors[SECOND])
@@ -246,6 +248,8 @@ def error_of_rows(loss: RowLoss, sub: Subproblem, scale: float, gap: float, matt
     bound = slack * state.loss / sub.unit  # The loss's share is convex in the scale, and 0 at 1.
     if loss.hessian == QUADRATIC or (loss.has_conjugate and known > matters_below):
         return float(known + slack * bound)
+    if not loss.has_conjugate and known < 1e-4 * bound:  # At so small a λ, rounding would keep the bound up.
+        return float(known + min(100 * slack, 1) * bound)
     if not loss.has_conjugate or known + bound <= matters_below < math.inf:
         return float(known + bound)
     sample, strata, z = loss.sample, len(sub.bounds) - 1, vectors[PROBE]
