@@ -31,7 +31,7 @@ JOINT = {
         # Nothing else shrinks W, so the grid reaches the strong pull and dear links that make it a ridge.
         space={
             "lambda_task": 0,
-            "lambda_links": Range((50, 10, 2, 0.4), low=0.02, high=100, log=True),
+            "lambda_links": Range((50, 5, 0.5), low=0.02, high=100, log=True),
             "lambda_pull": Range((0.1, 0.5, 2.5), low=0.01, high=10, log=True),
         },
     ),

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from kinlasso import TransferClassifier
 from kinlasso.plugin import traits
 from kinlasso_plugins.losses import Cox, Logistic, Multinomial, Squared
 from kinlasso_plugins.penalties import L1, Group
@@ -12,6 +13,7 @@ from kinlasso_plugins.solvers import cd
 from kinlasso_plugins.solvers.cd import CoordinateDescent, columns, design
 from kinlasso_plugins.solvers.linalg.moments import Moments
 from oracle import Reference, make_larger_tasks, make_problem, make_tasks
+from studies.benchmark.data import simulated
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
@@ -117,6 +119,13 @@ def test_the_full_hessian_and_its_diagonal_lead_to_one_minimum(loss, changes, mo
         assert ran == [kernel]
         assert paths[-1].gap.max() <= 1e-9
     np.testing.assert_allclose(paths[0].coef, paths[1].coef, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_newton_does_not_cycle_between_the_valleys_of_a_concave_penalty():
+    X, y, task = simulated("logistic", 3120, 200, 3)
+    model = TransferClassifier("offset", penalty="mcp").fit(X[:120], y[:120], task[:120])
+    assert model.score(X[120:], y[120:], task=task[120:]) > 0.55
 
 
 def test_the_working_set_reuses_its_slots(monkeypatch):

@@ -20,7 +20,7 @@ from kinlasso_plugins.solvers.optimality.coordinates import Coordinates
 ROUGH = 1e-6
 """A tolerance above this is rough."""
 PATIENCE = 100
-"""After this many rounds without a new least error, rounding has ended the progress."""
+"""After this many rounds without a new least error or a change in the loss, rounding has ended the progress."""
 
 
 class Subproblems(NamedTuple):
@@ -88,10 +88,12 @@ def follow_path(
                 errors[i, t] = error = relative_error(loss, sub, scale, gap, math.inf if last else goal)
                 if last or error <= goal:
                     break
-                least, patience = (error, PATIENCE) if error < least else (least, patience - 1)
+                before = sub.state.smooth
                 used = improve(inner, penalty, loss, sub, lambdas[: i + 1], error, passes, max_iter - passes)
                 if used == OUT_OF_SLOTS:
                     return False
+                moving = error < least or abs(sub.state.smooth - before) > 1e-10 * sub.null
+                least, patience = min(error, least), PATIENCE if moving else patience - 1
                 passes += used if used else max_iter
             for k in range(len(centre)):
                 coef[i, t, k] = centre[k] + at.v[k]

@@ -165,7 +165,8 @@ def line_search(loss: RowLoss, sub: Subproblem, rise: float) -> float:
     """Take the step in CHANGE, halved until the objective falls, and return its length.
 
     `rise` is the whole step's change in the pull and the penalty. If those are convex, a part of the step
-    costs no more than that part of it. A short step raises the damping, and asks for a new H.
+    costs no more than that part of it. Otherwise a step is taken whole or not at all.
+    A short step raises the damping, and asks for a new H.
     """
     size, vectors, state, length = extent(loss, sub)[1], loss.vectors, sub.state, 1.0
     eta, trial, change, product = (
@@ -184,7 +185,7 @@ def line_search(loss: RowLoss, sub: Subproblem, rise: float) -> float:
         state.loss = _evaluate(loss, sub, VALUE, trial, vectors[FIRST], vectors[SECOND])
         if length == 0 or loss.hessian == QUADRATIC or state.loss + length * rise <= ceiling:
             break
-        length = length / 2 if length > 0.5**HALVINGS and (sub.convex or rise == 0) else 0.0
+        length = length / 2 if length > 0.5**HALVINGS and sub.convex else 0.0
     assign(eta, trial, 0.0, trial)
     factor = 0.25 if length == 1 else 2 / length if length > 0 else 100.0
     state.damping = max(state.damping * factor, LEAST_DAMPING)
