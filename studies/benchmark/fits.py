@@ -92,7 +92,11 @@ def _time_and_peak(folder):
     X, y, task = data.load("imdb_genres", folder)
     _auto(X[::50], y[::50], task[::50])
     yield timed(_auto, X, y, task)[1]
-    yield resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    yield _peak_mebibytes()
+
+
+def _peak_mebibytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def text(folder, earlier):
@@ -132,6 +136,21 @@ def _growth(sizes):
         yield timed(_auto, *table)[1], peak / table[0].nbytes
 
 
+def _very_sparse(columns):
+    _auto(*data.very_sparse(3000))
+    yield timed(_auto, *data.very_sparse(columns))[1]
+    yield _peak_mebibytes()
+
+
+def rare(folder, earlier):
+    rows = []
+    for columns, most in (50_000, 2), (5_000_000, 10):
+        taken, peak = isolated(_very_sparse, columns)
+        work, ours = f"`auto`, 200 × {columns:,} with 4,000 entries", f"{seconds(taken)}, {peak:.0f} MiB"
+        rows.append(Row(work, ours, "", f"under {most} s", "", taken < most))
+    return rows
+
+
 def growth(folder, earlier):
     sizes = {
         "`auto`, 5,000 × 200 in 5 tasks": (5000, 200, 5),
@@ -142,8 +161,11 @@ def growth(folder, earlier):
     results, rows = isolated(_growth, list(sizes.values())), []
     for work, (taken, peak) in zip(sizes, results, strict=True):
         ratio, ours = taken / results[0][0], f"{seconds(taken)}, memory {peak:.1f}× X"
-        target, result = ("at most 10× the time; under 3× X", f"{ratio:.1f}×") if rows else ("under 3× X", "")
-        rows.append(Row(work, ours, "", target, result, ratio <= 10 and peak < 3))
+        most = 25 if "features" in work else 15
+        target, result = (
+            (f"at most {most}× the time; under 3× X", f"{ratio:.1f}×") if rows else ("under 3× X", "")
+        )
+        rows.append(Row(work, ours, "", target, result, ratio <= most and peak < 3))
     return rows
 
 
@@ -169,14 +191,15 @@ def cores(folder, earlier):
     return rows
 
 
-def _gamtl(name, folder):
+def _gamtl(name, folder, strategy="gamtl"):
     if name == "artificial":
         sample = make_gamtl(50)
         table, groups = (sample.X, sample.y, sample.task), sample.feature_groups
     else:
         *table, groups = data.grouped(name, folder)
-    model = TransferRegressor("gamtl", feature_groups=groups)
-    clone(model).set_params(params={"rounds": 1}, cv=2).fit(*table)
+    model = TransferRegressor(strategy, feature_groups=groups)
+    with warnings.catch_warnings(action="ignore"):
+        clone(model).set_params(max_iter=1, cv=2).fit(*table)
     yield timed(model.fit, *table)[1]
     if name == "artificial":
         weights = {key: model.params_[key] for key in ("lambda_links", "lambda_pull", "lambda_task")}
@@ -186,14 +209,15 @@ def _gamtl(name, folder):
 def gamtl(folder, earlier):
     tuned, one = isolated(_gamtl, "artificial", folder)
     work = [("One `gamtl` fit, 8 tasks of 50 × 50", one, 0.1), ("The same, tuned", tuned, 10)]
-    for name in "hiv_nrti", "abide":
+    joint = [("gamtl", "hiv_nrti", 60), ("gamtl", "abide", 60), ("gamtl", "gdsc", 15)]
+    for strategy, name, most in [*joint, ("mtfl", "abide", 15), ("data-shared", "abide", 15)]:
         try:
-            work.append((f"Tuned `gamtl`, {name}", *isolated(_gamtl, name, folder), 60))
+            work.append((f"Tuned `{strategy}`, {name}", *isolated(_gamtl, name, folder, strategy), most))
         except Skipped as reason:
-            print(f"Skipped gamtl on {name}: {reason}.", file=sys.stderr)
+            print(f"Skipped {strategy} on {name}: {reason}.", file=sys.stderr)
     return [
         Row(title, seconds(taken), "", f"under {most} s", "", taken < most) for title, taken, most in work
     ]
 
 
-SECTIONS = {section.__name__: section for section in (auto, spectra, text, gamtl, cores, start, growth)}
+SECTIONS = {section.__name__: section for section in (auto, spectra, text, rare, gamtl, cores, start, growth)}

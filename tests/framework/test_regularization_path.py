@@ -13,7 +13,7 @@ from kinlasso.plugin import InputError, NonNegative, Path
 from kinlasso_plugins.losses import Huber
 from kinlasso_plugins.penalties import ElasticNet
 from samples import estimator, related
-from studies.benchmark.data import spectra
+from studies.benchmark.data import simulated, spectra
 from studies.benchmark.problem import Problem
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -168,3 +168,13 @@ def test_the_solver_gets_x_and_the_penalty_as_given(order):
     assert_allclose(solver.problem.data.X, X)
     assert solver.problem.penalty == ElasticNet(0.3, y_scale=7)
     assert solver.problem.nonnegative
+
+
+@pytest.mark.parametrize("family", ["poisson", "multinomial", "cox"])
+def test_a_wide_path_of_any_family_reaches_an_independent_gap(family):
+    X, y, _ = simulated(family, 60, 150, 1)
+    order = np.argsort(y[:, 0]) if family == "cox" else slice(None)
+    problem = Problem(X[order], y[order].astype(float), family)
+    path = regularization_path(problem.X, y[order], problem.lambdas, family=family, fit_intercept=False)
+    assert problem.gap(path.coef.reshape(100, -1)) < 1.01e-6
+    assert problem.gap(0.99 * path.coef.reshape(100, -1)) > 1e-4

@@ -15,6 +15,7 @@ class _Unlinked(codegen.JITCodeLibrary):  # type: ignore[misc]
     """A library that declares the functions it calls. The execution engine already holds their code."""
 
     _callees: list[Any]
+    _linking_libraries: list[Any]
 
     def finalize(self) -> None:
         self._callees, self._linking_libraries = list(dict.fromkeys(self._linking_libraries)), []

@@ -93,10 +93,11 @@ def solve_on(
     arrays[0], arrays[1], arrays[2] = problem.weights[:, None], problem.centre, problem.pull[:, None]
     arrays[3], arrays[4] = problem.anchor, weight[:, None, None] * design.curvature
     arrays[5] = problem.centre if start is None else start
+    weights, centre, pull, anchor, curvature, first = arrays.reshape(6, count, -1)
+    null, unit = normalisers(problem, count, design.null, design.gradient, design.curvature)
+    scale = weight.repeat(shape[1]).reshape(count, -1)
     every = Subproblems(
-        weight.repeat(shape[1]).reshape(count, -1),
-        *arrays.reshape(6, count, -1),
-        *normalisers(problem, count, design.null, design.gradient, design.curvature),
+        scale, weights, centre, pull, anchor, curvature, first, null, unit,
         design.bounds, np.array(problem.blocks, np.intp), bool(problem.nonnegative), kind.convex,
     )  # fmt: skip
     coef, errors = np.empty((steps, *every.start.shape)), np.empty((steps, count))

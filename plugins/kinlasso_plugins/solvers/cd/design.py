@@ -7,7 +7,7 @@ from scipy import sparse
 
 from kinlasso.plugin import Floats, Ints, Loss, Matrix, Problem, Smooth, Tasks, profile, traits
 from kinlasso_plugins.losses import Squared
-from kinlasso_plugins.solvers.cd import columns
+from kinlasso_plugins.solvers.cd.columns import Columns, from_gram, from_rows
 from kinlasso_plugins.solvers.cd.erased import erase
 from kinlasso_plugins.solvers.linalg.moments import Moments, moments_of
 from kinlasso_plugins.solvers.linalg.rows import rows_of, sample_of
@@ -40,8 +40,8 @@ class Design:
         """Its gradient and roughly its Hessian's diagonal there, models × outputs × features."""
         self.eigenvalues: dict[bytes, Floats] = {}
 
-    def columns(self) -> columns.Columns:
-        return columns.from_gram(self.moments.products)
+    def columns(self) -> Columns:
+        return from_gram(self.moments.products)
 
 
 class RowDesign(Design):
@@ -68,16 +68,16 @@ class RowDesign(Design):
         self.gradient, self.null_intercept = zero.gradient, zero.intercept[tasks]
         self.curvature = np.broadcast_to(typical[:, None, None] * self.curvature, zero.gradient.shape)
 
-    def columns(self) -> columns.Columns:
+    def columns(self) -> Columns:
         small = self.X.size * len(self.sample.rows) <= 2 * SMALL * self.X.shape[0]
         return self._kept_columns if small else self._copy()  # Every fold would keep a copy of a large X.
 
     @cached_property
-    def _kept_columns(self) -> "columns.Columns":
+    def _kept_columns(self) -> Columns:
         return self._copy()
 
-    def _copy(self) -> "columns.Columns":
-        return columns.from_rows(self.X, self.sample, self.moments.means[:, :-1])
+    def _copy(self) -> Columns:
+        return from_rows(self.X, self.sample, self.moments.means[:, :-1])
 
 
 def design_of(data: Tasks, loss: Loss, tasks: Ints, shared: bool, fit_intercept: bool) -> Design:

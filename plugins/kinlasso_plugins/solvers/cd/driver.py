@@ -20,7 +20,7 @@ from kinlasso_plugins.solvers.optimality.coordinates import Coordinates
 ROUGH = 1e-6
 """A tolerance above this is rough."""
 PATIENCE = 100
-"""After this many rounds without a new least error or a change in the loss, rounding has ended the progress."""
+"""After this many rounds that change neither the least error nor the loss, only rounding is left."""
 
 
 class Subproblems(NamedTuple):

@@ -21,6 +21,7 @@ from kinlasso_plugins.solvers.optimality.coordinates import Coordinates
 MOST_CLASSES, MOST_DENSIFIED = 30, 2**21
 """With more classes, or more numbers in the columns of a sparse X once dense, descent is cheaper."""
 BATCH = 64
+"""About this many rows of a Hessian come from one matrix product."""
 SATURATED = 0.01
 """Under a bounded penalty, separable classes have no minimum. A fit stops at this share of its null loss."""
 
@@ -40,30 +41,40 @@ def methods(problem: Problem, design: Design, every: Subproblems) -> Iterator[tu
     longest = int(np.diff(design.bounds[::strata]).max())
     # A Lasso's support is no larger than the number of rows. Other penalties may run out of slots.
     slots = min(size, 2 * outputs * longest + 40, designs.MOST_SLOTS)
-    if (
-        separable
-        and outputs <= MOST_CLASSES
-        and not (sparse.issparse(design.X) and slots * longest > MOST_DENSIFIED)
-    ):
-        indices, vectors = np.empty((2, slots + 1), np.intp), np.empty((6, slots))
-        batch = outputs * min(max(BATCH // outputs, 4), slots)
-        matrices = map(np.empty, [(slots, slots), (slots, longest), batch * longest, (batch, slots)])
-        own = indices[0], np.empty(size, np.intp), Coordinates(*vectors[:5]), _support(slots)
+    densifies = sparse.issparse(design.X) and slots * longest > MOST_DENSIFIED
+    if separable and outputs <= MOST_CLASSES and not densifies:
         yield (
-            _row_loss(problem, design, every, longest, True),
-            WorkingSet(*own, *matrices, indices[1], vectors[5]),
+            _row_loss(problem, design, every, longest, full=True),
+            _working_set(size, slots, outputs, longest),
         )
-    loss = _row_loss(problem, design, every, longest, False)
+    loss = _row_loss(problem, design, every, longest, full=False)
     yield loss, _descent(design, every, outputs, loss)
 
 
 def _support(slots: int) -> Support:
-    vectors = np.empty((7, slots))
-    return Support(np.empty((slots, slots)), np.empty(slots + 1, np.intp), *vectors[:3], vectors[3:])
+    factored, slope, curvature = np.empty((3, slots))
+    members = np.empty(slots + 1, np.intp)
+    return Support(np.empty((slots, slots)), members, factored, slope, curvature, np.empty((4, slots)))
+
+
+def _working_set(size: int, slots: int, outputs: int, longest: int) -> WorkingSet:
+    batch = outputs * min(max(BATCH // outputs, 4), slots)
+    return WorkingSet(
+        members=np.empty(slots + 1, np.intp),
+        taken=np.empty(size, np.intp),
+        at=Coordinates(*np.empty((5, slots))),
+        support=_support(slots),
+        hessian=np.empty((slots, slots)),
+        columns=np.empty((slots, longest)),
+        products=np.empty(batch * longest),
+        dots=np.empty((batch, slots)),
+        best=np.empty(slots, np.intp),
+        scores=np.empty(slots),
+    )
 
 
 def _row_loss(
-    problem: Problem, design: RowDesign, every: Subproblems, longest: int, full: bool
+    problem: Problem, design: RowDesign, every: Subproblems, longest: int, *, full: bool
 ) -> newton.RowLoss:
     """Return the loss with its full Hessian, or with only the diagonal."""
     kind, sample, outputs, count = (
@@ -105,8 +116,9 @@ def _descent(design: Design, every: Subproblems, outputs: int, loss: newton.RowL
     eigenvalues = known.setdefault(every.blocks.tobytes(), np.full((every.scale.size, blocks), -1.0))
     state, small = np.empty(len(metric) + fits * strata), np.empty((2 * MEMORY + 1, MEMORY))
     rings = np.empty((MEMORY + 1, size + len(state))), np.empty((MEMORY, size))
+    listed, entries = np.empty((2, size), np.intp)
     return Descent(
         design.columns(), exact, outputs, metric, factors, np.empty((size, strata)), eigenvalues,
-        np.empty((fits, 4), np.intp), state, np.empty((4, size)), *np.empty((2, size), np.intp),
+        np.empty((fits, 4), np.intp), state, np.empty((4, size)), listed, entries,
         History(*rings, small[:MEMORY], small[MEMORY:-1], small[-1]),
     )  # fmt: skip

@@ -48,7 +48,7 @@ def sample_of(data: Tasks, tasks: Ints, *, shared: bool, centred: bool) -> Sampl
 
 def rows_of(X: Matrix) -> Rows:
     """Return X as the kernels take it."""
-    arrays = [X, np.empty(0), np.empty(0, np.uint32), np.empty(0, np.int32)]
+    arrays: list[Any] = [X, np.empty(0), np.empty(0, np.uint32), np.empty(0, np.int32)]
     if sparse.issparse(X):  # Unsigned indices spare every access a test for counting from the end.
         arrays = [np.empty((0, 0)), X.data, X.indices.view(f"u{X.indices.itemsize}"), X.indptr]
     views = [array.view() for array in arrays]
