@@ -5,6 +5,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.metrics import log_loss
 
 from kinlasso import TransferRegressor
 from kinlasso._search import scorer
@@ -52,6 +53,27 @@ def test_rare_events_get_no_quadratic_model(designs):
     X, _, task = simulated("logistic", 1000, 8, 2)
     estimator("logistic", strategy="separate").fit(X, X[:, 0] + X[:, 1] * X[:, 2] > 2.8, task)
     assert (True, False) not in designs
+
+
+@pytest.mark.parametrize("settings", [{}, {"one_se": True}, {"relax": True}], ids=str)
+@pytest.mark.parametrize("effect", [1, 3, 12])
+def test_rare_features_with_strong_effects_are_kept(effect, settings):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.random((24_000, 5)) < 0.02, rng.normal(size=(24_000, 25))]
+    y = X[:, :6] @ np.r_[effect * np.array([1, 1, -1, 1, -1]), 0.5] + rng.logistic(size=24_000) > 0
+    rough, exact = (
+        estimator("logistic", strategy="separate", tol=tol, **settings).fit(X[:4000], y[:4000])
+        for tol in (1e-6, 1e-9)
+    )
+    losses = [log_loss(y[4000:], model.predict_proba(X[4000:])) for model in (rough, exact)]
+    assert losses[0] == pytest.approx(losses[1], rel=2e-3)
+
+
+def test_a_relaxed_path_goes_past_the_plateau_after_a_dominant_feature():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 400))
+    y = X[:, :6] @ [10, 1, 1, 1, 1, 1] + rng.normal(size=300)
+    assert TransferRegressor("separate", relax=True).fit(X, y).coef_[0, :6].all()
 
 
 def test_kept_paths_give_the_model_of_fitting_the_folds_again(monkeypatch):

@@ -270,4 +270,5 @@ def _has_ended(trial: Trial, each_task: bool) -> bool:
     if each_task and np.any(trial.by_task[-1] < (1 - RISE) * trial.by_task[:-1].min(axis=0, initial=np.inf)):
         return False
     turned_up = curve[-1] > (1 + RISE) * curve.min() and curve.argmin() < len(curve) - 2
-    return bool(turned_up or np.ptp(curve[-4:]) < FLAT * curve[-1])
+    # A relaxed curve is level between the entries of any two features.
+    return bool(turned_up or (np.ptp(curve[-4:]) < FLAT * curve[-1] and not trial.candidate.setup.relax))

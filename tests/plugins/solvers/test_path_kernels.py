@@ -1,12 +1,13 @@
 """Each form of the loss with each inner solver of `cd`, against cvxpy on tens of features."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 from kinlasso import TransferClassifier
-from kinlasso.plugin import traits
+from kinlasso.plugin import declare, derivatives, loss_value, traits
 from kinlasso_plugins.losses import Cox, Logistic, Multinomial, Squared
 from kinlasso_plugins.penalties import L1, Group
 from kinlasso_plugins.solvers import cd
@@ -126,6 +127,26 @@ def test_newton_does_not_cycle_between_the_valleys_of_a_concave_penalty():
     X, y, task = simulated("logistic", 3120, 200, 3)
     model = TransferClassifier("offset", penalty="mcp").fit(X[:120], y[:120], task[:120])
     assert model.score(X[120:], y[120:], task=task[120:]) > 0.55
+
+
+@declare(convex=True, separable=True, outcome="real")
+class Stiff(NamedTuple):
+    doubled: bool
+    factor: int
+
+
+loss_value.register(Stiff)(lambda loss, y, eta: (1 + loss.doubled) * loss.factor * (eta - y) ** 2 / 2)
+derivatives.register(Stiff)(
+    lambda loss, y, eta: ((1 + loss.doubled) * loss.factor * (eta - y), (1.0 + loss.doubled) * loss.factor)
+)
+
+
+def test_a_loss_keeps_its_fields_behind_the_pointer():
+    problem = make_problem(make_tasks(), Squared(), L1())
+    expected = CoordinateDescent().solve(problem, LAMBDAS, None, 1e-10, 1000).coef
+    for loss, factor in (Stiff(True, 3), 6), (Stiff(False, 5), 5):
+        found = CoordinateDescent().solve(problem.changed(loss=loss), factor * LAMBDAS, None, 1e-10, 1000)
+        np.testing.assert_allclose(found.coef, expected, atol=1e-6)
 
 
 def test_the_working_set_reuses_its_slots(monkeypatch):

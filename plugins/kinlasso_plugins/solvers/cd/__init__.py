@@ -36,6 +36,9 @@ from kinlasso_plugins.solvers.optimality.normaliser import normalisers
 TALL = 10
 """At a rough tolerance, folds with this much information for each feature get a quadratic model."""
 
+EVEN = 0.4
+"""No feature's curvature may be below this share of the median feature's, for equal variances."""
+
 
 class CoordinateDescent(Solver):
     """Coordinate descent with working sets and exact steps on the support: any penalty, any loss."""
@@ -50,7 +53,9 @@ class CoordinateDescent(Solver):
     ) -> Path:
         observed = problem.loss, problem.tasks, problem.shared, bool(problem.fit_intercept)
         design = problem.data.cached(design_of, *observed)
-        if problem.data.for_tuning and tol > ROUGH and isinstance(design, RowDesign):
+        rough = problem.data.for_tuning and tol > ROUGH and isinstance(design, RowDesign)
+        # Constraints would keep every fit away from the likelihood's maximum.
+        if rough and not problem.nonnegative and np.isfinite(problem.weights).all():
             design = problem.data.cached(_quadratic_model, design, problem.penalty, *observed) or design
         return solve_on(design, problem, lambdas, start, tol, max_iter)
 
@@ -79,7 +84,13 @@ def _quadratic_model(
         return None
     weight = np.maximum(second[0], 1e-9 * own.weight)
     working = sample._replace(y=(eta - first / weight).T.copy(), weight=weight)
-    return Design(moments_of(data.X, working, gram=True))
+    model, variance = Design(moments_of(data.X, working, gram=True)), design.moments.diagonal[:, :-1]
+    # A rare feature that all but decides its rows has no curvature there, and would seem worthless.
+    ratios = [
+        own[spread > 0] / spread[spread > 0]
+        for own, spread in zip(model.curvature[:, 0], variance, strict=True)
+    ]
+    return model if all(len(own) and own.min() > EVEN * np.median(own) for own in ratios) else None
 
 
 def solve_on(

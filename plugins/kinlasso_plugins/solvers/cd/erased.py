@@ -10,6 +10,7 @@ from numba.extending import intrinsic
 from kinlasso.plugin import (
     Floats,
     Generic,
+    InputError,
     Ints,
     Loss,
     compiled,
@@ -35,6 +36,8 @@ class Erased(NamedTuple):
 
 def erase(loss: Loss) -> Erased:
     """Return the loss in a form whose numba type is the same for all losses."""
+    if any(isinstance(field, np.ndarray) for field in loss):
+        raise InputError(f"The fields of the loss {type(loss).__name__} must be numbers, not arrays.")
     fields = np.empty(512)
     return Erased(_bind(loss, fields), fields)
 
@@ -46,6 +49,16 @@ def _conjugate(loss: Loss, y: Floats, z: Floats, weight: Floats) -> Any:
 
 _conjugate.when(lambda kind: stratum_conjugate.find(kind) is None)(lambda loss, y, z, weight: math.inf)
 _conjugate.when(lambda kind: True)(lambda loss, y, z, weight: stratum_conjugate(loss, y, z, weight))
+
+
+def _unpack(typing: Any, pointer: Any) -> Any:
+    """Read a value that `pack_value` wrote. Indexing the pointer would misread a field that is a bool."""
+    return pointer.dtype(pointer), lambda context, builder, _, values: context.unpack_value(
+        builder, pointer.dtype, values[0]
+    )
+
+
+_load = intrinsic(_unpack)
 
 
 @compiled
@@ -61,7 +74,7 @@ def _evaluate(
     second: Floats,
 ) -> float:
     """Evaluate Σ share·loss over some strata. The last three arrays are outputs × observations, flat."""
-    loss, total, n = pointer[0], 0.0, bounds[-1] - bounds[0]
+    loss, total, n = _load(pointer), 0.0, bounds[-1] - bounds[0]
     shape = len(eta) // max(n, 1), n
     predictor, gradient, curvature = eta.reshape(shape), first.reshape(shape), second.reshape(shape)
     for s in range(len(bounds) - 1):
