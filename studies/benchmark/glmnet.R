@@ -22,8 +22,8 @@ fit <- function(lambdas) {
   glmnet(X, y, family, lambda = lambdas, standardize = FALSE, intercept = family == "gaussian",
          thresh = as.numeric(arguments[3]), maxit = 1e8)
 }
-invisible(fit(lambdas[1:3]))
-seconds <- system.time(model <- fit(lambdas))
+invisible(suppressWarnings(fit(lambdas[1:3])))
+seconds <- system.time(model <- suppressWarnings(fit(lambdas)))
 beta <- if (is.list(model$beta)) do.call(rbind, model$beta) else model$beta
 writeBin(as.vector(as.matrix(beta)), path("coef"))
 cat(seconds[["user.self"]] + seconds[["sys.self"]])

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import signal
+import subprocess
 from contextlib import contextmanager, suppress
 
 from .data import Skipped
@@ -30,6 +31,8 @@ def _relay(sender, measure, arguments):
     try:
         for result in measure(*arguments):
             sender.send(result)
+    except subprocess.TimeoutExpired:
+        pass
     except Skipped as reason:
         sender.send(reason)
     except ModuleNotFoundError as error:

@@ -12,11 +12,9 @@ from .data import Skipped
 from .isolation import isolated, limit
 from .problem import Problem
 from .report import Row, seconds
-from .solvers import FAMILIES, SOLVERS, timed
+from .solvers import FAMILIES, LIMIT, SOLVERS, timed
 
 GAP = 1e-6
-LIMIT = 12
-"""CPU seconds, after which a path is given up."""
 
 
 def _problem(name, folder):

@@ -17,6 +17,9 @@ from scipy import sparse
 
 from .data import Skipped
 
+LIMIT = 12
+"""CPU seconds, after which a path is given up. R gets a few more, to start."""
+
 
 def timed(function, *arguments, **options):
     """A call's result and its CPU seconds."""
@@ -117,7 +120,7 @@ def _adelie(problem, tol):
     return state.betas.toarray(), seconds
 
 
-def in_r(script, arrays, *arguments):
+def in_r(script, arrays, *arguments, timeout=None):
     """Run an R script on a folder of arrays. Return the coefficients that it wrote, and its seconds."""
     probe = ["Rscript", "-e", "quit(status = !nzchar(system.file(package = 'glmnet')))"]
     if not shutil.which("Rscript") or subprocess.run(probe).returncode:
@@ -126,7 +129,7 @@ def in_r(script, arrays, *arguments):
         for name, array in (arrays | {"coef": np.empty(0)}).items():
             array.astype(float).tofile(Path(folder, name))
         command = ["Rscript", Path(__file__).with_name(script), folder, *map(str, arguments)]
-        seconds = float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+        seconds = float(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=timeout).stdout)
         return np.fromfile(Path(folder, "coef")), seconds
 
 
@@ -138,7 +141,7 @@ def _glmnet(problem, tol):
     arrays |= (
         {"data": X.data, "indices": X.indices, "indptr": X.indptr} if sparse.issparse(X) else {"data": X.T}
     )
-    coef, seconds = in_r("glmnet.R", arrays, problem.family, tol)
+    coef, seconds = in_r("glmnet.R", arrays, problem.family, tol, timeout=LIMIT + 5)
     return coef.reshape(-1, problem.outputs * X.shape[1]), seconds
 
 
