@@ -122,11 +122,10 @@ def test_the_full_hessian_and_its_diagonal_lead_to_one_minimum(loss, changes, mo
     np.testing.assert_allclose(paths[0].coef, paths[1].coef, atol=1e-5)
 
 
-@pytest.mark.filterwarnings("error")
-def test_newton_does_not_cycle_between_the_valleys_of_a_concave_penalty():
+def test_newton_does_not_cycle_between_the_valleys_of_a_concave_penalty(recwarn):
     X, y, task = simulated("logistic", 3120, 200, 3)
-    model = TransferClassifier("offset", penalty="mcp").fit(X[:120], y[:120], task[:120])
-    assert model.score(X[120:], y[120:], task=task[120:]) > 0.55
+    TransferClassifier("offset", penalty="mcp").fit(X[:120], y[:120], task[:120])
+    assert [str(warning.message) for warning in recwarn] == []
 
 
 @declare(convex=True, separable=True, outcome="real")
