@@ -185,14 +185,13 @@ def _step(working: WorkingSet, penalty: Penalty, loss: RowLoss, sub: Subproblem,
 
 @allocation_free
 def _steps_per_hessian(working: WorkingSet, loss: RowLoss, sub: Subproblem) -> float:
-    """Return the number of steps that cost as much as a new Hessian, which is when it is renewed."""
-    (n, size), k = extent(loss, sub), working.members[-1]
-    renewal = k * (size * k / 4 + k * k / 2 + size * (200 if loss.hessian == DIFFERENCES else 10))
-    return (
-        math.inf
-        if loss.hessian == QUADRATIC
-        else float(renewal / (4 * n * k + 6 * k * k + 300 * size + 3000))
-    )
+    """Return the number of steps that cost as much as a new Hessian, which is when it is renewed.
+
+    Both costs are per row, so that a weight of 2 leads to the same steps as a repeated row.
+    """
+    outputs, k = len(sub.scale), working.members[-1]
+    renewal = k * outputs * (k / 3 + (200 if loss.hessian == DIFFERENCES else 10))
+    return math.inf if loss.hessian == QUADRATIC else float(renewal / (5 * k + 320 * outputs))
 
 
 @allocation_free
