@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -46,10 +46,12 @@ class Cells:
     @classmethod
     def of(cls, values: Iterable[object]) -> "Cells":
         seen: dict[str, int] = {}
-        codes = [
-            -1 if (word := as_text(value)).lower() in MISSING else seen.setdefault(word, len(seen))
-            for value in values
-        ]
+
+        def code(value: object) -> int:
+            return -1 if (word := as_text(value)).lower() in MISSING else seen.setdefault(word, len(seen))
+
+        of_text = cache(code)  # Most words repeat.
+        codes = [of_text(value) if type(value) is str else code(value) for value in values]
         return cls(list(seen), np.array(codes, np.intp))
 
     @cached_property

@@ -43,6 +43,8 @@ class Alternation:
 
     def __init__(self, problem: Problem, setup: Setup, params: Params, n_groups: int, signed: bool) -> None:
         self.problem, self.setup, self.params, self.signed = problem, setup, params, signed
+        self.tol = min(setup.tolerance(problem.data), 10 * setup.tol)
+        """In a fold, F need only be low enough to rank the candidates."""
         self._smooth = Smooth.of(problem)
         self._no_links = np.zeros((n_groups, len(problem.tasks), len(problem.tasks)))
         self.groups = linked_groups(problem, self._no_links)
@@ -66,7 +68,7 @@ class Alternation:
         """Descend until F has converged or `rounds` are spent. Only `max_iter` leaves F's fall in the gap."""
         setup, allowed = self.setup, self.params.get("rounds", math.inf)
         for count, state in enumerate(self.rounds(coef, lam)):
-            if count and (state.solution.gap[0] <= setup.tol or count == setup.max_iter):
+            if count and (state.solution.gap[0] <= self.tol or count == setup.max_iter):
                 break
             if count + 1 >= allowed:
                 return self._step(state, state.solution.coef[0], setup, lam, Blocks(self.problem, lam))
@@ -85,7 +87,7 @@ class Alternation:
         yield state
         while True:
             ahead = coef + run / (run + 3) * (coef - before)
-            new = self._step(state, ahead, setup if fall <= setup.tol else inexact, lam, penalty)
+            new = self._step(state, ahead, setup if fall <= self.tol else inexact, lam, penalty)
             if new.value <= state.value:
                 state, before, coef, run = new, coef, new.solution.coef[0], run + 1
             elif run:

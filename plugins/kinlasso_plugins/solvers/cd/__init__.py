@@ -37,7 +37,7 @@ TALL = 10
 """At a rough tolerance, folds with this much information for each feature get a quadratic model."""
 
 EVEN = 0.4
-"""No feature's curvature may be below this share of the median feature's, for equal variances."""
+"""For equal variances, no feature's curvature may be below both this share of the median and 1 a row."""
 
 
 class CoordinateDescent(Solver):
@@ -90,7 +90,7 @@ def _quadratic_model(
         own[spread > 0] / spread[spread > 0]
         for own, spread in zip(model.curvature[:, 0], variance, strict=True)
     ]
-    return model if all(len(own) and own.min() > EVEN * np.median(own) for own in ratios) else None
+    return model if all(len(own) and own.min() > min(EVEN * np.median(own), 1) for own in ratios) else None
 
 
 def solve_on(
