@@ -8,25 +8,22 @@ from typing import Any
 import numpy as np
 
 from kinlasso._analysis.comparison import Comparison, summarize
-from kinlasso._data.arrays import Bools, Floats
+from kinlasso._analysis.refitting import fit_part, linear_predictor
+from kinlasso._data.arrays import Floats
 from kinlasso._errors import DataWarning, InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import Arguments, as_seed, models_classes
 from kinlasso._input.features import Encoder, check_finite
-from kinlasso._input.frames import take_rows
-from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations, count_rows
 from kinlasso._input.outcomes import looks_categorical, y_columns
 from kinlasso._input.splits import split
-from kinlasso._input.suspects import ignore_suspects, warn_of_suspects
+from kinlasso._input.suspects import warn_of_suspects
 from kinlasso._input.training import roles, task_scale
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.traits import traits
-from kinlasso._model import POOLED, Model
-from kinlasso._model.fitting import fit_model
 from kinlasso._model.prediction import mean
 from kinlasso._model.repeated_warnings import RepeatedWarnings
-from kinlasso._search.progress import listen, report_progress
+from kinlasso._search.progress import report_progress
 
 
 def compare(
@@ -99,13 +96,9 @@ def compare(
     predicted: dict[str, list[Floats]] = {name: [] for name in candidates}
     for number, (name, (train, test)) in enumerate((name, fold) for name in candidates for fold in folds):
         report_progress(f"Comparing: {name}", number, len(candidates) * len(folds))
-        with listen(None), repeated.of(name):
-            ignore_suspects()
-            model, _ = fit_model(
-                seen.select(train), candidates[name].within(seen.tasks, np.unique(seen.task[train]))
-            )
+        model = fit_part(seen, candidates[name], train, repeated, name)
         with warnings.catch_warnings(action="ignore", category=DataWarning):
-            predicted[name].append(_predict(model, seen, test))
+            predicted[name].append(mean(model.outcome, linear_predictor(model, seen, test)))
     repeated.warn()
     report_progress("Comparing", len(candidates) * len(folds), len(candidates) * len(folds))
     held_out = [np.flatnonzero(test) for _, test in folds]
@@ -143,11 +136,3 @@ def _candidates(strategies: Any, base: Arguments) -> dict[str, Arguments]:
     return {
         name: base.for_strategy(strategy, list(strategies.values())) for name, strategy in strategies.items()
     }
-
-
-def _predict(model: Model, seen: Observations, test: Bools) -> Floats:
-    """Predict each held-out observation's mean. A task that the training rows lack gets the pooled model."""
-    numbers = np.array([POOLED if place is None else place for place in places(seen.tasks, model.tasks)])
-    X = model.encoder.transform(take_rows(seen.X, seen.row[test]))
-    eta = model.linear_predictor(X, numbers[seen.task[test]])
-    return mean(model.outcome, eta if seen.offset is None else eta + seen.offset[test])

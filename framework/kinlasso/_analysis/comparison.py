@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kinlasso._analysis.printing import Printed
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._input.labels import Label
 from kinlasso._input.observations import Observations
@@ -16,7 +17,7 @@ NO_TRANSFER = {*ALL_BASELINES, "group-lasso"}
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Printed):
     """The held-out errors that `compare` measured, which print as a table and a verdict.
 
     Attributes
@@ -44,16 +45,14 @@ class Comparison:
     by_task: dict[str, dict[Label, float]]
     verdict: str
 
-    def __str__(self) -> str:
+    def _layout(self) -> tuple[list[list[str]], str, list[str]]:
         extras = list(next(iter(self.scores.values())))
         rows = [["strategy", self.measure, "standard error", *extras]]
         for name, error in self.error.items():
             others = (f"{score:.3f}" for score in self.scores[name].values())
             rows.append([name, f"{error:#.4g}", f"{self.standard_error[name]:#.2g}", *others])
         rows = [[name, *(cell.rstrip(".") for cell in cells)] for name, *cells in rows]
-        return "\n".join([*aligned(rows, "<>>" + ">" * len(extras)), "", self.verdict])
-
-    __repr__ = __str__
+        return rows, "<>>" + ">" * len(extras), [self.verdict]
 
 
 def summarize(
@@ -91,13 +90,6 @@ def summarize(
         verdict = "To tell whether transfer helps, compare separate and pooled with a strategy such as auto."
     measure = ERRORS[seen.outcome] if (scale == 1).all() else "mean squared error over each task's variance"
     return Comparison(measure, error, standard_error, other_scores, by_task, verdict)
-
-
-def aligned(rows: list[list[str]], sides: str) -> list[str]:
-    """Return the lines of a text table. `sides` aligns each column to the left ("<") or the right (">")."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    specs = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
-    return ["  ".join(map(format, row, specs)).rstrip() for row in rows]
 
 
 def _verdict(best: str, baseline: str, gain: float, spread: float, baselines: int, tried: int) -> str:

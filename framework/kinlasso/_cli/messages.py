@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import typer
 
+from kinlasso._analysis.printing import printable
 from kinlasso._errors import InputError
 from kinlasso._search.progress import listen
 
@@ -46,11 +47,6 @@ def say(message: str) -> None:
     for argument, flag in _FLAGS.items():
         message = message.replace(argument, flag)
     print(printable(message.replace("\n", " ")), file=sys.stderr)
-
-
-def printable(text: object) -> str:
-    """Escape the control characters in text from a user's file, so that it cannot drive the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
 @contextmanager

@@ -42,6 +42,7 @@ Missing = Annotated[
     Option("--na", metavar="CODE", help="A code for a missing value, such as -9999. Repeat."),
 ]
 Transpose = Annotated[bool, Option("--transpose", help="DATA has features in rows and samples in columns.")]
+Csv = Annotated[bool, Option("--csv", help="Print CSV, with all digits, in place of text.")]
 UnknownTask = Literal["error", "pooled"]
 
 
@@ -123,16 +124,39 @@ class Options:
     seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Fixes the folds.")] = 0
 
 
+_AS_AT_FIT = "As for fit, if the model does not know it or this table has another."
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The options by which a table is read for a saved model. The model's own roles are the defaults."""
+
+    y: Annotated[list[str] | None, _column("--y", _AS_AT_FIT)] = None
+    task: Annotated[str | None, _column("--task", _AS_AT_FIT)] = None
+    event: Annotated[str | None, _column("--event", _AS_AT_FIT)] = None
+    event_value: Annotated[list[str] | None, Option(metavar="LABEL", help=_AS_AT_FIT)] = None
+    start: Annotated[str | None, _column("--start", _AS_AT_FIT)] = None
+    groups: Annotated[str | None, _column("--groups", _AS_AT_FIT)] = None
+    weight: Annotated[str | None, _column("--weight", _AS_AT_FIT)] = None
+    offset: Annotated[str | None, _column("--offset", _AS_AT_FIT)] = None
+    rows: Rows = None
+    sheet: Sheet = None
+    decimal: Decimal = None
+    na: Missing = None
+    transpose: Transpose = False
+
+
 def with_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of `Options` in place of the first parameter, which receives them."""
-    shared = inspect.signature(Options).parameters
-    _, *own = inspect.signature(command).parameters.values()
-    data, y, task, *rest = shared.values()
-    parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (data, y, task, *own, *rest)]
+    """Show typer the fields of the first parameter's dataclass in its place. That parameter receives them."""
+    first, *own = inspect.signature(command).parameters.values()
+    shared = inspect.signature(first.annotation).parameters
+    leading = 3 if "data" in shared else 0  # DATA, y and the task come before a command's own options.
+    fields = list(shared.values())
+    parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (*fields[:leading], *own, *fields[leading:])]
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
-        command(Options(**{name: values.pop(name) for name in shared}), **values)
+        command(first.annotation(**{name: values.pop(name) for name in shared}), **values)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {one.name: one.annotation for one in parameters}

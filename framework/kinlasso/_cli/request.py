@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from kinlasso._cli.files import check_same_rows, open_data
-from kinlasso._cli.options import Options, assigned, listed
+from kinlasso._cli.options import Options, Reading, assigned, listed
 from kinlasso._cli.outcome import choose_family, read_y
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
@@ -118,9 +118,13 @@ def read_request(options: Options, only: Sequence[str] = ()) -> Request:
     return Request(arguments, settings, family, roles)
 
 
-def read_again(fitted: TransferRegressor | TransferClassifier, options: Options) -> dict[str, Any]:
+def read_again(
+    fitted: TransferRegressor | TransferClassifier, data: Path, reading: Reading
+) -> dict[str, Any]:
     """Return the arguments of `fit`, with the model's features under their names and no other column."""
     model, encoder = fitted._model, fitted._model.encoder
+    given: dict[str, Any] = {name: own or fitted._roles.get(name, own) for name, own in vars(reading).items()}
+    options = Options(data, **given | {"na": [*fitted._roles.get("na", ()), *(reading.na or ())]})
     if isinstance(fitted.task_column, str):
         options = replace(options, task=options.task or fitted.task_column)
     needed = {

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kinlasso._analysis.comparison import aligned
+from kinlasso._analysis.printing import aligned, printable
 from kinlasso._analysis.report.facts import averaged, caveat, projection, rescaled
-from kinlasso._cli.messages import printable
 from kinlasso._errors import counted, first_few
 from kinlasso._input.labels import Label
 from kinlasso._model import Links, Model

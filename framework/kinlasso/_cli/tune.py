@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from kinlasso._cli.messages import printable, say, showing_progress
+from kinlasso._analysis.printing import printable
+from kinlasso._cli.messages import say, showing_progress
 from kinlasso._cli.options import Options, Output, check_output, listed, with_options
 from kinlasso._errors import InputError
 

@@ -1,0 +1,86 @@
+"""Fits of a model's settings to parts of the rows, which comparisons and intervals share."""
+
+from typing import TypeAlias
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._errors import InputError
+from kinlasso._estimators import TransferClassifier, TransferRegressor
+from kinlasso._input.arguments import Arguments
+from kinlasso._input.frames import take_rows
+from kinlasso._input.labels import places
+from kinlasso._input.observations import Observations
+from kinlasso._input.suspects import ignore_suspects
+from kinlasso._interfaces.registry import registry
+from kinlasso._model import POOLED, Model
+from kinlasso._model.fitting import fit_model
+from kinlasso._model.repeated_warnings import RepeatedWarnings
+from kinlasso._search.progress import listen
+
+Estimator: TypeAlias = TransferRegressor | TransferClassifier
+
+
+def model_of(fitted: Estimator) -> Model:
+    """Return the model of a fitted estimator, and refuse anything else."""
+    if not isinstance(fitted, TransferRegressor | TransferClassifier):
+        raise InputError(
+            f"The model must be a fitted kinlasso estimator, not {type(fitted).__name__}."
+            " kinlasso.load reads one from a file."
+        )
+    check_is_fitted(fitted)
+    return fitted._model
+
+
+def missing_plugins(fitted: Estimator) -> list[str]:
+    """List the plugins that refitting a loaded model would need, and that are not installed."""
+    needed = {"strategy": fitted.strategy, "penalty": fitted.penalty, "loss": getattr(fitted, "family", None)}
+    return [f"{kind} {name}" for kind, name in needed.items() if not _available(kind, name)]
+
+
+def same_settings(fitted: Estimator) -> Estimator:
+    """Return an estimator that would fit as this one did. The grid stands in for any other tuner.
+
+    A file holds neither a study nor a plugin's fields, and fits to other rows must not join a stored study.
+    """
+    model, again = model_of(fitted), clone(fitted)
+    if missing := missing_plugins(fitted):
+        raise InputError(f"Fitting this model again needs the {' and the '.join(missing)}. Install it.")
+    if fitted.tuner not in ("auto", "grid"):  # A study may have chosen the strategy and the penalty.
+        if _available("strategy", model.strategy):
+            again.set_params(strategy=model.strategy)
+        usual = registry().resolve("strategy", again.strategy).penalty
+        if isinstance(again.penalty, str) and model.penalty != usual and _available("penalty", model.penalty):
+            again.set_params(penalty=model.penalty)
+    constants = registry().resolve("strategy", again.strategy).constants()
+    absent = {kind: "auto" for kind in ("solver", "criterion") if not _available(kind, getattr(again, kind))}
+    params = {name: value for name, value in (fitted.params or {}).items() if name not in constants}
+    again.set_params(params=params, tuner="grid", **absent)
+    return again  # type: ignore[no-any-return]
+
+
+def fit_part(
+    seen: Observations, arguments: Arguments, train: Bools, repeated: RepeatedWarnings, name: str
+) -> Model:
+    """Fit and tune on some observations. The warnings go to `repeated`, under a strategy's name."""
+    with listen(None), repeated.of(name):
+        ignore_suspects()
+        return fit_model(seen.select(train), arguments.within(seen.tasks, np.unique(seen.task[train])))[0]
+
+
+def task_numbers(model: Model, seen: Observations) -> Ints:
+    """Return the model's number for each task of the observations, or `POOLED` for one that it lacks."""
+    return np.array([POOLED if place is None else place for place in places(seen.tasks, model.tasks)])
+
+
+def linear_predictor(model: Model, seen: Observations, test: Bools) -> Floats:
+    """Return the linear predictor of some observations, with any offset, as observations × outputs."""
+    X = model.encoder.transform(take_rows(seen.X, seen.row[test]))
+    eta = model.linear_predictor(X, task_numbers(model, seen)[seen.task[test]])
+    return eta if seen.offset is None else eta + seen.offset[test]
+
+
+def _available(kind: str, choice: object) -> bool:
+    return not isinstance(choice, str) or choice in {"auto", *(one.name for one in registry().entries(kind))}
