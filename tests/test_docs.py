@@ -1,5 +1,6 @@
-"""The manual's examples: a page's `python` blocks are one script. Blocks marked `py` need outside things."""
+"""The manual's examples: a page's `python` and `sh` blocks are one script. Those marked `py` need more."""
 
+import os
 import re
 import subprocess
 import sys
@@ -8,16 +9,25 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+
+
+def script_of(page):
+    blocks = re.findall(r"(?ms)^```(python|sh)\n(.*?)^```", page.read_text(encoding="utf-8"))
+    shell = "import subprocess; subprocess.run(['sh', '-ec', {!r}], check=True)"
+    return "\n".join(code if kind == "python" else shell.format(code) for kind, code in blocks)
+
+
 PAGES = {
     page.name: script
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if (script := "\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text(encoding="utf-8"))))
+    if (script := script_of(page))
 }
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("page", PAGES)
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     (tmp_path / "studies").symlink_to(ROOT / "studies")
     (tmp_path / "page.py").write_text(PAGES[page], encoding="utf-8")
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
