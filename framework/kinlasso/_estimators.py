@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -230,6 +231,13 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         if model.baselines is not None:
             self.event_times_ = model.baselines[-1][0]
         return self
+
+    def _take_roles(self, roles: dict[str, Any]) -> None:
+        """Remember the columns by which the command line read the training table."""
+        self._roles = roles
+        if training := self._model.training:
+            names = tuple(filter(None, (roles.get("start"), *roles["y"], roles.get("event"))))
+            self._model = replace(self._model, training=replace(training, outcome_names=names))
 
     def _predictors(self, X: Any, task: Any, offset: Any) -> tuple[Floats, Ints]:
         """Return the linear predictor, rows × outputs, and each row's task number.

@@ -52,7 +52,7 @@ class Request:
 
     def save(self, fitted: TransferRegressor | TransferClassifier, path: Path) -> None:
         """Save the model with its columns' roles, so that `predict` and `report` need not be told them."""
-        fitted._roles = self.roles
+        fitted._take_roles(self.roles)
         fitted.save(path)
 
 

@@ -15,7 +15,7 @@ from narwhals.dependencies import is_pyarrow_table
 from numpy.typing import NDArray
 from sklearn.utils import check_array
 
-from kinlasso._data.arrays import Floats, Ints, Matrix
+from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._errors import DataWarning, InputError, counted, first_few, nearest, quoted, warn_about_data
 from kinlasso._input.cells import Cells, warn_of_lookalikes
 from kinlasso._input.frames import Frame, check_distinct, column_key, default_names, match_labels
@@ -131,6 +131,10 @@ class Encoder:
 
     def transform(self, X: Any, owner: str = "the model") -> Matrix:
         """Encode X as rows × features in float64: a contiguous array, or a CSR array if X is sparse."""
+        return self.encode(X, owner)[0]
+
+    def encode(self, X: Any, owner: str = "the model") -> tuple[Matrix, Bools | None]:
+        """Return what `transform` does, and which of its cells were empty, or None if none was."""
         frame = Frame.of(X)
         if frame is not None:
             _check_not_empty(frame)
@@ -142,7 +146,12 @@ class Encoder:
         matrix = _limited_matrix(X)
         self._check_width(matrix.shape[1], owner)
         check_finite(matrix, lambda: self.names)
-        return matrix
+        return matrix, None
+
+    def count_cells(self, marked: Bools) -> Counter[str]:
+        """Count by column the cells that are marked among rows × features. A text's levels count once."""
+        counts = dict(zip(self.origins.tolist(), marked.sum(axis=0).tolist(), strict=True))
+        return Counter({self.columns[j]: count for j, count in counts.items() if count})
 
     def _match(self, frame: Frame, owner: str) -> dict[int, int]:
         """Return the position in the frame of each input column that is used."""
@@ -190,16 +199,15 @@ class Encoder:
                 f"Column {name!r} has levels not seen at fit, taken as the average level: {first_few(new)}."
             )
 
-    def _filled(self, matrix: Floats) -> Floats:
+    def _filled(self, matrix: Floats) -> tuple[Floats, Bools | None]:
         if _has_finite_norm(matrix):
-            return matrix
-        if self.fill is not None and (empty := np.isnan(matrix)).any():
+            return matrix, None
+        empty = np.isnan(matrix)
+        if self.fill is not None and empty.any():
             matrix = _contiguous(np.where(empty, self.fill, matrix))
-            counts = dict(zip(self.origins.tolist(), empty.sum(axis=0).tolist(), strict=True))
-            by_name = Counter({self.columns[j]: count for j, count in counts.items() if count})
-            warnings.warn(CellsFilled(by_name), stacklevel=2)
+            warnings.warn(CellsFilled(self.count_cells(empty)), stacklevel=2)
         check_finite(matrix, lambda: self.names)
-        return matrix
+        return matrix, empty if empty.any() else None
 
     def _check_width(self, width: int, owner: str) -> None:
         if width != len(self.columns):

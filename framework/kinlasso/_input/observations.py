@@ -12,7 +12,7 @@ from kinlasso._input.frames import Frame, take_column
 from kinlasso._input.labels import Label, Layout, as_vector, factorise
 from kinlasso._input.limits import check_limit
 from kinlasso._input.numbers import as_numbers, refuse
-from kinlasso._input.outcomes import encode_y, is_table, refuse_missing, refuse_one_class, y_columns
+from kinlasso._input.outcomes import Columns, encode_y, is_table, refuse_missing, refuse_one_class, y_columns
 from kinlasso._input.survival import warn_if_event_is_feature
 from kinlasso._input.values import as_array
 from kinlasso._interfaces.traits import Outcome
@@ -41,6 +41,10 @@ class Observations:
     """The offset has a row per observation and a column per output."""
     groups: Ints | None
     """For each row of X, the number of the group that no fold may split."""
+    outcome_names: tuple[str, ...] = ()
+    """The names of y's columns, if it had any."""
+    left_out_rows: tuple[tuple[str, int], ...] = ()
+    """Each reason for which rows of X have no observation, with their number."""
 
     @property
     def n_outputs(self) -> int:
@@ -102,10 +106,12 @@ def observe(
             tasks, codes = factorise(as_vector(task, "task", n_rows))
         codes = codes[:, None]
     check_limit("tasks", len(tasks))
-    _warn_left_out(int((~observed.any(axis=1)).sum()), "y")
-    _warn_left_out(int((observed & (codes < 0)).sum()), "task")
+    _warn_left_out(no_y := int((~observed.any(axis=1)).sum()), "y")
+    _warn_left_out(no_task := int((observed & (codes < 0)).sum()), "task")
 
     weight = as_weights(sample_weight, n_rows)
+    no_weight = int(((observed & (codes >= 0)).any(axis=1) & (weight == 0)).sum())
+    left_out = {"empty outcome": no_y, "empty task": no_task, "weight of zero": no_weight}
     row, column = np.nonzero(observed & (codes >= 0) & (weight > 0)[:, None])
     if not len(row):
         raise InputError("No row is left: each has an empty y, an empty task or a weight of zero.")
@@ -118,6 +124,7 @@ def observe(
     found = Observations(
         X, n_rows, layout, outcome, tasks, classes, row, codes[row, column], values, _as_counts(weight[row]),
         offset=None, groups=None if groups is None else _groups(groups, n_rows),
+        outcome_names=_names(y, columns), left_out_rows=tuple(pair for pair in left_out.items() if pair[1]),
     )  # fmt: skip
     if offset is not None:
         found = replace(found, offset=as_offset(offset, (*observed.shape, found.n_outputs))[row, column])
@@ -178,6 +185,11 @@ def _as_counts(weight: Floats) -> Floats:
 def _groups(groups: Any, n_rows: int) -> Ints:
     labels, codes = factorise(as_vector(groups, "groups", n_rows))
     return np.where(codes < 0, len(labels) + np.arange(n_rows), codes)  # A row in no group is on its own.
+
+
+def _names(y: Any, columns: Columns) -> tuple[str, ...]:
+    names = [getattr(y, "name", None)] if list(columns) == [0] else list(columns)
+    return tuple(map(str, names)) if all(isinstance(name, str) and name for name in names) else ()
 
 
 def _warn_left_out(count: int, what: str) -> None:

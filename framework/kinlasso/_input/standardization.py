@@ -32,7 +32,7 @@ class Standardization:
         cls, X: Matrix, weight: Floats, groups: list[list[int]], *, centre: bool, standardize: bool
     ) -> "Standardization":
         """Standardise by the rows' weights. After `groups`, each other feature is a group of its own."""
-        mean, deviation, full = _moments(X, weight)
+        mean, deviation, full = column_moments(X, weight)
         # A sparse column is centred only if it has no zeros to fill.
         shift = np.where(full, mean, 0) if centre else np.zeros_like(mean)
         # Without an intercept, a constant column is the user's own.
@@ -72,7 +72,7 @@ class Standardization:
         return np.divide(coef, scale, out=np.zeros_like(coef), where=scale > 0)[..., self.source]
 
 
-def _moments(X: Matrix, weight: Floats) -> tuple[Floats, Floats, Floats]:
+def column_moments(X: Matrix, weight: Floats) -> tuple[Floats, Floats, Floats]:
     """Return each column's weighted mean and standard deviation, and whether it has no implicit zeros."""
     share, n_features = weight / weight.sum(), X.shape[1]
     if sparse.issparse(X):

@@ -1,5 +1,7 @@
 """The fitted model: how a search becomes one, its file, and its predictions."""
 
-from kinlasso._model.model import POOLED, Factors, Links, Model
+from kinlasso._model.model import POOLED, Factors, Links, Model, Recalibration
+from kinlasso._model.provenance import is_training_table
+from kinlasso._model.training import Training
 
-__all__ = ["POOLED", "Factors", "Links", "Model"]
+__all__ = ["POOLED", "Factors", "Links", "Model", "Recalibration", "Training", "is_training_table"]

@@ -6,6 +6,7 @@ Format 2 is format 1 with optional fields. To add one, give it the same default 
 It is then written only where it has another value, and files without it still open.
 """
 
+import base64
 import hashlib
 import json
 import math
@@ -18,7 +19,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError, model_validator
 
-from kinlasso._data.arrays import Floats
+from kinlasso._data.arrays import Bools, Floats
 from kinlasso._errors import InputError
 from kinlasso._input.features import Encoder
 from kinlasso._input.labels import Label, Layout
@@ -26,7 +27,8 @@ from kinlasso._input.limits import check_limit
 from kinlasso._interfaces.fit import Member, Panels
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._model.atomic import write_atomically
-from kinlasso._model.model import Factors, Links, Model
+from kinlasso._model.model import Factors, Links, Model, Recalibration
+from kinlasso._model.training import Training
 
 MAGIC = b"KINLASSO"
 FORMAT = 2
@@ -56,6 +58,37 @@ class _Panels(BaseModel):
         return Panels(
             np.array(self.features), np.array(self.loss), np.array(self.standard_error), self.chosen
         )
+
+
+class _Training(BaseModel):
+    """The fields of `Training` that are not among the numbers, with its flags as bits in Base64."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    outcome_names: tuple[str, ...]
+    events: tuple[NonNegativeInt, ...] | None
+    filled: dict[str, NonNegativeInt]
+    left_out_rows: dict[str, NonNegativeInt]
+    measured: str
+    varied: str
+    outcome_moments: list[float]
+
+    @classmethod
+    def fields_of(cls, training: Training) -> dict[str, Any]:
+        bits = {name: np.packbits(getattr(training, name)).tobytes() for name in ("measured", "varied")}
+        plain = {name: getattr(training, name) for name in cls.model_fields}
+        return plain | {name: base64.b64encode(packed).decode() for name, packed in bits.items()}
+
+    def with_arrays(self, arrays: dict[str, Floats]) -> Training:
+        tasks, _, features = arrays["coef"].shape
+
+        def flags(text: str) -> Bools:
+            bits = np.unpackbits(np.frombuffer(base64.b64decode(text, validate=True), np.uint8))
+            return bits[: tasks * features].astype(bool).reshape(tasks, features)
+
+        parts: dict[str, Any] = {name: arrays[name] for name in ("low", "high", "feature_moments")}
+        parts |= {"measured": flags(self.measured), "varied": flags(self.varied)}
+        return Training(**vars(self) | parts | {"outcome_moments": np.array(self.outcome_moments)})
 
 
 class _Header(BaseModel):
@@ -91,6 +124,8 @@ class _Header(BaseModel):
     rescaling: dict[Label, Factors] | None = None
     durations_in_days: bool = False
     late_entry: bool = False
+    training: _Training | None = None
+    recalibrated: dict[Label, Recalibration] | None = None
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
@@ -110,6 +145,13 @@ class _Header(BaseModel):
             "panels": self.panels is None or self.panels.fit_within(len(self.columns)),
             "rescaling factors": rescaled.keys() <= {*self.tasks, *self.lenders}
             and all(0 < factor < math.inf for own in rescaled.values() for factor in own),
+            "training events": self.training is None
+            or self.training.events is None
+            or len(self.training.events) == len(self.tasks),
+            "recalibrations": all(
+                task in self.tasks and len(own.shift) == self.outputs
+                for task, own in (self.recalibrated or {}).items()
+            ),
         }
         if broken := [name for name, holds in rules.items() if not holds]:
             raise ValueError(f"its {broken[0]} do not fit the rest")
@@ -133,7 +175,10 @@ class _Header(BaseModel):
         if self.link_axes:
             groups, linked = map(len, self.link_axes)
             shapes["strength"] = shapes["flow"] = (groups, linked, linked)
-        return shapes | {f"baseline {t}": (2, count) for t, count in enumerate(self.events or ())}
+        shapes |= {f"baseline {t}": (2, count) for t, count in enumerate(self.events or ())}
+        if self.training:
+            shapes |= {"low": (features,), "high": (features,), "feature_moments": (2, features)}
+        return shapes
 
 
 def write(model: Model, settings: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
@@ -149,10 +194,12 @@ def write(model: Model, settings: Mapping[str, Any], path: str | os.PathLike[str
         "link_axes": links and (links.groups, links.tasks),
         "events": model.baselines and [baseline.shape[1] for baseline in model.baselines],
         "settings": settings,
+        "training": model.training and _Training.fields_of(model.training),
     }
     fields = {name: value for name, value in fields.items() if not _is_default(name, value)}
     arrays = vars(model) | {"fill": encoder.fill} | (vars(links) if links else {})
     arrays |= {f"baseline {t}": baseline for t, baseline in enumerate(model.baselines or ())}
+    arrays |= vars(model.training) if model.training else {}
     header = json.dumps(_jsonable(fields)).encode()
     numbers = b"".join(
         np.asarray(arrays[name], "<f8").reshape(shape).tobytes()
@@ -235,6 +282,7 @@ def _assemble(header: _Header, arrays: dict[str, Floats]) -> Model:
         "links": header.link_axes and Links(*header.link_axes, arrays["strength"], arrays["flow"]),
         "baselines": header.events and tuple(arrays[f"baseline {t}"] for t in range(len(header.events))),
         "panels": header.panels and header.panels.as_arrays(),
+        "training": header.training and header.training.with_arrays(arrays),
     }
     known: dict[str, Any] = vars(header) | arrays | parts
     return Model(**{name: known[name] for name in Model.__dataclass_fields__})
@@ -244,7 +292,7 @@ def _jsonable(value: Any) -> Any:
     """JSON's keys are text, so a mapping by other labels is written as a list of pairs."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
-    if isinstance(value, Member | Panels | Factors):
+    if isinstance(value, Member | Panels | Factors | Recalibration):
         return _jsonable(value._asdict())
     if isinstance(value, list | tuple):
         return [_jsonable(item) for item in value]

@@ -1,5 +1,6 @@
 """One fit, from validated observations and the user's settings to a model."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -17,6 +18,7 @@ from kinlasso._model.model import Model
 from kinlasso._model.outliers import Clipping
 from kinlasso._model.pretrained import match_pretrained
 from kinlasso._model.separation import warn_of_separation
+from kinlasso._model.training import Training
 from kinlasso._search.convergence import warn_unless_converged
 from kinlasso._search.scorer import Scorer
 from kinlasso._search.search import search
@@ -44,7 +46,8 @@ def fit_model(
     warn_unless_converged(job.setup, fit.gap, job.scorer.shortfalls)
     warn_of_separation(training, job, fit)
     _warn_of_units(model)
-    return model, fit.study
+    facts = Training.of(seen, model.encoder, model.tasks, model.lenders, np.unique(training.seen.row))
+    return replace(model, training=facts), fit.study
 
 
 def _warn_of_units(model: Model) -> None:

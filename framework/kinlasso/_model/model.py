@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats, Ints, Matrix
+from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._input.features import Encoder
 from kinlasso._input.labels import Label, Layout
 from kinlasso._interfaces.fit import Member, Panels
 from kinlasso._interfaces.traits import Outcome
+from kinlasso._model.training import Training
 
 POOLED = -1
 """This task number stands for a task that `fit` never saw, which gets the pooled model."""
@@ -20,6 +21,15 @@ class Factors(NamedTuple):
 
     effects: float
     noise: float
+
+
+class Recalibration(NamedTuple):
+    """A task's linear predictor became shift + slope·η, judging by some new rows."""
+
+    rows: int
+    shift: tuple[float, ...]
+    """There is one for each output. For survival it is a log hazard ratio, which the baseline absorbs."""
+    slope: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,15 +113,28 @@ class Model:
     """Whether a survival model counts a duration in days. Release 0.1 counted nanoseconds."""
     late_entry: bool = False
     """Whether a survival model was fitted to start times too."""
+    training: Training | None = None
+    recalibrated: dict[Label, Recalibration] | None = None
+    """The tasks that were adjusted to other rows after the fit, if any was."""
 
     @property
     def needs_task(self) -> bool:
         """Whether each row's task must be given to predict."""
         return self.layout == "long" and len(self.tasks) + len(self.lenders) > 1
 
+    @property
+    def varied(self) -> Bools:
+        """Which features varied in each task's rows. Elsewhere a coefficient is wholly borrowed.
+
+        An older model knows only which features varied at all.
+        """
+        if self.training is None:
+            return np.broadcast_to(self.feature_scale > 0, (len(self.tasks), len(self.feature_scale)))
+        return self.training.varied
+
     def strongest(self, task: int) -> Ints:
-        """Return a task's three features with the largest effects per standard deviation."""
-        return largest(abs(self.coef[task]).max(axis=0) * self.feature_scale, 3)[0]
+        """Return the three features with the largest effects per deviation, of those that vary in a task."""
+        return largest(abs(self.coef[task]).max(axis=0) * self.feature_scale * self.varied[task], 3)[0]
 
     def linear_predictor(self, X: Matrix, task: Ints) -> Floats:
         """Return the predictor, rows × outputs, for encoded rows and each row's task number or `POOLED`."""
