@@ -7,12 +7,27 @@ from kinlasso._compat import modules as _old_modules
 
 if TYPE_CHECKING:
     from kinlasso._analysis.compare import compare
+    from kinlasso._analysis.effects.analysis import effects
+    from kinlasso._analysis.evaluate.new_rows import evaluate
     from kinlasso._analysis.regularization_path import regularization_path
     from kinlasso._estimators import TransferClassifier, TransferRegressor, load
 
-__all__ = ["TransferClassifier", "TransferRegressor", "compare", "load", "regularization_path"]
+__all__ = [
+    "TransferClassifier",
+    "TransferRegressor",
+    "compare",
+    "effects",
+    "evaluate",
+    "load",
+    "regularization_path",
+]
 
-_HOMES = {"compare": "_analysis.compare", "regularization_path": "_analysis.regularization_path"}
+_HOMES = {
+    "compare": "_analysis.compare",
+    "effects": "_analysis.effects.analysis",
+    "evaluate": "_analysis.evaluate.new_rows",
+    "regularization_path": "_analysis.regularization_path",
+}
 
 _old_modules.install()
 

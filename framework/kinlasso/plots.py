@@ -10,15 +10,18 @@ from typing import TypeAlias
 from matplotlib.figure import Figure
 from sklearn.utils.validation import check_is_fitted
 
+from kinlasso._analysis.effects.result import Effects
 from kinlasso._analysis.report import coefficients as _coefficients
 from kinlasso._analysis.report import features as _features
+from kinlasso._analysis.report import forest as _forest
 from kinlasso._analysis.report import links as _links
 from kinlasso._analysis.report import tuning as _tuning
+from kinlasso._analysis.report.calibration import calibration
 from kinlasso._analysis.report.errors import errors
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._model import Model
 
-__all__ = ["coefficients", "errors", "features", "links", "surface", "validation"]
+__all__ = ["calibration", "coefficients", "errors", "features", "forest", "links", "surface", "validation"]
 
 _Fitted: TypeAlias = TransferRegressor | TransferClassifier
 
@@ -87,6 +90,36 @@ def features(model: _Fitted) -> Figure:
     >>> plots.features(model).savefig("features.pdf")
     """
     return _features.features(_fitted(model))
+
+
+def forest(effects: Effects, top: int = _forest.TOP) -> Figure:
+    """Plot the strongest effects with their intervals: the mean over the tasks, and each task's own.
+
+    A number's effect is drawn per standard deviation within the tasks, so that features share one axis, and a
+    level's against its reference level. Ratios are on a log scale. With more than eight tasks, each is a dot
+    without its interval.
+
+    Parameters
+    ----------
+    effects : Effects
+        The result of `kinlasso.effects`.
+    top : int
+        The number of features to show.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor, effects, plots
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(50)
+    >>> model = TransferRegressor("offset").fit(data.X, data.y, task=data.task)
+    >>> plots.forest(effects(model, data.X, data.y, task=data.task), top=10).savefig("forest.pdf")
+    """
+    return _forest.forest(effects, top)
 
 
 def validation(model: _Fitted) -> Figure:

@@ -7,6 +7,8 @@ from typer.core import TyperGroup
 
 from kinlasso._cli import plugins
 from kinlasso._cli.coef import coef
+from kinlasso._cli.effects import effects
+from kinlasso._cli.evaluate import evaluate
 from kinlasso._cli.fit import compare, fit
 from kinlasso._cli.messages import reporting_errors
 from kinlasso._cli.predict import predict
@@ -29,7 +31,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (fit, predict, coef, compare, report, tune, theory):
+for command in (fit, predict, coef, compare, evaluate, effects, report, tune, theory):
     app.command()(command)
 app.add_typer(plugins.app, name="plugins")
 

@@ -23,11 +23,11 @@ class RepeatedWarnings:
             if strategy is None:
                 warnings.warn(one.message, stacklevel=4)
 
-    def warn(self) -> None:
+    def warn(self, doing: str = "comparing") -> None:
         """Issue the first warning of each kind that only the folds gave, with the strategies that gave it."""
         for found in self._kinds.values():
             strategies, first = dict.fromkeys(strategy for strategy, _ in found), found[0][1]
             if None not in strategies:
                 kind = next(k for k in type(first).__mro__ if "__str__" not in vars(k))
                 where = ", ".join(map(repr, strategies))
-                warnings.warn(f"While comparing {where}, on a part of the rows: {first}", kind, stacklevel=3)
+                warnings.warn(f"While {doing} {where}, on a part of the rows: {first}", kind, stacklevel=3)

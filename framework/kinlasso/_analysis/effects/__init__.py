@@ -1,0 +1,1 @@
+"""Intervals and tests for the effects of features, within each task and across the tasks."""

@@ -1,0 +1,227 @@
+"""`effects`: a model's settings fitted again in folds, and the estimates that start from those fits."""
+
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from kinlasso._analysis.effects import tables
+from kinlasso._analysis.effects.across import Columns
+from kinlasso._analysis.effects.design import Design
+from kinlasso._analysis.effects.likelihood import Likelihood
+from kinlasso._analysis.effects.result import Effects
+from kinlasso._analysis.effects.within import Estimates, Instruments, Task, estimate
+from kinlasso._analysis.refitting import Estimator, fit_part, same_settings, task_numbers
+from kinlasso._data.arrays import Floats
+from kinlasso._errors import InputError, first_few
+from kinlasso._estimators import TransferClassifier, TransferRegressor
+from kinlasso._input.arguments import Arguments, as_seed
+from kinlasso._input.class_weight import weigh_classes
+from kinlasso._input.features import Encoder
+from kinlasso._input.observations import Observations
+from kinlasso._input.splits import split
+from kinlasso._input.training import roles, task_scale
+from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.traits import traits
+from kinlasso._model.repeated_warnings import RepeatedWarnings
+from kinlasso._search.progress import report_progress
+
+RATIOS = {
+    "binary": "odds ratio",
+    "proportion": "odds ratio",
+    "count": "rate ratio",
+    "survival": "hazard ratio",
+}
+
+
+def effects(
+    model: Estimator,
+    X: Any,
+    y: Any,
+    task: Any = None,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    groups: Any = None,
+    level: float = 0.95,
+    fdr: float = 0.1,
+    cv: int = 5,
+) -> Effects:
+    """Estimate each feature's effect in each task with an interval, and test which effects differ.
+
+    A penalised coefficient is biased, so these estimates are not the model's. A task with many rows for its
+    features gets those of maximum likelihood. In any other, the model's settings are fitted again in folds,
+    and the residuals of the held-out rows correct the coefficients' bias.
+
+    Parameters
+    ----------
+    model : TransferRegressor or TransferClassifier
+        A model of any strategy, in the Gaussian, logistic, binomial, Poisson or Cox family. Only its settings
+        are used, so it need not be fitted.
+    X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+        The features, as for `fit`.
+    y : array-like of shape (n_rows,) or (n_rows, n_tasks)
+        The outcome, as for `fit`.
+    task : array-like of shape (n_rows,), optional
+        Each row's task.
+    sample_weight, offset : array-like of shape (n_rows,), optional
+        These are as for `fit`. Weights that are not whole numbers are taken as sampling weights.
+    groups : array-like of shape (n_rows,), optional
+        Labels of rows that are not independent, such as the visits of one patient. No fold splits a group,
+        and the standard errors allow for any correlation within it.
+    level : float
+        The confidence level of the intervals.
+    fdr : float
+        The false discovery rate at which the result's sentence names features.
+    cv : int
+        The number of folds, each of which costs one fit.
+
+    Returns
+    -------
+    Effects
+        The estimates by task and by feature, which print as a table and a sentence.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor, effects
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(50)
+    >>> model = TransferRegressor("offset").fit(data.X, data.y, task=data.task)
+    >>> found = effects(model, data.X, data.y, task=data.task)
+    >>> len(found.by_task["estimate"]), len(found.by_feature["q_differs"])
+    (100, 50)
+    """
+    _check_options(level, fdr, cv)
+    estimator = _estimator(model)
+    # Class weights steer the fits, but the rows are the evidence as they stand.
+    class_weight = vars(estimator).get("class_weight")
+    if class_weight is not None:
+        estimator.set_params(class_weight=None)
+    seen = estimator._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
+    arguments = estimator._settings()
+    _check_family(seen, arguments)
+    used = np.union1d(*roles(seen.tasks, arguments))
+    seen, arguments = seen.select(np.isin(seen.task, used)), arguments.within(seen.tasks, used)
+
+    repeated = RepeatedWarnings()
+    with repeated.of(None):  # What concerns the columns is told once, of all rows.
+        design = Design.of(seen, arguments)
+    if hasattr(model, "_model"):
+        _check_columns(model._model.encoder, design.encoder)
+    start, stability = _cross_fit(weigh_classes(seen, class_weight), arguments, design, int(cv), repeated)
+    repeated.warn("estimating effects by")
+    return _analyse(seen, arguments, design, start, stability, float(level), float(fdr))
+
+
+def _cross_fit(
+    seen: Observations, arguments: Arguments, design: Design, cv: int, repeated: RepeatedWarnings
+) -> tuple[Floats, Floats]:
+    """Return each observation's coefficients from a fit without it, and how often each column was used."""
+    start, used = np.zeros_like(design.X), []
+    folds, name = split(seen, cv, arguments.seed), registry().name("strategy", arguments.strategy)
+    for number, (train, test) in enumerate(folds):
+        report_progress("Estimating effects", number, len(folds))
+        model = fit_part(seen, arguments, train, repeated, name)
+        start[test] = design.coefficients(model, task_numbers(model, seen))[seen.task[test]]
+        chosen = design.matched(model.coef[:, 0], model).any(axis=0)
+        used.append(np.bincount(design.encoder.origins, chosen, len(design.encoder.columns)) > 0)
+    report_progress("Estimating effects", len(folds), len(folds))
+    return start, np.mean(used, axis=0)
+
+
+def _analyse(
+    seen: Observations,
+    arguments: Arguments,
+    design: Design,
+    start: Floats,
+    stability: Floats,
+    level: float,
+    fdr: float,
+) -> Effects:
+    tasks, targets = _tasks(seen, arguments, design, start), np.sort(roles(seen.tasks, arguments)[0])
+    instruments = Instruments([task for task in tasks if not task.obstacle])
+    notes, found = design.notes.copy(), dict[int, Estimates]()
+    for t in targets.tolist():
+        if tasks[t].obstacle:
+            notes[t, notes[t] == ""] = tasks[t].obstacle
+            continue
+        own = estimate(tasks[t], instruments)
+        notes[t, (notes[t] == "") & np.isnan(own.estimate)] = "collinear"
+        found[t] = replace(own, estimate=np.where(notes[t] == "", own.estimate, np.nan))
+    if not found:
+        reasons = first_few(f"{seen.tasks[t]!r} ({tasks[t].obstacle})" for t in targets)
+        raise InputError(f"No task can show an effect: {reasons}. Merge tasks, or bring more rows.")
+
+    scale = task_scale(seen, arguments) if len(targets) > 1 else np.ones(len(tasks))
+    columns = Columns([*found.values()], [seen.row[design.parts[t]] for t in found], scale[[*found]])
+    return Effects(
+        tables.by_task(design, {seen.tasks[t]: found.get(t) for t in targets}, notes[targets], level),
+        tables.by_feature(design, columns, notes[targets], stability, level),
+        RATIOS.get(seen.outcome),
+        level,
+        fdr,
+        scale[targets],
+        design.scale,
+        "" if seen.classes is None else f" of {seen.classes[1]!r} to {seen.classes[0]!r}",
+    )
+
+
+def _tasks(seen: Observations, arguments: Arguments, design: Design, start: Floats) -> list[Task]:
+    efron, whole = traits(arguments.loss(seen.outcome)).efron_ties, not (seen.weight % 1).any()
+    offset = np.zeros(len(seen.y)) if seen.offset is None else seen.offset[:, 0]
+    unit = seen.row if seen.groups is None else seen.groups[seen.row]
+    return [
+        Task(
+            Likelihood(seen.outcome, seen.y[rows], seen.weight[rows], offset[rows], efron, whole),
+            design.X[rows],
+            start[rows],
+            unit[rows],
+            seen.groups is not None,
+        )
+        for rows in design.parts
+    ]
+
+
+def _estimator(model: Estimator) -> Estimator:
+    """Return a new estimator with the model's settings, and one seed for all of its folds."""
+    unfitted = isinstance(model, TransferRegressor | TransferClassifier) and not hasattr(model, "_model")
+    if unfitted and getattr(model._settings().plugin("tuner"), "storage", None) is not None:
+        raise InputError("The fits to folds must not join a stored study. Fit the model first.")
+    estimator: Estimator = clone(model) if unfitted else same_settings(model)
+    return estimator.set_params(random_state=as_seed(estimator.random_state))
+
+
+def _check_options(level: Any, fdr: Any, cv: Any) -> None:
+    for name, value, usual in ("level", level, 0.95), ("fdr", fdr, 0.1):
+        if not (isinstance(value, Real) and 0 < float(value) < 1):
+            raise InputError(f"{name} must be between 0 and 1, such as {usual}, not {value!r}.")
+    if not isinstance(cv, Integral):
+        raise InputError(f"cv must be a number of folds, not {cv!r}. To keep rows together, give groups.")
+
+
+def _check_family(seen: Observations, arguments: Arguments) -> None:
+    if seen.outcome == "classes":
+        raise InputError(
+            f"Effects need two classes, but y has {seen.n_outputs}. Compare one class with another, or with"
+            " all the rest."
+        )
+    if seen.outcome == "real" and not traits(arguments.loss(seen.outcome)).least_squares:
+        raise InputError(
+            "Effects are for the Gaussian, logistic, binomial, Poisson and Cox families, not for"
+            f" {arguments.names(seen.outcome)['loss']!r}. The Gaussian family's intervals allow for unequal"
+            " noise, though not for gross outliers."
+        )
+
+
+def _check_columns(fitted: Encoder, given: Encoder) -> None:
+    """Refuse other columns than the model's, since each effect depends on all that it is adjusted for."""
+    if fitted.named and given.named:
+        used = {name for one in (fitted, given) for name in one.columns if one.levels.get(name) != ()}
+        if odd := sorted(used & (set(fitted.columns) ^ set(given.columns))):
+            raise InputError(
+                f"X must have the model's columns, but only one of the two has {first_few(map(repr, odd))}."
+            )
+    elif len(fitted.columns) != len(given.columns):
+        raise InputError(f"X has {len(given.columns):,} columns, but the model has {len(fitted.columns):,}.")

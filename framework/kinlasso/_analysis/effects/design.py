@@ -1,0 +1,110 @@
+"""The features as the effects refer to them: centred within tasks, and text against a reference level."""
+
+import warnings
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._errors import DataWarning, InputError
+from kinlasso._input.arguments import Arguments
+from kinlasso._input.feature_groups import weigh_features
+from kinlasso._input.features import Encoder, check_finite
+from kinlasso._input.observations import Observations
+from kinlasso._input.suspects import warn_of_suspects
+from kinlasso._model import POOLED, Model
+
+MOST_CELLS = 50_000_000
+MOST_SIDE = 5_000
+"""No square matrix that is inverted may have more rows than this."""
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A dense matrix with a row for each observation and a column for each of the encoder's features."""
+
+    encoder: Encoder
+    X: Floats
+    """It is in units of `scale`, and 0 where a feature has no part in a task."""
+    scale: Floats
+    """Each feature's standard deviation within the tasks."""
+    reference: Ints
+    """For each level of a text column, the feature of its reference level. For a number, it is −1."""
+    parts: list[slice]
+    """Each task's observations."""
+    notes: NDArray[np.object_]
+    """For each task and feature, why there can be no estimate, or ""."""
+
+    @classmethod
+    def of(cls, seen: Observations, arguments: Arguments) -> "Design":
+        encoder = Encoder.learn(seen.X, seen.row_weight)
+        _check_size(seen, encoder)
+        X = encoder.transform(seen.X)
+        check_finite(X, lambda: encoder.names, squares=True)
+        if isinstance(X, np.ndarray):
+            warn_of_suspects(X, encoder, seen)
+        measured = _measured(X, encoder, seen)
+        X = X[seen.row].toarray() if sparse.issparse(X) else X[seen.row]
+        is_text = np.array([column in encoder.levels for column in encoder.columns])[encoder.origins]
+        reference = np.where(is_text, np.searchsorted(encoder.origins, encoder.origins), -1)
+        parts = [slice(*ends) for ends in pairwise(np.searchsorted(seen.task, range(len(seen.tasks) + 1)))]
+
+        notes = np.full((len(parts), X.shape[1]), "", dtype=object)
+        for note, rows in zip(notes, parts, strict=True):
+            note[is_text & ~(X[rows] * measured[rows]).any(axis=0)[reference]] = "no reference"
+            X[rows] = _centred(X[rows], measured[rows], seen.weight[rows])
+            note[~X[rows].any(axis=0)] = "constant"
+            note[~measured[rows].any(axis=0)] = "unmeasured"
+        if arguments.penalty_weights is not None:
+            notes[:, np.isinf(weigh_features(arguments.penalty_weights, encoder))] = "excluded"
+        notes[:, reference[is_text]] = "reference"
+        X[:, np.isin(notes[0], ["reference", "excluded"])] = 0
+        scale = np.sqrt(np.average(X**2, axis=0, weights=seen.weight))
+        scale[scale == 0] = 1
+        return cls(encoder, X / scale, scale, reference, parts, notes)
+
+    def coefficients(self, model: Model, numbers: Ints) -> Floats:
+        """Return the coefficients of a model's tasks on these features. It may lack some tasks and levels."""
+        own = np.where((numbers == POOLED)[:, None], model.pooled_coef[0], model.coef[numbers, 0])
+        coef = self.matched(own, model)
+        return np.asarray((coef - np.where(self.reference < 0, 0, coef[:, self.reference])) * self.scale)
+
+    def matched(self, values: Floats, model: Model) -> Floats:
+        """Rearrange rows with a value for each of a model's features, and give 0 to those that it lacks."""
+        place = {name: j for j, name in enumerate(model.encoder.names)}
+        return np.pad(values, [(0, 0), (0, 1)])[:, [place.get(name, -1) for name in self.encoder.names]]
+
+
+def _measured(X: Floats, encoder: Encoder, seen: Observations) -> Bools:
+    """Find the cells that were not filled, which are those that do not change with the fill values."""
+    if encoder.fill is None:
+        return np.ones((len(seen.row), X.shape[1]), bool)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        other = replace(encoder, fill=np.where(encoder.fill == 0, 1.0, 0.0)).transform(seen.X)
+    return np.asarray(other == X)[seen.row]
+
+
+def _centred(X: Floats, measured: Bools, weight: Floats) -> Floats:
+    """Centre the measured cells, and put the others at their mean, where they say nothing of a slope."""
+    X = (X - X[measured.argmax(axis=0), np.arange(X.shape[1])]) * measured  # Exactly 0 if it is constant.
+    totals = weight @ measured
+    return np.asarray((X - weight @ X / np.where(totals > 0, totals, 1)) * measured)
+
+
+def _check_size(seen: Observations, encoder: Encoder) -> None:
+    rows, features = len(seen.row), len(encoder.names)
+    if rows * features > MOST_CELLS or min(rows, features) > MOST_SIDE:
+        raise InputError(
+            f"{rows:,} rows of {features:,} features are too many for intervals, which need a dense matrix of"
+            f" at most {MOST_CELLS:,} cells, with at most {MOST_SIDE:,} on its shorter side. Keep fewer"
+            " features, chosen without looking at y."
+        )
+    levels = max([1, *(len(levels) - 1 for levels in encoder.levels.values())])
+    if len(seen.tasks) * levels > MOST_SIDE:
+        raise InputError(
+            f"A column has {len(seen.tasks) * levels:,} effects (tasks × levels), and at most {MOST_SIDE:,}"
+            " can be tested together. Merge rare levels or small tasks."
+        )

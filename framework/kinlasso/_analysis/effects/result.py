@@ -1,0 +1,183 @@
+"""The result of `effects`, and how it reads."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kinlasso._analysis.printing import Printed
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._errors import counted, first_few
+
+SHOWN = 25
+"""The printed table ends with the column that brings it to this many rows."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Effects(Printed):
+    """The effects of the features, with intervals and tests. They print as a table and a sentence.
+
+    An estimate is the change in the linear predictor for one unit of a feature, or for a level of a text
+    column against its reference level, with the other features held fixed. Where there is no estimate, the
+    numbers are NaN and the column `note` says why.
+
+    Attributes
+    ----------
+    by_task : dict of ndarray
+        Columns with a row for each task and feature: `task`, `feature`, `estimate`, `low`, `high`, `p`,
+        `standard_error`, `method` ("maximum likelihood" or "debiased") and `note`.
+    by_feature : dict of ndarray
+        Columns with a row for each `feature`. `estimate`, `low`, `high` and `standard_error` are of the mean
+        effect in those `tasks` that have an estimate. `p` tests that it is 0, and `p_differs` that the tasks
+        have the same effect. `q` and `q_differs` are these adjusted for the false discovery rate, and
+        `stability` is the share of the folds whose model uses the feature. Those five are of the whole input
+        `column`, so all levels of a text column have the same. `tau` is the standard deviation of the effect
+        between tasks, and `population_low` and `population_high` bound its mean in a population from which
+        independent tasks were drawn. The last column is `note`.
+    ratio : str or None
+        What the exponential of an estimate is: "odds ratio", "rate ratio", "hazard ratio", or None.
+    level : float
+        The confidence level of the intervals.
+    fdr : float
+        The false discovery rate at which `sentence` names features.
+    """
+
+    by_task: dict[str, NDArray[Any]]
+    by_feature: dict[str, NDArray[Any]]
+    ratio: str | None
+    level: float
+    fdr: float
+    _task_scale: Floats
+    """Each task's estimates were divided by this before they were compared."""
+    _feature_scale: Floats
+    """Each feature's standard deviation within the tasks."""
+    _contrast: str
+    """For two classes, which is the event."""
+
+    @property
+    def sentence(self) -> str:
+        """Which columns have an effect that the tasks have in common, and which have one that differs."""
+        table = self.by_feature
+        firsts = [rows[0] for rows in self._ranked() if np.isfinite(table["p"][rows[0]])]
+        if not firsts:
+            return "No effect can be estimated from these rows."
+        differ = [table["column"][j] for j in firsts if table["q_differs"][j] <= self.fdr]
+        found = [j for j in firsts if table["q"][j] <= self.fdr and not table["q_differs"][j] <= self.fdr]
+        text = f"Of {counted(len(firsts), 'column')}, at a false discovery rate of {_percent(self.fdr)},"
+        if len(self._task_scale) == 1:
+            return f"{text} {_named([table['column'][j] for j in found], 'has', 'have', 'an effect')}."
+        common = [
+            table["column"][j]
+            for j in found
+            if table["tasks"][table["column"] == table["column"][j]].max() > 1
+        ]
+        alone = [table["column"][j] for j in found if table["column"][j] not in common]
+        parts = [
+            f"{text} {_named(common, 'has', 'have', 'an effect with no sign that it differs between tasks')}.",
+            f"{_named(differ, 'differs', 'differ', 'between tasks', 'None is shown to differ')}.",
+        ]
+        if alone:
+            parts.append(f"{_named(alone, 'has', 'have', 'an effect in the one task that can show it')}.")
+        return " ".join(parts)
+
+    @property
+    def _scaled(self) -> bool:
+        return bool((self._task_scale != 1).any())
+
+    def _ranked(self) -> list[Ints]:
+        """Return the rows of `by_feature` of each input column, with the strongest evidence first."""
+        table = self.by_feature
+        starts = np.flatnonzero(np.r_[True, table["column"][1:] != table["column"][:-1]])
+        z = np.fmax.reduceat(abs(table["estimate"] / table["standard_error"]), starts)
+        order = np.lexsort((-z, np.fmin(table["p"], table["p_differs"])[starts]))
+        rows = np.split(np.arange(len(table["column"])), starts[1:])
+        return [rows[k] for k in order]
+
+    def _leading(self, most: int) -> Ints:
+        """Return the rows of the first columns in rank, up to the column that makes them `most`."""
+        ranked = self._ranked()
+        return np.concatenate(ranked[: np.searchsorted(np.cumsum([*map(len, ranked)]), most) + 1])
+
+    def _layout(self) -> tuple[list[list[str]], str, list[str]]:
+        table, shown, count = self.by_feature, self._leading(SHOWN), len(self._task_scale)
+        rows = [["feature", *self._header(), "q", "q, differs", "tasks", "selected"]]
+        for j in shown:
+            tests = [_p(table["q"][j]), _p(table["q_differs"][j]), f"{table['stability'][j]:.0%}"]
+            if j and table["column"][j - 1] == table["column"][j]:  # A text column's tests stand once.
+                tests = [""] * 3
+            tasks = str(table["tasks"][j] or "")
+            rows.append([table["feature"][j], *self._cells(table, j), *tests[:2], tasks, tests[2]])
+        kept = [0, 1, 2, 3, 6] if count == 1 else range(7)
+        sentences = [self.sentence, self._key(count > 1)]
+        if len(shown) < len(table["feature"]):
+            sentences.append(f"These are the {len(shown)} strongest of {len(table['feature']):,} features.")
+        return [[row[k] for k in kept] for row in rows], "".join("<><>>>>"[k] for k in kept), sentences
+
+    def _header(self) -> list[str]:
+        return [self.ratio or "effect", f"{_percent(self.level)} interval"]
+
+    def _cells(self, table: dict[str, NDArray[Any]], row: int) -> list[str]:
+        """Write an estimate and its interval, to the digits that the interval's width warrants."""
+        if table["note"][row]:
+            return ["", table["note"][row]]
+        values = np.array([table[name][row] for name in ("estimate", "low", "high")])
+        with np.errstate(over="ignore"):
+            values = np.exp(values) if self.ratio else values
+        step = min(values[2] - values[1], values[0] if self.ratio else math.inf)
+        decimals = max(1 - math.floor(math.log10(step)), 2 * bool(self.ratio)) if 0 < step < math.inf else 0
+        plain = [decimals < 7 and abs(v) < 1e6 and not (self.ratio and v < 10.0**-decimals) for v in values]
+        estimate, low, high = (
+            format(value, f".{max(decimals, 0)}f" if fixed else ".3g")
+            for value, fixed in zip(values, plain, strict=True)
+        )
+        return [estimate, f"{low} to {high}"]
+
+    def _key(self, averaged: bool) -> str:
+        """Say what the numbers of a table are."""
+        text = f"Each {self.ratio or 'effect'}{self._contrast} is for one unit of its feature"
+        text += " or against the reference level" * ("reference" in self.by_feature["note"])
+        text += ", adjusted for the other features"
+        if averaged:
+            text += f", and is the {'geometric ' * bool(self.ratio)}mean over the tasks"
+            text += ", in standard deviations of each task's y" * self._scaled
+        return f"{text}."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ByTask(Printed):
+    """Each task's own estimates of the strongest features, as a table."""
+
+    effects: Effects
+
+    def _layout(self) -> tuple[list[list[str]], str, list[str]]:
+        effects, table = self.effects, self.effects.by_task
+        shown, count = effects._leading(SHOWN), len(effects.by_feature["feature"])
+        rows = [["feature", "task", *effects._header(), "p"]]
+        for j in shown:
+            own = range(j, len(table["task"]), count)
+            for row in own[:1] if table["note"][j] == "reference" else own:
+                task = "" if table["note"][j] == "reference" else str(table["task"][row])
+                name = table["feature"][j] if row == j else ""
+                rows.append([name, task, *effects._cells(table, row), _p(table["p"][row])])
+        sentences = [effects.sentence, f"{effects._key(False)} No p is adjusted for the number of tests."]
+        if len(shown) < count:
+            sentences.append(f"These are the {len(shown)} strongest of {count:,} features.")
+        return rows, "<<><>", sentences
+
+
+def _named(
+    names: list[str], singular: str, plural: str, what: str, none: str = "none is shown to have"
+) -> str:
+    if not names:
+        return f"{none} {what}"
+    return f"{len(names):,} {singular if len(names) == 1 else plural} {what}: {first_few(names, 10)}"
+
+
+def _p(value: float) -> str:
+    return "" if math.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:g}%"

@@ -1,0 +1,89 @@
+"""The estimates as the two tables of `Effects`, in the data's units."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special, stats
+
+from kinlasso._analysis.effects.across import Columns, Mean
+from kinlasso._analysis.effects.design import Design
+from kinlasso._analysis.effects.within import Estimates
+from kinlasso._data.arrays import Floats
+from kinlasso._input.labels import Label, label_array
+
+Table = dict[str, NDArray[Any]]
+
+
+def by_task(
+    design: Design, tasks: dict[Label, Estimates | None], notes: NDArray[np.object_], level: float
+) -> Table:
+    """Return a row for each task and feature. A task that has no estimates is None."""
+    names, nothing = np.array(design.encoder.names, dtype=object), np.full((3, len(design.scale)), np.nan)
+    parts = [nothing if one is None else (one.estimate, one.variance, one.df) for one in tasks.values()]
+    estimate, variance, df = np.where(notes == "", np.stack(parts, axis=1), np.nan)
+    estimate, error, df = (
+        (estimate / design.scale).ravel(),
+        (variance**0.5 / design.scale).ravel(),
+        df.ravel(),
+    )
+    methods = np.array([one.method if one else "" for one in tasks.values()], dtype=object)
+    return {
+        "task": np.repeat(label_array(list(tasks)), len(names)),
+        "feature": np.tile(names, len(tasks)),
+        "estimate": estimate,
+        **_interval(estimate, error, df, level),
+        "p": 2 * special.stdtr(df, -abs(estimate / error)),
+        "standard_error": error,
+        "method": np.where(notes == "", methods[:, None], "").ravel(),
+        "note": notes.ravel(),
+    }
+
+
+def by_feature(
+    design: Design, columns: Columns, notes: NDArray[np.object_], stability: Floats, level: float
+) -> Table:
+    """Return a row for each feature. The tests and `stability` are those of its input column."""
+    encoder, origins = design.encoder, design.encoder.origins
+    means, tests = [Mean()] * len(origins), np.full((2, len(encoder.columns)), np.nan)
+    for features in np.split(np.arange(len(origins)), np.flatnonzero(np.diff(origins)) + 1):
+        if column := columns.column(features):
+            found, p = column.means()
+            tests[:, origins[features[0]]] = p, column.p_differs()
+            for j, mean in found.items():
+                means[j] = mean
+    estimate, error, df, tau, population, population_error = np.array(means).T
+    estimate, error, tau = estimate / design.scale, error / design.scale, tau / design.scale
+    population, population_error = population / design.scale, population_error / design.scale
+    tasks = (notes == "").sum(axis=0)
+    wider = _interval(population, population_error, tasks - 1.0, level)
+    return {
+        "feature": np.array(encoder.names, dtype=object),
+        "estimate": estimate,
+        **_interval(estimate, error, df, level),
+        "p": tests[0, origins],
+        "q": _adjusted(tests[0])[origins],
+        "p_differs": tests[1, origins],
+        "q_differs": _adjusted(tests[1])[origins],
+        "stability": stability[origins],
+        "standard_error": error,
+        "tau": tau,
+        "population_low": wider["low"],
+        "population_high": wider["high"],
+        "tasks": tasks,
+        "column": np.array(encoder.columns, dtype=object)[origins],
+        "note": np.array(["" if "" in own else ", ".join(sorted(set(own))) for own in notes.T], dtype=object),
+    }
+
+
+def _interval(estimate: Floats, error: Floats, df: Floats, level: float) -> Table:
+    reach = special.stdtrit(df, (1 + level) / 2) * error
+    return {"low": estimate - reach, "high": estimate + reach}
+
+
+def _adjusted(p: Floats) -> Floats:
+    """Return Benjamini and Hochberg's adjusted p-values, over the tests that could be made."""
+    q, made = p.copy(), np.isfinite(p)
+    if made.any():
+        q[made] = stats.false_discovery_control(p[made])
+    return q

@@ -1,0 +1,192 @@
+"""One task's effects: by maximum likelihood if it has the rows for that, and otherwise debiased.
+
+Either way, the estimate b of a feature x solves the linearised score equation
+
+    zᵀ(g − H·x∘(b − w)) = 0
+
+in which g and H are the gradient and the information at the starting coefficients, w holds each row's
+starting coefficient of x, and the instrument z is the part of x that the other features do not explain.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from kinlasso._analysis.effects.likelihood import Expansion, Likelihood, sums_by
+from kinlasso._data.arrays import Bools, Floats, Ints
+
+ROWS_PER_FEATURE, EVENTS_PER_FEATURE = 5, 10
+"""A task with this many rows and events for each feature is fitted by maximum likelihood."""
+RIDGE = 0.05
+"""The instruments' ridge is this times features / rows. More would shorten the intervals, and bias them."""
+MODEL_DF = 50
+"""The family's own variance counts as this many degrees of freedom beside the sandwich's."""
+_NEWTON_STEPS, _LONGEST_STEP, _TINY = 25, 5.0, 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One task's rows, with the coefficients of the fits that did not see them."""
+
+    likelihood: Likelihood
+    X: Floats
+    start: Floats
+    """It has the shape of X."""
+    unit: Ints
+    """Each observation's group or, without groups, its row."""
+    grouped: bool
+
+    @cached_property
+    def held_out(self) -> Expansion:
+        return self.likelihood.around((self.X * self.start).sum(axis=1))
+
+    @property
+    def rows(self) -> float:
+        return float(self.likelihood.copies.sum())
+
+    @cached_property
+    def obstacle(self) -> str:
+        """Why the task says nothing of any effect, or ""."""
+        if self.rows < 4 or (self.grouped and len(np.unique(self.unit)) < 3):
+            return "too few groups" if self.rows >= 4 else "too few rows"
+        return "" if self.likelihood.events > 0 else "constant outcome"
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """One task's estimates for each feature, which are NaN where the data do not determine them."""
+
+    estimate: Floats
+    variance: Floats
+    df: Floats
+    method: str
+    units: Ints
+    sandwich: Floats
+    """Each unit's influence on each estimate. Its products are the sandwich's part of the covariance."""
+    modelled: Floats
+    """The same for each observation, if its residual were of the size that the family expects."""
+    pearson: Floats
+    """Each observation's standardised residual."""
+
+
+class Instruments:
+    """Makes Z = X·S⁻¹, where S is a task's covariance, shrunk toward that within all tasks, with a ridge."""
+
+    def __init__(self, tasks: list[Task]) -> None:
+        self._tasks = tasks
+
+    def of(self, task: Task) -> Floats:
+        scale, basis, pooled, ridge, features = self._shared
+        X = task.X / scale if basis is None else task.X / scale @ basis
+        own = X.T @ task.held_out.information(X) / task.held_out.curvature.sum()
+        covariance = (task.rows * own + features * pooled) / (task.rows + features)
+        Z = linalg.cho_solve(linalg.cho_factor(covariance + ridge * np.eye(len(own))), X.T).T
+        return np.asarray(Z if basis is None else Z @ basis.T)
+
+    @cached_property
+    def _shared(self) -> tuple[Floats, Floats | None, Floats, float, int]:
+        X = np.vstack([task.X for task in self._tasks])
+        HX = np.vstack([task.held_out.information(task.X) for task in self._tasks])
+        HX /= sum(task.held_out.curvature.sum() for task in self._tasks)
+        variance = (X * HX).sum(axis=0)
+        scale, features = np.sqrt(np.where(variance > _TINY, variance, 1)), int(np.sum(variance > _TINY))
+        X, HX, basis = X / scale, HX / scale, None
+        if X.shape[1] > len(X):  # Z lies in the span of the rows, which is the smaller space.
+            basis = linalg.qr(X.T, mode="economic")[0]
+            X, HX = X @ basis, HX @ basis
+        ridge = RIDGE * max(features, 1) / sum(task.rows for task in self._tasks)
+        return scale, basis, X.T @ HX, max(ridge, _TINY), features
+
+
+def estimate(task: Task, instruments: Instruments) -> Estimates:
+    varying = task.X.any(axis=0)
+    features, determined = int(varying.sum()), varying
+    if features and task.rows >= 2 * features:
+        span, determined = _span(task, varying)
+        rows, events = task.rows / ROWS_PER_FEATURE, task.likelihood.events / EVENTS_PER_FEATURE
+        if 0 < span.shape[1] <= min(rows, events) and (coef := _maximum(task, span)) is not None:
+            at, X = task.likelihood.around(task.X @ coef), task.X @ span
+            Z = X @ np.linalg.solve(X.T @ at.information(X), span.T)
+            return _solve(task, at, coef, Z, determined, span.shape[1] + 1, "maximum likelihood")
+    return _solve(task, task.held_out, task.start, instruments.of(task), determined, 2, "debiased")
+
+
+def _span(task: Task, varying: Bools) -> tuple[Floats, Bools]:
+    """Return a basis of the coefficients that the rows can tell apart, and the features that lie in it."""
+    X, at = task.X[:, varying], task.likelihood.around(-task.likelihood.offset)
+    norm = np.sqrt(at.curvature @ X**2 + _TINY**2)
+    values, vectors = np.linalg.eigh(X.T @ at.information(X) / np.outer(norm, norm))
+    kept, determined = values > _TINY, varying.copy()
+    determined[varying] = (vectors[:, ~kept] ** 2).sum(axis=1) < 1e-8
+    span = np.zeros((len(varying), kept.sum()))
+    span[varying] = vectors[:, kept] / norm[:, None] / np.sqrt(values[kept])
+    return span, determined
+
+
+def _maximum(task: Task, span: Floats) -> Floats | None:
+    """Maximise the likelihood by Newton's method. Return None if no maximum is found, as under separation."""
+    X, coef = task.X @ span, task.start.mean(axis=0)
+    for _ in range(_NEWTON_STEPS):
+        at = task.likelihood.around(task.X @ coef)
+        try:
+            step = span @ linalg.cho_solve(linalg.cho_factor(X.T @ at.information(X)), X.T @ at.residual)
+        except linalg.LinAlgError:
+            return None
+        length = abs(task.X @ step).max()
+        if task.likelihood.outcome == "real" or length < 1e-7:
+            return np.asarray(coef + step)
+        coef = coef + step * min(1, _LONGEST_STEP / length)
+    return None
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _solve(
+    task: Task, at: Expansion, start: Floats, Z: Floats, determined: Bools, fitted: int, method: str
+) -> Estimates:
+    """Solve the score equations, and estimate their variance. `fitted` parameters have used the residuals."""
+    rows, X, Z = task.likelihood, task.X, at.centred(Z)
+    HZ = at.information(Z)
+    slope = (HZ * X).sum(axis=0)
+    determined = determined & (slope > _TINY * np.sqrt((at.curvature @ Z**2) * (at.curvature @ X**2)))
+    slope = np.where(determined, slope, np.nan)
+    Z, HZ = Z / slope, HZ / slope
+    estimate = at.residual @ Z + (HZ * X * start).sum(axis=0)
+
+    # What a feature's own correction explains of the residuals is no noise in its estimate.
+    explained, scores = at.information(X * (estimate - start)), at.scores(Z)
+    copies, spare = rows.copies[:, None], task.rows - fitted
+    expected = (at.curvature * rows.sampling_weight)[:, None]
+    squares = ((at.residual[:, None] - explained) ** 2 / copies).sum(axis=0)
+    least, most = rows.dispersion_range
+    dispersion = np.clip(squares / expected.sum() * task.rows / spare, least, most)
+    terms = expected * Z**2
+    modelled = dispersion * (Z * HZ).sum(axis=0) * terms.sum(axis=0) / (at.curvature @ Z**2)
+
+    units, unit = np.unique(task.unit, return_inverse=True)
+    alike = 1.0 if task.grouped else copies  # Copies of a row are independent, unless a group holds them.
+    influence = sums_by(unit, (scores - Z * explained) / np.sqrt(alike), len(units))
+    # Satterthwaite's degrees of freedom, which are fewer if a few units or a few events carry the estimate.
+    unrest = sums_by(unit, terms / np.sqrt(alike), len(units)) ** 2
+    rare = (rows.outcome != "real") * (terms * (Z * rows.sampling_weight[:, None]) ** 2).sum(axis=0) / 2
+    sandwich_df = np.maximum(terms.sum(axis=0) ** 2 / (unrest.sum(axis=0) + least * rare), 1)
+    sandwich = (influence**2).sum(axis=0) * task.rows / spare * (1 + 1 / sandwich_df)
+
+    share = sandwich_df / (sandwich_df + (1 if task.grouped else MODEL_DF))
+    variance = share * sandwich + (1 - share) * modelled
+    df = 1 / (share**2 / sandwich_df + (most > least) * (1 - share**2) / spare)
+    if task.grouped:
+        variance, df = np.maximum(variance, sandwich), sandwich_df
+    # The normal approximation fails if one row makes the estimate, so none may move it by a standard error.
+    variance = np.maximum(variance, ((scores / copies) ** 2).max(axis=0))
+    return Estimates(
+        np.where(variance > 0, estimate, np.nan),
+        variance,
+        df,
+        method,
+        units,
+        influence * np.sqrt(share),
+        np.sqrt(expected) * Z * np.sqrt((1 - share) * modelled / terms.sum(axis=0)),
+        at.residual / np.sqrt(expected * copies + _TINY**2)[:, 0],
+    )
