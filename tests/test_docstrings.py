@@ -14,6 +14,7 @@ import pytest
 from numpydoc.docscrape import NumpyDocString
 
 from kinlasso._analysis.comparison import Comparison
+from kinlasso._analysis.evaluate.evaluation import Evaluation
 from kinlasso._analysis.regularization_path import RegularizationPath
 from kinlasso._interfaces.registry import registry
 
@@ -142,7 +143,7 @@ def test_every_public_name_is_documented(module):
     assert not found, "\n".join(found)
 
 
-@pytest.mark.parametrize("result", [Comparison, RegularizationPath])
+@pytest.mark.parametrize("result", [Comparison, Evaluation, RegularizationPath])
 def test_the_results_are_documented(result):
     assert not list(class_faults(result))
 

@@ -2,26 +2,28 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from kinlasso._analysis.comparison import Comparison, summarize
-from kinlasso._analysis.refitting import fit_part, linear_predictor
+from kinlasso._analysis.evaluate.held_out import HeldOut
+from kinlasso._analysis.refitting import fit_part, linear_predictor, task_numbers
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import DataWarning, InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import Arguments, as_seed, models_classes
+from kinlasso._input.class_weight import weigh_classes
 from kinlasso._input.features import Encoder, check_finite
 from kinlasso._input.observations import Observations, count_rows
 from kinlasso._input.outcomes import looks_categorical, y_columns
-from kinlasso._input.splits import split
+from kinlasso._input.splits import split, split_by_task
 from kinlasso._input.suspects import warn_of_suspects
 from kinlasso._input.training import roles, task_scale
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.traits import traits
-from kinlasso._model.prediction import mean
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso._search.progress import report_progress
 
@@ -55,8 +57,9 @@ def compare(
     strategies : sequence or mapping
         The strategies, as names or objects, or a mapping from a title to either. The verdict takes
         "separate", "pooled" and, if you add it, "ridge" as the baselines.
-    cv : int, splitter or list
-        The outer folds. The inner folds are as many, or five if this is not a number.
+    cv : int, "tasks", splitter or list
+        The outer folds. The inner folds are as many, or five if this is not a number. "tasks" holds out each
+        task whole and predicts it by the pooled model, which tells what a new site can expect.
     groups, sample_weight, offset : array-like of shape (n_rows,), optional
         These are as for `fit`.
     **settings
@@ -65,7 +68,7 @@ def compare(
     Returns
     -------
     Comparison
-        The errors, which print as a table and a sentence.
+        The errors, which print as a table and a sentence, and the out-of-fold predictions.
 
     Examples
     --------
@@ -77,35 +80,58 @@ def compare(
     ('mean squared error', ['separate', 'pooled', 'offset'])
     """
     estimator = _estimator(y, count_rows(X), settings)
-    seen = estimator._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
+    if (class_weight := settings.get("class_weight")) is not None:
+        estimator.set_params(class_weight=None)  # An evaluation is of the rows as they were observed.
+    observed = estimator._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
+    seen = weigh_classes(observed, class_weight)
     estimator.set_params(
         cv=cv if isinstance(cv, Integral) else 5, random_state=as_seed(estimator.random_state)
     )
     base = estimator._settings()
     candidates = _candidates(strategies, base)
     of_target = np.isin(seen.task, roles(seen.tasks, base)[0])
-    folds = [
-        (train, test & of_target) for train, test in split(seen, cv, base.seed) if (test & of_target).any()
-    ]
+    splits = split_by_task(seen) if isinstance(cv, str) and cv == "tasks" else split(seen, cv, base.seed)
+    folds = [(train, test & of_target) for train, test in splits if (test & of_target).any()]
     if not folds:
         raise InputError("cv holds out no row of a target.")
+    new_tasks = not any(np.isin(seen.task[test], seen.task[train]).any() for train, test in folds)
+    # Tuning must divide each task's rows, which groups of whole tasks would forbid.
+    inner = replace(seen, groups=None) if _groups_hold_tasks(seen) else seen
     repeated = RepeatedWarnings()
     with repeated.of(None):  # What concerns the columns is told once, of all rows.
         _check_columns(seen)
 
-    predicted: dict[str, list[Floats]] = {name: [] for name in candidates}
-    for number, (name, (train, test)) in enumerate((name, fold) for name in candidates for fold in folds):
-        report_progress(f"Comparing: {name}", number, len(candidates) * len(folds))
-        model = fit_part(seen, candidates[name], train, repeated, name)
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
-            predicted[name].append(mean(model.outcome, linear_predictor(model, seen, test)))
+    scale, efron = task_scale(seen, base), traits(base.loss(seen.outcome)).efron_ties
+    index = np.concatenate([np.flatnonzero(test) for _, test in folds])
+    fold = np.repeat(np.arange(len(folds)), [test.sum() for _, test in folds])
+    tested = replace(observed.select(index), groups=inner.groups)
+    held_out, steps = {}, len(candidates) * len(folds)
+    for name, candidate in candidates.items():
+        eta, baseline, baselines = [], [], list[Floats]()
+        for number, (train, test) in enumerate(folds, start=len(held_out) * len(folds)):
+            report_progress(f"Comparing: {name}", number, steps)
+            model = fit_part(inner, candidate, train, repeated, name)
+            with warnings.catch_warnings(action="ignore", category=DataWarning):
+                eta.append(linear_predictor(model, seen, test))
+            baseline.append(
+                len(baselines) + task_numbers(model, seen)[seen.task[test]] % (len(model.tasks) + 1)
+            )
+            baselines += model.baselines or ()
+        own_scale = scale[np.unique(seen.task[index])]
+        held_out[name] = HeldOut.of(
+            tested, np.concatenate(eta), own_scale, np.concatenate(baseline), tuple(baselines), efron, fold
+        )
     repeated.warn()
-    report_progress("Comparing", len(candidates) * len(folds), len(candidates) * len(folds))
-    held_out = [np.flatnonzero(test) for _, test in folds]
-    means = {name: np.concatenate(parts) for name, parts in predicted.items()}
-    return summarize(
-        seen, task_scale(seen, base), held_out, means, traits(base.loss(seen.outcome)).efron_ties
-    )
+    report_progress("Comparing", steps, steps)
+    return summarize(seen.select(index), held_out, new_tasks)
+
+
+def _groups_hold_tasks(seen: Observations) -> bool:
+    """Tell whether each of several tasks lies within one group."""
+    if seen.groups is None or len(seen.tasks) < 2:
+        return False
+    group = seen.groups[seen.row]
+    return np.array_equal(group, group[np.searchsorted(seen.task, seen.task)])
 
 
 def _estimator(y: Any, n_rows: int, settings: dict[str, Any]) -> TransferRegressor | TransferClassifier:

@@ -1,14 +1,20 @@
 """The result of `compare`, as numbers, as a table and as a sentence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from kinlasso._analysis.evaluate.evaluation import Evaluation, assess
+from kinlasso._analysis.evaluate.held_out import HeldOut
 from kinlasso._analysis.printing import Printed
 from kinlasso._data.arrays import Floats, Ints
-from kinlasso._input.labels import Label
+from kinlasso._errors import InputError, first_few
+from kinlasso._input.labels import Label, label_array
 from kinlasso._input.observations import Observations
-from kinlasso._model.measures import ERRORS, row_errors, scores
+from kinlasso._model.measures import ERRORS, partition, row_errors, scores
+from kinlasso._model.prediction import mean
 
 BASELINES = "separate", "pooled"
 ALL_BASELINES = *BASELINES, "ridge"
@@ -28,14 +34,15 @@ class Comparison(Printed):
         Each strategy's mean error over all held-out rows.
     standard_error : dict of float
         The standard error of each mean. The rows of one group count as one unit, and so do the copies of a
-        row that several splits hold out.
+        row that several splits hold out. If whole tasks were held out, each task is a unit.
     scores : dict of dict
-        For each strategy, the family's other measures by name, such as the AUC.
+        For each strategy, the family's other measures by name. The AUC and the concordance compare only rows
+        of the same task and fold, and are NaN if there are no such pairs.
     by_task : dict of dict
         For each strategy, each task's error in that task's own units.
     verdict : str
         A sentence on whether transfer helped. It calls a difference clear when it exceeds two standard errors
-        of the paired difference.
+        of the paired difference. If whole tasks were held out, it says what a new one can expect.
     """
 
     measure: str
@@ -44,6 +51,69 @@ class Comparison(Printed):
     scores: dict[str, dict[str, float]]
     by_task: dict[str, dict[Label, float]]
     verdict: str
+    # A pickle of release 0.1 lacks these, so each needs a default that the class itself holds.
+    _held_out: dict[str, HeldOut] | None = field(default=None, compare=False, kw_only=True)
+    _row: Ints | None = field(default=None, compare=False, kw_only=True)
+
+    @property
+    def predictions(self) -> dict[str, NDArray[Any]]:
+        """The out-of-fold predictions, as the columns `strategy`, `row`, `task`, `fold` and `prediction`.
+
+        `row` is the position in X, and `row` and `fold` count from 0. A prediction is the mean outcome, the
+        probability of the second of two classes, or the log relative hazard. With more classes there is a
+        column `class`, and a line for the probability of each.
+        """
+        held_out = self._out_of_fold()
+        rows = next(iter(held_out.values()))
+        assert self._row is not None
+        order, outputs = np.lexsort((rows.fold, rows.task, self._row)), rows.eta.shape[1]
+        index = np.tile(np.repeat(order, outputs), len(held_out))
+        outcome = "proportion" if rows.outcome == "binary" else rows.outcome
+        columns = {
+            "strategy": np.repeat(label_array(list(held_out)), len(order) * outputs),
+            "row": self._row[index],
+            "task": label_array(rows.tasks)[rows.task[index]],
+            "fold": rows.fold[index],
+        }
+        if outputs > 1:
+            columns["class"] = np.resize(label_array(rows.classes or ()), len(index))
+        return columns | {
+            "prediction": np.ravel([mean(outcome, own.eta[order]) for own in held_out.values()])
+        }
+
+    def evaluation(self, strategy: str, *, time: Any = None) -> Evaluation:
+        """Evaluate one strategy's out-of-fold predictions, as `evaluate` does a model's on new rows.
+
+        The intervals take the folds' models as given, and leave out how a fit varies with its rows.
+
+        Parameters
+        ----------
+        strategy : str
+            One of the keys of `error`.
+        time : float, optional
+            For survival, the horizon, as for `evaluate`.
+
+        Returns
+        -------
+        Evaluation
+            The error, the discrimination and the calibration, in each task and within tasks.
+
+        Examples
+        --------
+        >>> from kinlasso import compare
+        >>> from kinlasso.datasets import make_two_stage
+        >>> data = make_two_stage(50)
+        >>> compare(data.X, data.y, data.task, ["offset"]).evaluation("offset").table["task"][::4].tolist()
+        [0, 1, None]
+        """
+        if strategy not in (held_out := self._out_of_fold()):
+            raise InputError(f"This comparison has {first_few(map(repr, held_out))}, but not {strategy!r}.")
+        return assess(held_out[strategy], time)
+
+    def _out_of_fold(self) -> dict[str, HeldOut]:
+        if self._held_out is None:
+            raise InputError("This comparison holds no predictions. Run compare again to get them.")
+        return self._held_out
 
     def _layout(self) -> tuple[list[list[str]], str, list[str]]:
         extras = list(next(iter(self.scores.values())))
@@ -55,41 +125,66 @@ class Comparison(Printed):
         return rows, "<>>" + ">" * len(extras), [self.verdict]
 
 
-def summarize(
-    seen: Observations, scale: Floats, held_out: list[Ints], means: dict[str, Floats], efron: bool = False
-) -> Comparison:
-    """Score each strategy's predicted means for the folds in `held_out`. `scale` divides each task's y."""
-    index = np.concatenate(held_out)
-    y, weight, task, row = seen.y[index], seen.weight[index], seen.task[index], seen.row[index]
-    fold = np.repeat(np.arange(len(held_out)), [len(part) for part in held_out])
-    stratum = fold * len(seen.tasks) + task
+def summarize(seen: Observations, held_out: dict[str, HeldOut], new_tasks: bool) -> Comparison:
+    """Score each strategy's predictions of `seen`. With `new_tasks`, every fold held out whole tasks."""
+    rows = next(iter(held_out.values()))
+    y, weight, task, stratum = seen.y, seen.weight, seen.task, rows.stratum
     # Rows of one group, and outcomes of one row, err together, so they count once in a standard error.
-    _, unit = np.unique(row if seen.groups is None else seen.groups[row], return_inverse=True)
-    present, place = np.unique(task, return_inverse=True)
+    units = seen.row if seen.groups is None else seen.groups[seen.row]
+    _, unit = np.unique(task if new_tasks and len(seen.tasks) > 1 else units, return_inverse=True)
 
     def estimate(values: Floats) -> tuple[float, float]:
-        values = values / scale[task] ** 2
+        values = values / rows.scale**2
         centre = float(np.average(values, weights=weight))
         parts = np.bincount(unit, weight * (values - centre)) / weight.sum()
         return centre, float(np.sqrt(parts @ parts * len(parts) / max(len(parts) - 1, 1)))
 
     errors, error, standard_error, other_scores, by_task = {}, {}, {}, {}, {}
+    means = {name: mean(seen.outcome, own.eta) for name, own in held_out.items()}
     for name, predicted in means.items():
-        errors[name] = row_errors(seen.outcome, y, predicted, weight, stratum, efron)
+        errors[name] = row_errors(seen.outcome, y, predicted, weight, stratum, rows.efron)
         error[name], standard_error[name] = estimate(errors[name])
         other_scores[name] = scores(seen.outcome, y, predicted, weight, stratum)
-        own = np.bincount(place, weight * errors[name]) / np.bincount(place, weight)
-        by_task[name] = {seen.tasks[t]: value for t, value in zip(present, own.tolist(), strict=True)}
+        own = np.bincount(task, weight * errors[name]) / np.bincount(task, weight)
+        by_task[name] = dict(zip(seen.tasks, own.tolist(), strict=True))
     baselines = [name for name in ALL_BASELINES if name in error]
     others = [name for name in error if name not in NO_TRANSFER]
-    if baselines and others:
+    measure = (
+        ERRORS[seen.outcome] if (rows.scale == 1).all() else "mean squared error over each task's variance"
+    )
+    if new_tasks:
+        best = min(error, key=error.__getitem__)
+        each = [
+            {measure: float(np.average(errors[best][own] / rows.scale[own] ** 2, weights=weight[own]))}
+            | scores(seen.outcome, y[own], means[best][own], weight[own], stratum[own])
+            for own in partition(task)
+        ]
+        verdict = _outlook(best, each, list(error))
+    elif baselines and others:
         baseline, best = min(baselines, key=error.__getitem__), min(others, key=error.__getitem__)
         gain, spread = np.divide(estimate(errors[baseline] - errors[best]), error[baseline] or 1)
         verdict = _verdict(best, baseline, gain, spread, len(baselines), len(others))
     else:
         verdict = "To tell whether transfer helps, compare separate and pooled with a strategy such as auto."
-    measure = ERRORS[seen.outcome] if (scale == 1).all() else "mean squared error over each task's variance"
-    return Comparison(measure, error, standard_error, other_scores, by_task, verdict)
+    return Comparison(
+        measure, error, standard_error, other_scores, by_task, verdict, _held_out=held_out, _row=seen.row
+    )
+
+
+def _outlook(best: str, each: list[dict[str, float]], tried: list[str]) -> str:
+    """Word what a new task can expect, from the best strategy's measures in each task that was held out."""
+    found = []
+    for measure in each[0]:
+        if values := [own[measure] for own in each if not np.isnan(own[measure])]:
+            spread = f" ({min(values):.3g} to {max(values):.3g})" if len(values) > 1 else ""
+            found.append(f"{measure} {np.median(values):.3g}{spread}")
+    basis = f"the median and range of the {len(each)} tasks" if len(each) > 1 else "from the one task"
+    return (
+        f"A new task, with no rows of its own, can expect {' and '.join(found)} from {best}"
+        f"{f', the best of {len(tried)}' if len(tried) > 1 else ''}: that is {basis} held out."
+        " Each strategy predicts it by its pooled model"
+        f"{', and separate by averaging the models of the other tasks' if 'separate' in tried else ''}."
+    )
 
 
 def _verdict(best: str, baseline: str, gain: float, spread: float, baselines: int, tried: int) -> str:

@@ -1,5 +1,7 @@
 """`kinlasso fit` and `kinlasso compare`."""
 
+import io
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -34,10 +36,17 @@ def compare(
         list[str] | None,
         Option(metavar="NAME", help="Repeat, or use commas. By default separate, pooled and auto."),
     ] = None,
+    predictions: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Where to write the out-of-fold predictions.")
+    ] = None,
 ) -> None:
     """Measure on held-out rows whether transfer helps."""
+    if predictions:
+        check_output(predictions, options.data, options.rows, options.feature_groups, options.pretrained)
     import kinlasso
     from kinlasso._cli.request import read_request
+    from kinlasso._input.tables.output import write_columns
+    from kinlasso._model.atomic import write_atomically
 
     request = read_request(options)
     chosen = {"strategies": listed(strategy)} if strategy else {}
@@ -46,3 +55,7 @@ def compare(
             **request.arguments, **request.settings, **chosen, family=request.family
         )
     print(comparison)
+    if predictions:
+        write_columns(comparison.predictions, text := io.StringIO())
+        write_atomically(predictions, text.getvalue().encode())
+        say(f"Wrote {predictions}.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from kinlasso._errors import InputError
 
@@ -19,6 +19,12 @@ def _column(flag: str, about: str) -> Any:
 
 def _plugin(flag: str, about: str) -> Any:
     return Option(flag, metavar="NAME", help=about)
+
+
+def _folds(text: str) -> int | str:
+    if text != "tasks" and not (str(text).strip().isdecimal() and int(text) >= 2):
+        raise BadParameter(f"{text} is neither a number of folds, at least 2, nor the word tasks.")
+    return text if text == "tasks" else int(text)
 
 
 Data = Annotated[
@@ -105,7 +111,12 @@ class Options:
         Path | None, Option(metavar="FILE", help="A model, or a table of feature and coefficient, to adapt.")
     ] = None
     unknown_task: Annotated[UnknownTask, Option(help="What a task never seen gets at predict.")] = "error"
-    cv: Annotated[int, Option(metavar="FOLDS", min=2, help="The number of folds.")] = 5
+    cv: Annotated[
+        object,
+        Option(
+            metavar="FOLDS", parser=_folds, help="The number of folds. In compare, tasks holds out each task."
+        ),
+    ] = 5
     one_se: Annotated[bool, Option("--one-se", help="Take the sparsest fit within a standard error.")] = False
     relax: Annotated[bool, Option("--relax", help="Fit again, unshrunk, on the chosen features.")] = False
     scale_tasks: Annotated[

@@ -122,8 +122,8 @@ def observe(
         refuse_one_class(classes)
         outcome = "binary" if len(classes) == 2 else "classes"
     found = Observations(
-        X, n_rows, layout, outcome, tasks, classes, row, codes[row, column], values, _as_counts(weight[row]),
-        offset=None, groups=None if groups is None else _groups(groups, n_rows),
+        X, n_rows, layout, outcome, tasks, classes, row, codes[row, column], values, as_counts(weight[row]),
+        offset=None, groups=None if groups is None else as_groups(groups, n_rows),
         outcome_names=_names(y, columns), left_out_rows=tuple(pair for pair in left_out.items() if pair[1]),
     )  # fmt: skip
     if offset is not None:
@@ -177,12 +177,12 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats:
     return weight
 
 
-def _as_counts(weight: Floats) -> Floats:
+def as_counts(weight: Floats) -> Floats:
     """Keep whole numbers, which are frequency weights, and rescale other weights to a mean of 1."""
     return weight if np.array_equal(weight, np.round(weight)) else weight / weight.mean()
 
 
-def _groups(groups: Any, n_rows: int) -> Ints:
+def as_groups(groups: Any, n_rows: int) -> Ints:
     labels, codes = factorise(as_vector(groups, "groups", n_rows))
     return np.where(codes < 0, len(labels) + np.arange(n_rows), codes)  # A row in no group is on its own.
 

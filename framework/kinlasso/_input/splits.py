@@ -16,6 +16,11 @@ def split(seen: Observations, cv: Any, random_state: int) -> list[tuple[Bools, B
     if isinstance(cv, Integral):
         fold = _stratified_folds(seen, int(cv), random_state)
         return [(fold != k, fold == k) for k in range(fold.max() + 1)]
+    if isinstance(cv, str) and cv == "tasks":
+        raise InputError(
+            "cv cannot be 'tasks' in a fit: each task's model is tuned on held-out rows of that task. To"
+            " learn what a new task can expect, give it to compare. Here, give a number of folds."
+        )
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise InputError(f"cv must be a number of folds, a splitter or a list of splits, not {cv!r}.")
     masks = []
@@ -30,6 +35,23 @@ def split(seen: Observations, cv: Any, random_state: int) -> list[tuple[Bools, B
         masks.append((train[seen.row], valid[seen.row]))
     if not masks:
         raise InputError("cv gave no splits. If it is a generator that has been used up, make it a list.")
+    return masks
+
+
+def split_by_task(seen: Observations) -> list[tuple[Bools, Bools]]:
+    """Hold out each task whole. Rows that share a group with it are not trained on."""
+    if seen.layout == "wide" or len(seen.tasks) < 2:
+        raise InputError(
+            "cv='tasks' holds out the rows of one task at a time, so it needs task labels, and at least two."
+        )
+    unit = seen.row if seen.groups is None else seen.groups[seen.row]
+    masks = [(~np.isin(unit, unit[seen.task == t]), seen.task == t) for t in range(len(seen.tasks))]
+    for label, (train, _) in zip(seen.tasks, masks, strict=True):
+        if not train.any():
+            raise InputError(
+                f"Every group has rows in the task {label!r}, so none is left to train on when it is held"
+                " out. Use a number of folds, or smaller groups."
+            )
     return masks
 
 

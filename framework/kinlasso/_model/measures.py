@@ -2,11 +2,10 @@
 
 import numpy as np
 from scipy import special
-from sklearn.metrics import roc_auc_score
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._interfaces.traits import Outcome
-from kinlasso._model.risk_sets import RiskSets
+from kinlasso._model.risk_sets import RiskSets, at_risk
 
 ERRORS: dict[Outcome, str] = {
     "real": "mean squared error",
@@ -32,7 +31,7 @@ def row_errors(
     if outcome != "survival":
         return np.asarray(-np.log(np.maximum(predicted[np.arange(len(y)), y[:, 0].astype(np.intp)], 1e-15)))
     errors = np.zeros(len(y))
-    for rows in _by_stratum(stratum, y[:, 0]):
+    for rows in partition(stratum):
         risk_sets, failed = RiskSets.of(y[rows], predicted[rows], weight[rows]), rows[y[rows, 1] > 0]
         level = risk_sets.levels(efron)[np.searchsorted(risk_sets.times, y[failed, 0])]
         errors[failed] = 2 * (level - predicted[failed])
@@ -41,15 +40,9 @@ def row_errors(
 
 def scores(outcome: Outcome, y: Floats, predicted: Floats, weight: Floats, stratum: Ints) -> dict[str, float]:
     """Return the family's other measures, for which higher is better, or NaN where they are undefined."""
-    if outcome == "binary":
-        defined = np.ptp(y) > 0
-        return {"AUC": roc_auc_score(y[:, 0], predicted[:, 1], sample_weight=weight) if defined else np.nan}
-    if outcome == "proportion":  # Each row is its failures and its successes.
-        labels, shares = np.repeat([[0.0], [1.0]], len(y), axis=0), np.r_[1 - y[:, 0], y[:, 0]]
-        both = np.tile(np.c_[1 - predicted, predicted], (2, 1))
-        return scores(
-            "binary", labels[shares > 0], both[shares > 0], (shares * np.tile(weight, 2))[shares > 0], stratum
-        )
+    if outcome in ("binary", "proportion"):
+        chance = predicted[:, 1] if outcome == "binary" else predicted
+        return {"AUC": _share(weight, *ranked_classes(y[:, 0], chance, weight, stratum))}
     if outcome == "classes":
         return {"accuracy": float(np.average(predicted.argmax(axis=1) == y[:, 0], weights=weight))}
     return {"concordance": concordance(y, predicted, weight, stratum)} if outcome == "survival" else {}
@@ -57,20 +50,72 @@ def scores(outcome: Outcome, y: Floats, predicted: Floats, weight: Floats, strat
 
 def concordance(y: Floats, risk: Floats, weight: Floats, stratum: Ints) -> float:
     """Return Harrell's C, the proportion of comparable pairs within strata that `risk` orders rightly."""
-    right = pairs = 0.0
-    for rows in _by_stratum(stratum, y[:, 0]):
-        time, event, *start = y[rows].T
-        failed = np.flatnonzero(event)
-        for part in np.array_split(failed, 1 + len(failed) * len(rows) // 2**22):
-            later = (time > time[part, None]) | ((time == time[part, None]) & (event == 0))
-            if start:
-                later &= start[0] < time[part, None]
-            mass = later * weight[rows] * weight[rows[part], None]
-            right += np.sum(mass * (np.sign(risk[rows[part], None] - risk[rows]) + 1)) / 2
-            pairs += mass.sum()
-    return float(right / pairs) if pairs else np.nan
+    return _share(weight, *ranked_times(y, risk, weight, stratum))
 
 
-def _by_stratum(stratum: Ints, time: Floats) -> list[Ints]:
-    order = np.lexsort((time, stratum))
-    return np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1)
+def ranked_classes(y: Floats, risk: Floats, weight: Floats, stratum: Ints) -> tuple[Floats, Floats]:
+    """Return, for each row, the weight of its partners that `risk` orders rightly, and of all its partners.
+
+    A pair is a success and a failure of one stratum, and a tie counts half. y is the share of successes.
+    """
+    right, pairs = np.zeros((2, len(y)))
+    for rows in partition(stratum):
+        rank, share = np.unique(risk[rows], return_inverse=True)[1], y[rows]
+        successes, failures = (np.bincount(rank, weight[rows] * side) for side in (share, 1 - share))
+        below, above = np.cumsum(failures) - failures / 2, np.cumsum(successes[::-1])[::-1] - successes / 2
+        right[rows] = share * below[rank] + (1 - share) * above[rank]
+        pairs[rows] = share * failures.sum() + (1 - share) * successes.sum()
+    return right, pairs
+
+
+def ranked_times(y: Floats, risk: Floats, weight: Floats, stratum: Ints) -> tuple[Floats, Floats]:
+    """Return the same as `ranked_classes`, for pairs of an event and a row at risk that outlives it."""
+    right, pairs = np.zeros((2, len(y)))
+    for rows in partition(stratum):
+        rows = rows[np.lexsort((-y[rows, 1], y[rows, 0]))]
+        rank, failed = np.unique(risk[rows], return_inverse=True)[1], y[rows, 1] > 0
+        times, (low, high) = y[rows[failed], 0], at_risk(y[rows], y[rows[failed], 0])
+        high[failed] = np.searchsorted(times, times)  # Events at one time are no pair.
+        lower, total = _weight_below(rank[failed], weight[rows[failed]], low, high, rank)
+        right[rows], pairs[rows] = total - lower, total
+        # An event's partners are the rows whose slice ends after it, less those whose slice starts after it.
+        place, later = np.arange(len(times)), np.zeros((2, len(times)))
+        for edge, sign in [(high, 1), (low, -1)][: 1 + low.any()]:
+            order = np.argsort(edge, kind="stable")
+            first, last = np.searchsorted(edge[order], place, side="right"), np.full(len(times), len(rows))
+            later += sign * _weight_below(rank[order], weight[rows[order]], first, last, rank[failed])
+        right[rows[failed]] += later[0]
+        pairs[rows[failed]] += later[1]
+    return right, pairs
+
+
+def partition(labels: Ints) -> list[Ints]:
+    """Return the positions of each distinct label, in the labels' order."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+
+
+def _share(weight: Floats, right: Floats, pairs: Floats) -> float:
+    return float(weight @ right / total) if (total := weight @ pairs) > 0 else np.nan
+
+
+def _weight_below(rank: Ints, weight: Floats, low: Ints, high: Ints, bound: Ints) -> Floats:
+    """Return the weight in each slice `low:high` that ranks below its bound, with ties halved, and all of it.
+
+    This is a wavelet matrix, which takes O(n log n): each bit of the ranks splits the items in two, and every
+    slice follows the items that agree with its bound so far.
+    """
+
+    def between(values: Floats) -> Floats:
+        running = np.concatenate([[0], np.cumsum(values)])
+        return np.asarray(running[high] - running[low])
+
+    below, total = np.zeros(len(bound)), between(weight)
+    for bit in reversed(range(int(max(rank.max(initial=0), bound.max(initial=0))).bit_length())):
+        clear, over = (rank & 1 << bit) == 0, (bound & 1 << bit) > 0
+        below += over * between(weight * clear)
+        count = np.concatenate([[0], np.cumsum(clear)])
+        low, high = (np.where(over, count[-1] + end - count[end], count[end]) for end in (low, high))
+        order = np.argsort(~clear, kind="stable")
+        rank, weight = rank[order], weight[order]
+    return np.array([below + between(weight) / 2, total])

@@ -1,0 +1,1 @@
+"""How well predictions hold on rows that their model never saw."""

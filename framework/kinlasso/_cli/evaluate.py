@@ -1,0 +1,34 @@
+"""`kinlasso evaluate`."""
+
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from kinlasso._cli.options import Csv, Data, ModelFile, Reading, UnknownTask, with_options
+
+
+@with_options
+def evaluate(
+    reading: Reading,
+    model_file: ModelFile,
+    data: Data,
+    time: Annotated[
+        float | None, Option(metavar="T", help="For survival: the horizon; by default the median event time.")
+    ] = None,
+    unknown_task: Annotated[UnknownTask | None, Option(help="What a task never seen gets.")] = None,
+    csv: Csv = False,
+) -> None:
+    """Measure a saved model's error, discrimination and calibration on new rows."""
+    import kinlasso
+    from kinlasso._cli.request import read_again
+    from kinlasso._input.tables.output import write_columns
+
+    fitted = kinlasso.load(model_file)
+    arguments = read_again(fitted, data, reading)
+    fitted.set_params(task_column=None, unknown_task=unknown_task or fitted.unknown_task)
+    evaluation = kinlasso.evaluate(fitted, **arguments, time=time)
+    if csv:
+        write_columns(evaluation.table, sys.stdout)
+    else:
+        print(evaluation)

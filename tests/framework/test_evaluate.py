@@ -1,0 +1,255 @@
+import functools
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import statsmodels.api as sm
+from scipy import special
+from sklearn import metrics
+
+from kinlasso import evaluate, plots
+from kinlasso._analysis.evaluate.measures import measures
+from kinlasso._analysis.report.calibration import binned
+from kinlasso._model.measures import concordance
+from kinlasso.plugin import InputError
+from samples import estimator, related
+
+FAMILIES = "gaussian", "poisson", "logistic", "multinomial", "cox"
+
+
+@functools.cache
+def fitted(family):
+    return estimator(family, "pooled", cv=2).fit(*related(family.removesuffix("-efron")))
+
+
+def new(family, sizes=(70, 60, 80)):
+    return related(family.removesuffix("-efron"), seed=1, sizes=sizes)
+
+
+def found(evaluation, task=None, column="estimate"):
+    table = evaluation.table
+    own = table["task"] == task
+    return dict(zip(table["measure"][own].tolist(), table[column][own].tolist(), strict=True))
+
+
+def numbers(evaluation):
+    return np.array([evaluation.table[name] for name in ("estimate", "low", "high")])
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "logistic"])
+def test_the_measures_are_those_of_scikit_learn_and_statsmodels(family):
+    X, y, task = new(family)
+    model, weight = fitted(family), np.random.default_rng(0).uniform(0.5, 2, len(y))
+    evaluation = evaluate(model, X, y, task, sample_weight=weight)
+    eta = model._predictors(X, task, None)[0][:, 0]
+    y = 1.0 * (y == "well") if family == "logistic" else y
+    kind = {"gaussian": sm.families.Gaussian, "poisson": sm.families.Poisson}.get(
+        family, sm.families.Binomial
+    )()
+    scorers = {
+        "gaussian": {"mse": metrics.mean_squared_error, "r2": metrics.r2_score},
+        "poisson": {"deviance": metrics.mean_poisson_deviance, "mse": metrics.mean_squared_error},
+        "logistic": {
+            "log_loss": metrics.log_loss,
+            "auc": metrics.roc_auc_score,
+            "brier": metrics.brier_score_loss,
+        },
+    }[family]
+    for label, own in (1, task == 1), (None, task >= 0):
+        glm = functools.partial(sm.GLM, y[own], family=kind, var_weights=weight[own])
+        expected = {
+            name: scorer(y[own], kind.link.inverse(eta[own]), sample_weight=weight[own])
+            for name, scorer in scorers.items()
+            if label or name not in ("r2", "auc")
+        }
+        expected["calibration_intercept"] = glm(np.ones(own.sum()), offset=eta[own]).fit().params[0]
+        design = np.c_[eta[own], task[own, None] == np.unique(task[own])]
+        expected["calibration_slope"] = glm(design).fit().params[0]
+        assert {name: found(evaluation, label)[name] for name in expected} == pytest.approx(
+            expected, rel=1e-6
+        )
+
+
+def test_the_measures_of_several_classes_are_those_of_scikit_learn():
+    X, y, _ = new("multinomial")
+    model = fitted("multinomial")
+    chance, ours = model.predict_proba(X, 1), found(evaluate(model, X, y, 1))
+    sides = [(y == label, special.logit(p)) for label, p in zip(model.classes_, chance.T, strict=True)]
+    assert ours == pytest.approx(
+        {
+            "log_loss": metrics.log_loss(y, chance),
+            "auc": metrics.roc_auc_score(y, chance, multi_class="ovr"),
+            "brier": ((chance - (y[:, None] == model.classes_)) ** 2).sum(axis=1).mean(),
+            "accuracy": model.score(X, y, task=1),
+            "calibration_slope": np.mean(
+                [sm.Logit(a, sm.add_constant(b)).fit(disp=0).params[1] for a, b in sides]
+            ),
+        }
+    )
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize(("family", "ties"), [("cox", "breslow"), ("cox-efron", "efron")])
+def test_the_slope_of_survival_is_that_of_statsmodels(family, ties, late):
+    X, y, task = new(family)
+    model = pickle.loads(pickle.dumps(fitted("cox")))
+    model._model = replace(model._model, family=family)
+    start = late * np.maximum(y[:, 0] - 7.5, 0)
+    cox = sm.PHReg(y[:, 0], model.predict(X, task)[:, None], y[:, 1], start, task, ties=ties).fit()
+    ours = found(evaluate(model, X, np.c_[start, y], task))
+    assert ours["calibration_slope"] == pytest.approx(cox.params[0], rel=1e-6)
+    assert ("brier" in ours) != late
+
+
+def test_the_brier_score_and_the_intercept_of_survival_follow_their_definitions():
+    X, y, _ = new("cox")
+    model, (time, event) = fitted("cox"), y.T
+    # Moving the censored times a little later puts them after the events that they tie with.
+    censoring = sm.SurvfuncRight(time + 0.1 * (1 - event), 1 - event)
+    followed = np.r_[1, censoring.surv_prob][np.searchsorted(censoring.surv_times, np.minimum(time, 8))]
+    curves, failed = model.predict_survival(X, np.arange(9), 0), (time <= 8) * event
+    brier = np.mean((failed - 1 + curves[:, 8]) ** 2 * (event + (time >= 8) > 0) / followed)
+    expected = -np.log(curves[np.arange(len(X)), np.minimum(time, 8).astype(int)]).sum()
+    ours = found(evaluate(model, X, y, 0, time=8))
+    assert (ours["brier"], ours["calibration_intercept"]) == pytest.approx(
+        (brier, np.log(failed.sum() / expected))
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_concordance_is_the_count_of_all_pairs(seed):
+    rng = np.random.default_rng(seed)
+    stop, event, risk, stratum = (rng.integers(0, top, 60) for top in (9, 2, 12, 3))
+    start, weight = seed % 2 * rng.integers(0, stop + 1), rng.uniform(1, 2, 60)
+    stop = stop + 1
+    later = (stop > stop[:, None]) | ((stop == stop[:, None]) & (event == 0))
+    pairs = later * (start < stop[:, None]) * (stratum == stratum[:, None]) * np.outer(weight * event, weight)
+    expected = (pairs * (np.sign(risk[:, None] - risk) + 1) / 2).sum() / pairs.sum()
+    assert concordance(1.0 * np.c_[stop, event, start], risk, weight, stratum) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_influence_of_a_row_is_the_derivative_by_its_weight(family):
+    rows = evaluate(fitted(family), *new(family))._rows
+    step = 1e-4 * np.random.default_rng(0).normal(size=len(rows.y))
+    up, down = (measures(replace(rows, weight=rows.weight + change), 8) for change in (step, -step))
+    for name, estimate in measures(rows, 8).items():
+        assert (up[name].value - down[name].value) / 2 == pytest.approx(step @ estimate.influence, rel=1e-3)
+
+
+def test_the_standard_error_of_groups_is_that_of_statsmodels():
+    X, y, _ = new("logistic")
+    groups, model = np.arange(len(y)) // 3, fitted("logistic")
+    rows = evaluate(model, X, y, 0, groups=groups)._rows
+    logit = sm.Logit(y == "well", sm.add_constant(model.decision_function(X, 0)))
+    error = logit.fit(disp=0, cov_type="cluster", cov_kwds={"groups": groups, "use_correction": False}).bse[1]
+    ours, _ = rows.standard_error(measures(rows, np.nan)["calibration_slope"])
+    assert ours == pytest.approx(error * np.sqrt(70 / 69))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_weights_are_repeated_rows_and_copies_in_a_group_add_nothing(family):
+    X, y, task = new(family)
+    model, count = fitted(family), np.random.default_rng(0).integers(0, 4, len(y))
+    index, twice = np.repeat(np.arange(len(y)), count), np.repeat(np.arange(len(y)), 2)
+    weighted = numbers(evaluate(model, X, y, task, sample_weight=count))
+    assert weighted == pytest.approx(numbers(evaluate(model, X[index], y[index], task[index])), rel=1e-5)
+    grouped = numbers(evaluate(model, X[twice], y[twice], task[twice], groups=twice))
+    assert grouped == pytest.approx(numbers(evaluate(model, X, y, task)), rel=1e-5)
+
+
+def test_a_proportion_is_measured_as_its_trials():
+    X, y, task = new("logistic")
+    classifier, trials = fitted("logistic"), 1 + np.arange(len(y)) % 4
+    model = estimator("binomial")._adopt(
+        replace(classifier._model, outcome="proportion", classes=None), None, None, {}
+    )
+    wins = np.random.default_rng(0).binomial(trials, model.predict(X, task))
+    both = np.tile(X, (2, 1)), np.repeat(["well", "ill"], len(y)), np.tile(task, 2)
+    expected = evaluate(classifier, *both, sample_weight=np.r_[wins, trials - wins])
+    assert found(evaluate(model, X, wins / trials, task, sample_weight=trials)) == pytest.approx(
+        found(expected)
+    )
+
+
+def test_the_slope_leaves_an_offset_alone():
+    X, y, _ = new("poisson")
+    model, offset = fitted("poisson"), np.random.default_rng(0).normal(size=len(y))
+    glm = sm.GLM(y, sm.add_constant(np.log(model.predict(X, 0))), sm.families.Poisson(), offset=offset)
+    assert found(evaluate(model, X, y, 0, offset=offset))["calibration_slope"] == pytest.approx(
+        glm.fit().params[1]
+    )
+
+
+def test_classes_are_the_models_whatever_the_rows_hold():
+    X, y, task = new("logistic")
+    model, well = fitted("logistic"), y == "well"
+    evaluation = evaluate(model, X[well], y[well], task[well])
+    chance = model.predict_proba(X[well], task[well])[:, 1]
+    assert found(evaluation)["brier"] == pytest.approx(np.mean((1 - chance) ** 2))
+    assert np.isnan([found(evaluation)[name] for name in ("auc", "calibration_slope")]).all()
+    assert np.isnan(evaluation.table["low"]).all()
+    with pytest.raises(InputError, match="holds the class 'Well', but the model has only 'ill'"):
+        evaluate(model, X, np.where(well, "Well", y), task)
+
+
+def test_separation_has_no_slope():
+    X, _, _ = new("logistic")
+    model = fitted("logistic")
+    assert np.isnan(found(evaluate(model, X, model.predict(X, 0), 0))["calibration_slope"])
+    times = np.c_[np.exp(-fitted("cox").predict(X[:12], 0)), np.ones(12)]
+    assert np.isnan(found(evaluate(fitted("cox"), X[:12], times, 0))["calibration_slope"])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_handful_of_rows_gets_no_interval(family):
+    evaluation = evaluate(fitted(family), *new(family, sizes=(1, 4, 80)))
+    assert np.array_equal(np.isnan(evaluation.table["low"]), np.isin(evaluation.table["task"], [0, 1]))
+    assert "A dash marks" in str(evaluation)
+    assert len(pl.DataFrame(evaluation.table)) == len(pd.DataFrame(evaluation.table))
+    assert plots.calibration(evaluation).axes[0].get_xlabel().startswith("predicted")
+
+
+@pytest.mark.filterwarnings("ignore:.*pooled")
+def test_a_new_site_is_refused_or_pooled_and_its_shift_is_named():
+    X, y, _ = new("gaussian")
+    model = pickle.loads(pickle.dumps(fitted("gaussian")))
+    with pytest.raises(InputError, match="not seen at fit"):
+        evaluate(model, X, y, "north")
+    site = np.where(np.arange(len(y)) % 2, "north", "south")
+    y = y + 3 * (site == "north")
+    evaluation = evaluate(model.set_params(unknown_task="pooled"), X, y, site)
+    residual = y - X @ model.pooled_coef_ - model.pooled_intercept_
+    assert found(evaluation, "north")["calibration_intercept"] == pytest.approx(residual[1::2].mean())
+    assert "clearly higher than predicted in 'north'" in evaluation.sentence
+
+
+def test_several_outcomes_are_matched_by_name():
+    X, y, _ = new("gaussian")
+    Y = pd.DataFrame({"a": y, "b": np.where(X[:, 7] > 1, np.nan, 100 * (y + X[:, 4]))})
+    model = estimator("gaussian", "separate", cv=2).fit(X, Y)
+    evaluation = evaluate(model, X, Y[["b", "a"]])
+    r2 = [found(evaluation, name)["r2"] for name in "ab"]
+    assert np.mean(r2) == pytest.approx(model.score(X, Y))
+    assert found(evaluation)["r2"] == pytest.approx(np.average(r2, weights=Y.count()))
+    assert found(evaluate(model, X, y, "a")) == pytest.approx(found(evaluation, "a"))
+    with pytest.raises(InputError, match="y must have the columns 'a'"):
+        evaluate(model, X, y)
+
+
+def test_the_bins_of_survival_are_kaplan_meier_estimates():
+    X, y, _ = new("cox", sizes=(40,))
+    evaluation, risk = evaluate(fitted("cox"), X, y, 0, time=4), fitted("cox").predict(X, 0)
+    curve = sm.SurvfuncRight(*y[risk > np.median(risk)].T)
+    _, observed, low, high = binned(evaluation._rows, 4)[:, 1]
+    assert low < observed < high
+    assert observed == pytest.approx(1 - curve.surv_prob[curve.surv_times <= 4][-1])
+
+
+@pytest.mark.parametrize(("family", "time"), [("gaussian", 3), ("cox", 0), ("cox", 1e9), ("cox", [1, 2])])
+def test_a_time_that_means_nothing_is_refused(family, time):
+    with pytest.raises(InputError, match="time"):
+        evaluate(fitted(family), *new(family), time=time)
