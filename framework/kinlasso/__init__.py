@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from kinlasso._analysis.effects.analysis import effects
     from kinlasso._analysis.evaluate.new_rows import evaluate
     from kinlasso._analysis.regularization_path import regularization_path
+    from kinlasso._errors import UnusualRowWarning
     from kinlasso._estimators import TransferClassifier, TransferRegressor, load
 
 __all__ = [
     "TransferClassifier",
     "TransferRegressor",
+    "UnusualRowWarning",
     "compare",
     "effects",
     "evaluate",
@@ -23,6 +25,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "UnusualRowWarning": "_errors",
     "compare": "_analysis.compare",
     "effects": "_analysis.effects.analysis",
     "evaluate": "_analysis.evaluate.new_rows",

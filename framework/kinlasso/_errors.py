@@ -20,6 +20,13 @@ class DataWarning(UserWarning):
     """Rows, cells or columns were left out or filled in, or the data cannot determine a coefficient."""
 
 
+class UnusualRowWarning(DataWarning):
+    """A row to predict is mostly empty, or has a value far outside the training range.
+
+    To refuse such rows, call `warnings.simplefilter("error", kinlasso.UnusualRowWarning)`.
+    """
+
+
 def warn_about_data(message: str) -> None:
     """Issue a `DataWarning`."""
     warnings.warn(message, DataWarning, stacklevel=3)

@@ -1,5 +1,6 @@
 """The scikit-learn estimators."""
 
+import copy
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,16 +19,17 @@ from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments, outcome_of
 from kinlasso._input.class_weight import weigh_classes
 from kinlasso._input.frames import Frame, key_as_at_fit
-from kinlasso._input.labels import factorise, label_array, places
+from kinlasso._input.labels import Label, factorise, label_array, places
 from kinlasso._input.numbers import as_numbers
 from kinlasso._input.observations import Observations, as_weights, observe, split_task
 from kinlasso._input.outcomes import USE_BINOMIAL, encode_numbers, y_columns
 from kinlasso._input.values import as_array
 from kinlasso._interfaces.traits import Outcome
-from kinlasso._model import Model
+from kinlasso._model import Model, Recalibration
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.measures import concordance
 from kinlasso._model.prediction import in_task_order, mean, predictors
+from kinlasso._model.recalibration import recalibrate
 from kinlasso._model.roles import by_roles
 from kinlasso._model.scikit_learn import Coefficients, column_importances, with_entries
 from kinlasso._model.stored_arguments import from_stored, to_stored
@@ -87,10 +89,10 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_clone__(self) -> Self:
         """Keep a `pretrained` estimator fitted, since it is an input and `fit` never changes it."""
-        copy: Self = super().__sklearn_clone__()
+        twin: Self = super().__sklearn_clone__()
         if isinstance(pretrained := vars(self).get("pretrained"), _TransferEstimator):
-            copy.set_params(pretrained=pretrained)
-        return copy
+            twin.set_params(pretrained=pretrained)
+        return twin
 
     def set_params(self, **params: Any) -> Self:
         """Set constructor arguments, or single entries of `params`, `penalty_weights` and `class_weight`.
@@ -120,6 +122,12 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         """For each column of X, the sum of |coefficient|. The column `task_column` ranks first."""
         check_is_fitted(self)
         return column_importances(self)
+
+    @property
+    def recalibration_(self) -> dict[Label, Recalibration]:
+        """For each task that `recalibrate` adapted, the number of its `rows`, its `shift` and its `slope`."""
+        check_is_fitted(self)
+        return dict(self._model.recalibrated or {})
 
     def fit(
         self,
@@ -169,6 +177,58 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         frame = Frame.of(X) if self.task_column is not None else None
         self._task_position = None if frame is None else frame.labelled(self.task_column)
         return self._adopt(model, study, frame.columns if frame and frame.named else None, {})
+
+    def recalibrate(
+        self,
+        X: Any,
+        y: Any,
+        task: Any = None,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Return a copy of the model that is adapted to some new rows, such as a new site's first patients.
+
+        Each task of these rows gets a new intercept, or a new baseline hazard. Its coefficients are all
+        multiplied by one slope, which is 1 unless the rows show otherwise. A task that `fit` never saw starts
+        from the pooled model, and a known one from its own. The other tasks stay as they are.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            The features, as for `predict`.
+        y : array-like of shape (n_rows,) or (n_rows, n_tasks)
+            The outcome, as for `fit`. It may lack some of the model's classes. Empty cells are left out.
+        task : label or array-like of shape (n_rows,), optional
+            Each row's task, or one label for all rows.
+        sample_weight : array-like of shape (n_rows,), optional
+            The rows' weights, as for `fit`. A classifier's `class_weight` is not applied.
+        offset : array-like of shape (n_rows,), optional
+            A term added to the linear predictor, which the slope leaves alone. It is needed if `fit` had one.
+        groups : array-like of shape (n_rows,), optional
+            Labels of rows that count as one in the evidence for a slope, such as the visits of one patient.
+
+        Returns
+        -------
+        TransferRegressor or TransferClassifier
+            A new fitted estimator, whose `recalibration_` says what was done.
+
+        Examples
+        --------
+        >>> from kinlasso import TransferRegressor
+        >>> from kinlasso.datasets import make_two_stage
+        >>> data = make_two_stage(50)
+        >>> model = TransferRegressor("offset").fit(data.X, data.y, task=data.task)
+        >>> model.recalibrate(data.X[:10], data.y[:10] + 5, task=2).tasks_.tolist()
+        [0, 1, 2]
+        """
+        X, task, offset = self._parts(X, task, offset)
+        model = recalibrate(self._model, X, y, task, sample_weight, offset, groups)
+        columns = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+        return copy.copy(self)._adopt(
+            model, self.study_, getattr(self, "_columns", columns), dict(self._roles)
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `kinlasso.load` reads with or without its plugins.
@@ -239,14 +299,18 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
             names = tuple(filter(None, (roles.get("start"), *roles["y"], roles.get("event"))))
             self._model = replace(self._model, training=replace(training, outcome_names=names))
 
+    def _parts(self, X: Any, task: Any, offset: Any) -> tuple[Any, Any, Any]:
+        """Return the features, the task and the offset of new rows. X may hold all three."""
+        check_is_fitted(self)
+        X, task = split_task(X, task, key_as_at_fit(X, self.task_column, self._task_position))
+        return by_roles(self._model, self._roles, X, task, offset)
+
     def _predictors(self, X: Any, task: Any, offset: Any) -> tuple[Floats, Ints]:
         """Return the linear predictor, rows × outputs, and each row's task number.
 
         If y had several columns and `task` is None, both have an axis of tasks after the rows.
         """
-        check_is_fitted(self)
-        X, task = split_task(X, task, key_as_at_fit(X, self.task_column, self._task_position))
-        X, task, offset = by_roles(self._model, self._roles, X, task, offset)
+        X, task, offset = self._parts(X, task, offset)
         eta, numbers = predictors(self._model, X, task, offset, self.unknown_task, type(self).__name__)
         return (eta, numbers) if self._model.layout == "wide" and task is None else (eta[:, 0], numbers[:, 0])
 
@@ -287,7 +351,8 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
     pretrained : estimator, path or mapping, optional
         A fitted model, its file, or coefficients by feature name, to use in place of the pooled stage.
     unknown_task : {"error", "pooled"}
-        With "pooled", a task that `fit` never saw is predicted by `pooled_coef_` and `pooled_intercept_`.
+        With "pooled", a task that `fit` never saw is predicted by `pooled_coef_` and `pooled_intercept_`,
+        with a warning that names the nearest known task.
     scale_tasks : "auto" or bool
         Whether to divide each task's y by its standard deviation while fitting. "auto" does so only if y
         has several columns.

@@ -24,6 +24,25 @@ def summary(model: Model) -> str:
     return "\n\n".join(filter(None, map("\n".join, parts)))
 
 
+def recalibrations(model: Model, before: Model) -> str:
+    """Tabulate what has been done to each recalibrated task. `before` is the model that it came from."""
+    survival = model.outcome == "survival"
+    shifts = [f"shift {_clip(label)}" for label in model.classes or ()] if model.outcome == "classes" else []
+    rows = [["task", "starts from", "rows", *(shifts or ["shift"]), "slope", "baseline" * survival]]
+    for task, own in (model.recalibrated or {}).items():
+        origin = "its own model" if task in before.tasks else "the pooled model"
+        rows.append([
+            _clip(task), "the model" if before.layout == "single" else origin, f"{own.rows:,}",
+            *(f"{shift:+.3g}" for shift in own.shift), f"{own.slope:.3g}",
+            ("its own" if own.own_baseline else "shifted") * survival,
+        ])  # fmt: skip
+    note = (
+        "The linear predictor is now shift + slope × the fitted one. The slope is 1 unless the rows show\n"
+        "otherwise. Judge the result with `kinlasso evaluate`, on rows other than these."
+    )
+    return "\n".join([*aligned(rows, "<<" + ">" * (len(rows[0]) - 3) + "<"), "", note])
+
+
 def _choices(model: Model) -> Iterator[str]:
     encoder = model.encoder
     rows = counted(int(model.rows.sum()), "outcome value" if model.layout == "wide" else "row")

@@ -30,6 +30,8 @@ class Recalibration(NamedTuple):
     shift: tuple[float, ...]
     """There is one for each output. For survival it is a log hazard ratio, which the baseline absorbs."""
     slope: float
+    own_baseline: bool = False
+    """Whether a survival task's baseline was estimated anew, rather than shifted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +123,11 @@ class Model:
     def needs_task(self) -> bool:
         """Whether each row's task must be given to predict."""
         return self.layout == "long" and len(self.tasks) + len(self.lenders) > 1
+
+    @property
+    def measured(self) -> Bools:
+        """Which features had a value in any of each task's rows. An older model takes it that all had."""
+        return np.ones_like(self.varied) if self.training is None else self.training.measured
 
     @property
     def varied(self) -> Bools:

@@ -1,37 +1,49 @@
 """A model's predictions for the rows that a user brings."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from kinlasso._data.arrays import Floats, Ints
-from kinlasso._errors import InputError, nearest, quoted
+from kinlasso._errors import InputError, first_few, nearest, quoted, warn_about_data
 from kinlasso._input.labels import Label, as_vector, factorise, places
 from kinlasso._input.observations import as_offset
-from kinlasso._input.suspects import warn_of_new_codes
+from kinlasso._input.outcomes import Columns, encode_numbers
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._model.model import POOLED, Model
+from kinlasso._model.unusual import Unusual, find_unusual, warn_of_unusual
 
 _MINUTE = 60 * 10**9
 """A minute in nanoseconds."""
+_MOST_NAMED = 10
 
 
 def predictors(
-    model: Model, X: Any, task: Any, offset: Any, unknown_task: str, owner: str
+    model: Model,
+    X: Any,
+    task: Any,
+    offset: Any,
+    unknown_task: str,
+    owner: str,
+    on_unusual: Callable[[list[Unusual]], None] = warn_of_unusual,
 ) -> tuple[Floats, Ints]:
     """Return the linear predictor, rows × outcomes × outputs, and the task numbers, rows × outcomes.
 
     There is one outcome, unless the model was fitted to several columns of y and `task` is None.
     """
-    if model.needs_offset and offset is None:
-        raise InputError("This model was fitted with an offset, so it needs one to predict. Zeros mean none.")
-    X = model.encoder.transform(X, owner)
-    if isinstance(X, np.ndarray):
-        warn_of_new_codes(X, model.encoder, model.feature_scale, np.asarray(model.coef.any(axis=(0, 1))))
+    check_offset(model, offset)
+    X, empty = model.encoder.encode(X, owner)
     numbers = _task_numbers(model, task, X.shape[0], unknown_task)
+    on_unusual(find_unusual(model, X, empty, numbers))
     eta = np.stack([model.linear_predictor(X, column) for column in numbers.T], axis=1)
     return eta if offset is None else eta + as_offset(offset, eta.shape), numbers
+
+
+def check_offset(model: Model, offset: Any) -> None:
+    if model.needs_offset and offset is None:
+        raise InputError("This model was fitted with an offset, so it needs one to predict. Zeros mean none.")
 
 
 def mean(outcome: Outcome, eta: Floats) -> Floats:
@@ -53,6 +65,30 @@ def in_task_order(model: Model, columns: dict[Label, Any]) -> dict[Label, Any]:
     return {labels[k]: columns[labels[k]] for k in found if k is not None}
 
 
+def task_labels(task: Any, n_rows: int) -> tuple[tuple[Label, ...], Ints]:
+    """Return the distinct tasks and each row's index among them, from one label or one for each row."""
+    one = np.isscalar(task) or not (np.iterable(task) or hasattr(task, "__array__"))
+    return factorise(as_vector([task] * n_rows if one else task, "task", n_rows))
+
+
+def encode_outcomes(model: Model, columns: Columns) -> Floats:
+    """Return y in a model's terms, as rows × outcomes × the loss's columns, with NaN if not observed."""
+    if model.outcome == "survival" and not model.durations_in_days:  # Release 0.1 counted nanoseconds.
+        columns = {k: c.astype(float) if c.dtype == "timedelta64[ns]" else c for k, c in columns.items()}
+    if not (classes := model.classes):
+        return encode_numbers(columns, model.outcome)
+    encoded = []
+    for labels, codes in map(factorise, columns.values()):
+        if None in (found := places(labels, classes)):
+            new = labels[found.index(None)]
+            raise InputError(
+                f"y holds the class {new!r}, but the model has only {first_few(map(repr, classes))}."
+                f"{nearest(new, classes)} Give those rows one of the model's classes, or leave them out."
+            )
+        encoded.append(np.array([*found, np.nan], dtype=np.float64)[codes])
+    return np.column_stack(encoded)[:, :, None]
+
+
 def _task_numbers(model: Model, task: Any, n_rows: int, unknown_task: str) -> Ints:
     if task is None or model.layout == "single":
         if model.needs_task:
@@ -61,8 +97,7 @@ def _task_numbers(model: Model, task: Any, n_rows: int, unknown_task: str) -> In
                 " and scorers drop that argument; there, keep the task in X and set task_column."
             )
         return np.broadcast_to(np.arange(len(model.tasks)), (n_rows, len(model.tasks)))
-    one = np.isscalar(task) or not (np.iterable(task) or hasattr(task, "__array__"))
-    labels, codes = factorise(as_vector([task] * n_rows if one else task, "task", n_rows))
+    labels, codes = task_labels(task, n_rows)
     # The lenders take part, so that none of them passes for a target of the same value.
     seen = model.tasks + model.lenders
     known = places(labels, seen)
@@ -71,7 +106,10 @@ def _task_numbers(model: Model, task: Any, n_rows: int, unknown_task: str) -> In
         in_days = places(labels, [int(label) / (24 * 60 * _MINUTE) for label in seen])
         known = [other if k is None else k for k, other in zip(known, in_days, strict=True)]
     found = [k if k is not None and k < len(model.tasks) else None for k in known]
-    if unknown_task != "pooled":
+    if unknown_task == "pooled":
+        unseen = [label for label, k in zip(labels, known, strict=True) if k is None]
+        _warn_of_pooled(model, unseen, bool((codes < 0).any()))
+    else:
         advice = "With unknown_task='pooled' it gets the pooled model."
         if (codes < 0).any():
             raise InputError(f"Row {np.argmax(codes < 0)} (counting from 0) has an empty task. {advice}")
@@ -84,3 +122,16 @@ def _task_numbers(model: Model, task: Any, n_rows: int, unknown_task: str) -> In
             hint = nearest(label, model.tasks)
             raise InputError(f"The task {quoted(label)} was not seen at fit.{hint} {advice}")
     return np.array([POOLED if place is None else place for place in [*found, None]])[codes, None]
+
+
+def _warn_of_pooled(model: Model, unseen: list[Label], any_empty: bool) -> None:
+    """Name the tasks that get the pooled model, since each may be a known one that is misspelt."""
+    for label in unseen[:_MOST_NAMED]:
+        warn_about_data(
+            f"The task {quoted(label)} was not seen at fit, and gets the pooled model."
+            f"{nearest(label, model.tasks)}"
+        )
+    if rest := unseen[_MOST_NAMED:]:
+        warn_about_data(f"More tasks get the pooled model: {first_few(map(quoted, rest))}.")
+    if any_empty:
+        warn_about_data("Rows with an empty task get the pooled model.")

@@ -63,7 +63,7 @@ class Training:
             events and tuple(events[t] for t in places(targets, seen.tasks) if t is not None),
             {} if empty is None else dict(encoder.count_cells(empty[used])),
             dict(seen.left_out_rows) | ({"task that is no source": unused} if unused else {}),
-            *_range(X if len(used) == X.shape[0] else X[used]),
+            *column_range(X if len(used) == X.shape[0] else X[used]),
             np.array(measured),
             np.array(varied),
             *moments(X, seen.row, number, seen.y),
@@ -88,7 +88,7 @@ def variation(X: Matrix, empty: Bools | None, rows: Ints) -> tuple[Bools, Bools]
     """Return which features were measured in some rows, and which of them took several values there."""
     everywhere = np.ones(X.shape[1], bool)
     if sparse.issparse(X):
-        return everywhere, np.less(*_range(X[rows]))
+        return everywhere, np.less(*column_range(X[rows]))
 
     def extremes(rows: Ints, features: Ints) -> tuple[Floats, Floats]:
         at = np.ix_(rows, features)
@@ -113,7 +113,8 @@ def moments(X: Matrix, row: Ints, task: Ints, y: Floats) -> tuple[Floats, Floats
     return np.r_[len(y), mean, deviation], np.array([share @ X for share in shares])
 
 
-def _range(X: Matrix) -> tuple[Floats, Floats]:
+def column_range(X: Matrix) -> tuple[Floats, Floats]:
+    """Return each column's least and greatest value."""
     if sparse.issparse(X):
         X = X.tocsc()
         return X.min(axis=0).toarray().ravel(), X.max(axis=0).toarray().ravel()

@@ -1,0 +1,196 @@
+"""A fitted model, adapted to new rows of tasks that it knows or has never seen."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kinlasso._data.arrays import Bools, Matrix
+from kinlasso._errors import InputError, counted, first_few, quoted, warn_about_data
+from kinlasso._input.labels import Label, places
+from kinlasso._input.observations import Observations, as_counts, as_groups, as_offset, as_weights
+from kinlasso._input.outcomes import y_columns
+from kinlasso._model.model import POOLED, Model, Recalibration
+from kinlasso._model.prediction import check_offset, encode_outcomes, task_labels
+from kinlasso._model.training import event_counts, variation
+from kinlasso._model.unusual import find_unusual, warn_of_unusual
+from kinlasso._model.updating import Classes, Counts, Likelihood, Proportions, Real, Survival
+
+_FAMILIES = "gaussian", "huber", "poisson", "logistic", "multinomial", "binomial", "cox", "cox-efron"
+
+
+def recalibrate(
+    model: Model, X: Any, y: Any, task: Any, sample_weight: Any, offset: Any, groups: Any
+) -> Model:
+    """Return a model in which each task of these rows has a new intercept or baseline, and maybe a slope."""
+    check_offset(model, offset)
+    if model.family not in _FAMILIES:
+        warn_about_data(
+            f"Recalibration uses the usual likelihood of a {model.outcome} outcome, and not the loss of the"
+            f" family {model.family!r}."
+        )
+    X, empty = model.encoder.encode(X)
+    seen = _observe(model, X, y, task, sample_weight, offset, groups)
+    # A model without tasks predicts every row alike, so that is where its new tasks start.
+    default = 0 if model.layout == "single" else POOLED
+    origins = np.array([default if place is None else place for place in places(seen.tasks, model.tasks)])
+    numbers = np.full((seen.n_rows, 1), origins[0])
+    numbers[seen.row, 0] = origins[seen.task]
+    warn_of_unusual(find_unusual(model, X, empty, numbers))
+
+    adapted = _with_tasks(model, seen, empty, default)
+    coef, intercept = adapted.coef.copy(), adapted.intercept.copy()
+    baselines, done = list(adapted.baselines or ()), dict(model.recalibrated or {})
+    for k, label in enumerate(seen.tasks):
+        t, own = adapted.tasks.index(label), seen.select(seen.task == k)
+        rows = _likelihood(adapted, t, own)
+        slope = rows.slope(_design_effect(own, rows))
+        shift, own_baseline = rows.shift(slope), isinstance(rows, Survival) and rows.has_own_baseline
+        _warn_if_doubtful(label, rows, slope)
+        coef[t], intercept[t] = slope * coef[t], slope * intercept[t]
+        if isinstance(rows, Survival):
+            baselines[t] = rows.baseline(slope)
+        else:
+            intercept[t] += shift
+        if before := done.get(label):
+            shift, slope = shift + slope * np.array(before.shift), slope * before.slope
+            own_baseline |= before.own_baseline
+        done[label] = Recalibration(len(own.row), tuple(shift.tolist()), slope, own_baseline)
+    return replace(
+        adapted, coef=coef, intercept=intercept, baselines=tuple(baselines) or None, recalibrated=done
+    )
+
+
+def _observe(
+    model: Model, X: Matrix, y: Any, task: Any, sample_weight: Any, offset: Any, groups: Any
+) -> Observations:
+    """Read the rows in the model's terms. Unlike those of a fit, they may lack classes or events."""
+    n_rows = X.shape[0]
+    columns = y_columns(y, n_rows)
+    values = encode_outcomes(model, columns)
+    if model.layout == "wide" and task is None:
+        labels = _column_tasks(model, list(columns), getattr(y, "name", None))
+        codes = np.broadcast_to(np.arange(len(labels)), values.shape[:2])
+    elif values.shape[1] > 1:
+        raise InputError(f"y must have one column here, but it has {first_few(map(repr, columns))}.")
+    elif task is None and model.needs_task:
+        raise InputError("Say which task these rows belong to: pass task=, as one label or one for each row.")
+    else:
+        labels, codes = task_labels(model.tasks[0] if task is None else task, n_rows)
+        codes = codes[:, None]
+    known = model.tasks + model.lenders
+    named = [label if k is None else known[k] for label, k in zip(labels, places(labels, known), strict=True)]
+    tasks = tuple(dict.fromkeys(named))
+
+    weight, observed = as_weights(sample_weight, n_rows), ~np.isnan(values).any(axis=2) & (codes >= 0)
+    if unobserved := int((~observed.any(axis=1)).sum()):
+        warn_about_data(f"Left out {counted(unobserved, 'row')} with an empty y or task.")
+    cells = row, _ = np.nonzero(observed & (weight > 0)[:, None])
+    if not len(row):
+        raise InputError("No row is left: each has an empty y, an empty task or a weight of zero.")
+    shape = *observed.shape, model.coef.shape[1]
+    seen = Observations(
+        X, n_rows, model.layout, model.outcome, tasks, model.classes, row,
+        np.array(list(map(tasks.index, named)))[codes[cells]], values[cells], weight[row],
+        offset=as_offset(np.zeros(n_rows) if offset is None else offset, shape)[cells],
+        groups=None if groups is None else as_groups(groups, n_rows),
+    )  # fmt: skip
+    return seen.select(np.arange(len(row)))
+
+
+def _column_tasks(model: Model, names: list[Label], series: object) -> tuple[Label, ...]:
+    """Return the task of each column of y: the one of its name or, if they have no names, of its place."""
+    if names != list(range(len(names))):
+        return tuple(names)
+    if len(names) == 1 and isinstance(series, str) and series:
+        return (series,)
+    if len(names) != len(model.tasks):
+        raise InputError(
+            f"y must have a column for each of the tasks {first_few(map(repr, model.tasks))}, or name its"
+            " columns. For one column, pass its task as task=."
+        )
+    return model.tasks
+
+
+def _with_tasks(model: Model, seen: Observations, empty: Bools | None, origin: int) -> Model:
+    """Give each task that the model lacks a copy of the task numbered `origin`, and the facts of its rows."""
+    if not (new := [k for k, label in enumerate(seen.tasks) if label not in model.tasks]):
+        return model
+    tasks = model.tasks + tuple(seen.tasks[k] for k in new)
+    _warn_of_respellings(tasks[len(model.tasks) :], model.tasks)
+    order = list(range(len(tasks)))
+    if model.layout != "wide":
+        order.sort(key=lambda t: (isinstance(tasks[t], str), tasks[t]))
+    copied = np.r_[np.arange(len(model.tasks)), [origin] * len(new)][order]
+
+    def extended(old: Any, added: Any) -> Any:
+        return np.concatenate([old, added])[order]
+
+    if training := model.training:
+        measured, varied = zip(
+            *(variation(seen.X, empty, seen.row[seen.task == k]) for k in new), strict=True
+        )
+        events = training.events and extended(training.events, np.array(event_counts(seen))[new]).tolist()
+        training = replace(
+            training,
+            events=events and tuple(events),
+            measured=extended(training.measured, measured),
+            varied=extended(training.varied, varied),
+        )
+    return replace(
+        model,
+        layout="long" if model.layout == "single" else model.layout,
+        tasks=tuple(tasks[t] for t in order),
+        lenders=tuple(task for task in model.lenders if task not in tasks),
+        coef=np.concatenate([model.coef, [model.pooled_coef]])[copied],
+        intercept=np.concatenate([model.intercept, [model.pooled_intercept]])[copied],
+        baselines=model.baselines and tuple(model.baselines[t] for t in (*copied, POOLED)),
+        rows=extended(model.rows, np.bincount(seen.task)[new]),
+        task_scale=np.r_[model.task_scale, model.task_scale.mean()][copied],
+        training=training,
+    )
+
+
+def _likelihood(model: Model, task: int, own: Observations) -> Likelihood:
+    assert own.offset is not None
+    eta = model.linear_predictor(own.X[own.row], np.full(len(own.row), task))
+    rows = own.y, as_counts(own.weight), eta, own.offset
+    if model.baselines is not None:
+        return Survival(*rows, model.baselines[task], efron=model.family == "cox-efron")
+    if model.outcome == "real":
+        return Real(*rows, robust=model.family == "huber")
+    if model.outcome == "count":
+        return Counts(*rows)
+    return Proportions(*rows) if model.outcome == "proportion" else Classes(*rows)
+
+
+def _design_effect(own: Observations, rows: Likelihood) -> float:
+    """Return how many rows count as one: those of a group do, and unequal sampling weights cost some."""
+    if own.groups is not None:
+        totals = np.bincount(own.groups[own.row], rows.weight)
+    elif not np.array_equal(own.weight, own.weight.round()):
+        totals = rows.weight
+    else:
+        return 1.0
+    return float(rows.size * (totals @ totals) / totals.sum() ** 2)  # Kish's effective sample size
+
+
+def _warn_if_doubtful(task: Label, rows: Likelihood, slope: float) -> None:
+    if rows.lacks_cases:
+        lack = "lack a class" if isinstance(rows, Classes) else "have no event"
+        warn_about_data(
+            f"The rows of the task {quoted(task)} {lack}, so its level of risk is a rough guess."
+            " Recalibrate on more rows."
+        )
+    if slope <= 0:
+        warn_about_data(
+            f"The model ranks the rows of the task {quoted(task)} backwards, and a slope of {slope:.2g} now"
+            " reverses every effect. Check how y and the features are coded."
+        )
+
+
+def _warn_of_respellings(new: tuple[Label, ...], known: tuple[Label, ...]) -> None:
+    spellings = {"".join(str(label).casefold().split()): label for label in known}
+    for label in new:
+        if (same := spellings.get("".join(str(label).casefold().split()))) is not None:
+            warn_about_data(f"The task {quoted(label)} is taken as new, though the model has {quoted(same)}.")

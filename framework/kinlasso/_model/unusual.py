@@ -1,0 +1,104 @@
+"""Rows on which a prediction cannot be trusted: far outside the training range, or mostly empty."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
+from kinlasso._errors import UnusualRowWarning, counted, first_few, quoted
+from kinlasso._input.suspects import warn_of_new_codes
+from kinlasso._model.model import POOLED, Model
+from kinlasso._model.training import Training, column_range
+
+WIDTHS = 2
+"""A value is far out if it lies this many widths of the training range beyond it, or more on a long tail."""
+_MOST = 5
+
+
+class Unusual(NamedTuple):
+    """The rows that have one fault, and what the first of them shows."""
+
+    column: str | None
+    """The column that is out of range, or None for mostly empty rows."""
+    first: int
+    rows: int
+    text: str
+
+
+def find_unusual(model: Model, X: Matrix, empty: Bools | None, task: Ints) -> list[Unusual]:
+    """Check encoded rows in the features that the model uses. `task` has their numbers, rows × outcomes."""
+    used = np.asarray(model.coef.any(axis=(0, 1)))
+    if (task == POOLED).any():
+        used |= model.pooled_coef.any(axis=0)
+    ends = np.zeros((2, len(used)))
+    if used.any():
+        # Picking columns copies them, which pays only if they are few.
+        ends[:, used] = column_range(X[:, used]) if used.mean() < 0.2 else np.array(column_range(X))[:, used]
+    if not sparse.issparse(X):
+        warn_of_new_codes(ends, model.encoder, model.feature_scale, used)
+    return [*_far_out(model, X, ends, used), *_mostly_empty(model, empty, task, used)]
+
+
+def describe(
+    found: Iterable[Unusual], place: Callable[[int], str] = "row {} (counting from 0)".format
+) -> str:
+    """Return a sentence for each of the first faults."""
+    sentences = []
+    for _, first, rows, text in sorted(found, key=lambda one: one.column is not None):
+        others = f" The same goes for {counted(rows - 1, 'more row')}." if rows > 1 else ""
+        sentences.append(f"At {place(first)}, {text}.{others}")
+    if len(sentences) > _MOST:
+        sentences[_MOST:] = [f"Values are far out in {counted(len(sentences) - _MOST, 'more column')}."]
+    return " ".join(sentences)
+
+
+def warn_of_unusual(found: list[Unusual]) -> None:
+    if found:
+        warnings.warn(describe(found), UnusualRowWarning, stacklevel=2)
+
+
+def _limits(training: Training) -> tuple[Floats, Floats]:
+    """Return each feature's least and greatest plausible value.
+
+    New rows of a skewed feature often pass its training range. So where one end is r times as far from the
+    mean as the other, the margin at that end grows by √r. A constant feature has no limits.
+    """
+    low, high, mean = training.low, training.high, training.feature_moments[0]
+    width = np.where(high > low, high - low, np.inf)
+    above = ((mean - low) / width).clip(1e-9, 1 - 1e-9)
+    skew = np.sqrt((1 - above) / above)
+    return low - WIDTHS * width * np.maximum(1, 1 / skew), high + WIDTHS * width * np.maximum(1, skew)
+
+
+def _far_out(model: Model, X: Matrix, ends: Floats, used: Bools) -> Iterator[Unusual]:
+    if (training := model.training) is None:
+        return
+    least, greatest = _limits(training)
+    for j in np.flatnonzero(used & ((ends[0] < least) | (ends[1] > greatest))):
+        values = X[:, [j]].toarray()[:, 0] if sparse.issparse(X) else X[:, j]
+        rows, name = np.flatnonzero((values < least[j]) | (values > greatest[j])), model.encoder.names[j]
+        usual = f"{training.low[j]:g} to {training.high[j]:g}"
+        text = f"{quoted(name)} is {values[rows[0]]:g}, far outside its training range of {usual}"
+        yield Unusual(name, int(rows[0]), len(rows), text)
+
+
+def _mostly_empty(model: Model, empty: Bools | None, task: Ints, used: Bools) -> Iterator[Unusual]:
+    """Find rows that lack over half of the columns in use. Those that a task never had do not count."""
+    if empty is None:
+        return
+    encoder = model.encoder
+    columns, first = np.unique(encoder.origins[used], return_index=True)
+    features = np.flatnonzero(used)[first]
+    expected = np.r_[model.measured[:, features], [np.ones(len(features), bool)]]
+    expected = expected[task[:, 0]] if task.shape[1] == 1 else expected[:-1].any(axis=0, keepdims=True)
+    lacking, wanted = empty[:, features] & expected, np.broadcast_to(expected.sum(axis=1), len(empty))
+    if len(rows := np.flatnonzero(2 * lacking.sum(axis=1) > wanted)):
+        names = [quoted(encoder.columns[j]) for j in columns[lacking[rows[0]]]]
+        text = (
+            f"the row is mostly empty: it lacks {len(names):,} of {counted(wanted[rows[0]], 'column')} that"
+            f" the model uses, {first_few(names)}"
+        )
+        yield Unusual(None, int(rows[0]), len(rows), text)
