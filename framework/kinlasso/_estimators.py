@@ -26,6 +26,7 @@ from kinlasso._input.outcomes import USE_BINOMIAL, encode_numbers, y_columns
 from kinlasso._input.values import as_array
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._model import Model, Recalibration
+from kinlasso._model.coef_table import coef_table
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.measures import concordance
 from kinlasso._model.prediction import in_task_order, mean, predictors
@@ -229,6 +230,32 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         return copy.copy(self)._adopt(
             model, self.study_, getattr(self, "_columns", columns), dict(self._roles)
         )
+
+    def coef_table(self, *, pooled: bool = False) -> dict[str, NDArray[Any]]:
+        """Tabulate the coefficients, with all else that it takes to score a row by hand.
+
+        Parameters
+        ----------
+        pooled : bool
+            Whether to list the pooled model in place of the tasks'.
+
+        Returns
+        -------
+        dict of ndarray
+            Columns, which any data frame takes: `task`, `class` if there are more than two, `feature` and
+            `coefficient`; `fill`, which replaces an empty cell; `low` and `high`, the training range; for a
+            level of a text column, its `reference` level and its `contrast` with that; and `note`, which is
+            "constant" or "unmeasured" if the task's own rows say nothing of the feature.
+
+        Examples
+        --------
+        >>> from kinlasso import TransferRegressor
+        >>> table = TransferRegressor("separate").fit([[x] for x in range(20)], range(20)).coef_table()
+        >>> table["feature"].tolist(), table["high"].tolist()
+        (['(intercept)', 'x0'], [nan, 19.0])
+        """
+        check_is_fitted(self)
+        return coef_table(self._model, pooled)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `kinlasso.load` reads with or without its plugins.

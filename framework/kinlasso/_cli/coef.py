@@ -1,6 +1,5 @@
 """`kinlasso coef`."""
 
-import csv
 import sys
 from typing import Annotated
 
@@ -15,24 +14,19 @@ def coef(
         bool, Option("--zeros/--no-zeros", help="Whether to list coefficients that are 0.")
     ] = True,
     pooled: Annotated[bool, Option("--pooled", help="List the pooled model instead of the tasks'.")] = False,
+    details: Annotated[
+        bool,
+        Option("--details", help="Add fill values, ranges, reference levels, and what a task did not vary."),
+    ] = False,
 ) -> None:
     """Print a model's coefficients as CSV, in the data's units."""
-    from kinlasso._input.tables.output import INTERCEPT, escaped
+    from kinlasso._input.tables.output import INTERCEPT, write_columns
+    from kinlasso._model.coef_table import coef_table
     from kinlasso._model.file import read
 
-    model, _ = read(model_file)
-    names = list(map(escaped, model.encoder.names))
-    classes = [[escaped(label)] for label in model.classes or ()] if model.outcome == "classes" else [[]]
-    tasks = list(zip(model.tasks, model.intercept, model.coef, strict=True))
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["task", *["class"] * (model.outcome == "classes"), "feature", "coefficient"])
-    for task, intercepts, vectors in (
-        [("(pooled)", model.pooled_intercept, model.pooled_coef)] if pooled else tasks
-    ):
-        for label, intercept, vector in zip(classes, intercepts.tolist(), vectors.tolist(), strict=True):
-            start = [escaped(task), *label]
-            if model.outcome != "survival" or intercept:  # A Cox model of release 0.1 may have one.
-                writer.writerow([*start, INTERCEPT, intercept])
-            pairs = zip(names, vector, strict=True)
-            # Adding 0.0 turns -0.0 into 0.0.
-            writer.writerows([*start, name, value + 0.0] for name, value in pairs if zeros or value)
+    table = coef_table(read(model_file)[0], pooled)
+    names = [name for name in table if details or name in ("task", "class", "feature", "coefficient")]
+    listed = zeros | (table["coefficient"] != 0) | (table["feature"] == INTERCEPT)
+    if details:  # A level at 0 still differs from a reference that is not.
+        listed |= abs(table["contrast"]) > 0
+    write_columns({name: table[name][listed].tolist() for name in names}, sys.stdout)

@@ -30,6 +30,9 @@ def predict(
         list[float] | None, Option(metavar="T", help="Add the chance of surviving until T.")
     ] = None,
     unknown_task: Annotated[UnknownTask | None, Option(help="What a task never seen gets.")] = None,
+    strict: Annotated[
+        bool, Option("--strict", help="Refuse mostly empty rows, and values far outside the training range.")
+    ] = False,
     rows: Rows = None,
     sheet: Sheet = None,
     decimal: Decimal = None,
@@ -39,10 +42,14 @@ def predict(
     """Print a prediction for each row as CSV. A table may be larger than memory."""
     from kinlasso._cli.files import open_data
     from kinlasso._cli.predictions import Predictor, adding_up_filled_cells
+    from kinlasso._errors import warn_about_data
     from kinlasso._estimators import load
+    from kinlasso._model.unusual import warn_of_unusual
 
     fitted = load(model_file)
     model = fitted._model
+    if strict and model.training is None:
+        warn_about_data("This model is too old to know its training ranges, so --strict checks no value.")
     na, width = [*fitted._roles.get("na", ()), *(na or ())], len(model.encoder.columns)
     matrix, table = open_data(
         data, rows, sheet=sheet, decimal=decimal, na=na, transpose=transpose, width=width
@@ -55,7 +62,9 @@ def predict(
         keep=listed(keep, table.get) if table else listed(keep),
         times=time or [],
         unknown_task=unknown_task or fitted.unknown_task,
+        strict=strict,
     )
     with adding_up_filled_cells():
         for number, batch in enumerate(predictor.batches(matrix, table)):
             sys.stdout.write(batch.write_csv(include_header=number == 0))
+    warn_of_unusual(list(predictor.unusual.values()))

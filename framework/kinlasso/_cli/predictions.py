@@ -4,7 +4,8 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from kinlasso._input.tables import Kind, Table
 from kinlasso._input.tables.output import escaped
 from kinlasso._model import Model
 from kinlasso._model.prediction import mean, predictors
+from kinlasso._model.unusual import Unusual, describe
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,9 @@ class Predictor:
     keep: list[str]
     times: list[float]
     unknown_task: str
+    strict: bool = False
+    unusual: dict[str | None, Unusual] = field(default_factory=dict)
+    """The faults of all batches so far, by column."""
 
     def batches(self, matrix: Matrix | None, table: Table | None) -> Iterator[pl.DataFrame]:
         """Yield frames of the kept columns and the predictions. `matrix`, if given, holds the features."""
@@ -38,7 +43,7 @@ class Predictor:
         if table is None:
             if self.model.needs_task or self.model.needs_offset or self.keep:
                 raise InputError("An npz file holds only features. Give the other columns with --rows FILE.")
-            yield pl.DataFrame(self._predict(matrix, None, None))
+            yield pl.DataFrame(self._predict(None, matrix, None, None))
             return
         task = table.get(self.task or "task") if self.model.layout == "long" else None
         if self.model.needs_task:
@@ -62,7 +67,9 @@ class Predictor:
             else:
                 check_same_rows(matrix, table, len(frame))
             labels = self._tasks(table, frame[task]) if task else None
-            found = self._predict(X, labels, table.require(frame[offset]) if offset else None)
+            found = self._predict(
+                table if matrix is None else None, X, labels, table.require(frame[offset]) if offset else None
+            )
             kept = {escaped(name): _escaped(frame[name]) for name in keep}
             if clash := kept.keys() & found.keys():
                 raise InputError(f"--keep {clash.pop()} would give the output two columns of that name.")
@@ -93,14 +100,27 @@ class Predictor:
         whole = all(isinstance(task, int) for task in self.model.tasks)
         return labels.str.strip_suffix(".0") if whole else labels
 
-    def _predict(self, X: Any, task: pl.Series | None, offset: pl.Series | None) -> dict[str, Any]:
-        eta, numbers = predictors(self.model, X, task, offset, self.unknown_task, "the model")
+    def _predict(
+        self, table: Table | None, X: Any, task: pl.Series | None, offset: pl.Series | None
+    ) -> dict[str, Any]:
+        note = partial(self._note, table)
+        eta, numbers = predictors(self.model, X, task, offset, self.unknown_task, "the model", note)
         suffixes = [f"_{task}" for task in self.model.tasks] if self.model.layout == "wide" else [""]
         return {
             name: column
             for k, suffix in enumerate(suffixes)
             for name, column in self._columns(eta[:, k], numbers[:, k], suffix)
         }
+
+    def _note(self, table: Table | None, found: list[Unusual]) -> None:
+        """Add a batch's unusual rows to the earlier ones, or refuse them. `table` held the features."""
+        for one in found:
+            if earlier := self.unusual.get(one.column):
+                self.unusual[one.column] = earlier._replace(rows=earlier.rows + one.rows)
+            else:
+                self.unusual[one.column] = one._replace(place=table.place(one.first)) if table else one
+        if found and self.strict:
+            raise InputError(f"{describe(self.unusual.values())} --strict refuses such rows.")
 
     def _columns(self, eta: Floats, task: Ints, suffix: str) -> Iterator[tuple[str, Any]]:
         means = mean(self.model.outcome, eta)

@@ -17,10 +17,11 @@ MOST_TASKS = 30
 MOST_FLOWS = 8
 MOST_NAMES = 12
 MOST_RESCALED = 5
+MOST_BORROWING = 8
 
 
 def summary(model: Model) -> str:
-    parts = [_choices(model), _tasks(model), _flows(model.links) if model.links else []]
+    parts = [_choices(model), _tasks(model), _borrowed(model), _flows(model.links) if model.links else []]
     return "\n\n".join(filter(None, map("\n".join, parts)))
 
 
@@ -109,6 +110,21 @@ def _tasks(model: Model) -> Iterator[str]:
             "`kinlasso coef` lists them all."
         )
     yield from lines
+
+
+def _borrowed(model: Model) -> Iterator[str]:
+    """List the coefficients about which a task's own rows say nothing."""
+    borrowed = model.coef.any(axis=1) & ~model.varied
+    if not len(tasks := np.flatnonzero(borrowed.any(axis=1))):
+        return
+    yield "These features do not vary within a task, so its coefficients for them are borrowed:"
+    names = np.array(model.encoder.names, object)
+    for t in tasks[:MOST_BORROWING]:
+        for state, chosen in ("constant", model.measured[t]), ("unmeasured", ~model.measured[t]):
+            if listed := first_few(map(_clip, names[borrowed[t] & chosen]), 4):
+                yield f"  {state} in {_clip(model.tasks[t])}: {listed}"
+    if (more := len(tasks) - MOST_BORROWING) > 0:
+        yield f"  and some in {counted(more, 'more task')}. `kinlasso coef --details` marks them all."
 
 
 def _flows(links: Links) -> list[str]:

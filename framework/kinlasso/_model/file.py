@@ -88,7 +88,8 @@ class _Training(BaseModel):
 
         parts: dict[str, Any] = {name: arrays[name] for name in ("low", "high", "feature_moments")}
         parts |= {"measured": flags(self.measured), "varied": flags(self.varied)}
-        return Training(**vars(self) | parts | {"outcome_moments": np.array(self.outcome_moments)})
+        parts["outcome_moments"] = np.array(self.outcome_moments)
+        return Training(**vars(self) | parts)
 
 
 class _Header(BaseModel):

@@ -167,7 +167,7 @@ def _likelihood(model: Model, task: int, own: Observations) -> Likelihood:
 def _design_effect(own: Observations, rows: Likelihood) -> float:
     """Return how many rows count as one: those of a group do, and unequal sampling weights cost some."""
     if own.groups is not None:
-        totals = np.bincount(own.groups[own.row], rows.weight)
+        totals = np.bincount(own.groups[own.row], rows.weight).astype(np.float64)
     elif not np.array_equal(own.weight, own.weight.round()):
         totals = rows.weight
     else:

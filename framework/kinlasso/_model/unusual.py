@@ -1,7 +1,7 @@
 """Rows on which a prediction cannot be trusted: far outside the training range, or mostly empty."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,8 @@ class Unusual(NamedTuple):
     first: int
     rows: int
     text: str
+    place: str = ""
+    """Where the first row is, if it came from a file."""
 
 
 def find_unusual(model: Model, X: Matrix, empty: Bools | None, task: Ints) -> list[Unusual]:
@@ -42,14 +44,12 @@ def find_unusual(model: Model, X: Matrix, empty: Bools | None, task: Ints) -> li
     return [*_far_out(model, X, ends, used), *_mostly_empty(model, empty, task, used)]
 
 
-def describe(
-    found: Iterable[Unusual], place: Callable[[int], str] = "row {} (counting from 0)".format
-) -> str:
+def describe(found: Iterable[Unusual]) -> str:
     """Return a sentence for each of the first faults."""
     sentences = []
-    for _, first, rows, text in sorted(found, key=lambda one: one.column is not None):
+    for _, first, rows, text, place in sorted(found, key=lambda one: one.column is not None):
         others = f" The same goes for {counted(rows - 1, 'more row')}." if rows > 1 else ""
-        sentences.append(f"At {place(first)}, {text}.{others}")
+        sentences.append(f"In {place or f'row {first} (counting from 0)'}, {text}.{others}")
     if len(sentences) > _MOST:
         sentences[_MOST:] = [f"Values are far out in {counted(len(sentences) - _MOST, 'more column')}."]
     return " ".join(sentences)
@@ -64,13 +64,15 @@ def _limits(training: Training) -> tuple[Floats, Floats]:
     """Return each feature's least and greatest plausible value.
 
     New rows of a skewed feature often pass its training range. So where one end is r times as far from the
-    mean as the other, the margin at that end grows by √r. A constant feature has no limits.
+    mean as the other, the margin at that end grows by √r. It also grows below 100 rows, whose range says
+    less. A constant feature has no limits.
     """
     low, high, mean = training.low, training.high, training.feature_moments[0]
     width = np.where(high > low, high - low, np.inf)
     above = ((mean - low) / width).clip(1e-9, 1 - 1e-9)
     skew = np.sqrt((1 - above) / above)
-    return low - WIDTHS * width * np.maximum(1, 1 / skew), high + WIDTHS * width * np.maximum(1, skew)
+    margin = WIDTHS * width * max(1, np.sqrt(100 / training.outcome_moments[0]))
+    return low - margin * np.maximum(1, 1 / skew), high + margin * np.maximum(1, skew)
 
 
 def _far_out(model: Model, X: Matrix, ends: Floats, used: Bools) -> Iterator[Unusual]:
@@ -97,8 +99,9 @@ def _mostly_empty(model: Model, empty: Bools | None, task: Ints, used: Bools) ->
     lacking, wanted = empty[:, features] & expected, np.broadcast_to(expected.sum(axis=1), len(empty))
     if len(rows := np.flatnonzero(2 * lacking.sum(axis=1) > wanted)):
         names = [quoted(encoder.columns[j]) for j in columns[lacking[rows[0]]]]
+        total = counted(int(wanted[rows[0]]), "column")
         text = (
-            f"the row is mostly empty: it lacks {len(names):,} of {counted(wanted[rows[0]], 'column')} that"
-            f" the model uses, {first_few(names)}"
+            f"the cells are mostly empty, in {len(names):,} of {total} that"
+            f" the model uses: {first_few(names)}"
         )
         yield Unusual(None, int(rows[0]), len(rows), text)

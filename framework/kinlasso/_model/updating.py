@@ -177,14 +177,16 @@ class Classes(Likelihood):
         absent = (seen == 0) * expected * _unseen(expected * self.weight.sum())
         wanted = seen * (1 - absent.sum()) + absent
 
-        def loss(free: Floats) -> tuple[float, Floats]:
-            shifted = scores + np.r_[0, free]
-            value = weight @ special.logsumexp(shifted, axis=1) - wanted[1:] @ free
-            return value, (weight @ special.softmax(shifted, axis=1) - wanted)[1:]
-
-        start = np.log(wanted.clip(1e-300)) - weight @ scores
-        found = optimize.minimize(loss, start[1:] - start[0], jac=True, options={"gtol": 1e-9})
-        return np.r_[0, found.x], scores
+        shift = np.log(wanted.clip(1e-300)) - weight @ scores
+        shift -= shift[0]
+        for _ in range(200):  # Newton's method. A step of at most 1 in the log odds always descends.
+            shares = special.softmax(scores + shift, axis=1)[:, 1:]
+            curvature = np.diag(weight @ shares + 1e-14) - (shares.T * weight) @ shares
+            step = np.r_[0, np.linalg.solve(curvature, wanted[1:] - weight @ shares)]
+            shift += step / max(1, np.ptp(step))
+            if np.ptp(step) < 1e-9:
+                break
+        return shift, scores
 
 
 class Proportions(Classes):

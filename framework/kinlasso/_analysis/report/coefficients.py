@@ -1,5 +1,7 @@
 """The figure of shared and task-specific coefficients."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -32,6 +34,7 @@ def coefficients(model: Model, top: int = TOP) -> Figure:
         raise InputError("Every coefficient is 0: the model predicts from its intercepts alone.")
     outputs, features = largest(size, top)
     own, shared = own[:, outputs, features].T, shared[outputs, features]
+    varied, measured = model.varied[:, features].T, model.measured[:, features].T
     names = [plain(model.encoder.names[j]) for j in features]
     if model.outcome == "classes" and model.classes:
         names = [f"{name} → {plain(model.classes[k], 14)}" for name, k in zip(names, outputs, strict=True)]
@@ -41,15 +44,24 @@ def coefficients(model: Model, top: int = TOP) -> Figure:
     figure = new_figure(1.4 + 0.21 * max(len(names), 6) + CHARACTER * longest(model.tasks) * (not alone))
     panels = figure.subplots(1, 2 - alone, sharey=True, squeeze=False, width_ratios=[2, 3][: 2 - alone])[0]
     bars = panels[0].barh(places, shared, color="#cccccc")
+    heights = np.broadcast_to(places[:, None], own.shape)
     dots = panels[0].scatter(
-        own,
-        np.broadcast_to(places[:, None], own.shape),
+        own[varied],
+        heights[varied],
         s=24 if alone else 9,
         color=BLUE,
         alpha=max(len(model.tasks) ** -0.3, 0.2),
         linewidths=0,
         rasterized=own.size > 1000,
     )
+    marks = {}
+    for state, marker, cells in ("constant", "x", measured & ~varied), ("unmeasured", "o", ~measured):
+        if cells.any():
+            style: dict[str, Any] = {"marker": marker, "ls": "", "color": "black", "mfc": "none", "mew": 0.6}
+            style["rasterized"] = cells.sum() > 1000
+            marks[f"{state} in a task"] = panels[0].plot(own[cells], heights[cells], ms=4, **style)[0]
+            if not alone:
+                panels[1].plot(*np.nonzero(cells.T), ms=min(5, 150 / len(model.tasks)), **style)
     panels[0].axvline(0, color=GREY, linewidth=0.8)
     panels[0].use_sticky_edges = False
     panels[0].set_yticks(places, names, fontsize=9)
@@ -57,7 +69,12 @@ def coefficients(model: Model, top: int = TOP) -> Figure:
     panels[0].set_xlabel(f"effect of one standard deviation{units}")
     labels = ["shared", plain(model.tasks[0]) if alone and model.layout != "single" else "a task's own"]
     panels[0].legend(
-        [bars, dots], labels, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False
+        [bars, dots, *marks.values()],
+        [*labels, *marks],
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=2,
+        frameon=False,
     )
     open_frame(panels[0])
     if not alone:
