@@ -33,11 +33,15 @@ plugins:
 nav:
   - Getting started: index.md
   - Use:
+      - A clinical example: clinical-example.md
       - Choosing a strategy: strategies.md
       - Feature groups and joint fits: multi-task.md
       - Classes, counts and survival: families.md
       - Tables: tables.md
       - Tuning: tuning.md
+      - Effects and intervals: effects.md
+      - Validation: validation.md
+      - Predicting: predicting.md
       - Report and plots: report.md
       - Theory: theory.md
       - Coming from glmnet or ptLasso: from-glmnet.md

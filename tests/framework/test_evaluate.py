@@ -227,6 +227,7 @@ def test_a_new_site_is_refused_or_pooled_and_its_shift_is_named():
     assert "clearly higher than predicted in 'north'" in evaluation.sentence
 
 
+@pytest.mark.filterwarnings("ignore:.*optimistic")
 def test_several_outcomes_are_matched_by_name():
     X, y, _ = new("gaussian")
     Y = pd.DataFrame({"a": y, "b": np.where(X[:, 7] > 1, np.nan, 100 * (y + X[:, 4]))})
@@ -253,3 +254,10 @@ def test_the_bins_of_survival_are_kaplan_meier_estimates():
 def test_a_time_that_means_nothing_is_refused(family, time):
     with pytest.raises(InputError, match="time"):
         evaluate(fitted(family), *new(family), time=time)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_training_rows_are_called_optimistic(family):
+    X, y, task = related(family)
+    with pytest.warns(UserWarning, match="rows that the model was fitted to"):
+        evaluate(fitted(family), X[::-1], y[::-1], task[::-1])

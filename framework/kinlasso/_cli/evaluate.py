@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from kinlasso._cli.options import Csv, Data, ModelFile, Reading, UnknownTask, with_options
+from kinlasso._cli.options import Csv, Data, Horizon, ModelFile, Reading, UnknownTask, with_options
 
 
 @with_options
@@ -13,9 +13,7 @@ def evaluate(
     reading: Reading,
     model_file: ModelFile,
     data: Data,
-    time: Annotated[
-        float | None, Option(metavar="T", help="For survival: the horizon; by default the median event time.")
-    ] = None,
+    time: Horizon = None,
     unknown_task: Annotated[UnknownTask | None, Option(help="What a task never seen gets.")] = None,
     csv: Csv = False,
 ) -> None:

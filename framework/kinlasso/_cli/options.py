@@ -49,6 +49,9 @@ Missing = Annotated[
 ]
 Transpose = Annotated[bool, Option("--transpose", help="DATA has features in rows and samples in columns.")]
 Csv = Annotated[bool, Option("--csv", help="Print CSV, with all digits, in place of text.")]
+Horizon = Annotated[
+    float | None, Option(metavar="T", help="For survival: the horizon; by default the median event time.")
+]
 UnknownTask = Literal["error", "pooled"]
 
 

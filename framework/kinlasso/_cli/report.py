@@ -1,13 +1,12 @@
 """`kinlasso report`."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from kinlasso._cli.messages import say, showing_progress
-from kinlasso._cli.options import ModelFile, Reading, check_output, with_options
+from kinlasso._cli.options import Horizon, ModelFile, Reading, UnknownTask, check_output, with_options
 from kinlasso._errors import InputError
 
 
@@ -17,13 +16,15 @@ def report(
     model_file: ModelFile,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE.html", help="Where to write the page.")],
     data: Annotated[
-        Path | None, Option("--data", metavar="DATA", help="The model's data, for errors on held-out rows.")
+        Path | None, Option("--data", metavar="DATA", help="The training table, or new rows to validate on.")
     ] = None,
+    time: Horizon = None,
+    unknown_task: Annotated[UnknownTask | None, Option(help="What a task never seen gets.")] = None,
     jobs: Annotated[int | None, Option(metavar="N", help="The cores to use; -1 for all.")] = None,
 ) -> None:
-    """Write one HTML page on whether transfer helped, and who lent what to whom."""
+    """Write one HTML page on a model's data, performance, effects and borrowing."""
     check_output(output, model_file, data, reading.rows)
-    from kinlasso._analysis.report.evidence import gather, missing_plugins
+    from kinlasso._analysis.report.evidence import can_refit, gather
     from kinlasso._analysis.report.page import page
     from kinlasso._cli.request import read_again
     from kinlasso._estimators import load
@@ -31,15 +32,15 @@ def report(
 
     fitted, evidence = load(model_file), None
     if data is None:
-        if stray := [name.replace("_", "-") for name, value in vars(reading).items() if value]:
+        given = vars(reading) | {"time": time, "unknown_task": unknown_task}
+        if stray := [name.replace("_", "-") for name, value in given.items() if value]:
             raise InputError(f"--{stray[0]} describes the data, and needs --data.")
-    elif missing := missing_plugins(fitted):
-        warnings.warn(f"The page has no held-out errors, which need the {', '.join(missing)}.", stacklevel=1)
-    else:
+    elif reading.y or fitted._roles or can_refit(fitted):  # Otherwise the table could tell nothing.
         arguments = read_again(fitted, data, reading)
+        fitted.set_params(n_jobs=jobs, unknown_task=unknown_task or fitted.unknown_task)
         with showing_progress():
-            evidence = gather(fitted.set_params(n_jobs=jobs), arguments)
+            evidence = gather(fitted, arguments, time)
     write_atomically(output, page(fitted, model_file.name, evidence).encode(errors="replace"))
     if evidence:
-        print(evidence.comparison)
+        print(evidence.comparison or evidence.evaluation)
     say(f"Wrote {output}.")

@@ -1,4 +1,5 @@
 import dataclasses
+import warnings
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -75,11 +76,49 @@ def test_the_page_has_compares_finding_for_the_models_settings_and_keeps_names_a
 
     page = Page()
     assert expected.splitlines()[-1] in page.prose
-    assert page.tags.count("svg") == 4
+    assert page.tags.count("svg") == 6
     assert not {"script", "b", "link"} & set(page.tags)
     assert all(address.startswith(("#", "data:")) for address in page.addresses)
     assert {*SITES, *FEATURES, "kappa", "delta"} <= page.drawn
     assert all(name in page.prose for name in SITES + FEATURES)
+
+
+def test_the_page_leads_with_the_data_and_ends_with_the_tuning(data):
+    data.loc[:3, "c"], data.loc[4:5, "y"] = np.nan, np.nan
+    data.rename(columns={"y": "dose"}).assign(id=[f"p{k}" for k in range(90)]).to_csv("data.csv", index=False)
+    run("fit data.csv --y dose --task site --strategy offset --cv 2 -o model.kin")
+    run(f"{REPORT} --data data.csv")
+    parts = (
+        "A model of dose",
+        "88 rows",
+        "c in 4 cells",
+        "2 rows (",
+        "left out id",
+        "Performance and",
+        "95% interval",
+    )
+    places = [Page().prose.index(part) for part in (*parts, "How the model was tuned", "Stored tuning")]
+    assert places == sorted(places)
+    assert "details" in Page().tags
+
+
+@pytest.mark.parametrize("change", ["fewer rows", "other outcomes", "new site"])
+def test_on_another_table_the_saved_model_is_evaluated(data, change):
+    run("fit data.csv --y y --task site --strategy offset --cv 2 -o model.kin")
+    other = {
+        "fewer rows": data[:60],
+        "other outcomes": data.assign(y=data.y[::-1].to_numpy()),
+        "new site": data.assign(site="new"),
+    }[change]
+    other.to_csv("other.csv", index=False)
+    printed = run(f"{REPORT} --data other.csv --unknown-task pooled").stdout
+    assert printed == run("evaluate model.kin other.csv --unknown-task pooled").stdout
+    model = load("model.kin").set_params(unknown_task="pooled")
+    with warnings.catch_warnings(action="ignore"):
+        error = np.mean((other.y - model.predict(other)) ** 2)
+    assert (f"{error:.3f}" if error < 10 else f"{error:.1f}") in Page().prose
+    assert "nothing was fitted again" in Page().prose
+    assert "In cross-validation" not in Page().prose
 
 
 def test_without_data_the_page_claims_nothing_and_shows_the_links(data):

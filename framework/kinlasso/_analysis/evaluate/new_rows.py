@@ -14,6 +14,7 @@ from kinlasso._input.labels import Label, as_vector, factorise, places
 from kinlasso._input.observations import Observations, as_counts, as_groups, as_offset, as_weights, split_task
 from kinlasso._input.outcomes import Columns, encode_numbers, y_columns
 from kinlasso._model import POOLED, Model
+from kinlasso._model.provenance import is_training_table
 from kinlasso._model.roles import by_roles
 
 
@@ -90,6 +91,11 @@ def evaluate(
         offset=None if offset is None else as_offset(offset, eta.shape)[cells],
         groups=None if groups is None else as_groups(groups, n_rows),
     )  # fmt: skip
+    if is_training_table(saved, seen):
+        warn_about_data(
+            "These are the rows that the model was fitted to, so the measures are optimistic."
+            " For honest ones, use new rows or compare."
+        )
     scale = np.ones(len(tasks))
     scale[seen.task] = np.where(
         numbers[cells] == POOLED, saved.task_scale.mean(), saved.task_scale[numbers[cells]]

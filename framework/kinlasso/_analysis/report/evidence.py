@@ -1,4 +1,4 @@
-"""The fits behind a report's held-out numbers, made with the model's own settings."""
+"""What a table can tell about a saved model: by new fits if it is the training table, else by predictions."""
 
 import warnings
 from dataclasses import dataclass
@@ -8,63 +8,86 @@ from sklearn.base import clone
 
 from kinlasso._analysis.compare import compare
 from kinlasso._analysis.comparison import BASELINES, NO_TRANSFER, Comparison
-from kinlasso._errors import DataWarning
-from kinlasso._estimators import TransferClassifier, TransferRegressor
+from kinlasso._analysis.effects.analysis import effects
+from kinlasso._analysis.effects.result import Effects
+from kinlasso._analysis.evaluate.evaluation import Evaluation
+from kinlasso._analysis.evaluate.new_rows import evaluate
+from kinlasso._analysis.refitting import Estimator, missing_plugins, same_settings
+from kinlasso._errors import DataWarning, InputError, warn_about_data
 from kinlasso._interfaces.registry import registry
 from kinlasso._model import Model
+from kinlasso._model.provenance import is_training_table
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """The results of fitting a model again to its data, for the report."""
+    """The report's measurements. All but the first need the training table."""
 
-    comparison: Comparison
-    folds: int
-    retuned: bool
+    evaluation: Evaluation
+    """It is of the saved model or, on the training table, of the out-of-fold predictions."""
+    comparison: Comparison | None = None
+    effects: Effects | None = None
+    no_effects: str = ""
+    """Why there are no effects, if they were tried."""
+    folds: int = 0
+    retuned: bool = False
     """Whether the default tuner or criterion stood in for the model's."""
-    joint: Model | None
+    joint: Model | None = None
     """A fit of `joint` gives scores over kappa and delta. It is None if nothing can be borrowed."""
 
 
-def can_borrow(fitted: TransferRegressor | TransferClassifier) -> bool:
+def can_borrow(fitted: Estimator) -> bool:
     """Tell whether there was a second task or a pretrained model."""
     return len(fitted._model.tasks + fitted._model.lenders) > 1 or fitted.pretrained is not None
 
 
-def missing_plugins(fitted: TransferRegressor | TransferClassifier) -> list[str]:
-    """List the plugins that refitting a loaded model would need, and that are not installed."""
-    needed = {"strategy": fitted._model.strategy, "penalty": fitted.penalty, "loss": fitted._model.family}
-    return [f"{kind} {name}" for kind, name in needed.items() if not _installed(kind, name)]
+def can_refit(fitted: Estimator) -> bool:
+    """Tell whether the model's plugins are installed, and warn if they are not."""
+    if missing := missing_plugins(fitted):
+        warnings.warn(f"The page has no held-out errors, which need the {', '.join(missing)}.", stacklevel=1)
+    return not missing
 
 
-def gather(fitted: TransferRegressor | TransferClassifier, arguments: dict[str, Any]) -> Evidence:
-    """Compare a loaded model's strategy with the baselines. `arguments` are those of `fit`."""
-    model = fitted._model
-    strategy = registry().resolve("strategy", model.strategy)
-    params = {key: value for key, value in (fitted.params or {}).items() if key not in strategy.constants()}
-    again = clone(fitted).set_params(task_column=None, params=params, solver="auto", tuner="grid")
-    # A file holds neither a study nor a criterion's fields. A study may also have chosen the penalty.
-    searched = fitted.tuner not in ("auto", "grid")
-    if searched and model.penalty != strategy.penalty and _installed("penalty", model.penalty):
-        again.set_params(penalty=model.penalty)
-    if not _installed("criterion", fitted.criterion):
-        again.set_params(criterion="auto")
-    retuned = searched or again.criterion != fitted.criterion
-
-    settings = again.get_params(deep=False) | {"family": model.family}
-    del settings["strategy"]
-    if not can_borrow(fitted):
-        return Evidence(
-            compare(**arguments, strategies=[model.strategy], **settings), again.cv, retuned, None
+def gather(fitted: Estimator, arguments: dict[str, Any], time: float | None) -> Evidence | None:
+    """Measure a loaded model on a table, if that can be done. `arguments` are those of `fit`."""
+    fitted.set_params(task_column=None)
+    if not _is_own_table(fitted, arguments):
+        warn_about_data(
+            "This is not the model's training table, so the page evaluates the saved model on it."
         )
-    rivals = [*BASELINES, model.strategy, *["auto"] * (model.strategy in NO_TRANSFER)]
+        return Evidence(evaluate(fitted, **arguments, time=time))
+    if not can_refit(fitted):
+        return None
+
+    again = same_settings(fitted)
+    retuned = fitted.tuner not in ("auto", "grid") or again.criterion != fitted.criterion
+    settings = again.get_params(deep=False) | {"family": fitted._model.family}
+    del settings["strategy"]
+    name = fitted._model.strategy
+    rivals = [*BASELINES, name, *["auto"] * (name in NO_TRANSFER)] if can_borrow(fitted) else [name]
     comparison = compare(**arguments, strategies=rivals, **settings)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # `compare` has given them.
+        joint = _joint(again, arguments) if can_borrow(fitted) else None
+        try:
+            found, reason = effects(fitted, **arguments), ""
+        except InputError as refusal:
+            found, reason = None, str(refusal)
+    return Evidence(
+        comparison.evaluation(name, time=time), comparison, found, reason, again.cv, retuned, joint
+    )
 
-    params = {key: value for key, value in params.items() if key not in strategy.hyperparameters()}
-    with warnings.catch_warnings(action="ignore", category=DataWarning):  # `compare` has given them
-        joint = again.set_params(strategy="joint", params=params).fit(**arguments)
-    return Evidence(comparison, again.cv, retuned, joint._model)
+
+def _is_own_table(fitted: Estimator, arguments: dict[str, Any]) -> bool:
+    try:
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            seen = fitted._observe(**arguments)
+    except InputError:  # No model can be fitted to it, as to one class alone.
+        return False
+    return is_training_table(fitted._model, seen) is not False
 
 
-def _installed(kind: str, name: str) -> bool:
-    return name in {"auto", *(entry.name for entry in registry().entries(kind))}
+def _joint(again: Estimator, arguments: dict[str, Any]) -> Model:
+    own = registry().resolve("strategy", again.strategy).hyperparameters()
+    params = {name: value for name, value in (again.params or {}).items() if name not in own}
+    fitted: Estimator = clone(again).set_params(strategy="joint", params=params).fit(**arguments)
+    return fitted._model

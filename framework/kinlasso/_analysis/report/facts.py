@@ -1,16 +1,58 @@
-"""What was averaged, projected and rescaled, in the words that the summary and the report share."""
+"""What a model was fitted to and how, in the words that the summary and the report share."""
 
 import math
+from collections import Counter
 
 import numpy as np
 
 from kinlasso._data.arrays import Floats
-from kinlasso._errors import counted
+from kinlasso._errors import counted, first_few
 from kinlasso._input.labels import Label
 from kinlasso._interfaces.fit import Panels
 from kinlasso._model import Model
 
 OPTIMISM = "These held-out losses are a little optimistic, since the same folds also tuned the model."
+
+
+def outcome(model: Model) -> str:
+    """Name the outcome as the user's table did."""
+    names = model.training.outcome_names if model.training else ()
+    if model.outcome == "survival":
+        return f"survival ({', '.join(names)})" if names else "survival"
+    return first_few(names) if names else "y"
+
+
+def events(model: Model) -> str:
+    """Return the words that follow the number of rows, for an outcome that has events."""
+    if not (model.training and model.training.events):
+        return ""
+    total = sum(model.training.events)
+    return f" ({total:,} with {model.classes[1]!r})" if model.classes else f" with {counted(total, 'event')}"
+
+
+def filled(model: Model) -> list[tuple[str, str]]:
+    """Return each column that had empty cells with their number, the emptiest first."""
+    counts = Counter(model.training.filled if model.training else {})
+    return [(column, f"in {counted(cells, 'cell')}") for column, cells in counts.most_common()]
+
+
+def left_out_rows(model: Model) -> list[tuple[str, str]]:
+    """Return the number of rows that the fit did not use, for each reason."""
+    reasons = model.training.left_out_rows if model.training else {}
+    return [(counted(rows, "row"), f"({reason})") for reason, rows in reasons.items()]
+
+
+def left_out_columns(model: Model) -> list[str]:
+    """List the columns that gave no feature: identifiers, dates and empty ones."""
+    return [column for column, levels in model.encoder.levels.items() if not levels]
+
+
+def recalibrated(model: Model) -> list[tuple[Label, str]]:
+    """Return each recalibrated task, with the rows that it took and its slope."""
+    changed = (model.recalibrated or {}).items()
+    return [
+        (task, f"on {counted(own.rows, 'new row')}, with a slope of {own.slope:.2f}") for task, own in changed
+    ]
 
 
 def averaged(model: Model) -> list[tuple[str, str]]:

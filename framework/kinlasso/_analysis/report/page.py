@@ -12,11 +12,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from kinlasso._analysis.refitting import missing_plugins
 from kinlasso._analysis.report import facts
+from kinlasso._analysis.report.calibration import calibration
 from kinlasso._analysis.report.coefficients import TOP, coefficients
 from kinlasso._analysis.report.errors import errors
-from kinlasso._analysis.report.evidence import Evidence, can_borrow, missing_plugins
+from kinlasso._analysis.report.evidence import Evidence, can_borrow
 from kinlasso._analysis.report.features import features
+from kinlasso._analysis.report.forest import forest
 from kinlasso._analysis.report.links import MOST_GROUPS, busiest, links
 from kinlasso._analysis.report.tuning import curves, surface, validation, varied
 from kinlasso._errors import InputError
@@ -31,10 +34,11 @@ _SVG = {"svg.fonttype": "none", "svg.hashsalt": "kinlasso"}  # text stays text, 
 def page(fitted: TransferRegressor | TransferClassifier, title: str, evidence: Evidence | None) -> str:
     model, candidates = fitted._model, curves(fitted._model)
     # A table may spell as a number the label that the model has as text.
-    measured = evidence.comparison.by_task if evidence else {}
+    comparison = evidence and evidence.comparison
+    measured = comparison.by_task if comparison else {}
     by_task = {name: {str(task): error for task, error in own.items()} for name, own in measured.items()}
     pages = Environment(
-        loader=PackageLoader(__package__, "."),
+        loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -46,6 +50,10 @@ def page(fitted: TransferRegressor | TransferClassifier, title: str, evidence: E
         version=version("kinlasso"),
         model=model,
         evidence=evidence,
+        comparison=comparison,
+        evaluation=evidence and evidence.evaluation,
+        effects=evidence and evidence.effects,
+        events=model.training and model.training.events,
         facts=facts,
         can_borrow=can_borrow(fitted),
         pretrained=fitted.pretrained is not None,
@@ -61,7 +69,8 @@ def page(fitted: TransferRegressor | TransferClassifier, title: str, evidence: E
         most={"features": TOP, "groups": MOST_GROUPS},
         draw=_svg,
         figures={
-            plot.__name__: plot for plot in (errors, coefficients, features, validation, surface, links)
+            plot.__name__: plot
+            for plot in (calibration, forest, errors, coefficients, features, validation, surface, links)
         },
     )
 
