@@ -67,12 +67,13 @@ def correlated(rows, features, rng):
     return rng.normal(size=(rows, features)) @ np.linalg.cholesky(0.3**lags).T
 
 
-def score(found, coef):
-    """Compare one result with the truth. A mean is over the tasks that have an estimate."""
+def score(found, coef, task):
+    """Compare one result with the truth. A mean is over the rows of the tasks that have an estimate."""
     own = {name: column.reshape(coef.shape) for name, column in found.by_task.items()}
     table, known = found.by_feature, own["note"] == ""
     precision = np.where(known, own["standard_error"] ** -2.0, 0)
-    mean, centre = (coef * known).sum(0) / known.sum(0), (coef * precision).sum(0) / precision.sum(0)
+    rows = known * np.bincount(task)[:, None]
+    mean, centre = ((coef * weights).sum(0) / weights.sum(0) for weights in (rows, precision))
     spread = np.sqrt((precision * (coef - centre) ** 2).sum(0)).round(6)
     result = {}
     for name, columns, truth in ("task", own, coef), ("mean", table, mean):
@@ -92,8 +93,8 @@ def simulated(family, shape, rng):
     coef = coefficients(np.full(tasks, rows), features, 1.2 / np.sqrt(INFORMATION[family]), rng)
     y = outcome(family, (X * coef[task]).sum(axis=1) + rng.normal(0, 0.3, tasks)[task], rng)
     if shape == "tall":  # Maximum likelihood does not depend on the fits in folds, so cheap ones will do.
-        return score(effects(estimator(family, "pooled").set_params(cv=2), X, y, task, cv=2), coef)
-    return score(effects(estimator(family), X, y, task), coef)
+        return score(effects(estimator(family, "pooled").set_params(cv=2), X, y, task, cv=2), coef, task)
+    return score(effects(estimator(family), X, y, task), coef, task)
 
 
 @cache
@@ -107,7 +108,7 @@ def on_real_features(name, folder, rng):
     X = (X - X.mean(axis=0)) / np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
     coef = coefficients(np.bincount(task), X.shape[1], 2.0, rng)
     y = outcome("gaussian", (X * coef[task]).sum(axis=1), rng)
-    return score(effects(TransferRegressor(), X, y, task), coef)
+    return score(effects(TransferRegressor(), X, y, task), coef, task)
 
 
 def shuffled(folder, rng):
@@ -117,7 +118,7 @@ def shuffled(folder, rng):
 
 
 def width(rng):
-    """Six related tasks of 60 × 200, with 8 shared effects of ±0.5 and 4 that vary with a deviation of 0.25."""
+    """Six related tasks of 60 × 200, with 8 shared effects of ±0.5 and 4 that vary, by 0.25."""
     X, task, coef = correlated(360, 200, rng), np.repeat(np.arange(6), 60), np.zeros((6, 200))
     chosen = rng.choice(200, 12, replace=False)
     coef[:, chosen] = np.c_[np.tile(rng.choice([-0.5, 0.5], 8), (6, 1)), rng.normal(0, 0.25, (6, 4))]

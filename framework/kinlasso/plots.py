@@ -95,9 +95,9 @@ def features(model: _Fitted) -> Figure:
 def forest(effects: Effects, top: int = _forest.TOP) -> Figure:
     """Plot the strongest effects with their intervals: the mean over the tasks, and each task's own.
 
-    A number's effect is drawn per standard deviation within the tasks, so that features share one axis, and a
-    level's against its reference level. Ratios are on a log scale. With more than eight tasks, each is a dot
-    without its interval.
+    A number's effect is drawn per standard deviation within the tasks, so that features share one axis, but
+    that of a level, or of a feature that is 0 or 1, is drawn whole. Ratios are on a log scale. With more than
+    eight tasks, each is a dot without its interval.
 
     Parameters
     ----------

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from kinlasso._analysis.effects.within import Estimates
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints
 
 
 class Mean(NamedTuple):
@@ -29,6 +29,8 @@ class Column:
     estimate: Floats
     covariance: Floats
     df: Floats
+    size: Floats
+    """The number of rows behind each estimate."""
     shared: bool
     """Whether tasks share rows or groups."""
 
@@ -38,9 +40,7 @@ class Column:
         weights, means = np.zeros((len(features), len(self.feature))), {}
         for row, j in zip(weights, features.tolist(), strict=True):
             own = self.feature == j
-            row[own], means[j] = _mean(
-                self.estimate[own], self.covariance[np.ix_(own, own)], self.df[own], self.shared
-            )
+            row[own], means[j] = self._mean(own)
         estimate, error, df = np.array([mean[:3] for mean in means.values()]).T
         t = estimate / error
         wald = t @ np.linalg.solve(_correlation(weights @ self.covariance @ weights.T), t)
@@ -59,19 +59,46 @@ class Column:
         left = _departures(self.estimate / error, levels / error[:, None], correlation)
         return float(special.chdtrc(df, max(left @ np.linalg.solve(correlation, left), 0)))
 
+    def _mean(self, own: Bools) -> tuple[Floats, Mean]:
+        """Return the weights and the estimate of the mean of the tasks' effects, each by its share of rows.
+
+        It is that mean of the tasks' best linear predictions under a random-effects model, whose τ² is
+        DerSimonian and Laird's. So the weights go from inverse variances, if the tasks agree, to the shares.
+        """
+        b, covariance, df = self.estimate[own], self.covariance[np.ix_(own, own)], self.df[own]
+        variance, shares, between_df = np.diag(covariance), self.size[own] / self.size[own].sum(), len(b) - 1
+        if not between_df:
+            return shares, Mean(b[0], np.sqrt(variance[0]), df[0])
+        fixed = 1 / variance / np.sum(1 / variance)
+        excess = fixed @ (b - fixed @ b) ** 2 - (fixed @ variance - fixed @ covariance @ fixed)
+        tau2 = max(excess / max(1 - fixed @ fixed, 1e-12), 0.0)
+        precision = 1 / (variance + tau2)
+        random, trust = precision / precision.sum(), tau2 * precision
+        weights = shares * trust + (1 - shares @ trust) * random
+
+        # Meier's factor allows for weights that come from estimated variances.
+        noise = weights @ covariance @ weights * (1 + 4 * np.sum((1 - trust) * weights * (1 - weights) / df))
+        imbalance = tau2 * np.sum((weights - shares) ** 2)
+        parts = weights**2 * variance / (weights**2 @ variance)
+        inverse_df = np.sum((parts if self.shared else parts**2) / df)
+        satterthwaite = (noise + imbalance) ** 2 / (noise**2 * inverse_df + imbalance**2 / between_df)
+        hartung_knapp = np.nan if self.shared else np.sqrt(random @ (b - random @ b) ** 2 / between_df)
+        error = np.sqrt(noise + imbalance)
+        return weights, Mean(weights @ b, error, satterthwaite, np.sqrt(tau2), random @ b, hartung_knapp)
+
 
 class Columns:
     """Gathers the estimates of several tasks by input column, with their joint covariance."""
 
-    def __init__(self, tasks: list[Estimates], rows: list[Ints], scale: Floats) -> None:
-        """Take each task's estimates, its observations' rows, and the unit in which tasks are compared."""
-        self._tasks, self._rows = tasks, rows
+    def __init__(self, tasks: list[Estimates], rows: list[Ints], sizes: Floats, scale: Floats) -> None:
+        """Take each task's estimates, its rows of X, their weight by feature, and its unit of y."""
+        self._noise, self._rows, self._sizes = [task.noise for task in tasks], rows, sizes
         self._estimate = np.array([task.estimate for task in tasks]) / scale[:, None]
-        self._error = np.sqrt([task.variance for task in tasks]) / scale[:, None]
-        self._df = np.array([task.df for task in tasks])
-        units = np.concatenate([task.units for task in tasks])
+        self._error = np.sqrt([one.variance for one in self._noise]) / scale[:, None]
+        self._df = np.array([one.df for one in self._noise])
+        units = np.concatenate([one.units for one in self._noise])
         self._shared = len(np.unique(units)) < len(units)
-        self._residuals = _correlation(_products(rows, [task.pearson for task in tasks]))
+        self._residuals = _correlation(_products(rows, [one.pearson for one in self._noise]))
 
     def column(self, features: Ints) -> Column | None:
         task, place = np.nonzero(np.isfinite(self._estimate[:, features]))
@@ -79,43 +106,14 @@ class Columns:
             return None
         feature, correlation = features[place], np.eye(len(task))
         if self._shared or len(set(place)) > 1:
-            pairs = [(self._tasks[t], j) for t, j in zip(task, feature, strict=True)]
+            pairs = [(self._noise[t], j) for t, j in zip(task, feature, strict=True)]
             sandwich = _products([one.units for one, _ in pairs], [one.sandwich[:, j] for one, j in pairs])
             modelled = _products([self._rows[t] for t in task], [one.modelled[:, j] for one, j in pairs])
             correlation = _correlation(sandwich + modelled * self._residuals[np.ix_(task, task)])
-        error = self._error[task, feature]
-        covariance = correlation * np.outer(error, error)
-        return Column(
-            feature, self._estimate[task, feature], covariance, self._df[task, feature], self._shared
+        estimate, error, df, size = (
+            values[task, feature] for values in (self._estimate, self._error, self._df, self._sizes)
         )
-
-
-def _mean(b: Floats, covariance: Floats, df: Floats, shared: bool) -> tuple[Floats, Mean]:
-    """Estimate the plain mean of the tasks' true effects, and return the weights that do so.
-
-    The estimate is the mean of the tasks' best linear predictions under a random-effects model, whose τ² is
-    DerSimonian and Laird's. So the weights go from inverse variances, if the tasks agree, to equal ones.
-    """
-    count, variance = len(b), np.diag(covariance)
-    if count == 1:
-        return np.ones(1), Mean(b[0], np.sqrt(variance[0]), df[0])
-    fixed = 1 / variance / np.sum(1 / variance)
-    excess = fixed @ (b - fixed @ b) ** 2 - (fixed @ variance - fixed @ covariance @ fixed)
-    tau2 = max(excess / max(1 - fixed @ fixed, 1e-12), 0.0)
-    precision = 1 / (variance + tau2)
-    random, own = precision / precision.sum(), tau2 * precision
-    weights = own / count + (1 - own.mean()) * random
-
-    # Meier's factor allows for weights that come from estimated variances.
-    noise = weights @ covariance @ weights * (1 + 4 * np.sum((1 - own) * weights * (1 - weights) / df))
-    imbalance = tau2 * np.sum((weights - 1 / count) ** 2)
-    shares = weights**2 * variance / (weights**2 @ variance)
-    unrest = noise**2 * np.sum((shares if shared else shares**2) / df) + imbalance**2 / (count - 1)
-    hartung_knapp = np.sqrt(random @ (b - random @ b) ** 2 / (count - 1)) if not shared else np.nan
-    total = noise + imbalance
-    return weights, Mean(
-        weights @ b, np.sqrt(total), total**2 / unrest, np.sqrt(tau2), random @ b, hartung_knapp
-    )
+        return Column(feature, estimate, correlation * np.outer(error, error), df, size, self._shared)
 
 
 def _departures(b: Floats, design: Floats, correlation: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """`effects`: a model's settings fitted again in folds, and the estimates that start from those fits."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
@@ -67,7 +68,8 @@ def effects(
     task : array-like of shape (n_rows,), optional
         Each row's task.
     sample_weight, offset : array-like of shape (n_rows,), optional
-        These are as for `fit`. Weights that are not whole numbers are taken as sampling weights.
+        These are as for `fit`. Weights count rows if all are whole numbers, and are otherwise taken as
+        sampling weights.
     groups : array-like of shape (n_rows,), optional
         Labels of rows that are not independent, such as the visits of one patient. No fold splits a group,
         and the standard errors allow for any correlation within it.
@@ -155,7 +157,8 @@ def _analyse(
         raise InputError(f"No task can show an effect: {reasons}. Merge tasks, or bring more rows.")
 
     scale = task_scale(seen, arguments) if len(targets) > 1 else np.ones(len(tasks))
-    columns = Columns([*found.values()], [seen.row[design.parts[t]] for t in found], scale[[*found]])
+    rows = [seen.row[design.parts[t]] for t in found]
+    columns = Columns([*found.values()], rows, design.measured[[*found]], scale[[*found]])
     return Effects(
         tables.by_task(design, {seen.tasks[t]: found.get(t) for t in targets}, notes[targets], level),
         tables.by_feature(design, columns, notes[targets], stability, level),
@@ -163,9 +166,16 @@ def _analyse(
         level,
         fdr,
         scale[targets],
-        design.scale,
-        "" if seen.classes is None else f" of {seen.classes[1]!r} to {seen.classes[0]!r}",
+        np.where(design.indicator, np.nan, design.scale),
+        tuple(_remarks(seen, tasks)),
     )
+
+
+def _remarks(seen: Observations, tasks: list[Task]) -> Iterator[str]:
+    if seen.classes is not None:
+        yield f"The odds are those of the outcome {seen.classes[1]!r}."
+    if seen.groups is None and any((task.likelihood.copies > 1).any() for task in tasks):
+        yield "The weights are whole numbers, so each counts as that many independent rows."
 
 
 def _tasks(seen: Observations, arguments: Arguments, design: Design, start: Floats) -> list[Task]:

@@ -35,6 +35,10 @@ class Design:
     """For each level of a text column, the feature of its reference level. For a number, it is −1."""
     parts: list[slice]
     """Each task's observations."""
+    measured: Floats
+    """For each task and feature, the weight of the observations whose cell was not filled."""
+    indicator: Bools
+    """Whether each feature is only ever 0 or 1."""
     notes: NDArray[np.object_]
     """For each task and feature, why there can be no estimate, or ""."""
 
@@ -52,6 +56,8 @@ class Design:
         reference = np.where(is_text, np.searchsorted(encoder.origins, encoder.origins), -1)
         parts = [slice(*ends) for ends in pairwise(np.searchsorted(seen.task, range(len(seen.tasks) + 1)))]
 
+        sizes = np.array([seen.weight[rows] @ measured[rows] for rows in parts])
+        indicator = np.asarray(((X == 0) | (X == 1) | ~measured).all(axis=0))
         notes = np.full((len(parts), X.shape[1]), "", dtype=object)
         for note, rows in zip(notes, parts, strict=True):
             note[is_text & ~(X[rows] * measured[rows]).any(axis=0)[reference]] = "no reference"
@@ -64,7 +70,7 @@ class Design:
         X[:, np.isin(notes[0], ["reference", "excluded"])] = 0
         scale = np.sqrt(np.average(X**2, axis=0, weights=seen.weight))
         scale[scale == 0] = 1
-        return cls(encoder, X / scale, scale, reference, parts, notes)
+        return cls(encoder, X / scale, scale, reference, parts, sizes, indicator, notes)
 
     def coefficients(self, model: Model, numbers: Ints) -> Floats:
         """Return the coefficients of a model's tasks on these features. It may lack some tasks and levels."""

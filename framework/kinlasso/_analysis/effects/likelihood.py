@@ -60,8 +60,11 @@ class Likelihood:
 
         The trials of a proportion, and the exposure of a rate, make one precise row and not many.
         """
-        averaged = self.outcome in ("count", "proportion") and bool((self.y % 1).any())
-        return self.weight if self.whole_weights and not averaged else np.ones_like(self.weight)
+        return self.weight if self.whole_weights and not self._averaged else np.ones_like(self.weight)
+
+    @cached_property
+    def _averaged(self) -> bool:
+        return self.outcome in ("count", "proportion") and bool((self.y % 1).any())
 
     @property
     def sampling_weight(self) -> Floats:
@@ -70,13 +73,15 @@ class Likelihood:
 
     @cached_property
     def events(self) -> float:
-        """The total count, or the weight of the events or of the rarer class. For a real y it is infinite."""
+        """The total count, or the number of events or of the rarer class. For a real y it is infinite."""
         if self.outcome == "real":
             return np.inf if np.ptp(self.y[:, 0] - self.offset) > 0 else 0.0
         happened = self.y[:, int(self.outcome == "survival")]
-        total = float(self.weight @ happened)
+        # Sampling weights have an arbitrary scale, which must not make events seem many or few.
+        weight = self.weight if self._averaged else self.copies
+        total = float(weight @ happened)
         two_sided = self.outcome in ("binary", "proportion")
-        return min(total, float(self.weight @ (1 - happened))) if two_sided else total
+        return min(total, float(weight @ (1 - happened))) if two_sided else total
 
     @cached_property
     def dispersion_range(self) -> tuple[float, float]:

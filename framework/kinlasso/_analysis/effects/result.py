@@ -30,12 +30,12 @@ class Effects(Printed):
         `standard_error`, `method` ("maximum likelihood" or "debiased") and `note`.
     by_feature : dict of ndarray
         Columns with a row for each `feature`. `estimate`, `low`, `high` and `standard_error` are of the mean
-        effect in those `tasks` that have an estimate. `p` tests that it is 0, and `p_differs` that the tasks
-        have the same effect. `q` and `q_differs` are these adjusted for the false discovery rate, and
-        `stability` is the share of the folds whose model uses the feature. Those five are of the whole input
-        `column`, so all levels of a text column have the same. `tau` is the standard deviation of the effect
-        between tasks, and `population_low` and `population_high` bound its mean in a population from which
-        independent tasks were drawn. The last column is `note`.
+        effect in those `tasks` that have an estimate, each weighted by its rows. `p` tests that it is 0, and
+        `p_differs` that the tasks have the same effect. `q` and `q_differs` are these adjusted for the false
+        discovery rate, and `stability` is the share of the folds whose model uses the feature. Those five are
+        of the whole input `column`, so all levels of a text column have the same. `tau` is the standard
+        deviation of the effect between tasks, and `population_low` and `population_high` bound its mean in a
+        population from which independent tasks were drawn. The last column is `note`.
     ratio : str or None
         What the exponential of an estimate is: "odds ratio", "rate ratio", "hazard ratio", or None.
     level : float
@@ -52,35 +52,30 @@ class Effects(Printed):
     _task_scale: Floats
     """Each task's estimates were divided by this before they were compared."""
     _feature_scale: Floats
-    """Each feature's standard deviation within the tasks."""
-    _contrast: str
-    """For two classes, which is the event."""
+    """Each feature's standard deviation within the tasks, or NaN if it is only ever 0 or 1."""
+    _remarks: tuple[str, ...]
+    """Sentences on how the outcome and the weights were read."""
 
     @property
     def sentence(self) -> str:
         """Which columns have an effect that the tasks have in common, and which have one that differs."""
         table = self.by_feature
-        firsts = [rows[0] for rows in self._ranked() if np.isfinite(table["p"][rows[0]])]
-        if not firsts:
+        tested = [rows for rows in self._ranked() if np.isfinite(table["p"][rows[0]])]
+        if not tested:
             return "No effect can be estimated from these rows."
-        differ = [table["column"][j] for j in firsts if table["q_differs"][j] <= self.fdr]
-        found = [j for j in firsts if table["q"][j] <= self.fdr and not table["q_differs"][j] <= self.fdr]
-        text = f"Of {counted(len(firsts), 'column')}, at a false discovery rate of {_percent(self.fdr)},"
+        common, differ, alone = list[str](), list[str](), list[str]()
+        for j, *_ in tested:
+            if table["q_differs"][j] <= self.fdr:
+                differ.append(table["column"][j])
+            elif table["q"][j] <= self.fdr:
+                (alone if np.isnan(table["q_differs"][j]) else common).append(table["column"][j])
+        text = f"Of {counted(len(tested), 'column')}, at a false discovery rate of {_percent(self.fdr)},"
         if len(self._task_scale) == 1:
-            return f"{text} {_named([table['column'][j] for j in found], 'has', 'have', 'an effect')}."
-        common = [
-            table["column"][j]
-            for j in found
-            if table["tasks"][table["column"] == table["column"][j]].max() > 1
-        ]
-        alone = [table["column"][j] for j in found if table["column"][j] not in common]
-        parts = [
-            f"{text} {_named(common, 'has', 'have', 'an effect with no sign that it differs between tasks')}.",
-            f"{_named(differ, 'differs', 'differ', 'between tasks', 'None is shown to differ')}.",
-        ]
-        if alone:
-            parts.append(f"{_named(alone, 'has', 'have', 'an effect in the one task that can show it')}.")
-        return " ".join(parts)
+            return f"{text} {_having(alone, 'an effect')}."
+        text += f" {_having(common, 'an effect with no sign that it differs between tasks')}."
+        differing = _having(differ, "an effect that differs between tasks")
+        text += f" {differing[0].upper()}{differing[1:]}."
+        return text + f" {_having(alone, 'an effect in the only task that can show it')}." * bool(alone)
 
     @property
     def _scaled(self) -> bool:
@@ -136,13 +131,13 @@ class Effects(Printed):
 
     def _key(self, averaged: bool) -> str:
         """Say what the numbers of a table are."""
-        text = f"Each {self.ratio or 'effect'}{self._contrast} is for one unit of its feature"
+        text = f"Each {self.ratio or 'effect'} is for one unit of its feature"
         text += " or against the reference level" * ("reference" in self.by_feature["note"])
         text += ", adjusted for the other features"
         if averaged:
-            text += f", and is the {'geometric ' * bool(self.ratio)}mean over the tasks"
+            text += f", and is the {'geometric ' * bool(self.ratio)}mean over the tasks by their rows"
             text += ", in standard deviations of each task's y" * self._scaled
-        return f"{text}."
+        return " ".join([f"{text}.", *self._remarks])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -167,12 +162,10 @@ class ByTask(Printed):
         return rows, "<<><>", sentences
 
 
-def _named(
-    names: list[str], singular: str, plural: str, what: str, none: str = "none is shown to have"
-) -> str:
+def _having(names: list[str], what: str) -> str:
     if not names:
-        return f"{none} {what}"
-    return f"{len(names):,} {singular if len(names) == 1 else plural} {what}: {first_few(names, 10)}"
+        return f"none is shown to have {what}"
+    return f"{len(names):,} {'has' if len(names) == 1 else 'have'} {what}: {first_few(names, 10)}"
 
 
 def _p(value: float) -> str:

@@ -20,7 +20,9 @@ def by_task(
 ) -> Table:
     """Return a row for each task and feature. A task that has no estimates is None."""
     names, nothing = np.array(design.encoder.names, dtype=object), np.full((3, len(design.scale)), np.nan)
-    parts = [nothing if one is None else (one.estimate, one.variance, one.df) for one in tasks.values()]
+    parts = [
+        nothing if one is None else (one.estimate, one.noise.variance, one.noise.df) for one in tasks.values()
+    ]
     estimate, variance, df = np.where(notes == "", np.stack(parts, axis=1), np.nan)
     estimate, error, df = (
         (estimate / design.scale).ravel(),

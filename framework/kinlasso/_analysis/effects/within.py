@@ -14,15 +14,14 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from kinlasso._analysis.effects.likelihood import Expansion, Likelihood, sums_by
+from kinlasso._analysis.effects.likelihood import Expansion, Likelihood
+from kinlasso._analysis.effects.noise import Noise
 from kinlasso._data.arrays import Bools, Floats, Ints
 
 ROWS_PER_FEATURE, EVENTS_PER_FEATURE = 5, 10
 """A task with this many rows and events for each feature is fitted by maximum likelihood."""
 RIDGE = 0.05
 """The instruments' ridge is this times features / rows. More would shorten the intervals, and bias them."""
-MODEL_DF = 50
-"""The family's own variance counts as this many degrees of freedom beside the sandwich's."""
 _NEWTON_STEPS, _LONGEST_STEP, _TINY = 25, 5.0, 1e-10
 
 
@@ -59,16 +58,8 @@ class Estimates:
     """One task's estimates for each feature, which are NaN where the data do not determine them."""
 
     estimate: Floats
-    variance: Floats
-    df: Floats
+    noise: Noise
     method: str
-    units: Ints
-    sandwich: Floats
-    """Each unit's influence on each estimate. Its products are the sandwich's part of the covariance."""
-    modelled: Floats
-    """The same for each observation, if its residual were of the size that the family expects."""
-    pearson: Floats
-    """Each observation's standardised residual."""
 
 
 class Instruments:
@@ -141,52 +132,16 @@ def _maximum(task: Task, span: Floats) -> Floats | None:
     return None
 
 
-@np.errstate(divide="ignore", invalid="ignore")
 def _solve(
     task: Task, at: Expansion, start: Floats, Z: Floats, determined: Bools, fitted: int, method: str
 ) -> Estimates:
-    """Solve the score equations, and estimate their variance. `fitted` parameters have used the residuals."""
-    rows, X, Z = task.likelihood, task.X, at.centred(Z)
+    """Solve the score equations at an expansion whose residuals have lost `fitted` degrees of freedom."""
+    X, Z = task.X, at.centred(Z)
     HZ = at.information(Z)
     slope = (HZ * X).sum(axis=0)
     determined = determined & (slope > _TINY * np.sqrt((at.curvature @ Z**2) * (at.curvature @ X**2)))
     slope = np.where(determined, slope, np.nan)
-    Z, HZ = Z / slope, HZ / slope
-    estimate = at.residual @ Z + (HZ * X * start).sum(axis=0)
-
-    # What a feature's own correction explains of the residuals is no noise in its estimate.
-    explained, scores = at.information(X * (estimate - start)), at.scores(Z)
-    copies, spare = rows.copies[:, None], task.rows - fitted
-    expected = (at.curvature * rows.sampling_weight)[:, None]
-    squares = ((at.residual[:, None] - explained) ** 2 / copies).sum(axis=0)
-    least, most = rows.dispersion_range
-    dispersion = np.clip(squares / expected.sum() * task.rows / spare, least, most)
-    terms = expected * Z**2
-    modelled = dispersion * (Z * HZ).sum(axis=0) * terms.sum(axis=0) / (at.curvature @ Z**2)
-
-    units, unit = np.unique(task.unit, return_inverse=True)
-    alike = 1.0 if task.grouped else copies  # Copies of a row are independent, unless a group holds them.
-    influence = sums_by(unit, (scores - Z * explained) / np.sqrt(alike), len(units))
-    # Satterthwaite's degrees of freedom, which are fewer if a few units or a few events carry the estimate.
-    unrest = sums_by(unit, terms / np.sqrt(alike), len(units)) ** 2
-    rare = (rows.outcome != "real") * (terms * (Z * rows.sampling_weight[:, None]) ** 2).sum(axis=0) / 2
-    sandwich_df = np.maximum(terms.sum(axis=0) ** 2 / (unrest.sum(axis=0) + least * rare), 1)
-    sandwich = (influence**2).sum(axis=0) * task.rows / spare * (1 + 1 / sandwich_df)
-
-    share = sandwich_df / (sandwich_df + (1 if task.grouped else MODEL_DF))
-    variance = share * sandwich + (1 - share) * modelled
-    df = 1 / (share**2 / sandwich_df + (most > least) * (1 - share**2) / spare)
-    if task.grouped:
-        variance, df = np.maximum(variance, sandwich), sandwich_df
-    # The normal approximation fails if one row makes the estimate, so none may move it by a standard error.
-    variance = np.maximum(variance, ((scores / copies) ** 2).max(axis=0))
-    return Estimates(
-        np.where(variance > 0, estimate, np.nan),
-        variance,
-        df,
-        method,
-        units,
-        influence * np.sqrt(share),
-        np.sqrt(expected) * Z * np.sqrt((1 - share) * modelled / terms.sum(axis=0)),
-        at.residual / np.sqrt(expected * copies + _TINY**2)[:, 0],
-    )
+    estimate = (at.residual @ Z + (HZ * X * start).sum(axis=0)) / slope
+    explained = at.information(X * (estimate - start))
+    noise = Noise.of(task.likelihood, at, Z / slope, explained, fitted, task.unit, task.grouped)
+    return Estimates(np.where(noise.variance > 0, estimate, np.nan), noise, method)

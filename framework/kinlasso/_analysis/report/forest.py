@@ -29,9 +29,9 @@ def forest(effects: Effects, top: int = TOP) -> Figure:
     rows = rows[table["note"][rows] == ""][:top]
     if not len(rows):
         raise InputError("No effect can be estimated from these rows.")
-    # Units differ between features, so numbers are drawn per standard deviation. A level stays a contrast.
-    is_level = table["feature"][rows] != table["column"][rows]
-    unit = np.where(is_level, 1, effects._feature_scale[rows])
+    # Units differ between features, so numbers are drawn per standard deviation. 0 and 1 stay a contrast.
+    is_contrast = np.isnan(effects._feature_scale[rows])
+    unit = np.where(is_contrast, 1, effects._feature_scale[rows])
     count, places = len(effects._task_scale), np.arange(len(rows))
 
     figure = new_figure(1.5 + max(len(rows), 3) * (0.3 + 0.06 * count * (1 < count <= MOST_INTERVALS)))
@@ -43,7 +43,8 @@ def forest(effects: Effects, top: int = TOP) -> Figure:
     labels, extent = ["mean over the tasks"], [low, high, np.zeros(1)]
     if count > 1:
         own = _draw_tasks(axes, effects, rows, unit, handles, labels)
-        extent.append(np.nanquantile(own, [0.03, 0.97]))  # A small task's wild estimate may fall outside.
+        # Among many tasks, a small one's wild estimate may fall outside.
+        extent.append(np.nanquantile(own, [0, 1] if count <= MOST_INTERVALS else [0.03, 0.97]))
         figure.legend(handles, labels, loc="outside upper center", ncols=min(len(labels), 5), frameon=False)
     left, right = np.concatenate(extent).min(), np.concatenate(extent).max()
     axes.set_xlim(left - 0.1 * (right - left), right + 0.1 * (right - left))
@@ -55,10 +56,10 @@ def forest(effects: Effects, top: int = TOP) -> Figure:
     if effects.ratio:
         _ratio_ticks(axes)
     per = " or ".join(
-        "against the reference" if kind else "per standard deviation" for kind in np.unique(is_level)
+        "yes against no" if kind else "per standard deviation" for kind in np.unique(is_contrast)
     )
     of_y = ", in standard deviations of y" * effects._scaled
-    axes.set_xlabel(f"{effects.ratio or 'effect'} {per}{of_y}, with {100 * effects.level:g}% intervals")
+    axes.set_xlabel(f"{effects.ratio or 'effect'}{of_y}, {per}, with {100 * effects.level:g}% intervals")
     open_frame(axes)
     return figure
 
