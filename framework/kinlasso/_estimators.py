@@ -29,7 +29,7 @@ from kinlasso._model import Model, Recalibration
 from kinlasso._model.coef_table import coef_table
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.measures import concordance
-from kinlasso._model.prediction import in_task_order, mean, predictors
+from kinlasso._model.prediction import in_task_order, model_mean, predictors
 from kinlasso._model.recalibration import recalibrate
 from kinlasso._model.roles import by_roles
 from kinlasso._model.scikit_learn import Coefficients, column_importances, with_entries
@@ -65,6 +65,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         class_weight: Mapping[Any, float] | str | None = None,
         max_features: int | str | None = None,
         forced: Any = None,
+        bounds: Any = None,
         penalty_weights: Any = None,
         relax: bool = False,
         one_se: bool = False,
@@ -86,7 +87,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Give an estimator that an earlier release pickled the defaults of the arguments that it lacks."""
-        super().__setstate__({"max_features": None, "forced": None} | state)
+        super().__setstate__({"max_features": None, "forced": None, "bounds": None} | state)
 
     def __sklearn_clone__(self) -> Self:
         """Keep a `pretrained` estimator fitted, since it is an input and `fit` never changes it."""
@@ -357,7 +358,8 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
     params : mapping, optional
         The hyperparameters to fix, each a number or a mapping by task. The others are tuned.
     family : str or Loss
-        The loss: "gaussian", "huber", "poisson", "binomial", "cox", "cox-efron", or a plugin's.
+        The loss: "gaussian", "huber", "poisson", "gamma", "tweedie", "binomial", "cox", "cox-efron", or a
+        plugin's.
     penalty : str or Penalty
         The penalty. "auto" is the strategy's own, which for the two-stage strategies is "l1".
     solver : str or Solver
@@ -389,6 +391,9 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
     forced : str, int or list of these, optional
         The names or positions of features that every task keeps. They are never penalised in the shared
         part of the model, while a task's departure from it is shrunk. A text column is forced whole.
+    bounds : pair or mapping, optional
+        The least and the greatest value of the coefficients, in the data's units: `(low, high)` for all, or
+        such a pair by feature, as in `{"dose": (0, None)}`. None is no bound, and 0 must be allowed.
     penalty_weights : array-like or mapping, optional
         A factor of λ for each feature, in order or by name. Infinity keeps a feature out. 0 leaves it
         unpenalised in every task, except that "auto" takes it as `forced`.
@@ -480,6 +485,7 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         scale_tasks: str | bool = "auto",
         max_features: int | str | None = None,
         forced: Any = None,
+        bounds: Any = None,
         penalty_weights: Any = None,
         relax: bool = False,
         one_se: bool = False,
@@ -520,7 +526,7 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         (3,)
         """
         eta, _ = self._predictors(X, task, offset)
-        return mean(self._model.outcome, eta)
+        return model_mean(self._model, eta)
 
     @available_if(lambda self: self._is_survival())  # type: ignore[untyped-decorator]
     def predict_survival(self, X: Any, times: Any = None, task: Any = None, offset: Any = None) -> Floats:
@@ -596,7 +602,9 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         if outcome == "survival":
             rows = known[:, 0]
             return concordance(values[rows, 0], eta[rows, 0], weight[rows], numbers[rows])
-        columns = zip(values[:, :, 0].T, mean(outcome, eta).reshape(len(eta), -1).T, known.T, strict=True)
+        columns = zip(
+            values[:, :, 0].T, model_mean(self._model, eta).reshape(len(eta), -1).T, known.T, strict=True
+        )
         return float(
             np.mean(
                 [r2_score(true[k], predicted[k], sample_weight=weight[k]) for true, predicted, k in columns]
@@ -618,6 +626,8 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         tags.target_tags.multi_output = True
         tags.target_tags.positive_only = isinstance(self.family, str) and self.family in (
             "poisson",
+            "gamma",
+            "tweedie",
             "binomial",
         )
         return tags
@@ -644,6 +654,8 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
     max_features : int or "all", optional
         See `TransferRegressor`.
     forced : str, int or list of these, optional
+        See `TransferRegressor`.
+    bounds : pair or mapping, optional
         See `TransferRegressor`.
     relax, one_se : bool
         See `TransferRegressor`.
@@ -739,7 +751,7 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
         (3, 2)
         """
         eta, _ = self._predictors(X, task, offset)
-        return mean(self._model.outcome, eta)
+        return model_mean(self._model, eta)
 
     def predict_log_proba(self, X: Any, task: Any = None, offset: Any = None) -> Floats:
         """Predict the logarithm of each class's probability, which stays finite where that rounds to 0.

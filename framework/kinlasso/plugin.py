@@ -6,6 +6,7 @@ from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
 from kinlasso._interfaces.candidate import Candidate
+from kinlasso._interfaces.combinators import boxed, summed, translated
 from kinlasso._interfaces.criterion import Criterion, Fold
 from kinlasso._interfaces.evaluation import linear_predictors, task_losses
 from kinlasso._interfaces.fit import Fit
@@ -23,6 +24,7 @@ from kinlasso._interfaces.loss import (
 )
 from kinlasso._interfaces.mechanism import Knowledge, Mechanism
 from kinlasso._interfaces.null import Point, best_intercepts, lambda_max, profile
+from kinlasso._interfaces.parameters import sliced, varies
 from kinlasso._interfaces.penalty import (
     NonNegative,
     Penalty,
@@ -90,6 +92,7 @@ __all__ = [
     "Tuner",
     "add_plugin",
     "best_intercepts",
+    "boxed",
     "compiled",
     "conjugate",
     "declare",
@@ -108,11 +111,15 @@ __all__ = [
     "prox",
     "registered",
     "report_progress",
+    "sliced",
     "stratum_conjugate",
     "stratum_derivatives",
     "stratum_value",
     "subdifferential_distance",
+    "summed",
     "task_losses",
     "traits",
+    "translated",
     "value",
+    "varies",
 ]

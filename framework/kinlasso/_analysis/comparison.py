@@ -13,7 +13,8 @@ from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError, first_few
 from kinlasso._input.labels import Label, label_array
 from kinlasso._input.observations import Observations
-from kinlasso._model.measures import ERRORS, partition, row_errors, scores
+from kinlasso._interfaces.response import ERRORS as DECLARED
+from kinlasso._model.measures import ERRORS, partition, scores
 from kinlasso._model.prediction import mean
 
 BASELINES = "separate", "pooled"
@@ -134,7 +135,7 @@ def summarize(seen: Observations, held_out: dict[str, HeldOut], new_tasks: bool)
     _, unit = np.unique(task if new_tasks and len(seen.tasks) > 1 else units, return_inverse=True)
 
     def estimate(values: Floats) -> tuple[float, float]:
-        values = values / rows.scale**2
+        values = values / rows.scale ** (1 if rows.response.error == "absolute" else 2)
         centre = float(np.average(values, weights=weight))
         parts = np.bincount(unit, weight * (values - centre)) / weight.sum()
         return centre, float(np.sqrt(parts @ parts * len(parts) / max(len(parts) - 1, 1)))
@@ -142,16 +143,16 @@ def summarize(seen: Observations, held_out: dict[str, HeldOut], new_tasks: bool)
     errors, error, standard_error, other_scores, by_task = {}, {}, {}, {}, {}
     means = {name: mean(seen.outcome, own.eta) for name, own in held_out.items()}
     for name, predicted in means.items():
-        errors[name] = row_errors(seen.outcome, y, predicted, weight, stratum, rows.efron)
+        errors[name] = held_out[name].errors(stratum)
         error[name], standard_error[name] = estimate(errors[name])
         other_scores[name] = scores(seen.outcome, y, predicted, weight, stratum)
         own = np.bincount(task, weight * errors[name]) / np.bincount(task, weight)
         by_task[name] = dict(zip(seen.tasks, own.tolist(), strict=True))
     baselines = [name for name in ALL_BASELINES if name in error]
     others = [name for name in error if name not in NO_TRANSFER]
-    measure = (
-        ERRORS[seen.outcome] if (rows.scale == 1).all() else "mean squared error over each task's variance"
-    )
+    measure = DECLARED[rows.response.error] if rows.response.error else ERRORS[seen.outcome]
+    if not (rows.scale == 1).all():
+        measure += f" over each task's {'deviation' if rows.response.error else 'variance'}"
     if new_tasks:
         best = min(error, key=error.__getitem__)
         each = [

@@ -26,6 +26,7 @@ _FLAGS = {
     "unknown_task='pooled'": "--unknown-task pooled",
     "feature_groups names": "--feature-groups names",
     "penalty_weights ": "--penalty-weights ",
+    "bounds names": "--lower or --upper names",
     "forced names": "--force names",
     "max_features must": "--max-features must",
     "max_features is": "--max-features is",

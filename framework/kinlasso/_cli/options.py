@@ -100,6 +100,12 @@ class Options:
     force: Annotated[list[str] | None, _column("--force", "Kept in every task. Repeat, or use commas.")] = (
         None
     )
+    lower: Annotated[
+        list[str] | None, Option(metavar="FEATURE=VALUE", help="The least value of a coefficient, at most 0.")
+    ] = None
+    upper: Annotated[
+        list[str] | None, Option(metavar="FEATURE=VALUE", help="Its greatest value, at least 0.")
+    ] = None
     penalty_weights: Annotated[
         list[str] | None,
         Option(metavar="FEATURE=VALUE", help="Times the penalty: 0 lifts it, inf keeps a feature out."),

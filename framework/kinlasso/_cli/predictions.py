@@ -18,7 +18,7 @@ from kinlasso._input.features import CellsFilled
 from kinlasso._input.tables import Kind, Table
 from kinlasso._input.tables.output import escaped
 from kinlasso._model import Model
-from kinlasso._model.prediction import mean, predictors
+from kinlasso._model.prediction import model_mean, predictors
 from kinlasso._model.unusual import Unusual, describe
 
 
@@ -123,7 +123,7 @@ class Predictor:
             raise InputError(f"{describe(self.unusual.values())} --strict refuses such rows.")
 
     def _columns(self, eta: Floats, task: Ints, suffix: str) -> Iterator[tuple[str, Any]]:
-        means = mean(self.model.outcome, eta)
+        means = model_mean(self.model, eta)
         if classes := self.model.classes:
             yield f"prediction{suffix}", pl.Series(list(map(escaped, classes))).gather(means.argmax(axis=1))
             yield from ((f"probability{suffix}_{label}", means[:, k]) for k, label in enumerate(classes))

@@ -188,6 +188,7 @@ def _settings(options: Options, table: Table, labels: set[str]) -> dict[str, Any
     def renamed(by_feature: Mapping[str, float]) -> dict[str, float]:
         return {table.get(name) or name: value for name, value in by_feature.items()}
 
+    lower, upper = renamed(assigned("--lower", options.lower)), renamed(assigned("--upper", options.upper))
     plugins = "penalty", "solver", "criterion", "tuner"
     same_name = *plugins, "unknown_task", "cv", "one_se", "relax", "scale_tasks", "tol", "max_iter"
     settings = {name: getattr(options, name) for name in same_name} | {
@@ -197,6 +198,7 @@ def _settings(options: Options, table: Table, labels: set[str]) -> dict[str, Any
         "standardize": not options.no_standardize,
         "max_features": _number_or_word(options.max_features),
         "forced": [table.get(name) or name for name in listed(options.force, table.get)] or None,
+        "bounds": {name: (lower.get(name), upper.get(name)) for name in lower | upper} or None,
         "params": assigned("--set", options.assignments) or None,
         "penalty_weights": renamed(assigned("--penalty-weights", options.penalty_weights)) or None,
         "target": listed(options.target, labels.__contains__) or None,

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from typing import Any
 
 from kinlasso._compat.members import _pooled_stage
 from kinlasso._data.arrays import Floats
 from kinlasso._data.tasks import Tasks
+from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.fit import Fit, Mixture, fit_mixture, mixture_of, one_step
 from kinlasso._interfaces.hyperparameters import Params, Space
@@ -34,6 +36,15 @@ class TwoStage(Strategy):
     derive: Callable[[Params], Params] | None = None
     penalty: str = "l1"
     each_task: bool = True
+
+    def __post_init__(self) -> None:
+        declared = Recipe(mechanisms=self.mechanisms, space=self.settings)._declared()
+        for name in set().union(*self.settings if isinstance(self.settings, Sequence) else [self.settings]):
+            # A mechanism may read a setting that it never declared, so only a near miss is refused.
+            if not self.derive and name not in declared and get_close_matches(name, declared, cutoff=0.75):
+                raise InputError(
+                    f"No mechanism of this strategy has the setting {name!r}.{nearest(name, declared)}"
+                )
 
     def cases(self) -> list[Space]:
         return Recipe(mechanisms=self.mechanisms, space=self.settings, derive=self.derive)._cases()

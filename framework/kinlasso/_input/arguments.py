@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -18,6 +18,7 @@ from kinlasso._input.outcomes import are_proportions
 from kinlasso._interfaces.criterion import Criterion
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.loss import Loss
+from kinlasso._interfaces.parameters import with_values
 from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Solver
 from kinlasso._interfaces.registry import registered, registry
@@ -94,6 +95,7 @@ class Arguments:
     scale_tasks: Any = False
     max_features: Any = None
     forced: Any = None
+    bounds: Any = None
 
     def __post_init__(self) -> None:
         check_arguments(**{name: getattr(self, name) for name in _RULES})
@@ -151,8 +153,11 @@ class Arguments:
         forced: Bools | None,
     ) -> Setup:
         penalty = resolve("penalty", default_penalty if _is_auto(self.penalty) else self.penalty)
+        loss, given = self.loss(outcome), (self.params or {}).items()
+        # What is never tuned, such as Tweedie's power, also defines the held-out loss.
+        fixed = {k: v for k, v in given if isinstance(v, Real) and k not in traits(loss).hyperparameters}
         return Setup(
-            self.loss(outcome),
+            with_values(loss, cast(Params, fixed)),
             penalty,
             resolve_solvers(self.solver),
             tol=float(self.tol),
@@ -228,15 +233,19 @@ def resolve_solvers(choice: Any) -> dict[str, Solver]:
 
 
 def outcome_of(family: Any) -> Outcome:
-    """Return the kind of y that a family takes. "binomial" is the logistic loss, for proportions."""
+    """Return the kind of y that a family takes. "binomial" is the logistic loss, for proportions.
+
+    The classifier has no family, so a binary loss with a link of its own is for proportions too.
+    """
     binomial = isinstance(family, str) and family == "binomial"
-    return "proportion" if binomial else traits(resolve("loss", family)).outcome
+    kind = traits(resolve("loss", family))
+    return "proportion" if binomial or (kind.outcome == "binary" and kind.link) else kind.outcome
 
 
 def models_classes(family: Any, y: Any = None) -> bool:
     """Return whether a family is for a classifier, as "binomial" is unless y holds proportions."""
     if outcome_of(family) == "proportion":
-        return y is None or not are_proportions(y)
+        return family == "binomial" and (y is None or not are_proportions(y))
     return outcome_of(family) in ("binary", "classes")
 
 

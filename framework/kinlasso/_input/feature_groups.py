@@ -57,6 +57,11 @@ def weigh_features(setting: Any, encoder: Encoder) -> Floats:
     return weights
 
 
+def features_named(key: Any, encoder: Encoder, argument: str) -> list[int]:
+    """Return the encoded features that a label or a position in some argument stands for."""
+    return _Finder(encoder, argument).features(key)
+
+
 def find_forced(setting: Any, encoder: Encoder) -> Bools | None:
     """Mark the encoded features that `forced` names. Return None if it names none."""
     if setting is None:

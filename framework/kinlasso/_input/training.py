@@ -7,7 +7,7 @@ import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._data.tasks import Tasks
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, counted
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.feature_groups import (
     check_room,
@@ -26,6 +26,7 @@ from kinlasso._input.survival import check_late_entry
 from kinlasso._input.suspects import warn_of_suspects
 from kinlasso._interfaces.criterion import Fold
 from kinlasso._interfaces.loss import Loss
+from kinlasso._interfaces.traits import traits, within
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,7 @@ class TrainingSet:
     @classmethod
     def of(cls, seen: Observations, arguments: Arguments) -> "TrainingSet":
         check_late_entry(arguments.loss(seen.outcome), seen.y)
+        _check_domain(arguments.loss(seen.outcome), seen)
         all_tasks = seen.tasks
         targets, pool = roles(all_tasks, arguments)
         used = np.union1d(targets, pool)
@@ -152,6 +154,17 @@ class TrainingSet:
         mix = (lacking / (data.sizes + 1))[data.task, None]
         average = np.maximum(np.average(data.y, axis=0, weights=data.weight), 1e-10)
         return replace(data, y=(1 - mix) * data.y + mix * average)
+
+
+def _check_domain(loss: Loss, seen: Observations) -> None:
+    if (domain := traits(loss).domain) is not None and (
+        outside := np.flatnonzero(~within(domain, seen.y[:, 0]))
+    ).size:
+        first = outside[seen.row[outside].argmin()]
+        raise InputError(
+            f"The loss {type(loss).__name__} needs y to be {domain}, but row {seen.row[first]} (counting from"
+            f" 0) has {seen.y[first, 0]:g}. In all, {counted(len(outside), 'value')} cannot be fitted."
+        )
 
 
 def roles(tasks: tuple[Label, ...], arguments: Arguments) -> tuple[Ints, Ints]:

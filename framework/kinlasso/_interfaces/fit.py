@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints
+from kinlasso._errors import InputError
 from kinlasso._interfaces.candidate import Candidate, averaged
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.job import Job, Rescaling
@@ -188,6 +189,11 @@ def _calls(job: Job, mixture: Mixture) -> tuple[Mixture, list[Ints]]:
         # A task that is fitted without being a target gets the targets' mean weights.
         spread = np.repeat(weights.mean(axis=1, keepdims=True), len(candidate.tasks), axis=1)
         places.append(np.searchsorted(candidate.tasks, job.targets))
+        if not np.isin(job.targets, candidate.tasks).all() or (np.diff(candidate.tasks) <= 0).any():
+            raise InputError(
+                f"The tasks of {type(candidate).__name__} must include job.targets, in increasing order, but"
+                f" are {candidate.tasks.tolist()} for the targets {job.targets.tolist()}."
+            )
         spread[:, places[-1]] = weights
         calls.append((candidate, spread))
     return calls, places

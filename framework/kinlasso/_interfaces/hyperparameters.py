@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
+
+from kinlasso._errors import InputError
 
 
 @dataclass(frozen=True)
@@ -57,3 +59,13 @@ Params: TypeAlias = Mapping[str, float]
 
 Space: TypeAlias = Mapping[str, Range | float]
 """A mapping from each hyperparameter's name to the `Range` to search, or to its fixed value."""
+
+
+def check_ranges(owner: str, ranges: Mapping[str, Any], *others: type) -> None:
+    """Raise an `InputError` unless all of a plugin's hyperparameters have a `Range`, or one of `others`."""
+    if not isinstance(ranges, Mapping):
+        raise InputError(f"The hyperparameters of {owner} must map each name to a Range, not be {ranges!r}.")
+    for name, span in ranges.items():
+        if not isinstance(span, (Range, *others)):
+            hint = f"Range({tuple(span)})" if isinstance(span, list | tuple) else "Range((0, 0.5, 1))"
+            raise InputError(f"{owner} gives {name} the values {span!r}. Write a Range, such as {hint}.")

@@ -25,6 +25,19 @@ class Rescaling(NamedTuple):
     """The deviation of its noise."""
 
 
+class _Noticed:
+    """The field `pretrained`, which notes that it was read, so that no strategy ignores it in silence."""
+
+    def __get__(self, job: "Job | None", owner: type) -> Floats | None:
+        if job is None:
+            return None  # The default.
+        job._reads.add("pretrained")
+        return vars(job)["pretrained"]  # type: ignore[no-any-return]
+
+    def __set__(self, job: "Job", coef: Floats | None) -> None:
+        vars(job)["pretrained"] = coef
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     """The data and the user's choices for one fit. Tasks are numbers here, and features are standardised.
@@ -68,7 +81,7 @@ class Job:
     targets: Ints
     pool: Ints
     fixed: Params = field(default_factory=dict)
-    pretrained: Floats | None = None
+    pretrained: _Noticed = _Noticed()
     choose_sources: bool = False
     one_se: bool = False
     random_state: int = 0
@@ -79,6 +92,7 @@ class Job:
     columns: Ints | None = None
     in_study: bool = False
     rescaling: Rescaling | None = None
+    _reads: set[str] = field(default_factory=set, repr=False)
 
     @property
     def data(self) -> Tasks:
@@ -119,8 +133,8 @@ class Job:
             return self
         y_factor = before.noise / noise
         scorer = self.scorer.rescaled(y_factor * effects / before.effects, y_factor)
-        return replace(
-            self, scorer=scorer, rescaling=Rescaling(effects, noise) if np.ptp([effects, noise]) else None
+        return self.changed(
+            scorer=scorer, rescaling=Rescaling(effects, noise) if np.ptp([effects, noise]) else None
         )
 
     def changed(self, **values: Any) -> Self:
@@ -136,4 +150,4 @@ class Job:
         Job
             The copy, which shares the folds and all that is cached with them.
         """
-        return replace(self, **values)
+        return replace(self, **{"pretrained": vars(self)["pretrained"]} | values)

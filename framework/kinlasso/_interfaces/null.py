@@ -7,7 +7,9 @@ import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._data.tasks import Tasks
+from kinlasso._errors import InputError
 from kinlasso._interfaces.loss import Loss
+from kinlasso._interfaces.parameters import sliced
 from kinlasso._interfaces.penalty import Penalty, dual_norm, prox
 from kinlasso._interfaces.problem import Problem
 from kinlasso._interfaces.smooth import Losses, Smooth, losses
@@ -170,23 +172,38 @@ def lambda_max(problem: Problem) -> Floats:
     coef = np.maximum(problem.centre, 0) if problem.nonnegative else np.array(problem.centre)
     if (problem.weights == 0).any():
         coef = _fit_forced(smooth, coef)
-    z = -profile(smooth, coef).gradient
+    point = profile(smooth, coef)
+    check_finite(problem.loss, point.value, point.gradient)
+    z = -point.gradient
     if problem.nonnegative:
         z[(coef == 0) & (z < 0)] = 0
 
     weights = problem.weights[:, problem.blocks[:-1]]
+    if kind.couples_features:
+        positive = np.where(problem.weights > 0, problem.weights, np.inf)
+        weights = positive.min(axis=1, keepdims=True)
+        z *= (np.where(weights < np.inf, weights, 0) / positive)[:, None]
     if kind.couples_tasks:
         z, weights = z.reshape(1, -1, z.shape[2]), weights.min(axis=0, keepdims=True)
     entry = np.empty(z.shape if kind.separable else weights.shape)
     if kind.separable:
-        _entry_lambdas(problem.penalty, z.reshape(-1), entry.reshape(-1))
+        _entry_lambdas(problem.spread_penalty(-1), z.reshape(-1), entry.reshape(-1))
         entry = entry.max(axis=1)
     else:
-        _block_entry_lambdas(problem.penalty, z, problem.blocks, entry)
+        _block_entry_lambdas(problem.spread_penalty(*z.shape), z, problem.blocks, entry)
     if np.isinf(entry).any():
         steepest = np.maximum.reduceat(abs(z).max(axis=1), problem.blocks[:-1], axis=1)
         entry = np.where(np.isinf(entry), _RIDGE_FACTOR * steepest, entry)
     return np.resize((entry / np.where(weights > 0, weights, np.inf)).max(axis=1), len(coef))
+
+
+def check_finite(loss: Loss, *values: Floats) -> None:
+    """Raise an `InputError` unless some values of a loss, or of its derivatives, are all finite."""
+    if not all(np.isfinite(array).all() for array in values):
+        raise InputError(
+            f"The loss {type(loss).__name__} or its derivative is not finite on these rows. If it is meant"
+            " for some y only, declare its `domain`; and it must be finite at every linear predictor."
+        )
 
 
 def _fit_forced(smooth: Smooth, start: Floats) -> Floats:
@@ -224,14 +241,15 @@ def _fit_forced(smooth: Smooth, start: Floats) -> Floats:
 @kernel
 def _entry_lambdas(penalty: Penalty, z: Floats, entry: Floats) -> None:
     for j in range(len(z)):
-        entry[j] = _entry_lambda(penalty, z[j])
+        entry[j] = _entry_lambda(sliced(penalty, j), z[j])
 
 
 @kernel
 def _block_entry_lambdas(penalty: Penalty, z: Floats, blocks: Ints, entry: Floats) -> None:
     for model in range(len(z)):
         for b in range(len(blocks) - 1):
-            entry[model, b] = _entry_lambda(penalty, z[model, :, blocks[b] : blocks[b + 1]])
+            block = model, slice(None), slice(blocks[b], blocks[b + 1])
+            entry[model, b] = _entry_lambda(sliced(penalty, block), z[block])
 
 
 @Generic
@@ -249,12 +267,13 @@ def _by_bisection(penalty: Penalty, z: Any) -> float:
     step = 1e-4  # Short, so that the prox of a concave penalty does not jump to a far minimum.
     size = math.sqrt(np.sum(np.asarray(z * z)))
     low, high = 0.0, 1e6 * size
-    if np.any(prox(penalty, step * z, step, high) != 0):
-        return math.inf
-    for _ in range(70):
-        middle = (low + high) / 2
-        if np.any(prox(penalty, step * z, step, middle) != 0):
+    rest = prox(penalty, 0.0 * z, step, high)  # This is 0, unless the penalty is off centre.
+    for halvings in range(71):
+        middle = (low + high) / 2 if halvings else high
+        if np.any(np.abs(prox(penalty, rest + step * z, step, middle) - rest) > 1e-12 * np.abs(rest)):
             low = middle
         else:
             high = middle
+        if low == high > 0 and not halvings:
+            return math.inf
     return high

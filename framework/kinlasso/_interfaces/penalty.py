@@ -9,7 +9,8 @@ Penalty: TypeAlias = Any
 """A penalty is a `NamedTuple` of numbers with methods for `value` and `prox`.
 
 With the trait `separable`, its methods take one coefficient at a time. Otherwise they take a block, which
-is a 2-D array with a column for each feature of one group and a row for each task or class.
+is a 2-D array with a column for each feature of one group and a row for each task or class. Under
+the trait `couples_features`, all features are one group.
 
 If a penalty or a loss has a field named `y_scale`, the estimators set it to a robust standard deviation of
 y, so that a fit need not depend on the units of y.

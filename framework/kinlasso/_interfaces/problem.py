@@ -11,6 +11,7 @@ import numpy as np
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.loss import Loss
+from kinlasso._interfaces.parameters import map_parameters
 from kinlasso._interfaces.penalty import Penalty
 from kinlasso._interfaces.traits import traits
 
@@ -39,7 +40,9 @@ class Problem:
     penalty : Penalty
         The penalty P.
     weights : ndarray of shape (n_models, n_features)
-        The factors of λ, equal within a block. 0 means unpenalised, and infinity holds w at the centre.
+        The factors of λ, equal within a feature group that is a block. 0 means unpenalised, and infinity
+        holds w at the centre. A penalty that couples features takes a model's least positive weight as its
+        own, and sees each coefficient multiplied by the ratio of that coefficient's weight to it.
     centre : ndarray of shape (n_models, n_outputs, n_features)
         The point that the penalty shrinks toward.
     loss_weight : ndarray of shape (n_models,)
@@ -134,11 +137,33 @@ class Problem:
 
     @cached_property
     def blocks(self) -> Ints:
-        """The bounds of the blocks that the penalty acts on, which are single features or feature groups.
+        """The bounds of the blocks that the penalty acts on: single features, feature groups or all features.
 
         Block b is the features `blocks[b]:blocks[b + 1]`.
         """
-        return np.arange(self.data.n_features + 1) if traits(self.penalty).separable else self.data.groups
+        kind, features = traits(self.penalty), self.data.n_features
+        if kind.couples_features:
+            return np.array([0, features])
+        return np.arange(features + 1) if kind.separable else self.data.groups
+
+    def spread_penalty(self, *shape: int) -> Penalty:
+        """Lay out the penalty's parameters as a solver lays out the coefficients, so that it can slice both.
+
+        Parameters
+        ----------
+        *shape : int
+            The shape to which the solver reshapes an array of (n_models, n_outputs, n_features).
+
+        Returns
+        -------
+        Penalty
+            The penalty, in which each array of parameters has that shape. `sliced` takes parts of it.
+        """
+
+        def spread(array: Floats) -> Floats:
+            return np.array(np.broadcast_to(array, self.centre.shape), np.float64, order="C").reshape(shape)
+
+        return map_parameters(spread, self.penalty)
 
     def support(self, coef: Floats) -> Bools:
         """Find the features whose block has a nonzero coefficient.
@@ -151,8 +176,11 @@ class Problem:
         Returns
         -------
         ndarray of bool of shape (..., n_features)
-            Whether any coefficient in each feature's block is not 0.
+            Whether any coefficient in each feature's block is not 0. Under a penalty that couples features,
+            each feature counts by itself.
         """
+        if traits(self.penalty).couples_features:
+            return np.asarray((coef != 0).any(axis=-2))
         in_use = np.logical_or.reduceat((coef != 0).any(axis=-2), self.blocks[:-1], axis=-1)
         return np.repeat(in_use, np.diff(self.blocks), axis=-1)
 
@@ -214,9 +242,14 @@ class Solver(ABC):
     ----------
     priority : float
         Of the solvers that accept a problem, `solver="auto"` uses the one with the highest priority.
+    slices_parameters : bool
+        Whether the solver gives a penalty the parameters of the coefficients at hand, with
+        `Problem.spread_penalty` and `sliced`. Otherwise it is offered no penalty whose parameters differ by
+        coefficient, and no fit with bounds.
     """
 
     priority: float = 0
+    slices_parameters: bool = False
 
     @abstractmethod
     def refusal(self, problem: Problem) -> str | None:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -11,12 +11,15 @@ from sklearn.exceptions import ConvergenceWarning
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
+from kinlasso._interfaces.combinators import confined
 from kinlasso._interfaces.hyperparameters import Params, Range
 from kinlasso._interfaces.loss import Loss
 from kinlasso._interfaces.null import lambda_max
+from kinlasso._interfaces.parameters import check_parameters, parts, settable, varies, with_values
 from kinlasso._interfaces.penalty import NonNegative, Penalty
 from kinlasso._interfaces.problem import Path, Problem, Solver
-from kinlasso._interfaces.traits import check_fields, traits
+from kinlasso._interfaces.smoothness import roughness
+from kinlasso._interfaces.traits import traits
 
 RELAXED = 1e-6
 """The share of λ that a relaxed fit keeps, so that it stays finite and unique on too few rows."""
@@ -53,6 +56,8 @@ class Setup:
     forced : array of bool of shape (features,), optional
         The features that every task keeps. Their `penalty_weights` are 0, but where a stage learns pooled
         coefficients, a task starts from those and its departure is penalised.
+    bounds : array of shape (2, tasks, features), optional
+        The least and the greatest value of each coefficient, which `solve` keeps to.
     """
 
     loss: Loss
@@ -67,16 +72,18 @@ class Setup:
     y_scale: float = 1.0
     _: KW_ONLY
     forced: Bools | None = None
+    bounds: Floats | None = None
 
     @property
     def hyperparameters(self) -> dict[str, Range]:
         """The ranges that the penalty and the loss declare for their hyperparameters."""
-        return {**traits(self.penalty).hyperparameters, **traits(self.loss).hyperparameters}
+        own = [*parts(self.penalty), self.loss]
+        return {k: v for part in own for k, v in traits(part).hyperparameters.items() if k in self.fields}
 
     @property
     def fields(self) -> dict[str, float]:
         """The fields of the penalty and the loss that `params` may fix, with their values."""
-        return {k: v for k, v in (self.penalty._asdict() | self.loss._asdict()).items() if k != "y_scale"}
+        return settable(self.penalty) | settable(self.loss)
 
     def with_penalty(self, penalty: Penalty) -> Self:
         """Replace the penalty.
@@ -109,7 +116,7 @@ class Setup:
             A copy with those values.
         """
         values = {**params, "y_scale": self.y_scale}
-        return replace(self, penalty=_filled(self.penalty, values), loss=_filled(self.loss, values))
+        return replace(self, penalty=with_values(self.penalty, values), loss=with_values(self.loss, values))
 
     def problem(self, data: Tasks, tasks: Ints, *, shared: bool = False) -> Problem:
         """Make the problem of some tasks, before any mechanism.
@@ -130,13 +137,13 @@ class Setup:
         """
         settings = {"fit_intercept": self.fit_intercept, "nonnegative": self.nonnegative}
         problem = Problem.plain(data, self.loss, self.penalty, tasks, shared=shared, **settings)
+        check_parameters(self.penalty, problem.centre.shape, data.n_tasks, len(problem.blocks) - 1)
         if self.penalty_weights is None:
             return problem
-        if np.any(
-            self.penalty_weights != self.penalty_weights[problem.blocks[:-1]].repeat(np.diff(problem.blocks))
-        ):
+        problem = problem.changed(weights=np.broadcast_to(self.penalty_weights, problem.weights.shape))
+        if splits_a_group(problem):
             raise InputError("With a group penalty, the features of a group must have equal penalty_weights.")
-        return problem.changed(weights=np.broadcast_to(self.penalty_weights, problem.weights.shape))
+        return problem
 
     def solver(self, problem: Problem) -> Solver:
         """Find the first solver that takes a problem, or raise an `InputError` with their reasons.
@@ -151,9 +158,13 @@ class Setup:
         Solver
             The solver.
         """
+        if rough := roughness(problem.loss):
+            raise InputError(f"No solver takes this problem, because {rough}.")
         reasons = []
         for name, solver in self.solvers.items():
-            if (reason := solver.refusal(problem)) is None:
+            unable = varies(problem.penalty) and not getattr(solver, "slices_parameters", False)
+            reason = "it takes no bounds or parameters per coefficient" if unable else solver.refusal(problem)
+            if reason is None:
                 return solver
             reasons.append(f"The solver {name!r} does not fit: {reason}.")
         raise InputError(" ".join(reasons) or "No solver is installed.")
@@ -193,19 +204,37 @@ class Setup:
         Path
             The solutions.
         """
-        exact = (
-            traits(problem.loss).outcome == "real" and traits(problem.penalty).separable
-        )  # It costs no more.
-        solver, tol = self.solver(problem), self.tol if exact else self.tolerance(problem.data)
-        path = solver.solve(problem, lambdas, start, tol, self.max_iter)
+        # Solving these exactly costs no more.
+        exact = traits(problem.loss).outcome == "real" and traits(problem.penalty).separable
+        tol = self.tol if exact else self.tolerance(problem.data)
+        path = self._solve_within_bounds(problem, lambdas, start, tol)
         if not self.relax:
             return path
         refits = []
         for lam, coef in zip(lambdas, path.coef, strict=True):
             free = problem.support(coef - problem.centre) | (problem.weights == 0)
-            confined = problem.changed(weights=np.where(free, problem.weights, np.inf))
-            refits.append(solver.solve(confined, np.array([RELAXED * lam]), coef, tol, self.max_iter))
+            selected = problem.changed(weights=np.where(free, problem.weights, np.inf))
+            refits.append(self._solve_within_bounds(selected, np.array([RELAXED * lam]), coef, tol))
         return Path.joined(refits)
+
+    def _solve_within_bounds(
+        self, problem: Problem, lambdas: Floats, start: Floats | None, tol: float
+    ) -> Path:
+        """Hand the bounds to the solver as a box on the penalty, which measures from the centre."""
+        if self.bounds is None:
+            return self.solver(problem).solve(problem, lambdas, start, tol, self.max_iter)
+        lower, upper = self.bounds[:, problem.tasks, None]
+        if problem.shared:
+            lower, upper = lower.max(axis=0, keepdims=True), upper.min(axis=0, keepdims=True)
+        lower = lower.clip(0) if problem.nonnegative else lower
+        centre = np.where(
+            np.isinf(problem.weights)[:, None], problem.centre.clip(lower, upper), problem.centre
+        )
+        penalty = confined(problem.penalty, lower - centre, upper - centre)
+        problem = problem.changed(penalty=penalty, centre=centre, nonnegative=False)
+        start = (centre if start is None else start).clip(lower, upper)
+        path = self.solver(problem).solve(problem, lambdas, start, tol, self.max_iter)
+        return replace(path, coef=path.coef.clip(lower, upper))
 
     def _warn_unless_converged(self, gap: float, advice: str = "") -> None:
         if not gap <= self.tol:
@@ -214,6 +243,14 @@ class Setup:
                 f" Raise max_iter (now {self.max_iter}) or tol.{advice}"
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def splits_a_group(problem: Problem) -> bool:
+    """Tell whether the weights differ within a feature group that the penalty takes as one block."""
+    kind, blocks = traits(problem.penalty), problem.blocks
+    if kind.separable or kind.couples_features:
+        return False
+    return bool(np.any(problem.weights != problem.weights[:, blocks[:-1]].repeat(np.diff(blocks), axis=1)))
 
 
 def largest_lambdas(data: Tasks, setup: Setup, tasks: Ints, shared: bool) -> Floats:
@@ -225,9 +262,3 @@ def largest_lambdas(data: Tasks, setup: Setup, tasks: Ints, shared: bool) -> Flo
     # The forced features may leave nothing to explain, and yet their departures need a scale of λ.
     penalised = lambda_max(problem.changed(weights=np.where(setup.forced, 1.0, problem.weights)))
     return np.where(top > 1e-6 * penalised, top, penalised)
-
-
-def _filled(value: Any, params: Params) -> Any:
-    filled = value._replace(**{name: float(params[name]) for name in value._fields if name in params})
-    check_fields(filled)
-    return filled

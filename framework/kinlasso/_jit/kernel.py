@@ -17,10 +17,12 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from kinlasso._jit.digest import digest
 from kinlasso._jit.dispatch import Generic
 from kinlasso._jit.linking import Inner, Outer
+from kinlasso._jit.rejection import explain
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -105,7 +107,12 @@ def kernel(loop: Callable[_P, _R]) -> Callable[_P, _R]:
                 if key not in clones:
                     clones[key] = _specialise(cast(FunctionType, loop), arguments)
         clone, stand_ins = clones[key]
-        return clone(*_substituted(arguments, stand_ins))
+        try:
+            return clone(*_substituted(arguments, stand_ins))
+        except (NumbaError, UnsupportedBytecodeError) as error:
+            if (brief := explain(error, _kinds(arguments))) is None:
+                raise
+            raise brief from None
 
     return cast(Callable[_P, _R], call)
 

@@ -17,10 +17,11 @@ from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.job import Job, Rescaling
 from kinlasso._interfaces.null import best_intercepts
+from kinlasso._interfaces.parameters import varies
 from kinlasso._interfaces.penalty import NonNegative, Penalty, value
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.registry import registry
-from kinlasso._interfaces.traits import traits
+from kinlasso._interfaces.traits import response_of, traits
 from kinlasso._interfaces.trial import Trial
 from kinlasso._model.model import Factors, Links, Model
 from kinlasso._model.risk_sets import RiskSets
@@ -51,9 +52,10 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
     chose_sources = arguments.target is not None or arguments.sources is not None
     coef, intercept = _in_user_units(training, job, fit, coef, intercept)
     pooled, pooled_intercept = _in_user_units(training, job, fit, pooled, pooled_intercept)
+    binomial = seen.outcome == "proportion" and not traits(job.setup.loss).link
     return Model(
         outcome=seen.outcome,
-        family="binomial" if seen.outcome == "proportion" else _type_name("loss", job.setup.loss),
+        family="binomial" if binomial else _type_name("loss", job.setup.loss),
         strategy=fit.strategy or registry().name("strategy", arguments.strategy),
         penalty=_type_name("penalty", fit.penalty),
         encoder=training.encoder,
@@ -81,6 +83,7 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         rescaling=_rescaled(fit.rescaling, seen.tasks),
         durations_in_days=seen.outcome == "survival",
         late_entry=seen.y.shape[1] == 3,
+        response=response_of(job.setup.loss),
     )
 
 
@@ -106,6 +109,8 @@ def _in_user_units(
 def _leaves_a_shift(penalty: Penalty, classes: int) -> bool:
     """Tell whether a penalty can be flat along a shift of all classes, as ℓ₁ is between two middle values."""
     kind = traits(penalty)
+    if varies(penalty):
+        return False
     if not (kind.separable and kind.convex):
         return kind.separable
     return classes % 2 == 0 and math.isclose(value(penalty, 2.0, 1.0), 2 * value(penalty, 1.0, 1.0))

@@ -25,6 +25,7 @@ from kinlasso._input.features import Encoder
 from kinlasso._input.labels import Label, Layout
 from kinlasso._input.limits import check_limit
 from kinlasso._interfaces.fit import Member, Panels
+from kinlasso._interfaces.response import Response
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._model.atomic import write_atomically
 from kinlasso._model.model import Factors, Links, Model, Recalibration
@@ -127,6 +128,7 @@ class _Header(BaseModel):
     late_entry: bool = False
     training: _Training | None = None
     recalibrated: dict[Label, Recalibration] | None = None
+    response: Response = Response()
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
@@ -293,7 +295,7 @@ def _jsonable(value: Any) -> Any:
     """JSON's keys are text, so a mapping by other labels is written as a list of pairs."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
-    if isinstance(value, Member | Panels | Factors | Recalibration):
+    if isinstance(value, Member | Panels | Factors | Recalibration | Response):
         return _jsonable(value._asdict())
     if isinstance(value, list | tuple):
         return [_jsonable(item) for item in value]

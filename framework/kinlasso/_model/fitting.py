@@ -12,8 +12,17 @@ from kinlasso._errors import InputError, first_few, warn_about_data
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.observations import Observations
 from kinlasso._input.training import TrainingSet
+from kinlasso._interfaces.evaluation import linear_predictors
+from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.job import Job
+from kinlasso._interfaces.null import check_finite
+from kinlasso._interfaces.parameters import map_parameters
+from kinlasso._interfaces.problem import Path
+from kinlasso._interfaces.setup import Setup
+from kinlasso._interfaces.smooth import losses
+from kinlasso._interfaces.traits import traits
 from kinlasso._model.assembly import assemble
+from kinlasso._model.bounds import bound_features, in_fit_units, within
 from kinlasso._model.model import Model
 from kinlasso._model.outliers import Clipping
 from kinlasso._model.pretrained import match_pretrained
@@ -38,9 +47,16 @@ def fit_model(
         training = TrainingSet.of(clipping.seen, arguments)
         strategy, tuner = arguments.plugin("strategy"), arguments.plugin("tuner")
         job = _job(training, arguments, strategy.penalty)
+        if arguments.bounds is not None:
+            bounds = bound_features(arguments.bounds, training.encoder)
+            job = job.changed(setup=replace(job.setup, bounds=in_fit_units(bounds, training)))
         fixed = arguments.fixed(strategy, job.setup, training.seen.tasks, job.targets)
         job, fit = search(strategy, tuner, job, fixed)
+        _check_loss(job, fit)
         model = assemble(training, arguments, job, fit)
+    if arguments.bounds is not None:
+        coef = within(bounds, model.coef, model.encoder.names, model.strategy)
+        model = replace(model, coef=coef)
     if wider := clipping.widened(model):
         return fit_model(seen, arguments, wider)
     warn_unless_converged(job.setup, fit.gap, job.scorer.shortfalls)
@@ -48,6 +64,14 @@ def fit_model(
     _warn_of_units(model)
     facts = Training.of(seen, model.encoder, model.tasks, model.lenders, np.unique(training.seen.row))
     return replace(model, training=facts), fit.study
+
+
+def _check_loss(job: Job, fit: Fit) -> None:
+    """Refuse a model at which the loss on its own rows is not finite."""
+    if not traits(job.setup.loss).least_squares and job.rescaling is None:
+        path = Path(fit.coef[None], fit.intercept[None], np.zeros(1))
+        total = losses(job.setup.loss, job.data, linear_predictors(job.data, path, job.targets)[0]).total
+        check_finite(job.setup.loss, total[job.targets])
 
 
 def _warn_of_units(model: Model) -> None:
@@ -78,10 +102,29 @@ def _pretrained(training: TrainingSet, given: Any) -> Floats:
     return coef / training.typical_scale
 
 
+def _for_columns(setup: Setup, training: TrainingSet) -> Setup:
+    """Put a penalty's parameters in the order of the fit's columns, and warn if it sees them one by one."""
+    kind, data, source = traits(setup.penalty), training.data, training.standardized.source
+    alone = len(data.groups) - 1 == data.n_features > data.n_outputs == 1
+    if alone and not (kind.separable or kind.couples_tasks or "couples_features" in kind.declared):
+        warn_about_data(
+            f"Without feature_groups, {type(setup.penalty).__name__} sees one feature at a time. If it should"
+            " see the whole vector, declare couples_features=True; if it is meant for groups, declare it"
+            " False."
+        )
+
+    def ordered(array: Floats) -> Floats:
+        array = np.asarray(array, np.float64)
+        return array[..., source] if array.shape[-1] == len(training.encoder.names) else array
+
+    return replace(setup, penalty=map_parameters(ordered, setup.penalty))
+
+
 def _job(training: TrainingSet, arguments: Arguments, default_penalty: str) -> Job:
     setup = arguments.setup(
         training.seen.outcome, default_penalty, training.penalty_weights, training.y_scale, training.forced
     )
+    setup = _for_columns(setup, training)
     criterion = arguments.plugin("criterion")
     scorer = Scorer(training.data, criterion, lambda: training.folds(arguments, setup.loss), arguments.n_jobs)
     return Job(

@@ -9,6 +9,7 @@ from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._input.features import Encoder
 from kinlasso._input.labels import Label, Layout
 from kinlasso._interfaces.fit import Member, Panels
+from kinlasso._interfaces.response import Response
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._model.training import Training
 
@@ -118,6 +119,7 @@ class Model:
     training: Training | None = None
     recalibrated: dict[Label, Recalibration] | None = None
     """The tasks that were adjusted to other rows after the fit, if any was."""
+    response: Response = Response()  # noqa: RUF009
 
     @property
     def needs_task(self) -> bool:

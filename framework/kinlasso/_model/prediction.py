@@ -47,7 +47,7 @@ def check_offset(model: Model, offset: Any) -> None:
 
 
 def mean(outcome: Outcome, eta: Floats) -> Floats:
-    """Apply the inverse link. The last axis becomes the probabilities of all classes, or is dropped."""
+    """Invert the usual link. The last axis becomes the probabilities of all classes, or is dropped."""
     if outcome == "classes":
         return np.asarray(special.softmax(eta, axis=-1))
     if outcome == "proportion":
@@ -55,6 +55,11 @@ def mean(outcome: Outcome, eta: Floats) -> Floats:
     if outcome == "binary":
         return np.asarray(special.expit(np.concatenate([-eta, eta], axis=-1)))
     return np.exp(eta[..., 0]) if outcome == "count" else eta[..., 0]
+
+
+def model_mean(model: Model, eta: Floats) -> Floats:
+    """Do as `mean` does, with the model's own link."""
+    return mean(model.outcome, model.response.on_usual_scale(eta))
 
 
 def in_task_order(model: Model, columns: dict[Label, Any]) -> dict[Label, Any]:

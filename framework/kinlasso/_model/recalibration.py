@@ -24,6 +24,8 @@ def recalibrate(
 ) -> Model:
     """Return a model in which each task of these rows has a new intercept or baseline, and maybe a slope."""
     check_offset(model, offset)
+    if model.response.link:
+        raise InputError(f"A model with the link {model.response.link!r} cannot be recalibrated.")
     if model.family not in _FAMILIES:
         warn_about_data(
             f"Recalibration uses the usual likelihood of a {model.outcome} outcome, and not the loss of the"

@@ -15,7 +15,9 @@ from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params, Range, Space
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.mechanism import Mechanism
+from kinlasso._interfaces.parameters import settable
 from kinlasso._interfaces.selector import Selector
+from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.stage import JointStage, Stage
 from kinlasso._interfaces.strategy import Strategy
 from kinlasso._interfaces.traits import traits
@@ -23,6 +25,7 @@ from kinlasso._interfaces.trial import Trial
 from kinlasso._search.pooled import LAMBDA_RATIOS, Pooled, Pretrained, TunedPooled
 from kinlasso._search.selectors import Best
 from kinlasso._search.staged import StagedCandidate, tune_stages
+from kinlasso._search.validation import Watched, check_names, check_space, expect
 
 PathRule: TypeAlias = Callable[[Job, Candidate, Trial | None], tuple[Floats, Floats | float]]
 
@@ -92,19 +95,23 @@ class Recipe(Strategy):
                 )
         if any(isinstance(stage, JointStage) for stage in self.stages[:-1]):
             raise InputError("A joint stage is learnt with the coefficients, so it must be the last stage.")
+        check_names([*self.stages, *self.mechanisms], {})
+        for space in self.space if isinstance(self.space, Sequence) else [self.space]:
+            check_space(space, "This recipe's space")
         object.__setattr__(self, "joint", self.joint or any(isinstance(s, JointStage) for s in self.stages))
         object.__setattr__(self, "each_task", self.selector.each_task)
 
     def prepare(self, job: Job) -> tuple[Strategy, Job]:
-        for step in (*self.requires, *(stage.prepare for stage in self.stages)):
+        for step in self.requires:
             job = step(job)
-        known = job.setup.fields.keys() | self._declared().keys() | {"lambda_task"}
-        if not self.derive and (wrong := sorted(set().union(*self._cases()) - known)):
-            raise InputError(
-                f"No part of this recipe has the hyperparameter {wrong[0]!r}.{nearest(wrong[0], known)}"
-            )
+        for stage in self.stages:
+            job = stage.prepare(job)
+            expect(job, Job, stage, "prepare", "the job")
+        self._check_names(job.setup)
         if job.pretrained is not None and not any(stage.takes_pretrained for stage in self.stages):
             raise InputError("This strategy has no pooled stage, so a pretrained model has no place in it.")
+        if job.pretrained is not None and not self.mechanisms and {*map(type, self.stages)} == {Pooled}:
+            raise InputError("This strategy has no mechanism, so it would ignore the pretrained model.")
         if self.joint and not np.isin(job.targets, job.pool).all():
             raise InputError(
                 "This strategy fits its tasks together, so each of them lends to the others."
@@ -124,9 +131,6 @@ class Recipe(Strategy):
 
     def spaces(self, job: Job) -> Sequence[Space]:
         own = job.setup.hyperparameters
-        if any(isinstance(stage, Pooled) for stage in self.stages):
-            # Every value of these needs a pooled stage of its own, so samplers keep to their grids.
-            own = {name: span.discrete() for name, span in own.items()}
         spaces: list[Space] = []
         for case in self._cases():
             space: Space = {**own, **case, **job.fixed}
@@ -152,6 +156,24 @@ class Recipe(Strategy):
         return fit.changed(
             coef=fit.coef[own], intercept=fit.intercept[own], params=params, trials=trials, mixture=mixture
         )
+
+    def _check_names(self, setup: Setup) -> None:
+        """Refuse a name in the space that nothing reads, and one that belongs to two parts."""
+        owners = {
+            name: type(part).__name__ for part in (setup.penalty, setup.loss) for name in settable(part)
+        }
+        check_names([*self.stages, *self.mechanisms], owners)
+        known = owners.keys() | self._declared().keys() | {"lambda_task"}
+        for case in self._cases():
+            point = Watched(
+                {name: span.grid[0] if isinstance(span, Range) else span for name, span in case.items()}
+            )
+            if self.derive and point.keys() - known:
+                self.derive(point)
+            if wrong := sorted(case.keys() - known - point.read):
+                raise InputError(
+                    f"No part of this recipe has the hyperparameter {wrong[0]!r}.{nearest(wrong[0], known)}"
+                )
 
     def _declared(self) -> dict[str, Range | None]:
         """Collect the hyperparameters of the mechanisms and the stages."""
@@ -234,7 +256,21 @@ def own_paths(job: Job, candidate: Candidate, pooled: Trial | None) -> tuple[Flo
     """Let each task's path fall from its own λmax, after a first λ at which it adds nothing of its own."""
     top = job.lambda_max(candidate.tasks)
     # A task with a constant y has no λmax of its own, but may need to shed what it is given.
-    return np.r_[1e3, LAMBDA_RATIOS], np.where(top > 1e-9 * top.max(), top, top.max() or 1.0)
+    top = np.where(top > 1e-9 * top.max(), top, top.max() or 1.0)
+    return np.r_[1e3, LAMBDA_RATIOS], top / _least_factor(job, candidate)
+
+
+def _least_factor(job: Job, candidate: Candidate) -> Floats | float:
+    """Return the least factor that mechanisms give a task's penalty weights, which moves its λmax."""
+    if not (isinstance(candidate, StagedCandidate) and candidate.mechanisms):
+        return 1.0
+    plain, known = candidate.setup.problem(job.data, candidate.tasks), candidate.knowledge(job.data)
+    if known.pooled is None or not known.pooled.any():
+        return 1.0
+    with np.errstate(invalid="ignore", divide="ignore"):
+        factors = candidate.transferred(plain, known).weights / plain.weights
+    least = np.where(factors > 0, factors, np.inf).min(axis=1)
+    return np.where(least < np.inf, least, 1.0)
 
 
 def joint_path(job: Job, candidate: Candidate, pooled: Trial | None) -> tuple[Floats, float]:

@@ -12,6 +12,7 @@ from kinlasso._data.cache import Cache
 from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.candidate import SEGMENT, Candidate
 from kinlasso._interfaces.criterion import Criterion, Fold
+from kinlasso._interfaces.null import check_finite
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.traits import traits
 from kinlasso._interfaces.trial import Trial
@@ -217,6 +218,8 @@ class Scorer:
             start = walk.paths[fold][-1] if walk.paths[fold] else None
             calls.append((walk.candidate, fold, lambdas, start, walk.keeps_paths))
         for (walk, fold), (losses, path, short) in zip(legs, self.workers.map(_score, calls), strict=True):
+            if not walk.steps and np.isnan(losses[:, tasks]).all(axis=0).any():
+                check_finite(walk.candidate.setup.loss, losses)
             walk.shortfalls += [(walk.steps + step, shortfall) for step, shortfall in short.items()]
             walk.losses[fold].append(np.nan_to_num(losses[:, tasks], nan=1e300, posinf=1e300))
             if path is not None:

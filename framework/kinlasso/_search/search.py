@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from kinlasso._data.arrays import Ints
+from kinlasso._errors import InputError
 from kinlasso._interfaces.fit import Fit, fit_folds
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.strategy import Strategy, Tuner
 from kinlasso._search.projection import project
+from kinlasso._search.validation import check_fit, expect
 
 
 def search(
@@ -19,12 +21,20 @@ def search(
     """Fit all targets, given in groups with the same fixed hyperparameters. Returns the prepared job too."""
     capped = isinstance(job.max_features, int)
     every = {name: value for params, _ in reversed(fixed) for name, value in params.items()}
-    strategy, job = strategy.prepare(job.changed(fixed=every, in_study=tuner.runs_study))
+    name, lent = job.names.get("strategy", type(strategy).__name__), job.pretrained is not None
+    prepared = strategy.prepare(job.changed(fixed=every, in_study=tuner.runs_study, _reads=set()))
+    expect(prepared, tuple, strategy, "prepare", "a strategy and the job")
+    strategy, job = prepared
     projects = capped or (strategy.projected and job.max_features is None)
     fits = []
     for params, targets in fixed:
         part = job.changed(fixed=params, targets=targets)
         fit = tuner.tune(strategy, part)
+        check_fit(fit, part, name)
+        if lent and "pretrained" not in job._reads:
+            raise InputError(
+                f"The strategy {name!r} never reads job.pretrained, so it would ignore that model."
+            )
         fits.append(fit_folds(part, fit) if projects and fit.trials else fit)
     fit = _joined(fits, np.argsort(np.concatenate([targets for _, targets in fixed])))
     fit = project(job, fit) if projects else fit

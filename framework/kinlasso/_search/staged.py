@@ -3,24 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._data.tasks import Tasks
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.mechanism import Knowledge, Mechanism
+from kinlasso._interfaces.parameters import map_parameters, sliced
 from kinlasso._interfaces.problem import Path, Problem
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.stage import JointStage, Stage
 from kinlasso._interfaces.traits import traits
 from kinlasso._search.progress import report_progress
-
-_BY_MODEL = "weights", "centre", "loss_weight", "pull", "anchor"
+from kinlasso._search.validation import BY_MODEL, checked_knowledge, checked_problem, expect
 
 
 def tune_stages(stages: Sequence[Stage], job: Job) -> Job:
@@ -33,6 +34,7 @@ def tune_stages(stages: Sequence[Stage], job: Job) -> Job:
             tasks = job.targets if stage.chooses_pool else job.pool
             trials.append(job.scorer.score_once(candidate, tasks, keep_paths=not stage.chooses_pool))
         job = stage.select(job, trials)
+        expect(job, Job, stage, "select", "job.changed(...)")
     return job
 
 
@@ -40,25 +42,8 @@ def learn(data: Tasks, stages: tuple[Stage, ...], setup: Setup) -> Knowledge:
     """Run tuned stages on some training rows. The result of every first part of `stages` is cached."""
     if not stages:
         return Knowledge()
-    known, name = (
-        stages[-1].learn(data, data.cached(learn, stages[:-1], setup), setup),
-        type(stages[-1]).__name__,
-    )
-    if not isinstance(known, Knowledge):
-        raise InputError(f"{name}.learn must return known.changed(...), not {known!r}.")
-    model, tasks = (data.n_outputs, data.n_features), data.n_tasks
-    shapes: dict[str, list[tuple[int, ...]]] = {
-        "pooled": [model, (tasks, *model)],
-        "coef": [(tasks, *model)],
-        "clusters": [(tasks,)],
-    }
-    arrays = {field: np.array(value) for field, value in vars(known).items() if value is not None}
-    for field, array in arrays.items():
-        array.flags.writeable = False  # Other candidates share it.
-        if array.shape not in shapes.get(field, [array.shape]):
-            wanted = " or ".join(map(str, shapes[field]))
-            raise InputError(f"{name}.learn gives {field} the shape {array.shape}, but it must be {wanted}.")
-    return known.changed(**arrays)
+    known = stages[-1].learn(data, data.cached(learn, stages[:-1], setup), setup)
+    return checked_knowledge(stages[-1], known, data)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -96,17 +81,40 @@ class StagedCandidate(Candidate):
         if known.pooled is None or known.pooled.ndim == 2:
             known = _restricted(known, problem.tasks)
             for mechanism in self.mechanisms:
-                problem = _checked(mechanism, problem, mechanism.apply(problem, known, self.params))
+                problem = checked_problem(mechanism, problem, self._applied(mechanism, problem, known))
             return problem
         models, which = np.unique(known.pooled[problem.tasks], axis=0, return_inverse=True)
-        arrays = {name: np.array(getattr(problem, name)) for name in _BY_MODEL}
+        arrays = {name: np.array(getattr(problem, name)) for name in BY_MODEL}
+        whole, groups, parts = problem.spread_penalty(*problem.centre.shape), [], []
         for members, pooled in zip(np.equal.outer(range(len(models)), which.ravel()), models, strict=True):
-            own = {name: array[members] for name, array in arrays.items()}
-            part = problem.changed(tasks=problem.tasks[members], **own)
-            part = self.transferred(part, known.changed(pooled=pooled))
+            own: dict[str, Any] = {name: array[members] for name, array in arrays.items()}
+            own["penalty"] = sliced(whole, members)
+            part = self.transferred(
+                problem.changed(tasks=problem.tasks[members], **own), known.changed(pooled=pooled)
+            )
             for name, array in arrays.items():
                 array[members] = getattr(part, name)
-        return part.changed(tasks=problem.tasks, **arrays)
+            groups.append(members)
+            parts.append(part.penalty)
+
+        def joined(*values: Floats) -> Floats:
+            array = np.empty(problem.centre.shape)
+            for members, value in zip(groups, values, strict=True):
+                array[members] = value
+            return array
+
+        return part.changed(tasks=problem.tasks, penalty=map_parameters(joined, *parts), **arrays)
+
+    def _applied(self, mechanism: Mechanism, problem: Problem, known: Knowledge) -> Problem:
+        try:
+            return mechanism.apply(problem, known, self.params)
+        except KeyError as error:
+            if not (error.args and isinstance(name := error.args[0], str)):
+                raise
+            raise InputError(
+                f"{type(mechanism).__name__} asks for {name!r}, which is no hyperparameter of this strategy."
+                f"{nearest(name, self.params)}"
+            ) from error
 
     def fit(self, data: Tasks, lambdas: Floats, start: Path | None = None) -> Path:
         if self.stages and isinstance(last := self.stages[-1], JointStage):
@@ -136,7 +144,10 @@ class StagedCandidate(Candidate):
         # The first λ of a task's own path stands for infinity, unless it leaves some features free.
         weights, params = self.setup.penalty_weights, super()._params_at(step, place)
         unforced = True if self.setup.forced is None else ~self.setup.forced
-        if step or self.joint or len(self.lambdas) == 1 or np.any((weights == 0) & unforced):
+        far = len(self.lambdas) > 1 and self.lambdas[0] >= 100 * self.lambdas[1]
+        if step or self.joint or not far or traits(self.setup.penalty).off_centre:
+            return params
+        if np.any((weights == 0) & unforced):
             return params
         return {**params, "lambda_task": math.inf}
 
@@ -152,19 +163,6 @@ def _borrowing(problem: Problem, forced: Bools, pooled: Floats) -> Problem:
     """Centre the forced features on their whole pooled coefficients, and penalise a departure from those."""
     centre = np.where(forced, pooled if pooled.ndim == 2 else pooled[problem.tasks], problem.centre)
     return problem.changed(centre=centre, weights=np.where(forced, 1.0, problem.weights))
-
-
-def _checked(mechanism: Mechanism, before: Problem, after: Problem) -> Problem:
-    """Return a mechanism's result with arrays of the problem's shapes, which compiled solvers rely on."""
-    for name in _BY_MODEL:
-        array, wanted = getattr(after, name), getattr(before, name).shape
-        if (shape := np.shape(array)) != wanted:
-            try:
-                after = after.changed(**{name: np.broadcast_to(array, wanted)})
-            except ValueError:
-                owner = type(mechanism).__name__
-                raise InputError(f"{owner} gives {name} the shape {shape}, not {wanted}.") from None
-    return after
 
 
 def _restricted(known: Knowledge, tasks: Ints) -> Knowledge:

@@ -16,6 +16,7 @@ from kinlasso.plugin import (
     losses,
     task_losses,
     traits,
+    varies,
 )
 from kinlasso_plugins.criteria.held_out import CrossValidation
 from kinlasso_plugins.criteria.influence import shifts
@@ -56,6 +57,8 @@ def _left_out(data: Tasks, candidate: Candidate, lambdas: Floats, start: Path | 
             "The criterion 'alo' needs a loss that is a sum over rows with one linear predictor, a penalty"
             " that is a sum over features, and no relaxed fit. Use 'cv'."
         )
+    if candidate.setup.bounds is not None or varies(problem.penalty):
+        raise InputError("The criterion 'alo' takes no bounds, and no parameters per coefficient. Use 'cv'.")
     path = candidate.fit(data, lambdas, start)
     eta = linear_predictors(data, path, problem.tasks)
     members = [problem.tasks] if problem.shared else problem.tasks[:, None]

@@ -8,8 +8,9 @@ from kinlasso_plugins.losses.logistic import Logistic
 from kinlasso_plugins.losses.multinomial import Multinomial
 from kinlasso_plugins.losses.poisson import Poisson
 from kinlasso_plugins.losses.squared import Squared
+from kinlasso_plugins.losses.tweedie import Gamma, Tweedie
 
-__all__ = ["Cox", "CoxEfron", "Huber", "Logistic", "Multinomial", "Poisson", "Squared"]
+__all__ = ["Cox", "CoxEfron", "Gamma", "Huber", "Logistic", "Multinomial", "Poisson", "Squared", "Tweedie"]
 
 
 @hookimpl
@@ -19,6 +20,8 @@ def register_losses(register: Register) -> None:
     register("binomial", Logistic())  # Under this name, y may hold proportions.
     register("multinomial", Multinomial())
     register("poisson", Poisson())
+    register("gamma", Gamma(), replaceable=True)
+    register("tweedie", Tweedie(), replaceable=True)
     register("huber", Huber())
     register("cox", Cox())
     register("cox-efron", CoxEfron(), replaceable=True)

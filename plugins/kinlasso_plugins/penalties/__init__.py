@@ -8,9 +8,20 @@ from kinlasso_plugins.penalties.mcp import MCP
 from kinlasso_plugins.penalties.multitask import MultiTask
 from kinlasso_plugins.penalties.multitask_sparse_group import MultiTaskSparseGroup
 from kinlasso_plugins.penalties.scad import SCAD
+from kinlasso_plugins.penalties.slope import Slope
 from kinlasso_plugins.penalties.sparse_group import SparseGroup
 
-__all__ = ["L1", "MCP", "SCAD", "ElasticNet", "Group", "MultiTask", "MultiTaskSparseGroup", "SparseGroup"]
+__all__ = [
+    "L1",
+    "MCP",
+    "SCAD",
+    "ElasticNet",
+    "Group",
+    "MultiTask",
+    "MultiTaskSparseGroup",
+    "Slope",
+    "SparseGroup",
+]
 
 
 @hookimpl
@@ -21,6 +32,7 @@ def register_penalties(register: Register) -> None:
     register("sparse-group", SparseGroup())
     register("mcp", MCP())
     register("scad", SCAD())
+    register("slope", Slope(), replaceable=True)
     register("multitask", MultiTask())
     register("multitask-sparse-group", MultiTaskSparseGroup())
     register("nonnegative", NonNegative(L1()))

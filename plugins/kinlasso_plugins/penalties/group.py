@@ -7,7 +7,7 @@ from kinlasso.plugin import Floats, conjugate, declare, dual_norm, prox, subdiff
 from kinlasso_plugins.penalties.rows import norm_conjugate, row_distance, row_dual_norm, row_prox, row_value
 
 
-@declare(convex=True)
+@declare(convex=True, couples_features=False)
 class Group(NamedTuple):
     """The group Lasso, which keeps or drops each group of features whole.
 

@@ -19,7 +19,10 @@ from kinlasso_plugins.penalties.rows import norm_conjugate, row_distance, row_du
 
 
 @declare(
-    convex=True, hyperparameters={"l1_ratio": Range((0.5, 0.9), 0.05, 1)}, bounds={"l1_ratio": Bounds(0, 1)}
+    convex=True,
+    couples_features=False,
+    hyperparameters={"l1_ratio": Range((0.5, 0.9), 0.05, 1)},
+    bounds={"l1_ratio": Bounds(0, 1)},
 )
 class SparseGroup(NamedTuple):
     """The sparse-group Lasso, which selects groups, and features within them.

@@ -21,6 +21,7 @@ class Admm(Solver):
     """ADMM, for least squares with a convex penalty. Collinear features slow it little."""
 
     priority = -2
+    slices_parameters = True
 
     def refusal(self, problem: Problem) -> str | None:
         if not traits(problem.loss).least_squares:

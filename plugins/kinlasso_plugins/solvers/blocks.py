@@ -5,14 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from kinlasso.plugin import Floats, Generic, Ints, Penalty, Problem, kernel, traits, value
+from kinlasso.plugin import Floats, Generic, Ints, Penalty, Problem, kernel, sliced, traits, value, varies
 from kinlasso_plugins.solvers.proximal import shifted_prox
 
 
-def uneven_weights(problem: Problem) -> str | None:
-    """Return a solver's refusal if a block spans several models and its weight differs between them."""
-    if traits(problem.penalty).couples_tasks and (problem.weights != problem.weights[0]).any():
+def uneven_weights(problem: Problem, *, stretches: bool = False) -> str | None:
+    """Return a solver's refusal if the weights differ within a block, beyond what it can stretch away."""
+    kind, weights = traits(problem.penalty), problem.weights
+    if kind.couples_tasks and (weights != weights[0]).any():
         return "a penalty that couples tasks needs the same penalty weights in all of them"
+    if kind.couples_features and (weights != weights[:, :1]).any():
+        if not stretches:
+            return "it needs equal penalty weights under a penalty that couples features"
+        if varies(problem.penalty):
+            return (
+                "a penalty that couples features needs equal penalty weights if it has bounds or other"
+                " parameters per coefficient. The strategy 'offset' leaves them equal"
+            )
     return None
 
 
@@ -31,7 +40,7 @@ class Blocks:
         self._model = np.arange(stacks) * models // stacks
         weights = problem.weights[self._model][:, problem.blocks[:-1]]
         levels = np.multiply(lam, weights, out=np.full(weights.shape, np.inf), where=weights < np.inf)
-        self._layout = problem.penalty, problem.blocks, levels
+        self._layout = problem.spread_penalty(*self._shape), problem.blocks, levels
         self._centre = self._stacked(np.array(problem.centre))
 
     def prox(self, x: Floats, step: Floats) -> Floats:
@@ -51,8 +60,8 @@ class Blocks:
 
 
 @Generic
-def _part(penalty: Penalty, array: Floats, stack: int, edges: Ints, b: int) -> Any:
-    """Return a block as the penalty's methods take it."""
+def _block(penalty: Penalty, stack: int, edges: Ints, b: int) -> Any:
+    """Return the index that gives a block as the penalty's methods take it."""
 
 
 @Generic
@@ -60,14 +69,14 @@ def _store(penalty: Penalty, array: Floats, stack: int, first: int, part: Any) -
     """Write a block that starts at the column `first`."""
 
 
-@_part.when(lambda kind: traits(kind).separable)
-def _number(penalty: Penalty, array: Floats, stack: int, edges: Ints, b: int) -> Any:
-    return array[stack, 0, b]
+@_block.when(lambda kind: traits(kind).separable)
+def _number(penalty: Penalty, stack: int, edges: Ints, b: int) -> Any:
+    return stack, 0, b
 
 
-@_part.when(lambda kind: True)
-def _columns(penalty: Penalty, array: Floats, stack: int, edges: Ints, b: int) -> Any:
-    return array[stack, :, edges[b] : edges[b + 1]]
+@_block.when(lambda kind: True)
+def _columns(penalty: Penalty, stack: int, edges: Ints, b: int) -> Any:
+    return stack, slice(None), slice(edges[b], edges[b + 1])
 
 
 @_store.when(lambda kind: traits(kind).separable)
@@ -94,14 +103,14 @@ def _prox(
     w: Floats,
 ) -> None:
     for s, b in np.ndindex(levels.shape):
-        point, origin = _part(penalty, x, s, edges, b), _part(penalty, centre, s, edges, b)
-        _store(
-            penalty, w, s, edges[b], shifted_prox(penalty, point, origin, step[s], levels[s, b], nonnegative)
-        )
+        at = _block(penalty, s, edges, b)
+        moved = shifted_prox(sliced(penalty, at), x[at], centre[at], step[s], levels[s, b], nonnegative)
+        _store(penalty, w, s, edges[b], moved)
 
 
 @kernel
 def _value(penalty: Penalty, edges: Ints, levels: Floats, v: Floats, total: Floats) -> None:
     for s, b in np.ndindex(levels.shape):
         if levels[s, b] < math.inf:
-            total[s] += value(penalty, _part(penalty, v, s, edges, b), levels[s, b])
+            at = _block(penalty, s, edges, b)
+            total[s] += value(sliced(penalty, at), v[at], levels[s, b])

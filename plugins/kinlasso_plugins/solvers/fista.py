@@ -15,6 +15,7 @@ class Fista(Solver):
     """Accelerated proximal gradient descent, for any loss and any penalty."""
 
     priority = -1
+    slices_parameters = True
 
     def refusal(self, problem: Problem) -> str | None:
         return uneven_weights(problem)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kinlasso.plugin import Floats, Generic, Penalty, prox, traits, value
+from kinlasso.plugin import Floats, Generic, Penalty, prox, sliced, traits, value
 
 
 @Generic
@@ -99,5 +99,5 @@ def _prox_by_entry(
     w = np.empty(x.shape)
     for i in range(x.shape[0]):
         for j in range(x.shape[1]):
-            w[i, j] = shifted_prox(penalty, x[i, j], centre[i, j], step, lam, nonnegative)
+            w[i, j] = shifted_prox(sliced(penalty, (i, j)), x[i, j], centre[i, j], step, lam, nonnegative)
     return w

@@ -21,6 +21,13 @@ def own_penalty(job: Job) -> Job:
     return job
 
 
+def unbounded(job: Job) -> Job:
+    """Refuse bounds, for a strategy that finds its coefficients without a solver."""
+    if job.setup.bounds is not None:
+        raise InputError("This strategy cannot keep to bounds. 'auto' and the two-stage strategies can.")
+    return job
+
+
 def require_count(job: Job, name: str, least: int = 1) -> None:
     """Refuse a fixed value that is not a count."""
     if (count := job.fixed.get(name, 1)) < least or count % 1 != 0:

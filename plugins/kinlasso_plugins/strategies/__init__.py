@@ -3,6 +3,7 @@
 from kinlasso.plugin import Register, hookimpl
 from kinlasso_plugins.strategies.default import AUTO, HIERARCHICAL, TWO_STAGE_AVERAGE
 from kinlasso_plugins.strategies.joint import JOINT
+from kinlasso_plugins.strategies.reweighted import ADAPTIVE, TRANSFER_LASSO
 from kinlasso_plugins.strategies.ridge import RIDGE
 from kinlasso_plugins.strategies.two_stage import TWO_STAGE
 
@@ -13,5 +14,7 @@ def register_strategies(register: Register) -> None:
     register("two-stage-average", TWO_STAGE_AVERAGE, replaceable=True)
     register("hierarchical", HIERARCHICAL, replaceable=True)
     register("ridge", RIDGE, replaceable=True)
+    register("adaptive", ADAPTIVE, replaceable=True)
+    register("transfer-lasso", TRANSFER_LASSO, replaceable=True)
     for name, strategy in (TWO_STAGE | JOINT).items():
         register(name, strategy)

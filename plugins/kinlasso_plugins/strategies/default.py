@@ -24,6 +24,7 @@ from kinlasso_plugins.selectors.shares import CommonPosterior, posterior_shares
 from kinlasso_plugins.stages import Hierarchical, RidgePooled, Sources
 from kinlasso_plugins.stages.common_scale import CommonEffects, CommonSpread
 from kinlasso_plugins.stages.hierarchical import takes_loss
+from kinlasso_plugins.stages.requirements import unbounded
 from kinlasso_plugins.strategies.forcing import zero_weights_are_forced
 from kinlasso_plugins.strategies.two_stage import TWO_STAGE
 
@@ -72,6 +73,7 @@ HIERARCHICAL = Average(
     "A dense model of shared and task effects, with learnt variances.",
     members=[_dense([Hierarchical()])],
     stages=COMMON_SCALE,
+    requires=[unbounded],
 )
 
 
@@ -85,7 +87,9 @@ def several_lend(job: Job) -> Job:
 def two_stage_if_asked(job: Job) -> Strategy | None:
     """Hand over a job whose settings belong to the two-stage method, and a lone task."""
     settings = job.one_se or job.setup.relax or job.fixed.keys() & TWO_STAGE_AVERAGE.hyperparameters()
-    if settings or job.names.get("penalty", "auto") != "auto" or job.in_study or not takes_loss(job):
+    if settings or job.setup.bounds is not None:
+        return TWO_STAGE_AVERAGE
+    if job.names.get("penalty", "auto") != "auto" or job.in_study or not takes_loss(job):
         return TWO_STAGE_AVERAGE
     return plain_lasso_if_alone(job)
 

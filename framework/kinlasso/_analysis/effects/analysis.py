@@ -25,7 +25,8 @@ from kinlasso._input.observations import Observations
 from kinlasso._input.splits import split
 from kinlasso._input.training import roles, task_scale
 from kinlasso._interfaces.registry import registry
-from kinlasso._interfaces.traits import traits
+from kinlasso._interfaces.response import Response
+from kinlasso._interfaces.traits import response_of, traits
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso._search.progress import report_progress
 
@@ -217,7 +218,8 @@ def _check_family(seen: Observations, arguments: Arguments) -> None:
             f"Effects need two classes, but y has {seen.n_outputs}. Compare one class with another, or with"
             " all the rest."
         )
-    if seen.outcome == "real" and not traits(arguments.loss(seen.outcome)).least_squares:
+    loss = arguments.loss(seen.outcome)
+    if (seen.outcome == "real" and not traits(loss).least_squares) or response_of(loss) != Response():
         raise InputError(
             "Effects are for the Gaussian, logistic, binomial, Poisson and Cox families, not for"
             f" {arguments.names(seen.outcome)['loss']!r}. The Gaussian family's intervals allow for unequal"

@@ -10,7 +10,10 @@ from scipy import special
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._input.labels import Label
 from kinlasso._input.observations import Observations
+from kinlasso._interfaces.response import Response
 from kinlasso._interfaces.traits import Outcome
+from kinlasso._model.measures import row_errors
+from kinlasso._model.prediction import mean
 
 FEWEST_UNITS, FEWEST_CASES = 10, 5
 """An interval needs this many independent units, and this many with an event or of the rarer class."""
@@ -58,6 +61,20 @@ class HeldOut:
     baselines: tuple[Floats, ...]
     """The event times and log cumulative hazards, as in `Model`."""
     efron: bool
+    response: Response = Response()  # noqa: RUF009
+    """It names the measure of error. `eta` is on the outcome's usual scale, whatever the model's link."""
+
+    def under(self, response: Response) -> "HeldOut":
+        """Return the observations of a model that has its own link or measure of error."""
+        offset = self.offset if response.link is None else np.zeros_like(self.offset)
+        return replace(self, eta=response.on_usual_scale(self.eta), offset=offset, response=response)
+
+    def errors(self, stratum: Ints) -> Floats:
+        """Return each observation's term of the model's measure of error."""
+        predicted = mean(self.outcome, self.eta)
+        if self.response.error:
+            return self.response.errors(self.y[:, 0], predicted)
+        return row_errors(self.outcome, self.y, predicted, self.weight, stratum, self.efron)
 
     @classmethod
     def of(

@@ -9,7 +9,7 @@ from scipy import special
 from kinlasso._analysis.evaluate import calibration, survival
 from kinlasso._analysis.evaluate.held_out import Estimate, HeldOut
 from kinlasso._data.arrays import Floats
-from kinlasso._model.measures import ranked_classes, ranked_times, row_errors
+from kinlasso._model.measures import ranked_classes, ranked_times
 from kinlasso._model.prediction import mean
 
 
@@ -42,19 +42,20 @@ def _accuracy(rows: HeldOut, time: float) -> Iterator[tuple[str, Estimate]]:
             yield "brier", survival.brier(rows, time)
         return
     y, predicted = rows.y[:, 0], mean(rows.outcome, rows.eta)
-    errors = row_errors(rows.outcome, rows.y, predicted, rows.weight, rows.task)
-    name = {"real": "mse", "count": "deviance"}.get(rows.outcome, "log_loss")
-    yield name, _positive(rows, errors)
-    if rows.outcome == "real":
-        yield "r2", _explained(rows, errors / rows.scale**2, (rows.centred(y, rows.task) / rows.scale) ** 2)
-    elif rows.outcome == "count":
+    usual = {"real": "mse", "count": "deviance"}.get(rows.outcome, "log_loss")
+    name = {"squared": "mse", "absolute": "mae"}.get(rows.response.error or "", usual)
+    yield name, _positive(rows, rows.errors(rows.task))
+    if rows.outcome in ("real", "count") and name != "mse":
         yield "mse", _positive(rows, (y - predicted) ** 2)
+    if rows.outcome == "real":
+        errors = ((y - predicted) / rows.scale) ** 2
+        yield "r2", _explained(rows, errors, (rows.centred(y, rows.task) / rows.scale) ** 2)
     elif rows.outcome == "classes":
         yield "auc", _over_classes(rows, _auc)
         own = predicted[np.arange(len(y)), y.astype(np.intp)]
         yield "brier", _positive(rows, 1 - 2 * own + (predicted**2).sum(axis=1))
         yield "accuracy", rows.average(1.0 * (predicted.argmax(axis=1) == y))._replace(link="logit")
-    else:
+    elif rows.outcome != "count":
         yield "auc", _auc(rows)
         chance = special.expit(rows.eta[:, 0])
         yield "brier", _positive(rows, y * (1 - chance) ** 2 + (1 - y) * chance**2)

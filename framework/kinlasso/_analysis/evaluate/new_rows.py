@@ -101,7 +101,10 @@ def evaluate(
         numbers[cells] == POOLED, saved.task_scale.mean(), saved.task_scale[numbers[cells]]
     )
     baseline, efron = numbers[cells] % (len(saved.tasks) + 1), saved.family == "cox-efron"
-    return assess(HeldOut.of(seen, eta[cells], scale, baseline, saved.baselines or (), efron), time)
+    return assess(
+        HeldOut.of(seen, eta[cells], scale, baseline, saved.baselines or (), efron).under(saved.response),
+        time,
+    )
 
 
 def _tasks(task: Any, n_rows: int) -> tuple[tuple[Label, ...], Ints]:

@@ -103,7 +103,9 @@ def _curves(axes: Axes, rows: HeldOut, time: float | None) -> None:
     ends = *axes.get_xlim(), *axes.get_ylim()
     limits = min(ends), max(ends)
     axes.plot(limits, limits, "--", color=GREY, linewidth=1, zorder=0)
-    what = {"real": "mean", "count": "mean count"}.get(rows.outcome, "probability")
+    what = {"real": "mean", "count": "mean" if rows.response.error else "mean count"}.get(
+        rows.outcome, "probability"
+    )
     if time is not None:
         what = f"risk by time {time:g}"
     elif rows.outcome == "binary" and rows.classes:

@@ -24,6 +24,7 @@ from kinlasso.plugin import (
     linear_predictors,
     losses,
     traits,
+    varies,
 )
 from kinlasso_plugins.solvers.blocks import uneven_weights
 from kinlasso_plugins.solvers.cd.design import Design, RowDesign, design_of, suits_gram
@@ -44,9 +45,10 @@ class CoordinateDescent(Solver):
     """Coordinate descent with working sets and exact steps on the support: any penalty, any loss."""
 
     priority = 100
+    slices_parameters = True
 
     def refusal(self, problem: Problem) -> str | None:
-        return uneven_weights(problem)
+        return uneven_weights(problem, stretches=True)
 
     def solve(
         self, problem: Problem, lambdas: Floats, start: Floats | None, tol: float, max_iter: int
@@ -55,7 +57,11 @@ class CoordinateDescent(Solver):
         design = problem.data.cached(design_of, *observed)
         rough = problem.data.for_tuning and tol > ROUGH and isinstance(design, RowDesign)
         # Constraints would keep every fit away from the likelihood's maximum.
-        if rough and not problem.nonnegative and np.isfinite(problem.weights).all():
+        if (
+            rough
+            and not (problem.nonnegative or varies(problem.penalty))
+            and np.isfinite(problem.weights).all()
+        ):
             design = problem.data.cached(_quadratic_model, design, problem.penalty, *observed) or design
         return solve_on(design, problem, lambdas, start, tol, max_iter)
 
@@ -112,10 +118,11 @@ def solve_on(
         design.bounds, np.array(problem.blocks, np.intp), bool(problem.nonnegative), kind.convex,
     )  # fmt: skip
     coef, errors = np.empty((steps, *every.start.shape)), np.empty((steps, count))
-    intercept, work = np.empty((steps, len(problem.tasks), shape[1])), np.empty((6, coef.shape[2]))
+    intercept, work = np.empty((steps, len(problem.tasks), shape[1])), np.empty((7, coef.shape[2]))
     settings = np.array(lambdas, np.float64), float(tol), int(max_iter), work, np.zeros(1, STATE)
+    penalty = problem.spread_penalty(count, -1, *[] if kind.separable else [shape[2]])
     for loss, inner in methods(problem, design, every):
-        if not steps or follow_path(problem.penalty, loss, inner, every, *settings, coef, intercept, errors):
+        if not steps or follow_path(penalty, loss, inner, every, *settings, coef, intercept, errors):
             break
     if not problem.fit_intercept or traits(problem.loss).outcome == "survival":
         intercept[:] = 0

@@ -5,12 +5,13 @@ its prox alone. With them one Newton step is exact for the Lasso and the elastic
 the features, and the Cholesky factor that it needs is carried from one λ to the next.
 """
 
+import math
 from typing import NamedTuple
 
 from kinlasso.plugin import Floats, Ints, Penalty, prox, value
 from kinlasso_plugins.solvers.cd import cholesky
 from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free
-from kinlasso_plugins.solvers.optimality.coordinates import Coordinates, check_coordinates
+from kinlasso_plugins.solvers.optimality.coordinates import Coordinates, check_coordinates, penalty_at
 
 PROBE = 1e-4
 """The prox is differentiated by a finite difference of this relative size."""
@@ -18,7 +19,7 @@ ROUNDING = 1e-14
 
 
 class Support(NamedTuple):
-    """The Cholesky factor of the Hessian on the coordinates that are neither zero nor on their floor."""
+    """The Cholesky factor of the Hessian on the coordinates that are on no kink and no bound."""
 
     factor: Floats
     members: Ints
@@ -28,7 +29,7 @@ class Support(NamedTuple):
     slope: Floats
     """Each coordinate has the penalty's first derivative."""
     curvature: Floats
-    """Each coordinate has the penalty's second derivative, or 0 if that is negative."""
+    """Each coordinate has the penalty's second derivative, which is infinite on a kink, or 0 if negative."""
     scratch: Floats
     """These four vectors are work space."""
 
@@ -50,12 +51,13 @@ def _sweep(
         if step == 0 or (v[j] == 0 and not admit):
             continue
         x = v[j] - step * gradient[j]
-        free = prox(penalty, x, step, level)
+        own = penalty_at(penalty, at, j)
+        free = prox(own, x, step, level)
         new = max(free, at.floor[j])
         if new != 0:
-            rate = (prox(penalty, x + PROBE * x, step, level) - free) / (PROBE * x)
+            rate = (prox(own, x + PROBE * x, step, level) - free) / (PROBE * x)
             support.slope[j] = (x - free) * hessian[j, j]
-            support.curvature[j] = (1 / max(rate, 1e-8) - 1) * hessian[j, j] if rate < 1 - 1e-10 else 0.0
+            support.curvature[j] = (1 / max(rate, 0.0) - 1) * hessian[j, j] if rate < 1 - 1e-10 else 0.0
         if abs(new - v[j]) > ROUNDING * abs(new):
             rise += (new - v[j]) * (gradient[j] + 0.5 * (new - v[j]) * hessian[j, j])
             add(gradient, new - v[j], hessian[j])
@@ -86,7 +88,7 @@ def _refactor(hessian: Floats, at: Coordinates, support: Support, size: int) -> 
         ):
             _drop_member(support, i)
     for j in range(size):
-        if factored[j] < 0 and at.v[j] != 0 and at.v[j] != at.floor[j]:
+        if factored[j] < 0 and at.v[j] != 0 and at.v[j] != at.floor[j] and support.curvature[j] < math.inf:
             k = members[-1]
             for i in range(k):
                 column[i] = hessian[j, members[i]]
@@ -137,16 +139,18 @@ def _newton_step(
     _newton_target(at, support, lam, target)
     for j in range(size):
         if target[j] != v[j]:
+            target[j] = prox(penalty_at(penalty, at, j), target[j], at.step[j], 0.0)  # Into a box, if any.
             add(change, target[j] - v[j], hessian[j])
     length = 1.0
     while length > 1e-3:
         rise = penalty_rise = noise = 0.0
         for j in range(size):
             if target[j] != v[j]:
-                before = value(penalty, v[j], lam * at.weight[j])
-                penalty_rise += value(penalty, target[j], lam * at.weight[j]) - before
+                own = penalty_at(penalty, at, j)
+                before = value(own, v[j], lam * at.weight[j])
+                penalty_rise += value(own, target[j], lam * at.weight[j]) - before
                 rise += (target[j] - v[j]) * (at.gradient[j] + 0.5 * length * change[j])
-                noise += ROUNDING * before
+                noise += ROUNDING * abs(before)
         if rise + penalty_rise <= noise:
             for j in range(size):
                 v[j] = target[j]

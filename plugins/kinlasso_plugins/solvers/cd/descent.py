@@ -149,7 +149,9 @@ def _descend(
     most: int,
 ) -> int:
     """Sweep until the steps have shrunk by `reduction`. Returns the passes, or 0 if nothing moves."""
-    at = Coordinates(sub.at.v, d.vectors[GRADIENT], sub.at.weight, sub.at.floor, d.vectors[STEP])
+    at = Coordinates(
+        sub.at.v, d.vectors[GRADIENT], sub.at.weight, sub.at.floor, d.vectors[STEP], sub.at.place
+    )
     size, count, goal, history = len(entries), 0, 0.0, d.history
     state = d.state[: d.places[len(sub.scale) - 1, 3] + d.means.shape[1]]
     mix = history.results[MEMORY, : size + len(state)]

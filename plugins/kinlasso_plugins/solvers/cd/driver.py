@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from kinlasso.plugin import Floats, Ints, Penalty, kernel
+from kinlasso.plugin import Floats, Ints, Penalty, kernel, sliced
 from kinlasso_plugins.solvers.cd.subproblem import (
     OUT_OF_SLOTS,
     Subproblem,
@@ -58,21 +58,20 @@ def follow_path(
     errors: Floats,
 ) -> bool:
     """Fill the last three arrays, whose first axis is λ. Return False if `inner` runs out of slots."""
-    at, strata = (
-        Coordinates(work[0], work[1], work[2], work[3], work[4]),
-        len(intercept[0]) // len(every.null),
-    )
+    at = Coordinates(work[0], work[1], work[2], work[3], work[4], work[6])
+    strata = len(intercept[0]) // len(every.null)
     for t in range(len(every.null)):
         centre, pull, bounds = every.centre[t], every.pull[t], every.bounds[t * strata : (t + 1) * strata + 1]
         sub = Subproblem(
             t, every.scale[t], bounds, every.blocks, at, centre, pull, every.anchor[t], work[5],
             every.null[t], every.unit[t], every.convex, state[0],
         )  # fmt: skip
+        own = sliced(penalty, t)
         for k in range(len(centre)):
             curvature = every.curvature[t, k] + pull[k]
             free = curvature > 0 and every.weights[t, k] < math.inf
             at.weight[k], at.step[k] = (every.weights[t, k], 1 / curvature) if free else (0.0, 0.0)
-            at.floor[k] = -centre[k] if every.nonnegative else -math.inf
+            at.floor[k], at.place[k] = -centre[k] if every.nonnegative else -math.inf, k
             at.v[k] = max(every.start[t, k] - centre[k] if free else 0.0, at.floor[k])
             coef[0, t, k] = centre[k] + at.v[k]
         begin(loss, sub, coef[0, t], max_iter == 0)
@@ -84,12 +83,12 @@ def follow_path(
             sub.state.tol = goal = max(tol * min(10 * sub.state.smooth / sub.null, 1), min(tol, ROUGH))
             while True:
                 last = passes >= max_iter or patience == 0
-                scale, gap = check_optimality(penalty, at, every.blocks, lambdas[i], sub.unit, sub.spare)
+                scale, gap = check_optimality(own, at, every.blocks, lambdas[i], sub.unit, sub.spare)
                 errors[i, t] = error = relative_error(loss, sub, scale, gap, math.inf if last else goal)
                 if last or error <= goal:
                     break
                 before = sub.state.smooth
-                used = improve(inner, penalty, loss, sub, lambdas[: i + 1], error, passes, max_iter - passes)
+                used = improve(inner, own, loss, sub, lambdas[: i + 1], error, passes, max_iter - passes)
                 if used == OUT_OF_SLOTS:
                     return False
                 moving = error < least or abs(sub.state.smooth - before) > 1e-10 * sub.null

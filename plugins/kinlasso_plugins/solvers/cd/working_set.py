@@ -16,7 +16,12 @@ from kinlasso_plugins.solvers.cd.subproblem import OUT_OF_SLOTS, Subproblem, pul
 from kinlasso_plugins.solvers.linalg.blas import dot_products
 from kinlasso_plugins.solvers.linalg.rows import read_column
 from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free, dot, total
-from kinlasso_plugins.solvers.optimality.coordinates import Coordinates, check_coordinates, violation
+from kinlasso_plugins.solvers.optimality.coordinates import (
+    Coordinates,
+    check_coordinates,
+    penalty_at,
+    violation,
+)
 
 FORCING = 0.01
 """The solution of a Newton model may keep this share of the present error."""
@@ -45,7 +50,7 @@ class WorkingSet(NamedTuple):
 @allocation_free
 def _copy(source: Coordinates, j: int, target: Coordinates, k: int) -> None:
     target.v[k], target.gradient[k], target.weight[k] = source.v[j], source.gradient[j], source.weight[j]
-    target.floor[k], target.step[k] = source.floor[j], source.step[j]
+    target.floor[k], target.step[k], target.place[k] = source.floor[j], source.step[j], source.place[j]
 
 
 @allocation_free
@@ -174,7 +179,8 @@ def _step(working: WorkingSet, penalty: Penalty, loss: RowLoss, sub: Subproblem,
         if at.v[slot] != v[k]:
             start, level = k // sub.blocks[-1] * n, lam * at.weight[slot]
             add(loss.vectors[CHANGE, start : start + n], at.v[slot] - v[k], working.columns[slot])
-            rise += value(penalty, at.v[slot], level) - value(penalty, v[k], level)
+            own = penalty_at(penalty, at, slot)
+            rise += value(own, at.v[slot], level) - value(own, v[k], level)
             rise += pull_rise(sub, k, v[k], at.v[slot])
     length = newton.line_search(loss, sub, rise)
     for slot in range(working.members[-1]):

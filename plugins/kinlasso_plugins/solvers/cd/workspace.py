@@ -62,7 +62,7 @@ def _working_set(size: int, slots: int, outputs: int, longest: int) -> WorkingSe
     return WorkingSet(
         members=np.empty(slots + 1, np.intp),
         taken=np.empty(size, np.intp),
-        at=Coordinates(*np.empty((5, slots))),
+        at=Coordinates(*np.empty((6, slots))),
         support=_support(slots),
         hessian=np.empty((slots, slots)),
         columns=np.empty((slots, longest)),

@@ -18,6 +18,7 @@ from kinlasso.plugin import (
     conjugate,
     dual_norm,
     prox,
+    sliced,
     traits,
     value,
 )
@@ -29,6 +30,7 @@ from kinlasso_plugins.solvers.optimality.coordinates import (
     Coordinates,
     check_coordinates,
     has_gap,
+    penalty_at,
 )
 from kinlasso_plugins.solvers.proximal import block_prox
 
@@ -71,7 +73,8 @@ def _step_numbers(
     while j < len(new):
         new[j], step = at.v[j], share * at.step[j]
         if step > 0:
-            new[j] = max(prox(penalty, new[j] - step * at.gradient[j], step, lam * at.weight[j]), at.floor[j])
+            moved = prox(penalty_at(penalty, at, j), new[j] - step * at.gradient[j], step, lam * at.weight[j])
+            new[j] = max(moved, at.floor[j])
         length += (new[j] - at.v[j]) ** 2
         j += p
     return length
@@ -82,7 +85,8 @@ def _value_of_numbers(penalty: Penalty, at: Coordinates, blocks: Ints, listed: I
     result = 0.0
     for first in range(0, len(at.v), blocks[-1]):
         for i in range(len(listed)):
-            result += value(penalty, at.v[first + listed[i]], lam * at.weight[first + listed[i]])
+            j = first + listed[i]
+            result += value(penalty_at(penalty, at, j), at.v[j], lam * at.weight[j])
     return result
 
 
@@ -95,24 +99,41 @@ def _check_numbers(
 
 @allocation_free
 def block_summary(at: Coordinates, blocks: Ints, b: int) -> tuple[float, float, bool]:
-    """Return a block's weight, its least coordinate step (infinite if all are held), and whether it is 0."""
+    """Return a block's least positive weight or 0, its least step (infinite if held), and whether it is 0."""
     weight, step, zero = 0.0, math.inf, True
     for first in range(0, len(at.v), blocks[-1]):
         for j in range(first + blocks[b], first + blocks[b + 1]):
             zero &= at.v[j] == 0
             if at.step[j] > 0:
-                weight, step = at.weight[j], min(step, at.step[j])
+                step = min(step, at.step[j])
+                weight = at.weight[j] if weight == 0 or 0 < at.weight[j] < weight else weight
     return weight, step, zero
 
 
+@allocation_free
+def _stretch(at: Coordinates, k: int, weight: float) -> float:
+    """Return the factor by which the penalty sees a coordinate of a block, which is 1 for equal weights.
+
+    Stepping in the stretched coordinates keeps the prox exact. The factor is 0 for an unpenalised
+    coordinate among penalised ones, which takes a plain gradient step.
+    """
+    return 1.0 if at.weight[k] == weight or at.step[k] == 0 else float(at.weight[k] / weight)
+
+
 @compiled
-def _block_copy(values: Floats, blocks: Ints, b: int, factor: float) -> Floats:
-    """Return a copy of one block of some values, times a factor."""
+def _stretched(values: Floats, at: Coordinates, blocks: Ints, b: int, weight: float) -> Floats:
+    """Return a copy of one block of some values, as the penalty sees it."""
     block = np.empty((len(values) // blocks[-1], blocks[b + 1] - blocks[b]))
     for i in range(block.shape[0]):
         for j in range(block.shape[1]):
-            block[i, j] = factor * values[i * blocks[-1] + blocks[b] + j]
+            k = i * blocks[-1] + blocks[b] + j
+            block[i, j] = values[k] * _stretch(at, k, weight)
     return block
+
+
+@allocation_free
+def _penalty_of(penalty: Penalty, blocks: Ints, b: int) -> Penalty:
+    return sliced(penalty, (slice(None), slice(blocks[b], blocks[b + 1])))
 
 
 @proximal_step.when(lambda kind: not _separable(kind))
@@ -120,45 +141,61 @@ def _step_of_block(
     penalty: Penalty, at: Coordinates, blocks: Ints, b: int, lam: float, share: float, new: Floats
 ) -> float:
     weight, step, _ = block_summary(at, blocks, b)
-    x, level, step = _block_copy(at.v, blocks, b, 1.0), lam * weight, share * step
+    x, level, step = _stretched(at.v, at, blocks, b, weight), lam * weight, share * step
     bounded = at.floor[0] > -math.inf
+    centre = _stretched(at.floor, at, blocks, b, weight) if bounded else x
     for i in range(x.shape[0]):
         for j in range(x.shape[1]):
             k = i * blocks[-1] + blocks[b] + j
-            x[i, j] -= (step * at.gradient[k] if at.step[k] > 0 else 0.0) + (at.floor[k] if bounded else 0.0)
-    if bounded:
-        x = block_prox(penalty, x, _block_copy(at.floor, blocks, b, -1.0), step, level, bounded)
-    else:
-        x = prox(penalty, x, step, level)
+            if at.step[k] > 0 and _stretch(at, k, weight) > 0:
+                x[i, j] -= step * at.gradient[k] / _stretch(at, k, weight)
+            if bounded:
+                x[i, j], centre[i, j] = x[i, j] - centre[i, j], -centre[i, j]
+    own = _penalty_of(penalty, blocks, b)
+    x = block_prox(own, x, centre, step, level, bounded) if bounded else prox(own, x, step, level)
     length = 0.0
     for i in range(x.shape[0]):
         for j in range(x.shape[1]):
             k = i * blocks[-1] + blocks[b] + j
-            new[k] = x[i, j] + (at.floor[k] if bounded else 0.0) if at.step[k] > 0 else at.v[k]
-            length += (new[k] - at.v[k]) ** 2
+            factor = _stretch(at, k, weight)
+            if at.step[k] == 0:
+                new[k] = at.v[k]
+            elif factor == 0:
+                new[k] = max(at.v[k] - step * at.gradient[k], at.floor[k])
+            else:
+                new[k] = x[i, j] / factor + (at.floor[k] if bounded else 0.0)
+            length += (max(factor, 1.0) ** 2 * (new[k] - at.v[k])) ** 2
     return length
 
 
 @penalty_value.when(lambda kind: not _separable(kind))
 def _value_of_blocks(penalty: Penalty, at: Coordinates, blocks: Ints, listed: Ints, lam: float) -> float:
     result = 0.0
-    for i in range(len(listed)):
-        weight, _, zero = block_summary(at, blocks, listed[i])
+    for b in listed:
+        weight, _, zero = block_summary(at, blocks, b)
         if not zero:
-            result += value(penalty, _block_copy(at.v, blocks, listed[i], 1.0), lam * weight)
+            result += value(
+                _penalty_of(penalty, blocks, b), _stretched(at.v, at, blocks, b, weight), lam * weight
+            )
     return result
 
 
 @compiled
-def _dual_block(at: Coordinates, blocks: Ints, b: int, scale: float) -> tuple[Floats, float, bool]:
+def _dual_block(
+    at: Coordinates, blocks: Ints, b: int, weight: float, scale: float
+) -> tuple[Floats, float, bool]:
     """Return z = −scale·gradient less what a floor holds back, z·v, and whether z is a valid dual point."""
-    z, product, proper = _block_copy(at.gradient, blocks, b, -scale), 0.0, True
+    z, product, proper = np.zeros((len(at.v) // blocks[-1], blocks[b + 1] - blocks[b])), 0.0, True
     for i in range(z.shape[0]):
         for j in range(z.shape[1]):
             k = i * blocks[-1] + blocks[b] + j
-            if at.step[k] == 0 or (at.v[k] == at.floor[k] and (z[i, j] < 0 or at.v[k] != 0)):
-                z[i, j], proper = 0.0, proper and at.v[k] == 0
-            product += z[i, j] * at.v[k]
+            if _stretch(at, k, weight) == 0:
+                proper = False
+            elif at.step[k] == 0 or (at.v[k] == at.floor[k] and (at.gradient[k] > 0 or at.v[k] != 0)):
+                proper &= at.v[k] == 0
+            else:
+                z[i, j] = -scale * at.gradient[k] / _stretch(at, k, weight)
+                product -= scale * at.gradient[k] * at.v[k]
     return z, product, proper
 
 
@@ -172,17 +209,15 @@ def _gap_of_blocks(
             weight, step, zero = block_summary(at, blocks, b)
             if step == math.inf:
                 continue
-            level, (z, product, proper) = lam * weight, _dual_block(at, blocks, b, scale)
+            own, level = _penalty_of(penalty, blocks, b), lam * weight
+            z, product, proper = _dual_block(at, blocks, b, weight, scale)
             if proper and level * level * step > NEGLIGIBLE * unit:
-                excess = conjugate(penalty, z, level)
+                excess = conjugate(own, z, level)
                 if last_round:
-                    gap += (
-                        excess
-                        - product
-                        + (0.0 if zero else value(penalty, _block_copy(at.v, blocks, b, 1.0), level))
-                    )
+                    cost = 0.0 if zero else value(own, _stretched(at.v, at, blocks, b, weight), level)
+                    gap += excess - product + cost
                 elif excess == math.inf:
-                    scale *= INSIDE * level / dual_norm(penalty, z)
+                    scale *= INSIDE * level / dual_norm(own, z)
             elif last_round:  # Charged like an unpenalised coordinate.
                 gap += math.sqrt(2 * unit * proximal_step(penalty, at, blocks, b, lam, 1.0, spare) / step)
     return scale, gap

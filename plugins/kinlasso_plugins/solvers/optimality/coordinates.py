@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from kinlasso.plugin import Floats, Generic, Penalty, conjugate, dual_norm, prox, traits, value
+from kinlasso.plugin import Floats, Generic, Penalty, conjugate, dual_norm, prox, sliced, traits, value
 from kinlasso_plugins.solvers.linalg.vectors import allocation_free
 
 INSIDE = 1 - 1e-15
@@ -28,6 +28,14 @@ class Coordinates(NamedTuple):
     """The lower bound on v is minus the centre under w ≥ 0, and otherwise minus infinity."""
     step: Floats
     """The step is 1 over the smooth part's curvature, or 0 for a coordinate that is held where it is."""
+    place: Floats
+    """This is the coordinate's index into the penalty's arrays of parameters."""
+
+
+@allocation_free
+def penalty_at(penalty: Penalty, at: Coordinates, j: int) -> Penalty:
+    """Return a separable penalty with the parameters of coordinate j."""
+    return sliced(penalty, int(at.place[j]))
 
 
 def has_gap(kind: type) -> bool:
@@ -38,8 +46,8 @@ def has_gap(kind: type) -> bool:
 @allocation_free
 def violation(penalty: Penalty, at: Coordinates, j: int, lam: float, step: float) -> float:
     """Return how far a proximal gradient step moves coordinate j, over the step: 0 if j is stationary."""
-    moved = max(prox(penalty, at.v[j] - step * at.gradient[j], step, lam * at.weight[j]), at.floor[j])
-    return float(abs(moved - at.v[j]) / step)
+    moved = prox(penalty_at(penalty, at, j), at.v[j] - step * at.gradient[j], step, lam * at.weight[j])
+    return float(abs(max(moved, at.floor[j]) - at.v[j]) / step)
 
 
 @Generic
@@ -54,15 +62,16 @@ def check_coordinates(penalty: Penalty, at: Coordinates, size: int, lam: float, 
 def _gap(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float) -> tuple[float, float]:
     scale, total = 1.0, 0.0
     for j in range(size):  # The scale is the largest at which the conjugate is finite.
-        z, level = -at.gradient[j], lam * at.weight[j]
+        own, z, level = penalty_at(penalty, at, j), -at.gradient[j], lam * at.weight[j]
         pressed = z < 0 and at.v[j] == at.floor[j]
         penalised = level * level * at.step[j] > NEGLIGIBLE * unit
-        if penalised and not pressed and conjugate(penalty, scale * z, level) == math.inf:
-            scale = INSIDE * level / dual_norm(penalty, z)
+        if penalised and not pressed and conjugate(own, scale * z, level) == math.inf:
+            scale = INSIDE * level / dual_norm(own, z)
     for j in range(size):
         v, z, level, step = at.v[j], -scale * at.gradient[j], lam * at.weight[j], at.step[j]
         if level * level * step > NEGLIGIBLE * unit and v != at.floor[j]:
-            total += value(penalty, v, level) + conjugate(penalty, z, level) - z * v
+            own = penalty_at(penalty, at, j)
+            total += value(own, v, level) + conjugate(own, z, level) - z * v
         elif step > 0:
             # Unpenalised or on its floor, the conjugate has no slack to absorb an error. Such a
             # coordinate is charged its slope over the distance in which it would explain all of y.
