@@ -120,7 +120,7 @@ def compare(
         own_scale = scale[np.unique(seen.task[index])]
         held_out[name] = HeldOut.of(
             tested, np.concatenate(eta), own_scale, np.concatenate(baseline), tuple(baselines), efron, fold
-        )
+        ).under(model.response)
     repeated.warn()
     report_progress("Comparing", steps, steps)
     return summarize(seen.select(index), held_out, new_tasks)

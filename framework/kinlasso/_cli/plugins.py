@@ -12,6 +12,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
+from kinlasso._cli.messages import say
 from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces.registry import HOOKS, Entry, registry
 
@@ -101,8 +102,9 @@ def check(
         print(f"FAIL  {package} does not load: {reason}")
     with tempfile.TemporaryDirectory() as scratch:
         set_hypothesis_home_dir(scratch)  # Otherwise it leaves a folder wherever the command runs.
-        for entry in chosen:
+        for number, entry in enumerate(chosen, 1):
             title = f"{entry.kind} {entry.name} ({entry.package})"
+            say(f"Checking {number} of {len(chosen)}: {entry.kind} {entry.name}")
             try:
                 getattr(testing, f"check_{entry.kind}")(entry.value)
             except testing.ConformanceError as error:

@@ -76,6 +76,7 @@ class Mechanism(ABC):
 
     hyperparameters: ClassVar[Mapping[str, Range]] = {}
     neutral: ClassVar[Params] = {}
+    signed: ClassVar[bool] = False
 
     @abstractmethod
     def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:

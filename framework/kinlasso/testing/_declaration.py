@@ -1,17 +1,21 @@
 """The rules for what penalties, losses and mechanisms declare about themselves."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
+
+import numpy as np
 
 from kinlasso._interfaces.hyperparameters import Range
 from kinlasso._interfaces.traits import traits
 from kinlasso._jit.dispatch import Generic
 from kinlasso.testing._rules import require
+from kinlasso.testing._strategies import spread
 
 
 def check_ranges(ranges: Mapping[str, Range]) -> None:
     for name, span in ranges.items():
         require(isinstance(span, Range) and len(span.grid), f"{name} needs a Range with at least one value.")
+        require(not np.isnan(span.grid).any(), f"The grid of {name} holds NaN.")
         require(
             (span.low is None) == (span.high is None),
             f"The Range of {name} needs both low and high, or neither.",
@@ -41,3 +45,13 @@ def check_type(value: Any, *required: Generic) -> None:
                 number is None or number in bounds,
                 f"{name} offers {field} = {number}, which must be {bounds}.",
             )
+
+
+def check_fields_matter(value: Any, outputs: Callable[[Any], Any]) -> None:
+    """Require that each hyperparameter of a penalty or a loss changes some of its `outputs`."""
+    for name, span in traits(value).hyperparameters.items():
+        first, *others = (outputs(value._replace(**{name: number})) for number in spread(span))
+        require(
+            not others or any(not np.array_equal(first, other) for other in others),
+            f"{type(value).__name__} offers {name} to tuners, but its value is the same at every {name}.",
+        )

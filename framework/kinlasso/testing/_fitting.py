@@ -7,13 +7,14 @@ import numpy as np
 from hypothesis import strategies as st
 
 from kinlasso._data.arrays import Floats, Ints
+from kinlasso._errors import InputError
 from kinlasso._estimators import TransferRegressor
 from kinlasso._interfaces.criterion import Criterion
 from kinlasso._interfaces.fit import Fit
-from kinlasso._interfaces.hyperparameters import Range
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.strategy import Strategy, Tuner
+from kinlasso.testing._leaks import corners, criterion_keeps_rows_apart, strategy_keeps_rows_apart
 from kinlasso.testing._rules import require, unchanged, verify
 
 _CASES = {"rows": st.sampled_from([30, 40]), "seed": st.integers(0, 7)}
@@ -55,6 +56,32 @@ def check_criterion(criterion: Criterion, *, examples: int = 4) -> None:
 
     for stage in _MEMORISING:
         verify(rule, examples, stage=st.just(stage), **_CASES)
+    for law in (criterion_keeps_rows_apart, _estimates_the_error):
+        verify(law, examples, criterion=st.just(criterion), seed=_CASES["seed"])
+
+    def guides(rows: int, seed: int) -> None:
+        """A criterion leads to a good model, and to the same one each time."""
+        _require_learning(TransferRegressor("offset", criterion=criterion), rows, seed)
+
+    verify(guides, 1, **_CASES)
+
+
+def _estimates_the_error(criterion: Criterion, seed: int) -> None:
+    """A criterion returns each task's sum of weighted losses, so for an empty model it finds y's variance."""
+    X, noise, task = _two_tasks(200, 2, seed)
+    ignored = np.arange(len(X)) % 10 == 0
+    y, weight = noise * (1 + 3 * task) + 100 * ignored, np.where(ignored, 1e-9, 1)
+    for target, variance in (0, 1), (1, 16):
+        for strategy in ("separate", "trans-lasso"):
+            model = TransferRegressor(
+                strategy, target=target, params={"lambda_task": 1e3}, criterion=criterion, tuner=_Corners()
+            )
+            results = model.set_params(sources=[1 - target]).fit(X, y, task, sample_weight=weight).cv_results_
+            error = results["loss"][results["stage"] == "task"].min()
+            require(
+                0.55 < error / variance < 1.7,
+                f"for a task with a variance of {variance} it finds {error:.3g}.",
+            )
 
 
 def check_strategy(strategy: Strategy, *, examples: int = 2) -> None:
@@ -92,6 +119,52 @@ def check_strategy(strategy: Strategy, *, examples: int = 2) -> None:
 
     for rule in (honest, learns):
         verify(rule, examples, **_CASES)
+    for law in (strategy_keeps_rows_apart, _heeds_the_data, _heeds_the_arguments):
+        verify(law, examples, strategy=st.just(strategy), seed=_CASES["seed"])
+
+
+def _heeds_the_data(strategy: Strategy, seed: int) -> None:
+    """A strategy heeds the rows' weights and offsets, and never gives a task another's model."""
+    X, noise, task = _two_tasks(60, 4, seed)
+    ignored, offset = np.arange(len(X)) % 4 == 0, 4 * X[:, 3]
+    signal = X @ [3, -2, 0, 0] + (task - 0.5) * (X[:, 2] + 10) + offset
+    y, weight = np.where(ignored, -signal, signal + noise / 2), np.where(ignored, 1e-9, 1)
+    model = TransferRegressor(strategy, tuner=_Corners()).fit(X, y, task, sample_weight=weight, offset=offset)
+    error = np.mean((model.predict(X, task, offset) - signal) ** 2)
+    fault = f"for the true coefficients [3, -2, ∓0.5, 0] it finds {model.coef_.round(2).tolist()}."
+    require(error < 1 and model.coef_[1, 2] - model.coef_[0, 2] > -0.2, fault)
+
+
+def _heeds_the_arguments(strategy: Strategy, seed: int) -> None:
+    """A strategy follows target, penalty_weights, params and pretrained, or refuses them with an InputError."""
+    X, noise, task = _two_tasks(30, 4, seed)
+    y = X @ [3, 2, 0, 0] + 10 * task + noise
+
+    def fitted(**arguments: Any) -> Any:
+        try:
+            return TransferRegressor(strategy, tuner=_Corners(), **arguments).fit(X, y, task)
+        except InputError as refusal:
+            require(
+                not any(fault in str(refusal) for fault in ("job.targets", "job.pretrained")), str(refusal)
+            )
+            return None
+
+    if model := fitted(target=1):
+        error = np.mean((model.predict(X, 1) - y)[task == 1] ** 2)
+        require(error < 4, f"with target=1, its error in that task is {error:.3g}.")
+    if model := fitted(penalty_weights=[1, np.inf, 1, 1]):
+        require(not model.coef_[:, 1].any(), "it uses a feature whose penalty weight is infinite.")
+    if model := fitted():
+        for name in sorted(
+            strategy.hyperparameters() & model.cv_results_.keys() - {"lambda_task", "lambda_pool"}
+        ):
+            for number in np.unique(model.cv_results_[name][np.isfinite(model.cv_results_[name])])[[0, -1]]:
+                if fixed := fitted(params={name: number}):
+                    chosen = fixed.params_.get(name, number)
+                    require(chosen == number, f"{name} was fixed at {number:g}, and it chose {chosen}.")
+    if (right := fitted(pretrained=[3, 2, 0, 0])) and (wrong := fitted(pretrained=[0, 0, -3, 2])):
+        differs = not np.array_equal(right.cv_results_["loss"], wrong.cv_results_["loss"])
+        require(differs or strategy.constants(), "it scores the same with any pretrained model.")
 
 
 def check_tuner(tuner: Tuner, *, examples: int = 2) -> None:
@@ -129,20 +202,32 @@ def check_tuner(tuner: Tuner, *, examples: int = 2) -> None:
         for kappa in chosen.values() if isinstance(chosen, dict) else [chosen]:
             require(span.low <= kappa <= span.high, f"it chose kappa = {kappa}, outside {span}.")
 
+    def explores(seed: int) -> None:
+        """A tuner scores only points of the spaces, for the targets, and finds one that matters."""
+        X, noise, task = _two_tasks(100, 30, seed)
+        rows = (task == 0) | (np.arange(len(X)) % 5 == 0)  # The second task is too small to learn alone.
+        signal = X.sum(axis=1) + 3 * task
+        model = TransferRegressor("offset-or-support", target=1, sources=[0], tuner=tuner)
+        results = model.fit(X[rows], (signal + noise)[rows], task[rows]).cv_results_
+        if "kappa" in results:
+            kappa, delta = (results[name][results["stage"] == "task"] for name in ("kappa", "delta"))
+            inside = (span.low <= kappa) & (kappa <= span.high) & (delta >= 0) & ((kappa == 0) | (delta == 0))
+            require(inside.all(), f"it tries kappa = {kappa[~inside][:1]} with delta = {delta[~inside][:1]}.")
+        error = np.mean((model.predict(X, 1) - signal)[task == 1] ** 2)
+        require(
+            error < 10, f"it chooses {model.params_}, whose error is {error:.3g}. At kappa = 1 it is below 2."
+        )
+
     verify(rule, examples, **_CASES)
+    verify(explores, examples, **_CASES)
 
 
 @dataclass(frozen=True)
 class _Corners(Tuner):
-    """A tuner that scores the first, middle and last values of all grids, even if that is one candidate."""
+    """A tuner that scores the corners of all grids, even if that is one candidate."""
 
     def tune(self, strategy: Strategy, job: Job) -> Fit:
-        points: list[dict[str, float]] = []
-        for space in strategy.spaces(job):
-            grids = {name: span.grid if isinstance(span, Range) else [span] for name, span in space.items()}
-            for share in (0, 0.5, 1):
-                point = {name: float(grid[round(share * (len(grid) - 1))]) for name, grid in grids.items()}
-                points += [point] * (point not in points)
+        points = corners(strategy, job)
         with unchanged(data=job.data):
             trials = job.scorer.score([strategy.candidate(job, point) for point in points], job.targets)
             return strategy.conclude(job, trials)

@@ -15,11 +15,13 @@ from kinlasso._interfaces.loss import (
     stratum_derivatives,
     stratum_value,
 )
-from kinlasso._interfaces.traits import traits
+from kinlasso._interfaces.smoothness import roughness
+from kinlasso._interfaces.traits import response_of, traits
 from kinlasso._jit.kernel import kernel
-from kinlasso.testing._declaration import check_type
+from kinlasso._model.prediction import mean
+from kinlasso.testing._declaration import check_fields_matter, check_type
 from kinlasso.testing._rules import agree, require, unchanged, verify
-from kinlasso.testing._strategies import numbers, tasks, variants
+from kinlasso.testing._strategies import in_domain, numbers, tasks, variants
 
 _NUDGE = 1e-6
 
@@ -59,10 +61,19 @@ def check_loss(loss: Loss, *, examples: int = 50) -> None:
         _is_least_squares: kind.least_squares,
         _conjugate_agrees: stratum_conjugate.defined_for(loss) and kind.convex,
         _compiles: True,
+        _is_smooth: kind.separable,
+        _is_least_at_the_mean: kind.separable and (kind.outcome != "binary" or kind.link is not None),
+        _prefers_the_label: kind.separable and kind.outcome == "binary",
+        _does_not_overflow: kind.outcome != "count" and kind.link in (None, "identity", "logit"),
     }
-    y, weight = strata.map(lambda data: data.y), strata.map(lambda data: data.weight)
+    y, weight = strata.map(lambda data: in_domain(data.y, loss)), strata.map(lambda data: data.weight)
     for rule in filter(rules.get, rules):
         verify(rule, examples, loss=variants(loss), y=y, eta=predictors, other=predictors, weight=weight)
+    if kind.separable:
+        probes = in_domain(np.array([0.0, 0.4, 1.0]), loss)
+        check_fields_matter(
+            loss, lambda one: [loss_value(one, y, eta) for y in probes for eta in (-4.0, 0.1, 3.0)]
+        )
 
 
 def _never_negative(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:
@@ -84,11 +95,46 @@ def _derivatives_agree(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> No
             "curvature": (here[2][k, i], [(there[1] - here[1])[k, i] / step for step, there in sides]),
         }
         for name, (given, (left, right)) in slopes.items():
-            # At a kink, any slope between the two sides' will do.
+            # Where the curvature jumps, any slope between the two sides' will do.
             nearest = np.clip(given, min(left, right), max(left, right))
             require(
                 agree(given, nearest, 1e-4), f"the {name} at eta[{k}, {i}] is {given:.5g}, not {nearest:.5g}."
             )
+
+
+def _is_smooth(loss: Loss) -> None:
+    """A loss has a continuous gradient, or no solver converges."""
+    require((fault := roughness(loss)) is None, f"{fault}.")
+
+
+def _is_least_at_the_mean(loss: Loss, eta: Floats) -> None:
+    """A prediction is the inverse link of η, so the gradient is 0 where y equals that. Declare the link."""
+    outcome = "proportion" if traits(loss).outcome == "binary" else traits(loss).outcome
+    y = mean(outcome, response_of(loss).on_usual_scale(eta[0, :1] / 2))
+    if in_domain(y, loss) == y:
+        slope = derivatives(loss, float(y), eta[0, 0] / 2)[0]
+        require(abs(slope) < 1e-6, f"at η = {eta[0, 0] / 2:g} and y = {y:.5g} the gradient is {slope:.3g}.")
+
+
+def _prefers_the_label(loss: Loss) -> None:
+    """Labels are 0 and 1, and a large η predicts 1."""
+    for y, right in (0.0, -2.0), (1.0, 2.0):
+        require(
+            loss_value(loss, y, right) < loss_value(loss, y, -right),
+            f"for y = {y:g} it prefers η = {-right:g}.",
+        )
+
+
+def _does_not_overflow(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:
+    """A far predictor, as on classes that a feature separates, gives a finite value and derivatives."""
+    far = eta + 800 if traits(loss).outcome == "survival" else 200 * eta
+    found = _compiled(loss, y, far, weight)
+    # A loss may itself grow exponentially, as AdaBoost's does. Then infinity is the right answer.
+    linear = _compiled(loss, y, far / 10, weight)[0] < 1e8
+    require(
+        not linear or all(np.isfinite(part).all() for part in found),
+        f"at η = {far.tolist()} they are {found}.",
+    )
 
 
 def _weights_repeat_rows(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:

@@ -1,14 +1,22 @@
 """The rules for mechanisms."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from hypothesis import strategies as st
+from scipy import sparse
 
+from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.mechanism import Knowledge, Mechanism
+from kinlasso._interfaces.parameters import check_parameters
 from kinlasso._interfaces.problem import Problem
+from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.setup import splits_a_group
 from kinlasso.testing._declaration import check_ranges
 from kinlasso.testing._rules import agree, require, unchanged, verify
-from kinlasso.testing._strategies import NUMBERS, numbers, points, problems
+from kinlasso.testing._strategies import NUMBERS, numbers, points, problems, spread
 
 _ARRAYS = "weights", "centre", "loss_weight", "pull", "anchor"
 
@@ -41,8 +49,17 @@ def check_mechanism(mechanism: Mechanism, *, examples: int = 50) -> None:
     kinds = st.tuples(st.sampled_from(["gaussian", "multinomial"]), st.sampled_from(["l1", "group"]))
     problem = st.shared(kinds.flatmap(lambda kind: problems(*kind, shared=False)))
     cases = {"mechanism": st.just(mechanism), "problem": problem, "known": problem.flatmap(_knowledge)}
-    for rule in (_mutates_nothing, _gives_a_problem, *[_is_neutral] * bool(mechanism.neutral)):
+    rules: dict[Any, bool] = {
+        _mutates_nothing: True,
+        _gives_a_problem: True,
+        _is_neutral: bool(mechanism.neutral),
+        _keeps_the_users_choices: True,
+        _is_even_handed: not mechanism.signed,
+        _reads_only_its_rows: True,
+    }
+    for rule in filter(rules.get, rules):
         verify(rule, examples, params=points(mechanism.hyperparameters), **cases)
+    verify(_inputs_matter, 1, mechanism=st.just(mechanism))
 
 
 @st.composite
@@ -63,9 +80,7 @@ def _mutates_nothing(mechanism: Mechanism, problem: Problem, known: Knowledge, p
         first = mechanism.apply(problem, known, params)
     require(isinstance(first, Problem), f"it returns {first!r}, which is no Problem.")
     second = mechanism.apply(problem, known, params)
-    for name in _ARRAYS:
-        same = np.array_equal(getattr(first, name), getattr(second, name), equal_nan=True)
-        require(same, f"a second call gives other {name}.")
+    require(not (names := _differences(first, second)), f"a second call gives other {names}.")
 
 
 def _gives_a_problem(mechanism: Mechanism, problem: Problem, known: Knowledge, params: Params) -> None:
@@ -78,11 +93,8 @@ def _gives_a_problem(mechanism: Mechanism, problem: Problem, known: Knowledge, p
         valid = ~np.isnan(array) if name == "weights" else np.isfinite(array)
         valid &= array > 0 if name == "loss_weight" else array >= 0 if name in ("weights", "pull") else True
         require(valid.all(), f"it has {name} = {array.tolist()}.")
-    by_block = changed.weights[:, changed.blocks[:-1]].repeat(np.diff(changed.blocks), axis=1)
-    require(
-        np.array_equal(changed.weights, by_block),
-        f"its weights differ within a group: {changed.weights.tolist()}.",
-    )
+    require(not splits_a_group(changed), f"its weights differ within a group: {changed.weights.tolist()}.")
+    check_parameters(changed.penalty, changed.centre.shape, problem.data.n_tasks, 1)
 
 
 def _is_neutral(mechanism: Mechanism, problem: Problem, known: Knowledge, params: Params) -> None:
@@ -92,3 +104,86 @@ def _is_neutral(mechanism: Mechanism, problem: Problem, known: Knowledge, params
         matters = problem.pull[:, None] > 0 if name == "anchor" else True
         old, new = (np.where(matters, getattr(one, name), 0) for one in (problem, changed))
         require(agree(old, new), f"at {dict(mechanism.neutral)} {name} becomes {new.tolist()}.")
+
+
+def _keeps_the_users_choices(
+    mechanism: Mechanism, problem: Problem, known: Knowledge, params: Params
+) -> None:
+    """A weight of 0 or infinity, the constraint w ≥ 0 and the choice of intercepts are the user's."""
+    changed = mechanism.apply(problem, known, params)
+    chosen = np.isin(problem.weights, (0, np.inf))
+    require(
+        np.array_equal(changed.weights[chosen], problem.weights[chosen]),
+        f"the weights become {changed.weights.tolist()}.",
+    )
+    require(changed.nonnegative >= problem.nonnegative, "it drops the constraint.")
+    require(changed.fit_intercept == problem.fit_intercept, "it changes fit_intercept.")
+
+
+def _is_even_handed(mechanism: Mechanism, problem: Problem, known: Knowledge, params: Params) -> None:
+    """Negating all features negates the centre and keeps the weights. Set `signed = True` if it should not."""
+    assert known.pooled is not None and known.coef is not None
+    mirrored = problem.changed(
+        data=replace(problem.data, X=-problem.data.X), centre=-problem.centre, anchor=-problem.anchor
+    )
+    other = mechanism.apply(mirrored, known.changed(pooled=-known.pooled, coef=-known.coef), params)
+    changed = mechanism.apply(problem, known, params)
+    names = _differences(
+        changed, other.changed(centre=-other.centre, anchor=-other.anchor, penalty=changed.penalty)
+    )
+    require(not names, f"with the signs reversed it gives other {names}.")
+
+
+def _reads_only_its_rows(mechanism: Mechanism, problem: Problem, known: Knowledge, params: Params) -> None:
+    """A mechanism reads only the rows in problem.data.rows. The rest of X, and data.whole, hold validation rows."""
+    data, results = problem.data, []
+    X = data.X.toarray() if sparse.issparse(data.X) else data.X
+    twice = np.arange(len(data.y)).repeat(2)
+    for noise in np.random.default_rng(0).random((2, len(X), X.shape[1] + 1)):
+        held_out = np.arange(len(twice)) % 2 == 1
+        y = np.where(held_out[:, None], np.roll(data.y[twice], 1, axis=1) * noise[twice, -1:], data.y[twice])
+        whole = Tasks(
+            np.r_[X, X + 3 * noise[:, :-1]], data.rows[twice] + len(X) * held_out, 2 * data.bounds, y,
+            data.weight[twice], data.offset[:, twice], data.groups,
+        )  # fmt: skip
+        results.append(mechanism.apply(problem.changed(data=whole.subset(~held_out)), known, params))
+    require(not (names := _differences(*results)), f"with other validation rows it gives other {names}.")
+
+
+def _inputs_matter(mechanism: Mechanism) -> None:
+    """A mechanism uses each of its hyperparameters, and builds on the weights and the centre that it is given."""
+    generator, grids = (
+        np.random.default_rng(0),
+        {name: spread(span) for name, span in mechanism.hyperparameters.items()},
+    )
+    X, y = generator.normal(size=(30, 12)), np.sort(generator.normal(size=(30, 1)), axis=0)
+    data = Tasks(X, np.arange(30), np.arange(0, 31, 10), y, np.ones(30), np.zeros((1, 30)), np.arange(13))
+    plugins = registry().resolve("loss", "gaussian"), registry().resolve("penalty", "l1")
+    problem, unused = Problem.plain(data, *plugins, np.arange(3), shared=False), {*grids, "weights", "centre"}
+    for scale in np.geomspace(0.01, 30, 40):
+        pooled, *coef = scale * generator.normal(size=(4, 1, 12)) * (generator.random((4, 1, 12)) < 0.6)
+        known = Knowledge(pooled, np.array(coef), generator.random((12, 3, 3)) * (1 - np.eye(3)))
+        params = {name: float(generator.choice(grid)) for name, grid in grids.items()}
+        changed = mechanism.apply(problem, known, params)
+        for name in unused & grids.keys():
+            other = mechanism.apply(problem, known, params | {name: float(generator.choice(grids[name]))})
+            unused -= {name} if len({*grids[name]}) == 1 or _differences(changed, other) else set()
+        for name in unused & {"weights", "centre"}:
+            other = mechanism.apply(
+                problem.changed(**{name: getattr(problem, name) + np.arange(12)}), known, params
+            )
+            unused -= {name} if _differences(changed, other) else set()
+    require(not unused, f"its result never depends on {', '.join(sorted(unused))}.")
+
+
+def _differences(first: Problem, second: Problem) -> str:
+    """Name the parts in which two problems differ by more than rounding."""
+
+    def same(a: Any, b: Any) -> bool:
+        if isinstance(a, tuple):
+            return type(a) is type(b) and all(map(same, a, b))
+        return np.shape(a) == np.shape(b) and bool(np.allclose(a, b, 1e-7, 1e-9, equal_nan=True))
+
+    return ", ".join(
+        name for name in (*_ARRAYS, "penalty") if not same(getattr(first, name), getattr(second, name))
+    )

@@ -1,6 +1,7 @@
 """The rules for penalties."""
 
 import math
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,12 @@ from kinlasso._interfaces.penalty import (
     subdifferential_distance,
     value,
 )
+from kinlasso._interfaces.parameters import varies
 from kinlasso._interfaces.traits import traits
 from kinlasso._jit.kernel import kernel
-from kinlasso.testing._declaration import check_type
+from kinlasso.testing._declaration import check_fields_matter, check_type
 from kinlasso.testing._rules import agree, require, unchanged, verify
-from kinlasso.testing._strategies import NUMBERS, POSITIVE, numbers, variants
+from kinlasso.testing._strategies import NUMBERS, STEPS, numbers, variants
 
 
 def check_penalty(penalty: Penalty, *, examples: int = 100) -> None:
@@ -46,7 +48,7 @@ def check_penalty(penalty: Penalty, *, examples: int = 100) -> None:
     penalty = penalty.penalty if isinstance(penalty, NonNegative) else penalty
     check_type(penalty, value, prox)
     kind = traits(penalty)
-    shapes = st.shared(st.tuples(st.integers(1, 3), st.integers(1, 3)))
+    shapes = st.shared(st.tuples(st.integers(1, 3), st.integers(1, 7 if kind.couples_features else 3)))
     blocks: st.SearchStrategy[Any] = (
         NUMBERS if kind.separable else shapes.flatmap(lambda shape: numbers(*shape))
     )
@@ -55,14 +57,21 @@ def check_penalty(penalty: Penalty, *, examples: int = 100) -> None:
         _vanishes_at_zero: True,
         _prox_minimises: True,
         _is_convex: kind.convex,
-        _adds_over_rows: not (kind.separable or kind.couples_tasks),
+        _grows_with_lambda: not kind.off_centre,
+        _gives_exact_zeros: not kind.off_centre,
+        _adds_over_rows: not (kind.separable or kind.couples_tasks or kind.couples_features),
         _distance_agrees: subdifferential_distance.defined_for(penalty),
         _dual_norm_agrees: dual_norm.defined_for(penalty),
         _conjugate_agrees: conjugate.defined_for(penalty) and kind.convex,
         _compiles: True,
     }
+    # A box that holds 0 is a penalty too, and its value is finite only inside.
+    inside = blocks.map(lambda w: prox(penalty, w, 1.0, 0.0)) if varies(penalty) else blocks
     for rule in filter(rules.get, rules):
-        verify(rule, examples, penalty=variants(penalty), w=blocks, x=blocks, step=POSITIVE, lam=POSITIVE)
+        x = inside if rule is _is_convex else blocks
+        verify(rule, examples, penalty=variants(penalty), w=inside, x=x, step=STEPS, lam=STEPS)
+    probes = np.random.default_rng(0).normal(size=(8, *[] if kind.separable else [3, 3])) * 2
+    check_fields_matter(penalty, lambda one: [value(one, w, lam) for w in probes for lam in (0.3, 2.0)])
 
 
 def _takes_numbers(penalty: Penalty, x: float, step: float, lam: float) -> None:
@@ -73,7 +82,9 @@ def _takes_numbers(penalty: Penalty, x: float, step: float, lam: float) -> None:
 
 def _vanishes_at_zero(penalty: Penalty, w: Any, lam: float) -> None:
     """A penalty is finite, not negative, and 0 where w or λ is. Unless separable, it takes 2-D blocks."""
-    require(np.ndim(found := value(penalty, w, lam)) == 0 and 0 <= found < math.inf, f"value is {found}.")
+    with unchanged(w=w):
+        found, least = value(penalty, w, lam), -math.inf if traits(penalty).off_centre else -1e-12
+    require(found is not None and np.ndim(found) == 0 and least < found < math.inf, f"value is {found}.")
     require((found := value(penalty, 0 * w, lam)) == 0, f"value is {found} at w = 0.")
     require((found := value(penalty, w, 0.0)) == 0, f"value is {found} at λ = 0.")
     require(agree(found := prox(penalty, w, 1.0, 0.0), w), f"at λ = 0 prox moves w to {_text(found)}.")
@@ -83,6 +94,7 @@ def _prox_minimises(penalty: Penalty, x: Any, step: float, lam: float) -> None:
     """prox gives the w that minimises ½‖w − x‖² + step·value(w), and leaves x as it is."""
     with unchanged(x=x):
         w = prox(penalty, x, step, lam)
+    require(w is not None and np.isfinite(w).all(), f"it returns {w}.")
     require(np.shape(w) == np.shape(x), f"its result has the shape {np.shape(w)}.")
 
     def objective(w: Any) -> Any:
@@ -91,6 +103,11 @@ def _prox_minimises(penalty: Penalty, x: Any, step: float, lam: float) -> None:
     axes = np.eye(np.size(x)).reshape(-1, *np.shape(x))
     rivals = [share * x for share in np.linspace(0, 1, 21)]
     rivals += [w + length * way for way in (*axes, w, x) for length in (-0.1, -1e-3, 1e-3, 0.1)]
+    # Coefficients that tie, as in SLOPE or the fused Lasso, can only improve together.
+    ties = [np.sign(w) * np.isclose(abs(w), size) for size in np.unique(abs(w))] if np.ndim(w) else []
+    pairs = [a + sign * b for a, b in combinations(axes, 2) for sign in (1, -1)] if len(axes) < 10 else []
+    rivals += [w + length * way for way in (*ties, *pairs) for length in (-1e-3, 1e-3)]
+    rivals += [share * x for share in (1.1, 1.5, 2)]
     best = min(rivals, key=objective)
     require(
         objective(w) <= objective(best) + 1e-9,
@@ -102,6 +119,20 @@ def _is_convex(penalty: Penalty, w: Any, x: Any, lam: float) -> None:
     """With convex=True, the value halfway between two points is at most the mean of theirs."""
     halfway, mean = value(penalty, (w + x) / 2, lam), (value(penalty, w, lam) + value(penalty, x, lam)) / 2
     require(halfway <= mean + 1e-9, f"it is {halfway:.7g}, and their mean is {mean:.7g}.")
+
+
+def _grows_with_lambda(penalty: Penalty, w: Any, lam: float) -> None:
+    """A larger λ never lowers the penalty."""
+    low, high = value(penalty, w, lam), value(penalty, w, 2 * lam)
+    require(low <= high + 1e-9, f"it is {low:.7g}, and {high:.7g} at twice the λ.")
+
+
+def _gives_exact_zeros(penalty: Penalty, x: Any, step: float, lam: float) -> None:
+    """Where prox shrinks a coefficient away, it gives exactly 0. Otherwise the feature counts as selected."""
+    w, zero = prox(penalty, x, step, lam), prox(penalty, 0 * x, step, lam)
+    require(np.all(zero == 0), f"it moves 0 to {np.asarray(zero).tolist()}.")
+    if np.all(abs(w) < 1e-9) and np.all(abs(prox(penalty, 1.1 * x, step, lam)) <= abs(w)):
+        require(np.all(w == 0), f"it gives {np.asarray(w).tolist()}.")
 
 
 def _adds_over_rows(penalty: Penalty, w: Any, lam: float) -> None:

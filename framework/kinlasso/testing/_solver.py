@@ -1,13 +1,16 @@
 """The rules for solvers."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
 from kinlasso._data.arrays import Floats
+from kinlasso._interfaces.combinators import translated
 from kinlasso._interfaces.null import profile
+from kinlasso._interfaces.parameters import sliced
 from kinlasso._interfaces.penalty import value
 from kinlasso._interfaces.problem import Problem, Solver
 from kinlasso._interfaces.smooth import Smooth, losses
@@ -23,8 +26,8 @@ def check_solver(
     solver: Solver,
     *,
     losses: Sequence[Any] = ("gaussian", "logistic"),
-    penalties: Sequence[Any] = ("l1", "group"),
-    examples: int = 50,
+    penalties: Sequence[Any] = ("l1", "group", "elastic-net", "multitask"),
+    examples: int = 150,
 ) -> None:
     """Check that a solver finds a minimum of the problems that it accepts, and mutates nothing.
 
@@ -59,10 +62,19 @@ def check_solver(
             taken.append(problem)
             _solves(solver, problem, np.array([2 * lam, lam]), start)
 
-    problem = st.shared(st.one_of([problems(loss, penalty) for loss in losses for penalty in penalties]))
+    kinds = [problems(loss, penalty) for loss in losses for penalty in penalties]
+    if solver.slices_parameters:
+        kinds.append(problems(losses[0], penalties[0]).flatmap(_with_parameters))
+    problem = st.shared(st.one_of(kinds))
     start = st.none() | problem.flatmap(lambda problem: numbers(*problem.centre.shape))
     verify(rule, examples, problem=problem, lam=POSITIVE.map(lambda lam: lam / 10), start=start)
     require(taken, f"It refuses every problem tried, with the losses {losses} and the penalties {penalties}.")
+
+
+def _with_parameters(problem: Problem) -> st.SearchStrategy[Problem]:
+    return numbers(*problem.centre.shape).map(
+        lambda by: problem.changed(penalty=translated(problem.penalty, by / 4))
+    )
 
 
 def _solves(solver: Solver, problem: Problem, lambdas: Floats, start: Floats | None) -> None:
@@ -75,19 +87,28 @@ def _solves(solver: Solver, problem: Problem, lambdas: Floats, start: Floats | N
     again = solver.solve(problem, lambdas, start, _TOL, _MAX_ITER)
     require(np.array_equal(path.coef, again.coef), "a second call gives other coefficients.")
 
-    smooth, coef, lam = Smooth.of(problem), path.coef[-1], lambdas[-1]
+    for coef, intercept, lam in zip(path.coef, path.intercept, lambdas, strict=True):
+        _is_a_minimum(problem, coef, intercept, lam)
+
+
+def _is_a_minimum(problem: Problem, coef: Floats, intercept: Floats, lam: float) -> None:
+    smooth = Smooth.of(problem)
     require(
         np.allclose(coef, _feasible(problem, coef), rtol=0, atol=1e-12), f"{coef.tolist()} is not feasible."
     )
-    require(problem.fit_intercept or not path.intercept.any(), "it fits intercepts that were not asked for.")
-    eta = smooth.predictor(coef) + path.intercept[-1, smooth.data.task].T + smooth.data.offset
+    require(problem.fit_intercept or not intercept.any(), "it fits intercepts that were not asked for.")
+    eta = (
+        smooth.predictor(coef)
+        + intercept[np.searchsorted(problem.tasks, smooth.data.task)].T
+        + smooth.data.offset
+    )
     fit = smooth.by_model(losses(problem.loss, smooth.data, eta).total) + smooth.pull(coef)[0]
     reached = fit.sum() + _penalty(problem, coef, lam)
     for rival in _rivals(problem, coef):
         total = profile(smooth, rival).value.sum() + _penalty(problem, rival, lam)
         require(
             reached <= total + 1e-6 * (1 + total),
-            f"{coef.tolist()} with the intercepts {path.intercept[-1].tolist()} scores {reached:.7g},"
+            f"{coef.tolist()} with the intercepts {intercept.tolist()} scores {reached:.7g},"
             f" while {rival.tolist()} with its best intercepts scores {total:.7g}.",
         )
 
@@ -107,10 +128,12 @@ def _feasible(problem: Problem, coef: Floats) -> Floats:
 
 def _penalty(problem: Problem, coef: Floats, lam: float) -> float:
     kind, apart, total = traits(problem.penalty), coef - problem.centre, 0.0
-    stacks = [apart.reshape(-1, apart.shape[2])] if kind.couples_tasks else apart
-    for stack, weights in zip(stacks, problem.weights, strict=False):
-        for first, last in zip(problem.blocks, problem.blocks[1:], strict=False):
-            parts = stack[:, first] if kind.separable else [stack[:, first:last].copy()]
-            if weights[first] < np.inf:
-                total += sum(value(problem.penalty, part, lam * weights[first]) for part in parts)
+    stacks = apart.reshape(1, -1, apart.shape[2]) if kind.couples_tasks else apart
+    penalty = problem.spread_penalty(*stacks.shape)
+    for stack, weights in enumerate(problem.weights[: len(stacks)]):
+        for first, last in pairwise(problem.blocks):
+            blocks: list[Any] = [(stack, row, first) for row in range(stacks.shape[1])]
+            for at in blocks if kind.separable else [(stack, slice(None), slice(first, last))]:
+                if weights[first] < np.inf:
+                    total += value(sliced(penalty, at), stacks[at].copy(), lam * weights[first])
     return total

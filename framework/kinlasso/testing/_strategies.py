@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.hyperparameters import Range
 from kinlasso._interfaces.problem import Problem
 from kinlasso._interfaces.registry import registry
-from kinlasso._interfaces.traits import Outcome, traits
+from kinlasso._interfaces.traits import Bounds, Outcome, traits
 
 NUMBERS = st.integers(-40, 40).map(lambda tenths: tenths / 10)
+STEPS = st.sampled_from([1.0, 0.5, 2.0, 0.1, 5.0, 0.01, 30.0])
 POSITIVE = st.sampled_from([1.0, 0.5, 2.0, 0.1, 5.0])
 
 
@@ -25,19 +27,37 @@ def numbers(*shape: int, elements: st.SearchStrategy[float] = NUMBERS) -> st.Sea
 
 
 def points(ranges: Mapping[str, Range]) -> st.SearchStrategy[dict[str, float]]:
-    """Draw a value for each hyperparameter, from its grid or the ends of its interval."""
-    values = {
-        name: [*r.grid, *(end for end in (r.low, r.high) if end is not None)] for name, r in ranges.items()
-    }
-    return st.fixed_dictionaries({name: st.sampled_from(own).map(float) for name, own in values.items()})
+    """Draw a value for each hyperparameter, from its grid or from anywhere in its interval."""
+    return st.fixed_dictionaries({name: st.sampled_from(spread(span)) for name, span in ranges.items()})
+
+
+def spread(span: Range) -> list[float]:
+    """List a range's grid, and a dozen values that cover its interval."""
+    if span.low is None or span.high is None:
+        return list(map(float, span.grid))
+    inside = (np.geomspace if span.log else np.linspace)(span.low, span.high, 12)
+    return list(map(float, [*span.grid, span.low, span.high, *inside[1:-1]]))
 
 
 def variants(value: Any) -> st.SearchStrategy[Any]:
-    """Draw a penalty or a loss as it is, or with its fields set as tuners and estimators may set them."""
-    ranges = dict(traits(value).hyperparameters)
+    """Draw a penalty or a loss as it is, or with its fields set as tuners, mechanisms and estimators may."""
+    kind = traits(value)
+    ranges = dict(kind.hyperparameters)
     if "y_scale" in value._fields:
         ranges["y_scale"] = Range((1, 2.5))
+    for name in () if hasattr(value, "__combines__") else kind.per_coefficient:
+        own = getattr(value, name)  # Without bounds, only a default of 0 says that both signs will do.
+        bounds = kind.bounds.get(name, Bounds(-math.inf) if np.all(own == 0) else Bounds(math.inf))
+        if grid := [number for number in (0.0, 1.0, -1.0, 0.3, -0.3, 2.5, -2.5) if number in bounds]:
+            ranges[name] = Range(tuple(grid))
     return st.just(value) | points(ranges).map(lambda fields: value._replace(**fields))
+
+
+def in_domain(y: Floats, loss: Any) -> Floats:
+    """Move the values of y that a loss does not take to just inside its domain."""
+    if (domain := traits(loss).domain) is None:
+        return y
+    return y.clip(min(domain.low + 0.1 * domain.strict, domain.high), domain.high)
 
 
 @st.composite
@@ -155,11 +175,12 @@ def problems(
     loss, penalty = registry().resolve("loss", loss), registry().resolve("penalty", penalty)
     survival, constrained = traits(loss).outcome == "survival", not isinstance(penalty, tuple)
     data = draw(tasks(traits(loss).outcome, soft=True))
+    data = replace(data, y=in_domain(data.y, loss))
     problem = Problem.plain(
         data,
         loss,
         penalty.penalty if constrained else penalty,
-        np.arange(data.n_tasks),
+        np.arange(draw(st.integers(0, int(data.n_tasks > 1 and data.sizes[1] > 0))), data.n_tasks),
         shared=draw(st.booleans()) if shared is None else shared,
         nonnegative=constrained or draw(st.booleans()),
         fit_intercept=not (survival or draw(st.booleans())),

@@ -1,0 +1,147 @@
+"""The proof that a fold's training problem does not depend on its validation rows.
+
+One job is run twice, the second time with other validation rows in its first fold. A strategy may choose a
+few numbers from all rows, such as the start of a path or the λ of a stage, and those must not count as a
+leak. So the new rows keep each task's means, variances and λmax, and both runs get the same made-up scores.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from kinlasso._data.arrays import Floats
+from kinlasso._data.tasks import Tasks
+from kinlasso._estimators import TransferRegressor
+from kinlasso._interfaces.candidate import Candidate
+from kinlasso._interfaces.criterion import Criterion, Fold
+from kinlasso._interfaces.hyperparameters import Params, Range
+from kinlasso._interfaces.job import Job
+from kinlasso._interfaces.problem import Path
+from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.strategy import Strategy
+from kinlasso._search.scorer import Scorer
+from kinlasso.testing._rules import require
+
+_ROWS, _TASKS, _FEATURES = 36, 3, 8
+
+
+def corners(strategy: Strategy, job: Job) -> list[Params]:
+    """List the first, the middle and the last values of all grids together, and each last value alone."""
+    points: list[Params] = []
+    for space in strategy.spaces(job):
+        grids = {name: span.grid if isinstance(span, Range) else [span] for name, span in space.items()}
+        first, *others = (
+            {k: float(g[round(at * (len(g) - 1))]) for k, g in grids.items()} for at in (0, 0.5, 1)
+        )
+        for point in (first, *others, *(first | {name: others[1][name]} for name in grids)):
+            points += [point] * (point not in points)
+    return points
+
+
+def strategy_keeps_rows_apart(strategy: Strategy, seed: int) -> None:
+    """Whatever a fold's validation rows hold, a candidate fits the same model to its training rows.
+
+    Learn in a stage's `learn` or a candidate's `problem`, from the rows that it is given: not from job.data,
+    data.whole, or rows of X that data.rows lacks. Let the search choose hyperparameters.
+    """
+    (one, job), (other, changed) = (strategy.prepare(job) for job in _twins(strategy, _Blind(), seed))
+    for point in corners(one, job):
+        candidate, twin = one.candidate(job, point).tuned(), other.candidate(changed, point).tuned()
+        twin = replace(twin, lambdas=candidate.lambdas, unit=candidate.unit)
+        lambdas = candidate.lambdas[:12:2]
+        first, second = (
+            c.fit(j.scorer.folds[False][0].train, lambdas) for c, j in ((candidate, job), (twin, changed))
+        )
+        _require_same(first, second, f"at {dict(point)} it has seen the validation rows")
+
+
+def criterion_keeps_rows_apart(criterion: Criterion, seed: int) -> None:
+    """If a fold holds rows out, no stage that a criterion fits on that fold depends on them."""
+    strategy = registry().resolve("strategy", "trans-lasso")
+    for direct in (False, True):
+        paths = []
+        for job in _twins(strategy, criterion, seed, direct):
+            fixed = {"lambda_pool": 0.05, "kappa": 0.0 if direct else 1.0, "delta": 0.0}
+            candidate = strategy.candidate(job.changed(fixed=fixed), fixed).tuned()
+            fold, candidate = job.scorer.folds[direct][0], replace(candidate, unit=1.0, direct=direct)
+            paths.append(criterion.score(candidate, fold, np.array([1.0, 0.3, 0.1]), None)[1])
+        if paths and paths[0] is not None and paths[1] is not None:
+            _require_same(paths[0], paths[1], "it has let rows leak")
+
+
+def _require_same(first: Path, second: Path, fault: str) -> None:
+    apart = max(abs(first.coef - second.coef).max(), abs(first.intercept - second.intercept).max())
+    require(apart < 1e-4, f"{fault}: with other ones, a coefficient moves by {apart:.2g}.")
+
+
+def _twins(strategy: Strategy, criterion: Criterion, seed: int, direct: bool = False) -> Iterator[Job]:
+    """Yield a job and its twin, or nothing if the criterion's first fold trains on every row."""
+    generator = np.random.default_rng(seed)
+    X, task = generator.normal(size=(_TASKS * _ROWS, _FEATURES)), np.arange(_TASKS * _ROWS) // _ROWS
+    coef = np.r_[8, 1, -1, 1, np.zeros(_FEATURES - 4)]  # The first feature sets λmax.
+    y = X @ coef + 0.5 * (task - 1) * X[:, 4] + generator.normal(size=len(X))
+    job = _job_of(TransferRegressor(_Catcher(strategy.penalty), tol=1e-9, cv=3), X, y, task)
+    job = job.changed(names={**job.names, "strategy": type(strategy).__name__})
+    data, splits = job.data, job.scorer.make_splits()
+    train = criterion.folds(data, splits, direct)[0].train
+    if (held_out := ~np.isin(data.rows, train.rows)).any():
+        for whole in (replace(data), _stirred(data, np.flatnonzero(held_out), generator)):
+            folds = [
+                replace(s, train=whole.subset(s.train.kept), valid=whole.subset(s.valid.kept)) for s in splits
+            ]  # type: ignore[arg-type]
+            yield job.changed(scorer=Scorer(whole, criterion, folds.copy))
+
+
+def _stirred(data: Tasks, chosen: Any, generator: np.random.Generator) -> Tasks:
+    """Turn each column of some rows at random, about the constant and the first feature of each task."""
+    table = np.c_[data.X[data.rows], data.y]
+    for task in range(data.n_tasks):
+        own = chosen[data.task[chosen] == task]
+        free = linalg.null_space(np.c_[np.ones(len(own)), table[own, 0]].T)
+        before, after = free.T @ table[own, 1:], generator.normal(size=(free.shape[1], data.n_features))
+        after *= np.linalg.norm(before, axis=0) / np.linalg.norm(after, axis=0)
+        table[own, 1:] += free @ (after - before)
+    X = np.empty(data.X.shape)
+    X[data.rows] = table[:, :-1]
+    return replace(data, X=X, y=table[:, -1:].copy())
+
+
+class _Blind(Criterion):
+    """A criterion that fits as usual, but finds the best λ at the same step of every path."""
+
+    def score(
+        self, candidate: Candidate, fold: Fold, lambdas: Floats, start: Path | None
+    ) -> tuple[Floats, Path]:
+        steps = np.searchsorted(-candidate.lambdas, -lambdas)
+        curve = 1 + (steps / len(candidate.lambdas) - 0.6) ** 2
+        return np.outer(curve, fold.valid.sizes), candidate.fit(fold.train, lambdas, start)
+
+
+class _Caught(Exception):
+    """This carries the job of a fit out of it."""
+
+
+@dataclass(frozen=True)
+class _Catcher(Strategy):
+    """A strategy that stops a fit as soon as the job is made."""
+
+    penalty: str
+
+    def prepare(self, job: Job) -> tuple[Strategy, Job]:
+        raise _Caught(job)
+
+    def hyperparameters(self) -> set[str]:
+        return set()
+
+    spaces = candidate = None  # type: ignore[assignment]
+
+
+def _job_of(model: TransferRegressor, *data: Any) -> Job:
+    try:
+        model.fit(*data)
+    except _Caught as caught:
+        return caught.args[0]  # type: ignore[no-any-return]
+    raise AssertionError("The fit made no job.")
