@@ -126,6 +126,11 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         return column_importances(self)
 
     @property
+    def extras_(self) -> dict[str, Any]:
+        """What else the strategy has reported, such as `clusters`, with lists in place of arrays."""
+        return dict(self._model.extras or {})
+
+    @property
     def recalibration_(self) -> dict[Label, Recalibration]:
         """For each task that `recalibrate` adapted, the number of its `rows`, its `shift` and its `slope`."""
         check_is_fitted(self)

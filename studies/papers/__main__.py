@@ -5,12 +5,12 @@ import inspect
 import time
 from pathlib import Path
 
-from . import gamtl_artificial, gamtl_table, imdb, noise, ratios, simulation
+from . import adaptive, gamtl_artificial, gamtl_table, imdb, noise, ratios, simulation
 from .study import Skipped, Study, console
 
 STUDIES = {
     module.__name__.rpartition(".")[2]: module
-    for module in (noise, ratios, simulation, imdb, gamtl_artificial, gamtl_table)
+    for module in (noise, ratios, simulation, adaptive, imdb, gamtl_artificial, gamtl_table)
 }
 
 

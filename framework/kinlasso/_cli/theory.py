@@ -23,7 +23,7 @@ def theory(
     ],
     sigma: Annotated[str, typer.Option(help="The noise's deviation: one for all tasks, or one each.")],
     strategy: Annotated[
-        list[str] | None, typer.Option(help="May be repeated. By default, all that the theory describes.")
+        list[str] | None, typer.Option(help="May be repeated. By default, all with offset and support alone.")
     ] = None,
     assignments: Annotated[
         list[str] | None,
@@ -44,7 +44,7 @@ def theory(
         # JSON has no word for infinity, but parsers round this number to it.
         print(re.sub(r"(?m): Infinity(,?)$", r": 1e999\1", text))
     else:
-        Console(markup=False).print(_table(forecasts), crop=False)
+        Console(markup=False).print(_table(forecasts, strategies()), crop=False)
 
 
 def _numbers(option: str, text: str) -> list[float]:
@@ -54,13 +54,14 @@ def _numbers(option: str, text: str) -> list[float]:
         raise InputError(f"{option} takes numbers separated by commas, not {text!r}.") from None
 
 
-def _table(forecasts: dict[str, "Forecast"]) -> Table:
-    columns = "error", "pooled_error", "lambda1", "lambda2", "kappa", "delta_lambda"
+def _table(forecasts: dict[str, "Forecast"], closed_form: list[str]) -> Table:
+    columns = dict.fromkeys(["error", "pooled_error", "lambda1", "lambda2", "kappa", "delta_lambda"])
+    columns |= {name: None for key, one in forecasts.items() if key not in closed_form for name in one.params}
     table = Table(box=None, padding=(0, 0, 0, 1), pad_edge=False)
     table.add_column("strategy", overflow="fold")
     for column in columns:
         table.add_column(column, justify="right", overflow="fold")
     for name, forecast in forecasts.items():
         values = dataclasses.asdict(forecast) | forecast.params
-        table.add_row(name, *(f"{values[column]:.4g}" for column in columns))
+        table.add_row(name, *(f"{values[column]:.4g}" if column in values else "" for column in columns))
     return table

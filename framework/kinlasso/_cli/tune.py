@@ -26,6 +26,9 @@ def tune(
     strategy: Annotated[
         list[str] | None, Option(metavar="NAME", help="Repeat, or use commas. By default all that fit.")
     ] = None,
+    pareto: Annotated[
+        bool, Option("--pareto", help="Study the error against the number of features.")
+    ] = False,
 ) -> None:
     """Let Optuna search strategies and hyperparameters, and fit the best."""
     check_output(output, options.data, options.rows, options.feature_groups)
@@ -48,6 +51,7 @@ def tune(
         penalties=penalties,
         study=study,
         storage=storage,
+        pareto=pareto,
     )
     request = read_request(options)
     try:
@@ -58,8 +62,20 @@ def tune(
         say(f"Stopped. {kept if storage else 'With --storage FILE, a study can be resumed.'}")
         raise typer.Exit(130) from None
     request.save(fitted, output)
-    print(*_standings(fitted.study_, trials), "", summary(fitted._model), sep="\n")
+    print(
+        *(_front(fitted.study_) if pareto else _standings(fitted.study_, trials)),
+        "",
+        summary(fitted._model),
+        sep="\n",
+    )
     say(f"Saved {output}.")
+
+
+def _front(study: Any) -> Iterator[str]:
+    """Yield a line for each size of model that no smaller one matches."""
+    yield "features  least validation loss (mean deviance; optimistic), strategy and penalty"
+    for count, trial in sorted({trial.values[1]: trial for trial in reversed(study.best_trials)}.items()):
+        yield f"{count:8.0f}  {trial.values[0]:<10.5g}  {printable(', '.join(trial.user_attrs['contender']))}"
 
 
 def _standings(study: Any, wanted: int) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """The result of a search, and how weighted candidates become one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -85,6 +85,8 @@ class Fit:
         The held-out loss against the number of features, if the model was projected.
     rescaling : Rescaling, optional
         The factors by which tasks were brought to one scale, if any was.
+    extras : mapping from str to numbers, text or arrays of these
+        What else the strategy has found, such as clusters. Users get it as `extras_`, and it is saved.
     """
 
     coef: Floats
@@ -106,6 +108,7 @@ class Fit:
     members: Sequence[Member] = ()
     panels: Panels | None = None
     rescaling: Rescaling | None = None
+    extras: Mapping[str, Any] = field(default_factory=dict)
 
     def changed(self, **values: Any) -> Self:
         """Copy the fit with other values in some fields.

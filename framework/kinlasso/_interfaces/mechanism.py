@@ -62,6 +62,9 @@ class Mechanism(ABC):
         Where to search for each of its hyperparameters.
     neutral : mapping from str to float
         The values of the hyperparameters at which it changes nothing, if there are any.
+    signed : bool
+        Whether it means to treat positive and negative coefficients differently. Otherwise the conformance
+        suite takes that for a mistake.
 
     Examples
     --------

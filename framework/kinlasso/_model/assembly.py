@@ -1,5 +1,6 @@
 """From a strategy's fit to a model in the user's units and names."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._data.tasks import Tasks
+from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.labels import Label
 from kinlasso._input.training import TrainingSet
@@ -52,11 +54,12 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
     chose_sources = arguments.target is not None or arguments.sources is not None
     coef, intercept = _in_user_units(training, job, fit, coef, intercept)
     pooled, pooled_intercept = _in_user_units(training, job, fit, pooled, pooled_intercept)
+    strategy = fit.strategy or registry().name("strategy", arguments.strategy)
     binomial = seen.outcome == "proportion" and not traits(job.setup.loss).link
     return Model(
         outcome=seen.outcome,
         family="binomial" if binomial else _type_name("loss", job.setup.loss),
-        strategy=fit.strategy or registry().name("strategy", arguments.strategy),
+        strategy=strategy,
         penalty=_type_name("penalty", fit.penalty),
         encoder=training.encoder,
         layout=seen.layout,
@@ -84,7 +87,19 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         durations_in_days=seen.outcome == "survival",
         late_entry=seen.y.shape[1] == 3,
         response=response_of(job.setup.loss),
+        extras={name: _storable(name, value, strategy) for name, value in fit.extras.items()} or None,
     )
+
+
+def _storable(name: str, value: Any, strategy: str) -> Any:
+    """Return an extra as the model file will give it back."""
+    try:
+        return json.loads(json.dumps(value, default=lambda array: array.tolist()))
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(
+            f"The extra {name!r} of the strategy {strategy!r} cannot be saved. It may hold numbers and text,"
+            " in arrays, lists and mappings."
+        ) from None
 
 
 def _in_user_units(

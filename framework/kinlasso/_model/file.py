@@ -129,6 +129,7 @@ class _Header(BaseModel):
     training: _Training | None = None
     recalibrated: dict[Label, Recalibration] | None = None
     response: Response = Response()
+    extras: dict[str, Any] | None = None
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:

@@ -120,6 +120,8 @@ class Model:
     recalibrated: dict[Label, Recalibration] | None = None
     """The tasks that were adjusted to other rows after the fit, if any was."""
     response: Response = Response()  # noqa: RUF009
+    extras: dict[str, Any] | None = None
+    """What else the strategy has reported, as JSON values."""
 
     @property
     def needs_task(self) -> bool:

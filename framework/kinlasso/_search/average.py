@@ -155,6 +155,7 @@ class Average(Strategy):
             coef=mean(fit.coef for fit in fits),
             intercept=mean(fit.intercept for fit in fits),
             gap=max(fit.gap for fit in fits),
+            extras={name: value for fit in reversed(fits) for name, value in fit.extras.items()},
             folds=[
                 Path(mean(p.coef for p in paths), mean(p.intercept for p in paths), paths[0].gap)
                 for paths in zip(*(fit.folds for fit in fits), strict=False)

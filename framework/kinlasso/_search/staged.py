@@ -154,8 +154,11 @@ class StagedCandidate(Candidate):
     def _report(self, fit: Fit, data: Tasks, coef: Floats) -> Fit:
         if (pooled := self.knowledge(data).pooled) is not None and pooled.ndim == 2:
             fit = fit.changed(pooled=pooled)
+        if (clusters := self.knowledge(data).clusters) is not None:
+            fit = fit.changed(extras={**fit.extras, "clusters": clusters[self.tasks]})
         for stage in self.stages:
             fit = stage.report(fit, self, data, coef)
+            expect(fit, Fit, stage, "report", "fit.changed(...)")
         return fit
 
 

@@ -98,8 +98,9 @@ def check_names(parts: Sequence[Mechanism | Stage], fields: dict[str, str]) -> N
     for part in parts:
         owner = type(part).__name__
         check_ranges(owner, part.hyperparameters, type(None), int, float)
-        for name in part.hyperparameters:
-            if (other := owners.setdefault(name, owner)) != owner:
+        for name, span in part.hyperparameters.items():
+            # With None, a part only reads a value that another part or the user sets.
+            if span is not None and (other := owners.setdefault(name, owner)) != owner:
                 raise InputError(
                     f"Both {other} and {owner} have a hyperparameter called {name!r}, so they would share one"
                     " value. Rename one."

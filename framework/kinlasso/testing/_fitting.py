@@ -136,7 +136,7 @@ def _heeds_the_data(strategy: Strategy, seed: int) -> None:
 
 
 def _heeds_the_arguments(strategy: Strategy, seed: int) -> None:
-    """A strategy follows target, penalty_weights, params and pretrained, or refuses them with an InputError."""
+    """A strategy follows target, penalty_weights, params and pretrained, or raises an InputError."""
     X, noise, task = _two_tasks(30, 4, seed)
     y = X @ [3, 2, 0, 0] + 10 * task + noise
 

@@ -121,8 +121,9 @@ def _keeps_the_users_choices(
 
 
 def _is_even_handed(mechanism: Mechanism, problem: Problem, known: Knowledge, params: Params) -> None:
-    """Negating all features negates the centre and keeps the weights. Set `signed = True` if it should not."""
-    assert known.pooled is not None and known.coef is not None
+    """Negating all features negates the centre and keeps the weights. Or else, set `signed = True`."""
+    assert known.pooled is not None
+    assert known.coef is not None
     mirrored = problem.changed(
         data=replace(problem.data, X=-problem.data.X), centre=-problem.centre, anchor=-problem.anchor
     )
@@ -135,7 +136,7 @@ def _is_even_handed(mechanism: Mechanism, problem: Problem, known: Knowledge, pa
 
 
 def _reads_only_its_rows(mechanism: Mechanism, problem: Problem, known: Knowledge, params: Params) -> None:
-    """A mechanism reads only the rows in problem.data.rows. The rest of X, and data.whole, hold validation rows."""
+    """A mechanism reads only the rows in data.rows. The rest of X, and data.whole, hold validation rows."""
     data, results = problem.data, []
     X = data.X.toarray() if sparse.issparse(data.X) else data.X
     twice = np.arange(len(data.y)).repeat(2)
@@ -151,7 +152,7 @@ def _reads_only_its_rows(mechanism: Mechanism, problem: Problem, known: Knowledg
 
 
 def _inputs_matter(mechanism: Mechanism) -> None:
-    """A mechanism uses each of its hyperparameters, and builds on the weights and the centre that it is given."""
+    """A mechanism uses each of its hyperparameters, and builds on the given weights and centre."""
     generator, grids = (
         np.random.default_rng(0),
         {name: spread(span) for name, span in mechanism.hyperparameters.items()},

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
+from kinlasso._interfaces.parameters import varies
 from kinlasso._interfaces.penalty import (
     NonNegative,
     Penalty,
@@ -16,7 +17,6 @@ from kinlasso._interfaces.penalty import (
     subdifferential_distance,
     value,
 )
-from kinlasso._interfaces.parameters import varies
 from kinlasso._interfaces.traits import traits
 from kinlasso._jit.kernel import kernel
 from kinlasso.testing._declaration import check_fields_matter, check_type
@@ -70,7 +70,7 @@ def check_penalty(penalty: Penalty, *, examples: int = 100) -> None:
     for rule in filter(rules.get, rules):
         x = inside if rule is _is_convex else blocks
         verify(rule, examples, penalty=variants(penalty), w=inside, x=x, step=STEPS, lam=STEPS)
-    probes = np.random.default_rng(0).normal(size=(8, *[] if kind.separable else [3, 3])) * 2
+    probes = np.random.default_rng(0).normal(size=8 if kind.separable else (8, 3, 3)) * 2
     check_fields_matter(penalty, lambda one: [value(one, w, lam) for w in probes for lam in (0.3, 2.0)])
 
 

@@ -7,9 +7,11 @@ A state is the array (log θ, log τ², ϱ, A).
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from kinlasso._data.arrays import Floats
 from kinlasso._jit.kernel import compiled
-from kinlasso.theory._gaussian import corner, density, tail
+from kinlasso.theory._gaussian import FAR, corner, density, tail
 
 
 class Stage(NamedTuple):
@@ -32,6 +34,10 @@ class Stage(NamedTuple):
     delta: float = 0.0
     delta_lambda: float = 0.0
     """Outside the pooled support the penalty is λ·(1 + delta) + delta_lambda. Either may be infinite."""
+    table: Floats = np.empty((5, 0))
+    """Any other mechanisms, as `tabulate` gives them. With these, kappa is 0 and x2 includes the centre."""
+    leeway: float = 1.0
+    """The table's small weights and large centres raise by this factor the threshold that nothing passes."""
 
 
 @compiled
@@ -47,9 +53,13 @@ def equations(stage: Stage, lam: float, state: Floats, residual: Floats) -> floa
         m2 = B * reach
         var_h = stage.pooled_variance + m1 * m1
         active1, square1 = _first(var_h, stage.pooled_threshold)
-        active2, square2, product, slope = _second(
-            var_h, variance + m2 * m2, covariance + m1 * m2, A, stage.pooled_threshold, threshold, delta
-        )
+        var_g, cov = variance + m2 * m2, covariance + m1 * m2
+        if stage.table.shape[1]:
+            active2, square2, product, slope = _tabulated(var_h, var_g, cov, A, threshold, stage.table)
+        else:
+            active2, square2, product, slope = _second(
+                var_h, var_g, cov, A, stage.pooled_threshold, threshold, delta
+            )
         P1 += pi * active1
         q1 += pi * square1
         M1 += pi * reach * m1 * active1
@@ -106,3 +116,32 @@ def _second(
         product += sign * sd_h * sd_w * mixed
         slope += sign * sd_w / sd_h * edge - A * mass
     return 2 * active, 2 * square, 2 * product, 2 * slope
+
+
+@compiled
+def _tabulated(
+    var_h: float, var_g: float, cov: float, A: float, theta2: float, table: Floats
+) -> tuple[float, float, float, float]:
+    """Do as `_second` does for x2 = c + soft(g − A·x1 − c, θ2·ω), with a centre c and a weight ω for each x1.
+
+    Given h, the integral over g has a closed form. Stein's lemma gives E[∂x2/∂h] from E[h·x2].
+    """
+    sd_h, sd = math.sqrt(var_h), math.sqrt(max(var_g - cov * cov / var_h, 1e-12 * var_g))
+    active = square = product = moment = 0.0
+    for i in range(table.shape[1]):
+        h, x1, centre = table[0, i], table[2, i], table[3, i]
+        if abs(h) > FAR * sd_h:
+            continue
+        mass, field = table[1, i] * density(h / sd_h) / sd_h, cov / var_h * h - A * x1 - centre
+        first = second = 0.0
+        for sign in (1.0, -1.0):
+            p = (theta2 * table[4, i] - sign * field) / sd
+            if p < FAR:
+                beyond, edge = tail(p), density(p)
+                active += mass * beyond
+                first += sign * sd * (edge - p * beyond)
+                second += sd * sd * ((1 + p * p) * beyond - p * edge)
+        square += mass * (centre * centre + 2 * centre * first + second)
+        product += mass * x1 * (centre + first)
+        moment += mass * h * (centre + first)
+    return active, square, product, (moment - cov * active) / var_h

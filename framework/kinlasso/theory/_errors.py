@@ -1,6 +1,7 @@
 """The asymptotic errors of both stages along a path of λ, from the hyperparameters alone."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,10 @@ import numpy as np
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
 from kinlasso._interfaces.hyperparameters import Params
+from kinlasso._interfaces.mechanism import Mechanism
 from kinlasso.theory._equations import Stage
+from kinlasso.theory._gaussian import FAR
+from kinlasso.theory._mechanisms import tabulate
 from kinlasso.theory._newton import solve_path
 from kinlasso.theory._setting import Setting
 
@@ -22,7 +26,8 @@ class Asymptotic:
     Each solve starts from the one before, so an instance serves one search at a time.
     """
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, mechanisms: Sequence[Mechanism] = ()) -> None:
+        self._mechanisms = mechanisms
         alpha = np.array(setting.alpha)
         self.pooled = _Solver(_first_stage(setting, alpha), np.zeros(4))
         self.target = _Solver(_first_stage(setting, alpha * (np.arange(len(alpha)) == 0)), np.zeros(4))
@@ -32,6 +37,12 @@ class Asymptotic:
         """Return ε2 at each λ."""
         if params["lambda1"] != self._lambda1 and not self._inherit(params["lambda1"]):
             return np.full(len(lambdas), math.nan)
+        if self._mechanisms:
+            stage = self.target.stage
+            table = tabulate(self._mechanisms, params, stage.pooled_threshold, stage.pooled_variance)
+            leeway = (1 + abs(table[3]).max() / FAR) / table[4].min(initial=1, where=table[4] > 1e-6)
+            self.target.stage = stage._replace(table=table, leeway=float(leeway))
+            return self.target.errors(lambdas)
         self.target.stage = self.target.stage._replace(
             kappa=float(params["kappa"]),
             delta=float(params["delta"]),

@@ -16,6 +16,7 @@ from kinlasso._search.recipe import Recipe
 from kinlasso._search.selectors import Best
 from kinlasso.theory._equations import Stage
 from kinlasso.theory._errors import Asymptotic
+from kinlasso.theory._mechanisms import NotCoordinatewise, check_coordinatewise
 from kinlasso.theory._search import Minimum, minimise
 from kinlasso.theory._setting import Setting
 
@@ -72,7 +73,8 @@ def optimize(setting: Setting, strategy: str | Strategy = "joint", params: Param
     """
     declared, fixed = _declaration(strategy), dict(params or {})
     _check(declared, fixed)
-    criterion = Asymptotic(setting)
+    closed_form = _offset_and_support(declared)
+    criterion = Asymptotic(setting, () if closed_form else declared.mechanisms)
 
     def pooled(lambda1: Range | float) -> Minimum:
         return _solved(minimise(lambda _, lambdas: criterion.pooled.errors(lambdas), {}, lambda1), fixed)
@@ -89,14 +91,16 @@ def optimize(setting: Setting, strategy: str | Strategy = "joint", params: Param
     best = _solved(min(found, key=lambda point: point.error), fixed)
 
     chosen = complete(best.params)
-    if delta := chosen.pop("delta"):
+    if (closed_form or not chosen["delta"]) and (delta := chosen.pop("delta")):
         chosen["delta_lambda"] = delta * best.lam
     chosen = {"lambda1": chosen["lambda1"], "lambda2": best.lam, **chosen}
     return Forecast(best.error, pooled(chosen["lambda1"]).error, {k: float(v) for k, v in chosen.items()})
 
 
 def strategies(params: Params | None = None) -> list[str]:
-    """List the registered strategies that the theory describes.
+    """List the registered strategies of offset and support, for which the theory has a closed form.
+
+    `optimize` also takes any other whose mechanisms act on each pooled coefficient alone, but needs seconds.
 
     Parameters
     ----------
@@ -111,10 +115,10 @@ def strategies(params: Params | None = None) -> list[str]:
     names = []
     for entry in registry().entries("strategy"):
         try:
-            _check(_declaration(entry.value), params or {})
+            _check(declared := _declaration(entry.value), params or {})
         except InputError:
             continue
-        names.append(entry.name)
+        names += [entry.name] * _offset_and_support(declared)
     return names
 
 
@@ -125,14 +129,23 @@ def _declaration(strategy: str | Strategy) -> Recipe:
         or found.joint
     ):
         reason = "it does not follow the plain two-stage schedule"
-    elif not _offset_and_support(found):
-        reason = "it has a mechanism other than one offset and one support"
     elif found.penalty != "l1":
         reason = f"its penalty is {found.penalty!r}, not 'l1'"
     elif any(case.get("lambda_task", math.inf) != math.inf for case in found._cases()):
         reason = "it declares a lambda_task, whose meaning depends on the number of rows"
     else:
-        return found
+        try:
+            for case in () if _offset_and_support(found) else found._cases():
+                for at in (0.5, 1):
+                    point = {
+                        k: v.grid[round(at * (len(v.grid) - 1))] if isinstance(v, Range) else v
+                        for k, v in case.items()
+                    }
+                    check_coordinatewise(found.mechanisms, found._complete(point))
+        except NotCoordinatewise as fault:
+            reason = f"its mechanism {fault}"
+        else:
+            return found
     raise InputError(f"The theory does not describe {registry().name('strategy', strategy)!r}: {reason}.")
 
 
@@ -145,7 +158,7 @@ def _offset_and_support(strategy: Recipe) -> bool:
 def _check(strategy: Recipe, fixed: Params) -> None:
     constants = strategy.constants()
     names = {*strategy.hyperparameters(), *constants, "lambda1", "lambda2"} - {"lambda_pool", "lambda_task"}
-    names |= {"delta_lambda"} if "delta" in names else set()
+    names |= {"delta_lambda"} if "delta" in names and _offset_and_support(strategy) else set()
     if {"delta", "delta_lambda"} <= fixed.keys():
         raise InputError("Set delta_lambda or delta, which is delta_lambda/lambda2, but not both.")
     for name, value in fixed.items():

@@ -18,7 +18,12 @@ from kinlasso.theory._gaussian import FAR
 def solve_path(stage: Stage, lambdas: Floats, state: Floats, errors: Floats) -> None:
     """Fill `errors`, with NaN where no solution was found. `state` is a guess, and then the last solution."""
     # No field has a deviation near `ceiling`, so nothing passes a threshold that high.
-    ceiling = FAR * (1 + stage.kappa) * math.sqrt(4 + stage.power / stage.alpha + stage.pooled_variance)
+    ceiling = (
+        FAR
+        * stage.leeway
+        * (1 + stage.kappa)
+        * math.sqrt(4 + stage.power / stage.alpha + stage.pooled_variance)
+    )
     for i in range(len(lambdas)):
         lam = min(lambdas[i], stage.alpha * ceiling)
         state[0] = max(state[0], math.log(lam / stage.alpha))

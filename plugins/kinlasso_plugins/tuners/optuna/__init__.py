@@ -20,7 +20,8 @@ class Optuna(Tuner):
 
     Each trial fixes every hyperparameter but λ, and scores a path of λ by the estimator's criterion. Its
     value is the least mean held-out deviance along that path. The best trial is then fitted to all rows, and
-    the estimator's `study_` holds the study.
+    the estimator's `study_` holds the study. A complete trial's user attributes `lambdas`, `losses` and
+    `features` have a number for each λ; `features` counts the columns in use in a fit to all rows.
 
     Parameters
     ----------
@@ -46,6 +47,10 @@ class Optuna(Tuner):
     storage : str or path-like, optional
         A journal file, or a database URL such as "sqlite:///study.db". A stored study resumes when it is
         run again, and several processes can share it. By default the study stays in memory.
+    pareto : bool, default=False
+        Whether to study the error against the number of features. The search then favours paths that are
+        good at every size, and prunes none. `study_` has two objectives and a trial for each λ, so that its
+        `best_trials` are the Pareto front. The model is the front's least error within `max_features`.
 
     Raises
     ------
@@ -74,6 +79,7 @@ class Optuna(Tuner):
     pruner: "optuna.pruners.BasePruner | None" = None
     study: "optuna.Study | str" = "kinlasso"
     storage: str | os.PathLike[str] | None = field(default=None, repr=False)  # A URL may hold a password.
+    pareto: bool = False
 
     runs_study: ClassVar[bool] = True
 

@@ -14,7 +14,9 @@ TOLERANCE = 1e-9
 """Two sketches are of the same array if they differ by less than this share of their size."""
 
 
-def fingerprint(job: Job, strategies: list[str] | str, penalties: list[str] | str) -> dict[str, Any]:
+def fingerprint(
+    job: Job, strategies: list[str] | str, penalties: list[str] | str, pareto: bool = False
+) -> dict[str, Any]:
     """Return the settings and a linear sketch of each array, under the names that error messages use.
 
     A hash would not do for the arrays: standardising rounds differently from one machine to another.
@@ -38,6 +40,7 @@ def fingerprint(job: Job, strategies: list[str] | str, penalties: list[str] | st
         "fit_intercept": setup.fit_intercept,
         "tol": setup.tol,
         "max_iter": setup.max_iter,
+        "pareto": pareto,
     }
     weights = setup.penalty_weights
     if weights is not None and setup.forced is not None:  # To be forced is more than to have the weight 0.
@@ -50,6 +53,7 @@ def fingerprint(job: Job, strategies: list[str] | str, penalties: list[str] | st
         "the offset": data.offset,
         "the feature groups": data.groups,
         "the penalty weights": weights,
+        "the bounds": None if setup.bounds is None else np.arctan(setup.bounds),
         "the pretrained coefficients": job.pretrained,
         "the targets": job.targets,
         "the sources": job.pool,
@@ -70,7 +74,7 @@ def check_same(stored: Mapping[str, Any], own: Mapping[str, Any], label: str) ->
     """Refuse a study with another fingerprint. Only the entries that the study has stored are compared."""
     differences = [
         f"{name} ({_shown(old)} in the study, {_shown(own['settings'][name])} now)"
-        for name, old in stored["settings"].items()
+        for name, old in ({"pareto": False} | stored["settings"]).items()
         if old != own["settings"][name]
     ] or [
         name

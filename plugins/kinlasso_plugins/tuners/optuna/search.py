@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import optuna
 from optuna.study import StudyDirection
 from optuna.trial import FixedTrial, FrozenTrial, TrialState
@@ -12,6 +13,7 @@ from optuna.trial import FixedTrial, FrozenTrial, TrialState
 from kinlasso.plugin import Candidate, Fit, InputError, Job, Strategy, Trial
 from kinlasso_plugins.tuners.optuna.contenders import Contender, Pair, enlist, is_open
 from kinlasso_plugins.tuners.optuna.fingerprint import FORMAT, KEY, check_format, check_same, fingerprint
+from kinlasso_plugins.tuners.optuna.pareto import area, count_features, empty_loss, two_objectives
 from kinlasso_plugins.tuners.optuna.pruner import BehindTheMedian
 from kinlasso_plugins.tuners.optuna.scheduler import FINISHED, LocalStudy, Scheduler
 from kinlasso_plugins.tuners.optuna.space import SearchSpace, as_tree
@@ -34,7 +36,9 @@ def search(tuner: "Optuna", strategy: Strategy, job: Job) -> Fit:
         given = shared.study.sampler if shared.study is tuner.study else tuner.sampler
         finite = isinstance(given, optuna.samplers.BruteForceSampler)
         with shared.locked():
-            space = _stored_space(shared, fingerprint(job, strategies, penalties), contenders, finite)
+            space = _stored_space(
+                shared, fingerprint(job, strategies, penalties, tuner.pareto), contenders, finite
+            )
             # A resumed study needs a seed of its own, or it would draw the first points again.
             seed = (job.random_state + len(shared.study.get_trials(deepcopy=False))) % 2**32
         sampler = copy.deepcopy(tuner.sampler) or optuna.samplers.TPESampler(seed=seed)
@@ -44,7 +48,7 @@ def search(tuner: "Optuna", strategy: Strategy, job: Job) -> Fit:
         if shared.study is tuner.study:
             sampler, pruner = shared.study.sampler, shared.study.pruner
         scheduler = Scheduler(shared, LocalStudy(sampler, pruner), space, tuner.n_trials, seed)
-        run = _Run(contenders, space, scheduler)
+        run = _Run(contenders, space, scheduler, empty_loss(job) if tuner.pareto else None)
         job.scorer.workers.repeat(run.step)
         study = shared.study
         if tuner.storage is not None:  # A copy can be pickled, and read when the storage is out of reach.
@@ -52,7 +56,12 @@ def search(tuner: "Optuna", strategy: Strategy, job: Job) -> Fit:
                 study = quiet_study(study_name=shared.study.study_name)
                 study.set_user_attr(KEY, shared.study.user_attrs[KEY])
                 study.add_trials(shared.study.get_trials(states=FINISHED))
-    return run.conclude(study.best_trial).changed(study=study)
+    if not tuner.pareto:
+        return run.conclude(study.best_trial).changed(study=study)
+    both, cap = two_objectives(study), job.max_features if isinstance(job.max_features, int) else math.inf
+    point = min(both.best_trials, key=lambda one: (max(one.values[1] - cap, 0), one.values[0]))
+    (source,) = (trial for trial in study.trials if trial.number == point.user_attrs["trial"])
+    return run.conclude(source, None if cap == math.inf else point.params["step"]).changed(study=both)
 
 
 def _stored_space(
@@ -94,6 +103,8 @@ class _Run:
     contenders: dict[Pair, Contender]
     space: SearchSpace
     scheduler: Scheduler
+    empty: float | None
+    """In a study of error against features, this is the loss of the model with none."""
     scored: list[tuple[Pair, dict[str, Any], Trial]] = field(default_factory=list)
     """This lists the trials that this process has completed, each with its parameters in the study."""
 
@@ -106,10 +117,13 @@ class _Run:
         except optuna.TrialPruned:
             self.scheduler.tell(trial, None)
         else:
-            self.scheduler.tell(trial, float(scores.curve.min()))
+            value, job = float(scores.curve.min()), next(iter(self.contenders.values()))[1]
+            if self.empty is not None:
+                value = area(scores.curve, trial.user_attrs["features"], job.data.n_features, self.empty)
+            self.scheduler.tell(trial, value)
         return True
 
-    def conclude(self, best: FrozenTrial) -> Fit:
+    def conclude(self, best: FrozenTrial, step: int | None = None) -> Fit:
         pair, candidate = self._candidate(best.params)
         strategy, job = self.contenders[pair]
         trials = [scores for other, _, scores in self.scored if other == pair]
@@ -117,7 +131,9 @@ class _Run:
         if winner is None:  # It is an earlier run's, or another process's.
             (winner,) = job.scorer.score([candidate], job.targets, steps=best.user_attrs["steps"])
             trials.append(winner)
-        if strategy.each_task:  # Its own conclusion, task by task, is not what the trial scored.
+        if step is not None:
+            fit = strategy.refit(job, winner.candidate, step)
+        elif strategy.each_task:  # Its own conclusion, task by task, is not what the trial scored.
             fit = strategy.refit(job, winner.candidate, winner.best_step(job.one_se))
         else:
             fit = strategy.conclude(job, [winner])
@@ -140,7 +156,7 @@ class _Run:
             if fold < last_fold and trial.should_prune():
                 raise optuna.TrialPruned
 
-        if steps := self._steps_before_pruning(pair):
+        if self.empty is None and (steps := self._steps_before_pruning(pair)):
             (scores,) = job.scorer.score([candidate], job.targets, steps=steps, watch=watch)
         else:
             (scores,) = job.scorer.score([candidate], job.targets)
@@ -150,6 +166,10 @@ class _Run:
         trial.set_user_attr("contender", list(pair))
         trial.set_user_attr("steps", len(scores.curve))
         trial.set_user_attr("best_step", scores.best_step())
+        steps = len(scores.curve)
+        trial.set_user_attr("lambdas", (candidate.lambdas[:steps] * np.median(candidate.unit)).tolist())
+        trial.set_user_attr("losses", scores.curve.tolist())
+        trial.set_user_attr("features", count_features(job, candidate, steps))
         self.scored.append((pair, trial.params, scores))
         return scores
 

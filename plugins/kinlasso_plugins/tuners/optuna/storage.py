@@ -50,7 +50,7 @@ def quiet_study(**arguments: Any) -> optuna.Study:
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(max(verbosity, optuna.logging.WARNING))
     try:
-        return optuna.create_study(direction="minimize", load_if_exists=True, **arguments)
+        return optuna.create_study(load_if_exists=True, **{"directions": ["minimize"]} | arguments)
     finally:
         optuna.logging.set_verbosity(verbosity)
 
