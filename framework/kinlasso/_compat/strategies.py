@@ -22,6 +22,7 @@ from kinlasso._search.pooled import Pooled, TunedPooled, pooled_candidate
 from kinlasso._search.recipe import Recipe, own_paths
 from kinlasso._search.selectors import Best
 from kinlasso._search.staged import StagedCandidate
+from kinlasso._search.validation import check_names, field_owners
 
 PooledStage = TunedPooled
 
@@ -59,7 +60,9 @@ class TwoStage(Strategy):
         return self._recipe().constants()
 
     def spaces(self, job: Job) -> Sequence[Space]:
-        return self._recipe().spaces(job)
+        recipe = self._recipe()
+        check_names(self.mechanisms, field_owners(job.setup))
+        return recipe.spaces(job)
 
     def candidate(self, job: Job, params: Params) -> Candidate:
         recipe = replace(

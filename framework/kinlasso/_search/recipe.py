@@ -15,7 +15,6 @@ from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params, Range, Space
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.mechanism import Mechanism
-from kinlasso._interfaces.parameters import settable
 from kinlasso._interfaces.selector import Selector
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.stage import JointStage, Stage
@@ -25,7 +24,7 @@ from kinlasso._interfaces.trial import Trial
 from kinlasso._search.pooled import LAMBDA_RATIOS, Pooled, Pretrained, TunedPooled
 from kinlasso._search.selectors import Best
 from kinlasso._search.staged import StagedCandidate, tune_stages
-from kinlasso._search.validation import Watched, check_names, check_space, expect
+from kinlasso._search.validation import Watched, check_names, check_space, expect, field_owners
 
 PathRule: TypeAlias = Callable[[Job, Candidate, Trial | None], tuple[Floats, Floats | float]]
 
@@ -159,9 +158,7 @@ class Recipe(Strategy):
 
     def _check_names(self, setup: Setup) -> None:
         """Refuse a name in the space that nothing reads, and one that belongs to two parts."""
-        owners = {
-            name: type(part).__name__ for part in (setup.penalty, setup.loss) for name in settable(part)
-        }
+        owners = field_owners(setup)
         check_names([*self.stages, *self.mechanisms], owners)
         known = owners.keys() | self._declared().keys() | {"lambda_task"}
         for case in self._cases():

@@ -12,9 +12,9 @@ from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Range, check_ranges
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.mechanism import Knowledge, Mechanism
-from kinlasso._interfaces.parameters import check_parameters
+from kinlasso._interfaces.parameters import check_parameters, settable
 from kinlasso._interfaces.problem import Problem
-from kinlasso._interfaces.setup import splits_a_group
+from kinlasso._interfaces.setup import Setup, splits_a_group
 from kinlasso._interfaces.stage import Stage
 
 BY_MODEL = {
@@ -90,6 +90,11 @@ def checked_knowledge(stage: Stage, known: Knowledge, data: Tasks) -> Knowledge:
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             raise InputError(f"{name}.learn gives {field} a value that is not finite.")
     return known.changed(**arrays)
+
+
+def field_owners(setup: Setup) -> dict[str, str]:
+    """Map each field that `params` may set to the name of its penalty or loss."""
+    return {name: type(part).__name__ for part in (setup.penalty, setup.loss) for name in settable(part)}
 
 
 def check_names(parts: Sequence[Mechanism | Stage], fields: dict[str, str]) -> None:

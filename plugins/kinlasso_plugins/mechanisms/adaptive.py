@@ -25,7 +25,7 @@ class Adaptive(Mechanism):
 
     hyperparameters: ClassVar[Mapping[str, Range]] = {
         "gamma": Range((0, 0.5, 1, 2), low=0, high=3),
-        "epsilon": Range((0.1,), low=1e-3, high=1, log=True),
+        "epsilon": Range((0.1,), low=1e-3, high=3, log=True),
     }
     neutral: ClassVar[Params] = {"gamma": 0}
 
