@@ -14,6 +14,7 @@ import pytest
 from numpydoc.docscrape import NumpyDocString
 
 from kinlasso._analysis.comparison import Comparison
+from kinlasso._analysis.effects.result import Effects
 from kinlasso._analysis.evaluate.evaluation import Evaluation
 from kinlasso._analysis.regularization_path import RegularizationPath
 from kinlasso._interfaces.registry import registry
@@ -143,7 +144,7 @@ def test_every_public_name_is_documented(module):
     assert not found, "\n".join(found)
 
 
-@pytest.mark.parametrize("result", [Comparison, Evaluation, RegularizationPath])
+@pytest.mark.parametrize("result", [Comparison, Effects, Evaluation, RegularizationPath])
 def test_the_results_are_documented(result):
     assert not list(class_faults(result))
 

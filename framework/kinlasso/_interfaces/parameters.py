@@ -126,7 +126,8 @@ def sliced(penalty: Penalty, index: Any) -> Penalty:
     return map_parameters(lambda array: array[index], penalty)
 
 
-@overload(sliced, strict=False, jit_options={"_nrt": False})  # type: ignore[untyped-decorator]
+# It takes its caller's options, and must: both have to count references to the arrays, or neither.
+@overload(sliced, strict=False)  # type: ignore[untyped-decorator]
 def _compiled_slice(penalty: Any, index: Any) -> Any:
     """Write out the constructor's call, since numba cannot loop over fields of different types."""
     kinds: dict[str, Any] = {}

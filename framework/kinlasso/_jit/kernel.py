@@ -109,7 +109,7 @@ def kernel(loop: Callable[_P, _R]) -> Callable[_P, _R]:
         clone, stand_ins = clones[key]
         try:
             return clone(*_substituted(arguments, stand_ins))
-        except (NumbaError, UnsupportedBytecodeError) as error:
+        except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
             if (brief := explain(error, _kinds(arguments))) is None:
                 raise
             raise brief from None

@@ -123,7 +123,9 @@ derivatives.register(OnLogs)(lambda loss, y, eta: (eta - np.log(y), 1.0))
 @pytest.mark.parametrize("settings", [{}, {"strategy": "separate", "params": {"lambda_task": 0.1}}])
 def test_a_loss_that_is_not_finite_is_an_error(settings):
     X, y, task = amounts("gamma")
-    with pytest.raises(InputError, match="OnLogs or its derivative is not finite"):
+    with pytest.raises(
+        InputError, match=r"OnLogs or its derivative is not finite|not finite, with the loss OnLogs"
+    ):
         TransferRegressor(family=OnLogs(), **settings).fit(X, y - 0.3, task)
 
 

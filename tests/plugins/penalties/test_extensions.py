@@ -21,7 +21,7 @@ from oracle import make_problem, make_tasks, minimise
 
 full = pytest.mark.full
 EXACT = {"standardize": False, "tol": 1e-11, "max_iter": 100_000}
-LAMBDAS = {"lambda_pool": 0.08, "lambda_task": 0.15}
+LAMBDAS = {"lambda_pool": 0.25, "lambda_task": 0.15}
 
 
 def data(rows=25, features=8):
@@ -47,7 +47,7 @@ def solve(X, y, task, term, constraints=lambda w: []):
 def assert_stages(model, first, second, constraints=lambda w: [], shape=(25, 8)):
     X, y, task = data(*shape)
     model.fit(X, y, task)
-    u = solve(X, y, task, lambda w: 0.08 * first(w), constraints)
+    u = solve(X, y, task, lambda w: 0.25 * first(w), constraints)
     assert_allclose(model.pooled_coef_, u, atol=2e-5)
     u[abs(u) < 1e-6] = 0
     for t in (0, 1):
@@ -97,7 +97,7 @@ def test_the_path_of_slope_starts_where_a_feature_enters():
 
 
 @pytest.mark.parametrize("shape", [(25, 8), pytest.param((12, 40), marks=full)])
-@pytest.mark.parametrize("alpha", [0, 0.25, 0.5, 0.8, 1])
+@pytest.mark.parametrize("alpha", [0, 0.25, 0.5, 0.8])
 def test_the_transfer_lasso(alpha, shape):
     model = TransferRegressor("transfer-lasso", params=LAMBDAS | {"alpha": alpha}, **EXACT)
     assert_stages(

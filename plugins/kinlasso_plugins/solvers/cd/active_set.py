@@ -8,10 +8,10 @@ the features, and the Cholesky factor that it needs is carried from one λ to th
 import math
 from typing import NamedTuple
 
-from kinlasso.plugin import Floats, Ints, Penalty, prox, value
+from kinlasso.plugin import Floats, Ints, Penalty, prox, sliced, value
 from kinlasso_plugins.solvers.cd import cholesky
 from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free
-from kinlasso_plugins.solvers.optimality.coordinates import Coordinates, check_coordinates, penalty_at
+from kinlasso_plugins.solvers.optimality.coordinates import Coordinates, check_coordinates
 
 PROBE = 1e-4
 """The prox is differentiated by a finite difference of this relative size."""
@@ -51,7 +51,7 @@ def _sweep(
         if step == 0 or (v[j] == 0 and not admit):
             continue
         x = v[j] - step * gradient[j]
-        own = penalty_at(penalty, at, j)
+        own = sliced(penalty, int(at.place[j]))
         free = prox(own, x, step, level)
         new = max(free, at.floor[j])
         if new != 0:
@@ -139,14 +139,16 @@ def _newton_step(
     _newton_target(at, support, lam, target)
     for j in range(size):
         if target[j] != v[j]:
-            target[j] = prox(penalty_at(penalty, at, j), target[j], at.step[j], 0.0)  # Into a box, if any.
+            target[j] = prox(
+                sliced(penalty, int(at.place[j])), target[j], at.step[j], 0.0
+            )  # Into a box, if any.
             add(change, target[j] - v[j], hessian[j])
     length = 1.0
     while length > 1e-3:
         rise = penalty_rise = noise = 0.0
         for j in range(size):
             if target[j] != v[j]:
-                own = penalty_at(penalty, at, j)
+                own = sliced(penalty, int(at.place[j]))
                 before = value(own, v[j], lam * at.weight[j])
                 penalty_rise += value(own, target[j], lam * at.weight[j]) - before
                 rise += (target[j] - v[j]) * (at.gradient[j] + 0.5 * length * change[j])

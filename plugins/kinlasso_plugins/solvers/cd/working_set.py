@@ -7,7 +7,7 @@ with the gradient of all coordinates, in one pass over X.
 import math
 from typing import NamedTuple
 
-from kinlasso.plugin import Floats, Ints, Penalty, value
+from kinlasso.plugin import Floats, Ints, Penalty, sliced, value
 from kinlasso_plugins.solvers.cd import newton
 from kinlasso_plugins.solvers.cd import subproblem as steps
 from kinlasso_plugins.solvers.cd.active_set import Support, forget, minimise_quadratic
@@ -19,7 +19,6 @@ from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free, dot, t
 from kinlasso_plugins.solvers.optimality.coordinates import (
     Coordinates,
     check_coordinates,
-    penalty_at,
     violation,
 )
 
@@ -179,7 +178,7 @@ def _step(working: WorkingSet, penalty: Penalty, loss: RowLoss, sub: Subproblem,
         if at.v[slot] != v[k]:
             start, level = k // sub.blocks[-1] * n, lam * at.weight[slot]
             add(loss.vectors[CHANGE, start : start + n], at.v[slot] - v[k], working.columns[slot])
-            own = penalty_at(penalty, at, slot)
+            own = sliced(penalty, int(at.place[slot]))
             rise += value(own, at.v[slot], level) - value(own, v[k], level)
             rise += pull_rise(sub, k, v[k], at.v[slot])
     length = newton.line_search(loss, sub, rise)

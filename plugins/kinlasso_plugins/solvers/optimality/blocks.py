@@ -30,7 +30,6 @@ from kinlasso_plugins.solvers.optimality.coordinates import (
     Coordinates,
     check_coordinates,
     has_gap,
-    penalty_at,
 )
 from kinlasso_plugins.solvers.proximal import block_prox
 
@@ -73,7 +72,9 @@ def _step_numbers(
     while j < len(new):
         new[j], step = at.v[j], share * at.step[j]
         if step > 0:
-            moved = prox(penalty_at(penalty, at, j), new[j] - step * at.gradient[j], step, lam * at.weight[j])
+            moved = prox(
+                sliced(penalty, int(at.place[j])), new[j] - step * at.gradient[j], step, lam * at.weight[j]
+            )
             new[j] = max(moved, at.floor[j])
         length += (new[j] - at.v[j]) ** 2
         j += p
@@ -86,7 +87,7 @@ def _value_of_numbers(penalty: Penalty, at: Coordinates, blocks: Ints, listed: I
     for first in range(0, len(at.v), blocks[-1]):
         for i in range(len(listed)):
             j = first + listed[i]
-            result += value(penalty_at(penalty, at, j), at.v[j], lam * at.weight[j])
+            result += value(sliced(penalty, int(at.place[j])), at.v[j], lam * at.weight[j])
     return result
 
 
@@ -132,8 +133,8 @@ def _stretched(values: Floats, at: Coordinates, blocks: Ints, b: int, weight: fl
 
 
 @allocation_free
-def _penalty_of(penalty: Penalty, blocks: Ints, b: int) -> Penalty:
-    return sliced(penalty, (slice(None), slice(blocks[b], blocks[b + 1])))
+def _columns(blocks: Ints, b: int) -> tuple[slice, slice]:
+    return slice(None), slice(blocks[b], blocks[b + 1])
 
 
 @proximal_step.when(lambda kind: not _separable(kind))
@@ -151,7 +152,7 @@ def _step_of_block(
                 x[i, j] -= step * at.gradient[k] / _stretch(at, k, weight)
             if bounded:
                 x[i, j], centre[i, j] = x[i, j] - centre[i, j], -centre[i, j]
-    own = _penalty_of(penalty, blocks, b)
+    own = sliced(penalty, _columns(blocks, b))
     x = block_prox(own, x, centre, step, level, bounded) if bounded else prox(own, x, step, level)
     length = 0.0
     for i in range(x.shape[0]):
@@ -175,7 +176,7 @@ def _value_of_blocks(penalty: Penalty, at: Coordinates, blocks: Ints, listed: In
         weight, _, zero = block_summary(at, blocks, b)
         if not zero:
             result += value(
-                _penalty_of(penalty, blocks, b), _stretched(at.v, at, blocks, b, weight), lam * weight
+                sliced(penalty, _columns(blocks, b)), _stretched(at.v, at, blocks, b, weight), lam * weight
             )
     return result
 
@@ -209,7 +210,7 @@ def _gap_of_blocks(
             weight, step, zero = block_summary(at, blocks, b)
             if step == math.inf:
                 continue
-            own, level = _penalty_of(penalty, blocks, b), lam * weight
+            own, level = sliced(penalty, _columns(blocks, b)), lam * weight
             z, product, proper = _dual_block(at, blocks, b, weight, scale)
             if proper and level * level * step > NEGLIGIBLE * unit:
                 excess = conjugate(own, z, level)

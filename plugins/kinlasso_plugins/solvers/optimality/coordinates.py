@@ -32,12 +32,6 @@ class Coordinates(NamedTuple):
     """This is the coordinate's index into the penalty's arrays of parameters."""
 
 
-@allocation_free
-def penalty_at(penalty: Penalty, at: Coordinates, j: int) -> Penalty:
-    """Return a separable penalty with the parameters of coordinate j."""
-    return sliced(penalty, int(at.place[j]))
-
-
 def has_gap(kind: type) -> bool:
     """Say whether a type of penalty has what a duality gap needs."""
     return traits(kind).convex and None not in (conjugate.find(kind), dual_norm.find(kind))
@@ -46,7 +40,7 @@ def has_gap(kind: type) -> bool:
 @allocation_free
 def violation(penalty: Penalty, at: Coordinates, j: int, lam: float, step: float) -> float:
     """Return how far a proximal gradient step moves coordinate j, over the step: 0 if j is stationary."""
-    moved = prox(penalty_at(penalty, at, j), at.v[j] - step * at.gradient[j], step, lam * at.weight[j])
+    moved = prox(sliced(penalty, int(at.place[j])), at.v[j] - step * at.gradient[j], step, lam * at.weight[j])
     return float(abs(max(moved, at.floor[j]) - at.v[j]) / step)
 
 
@@ -62,7 +56,7 @@ def check_coordinates(penalty: Penalty, at: Coordinates, size: int, lam: float, 
 def _gap(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float) -> tuple[float, float]:
     scale, total = 1.0, 0.0
     for j in range(size):  # The scale is the largest at which the conjugate is finite.
-        own, z, level = penalty_at(penalty, at, j), -at.gradient[j], lam * at.weight[j]
+        own, z, level = sliced(penalty, int(at.place[j])), -at.gradient[j], lam * at.weight[j]
         pressed = z < 0 and at.v[j] == at.floor[j]
         penalised = level * level * at.step[j] > NEGLIGIBLE * unit
         if penalised and not pressed and conjugate(own, scale * z, level) == math.inf:
@@ -70,7 +64,7 @@ def _gap(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float) 
     for j in range(size):
         v, z, level, step = at.v[j], -scale * at.gradient[j], lam * at.weight[j], at.step[j]
         if level * level * step > NEGLIGIBLE * unit and v != at.floor[j]:
-            own = penalty_at(penalty, at, j)
+            own = sliced(penalty, int(at.place[j]))
             total += value(own, v, level) + conjugate(own, z, level) - z * v
         elif step > 0:
             # Unpenalised or on its floor, the conjugate has no slack to absorb an error. Such a

@@ -1,17 +1,24 @@
 """The trade between held-out error and the number of features, which every trial's path traces."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import optuna
 from optuna.distributions import FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from kinlasso.plugin import Candidate, Floats, Job
+from kinlasso.plugin import Candidate, Floats, Job, Range, Space, Strategy
 from kinlasso_plugins.tuners.optuna.storage import quiet_study
 
 _AT_ONCE = 10
 """This many solutions of a path are held at a time."""
+
+
+def wider_spaces(strategy: Strategy, job: Job) -> Sequence[Space]:
+    """Let the pooled stage's λ rise too, since a task that starts from that model uses all its features."""
+    has_pool = "lambda_pool" in strategy.hyperparameters() and job.pretrained is None
+    multiples: Space = {"lambda_pool": Range((1, 4, 16), low=1, high=64, log=True)} if has_pool else {}
+    return [{**multiples, **space} for space in strategy.spaces(job)]
 
 
 def count_features(job: Job, candidate: Candidate, steps: int) -> list[int]:

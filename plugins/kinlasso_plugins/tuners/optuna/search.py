@@ -13,7 +13,13 @@ from optuna.trial import FixedTrial, FrozenTrial, TrialState
 from kinlasso.plugin import Candidate, Fit, InputError, Job, Strategy, Trial
 from kinlasso_plugins.tuners.optuna.contenders import Contender, Pair, enlist, is_open
 from kinlasso_plugins.tuners.optuna.fingerprint import FORMAT, KEY, check_format, check_same, fingerprint
-from kinlasso_plugins.tuners.optuna.pareto import area, count_features, empty_loss, two_objectives
+from kinlasso_plugins.tuners.optuna.pareto import (
+    area,
+    count_features,
+    empty_loss,
+    two_objectives,
+    wider_spaces,
+)
 from kinlasso_plugins.tuners.optuna.pruner import BehindTheMedian
 from kinlasso_plugins.tuners.optuna.scheduler import FINISHED, LocalStudy, Scheduler
 from kinlasso_plugins.tuners.optuna.space import SearchSpace, as_tree
@@ -77,7 +83,8 @@ def _stored_space(
     if KEY not in study.user_attrs:
         if study.get_trials(deepcopy=False, states=FINISHED):
             raise InputError(f"{shared.label} has trials that kinlasso did not make. Start another study.")
-        tree = as_tree({pair: strategy.spaces(job) for pair, (strategy, job) in contenders.items()}, finite)
+        spaces_of = wider_spaces if own["settings"]["pareto"] else lambda strategy, job: strategy.spaces(job)
+        tree = as_tree({pair: spaces_of(*contender) for pair, contender in contenders.items()}, finite)
         study.set_user_attr(KEY, {"format": FORMAT, **own, "space": tree})
     stored = study.user_attrs[KEY]
     check_format(stored, shared.label)

@@ -1,0 +1,228 @@
+"""Subtle bugs in every kind of plugin, each of which the kit must catch at its default settings."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import pytest
+
+from kinlasso import plugin, testing
+from kinlasso.plugin import Mechanism, Pooled, Range, Recipe, Stage, Tuner, TwoStage, declare
+from kinlasso_plugins.criteria import CrossValidation
+from kinlasso_plugins.mechanisms import Offset
+from kinlasso_plugins.mechanisms.transfer_lasso import TwoKinks
+from kinlasso_plugins.penalties import L1, Slope
+from kinlasso_plugins.penalties.slope import _sequence
+from kinlasso_plugins.solvers import CoordinateDescent
+from kinlasso_plugins.tuners import Grid
+
+
+def made(traits, fields=None, **methods):
+    kind = declare(**traits)(NamedTuple("Planted", [(name, float) for name in fields or {}]))
+    for name, method in methods.items():
+        getattr(plugin, name).register(kind)(method)
+    return kind(**fields or {})
+
+
+def unpooled_slope(penalty, x, step, lam):
+    rank = np.argsort(np.argsort(-abs(x).ravel())).reshape(x.shape)
+    return np.sign(x) * np.maximum(abs(x) - step * lam * _sequence(0.1, x.size)[rank], 0)
+
+
+SEPARABLE = {"convex": True, "separable": True}
+PENALTIES = {
+    "SLOPE that does not pool": made(
+        {"convex": True, "couples_features": True},
+        value=lambda p, w, lam: plugin.value(Slope(), w, lam),
+        prox=unpooled_slope,
+    ),
+    "wrong inside the interval only": made(
+        SEPARABLE | {"hyperparameters": {"r": Range((1,), 0, 1)}},
+        {"r": 1.0},
+        value=lambda p, w, lam: lam * p.r * abs(w),
+        prox=lambda p, x, step, lam: x - min(max(x, -step * lam * p.r**2), step * lam * p.r**2),
+    ),
+    "wrong for a negative parameter only": made(
+        SEPARABLE | {"per_coefficient": ["other"]},
+        {"other": 0.0},
+        value=lambda p, w, lam: plugin.value(TwoKinks(0.25, p.other), w, lam),
+        prox=lambda p, x, step, lam: plugin.prox(TwoKinks(0.25, abs(p.other)), x, step, lam),
+    ),
+    "a hyperparameter that does nothing": made(
+        SEPARABLE | {"hyperparameters": {"r": Range((1, 2))}},
+        {"r": 1.0},
+        value=lambda p, w, lam: lam * abs(w),
+        prox=lambda p, x, step, lam: x - min(max(x, -step * lam), step * lam),
+    ),
+}
+LOSSES = {
+    "a link that is not declared": made(
+        SEPARABLE,
+        loss_value=lambda _, y, eta: (y - 2 * eta) ** 2 / 2,
+        derivatives=lambda _, y, eta: (2 * (2 * eta - y), 4.0),
+    ),
+    "a kink away from y": made(
+        SEPARABLE,
+        loss_value=lambda _, y, eta: max(abs(y - eta) - 0.37, 0.0),
+        derivatives=lambda _, y, eta: (math.copysign(abs(y - eta) > 0.37, eta - y), 0.0),
+    ),
+    "overflow": made(
+        SEPARABLE,
+        loss_value=lambda _, y, eta: np.log(np.cosh(eta - y)),
+        derivatives=lambda _, y, eta: (np.tanh(eta - y), 1 - np.tanh(eta - y) ** 2),
+    ),
+    "a domain that is not declared": made(
+        SEPARABLE | {"link": "log"},
+        loss_value=lambda _, y, eta: y * np.exp(-eta) - 1 + eta - np.log(y),
+        derivatives=lambda _, y, eta: (1 - y * np.exp(-eta), y * np.exp(-eta)),
+    ),
+}
+
+
+def reweighting(factor):
+    class Planted(Mechanism):
+        hyperparameters: ClassVar = {"s": Range((0, 1), low=0, high=1)}
+
+        def apply(self, problem, known, params):
+            by_block = np.maximum.reduceat(
+                factor(problem, known.pooled, params["s"]).max(axis=0), problem.blocks[:-1]
+            )
+            return problem.changed(weights=problem.weights * by_block.repeat(np.diff(problem.blocks)))
+
+    return Planted()
+
+
+class FreesWhatIsExcluded(Mechanism):
+    def apply(self, problem, known, params):
+        return problem.changed(weights=np.minimum(problem.weights, 5))
+
+
+MECHANISMS = {
+    "NaN for a negative coefficient between the grid's values": reweighting(lambda p, u, s: 1 + abs(u**s)),
+    "no abs": reweighting(lambda p, u, s: 1 + s * (u <= 0)),
+    "an unused hyperparameter": reweighting(lambda p, u, s: 1 + abs(u)),
+    "all of X": reweighting(lambda p, u, s: 1 + s * abs(u) + abs(p.data.X).sum(axis=0)),
+    "the user's weights": FreesWhatIsExcluded(),
+}
+
+
+def least_squares(data):
+    return np.linalg.lstsq(data.X[data.rows], data.y)[0].T
+
+
+@dataclass(frozen=True)
+class ReadsTheWhole(Stage):
+    def learn(self, data, known, setup):
+        return known.changed(pooled=0.9 * known.pooled + 0.1 * least_squares(data.whole or data))
+
+
+@dataclass(frozen=True)
+class ScreensOnAllRows(Stage):
+    kept: object = None
+
+    def select(self, job, trials):
+        sizes = abs(least_squares(job.data))
+        return job.changed(stages=(*job.stages, replace(self, kept=sizes / sizes.max())))
+
+    def learn(self, data, known, setup):
+        return known.changed(pooled=known.pooled * self.kept**0.2)
+
+
+class TakesThePooledFitOfAllRows(TwoStage):
+    def candidate(self, job, params):
+        stage = self.pooled_stage(job, job.setup)
+        return super().candidate(job.changed(pretrained=stage.solution(job.data).coef[0, 0]), params)
+
+
+class IgnoresWhatIsFixed(TwoStage):
+    def spaces(self, job):
+        return [{"kappa": Range((0, 1))}]
+
+
+class DropsTheWeights(Mechanism):
+    def apply(self, problem, known, params):
+        return problem.changed(data=replace(problem.data, weight=np.ones(len(problem.data.y))))
+
+
+LEAKS = {
+    "a stage reads data.whole": Recipe("", [Pooled(), ReadsTheWhole()], [Offset()]),
+    "a stage screens on all rows": Recipe("", [Pooled(), ScreensOnAllRows()], [Offset()]),
+    "the pooled fit of all rows": TakesThePooledFitOfAllRows("", [Offset()]),
+}
+STRATEGIES = {
+    "params": IgnoresWhatIsFixed("", [Offset()]),
+    "the rows' weights": Recipe("", [Pooled()], [Offset(), DropsTheWeights()]),
+}
+
+
+class Doubles(CrossValidation):
+    def score(self, candidate, fold, lambdas, start):
+        losses, path = super().score(candidate, fold, lambdas, start)
+        return 2 * losses, path
+
+
+class KeepsOneRow(CrossValidation):
+    def score(self, candidate, fold, lambdas, start):
+        kept = fold.train.kept.copy()
+        kept[fold.valid.kept.argmax()] = True
+        path = candidate.fit(fold.train.whole.subset(kept), lambdas, start)
+        return fold.losses(path, candidate.tasks), path
+
+
+class TakesTheFirst(Tuner):
+    def tune(self, strategy, job):
+        point = {
+            name: span.grid[0] if isinstance(span, Range) else span
+            for name, span in strategy.spaces(job)[0].items()
+        }
+        return strategy.conclude(job, job.scorer.score([strategy.candidate(job, point)], job.targets))
+
+
+class MergesTheSpaces(Tuner):
+    def tune(self, strategy, job):
+        return Grid().tune(replace(strategy, space={}), job)
+
+
+class OnlyTheLasso(CoordinateDescent):
+    def solve(self, problem, *arguments):
+        return super().solve(
+            problem.changed(penalty=L1()) if plugin.traits(problem.penalty).separable else problem, *arguments
+        )
+
+
+class OnlyTheLastLambda(CoordinateDescent):
+    def solve(self, problem, lambdas, *arguments):
+        return super().solve(problem, np.full(len(lambdas), lambdas[-1]), *arguments)
+
+
+PLANTED = {
+    "penalty": PENALTIES,
+    "loss": LOSSES,
+    "mechanism": MECHANISMS,
+    "strategy": STRATEGIES,
+    "criterion": {"twice the loss": Doubles(), "one validation row": KeepsOneRow()},
+    "tuner": {"no search": TakesTheFirst(), "outside the spaces": MergesTheSpaces()},
+    "solver": {"any penalty is the Lasso": OnlyTheLasso(), "one λ": OnlyTheLastLambda()},
+}
+
+
+@pytest.fixture(autouse=True)
+def _no_shrinking(monkeypatch):
+    monkeypatch.setattr("kinlasso.testing._rules._SHRINKING", 0.2)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("kind", "bug"), [(kind, bug) for kind, bugs in PLANTED.items() for bug in bugs])
+def test_the_kit_catches(kind, bug):
+    with pytest.raises(testing.ConformanceError) as caught:
+        getattr(testing, f"check_{kind}")(PLANTED[kind][bug])
+    assert isinstance(caught.value.__cause__, testing.ConformanceError | None), (
+        "It crashed, and broke no rule."
+    )
+
+
+@pytest.mark.parametrize("leak", LEAKS)
+def test_the_kit_catches_a_leak(leak):
+    with pytest.raises(testing.ConformanceError, match="it has seen the validation rows"):
+        testing.check_strategy(LEAKS[leak])
