@@ -160,8 +160,9 @@ def _heeds_the_arguments(strategy: Strategy, seed: int) -> None:
         ):
             for number in np.unique(model.cv_results_[name][np.isfinite(model.cv_results_[name])])[[0, -1]]:
                 if fixed := fitted(params={name: number}):
-                    chosen = fixed.params_.get(name, number)
-                    require(chosen == number, f"{name} was fixed at {number:g}, and it chose {chosen}.")
+                    tried = fixed.cv_results_.get(name, np.nan) + np.zeros(len(fixed.cv_results_["stage"]))
+                    others = tried[(fixed.cv_results_["stage"] == "task") & (abs(tried - number) > 0)]
+                    require(not len(others), f"{name} was fixed at {number:g}, and it tries {others[:1]}.")
     if (right := fitted(pretrained=[3, 2, 0, 0])) and (wrong := fitted(pretrained=[0, 0, -3, 2])):
         differs = not np.array_equal(right.cv_results_["loss"], wrong.cv_results_["loss"])
         require(differs or strategy.constants(), "it scores the same with any pretrained model.")

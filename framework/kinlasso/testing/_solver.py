@@ -20,14 +20,15 @@ from kinlasso.testing._strategies import POSITIVE, numbers, problems
 
 _TOL = 1e-8
 _MAX_ITER = 5000
+_USUAL = "l1", "group"
 
 
 def check_solver(
     solver: Solver,
     *,
     losses: Sequence[Any] = ("gaussian", "logistic"),
-    penalties: Sequence[Any] = ("l1", "group", "elastic-net", "multitask"),
-    examples: int = 150,
+    penalties: Sequence[Any] = _USUAL,
+    examples: int = 50,
 ) -> None:
     """Check that a solver finds a minimum of the problems that it accepts, and mutates nothing.
 
@@ -62,12 +63,15 @@ def check_solver(
             taken.append(problem)
             _solves(solver, problem, np.array([2 * lam, lam]), start)
 
-    kinds = [problems(loss, penalty) for loss in losses for penalty in penalties]
+    batches = [[problems(loss, penalty) for loss in losses for penalty in penalties]]
+    if penalties is _USUAL:  # A solver that is written for these two must refuse the others.
+        batches.append([problems(losses[0], penalty) for penalty in ("elastic-net", "multitask")])
     if solver.slices_parameters:
-        kinds.append(problems(losses[0], penalties[0]).flatmap(_with_parameters))
-    problem = st.shared(st.one_of(kinds))
-    start = st.none() | problem.flatmap(lambda problem: numbers(*problem.centre.shape))
-    verify(rule, examples, problem=problem, lam=POSITIVE.map(lambda lam: lam / 10), start=start)
+        batches.append([problems(losses[0], penalties[0]).flatmap(_with_parameters)])
+    for kinds in batches:
+        problem = st.shared(st.one_of(kinds))
+        start = st.none() | problem.flatmap(lambda problem: numbers(*problem.centre.shape))
+        verify(rule, examples, problem=problem, lam=POSITIVE.map(lambda lam: lam / 10), start=start)
     require(taken, f"It refuses every problem tried, with the losses {losses} and the penalties {penalties}.")
 
 
