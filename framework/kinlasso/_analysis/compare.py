@@ -105,7 +105,7 @@ def compare(
     index = np.concatenate([np.flatnonzero(test) for _, test in folds])
     fold = np.repeat(np.arange(len(folds)), [test.sum() for _, test in folds])
     tested = replace(observed.select(index), groups=inner.groups)
-    held_out, steps = {}, len(candidates) * len(folds)
+    held_out, steps = dict[str, HeldOut](), len(candidates) * len(folds)
     for name, candidate in candidates.items():
         eta, baseline, baselines = [], [], list[Floats]()
         for number, (train, test) in enumerate(folds, start=len(held_out) * len(folds)):

@@ -124,7 +124,8 @@ def read_again(
     """Return the arguments of `fit`, with the model's features under their names and no other column."""
     model, encoder = fitted._model, fitted._model.encoder
     given: dict[str, Any] = {name: own or fitted._roles.get(name, own) for name, own in vars(reading).items()}
-    options = Options(data, **given | {"na": [*fitted._roles.get("na", ()), *(reading.na or ())]})
+    given["na"] = [*fitted._roles.get("na", ()), *(reading.na or ())]
+    options = Options(data, **given)
     if isinstance(fitted.task_column, str):
         options = replace(options, task=options.task or fitted.task_column)
     needed = {

@@ -143,7 +143,8 @@ def _numbers(given: Floats | float) -> Floats | float:
 
 
 def _made(form: str, *fields: Any) -> Penalty:
-    return _kind(form, *(type(field) for field in fields if hasattr(field, "_fields")))(*fields)
+    parts: list[type] = [type(field) for field in fields if hasattr(field, "_fields")]
+    return _kind(form, *parts)(*fields)
 
 
 @cache

@@ -17,7 +17,8 @@ def roughness(loss: Loss) -> str | None:
     """Say where the gradient of a loss on single rows jumps, or return None if no jump is found."""
     kind = traits(loss)
     plain = all(np.isscalar(field) for field in loss)
-    return _find_jump(type(loss), loss) if kind.separable and plain and not kind.least_squares else None
+    cls: type = type(loss)
+    return _find_jump(cls, loss) if kind.separable and plain and not kind.least_squares else None
 
 
 @lru_cache(maxsize=256)

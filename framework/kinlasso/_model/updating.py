@@ -137,7 +137,7 @@ class Counts(Likelihood):
 
     def shift(self, slope: float) -> Floats:
         log_expected = special.logsumexp(self.predictor(slope)[:, 0], b=self.weight)
-        return np.array([_log_ratio(self.weight @ self.y[:, 0], log_expected)])
+        return np.array([_log_ratio(float(self.weight @ self.y[:, 0]), log_expected)])
 
     def profile(self, slope: float) -> float:
         return -float(self.weight @ (self.y * (self.predictor(slope) + self.shift(slope)))[:, 0])
@@ -166,7 +166,7 @@ class Classes(Likelihood):
     def _shares(self) -> Floats:
         """Each row's share in each class."""
         if self.eta.shape[1] == 1:
-            return np.c_[1 - self.y, self.y]
+            return np.column_stack([1 - self.y, self.y])
         return np.asarray(self.y == np.arange(self.eta.shape[1]), np.float64)
 
     def _fit(self, slope: float) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """Checks of what plugins hand to the search, so that a mistake is an error that names its plugin."""
 
 from collections import UserDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from kinlasso._interfaces.problem import Problem
 from kinlasso._interfaces.setup import Setup, splits_a_group
 from kinlasso._interfaces.stage import Stage
 
-BY_MODEL = {
+BY_MODEL: dict[str, tuple[Callable[[Any], Any], str]] = {
     "weights": (lambda a: a >= 0, "from 0 to infinity"),
     "centre": (np.isfinite, "finite"),
     "loss_weight": (lambda a: (a > 0) & (a < np.inf), "positive and finite"),

@@ -163,7 +163,7 @@ def _heeds_the_arguments(strategy: Strategy, seed: int) -> None:
                     tried = fixed.cv_results_.get(name, np.nan) + np.zeros(len(fixed.cv_results_["stage"]))
                     others = tried[(fixed.cv_results_["stage"] == "task") & (abs(tried - number) > 0)]
                     require(not len(others), f"{name} was fixed at {number:g}, and it tries {others[:1]}.")
-    if (right := fitted(pretrained=[3, 2, 0, 0])) and (wrong := fitted(pretrained=[0, 0, -3, 2])):
+    if (right := fitted(pretrained={"x0": 3, "x1": 2})) and (wrong := fitted(pretrained={"x2": -3, "x3": 2})):
         differs = not np.array_equal(right.cv_results_["loss"], wrong.cv_results_["loss"])
         require(differs or strategy.constants(), "it scores the same with any pretrained model.")
 

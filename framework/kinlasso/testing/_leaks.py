@@ -89,9 +89,11 @@ def _twins(strategy: Strategy, criterion: Criterion, seed: int, direct: bool = F
     train = criterion.folds(data, splits, direct)[0].train
     if (held_out := ~np.isin(data.rows, train.rows)).any():
         for whole in (replace(data), _stirred(data, np.flatnonzero(held_out), generator)):
+            kept = [(np.isin(data.rows, s.train.rows), np.isin(data.rows, s.valid.rows)) for s in splits]
             folds = [
-                replace(s, train=whole.subset(s.train.kept), valid=whole.subset(s.valid.kept)) for s in splits
-            ]  # type: ignore[arg-type]
+                replace(split, train=whole.subset(fitted), valid=whole.subset(scored))
+                for split, (fitted, scored) in zip(splits, kept, strict=True)
+            ]
             yield job.changed(scorer=Scorer(whole, criterion, folds.copy))
 
 

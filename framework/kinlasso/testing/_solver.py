@@ -40,6 +40,7 @@ def check_solver(
         The losses to draw problems with, as names or objects.
     penalties : sequence
         The penalties to draw problems with. The solver must accept at least one of the problems.
+        With the default, it must also solve or refuse the elastic net and the multi-task penalty.
     examples : int
         The number of problems to try.
 
@@ -76,8 +77,9 @@ def check_solver(
 
 
 def _with_parameters(problem: Problem) -> st.SearchStrategy[Problem]:
+    # Solvers leave a constant feature at the centre, unless a pull gives it curvature.
     return numbers(*problem.centre.shape).map(
-        lambda by: problem.changed(penalty=translated(problem.penalty, by / 4))
+        lambda by: problem.changed(penalty=translated(problem.penalty, by / 4), pull=problem.pull + 0.1)
     )
 
 

@@ -28,10 +28,10 @@ class TwoKinks(NamedTuple):
 
 
 @value.register(TwoKinks)
-def _value(penalty: TwoKinks, v: float, lam: float) -> Floats | float:
-    return lam * (
-        (1 - penalty.share) * abs(v) + penalty.share * (abs(v - penalty.other) - abs(penalty.other))
-    )
+def _value(penalty: TwoKinks, v: float, lam: float) -> float:
+    away = np.abs(v - penalty.other) - np.abs(penalty.other)
+    total: float = lam * ((1 - penalty.share) * abs(v) + penalty.share * away)
+    return total
 
 
 @prox.register(TwoKinks)

@@ -71,7 +71,7 @@ class Column:
             return shares, Mean(b[0], np.sqrt(variance[0]), df[0])
         fixed = 1 / variance / np.sum(1 / variance)
         excess = fixed @ (b - fixed @ b) ** 2 - (fixed @ variance - fixed @ covariance @ fixed)
-        tau2 = max(excess / max(1 - fixed @ fixed, 1e-12), 0.0)
+        tau2 = max(float(excess) / max(1 - float(fixed @ fixed), 1e-12), 0.0)
         precision = 1 / (variance + tau2)
         random, trust = precision / precision.sum(), tau2 * precision
         weights = shares * trust + (1 - shares @ trust) * random

@@ -143,7 +143,7 @@ class _Cox(Expansion):
 
     def information(self, columns: Floats) -> Floats:
         steps = self._weight / self._total * self._means(columns)
-        return self.curvature[:, None] * columns - self._risk * self._over_events(steps)
+        return np.asarray(self.curvature[:, None] * columns - self._risk * self._over_events(steps))
 
     def scores(self, columns: Floats) -> Floats:
         """These are the score residuals of Lin and Wei."""

@@ -92,7 +92,7 @@ class Instruments:
 
 
 def estimate(task: Task, instruments: Instruments) -> Estimates:
-    varying = task.X.any(axis=0)
+    varying = np.asarray(task.X.any(axis=0))
     features, determined = int(varying.sum()), varying
     if features and task.rows >= 2 * features:
         span, determined = _span(task, varying)

@@ -86,7 +86,7 @@ def _regress(
         else:
             free = x - by_task(variance * x) / curvature
             influence[used] = residual * free / (weight @ (variance * free**2))
-            step = weight @ influence[used]
+            step = float(weight @ influence[used])
             move = move + step * free
         if abs(move).max() < 1e-8:
             return Estimate(float(eta[0] - offset[0] if x is None else coefficient + step), influence)

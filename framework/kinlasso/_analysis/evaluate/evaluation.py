@@ -105,7 +105,7 @@ def assess(rows: HeldOut, time: Any) -> Evaluation:
     lines = [line for line in lines if line[1] in {name for _, name, *_ in summary}]
     names, kinds = ("task", "measure", "estimate", "low", "high"), (object, str, float, float, float)
     columns = zip(names, zip(*lines, *summary, strict=True), kinds, strict=True)
-    table = {name: np.array(column, dtype=kind) for name, column, kind in columns}
+    table: dict[str, NDArray[Any]] = {name: np.array(column, dtype=kind) for name, column, kind in columns}
     sentence = _sentence(rows, {line[1]: line[2:] for line in summary}, shifted, horizon)
     return Evaluation(table, sentence, horizon if rows.outcome == "survival" else None, _rows=rows)
 

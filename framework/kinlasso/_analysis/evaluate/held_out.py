@@ -1,5 +1,6 @@
 """Outcomes beside their predictions, and the sampling error of anything that is measured on them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -18,7 +19,7 @@ from kinlasso._model.prediction import mean
 FEWEST_UNITS, FEWEST_CASES = 10, 5
 """An interval needs this many independent units, and this many with an event or of the rarer class."""
 
-_LINKS = {
+_LINKS: dict[str, tuple[Callable[[float], float], ...]] = {
     "identity": (lambda v: v, lambda _: 1.0, lambda v: v),
     "log": (np.log, lambda v: 1 / v, np.exp),
     "logit": (special.logit, lambda v: 1 / (v * (1 - v)), special.expit),

@@ -99,10 +99,10 @@ def _ratio_ticks(axes: Axes) -> None:
     """Label an axis of logarithms with round ratios."""
     ends = np.clip(axes.get_xlim(), -200, 200)
     if np.ptp(ends) < 2:
-        ratios = MaxNLocator(7).tick_values(*np.exp(ends))
+        ratios = np.asarray(MaxNLocator(7).tick_values(*np.exp(ends)))
     elif np.ptp(ends) < 8:
         ratios = np.outer(10.0 ** np.arange(-4, 4), [1, 2, 5]).ravel()
     else:
-        ratios = 10.0 ** MaxNLocator(7, integer=True).tick_values(*ends / np.log(10))
+        ratios = np.power(10.0, MaxNLocator(7, integer=True).tick_values(*ends / np.log(10)))
     ratios = ratios[(ratios >= np.exp(ends[0])) & (ratios <= np.exp(ends[1]))]
     axes.set_xticks(np.log(ratios), [f"{ratio:g}" for ratio in ratios])

@@ -27,7 +27,7 @@ def count_features(job: Job, candidate: Candidate, steps: int) -> list[int]:
     counts, path = [], None
     for first in range(0, steps, _AT_ONCE):
         path = candidate.fit(job.data, candidate.lambdas[:steps][first : first + _AT_ONCE], path)
-        used = path.coef[:, np.isin(candidate.tasks, job.targets)].any(axis=(1, 2))
+        used = np.count_nonzero(path.coef[:, np.isin(candidate.tasks, job.targets)], axis=(1, 2)) > 0
         counts += [len(np.unique(columns[own])) for own in used]
     return counts
 

@@ -49,8 +49,9 @@ def quiet_study(**arguments: Any) -> optuna.Study:
     """Create or load a study, without the line that Optuna logs."""
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(max(verbosity, optuna.logging.WARNING))
+    arguments.setdefault("directions", ["minimize"])
     try:
-        return optuna.create_study(load_if_exists=True, **{"directions": ["minimize"]} | arguments)
+        return optuna.create_study(load_if_exists=True, **arguments)
     finally:
         optuna.logging.set_verbosity(verbosity)
 
