@@ -78,7 +78,7 @@ def test_features_that_a_projection_dropped_are_not_departures(joint):
     assert labels(shared.yaxis) == ["x2", "x1"]
     assert_allclose(own.images[0].get_array(), (effects - effects.mean(axis=0)).T, atol=1e-12)
 
-    alone = altered(joint, coef=coef[:1], panels=PANELS, tasks=("c",), task_scale=np.ones(1))
+    alone = altered(joint, coef=coef[:1], panels=PANELS, tasks=("c",), task_scale=np.ones(1), training=None)
     bars = plots.coefficients(alone).axes[0].patches
     assert_allclose([bar.get_width() for bar in bars], (joint.pooled_coef_ * X.std(axis=0))[[2, 1]])
 
@@ -133,6 +133,7 @@ def test_many_tasks_and_features_give_a_figure_of_the_usual_size(joint):
         rows=np.ones(139, int),
         task_scale=np.ones(139),
         feature_scale=np.ones(20_000),
+        training=None,
     )
     shared, own, _ = plots.coefficients(large).axes
     assert own.images[0].get_array().shape == (25, 139)

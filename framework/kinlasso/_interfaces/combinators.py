@@ -98,8 +98,10 @@ def boxed(penalty: Penalty, lower: Floats | float = -math.inf, upper: Floats | f
     ----------
     penalty : Penalty
         The penalty, which must be separable or convex.
-    lower, upper : float or ndarray
-        The bounds, for all coefficients or for each. The box must hold 0.
+    lower : float or ndarray, default -inf
+        The lower bound, for all coefficients or for each. It must not be above 0.
+    upper : float or ndarray, default inf
+        The upper bound, likewise. It must not be below 0.
 
     Returns
     -------

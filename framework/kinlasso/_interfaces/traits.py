@@ -144,7 +144,7 @@ def _checked(kind: Any, facts: Mapping[str, Any]) -> Traits:
     name, known = kind.__name__, [entry.name for entry in fields(Traits)]
     if wrong := sorted(facts.keys() - known):
         raise _UnknownTrait(f"{name} declares the unknown trait {wrong[0]!r}.{nearest(wrong[0], known)}")
-    found = Traits(**facts, declared=tuple(facts))
+    found = Traits(**{"declared": tuple(facts), **facts})
     check_ranges(name, found.hyperparameters)
     if isinstance(found.per_coefficient, str):
         found = replace(found, per_coefficient=[found.per_coefficient])

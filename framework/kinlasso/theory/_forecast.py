@@ -54,7 +54,7 @@ def optimize(setting: Setting, strategy: str | Strategy = "joint", params: Param
     setting : Setting
         The tasks' sizes, supports and noise.
     strategy : str or Strategy, default "joint"
-        A two-stage strategy of offset and support.
+        A two-stage strategy whose mechanisms act on each pooled coefficient alone.
     params : mapping from str to float, optional
         Fixes some of `lambda1`, `lambda2`, `kappa`, `delta_lambda` (or `delta`, which is
         `delta_lambda`/`lambda2`) and the strategy's own hyperparameters. The others are searched.

@@ -13,6 +13,7 @@ class Gamma(NamedTuple):
     Examples
     --------
     >>> from kinlasso.plugin import loss_value
+    >>> from kinlasso_plugins.losses import Gamma
     >>> loss_value(Gamma(), 1.0, 0.0)
     0.0
     """
@@ -31,6 +32,7 @@ class Tweedie(NamedTuple):
     Examples
     --------
     >>> from kinlasso.plugin import loss_value
+    >>> from kinlasso_plugins.losses import Tweedie
     >>> loss_value(Tweedie(), 0.0, 0.0)
     2.0
     """

@@ -18,7 +18,7 @@ class Adaptive(Mechanism):
     Examples
     --------
     >>> from kinlasso.plugin import Recipe
-    >>> from kinlasso_plugins.mechanisms import Offset
+    >>> from kinlasso_plugins.mechanisms import Adaptive, Offset
     >>> sorted(Recipe(mechanisms=[Offset(), Adaptive()]).hyperparameters())
     ['epsilon', 'gamma', 'kappa', 'lambda_pool', 'lambda_task']
     """

@@ -24,6 +24,7 @@ class Slope(NamedTuple):
     --------
     >>> import numpy as np
     >>> from kinlasso.plugin import value
+    >>> from kinlasso_plugins.penalties import Slope
     >>> round(value(Slope(), np.array([[1.0, -2.0]]), 1.0), 3)
     2.839
     """

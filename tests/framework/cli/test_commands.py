@@ -84,7 +84,10 @@ def test_holes_are_counted_and_filled_the_same_way_in_every_batch(data, monkeypa
         assert said.count(message) == 1
     monkeypatch.setattr("kinlasso._input.tables.text.BATCH_CELLS", 100)
     result = run("predict new.kin data.csv --unknown-task pooled")
-    assert result.stderr == "Warning: Filled 2 empty cells with the training mean: 2 in 'a'.\n"
+    assert result.stderr.splitlines() == [
+        "Warning: Rows with an empty task get the pooled model.",
+        "Warning: Filled 2 empty cells with the training mean: 2 in 'a'.",
+    ]
     filled = features(data).fillna({"a": data.a.drop([1, 2]).mean()})
     expected = load("new.kin").set_params(unknown_task="pooled").predict(filled, data.site)
     assert_allclose(pd.read_csv(io.StringIO(result.stdout)).prediction, expected)
@@ -120,7 +123,7 @@ def test_every_argument_of_the_estimator_has_a_flag(data):
     run(f"{FIT} --max-features all --no-scale-tasks")
     assert (load("new.kin").max_features, load("new.kin").scale_tasks) == ("all", False)
 
-    renamed = {"params": "set", "task_column": "task", "forced": "force", "n_jobs": "jobs"}
+    renamed = {"params": "set", "task_column": "task", "forced": "force", "n_jobs": "jobs", "bounds": "lower"}
     renamed |= {"random_state": "seed", "fit_intercept": "no_intercept", "standardize": "no_standardize"}
     flags = {flag for option in get_command(app).commands["fit"].params for flag in option.opts}
     assert {f"--{renamed.get(name, name)}".replace("_", "-") for name in model.get_params()} <= flags

@@ -189,6 +189,7 @@ def test_the_coefficients_reproduce_predict_however_x_is_stored():
         assert not model.intercept_.any()
         assert model.pooled_intercept_ == 0
         assert_allclose(model.predict(stored, SITE, i), far @ model.coef_[0] + i)
-        curves = model.predict_survival([[1e4 + 0.5, 1]] * 3, [2, 4, 6], [0, 1, 9], np.zeros(3))
+        with pytest.warns(DataWarning, match="gets the pooled model"):
+            curves = model.predict_survival([[1e4 + 0.5, 1]] * 3, [2, 4, 6], [0, 1, 9], np.zeros(3))
         assert_allclose(curves[:2].ravel(), R["cox", 3][1], atol=2e-6)
         assert ((curves[0] <= curves[2]) & (curves[2] <= curves[1])).all()

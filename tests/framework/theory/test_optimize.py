@@ -97,8 +97,31 @@ def test_one_task_is_a_plain_lasso():
     assert (alone.error, alone.pooled_error) == pytest.approx((0.02730, 0.02730), abs=5e-6)
 
 
-class Doubled(Offset):
+class StrangersOffset(Offset):
     pass
+
+
+class Normalised(Offset):
+    def apply(self, problem, known, params):
+        return problem.changed(centre=problem.centre + known.pooled / abs(known.pooled).max())
+
+
+class Ridged(Offset):
+    def apply(self, problem, known, params):
+        return problem.changed(pull=problem.pull + 1)
+
+
+@pytest.mark.parametrize(("kappa", "delta"), [(0.6, 0.0), (1.0, 0.5), (0.0, 2.0)])
+def test_the_quadrature_for_any_mechanism_agrees_with_the_closed_form(kappa, delta):
+    params = {"kappa": kappa, "delta": delta, "lambda1": 0.2, "lambda2": 0.1}
+    general = theory.optimize(PAPER, TwoStage("", [StrangersOffset(), Support()]), params)
+    assert general.error == pytest.approx(theory.optimize(PAPER, "joint", params).error, rel=1e-5)
+
+
+def test_adaptive_weights_without_a_power_are_an_offset():
+    params = {"kappa": 0.6, "lambda1": 0.2, "lambda2": 0.1}
+    flat = theory.optimize(PAPER, "adaptive", params | {"gamma": 0, "epsilon": 1})
+    assert flat.error == pytest.approx(theory.optimize(PAPER, "offset", params).error, rel=1e-5)
 
 
 class Averaged(TwoStage):
@@ -111,8 +134,8 @@ class Averaged(TwoStage):
     [
         ("jiont", {}, "nearest is 'joint'"),
         (Averaged(), {}, "plain two-stage schedule"),
-        (TwoStage("", [Doubled()]), {}, "mechanism other than"),
-        (TwoStage("", [Offset(), Offset()]), {}, "mechanism other than"),
+        (TwoStage("", [Normalised()]), {}, "does not act on each pooled coefficient alone"),
+        (TwoStage("", [Ridged()]), {}, "changes more than the centre and the weights"),
         (TwoStage("", [Offset()], penalty="mcp"), {}, "its penalty is 'mcp'"),
         (TwoStage("", [Offset()], {"lambda_task": 0.1}), {}, "declares a lambda_task"),
         ("joint", {"kapa": 1}, "nearest is 'kappa'"),
