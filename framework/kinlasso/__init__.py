@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from kinlasso._analysis.regularization_path import regularization_path
     from kinlasso._errors import UnusualRowWarning
     from kinlasso._estimators import TransferClassifier, TransferRegressor, load
+    from kinlasso._summaries.site import summarize
 
 __all__ = [
     "TransferClassifier",
@@ -22,6 +23,7 @@ __all__ = [
     "evaluate",
     "load",
     "regularization_path",
+    "summarize",
 ]
 
 _HOMES = {
@@ -30,6 +32,7 @@ _HOMES = {
     "effects": "_analysis.effects.analysis",
     "evaluate": "_analysis.evaluate.new_rows",
     "regularization_path": "_analysis.regularization_path",
+    "summarize": "_summaries.site",
 }
 
 _old_modules.install()

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -34,6 +34,9 @@ from kinlasso._model.recalibration import recalibrate
 from kinlasso._model.roles import by_roles
 from kinlasso._model.scikit_learn import Coefficients, column_importances, with_entries
 from kinlasso._model.stored_arguments import from_stored, to_stored
+from kinlasso._summaries.coordinator import fit_summaries
+from kinlasso._summaries.dask_frame import DaskFrame, is_dask_frame
+from kinlasso._summaries.partitions import Partitions, fit_partitions
 
 
 class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
@@ -92,7 +95,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
     def __sklearn_clone__(self) -> Self:
         """Keep a `pretrained` estimator fitted, since it is an input and `fit` never changes it."""
         twin: Self = super().__sklearn_clone__()
-        if isinstance(pretrained := vars(self).get("pretrained"), _TransferEstimator):
+        if isinstance(pretrained := vars(self).get("pretrained"), _TransferEstimator | list | tuple):
             twin.set_params(pretrained=pretrained)
         return twin
 
@@ -131,6 +134,14 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         return dict(self._model.extras or {})
 
     @property
+    def pretrained_weights_(self) -> Floats:
+        """If `pretrained` is a list, the weight of each model in the blend from which the tasks borrow."""
+        check_is_fitted(self)
+        if "pretrained_weights" not in self.extras_:
+            raise AttributeError("Only a fit with a list as pretrained has pretrained_weights_.")
+        return np.array(self.extras_["pretrained_weights"])
+
+    @property
     def recalibration_(self) -> dict[Label, Recalibration]:
         """For each task that `recalibrate` adapted, the number of its `rows`, its `shift` and its `slope`."""
         check_is_fitted(self)
@@ -151,6 +162,8 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         ----------
         X : array, sparse matrix or data frame of shape (n_rows, n_columns)
             The features. In a data frame, text columns are one-hot encoded and empty cells get the mean.
+            A Dask frame is reduced to moments and never gathered; the other arguments are then Dask series,
+            or names of its columns.
         y : array-like of shape (n_rows,) or (n_rows, n_tasks)
             The outcome. Without `task`, each column is a task, and NaN means not observed. For the family
             "cox", the columns are time and event (1, or 0 if censored), or start, stop and event. For
@@ -178,12 +191,59 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         >>> TransferRegressor("offset").fit(data.X, data.y, task=data.task).tasks_.tolist()
         [0, 1]
         """
+        if is_dask_frame(X):
+            if task is not None:
+                split_task(X, task, self.task_column)  # This refuses a task that is given twice.
+            roles = {"task": self.task_column if task is None else task, "groups": groups, "offset": offset}
+            return self._fit_partitions(DaskFrame(X, y=y, sample_weight=sample_weight, **roles))
         settings = self._settings()
         seen = self._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
         model, study = fit_model(seen, settings)
         frame = Frame.of(X) if self.task_column is not None else None
         self._task_position = None if frame is None else frame.labelled(self.task_column)
         return self._adopt(model, study, frame.columns if frame and frame.named else None, {})
+
+    def fit_summaries(self, summaries: Iterable[Any]) -> Self:
+        """Tune and fit a sparse model for each task from the sites' summaries, without any of their rows.
+
+        A Gaussian fit is final. In the other families, `extras_["round"]` counts the rounds, and
+        `extras_["another_round"]` says whether the sites should summarise again, `at` this model.
+
+        Parameters
+        ----------
+        summaries : list of Summary or of paths
+            What `summarize` has made at each site, for one outcome, family and round.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from kinlasso import TransferRegressor, summarize
+        >>> from kinlasso.datasets import make_two_stage
+        >>> data = make_two_stage(5, alpha=(8, 16), pi=(0.4, 0.2, 0.2))
+        >>> summary = summarize(data.X, data.y, task=data.task)
+        >>> TransferRegressor("offset").fit_summaries([summary]).tasks_.tolist()
+        [0, 1]
+        """
+        return self._adopt_from_moments(*fit_summaries(summaries, self._settings_for_moments()))
+
+    def _fit_partitions(self, table: Partitions) -> Self:
+        return self._adopt_from_moments(*fit_partitions(table, self._settings_for_moments()))
+
+    def _settings_for_moments(self) -> Arguments:
+        if getattr(self, "class_weight", None) is not None:
+            raise InputError(
+                "class_weight needs the rows. Give each row its class's weight as sample_weight."
+            )
+        return self._settings()
+
+    def _adopt_from_moments(self, model: Model, study: Any) -> Self:
+        self._task_position = None
+        columns = (*model.encoder.columns, self.task_column) if isinstance(self.task_column, str) else None
+        return self._adopt(model, study, columns, {})
 
     def recalibrate(
         self,
@@ -382,8 +442,9 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         The tasks that need a model. The others only lend their rows. By default all tasks get a model.
     sources : label or list of labels, optional
         The tasks that may lend their rows. By default all may.
-    pretrained : estimator, path or mapping, optional
-        A fitted model, its file, or coefficients by feature name, to use in place of the pooled stage.
+    pretrained : estimator, path, mapping or list of these, optional
+        A fitted model, its file, or coefficients by feature name, to use in place of the pooled stage. A list
+        is blended, with weights that are learnt from the rows.
     unknown_task : {"error", "pooled"}
         With "pooled", a task that `fit` never saw is predicted by `pooled_coef_` and `pooled_intercept_`,
         with a warning that names the nearest known task.
@@ -449,6 +510,10 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         GAMTL's transfer matrices B, indexed by feature group, giving task and receiving task.
     sources_ : list or None
         The tasks that lent their rows, if `target` or `sources` was given.
+    pretrained_weights_ : ndarray
+        If `pretrained` is a list, the weight of each of its models.
+    extras_ : dict
+        What else the strategy or the fit has reported, such as `clusters`.
     study_ : optuna.Study or None
         The study, if the tuner was Optuna.
     event_times_ : ndarray

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from kinlasso._analysis.evaluate.evaluation import Evaluation, assess
 from kinlasso._analysis.evaluate.held_out import HeldOut
-from kinlasso._analysis.printing import Printed
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError, first_few
 from kinlasso._input.labels import Label, label_array
@@ -16,6 +15,7 @@ from kinlasso._input.observations import Observations
 from kinlasso._interfaces.response import ERRORS as DECLARED
 from kinlasso._model.measures import ERRORS, partition, scores
 from kinlasso._model.prediction import mean
+from kinlasso._model.printing import Printed
 
 BASELINES = "separate", "pooled"
 ALL_BASELINES = *BASELINES, "ridge"

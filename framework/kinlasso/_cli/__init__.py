@@ -14,6 +14,7 @@ from kinlasso._cli.messages import reporting_errors
 from kinlasso._cli.predict import predict
 from kinlasso._cli.recalibrate import recalibrate
 from kinlasso._cli.report import report
+from kinlasso._cli.summarize import summarize
 from kinlasso._cli.theory import theory
 from kinlasso._cli.tune import tune
 
@@ -32,7 +33,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (fit, predict, coef, compare, evaluate, recalibrate, effects, report, tune, theory):
+for command in (fit, summarize, predict, coef, compare, evaluate, recalibrate, effects, report, tune, theory):
     app.command()(command)
 app.add_typer(plugins.app, name="plugins")
 

@@ -4,28 +4,55 @@ import io
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from kinlasso._cli.messages import say, showing_progress
-from kinlasso._cli.options import Options, Output, check_output, listed, with_options
+from kinlasso._cli.options import FitOptions, Options, Output, check_output, listed, with_options
+from kinlasso._cli.summarize import next_round, read_summaries
+from kinlasso._errors import InputError
 
 
 @with_options
 def fit(
-    options: Options,
+    options: FitOptions,
     output: Output,
+    more: Annotated[
+        list[Path] | None,
+        Argument(metavar="[SUMMARY]...", help="The other sites' summaries.", show_default=False),
+    ] = None,
     strategy: Annotated[str, Option(metavar="NAME", help="How the tasks borrow from each other.")] = "auto",
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers read the folder's files.")
+    ] = None,
 ) -> None:
     """Tune and fit a sparse model for each task."""
-    check_output(output, options.data, options.rows, options.feature_groups)
+    paths = [options.data, *(more or ())]
+    check_output(output, *paths, options.rows, options.feature_groups)
+    summarised = options.data.suffix.lower() == ".kinsum" or (bool(more) and not options.y)
+    if more and not summarised:
+        raise InputError("Only summaries come as several files. For a table in parts, give their folder.")
+    if not (summarised or options.y):
+        raise InputError("Missing option '--y', the column of the outcome.")
+    if scheduler and not options.data.is_dir():
+        raise InputError("--scheduler is for a folder of files.")
+    from kinlasso._cli.folder import fit_folder
     from kinlasso._cli.request import read_request
-    from kinlasso._cli.summary import summary
+    from kinlasso._cli.summary import lenders, summary
 
-    request = read_request(options)
-    with showing_progress():
-        fitted = request.estimator(strategy=strategy).fit(**request.arguments)
+    if options.data.is_dir():
+        with showing_progress():
+            request, fitted = fit_folder(options, strategy, scheduler)
+    else:
+        request = read_summaries(options, paths) if summarised else read_request(options)
+        estimator = request.estimator(strategy=strategy)
+        with showing_progress():
+            fitted = estimator.fit_summaries(paths) if summarised else estimator.fit(**request.arguments)
     request.save(fitted, output)
     print(summary(fitted._model))
+    if len(options.pretrained or ()) > 1:
+        print(f"\n{lenders(options.pretrained or [], fitted.pretrained_weights_)}")
+    if summarised:
+        print(f"\n{next_round(fitted._model, output)}")
     say(f"Saved {output}.")
 
 
@@ -42,7 +69,9 @@ def compare(
 ) -> None:
     """Measure on held-out rows whether transfer helps."""
     if predictions:
-        check_output(predictions, options.data, options.rows, options.feature_groups, options.pretrained)
+        check_output(
+            predictions, options.data, options.rows, options.feature_groups, *options.pretrained or ()
+        )
     import kinlasso
     from kinlasso._cli.request import read_request
     from kinlasso._input.tables.output import write_columns

@@ -11,8 +11,8 @@ from typing import NoReturn
 
 import typer
 
-from kinlasso._analysis.printing import printable
 from kinlasso._errors import InputError
+from kinlasso._model.printing import printable
 from kinlasso._search.progress import listen
 
 LOG_SECONDS = 10

@@ -56,8 +56,8 @@ UnknownTask = Literal["error", "pooled"]
 
 
 @dataclass(frozen=True)
-class Options:
-    """The options that `fit`, `compare` and `tune` share: the data, its columns' roles, and the settings."""
+class TableOptions:
+    """The data, how it is read, and its columns' roles."""
 
     data: Data
     y: Annotated[list[str], _column("--y", "The outcome. Repeated, each column is a task.")]
@@ -83,6 +83,12 @@ class Options:
         str | None,
         _plugin("--family", "Such as gaussian, poisson, logistic, binomial or cox; by default from y."),
     ] = None
+
+
+@dataclass(frozen=True)
+class Options(TableOptions):
+    """The options that `fit`, `compare` and `tune` share: those of the table, and the settings."""
+
     penalty: Annotated[str, _plugin("--penalty", "`kinlasso plugins list` shows the names.")] = "auto"
     solver: Annotated[str, _plugin("--solver", "auto takes the best that fits.")] = "auto"
     criterion: Annotated[str, _plugin("--criterion", "Scores candidates; auto is cross-validation.")] = "auto"
@@ -117,7 +123,8 @@ class Options:
     target: Annotated[list[str] | None, Option(metavar="TASK", help="The tasks that need a model.")] = None
     sources: Annotated[list[str] | None, Option(metavar="TASK", help="The tasks that may lend rows.")] = None
     pretrained: Annotated[
-        Path | None, Option(metavar="FILE", help="A model, or a table of feature and coefficient, to adapt.")
+        list[Path] | None,
+        Option(metavar="FILE", help="A model, or a table of feature and coefficient, to adapt. Repeat."),
     ] = None
     unknown_task: Annotated[UnknownTask, Option(help="What a task never seen gets at predict.")] = "error"
     cv: Annotated[
@@ -144,6 +151,22 @@ class Options:
     seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Fixes the folds.")] = 0
 
 
+@dataclass(frozen=True)
+class FitOptions(Options):
+    """`fit` also takes folders, and summaries, which know their outcome."""
+
+    data: Annotated[
+        Path,
+        Argument(
+            metavar="DATA", help="A table, a sparse matrix, a folder of Parquet or CSV files, or a summary."
+        ),
+    ]
+    y: Annotated[
+        list[str] | None, _column("--y", "The outcome of a table. Repeated, each column is a task.")
+    ] = None  # type: ignore[assignment]
+
+
+Name = Annotated[str | None, Option(metavar="TASK", help="The task of all rows, in place of a column.")]
 _AS_AT_FIT = "As for fit, if the model does not know it or this table has another."
 
 
@@ -153,6 +176,7 @@ class Reading:
 
     y: Annotated[list[str] | None, _column("--y", _AS_AT_FIT)] = None
     task: Annotated[str | None, _column("--task", _AS_AT_FIT)] = None
+    name: Name = None
     event: Annotated[str | None, _column("--event", _AS_AT_FIT)] = None
     event_value: Annotated[list[str] | None, Option(metavar="LABEL", help=_AS_AT_FIT)] = None
     start: Annotated[str | None, _column("--start", _AS_AT_FIT)] = None

@@ -1,5 +1,6 @@
 """`kinlasso predict`."""
 
+import math
 import sys
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from kinlasso._cli.options import (
     Decimal,
     Missing,
     ModelFile,
+    Name,
     Rows,
     Sheet,
     Transpose,
@@ -22,6 +24,7 @@ def predict(
     model_file: ModelFile,
     data: Data,
     task: Annotated[str | None, Option(metavar="COLUMN", help="The task's column, if not as at fit.")] = None,
+    name: Name = None,
     offset: Annotated[
         str | None, Option(metavar="COLUMN", help="The offset's column, if not as at fit.")
     ] = None,
@@ -50,6 +53,8 @@ def predict(
     model = fitted._model
     if strict and model.training is None:
         warn_about_data("This model is too old to know its training ranges, so --strict checks no value.")
+    if strict and model.training and any(map(math.isnan, model.training.low)):
+        warn_about_data("Summaries do not tell the training ranges, so --strict checks no value.")
     na, width = [*fitted._roles.get("na", ()), *(na or ())], len(model.encoder.columns)
     matrix, table = open_data(
         data, rows, sheet=sheet, decimal=decimal, na=na, transpose=transpose, width=width
@@ -63,6 +68,7 @@ def predict(
         times=time or [],
         unknown_task=unknown_task or fitted.unknown_task,
         strict=strict,
+        name=name,
     )
     with adding_up_filled_cells():
         for number, batch in enumerate(predictor.batches(matrix, table)):

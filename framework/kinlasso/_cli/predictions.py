@@ -33,6 +33,8 @@ class Predictor:
     times: list[float]
     unknown_task: str
     strict: bool = False
+    name: str | None = None
+    """The task of all rows, if no column has it."""
     unusual: dict[str | None, Unusual] = field(default_factory=dict)
     """The faults of all batches so far, by column."""
 
@@ -46,8 +48,8 @@ class Predictor:
             yield pl.DataFrame(self._predict(None, matrix, None, None))
             return
         task = table.get(self.task or "task") if self.model.layout == "long" else None
-        if self.model.needs_task:
-            task = table.find(self.task or "task", "to name each row's task (--task names another)")
+        if self.model.needs_task and not self.name:
+            task = table.find(self.task or "task", "to name each row's task (give --task, or --name for all)")
         offset = None
         if self.model.needs_offset or self.offset:
             offset = table.find(self.offset or "offset", "for the offset (--offset names another)")
@@ -66,7 +68,8 @@ class Predictor:
                 X = pl.DataFrame([frame[at].alias(name) for name, at in features.items()])
             else:
                 check_same_rows(matrix, table, len(frame))
-            labels = self._tasks(table, frame[task]) if task else None
+            given = pl.repeat(self.name, len(frame), eager=True) if self.name else task and frame[task]
+            labels = self._tasks(table, given) if isinstance(given, pl.Series) else None
             found = self._predict(
                 table if matrix is None else None, X, labels, table.require(frame[offset]) if offset else None
             )

@@ -1,9 +1,9 @@
 """Translation of the shared options into an estimator and the arguments of its `fit`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
@@ -56,6 +56,40 @@ class Request:
         fitted.save(path)
 
 
+@dataclass(frozen=True)
+class Columns:
+    """What each column of a table is for, and how it is read."""
+
+    roles: dict[str, Any]
+    features: list[str]
+    text: list[str]
+    kinds: dict[str, Kind]
+
+    @classmethod
+    def of(cls, options: Options, table: Table, only: Sequence[str] = (), has_features: bool = True) -> Self:
+        roles = _roles(options, table)
+        parts: dict[str, Kind] = dict.fromkeys(roles["y"], "any")
+        parts |= {roles[role]: kind for role, kind in _ROLES.items() if roles[role]}
+        dropped = {*_columns(table, "--drop", options.drop), *(() if only else table.row_names)}
+        offered = (
+            ([table.find(n, "to give the model") for n in only] or table.columns) if has_features else ()
+        )
+        features = [name for name in offered if name not in parts and name not in dropped]
+        if has_features and not features:
+            raise InputError(f"{table.path} has no column left to use as a feature.")
+        kinds: dict[str, Kind] = parts | dict.fromkeys(features, "any")
+        text = [name for name in _columns(table, "--text", options.text) if kinds.get(name) == "any"]
+        kinds.update(dict.fromkeys(text, "label"))
+        return cls(roles, features, text, kinds)
+
+    def typed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Make the columns of --text categorical."""
+        return frame.cast(dict.fromkeys(self.text, pl.Categorical))
+
+    def X(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame([frame[name] for name in self.features])
+
+
 def read_request(options: Options, only: Sequence[str] = ()) -> Request:
     """Read the files that the options name, and announce the family if it follows from y.
 
@@ -73,20 +107,8 @@ def read_request(options: Options, only: Sequence[str] = ()) -> Request:
         raise InputError(
             f"{options.data} holds only features. Give y and the task in a table, with --rows FILE."
         )
-    roles = _roles(options, table)
-    parts: dict[str, Kind] = dict.fromkeys(roles["y"], "any")
-    parts |= {roles[role]: kind for role, kind in _ROLES.items() if roles[role]}
-    dropped = {*_columns(table, "--drop", options.drop), *(() if only else table.row_names)}
-    offered = (
-        () if matrix is not None else [table.find(n, "to give the model") for n in only] or table.columns
-    )
-    features = [name for name in offered if name not in parts and name not in dropped]
-    if matrix is None and not features:
-        raise InputError(f"{table.path} has no column left to use as a feature.")
-    kinds: dict[str, Kind] = parts | dict.fromkeys(features, "any")
-    text = [name for name in _columns(table, "--text", options.text) if kinds.get(name) == "any"]
-    kinds.update(dict.fromkeys(text, "label"))
-    frame = table.read(kinds).cast(dict.fromkeys(text, pl.Categorical))
+    columns = Columns.of(options, table, only, has_features=matrix is None)
+    roles, frame = columns.roles, columns.typed(table.read(columns.kinds))
     if matrix is not None:
         check_same_rows(matrix, table, len(frame))
 
@@ -96,7 +118,7 @@ def read_request(options: Options, only: Sequence[str] = ()) -> Request:
             warn_of_lookalikes(name, frame[name].drop_nulls().unique(maintain_order=True))
     task = as_integers(frame[roles["task"]]) if roles["task"] else None
     arguments = {
-        "X": pl.DataFrame([frame[name] for name in features]) if matrix is None else matrix,
+        "X": columns.X(frame) if matrix is None else matrix,
         "y": y,
         "task": task,
         "groups": roles["groups"] and frame[roles["groups"]],
@@ -104,8 +126,15 @@ def read_request(options: Options, only: Sequence[str] = ()) -> Request:
         "offset": roles["offset"] and table.require(frame[roles["offset"]]),
     }
     labels = set(roles["y"] if task is None else frame[roles["task"]].unique())
-    settings = _settings(options, table, labels)
     family = choose_family(options, y)
+    return Request(arguments, read_settings(options, table.get, labels, family, y), family, roles)
+
+
+def read_settings(
+    options: Options, column: Callable[[str], str | None], labels: set[str], family: str, y: Any
+) -> dict[str, Any]:
+    """Return the estimator's arguments. `column` finds a loosely named column; `labels` are the tasks."""
+    settings = _settings(options, column, labels)
     if models_classes(family, y) and settings.pop("scale_tasks", False):
         raise InputError("--scale-tasks needs a y that is a real number: classes cannot be rescaled.")
     if options.class_weight:
@@ -115,7 +144,7 @@ def read_request(options: Options, only: Sequence[str] = ()) -> Request:
         settings["class_weight"] = (
             "balanced" if balanced else assigned("--class-weight", options.class_weight)
         )
-    return Request(arguments, settings, family, roles)
+    return settings
 
 
 def read_again(
@@ -125,23 +154,29 @@ def read_again(
     model, encoder = fitted._model, fitted._model.encoder
     given: dict[str, Any] = {name: own or fitted._roles.get(name, own) for name, own in vars(reading).items()}
     given["na"] = [*fitted._roles.get("na", ()), *(reading.na or ())]
+    if (task := given.pop("name")) is not None:
+        given["task"] = None
     options = Options(data, **given)
-    if isinstance(fitted.task_column, str):
+    if isinstance(fitted.task_column, str) and task is None:
         options = replace(options, task=options.task or fitted.task_column)
     needed = {
         "y": True,
-        "task": model.layout == "long",
+        "task": model.layout == "long" and task is None,
         "event": model.outcome == "survival",
         "start": model.late_entry,
         "offset": model.needs_offset,
     }
     if unknown := [f"--{role}" for role, wanted in needed.items() if wanted and not getattr(options, role)]:
+        if unknown == ["--task"]:
+            raise InputError("Give --task, the column of each row's task, or --name, the task of all rows.")
         raise InputError(f"A model made in Python does not know its columns. Give {' and '.join(unknown)}.")
 
     text = [name for name, levels in encoder.levels.items() if levels and encoder.named]
     options = replace(options, family=model.family, text=text)
     arguments = read_request(options, encoder.columns if encoder.named else ()).arguments
     X = arguments["X"]
+    if task is not None:
+        arguments["task"] = as_integers(pl.repeat(task, X.shape[0], eager=True))
     if X.shape[1] != len(encoder.columns):
         raise InputError(
             f"The model was fitted to {len(encoder.columns):,} columns, but {options.data} has"
@@ -185,9 +220,9 @@ def _number_or_word(text: str | None) -> int | str | None:
     return int(text) if text and text.isdecimal() else text
 
 
-def _settings(options: Options, table: Table, labels: set[str]) -> dict[str, Any]:
+def _settings(options: Options, column: Callable[[str], str | None], labels: set[str]) -> dict[str, Any]:
     def renamed(by_feature: Mapping[str, float]) -> dict[str, float]:
-        return {table.get(name) or name: value for name, value in by_feature.items()}
+        return {column(name) or name: value for name, value in by_feature.items()}
 
     lower, upper = renamed(assigned("--lower", options.lower)), renamed(assigned("--upper", options.upper))
     plugins = "penalty", "solver", "criterion", "tuner"
@@ -198,7 +233,7 @@ def _settings(options: Options, table: Table, labels: set[str]) -> dict[str, Any
         "fit_intercept": not options.no_intercept,
         "standardize": not options.no_standardize,
         "max_features": _number_or_word(options.max_features),
-        "forced": [table.get(name) or name for name in listed(options.force, table.get)] or None,
+        "forced": [column(name) or name for name in listed(options.force, column)] or None,
         "bounds": {name: (lower.get(name), upper.get(name)) for name in lower | upper} or None,
         "params": assigned("--set", options.assignments) or None,
         "penalty_weights": renamed(assigned("--penalty-weights", options.penalty_weights)) or None,
@@ -207,11 +242,8 @@ def _settings(options: Options, table: Table, labels: set[str]) -> dict[str, Any
     }
     if path := options.feature_groups:
         groups = read_groups(path).items()
-        settings["feature_groups"] = {
-            group: [table.get(one) or one for one in some] for group, some in groups
-        }
-    if path := options.pretrained:
-        settings["pretrained"] = (
-            path if is_model_file(path) else renamed(read_coefficients(path, options.decimal))
-        )
+        settings["feature_groups"] = {group: [column(one) or one for one in some] for group, some in groups}
+    if paths := options.pretrained:
+        lenders = [p if is_model_file(p) else renamed(read_coefficients(p, options.decimal)) for p in paths]
+        settings["pretrained"] = lenders if len(lenders) > 1 else lenders[0]
     return {name: value for name, value in settings.items() if value is not None}

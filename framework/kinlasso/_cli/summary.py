@@ -1,15 +1,15 @@
 """What `fit` prints: what was chosen, each task's rows and features, and who lent to whom."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from kinlasso._analysis.printing import aligned, printable
 from kinlasso._analysis.report.facts import averaged, caveat, projection, rescaled
 from kinlasso._errors import counted, first_few
 from kinlasso._input.labels import Label
 from kinlasso._model import Links, Model
+from kinlasso._model.printing import aligned, printable
 
 WIDTH = 100
 MOST_TASKS = 30
@@ -23,6 +23,15 @@ MOST_BORROWING = 8
 def summary(model: Model) -> str:
     parts = [_choices(model), _tasks(model), _borrowed(model), _flows(model.links) if model.links else []]
     return "\n\n".join(filter(None, map("\n".join, parts)))
+
+
+def lenders(names: Sequence[object], weights: Iterable[float]) -> str:
+    """Tabulate the weights of several pretrained models."""
+    rows = [
+        [printable(name), f"{weight:.3g}", "ignored" * (not weight)]
+        for name, weight in zip(names, weights, strict=True)
+    ]
+    return "\n".join(aligned([["pretrained", "weight", ""], *rows], "<><"))
 
 
 def recalibrations(model: Model, before: Model) -> str:

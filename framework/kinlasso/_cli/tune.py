@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from kinlasso._analysis.printing import printable
 from kinlasso._cli.messages import say, showing_progress
 from kinlasso._cli.options import Options, Output, check_output, listed, with_options
 from kinlasso._errors import InputError
+from kinlasso._model.printing import printable
 
 
 @with_options

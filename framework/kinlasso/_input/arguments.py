@@ -165,7 +165,7 @@ class Arguments:
             fit_intercept=bool(self.fit_intercept) and outcome != "survival",
             relax=bool(self.relax),
             penalty_weights=weights,
-            y_scale=y_scale,
+            y_scale=_number("y_scale", (self.params or {}).get("y_scale", y_scale)),
             forced=forced,
         ).with_penalty(penalty)
 
@@ -176,7 +176,7 @@ class Arguments:
         known = sorted(strategy.hyperparameters() | setup.fields.keys())
         by_task: dict[int, dict[str, float]] = {target: {} for target in targets.tolist()}
         for name, value in (self.params or {}).items():
-            if isinstance(value, Real) and strategy.constants().get(name) == value:
+            if name == "y_scale" or (isinstance(value, Real) and strategy.constants().get(name) == value):
                 continue
             if name in strategy.constants():
                 raise InputError(
@@ -267,4 +267,6 @@ def _number(name: str, value: Any) -> float:
         raise InputError(f"{name} must be a number, not {value!r}.")
     if name.startswith("lambda") and (value < 0 or (math.isinf(value) and name != "lambda_task")):
         raise InputError(f"{name} must be a finite number of at least 0, not {value!r}.")
+    if name == "y_scale" and not 0 < float(value) < math.inf:
+        raise InputError(f"y_scale must be a finite number above 0, not {value!r}.")
     return float(value)

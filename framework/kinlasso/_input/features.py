@@ -60,8 +60,11 @@ class Encoder:
     """The frame's labels that were not strings, as text. An older file or pickle lacks them."""
 
     @classmethod
-    def learn(cls, X: Any, weight: Floats | None = None) -> "Encoder":
-        """Learn from the rows of X whose weight is positive."""
+    def learn(cls, X: Any, weight: Floats | None = None, *, whole: bool = True) -> "Encoder":
+        """Learn from the rows of X whose weight is positive.
+
+        Unless X is the `whole` table, nothing is said of its columns, and none is taken for an identifier.
+        """
         frame = Frame.of(X)
         if frame is None:
             return cls(default_names(_limited_matrix(X).shape[1]), False, {}, None)
@@ -72,12 +75,12 @@ class Encoder:
         levels: dict[str, tuple[str, ...]] = {}
         for j, name in enumerate(frame.columns):
             if j not in means:
-                found, means[j] = _learn_text(frame, j, weight)
+                found, means[j] = _learn_text(frame, j, weight, whole)
                 if found is not None:
                     levels[name] = found
         fill = np.concatenate([means[j] for j in range(len(means))])
         check_limit("columns", len(fill))
-        if not len(fill):
+        if whole and not len(fill):
             raise InputError("No column is left to use as a feature.")
         encoder = cls(frame.columns, frame.named, levels, fill, frame.other_labels)
         if levels:
@@ -148,6 +151,11 @@ class Encoder:
         check_finite(matrix, lambda: self.names)
         return matrix, None
 
+    def with_holes(self, X: Any) -> Matrix:
+        """Encode X as `transform` does, but leave NaN in the empty cells of a data frame."""
+        frame = Frame.of(X)
+        return self.transform(X) if frame is None else self._encode(frame, self._match(frame, "the model"))
+
     def count_cells(self, marked: Bools) -> Counter[str]:
         """Count by column the cells that are marked among rows × features. A text's levels count once."""
         counts = dict(zip(self.origins.tolist(), marked.sum(axis=0).tolist(), strict=True))
@@ -200,7 +208,7 @@ class Encoder:
             )
 
     def _filled(self, matrix: Floats) -> tuple[Floats, Bools | None]:
-        if _has_finite_norm(matrix):
+        if has_finite_norm(matrix):
             return matrix, None
         empty = np.isnan(matrix)
         if self.fill is not None and empty.any():
@@ -221,7 +229,7 @@ def check_finite(matrix: Matrix, names: Callable[[], Sequence[str]], *, squares:
 
     With `squares`, numbers whose sum of squares overflows are refused too, because no fit can use them.
     """
-    if _has_finite_norm(matrix):
+    if has_finite_norm(matrix):
         return
     sparse = scipy.sparse.issparse(matrix)
     values = matrix.data if sparse else matrix
@@ -243,7 +251,7 @@ def check_finite(matrix: Matrix, names: Callable[[], Sequence[str]], *, squares:
     )
 
 
-def _has_finite_norm(matrix: Matrix) -> bool:
+def has_finite_norm(matrix: Matrix) -> bool:
     """Return whether the sum of squares is finite, which takes one pass in BLAS and no temporary array."""
     values = matrix.data if scipy.sparse.issparse(matrix) else matrix.ravel(order="K")
     with np.errstate(over="ignore", invalid="ignore"):
@@ -307,7 +315,9 @@ def _means(numbers: Floats, weight: Floats) -> Floats:
     return means
 
 
-def _learn_text(frame: Frame, position: int, weight: Floats) -> tuple[tuple[str, ...] | None, Floats]:
+def _learn_text(
+    frame: Frame, position: int, weight: Floats, whole: bool
+) -> tuple[tuple[str, ...] | None, Floats]:
     """Return a text column's levels and its features' means. The levels are None if it holds numbers."""
     name, dtype = frame.columns[position], frame.series(position).dtype
     if dtype.is_nested() or dtype == nw.Binary:
@@ -318,24 +328,25 @@ def _learn_text(frame: Frame, position: int, weight: Floats) -> tuple[tuple[str,
     totals = np.bincount(cells.codes[used], weight[used], len(cells.words))
     present = sorted(np.flatnonzero(totals), key=lambda code: cells.words[code])
     levels = tuple(cells.words[code] for code in present)
+
+    def leave_out(reason: str) -> tuple[tuple[str, ...], Floats]:
+        if whole:
+            warn_about_data(f"Left out column {name!r}: {reason}.")
+        return (), np.empty(0)
+
     if not levels:
-        return _leave_out(name, "it is empty")
+        return leave_out("it is empty")
     if dtype not in (nw.Categorical, nw.Enum):
         if (dtype.is_temporal() and dtype != nw.Duration) or cells.are_dates():
-            return _leave_out(name, "it holds dates or times. To use it, derive a number or a category")
+            return leave_out("it holds dates or times. To use it, derive a number or a category")
         if cells.are_numbers():
             _refuse_strays(name, cells)
             return None, _means(cells.numbers[:, None], weight)
-    if len(levels) > max(2, NEARLY_ALL * used.sum()):
-        return _leave_out(name, f"nearly every row has its own value ({len(levels):,} in {used.sum():,})")
+    if whole and len(levels) > max(2, NEARLY_ALL * used.sum()):
+        return leave_out(f"nearly every row has its own value ({len(levels):,} in {used.sum():,})")
     check_limit("levels", len(levels), f"Column {name!r}")
-    warn_of_lookalikes(name, levels)
+    warn_of_lookalikes(name, levels if whole else ())
     return levels, totals[present] / totals.sum()
-
-
-def _leave_out(name: str, reason: str) -> tuple[tuple[str, ...], Floats]:
-    warn_about_data(f"Left out column {name!r}: {reason}.")
-    return (), np.empty(0)
 
 
 def _refuse_strays(name: str, cells: Cells) -> None:

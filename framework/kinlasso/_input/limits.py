@@ -23,6 +23,11 @@ LIMITS = {
     "sparse bytes": Limit(2**34, "bytes of sparse data", "Fit on a sample of the rows."),
     "tasks": Limit(100_000, "tasks", "Check that the task column names tasks and not rows."),
     "coefficients": Limit(100_000_000, "coefficients (tasks × features)", "Merge tasks, or drop features."),
+    "summarised features": Limit(
+        2_000, "features and levels to summarise", "Drop identifiers and other columns, or merge levels."
+    ),
+    "moments": Limit(100_000_000, "moments (tasks × folds × features²)", "Drop features, or lower cv."),
+    "summary bytes": Limit(2**30, "bytes in a summary", "Summarise fewer tasks or features."),
     "model bytes": Limit(2**31, "bytes in a model", "Fit fewer tasks or features."),
     "model header bytes": Limit(2**28, "bytes of names and tuning results", "Fit fewer tasks or features."),
 }

@@ -1,7 +1,7 @@
 """The arguments of `fit`, validated and brought to one form: a list of observations."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -17,8 +17,23 @@ from kinlasso._input.survival import warn_if_event_is_feature
 from kinlasso._input.values import as_array
 from kinlasso._interfaces.traits import Outcome
 
+if TYPE_CHECKING:
+    from kinlasso._input.features import Encoder
+
 ONLY_TASK = "all"
 """The label of the one task of a fit without `task`."""
+
+
+@dataclass(frozen=True, eq=False)
+class StandIns:
+    """What a fit must know of the real rows, when it gets encoded rows that only share their moments."""
+
+    encoder: "Encoder"
+    deviation: Floats
+    """Each feature's standard deviation."""
+    outcome: Outcome
+    """Unless this is "real", the rows' least squares approximate another family's deviance."""
+    classes: tuple[Label, ...] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +60,7 @@ class Observations:
     """The names of y's columns, if it had any."""
     left_out_rows: tuple[tuple[str, int], ...] = ()
     """Each reason for which rows of X have no observation, with their number."""
+    stand_ins: StandIns | None = None
 
     @property
     def n_outputs(self) -> int:
@@ -79,8 +95,12 @@ def observe(
     sample_weight: Any = None,
     offset: Any = None,
     groups: Any = None,
+    lone_class: bool = False,
 ) -> Observations:
-    """Validate the arguments of `fit`. The classes in y decide between "binary" and "classes"."""
+    """Validate the arguments of `fit`. The classes in y decide between "binary" and "classes".
+
+    A single class is an error, unless `lone_class`.
+    """
     X, task = split_task(X, task, task_column)
     n_rows = count_rows(X)
     columns = y_columns(y, n_rows)
@@ -119,8 +139,9 @@ def observe(
     if classes is not None:
         present, values[:, 0] = np.unique(values[:, 0].astype(np.intp), return_inverse=True)
         classes = tuple(classes[k] for k in present)
-        refuse_one_class(classes)
-        outcome = "binary" if len(classes) == 2 else "classes"
+        if not lone_class:
+            refuse_one_class(classes)
+        outcome = "binary" if len(classes) <= 2 else "classes"
     found = Observations(
         X, n_rows, layout, outcome, tasks, classes, row, codes[row, column], values, as_counts(weight[row]),
         offset=None, groups=None if groups is None else as_groups(groups, n_rows),

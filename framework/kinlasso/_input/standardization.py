@@ -29,10 +29,21 @@ class Standardization:
 
     @classmethod
     def of(
-        cls, X: Matrix, weight: Floats, groups: list[list[int]], *, centre: bool, standardize: bool
+        cls,
+        X: Matrix,
+        weight: Floats,
+        groups: list[list[int]],
+        *,
+        centre: bool,
+        standardize: bool,
+        known: Floats | None = None,
     ) -> "Standardization":
-        """Standardise by the rows' weights. After `groups`, each other feature is a group of its own."""
+        """Standardise by the rows' weights. After `groups`, each other feature is a group of its own.
+
+        The deviations are those of X, unless they are `known`.
+        """
         mean, deviation, full = column_moments(X, weight)
+        deviation = deviation if known is None else known
         # A sparse column is centred only if it has no zeros to fill.
         shift = np.where(full, mean, 0) if centre else np.zeros_like(mean)
         # Without an intercept, a constant column is the user's own.

@@ -57,17 +57,23 @@ class TrainingSet:
         used = np.union1d(targets, pool)
         if len(used) < len(all_tasks):
             seen = seen.select(np.isin(seen.task, used))
-        encoder = Encoder.learn(seen.X, seen.row_weight)
+        real = seen.stand_ins
+        encoder = real.encoder if real else Encoder.learn(seen.X, seen.row_weight)
         check_limit("coefficients", len(used) * seen.n_outputs * len(encoder.names))
         forced = find_forced(arguments.forced, encoder)
         groups = group_features(arguments.feature_groups, encoder, forced)
         centre = arguments.fit_intercept or seen.outcome == "survival"
-        X, members = encoder.transform(seen.X), list(groups.values())
+        X, members = seen.X if real else encoder.transform(seen.X), list(groups.values())
         check_finite(X, lambda: encoder.names, squares=True)
-        if isinstance(X, np.ndarray):
+        if isinstance(X, np.ndarray) and not real:
             warn_of_suspects(X, encoder, seen)
         standardized = Standardization.of(
-            X, seen.row_weight, members, centre=centre, standardize=arguments.standardize
+            X,
+            seen.row_weight,
+            members,
+            centre=centre,
+            standardize=arguments.standardize,
+            known=real.deviation if real else None,
         )
         weights = None
         if arguments.penalty_weights is not None:
@@ -119,8 +125,11 @@ class TrainingSet:
     def y_scale(self) -> float:
         """The scaled median absolute deviation of y about its tasks' medians, or 1 unless y is real."""
         data = self.raw
-        if self.seen.outcome != "real":
+        if (self.seen.stand_ins or self.seen).outcome != "real":
             return 1.0
+        if self.seen.stand_ins:  # Moments know no median. For a normal y, this is the same.
+            apart = data.y[:, 0] - (data.sum_by_task(data.weight * data.y[:, 0]) / data.sizes)[data.task]
+            return float(np.average(apart**2, weights=data.weight) ** 0.5) or 1.0
         return robust_scale(data.y[:, 0] - data.offset[0], data.task, data.weight)
 
     def folds(self, arguments: Arguments, loss: Loss) -> list[Fold]:

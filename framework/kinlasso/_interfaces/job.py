@@ -74,6 +74,12 @@ class Job:
         Whether the tuner judges each candidate alone, as an Optuna study does.
     rescaling : Rescaling, optional
         What `rescaled` has divided each task's coefficients and noise by.
+    lender : Stage, optional
+        If there are several pretrained models, `pretrained` is their blend on all rows. This stage then
+        learns the blend as `pooled` from any rows, such as a fold's.
+    linearised : bool, default False
+        Whether the rows are a quadratic approximation to another family, as in a fit to summaries. Each
+        task's features are then multiplied by the root of its curvature, so their spread tells no units.
     """
 
     scorer: "Scorer"
@@ -92,6 +98,8 @@ class Job:
     columns: Ints | None = None
     in_study: bool = False
     rescaling: Rescaling | None = None
+    lender: "Stage | None" = None
+    linearised: bool = False
     _reads: set[str] = field(default_factory=set, repr=False)
 
     @property

@@ -1,7 +1,7 @@
 """One fit, from validated observations and the user's settings to a model."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -25,9 +25,10 @@ from kinlasso._model.assembly import assemble
 from kinlasso._model.bounds import bound_features, in_fit_units, within
 from kinlasso._model.model import Model
 from kinlasso._model.outliers import Clipping
-from kinlasso._model.pretrained import match_pretrained
+from kinlasso._model.pretrained import match_lender, match_pretrained
 from kinlasso._model.separation import warn_of_separation
 from kinlasso._model.training import Training
+from kinlasso._search.blend import Blend
 from kinlasso._search.convergence import warn_unless_converged
 from kinlasso._search.scorer import Scorer
 from kinlasso._search.search import search
@@ -46,14 +47,16 @@ def fit_model(
         clipping = clipping or Clipping.of(seen, arguments)
         training = TrainingSet.of(clipping.seen, arguments)
         strategy, tuner = arguments.plugin("strategy"), arguments.plugin("tuner")
-        job = _job(training, arguments, strategy.penalty)
+        job, lent = _with_pretrained(
+            _job(training, arguments, strategy.penalty), training, arguments.pretrained
+        )
         if arguments.bounds is not None:
             bounds = bound_features(arguments.bounds, training.encoder)
             job = job.changed(setup=replace(job.setup, bounds=in_fit_units(bounds, training)))
         fixed = arguments.fixed(strategy, job.setup, training.seen.tasks, job.targets)
         job, fit = search(strategy, tuner, job, fixed)
         _check_loss(job, fit)
-        model = assemble(training, arguments, job, fit)
+        model = assemble(training, arguments, job, fit.changed(extras={**fit.extras, **lent}))
     if arguments.bounds is not None:
         coef = within(bounds, model.coef, model.encoder.names, model.strategy)
         model = replace(model, coef=coef)
@@ -62,6 +65,8 @@ def fit_model(
     warn_unless_converged(job.setup, fit.gap, job.scorer.shortfalls)
     warn_of_separation(training, job, fit)
     _warn_of_units(model)
+    if seen.stand_ins:
+        return model, fit.study
     facts = Training.of(seen, model.encoder, model.tasks, model.lenders, np.unique(training.seen.row))
     return replace(model, training=facts), fit.study
 
@@ -89,14 +94,31 @@ def _warn_of_units(model: Model) -> None:
         )
 
 
-def _pretrained(training: TrainingSet, given: Any) -> Floats:
+def _with_pretrained(job: Job, training: TrainingSet, given: Any) -> tuple[Job, dict[str, Floats]]:
+    """Give the job its pretrained model. For a list of them, also return their weights, as an extra."""
+    if not isinstance(given, list | tuple):
+        return job if given is None else job.changed(pretrained=_pretrained(training, given)), {}
+    if not given:
+        raise InputError("pretrained is an empty list. For no pretrained model, give None.")
+    lenders = [_pretrained(training, one, f"pretrained[{k}]") for k, one in enumerate(given)]
+    blend = Blend(np.array(lenders), job.targets)
+    weights = blend.weights(job.data, job.setup)
+    job = job.changed(pretrained=np.tensordot(weights, blend.lenders, 1), lender=blend)
+    return job, {"pretrained_weights": weights}
+
+
+def _pretrained(training: TrainingSet, given: Any, among_several: str = "") -> Floats:
     """Return the coefficients in the fit's units, without those that `penalty_weights` keeps out."""
     if np.ptp(training.task_scale) > 0:
         raise InputError(
             "pretrained is in one unit of y, but these tasks are each scaled by their own. Fit one outcome"
             " at a time or, if all have that unit, set scale_tasks=False."
         )
-    coef = training.standardized.in_column_units(match_pretrained(given, training.encoder, training.seen))
+    seen = training.seen
+    if real := seen.stand_ins:
+        seen = replace(seen, outcome=real.outcome, classes=real.classes)
+    match = partial(match_lender, among_several) if among_several else match_pretrained
+    coef = training.standardized.in_column_units(match(given, training.encoder, seen))
     if training.penalty_weights is not None:
         coef = np.where(np.isinf(training.penalty_weights), 0, coef)
     return coef / training.typical_scale
@@ -132,11 +154,11 @@ def _job(training: TrainingSet, arguments: Arguments, default_penalty: str) -> J
         setup,
         targets=np.sort(training.targets),
         pool=training.pool,
-        pretrained=None if arguments.pretrained is None else _pretrained(training, arguments.pretrained),
         choose_sources=arguments.target is not None,
         one_se=arguments.one_se,
         random_state=arguments.seed,
         names=arguments.names(training.seen.outcome),
         max_features=arguments.max_features,
         columns=training.encoder.origins[training.standardized.source],
+        linearised=(training.seen.stand_ins or training.seen).outcome != training.seen.outcome,
     )

@@ -1,6 +1,7 @@
 """Matching of a pretrained model's coefficients, by name, to the features of the data."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -17,7 +18,22 @@ from kinlasso._model.file import read
 from kinlasso._model.model import Model
 
 
-def match_pretrained(pretrained: Any, encoder: Encoder, seen: Observations) -> Floats:
+def match_lender(place: str, lender: Any, encoder: Encoder, seen: Observations) -> Floats:
+    """Match one of several models, which may have features that the data lacks. Errors say which it is."""
+    name = str(lender) if isinstance(lender, str | os.PathLike) else place
+    try:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            coef = match_pretrained(lender, encoder, seen, lenient=True)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    for warning in caught or ():
+        warnings.warn(f"{name}: {warning.message}", warning.category, stacklevel=2)
+    return coef
+
+
+def match_pretrained(
+    pretrained: Any, encoder: Encoder, seen: Observations, *, lenient: bool = False
+) -> Floats:
     """Return coefficients, outputs × features in the user's units, from a model, a file or a mapping."""
     if isinstance(pretrained, str | os.PathLike):
         model, stored = read(pretrained)
@@ -36,14 +52,16 @@ def match_pretrained(pretrained: Any, encoder: Encoder, seen: Observations) -> F
     absent = [name for name in given if name not in place]
     # That a site has no row with some level of a text column is no mismatch.
     levels = tuple(f"{column}=" for column in encoder.levels)
-    if unknown := [name for name in absent if not str(name).startswith(levels)]:
+    unknown = [name for name in absent if not str(name).startswith(levels)]
+    if unknown and not (lenient and len(absent) < len(given)):
         raise InputError(
             f"pretrained has {counted(len(unknown), 'feature')} that the data lacks:"
             f" {first_few(map(repr, unknown))}.{nearest(unknown[0], place)}"
         )
     if absent:
         names = first_few(map(repr, absent))
-        warn_about_data(f"pretrained has levels that the data lacks, which are left out: {names}.")
+        what = "features" if unknown else "levels"
+        warn_about_data(f"pretrained has {what} that the data lacks, which are left out: {names}.")
     for name in given.keys() & place.keys():
         value = np.atleast_1d(given[name])
         if value.shape != (seen.n_outputs,) or value.dtype.kind not in "fiu" or not np.isfinite(value).all():

@@ -34,6 +34,8 @@ def is_training_table(model: Model, seen: Observations) -> bool | None:
         return False
     if (known := model.training) is None:
         return None if _has_the_same_spread(model, seen, X) else False
+    if np.isnan(known.outcome_moments).any():  # It was fitted from moments, which do not identify a table.
+        return None
     y = np.array(classes, np.float64)[seen.y.astype(np.intp)] if classes else seen.y
     of_y, of_X = moments(X, seen.row, task, y)
     if of_y.shape != known.outcome_moments.shape or of_y[0] != known.outcome_moments[0]:

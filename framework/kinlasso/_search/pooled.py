@@ -60,9 +60,9 @@ class Pooled(Stage):
 
     def select(self, job: Job, trials: Sequence[Trial]) -> Job:
         if job.pretrained is not None:
-            if (lacking := not_pretrained(job)).any():
-                return Completed(job.pretrained, lacking, job.pool).select(job, [])
-            return Pretrained(job.pretrained).select(job, [])
+            lender = job.lender or Pretrained(job.pretrained)
+            lacking = not_pretrained(job)
+            return (Completed(lender, lacking, job.pool) if lacking.any() else lender).select(job, [])
         if not trials:
             return TunedPooled(_candidate(job), job.fixed["lambda_pool"]).select(job, [])
         (trial,) = trials
@@ -87,13 +87,14 @@ class Pretrained(Stage):
 class Completed(Stage):
     """Pretrained coefficients, with those of the forced features that they lack fitted to the pool."""
 
-    coef: Floats
+    lender: Stage
     lacking: Bools
     pool: Ints
 
     def learn(self, data: Tasks, known: Knowledge, setup: Setup) -> Knowledge:
         weights = np.where(self.lacking, 0, np.inf)[None]
-        problem = setup.problem(data, self.pool, shared=True).changed(centre=self.coef[None], weights=weights)
+        centre = np.asarray(self.lender.learn(data, known, setup).pooled)[None]
+        problem = setup.problem(data, self.pool, shared=True).changed(centre=centre, weights=weights)
         return known.changed(pooled=setup.solve(problem, np.ones(1)).coef[0, 0])
 
 

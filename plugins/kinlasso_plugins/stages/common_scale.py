@@ -43,7 +43,7 @@ class CommonSpread(Stage):
     def select(self, job: Job, trials: Sequence[Trial]) -> Job:
         data, y_ratio = job.data, np.ones(job.data.n_tasks)
         # The rivals in a study must see the same data. If no other task lends, none can do harm.
-        if job.in_study or (job.pretrained is not None and job.choose_sources):
+        if job.in_study or job.linearised or (job.pretrained is not None and job.choose_sources):
             return job
         if traits(job.setup.loss).outcome == "real":
             y = data.y[:, 0] - data.offset[0]

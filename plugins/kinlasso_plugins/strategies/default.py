@@ -38,7 +38,7 @@ def noise_scaled_path(job: Job, candidate: Candidate, pooled: Trial | None) -> t
     if pooled:
         noise = noise.held_out(job.pool, pooled.by_task[pooled.best_step()], pooled.sizes.sum(axis=0))
     unit = noise.gradient_error[job.targets]
-    if job.rescaling:  # The features are then no longer standardised in every task.
+    if job.rescaling or job.linearised:  # The features are then no longer standardised in every task.
         spread = job.data.cached(Tasks.spreads)[job.targets]
         unit = unit * np.where(spread > 0, spread, spread.max() or 1)
     top = max(np.max(job.lambda_max(job.targets) / unit), LEVELS[0])

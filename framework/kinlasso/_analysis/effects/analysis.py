@@ -11,7 +11,6 @@ from sklearn.base import clone
 from kinlasso._analysis.effects import tables
 from kinlasso._analysis.effects.across import Columns
 from kinlasso._analysis.effects.design import Design
-from kinlasso._analysis.effects.likelihood import Likelihood
 from kinlasso._analysis.effects.result import Effects
 from kinlasso._analysis.effects.within import Estimates, Instruments, Task, estimate
 from kinlasso._analysis.refitting import Estimator, fit_part, same_settings, task_numbers
@@ -27,6 +26,7 @@ from kinlasso._input.training import roles, task_scale
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.response import Response
 from kinlasso._interfaces.traits import response_of, traits
+from kinlasso._model.likelihood import Likelihood
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso._search.progress import report_progress
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinlasso._analysis.effects.likelihood import Expansion, Likelihood, sums_by
 from kinlasso._data.arrays import Floats, Ints
+from kinlasso._model.likelihood import Expansion, Likelihood, sums_by
 
 MODEL_DF = 50
 """Without groups, the family's own variance counts as this many degrees of freedom beside the sandwich's."""

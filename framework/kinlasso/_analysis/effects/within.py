@@ -14,9 +14,9 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from kinlasso._analysis.effects.likelihood import Expansion, Likelihood
 from kinlasso._analysis.effects.noise import Noise
 from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._model.likelihood import Expansion, Likelihood
 
 ROWS_PER_FEATURE, EVENTS_PER_FEATURE = 5, 10
 """A task with this many rows and events for each feature is fitted by maximum likelihood."""

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from kinlasso._analysis.evaluate.held_out import HeldOut
 from kinlasso._analysis.evaluate.measures import measures
 from kinlasso._analysis.evaluate.survival import median_event_time
-from kinlasso._analysis.printing import Printed
 from kinlasso._errors import InputError, counted, first_few
 from kinlasso._input.labels import Label
 from kinlasso._input.numbers import as_numbers
 from kinlasso._input.values import as_array
 from kinlasso._model.measures import partition
+from kinlasso._model.printing import Printed
 
 TITLES = {
     "mse": "mean squared error",

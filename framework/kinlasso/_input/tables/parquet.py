@@ -11,7 +11,7 @@ from kinlasso._errors import InputError
 from kinlasso._input.cells import as_text
 from kinlasso._input.limits import check_limit
 from kinlasso._input.tables.missing import MissingCodes
-from kinlasso._input.tables.table import BATCH_CELLS, Kind, Table
+from kinlasso._input.tables.table import BATCH_CELLS, Kind, NoRows, Table
 from kinlasso._input.tables.typed import as_kind
 
 
@@ -39,7 +39,7 @@ class ParquetTable(Table):
         self._missing = MissingCodes(na)
         self._start = 0
         if not self._length:
-            raise InputError(f"{path} has no rows.")
+            raise NoRows(f"{path} has no rows.")
 
     def read(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
         check_limit("cells", self._length * len(kinds), str(self.path))

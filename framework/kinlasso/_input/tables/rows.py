@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from kinlasso._errors import InputError, warn_about_data
+from kinlasso._errors import warn_about_data
 from kinlasso._input.cells import DASHES, MISSING, Cells, as_text
+from kinlasso._input.tables.table import NoRows
 
 SAMPLE_ROWS = 60
 """The separator and the header are detected from this many rows."""
@@ -41,7 +42,7 @@ def split_header(path: Path, rows: Iterable[Row], row_names: bool) -> tuple[Head
     rows = (row for row in rows if any(map(str.strip, row.cells)))
     comments, head = sample(rows, lambda row: row.cells[0])
     if not head:
-        raise InputError(f"{path} is empty.")
+        raise NoRows(f"{path} is empty.")
     lower = sorted(map(_filled, head[len(head) // 2 :]))
     width = lower[3 * len(lower) // 4]  # The upper quartile ignores overlong rows and empty cells.
     head = comments + head

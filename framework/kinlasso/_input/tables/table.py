@@ -20,6 +20,10 @@ Kind: TypeAlias = Literal["any", "number", "label"]
 BATCH_CELLS = 250_000
 
 
+class NoRows(InputError):
+    """A file has no rows, which is no mistake in one part of a larger table."""
+
+
 class Table(ABC):
     """A file with named columns, whose rows can be read once."""
 
@@ -38,6 +42,10 @@ class Table(ABC):
     @abstractmethod
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
         """Yield every row of the given columns, in frames of about `BATCH_CELLS` cells of the file."""
+
+    def data_batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
+        """Yield the rows that `read` returns, in batches."""
+        return self.batches(kinds)
 
     @abstractmethod
     def place(self, row: int) -> str:

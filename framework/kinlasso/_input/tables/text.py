@@ -14,7 +14,7 @@ from kinlasso._input.limits import check_limit
 from kinlasso._input.tables import decimals, durations
 from kinlasso._input.tables.missing import MissingCodes
 from kinlasso._input.tables.rows import Row, split_header
-from kinlasso._input.tables.table import BATCH_CELLS, Kind, Table, as_labels
+from kinlasso._input.tables.table import BATCH_CELLS, Kind, NoRows, Table, as_labels
 
 TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
 TOTALS |= {"summe", "gesamt", "totale", "totaal", "合计"}
@@ -55,6 +55,10 @@ class TextTable(Table):
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
         return (self._frame(kinds, *part) for part in self._raw_batches(kinds, iter(self._rows)))
 
+    def data_batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
+        rows = self._without_totals(iter(self._rows))
+        return (self._frame(kinds, *part) for part in self._raw_batches(kinds, rows))
+
     def hold(self) -> None:
         self._rows = list(self._rows)
 
@@ -75,7 +79,7 @@ class TextTable(Table):
             index = (np.arange(len(batch))[:, None] * width + wanted).ravel()
             yield np.array([row.line for row in batch]), cells.gather(index).str.strip_chars()
         if empty:
-            raise InputError(f"{self.path} has a header but no rows.")
+            raise NoRows(f"{self.path} has a header but no rows.")
 
     def _checked(self, row: Row) -> Row:
         width = len(self._header)

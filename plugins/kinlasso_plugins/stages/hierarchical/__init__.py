@@ -14,8 +14,10 @@ from kinlasso.plugin import (
     InputError,
     Job,
     JointStage,
+    Knowledge,
     Path,
     Range,
+    Stage,
     Tasks,
     Trial,
     traits,
@@ -46,6 +48,7 @@ class Hierarchical(JointStage):
 
     most_work: float = 1e11
     _pretrained: Floats | None = field(default=None, repr=False)
+    _lender: Stage | None = field(default=None, repr=False)
 
     hyperparameters: ClassVar[Mapping[str, Range | None]] = {"relevance_rounds": Range((0, 1, 2))}
     takes_pretrained: ClassVar[bool] = True
@@ -69,7 +72,9 @@ class Hierarchical(JointStage):
         return own_penalty(job)
 
     def select(self, job: Job, trials: Sequence[Trial]) -> Job:
-        return job.changed(stages=(*job.stages, replace(self, _pretrained=job.pretrained)))
+        return job.changed(
+            stages=(*job.stages, replace(self, _pretrained=job.pretrained, _lender=job.lender))
+        )
 
     def fit(self, candidate: Candidate, data: Tasks, lambdas: Floats, start: Path | None) -> Path:
         found = self._solution(candidate, data)
@@ -90,7 +95,12 @@ class Hierarchical(JointStage):
 
     def _solution(self, candidate: Candidate, data: Tasks) -> Solution:
         rounds = int(candidate.params["relevance_rounds"])  # The candidates share one run through the rounds.
-        return data.cached(solve, candidate.setup, candidate.tasks, self._pretrained, max(rounds, 2))[rounds]
+        lent = (
+            self._lender.learn(data, Knowledge(), candidate.setup).pooled
+            if self._lender
+            else self._pretrained
+        )
+        return data.cached(solve, candidate.setup, candidate.tasks, lent, max(rounds, 2))[rounds]
 
 
 def takes_loss(job: Job) -> bool:

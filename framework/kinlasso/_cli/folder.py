@@ -1,0 +1,142 @@
+"""`kinlasso fit FOLDER`: the files are reduced one by one, here or on the workers of a Dask cluster."""
+
+import importlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from kinlasso._cli.options import Options
+from kinlasso._cli.outcome import choose_family
+from kinlasso._cli.request import Columns, Request, read_settings
+from kinlasso._errors import InputError
+from kinlasso._estimators import TransferClassifier, TransferRegressor
+from kinlasso._input.labels import Label, factorise
+from kinlasso._input.tables.folder import PartTable, list_parts
+from kinlasso._input.tables.table import NoRows, as_integers
+from kinlasso._search.progress import report_progress
+from kinlasso._summaries.partitions import Coded, Part, distinct_outcomes, sum_of
+
+_T = TypeVar("_T")
+_PATIENCE = 60
+"""The seconds to wait for a cluster's first worker."""
+
+
+def fit_folder(
+    options: Options, strategy: str, scheduler: str | None
+) -> tuple[Request, TransferRegressor | TransferClassifier]:
+    if options.event:
+        raise InputError(
+            "Cox's risk sets span the files. Run `kinlasso summarize` on each task's rows instead."
+        )
+    for flag in ("rows", "sheet", "transpose"):
+        if getattr(options, flag):
+            raise InputError(f"--{flag} does not go with a folder.")
+    with ExitStack() as stack:
+        folder = Folder(options, scheduler and stack.enter_context(_connect(scheduler)))
+        table, columns, frame = folder.first
+        if len(columns.roles["y"]) > 1:
+            raise InputError("A folder takes one --y.")
+        y = frame[columns.roles["y"][0]]
+        # A few rows can prove that y has many numbers, but not that it has two classes.
+        if options.family in (None, "binomial") and not (
+            y.dtype.is_numeric() and y.drop_nulls().n_unique() > 3
+        ):
+            y = pl.Series(distinct_outcomes(folder), strict=False)
+        family = choose_family(options, y)
+        request = Request(
+            {"y": y}, read_settings(options, table.get, set(), family, y), family, columns.roles
+        )
+        return request, request.estimator(strategy=strategy)._fit_partitions(folder)
+
+
+class Folder:
+    def __init__(self, options: Options, client: Any) -> None:
+        self._reader, self._client = _Reader(options, options.data.absolute()), client
+        self._paths = list_parts(self._reader.folder)
+        first = next((batch for path in self._paths for batch in self._reader.batches(path)), None)
+        if first is None:
+            raise InputError(f"{options.data} has no rows.")
+        self.first = first
+        self.outcome_names, self.grouped = tuple(first[1].roles["y"]), bool(options.groups)
+
+    def reduce(
+        self, about: str, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]
+    ) -> _T | None:
+        total = None
+        report_progress(f"{about}: files", 0, len(self._paths))
+        for done, result in enumerate(self._each(of_part, add), start=1):
+            total = sum_of(add, total, result)
+            report_progress(f"{about}: files", done, len(self._paths))
+        return total
+
+    def labels(self, tasks: tuple[Label, ...]) -> Sequence[Label]:
+        return as_integers(pl.Series(tasks, dtype=pl.String)).to_list()
+
+    def _each(self, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]) -> Iterator[_T | None]:
+        if not self._client:
+            yield from (self._reader.reduce(path, of_part, add) for path in self._paths)
+            return
+        distributed = _distributed()
+        # No list keeps the futures, so each result is released once it is added. Dask repeats lost work.
+        calls = (
+            self._client.submit(self._reader.reduce, path, of_part, add, pure=False) for path in self._paths
+        )
+        yield from (future.result() for future in distributed.as_completed(calls))
+
+
+@dataclass(frozen=True)
+class _Reader:
+    options: Options
+    folder: Path
+
+    def batches(self, path: Path) -> Iterator[tuple[PartTable, Columns, pl.DataFrame]]:
+        with suppress(NoRows):
+            table = PartTable(self.folder, path, self.options.decimal, self.options.na or ())
+            columns = Columns.of(self.options, table)
+            for frame in table.batches(columns.kinds):
+                yield table, columns, columns.typed(frame)
+
+    def reduce(
+        self, path: Path, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]
+    ) -> _T | None:
+        total = None
+        for table, columns, frame in self.batches(path):
+            roles = columns.roles
+            labels = (roles[role] and _coded(frame[roles[role]]) for role in ("task", "groups"))
+            numbers = (roles[role] and table.require(frame[roles[role]]) for role in ("weight", "offset"))
+            part = Part(str(path), columns.X(frame), frame[roles["y"][0]], *labels, *numbers)
+            total = sum_of(add, total, of_part(part))
+        return total
+
+
+def _coded(labels: pl.Series) -> Coded:
+    """Do as `factorise` does, without a Python object for each row."""
+    distinct = factorise(labels.drop_nulls().unique().to_numpy())[0]
+    codes = labels.cast(pl.Enum(list(map(str, distinct)))).to_physical().cast(pl.Int64).fill_null(-1)
+    return distinct, np.asarray(codes)
+
+
+def _distributed() -> Any:
+    try:
+        return importlib.import_module("distributed")
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'kinlasso[dask]'.") from None
+
+
+def _connect(address: str) -> Any:
+    distributed = _distributed()
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+    try:
+        client.wait_for_workers(1, _PATIENCE)
+    except TimeoutError:
+        client.close()
+        raise InputError(f"The Dask scheduler at {address} has no worker.") from None
+    return client

@@ -1,0 +1,94 @@
+"""`kinlasso summarize`, and `kinlasso fit` on its files."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from kinlasso._cli.messages import say
+from kinlasso._cli.options import Options, TableOptions, check_output, with_options
+from kinlasso._errors import InputError, first_few
+
+if TYPE_CHECKING:
+    from kinlasso._cli.request import Request
+    from kinlasso._model.model import Model
+
+
+@with_options
+def summarize(
+    table: TableOptions,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE.kinsum", help="Where to save the summary.")
+    ],
+    name: Annotated[
+        str | None, Option(metavar="TASK", help="The site's name, if no column names each row's task.")
+    ] = None,
+    at: Annotated[Path | None, Option(metavar="MODEL", help="The model of the round before.")] = None,
+    min_count: Annotated[
+        int, Option(metavar="N", min=1, help="The fewest rows that may have a level, a rare value or a hole.")
+    ] = 3,
+    rows_per_feature: Annotated[
+        float, Option(metavar="N", min=0, help="The fewest rows that a task needs for each feature.")
+    ] = 3.0,
+) -> None:
+    """Reduce a site's table to means and scatter matrices, which a coordinator fits without its rows."""
+    check_output(output, table.data, table.rows, at)
+    if name and table.task:
+        raise InputError("Give --task, a column, or --name, for all rows, but not both.")
+    if table.groups:
+        raise InputError(
+            "A summary has no folds, so --groups cannot be kept together. Use --drop for that column."
+        )
+    import kinlasso
+    from kinlasso._cli.request import read_request
+
+    before = kinlasso.load(at) if at else None
+    family = table.family or (before._model.family if before else None)
+    request = read_request(replace(Options(**vars(table)), family=family))
+    arguments = {key: value for key, value in request.arguments.items() if key != "groups"}
+    if arguments["task"] is None:
+        arguments["task"] = name or table.data.name.partition(".")[0]
+    limits: dict[str, Any] = {"min_count": min_count, "rows_per_feature": rows_per_feature}
+    summary = kinlasso.summarize(**arguments, family=request.family, at=before, **limits)
+    roles = request.roles
+    names = tuple(filter(None, (roles["start"], *roles["y"], roles["event"])))
+    summary = replace(summary, _outcome_names=names, _roles=roles)
+    summary.save(output)
+    print(summary)
+    say(f"Saved {output}.")
+
+
+def read_summaries(options: Options, paths: list[Path]) -> "Request":
+    """Read the settings for a fit to summaries. The columns' roles are those on which the sites agree."""
+    from kinlasso._cli.request import Request, read_settings
+    from kinlasso._summaries.collection import collect
+
+    for flag in vars(options).keys() & TableOptions.__annotations__.keys() - {"data", "family"}:
+        if getattr(options, flag):
+            raise InputError(f"--{flag.replace('_', '-')} is for reading a table, so it goes to `summarize`.")
+    first, *others = collect(paths).values()
+    if options.family not in (None, first.family):
+        raise InputError(f"{paths[0]} has the family {first.family}, not {options.family}.")
+    roles = {
+        role: own for role, own in first._roles.items() if all(o._roles.get(role) == own for o in others)
+    }
+    y = [0.5] if first.family == "binomial" else None  # The family's name alone could mean classes.
+    settings = read_settings(options, lambda _: None, set(), first.family, y)
+    return Request({"y": y}, settings, first.family, {"y": list(first._outcome_names)} | roles)
+
+
+def next_round(model: "Model", output: Path) -> str:
+    """Say whether another round is worth it, and who must do what."""
+    sites, extras = first_few(model.tasks + model.lenders, 12), model.extras or {}
+    final = f"This model is final: send {output} to the sites. It holds every task's coefficients."
+    if "round" not in extras:
+        return final
+    moved = f"Round {extras['round']} changed the linear predictor by {extras['change']:.2g}"
+    if not extras["another_round"]:
+        return f"{moved}, and another is not worth it.\n{final}"
+    return (
+        f"{moved}, so another is worth it.\nSend {output} to {sites}.\nEach site repeats its `kinlasso"
+        f" summarize` command with --at {shlex.quote(output.name)}, and sends the new summary back."
+    )

@@ -1,0 +1,59 @@
+"""A Dask frame as partitions. Dask's current scheduler reduces them where they are."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from kinlasso._errors import InputError, nearest
+from kinlasso._input.labels import Label, as_vector, factorise
+from kinlasso._summaries.partitions import Part, sum_of
+
+_T = TypeVar("_T")
+_BRANCHES = 8
+
+
+def is_dask_frame(X: Any) -> bool:
+    return hasattr(X, "to_delayed") and hasattr(X, "columns")
+
+
+class DaskFrame:
+    def __init__(self, X: Any, **roles: Any) -> None:
+        """Take y and the other arguments of `fit`, each as a Dask series or as the name of a column of X."""
+        self._frame, self._columns = X, dict[str, Any]()
+        for role, given in roles.items():
+            if isinstance(given, str):
+                if given not in X.columns:
+                    raise InputError(f"X has no column {given!r} for {role}.{nearest(given, X.columns)}")
+                self._columns[role] = given
+            elif hasattr(given, "to_delayed") and hasattr(given, "name") and given.ndim == 1:
+                if given.npartitions != X.npartitions:
+                    raise InputError(f"X has {X.npartitions} partitions, but {role} has {given.npartitions}.")
+                self._columns[role] = f"<{role}>"
+                self._frame = self._frame.assign(**{f"<{role}>": given})
+            elif given is not None or role == "y":
+                raise InputError(f"X is a Dask frame, so {role} must be a Dask series or a column's name.")
+        name = getattr(roles["y"], "name", roles["y"])
+        self.outcome_names: tuple[str, ...] = (name,) if isinstance(name, str) else ()
+        self.grouped = "groups" in self._columns
+
+    def reduce(
+        self, about: str, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]
+    ) -> _T | None:
+        from dask.delayed import delayed
+
+        reduced = delayed(partial(_reduced, of_part, self._columns), name="kinlasso-reduce", pure=False)
+        level = [reduced(frame, number) for number, frame in enumerate(self._frame.to_delayed())]
+        while len(level) > 1:
+            starts = range(0, len(level), _BRANCHES)
+            level = [delayed(partial(sum_of, add))(*level[k : k + _BRANCHES]) for k in starts]
+        return level[0].compute()  # type: ignore[no-any-return]
+
+    def labels(self, tasks: tuple[Label, ...]) -> Sequence[Label]:
+        return tasks
+
+
+def _reduced(of_part: Callable[[Part], _T], columns: dict[str, Any], frame: Any, number: int) -> _T:
+    given = {role: frame[name] for role, name in columns.items()}
+    for role in given.keys() & {"task", "groups"}:
+        given[role] = factorise(as_vector(given[role], role, len(frame)))
+    return of_part(Part(f"partition {number}", frame.drop(columns=list({*columns.values()})), **given))

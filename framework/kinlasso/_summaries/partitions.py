@@ -1,0 +1,239 @@
+"""Fits to a table that is read a part at a time, in as many passes as the family needs."""
+
+import hashlib
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from scipy import special
+from sklearn.exceptions import ConvergenceWarning
+
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._errors import DataWarning, InputError, counted, first_few, warn_about_data
+from kinlasso._input.arguments import Arguments
+from kinlasso._input.labels import Label, as_vector, factorise, places
+from kinlasso._input.observations import ONLY_TASK, as_offset, as_weights
+from kinlasso._input.outcomes import encode_numbers, refuse_one_class
+from kinlasso._model.model import Model
+from kinlasso._summaries.coordinator import Target, count_folds, fit_reduction
+from kinlasso._summaries.expansion import Start, working_response
+from kinlasso._summaries.moments import BASE, RESPONSE, Moments
+from kinlasso._summaries.reduction import OUTCOMES, Reduction, combined, family_name
+from kinlasso._summaries.terms import Terms, as_terms, read_features
+from kinlasso._summaries.working import MOST_ROUNDS
+
+SETTLED = 0.03
+"""A pass needs no one's time, so rounds go on until the linear predictor changes by less than this."""
+_T = TypeVar("_T")
+Coded = tuple[tuple[Label, ...], Ints]
+"""Distinct labels, and each row's index among them, or −1 if it has none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some rows of the table, as `fit` takes them."""
+
+    name: str
+    X: Any
+    y: Any
+    task: Coded | None = None
+    groups: Coded | None = None
+    sample_weight: Any = None
+    offset: Any = None
+
+
+class Partitions(Protocol):
+    outcome_names: tuple[str, ...]
+    grouped: bool
+
+    def reduce(
+        self, about: str, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]
+    ) -> _T | None:
+        """Apply a function to each part, and add up the results that are not None."""
+
+    def labels(self, tasks: tuple[Label, ...]) -> Sequence[Label]:
+        """Return the tasks' final labels, which can depend on all of them."""
+
+
+def fit_partitions(table: Partitions, arguments: Arguments) -> tuple[Model, Any]:
+    """Return the model of a partitioned table, with the tuner's study, if any."""
+    family = "logistic" if arguments.family is None else family_name(arguments.family)
+    if OUTCOMES[family] == "survival":
+        raise InputError(
+            "Cox's risk sets span the partitions. Summarise each task whole, and fit the summaries."
+        )
+    target = Target(family, table.outcome_names, _two_classes(table) if family == "logistic" else None)
+    folds = count_folds(arguments)
+    one_pass = _Pass(target, folds if table.grouped or family == "gaussian" else 1, arguments.seed)
+    found = one_pass.over(table, "Reading")
+    for reason, count in found.left_out_rows.items():
+        if reason != "weight of zero":
+            warn_about_data(f"Left out {counted(count, 'row')} with an {reason}.")
+    if family == "gaussian":
+        return fit_reduction(found, target, arguments, grouped=table.grouped)
+    start = _intercepts_alone(found.plain.over_folds(), family)
+    for number in range(1, MOST_ROUNDS + 1):
+        found = replace(one_pass, start=start).over(table, f"Round {number}")
+        with warnings.catch_warnings(action="ignore" if number > 1 else None, category=DataWarning):
+            model, study = fit_reduction(found, target, arguments, number, grouped=table.grouped)
+        if (change := (model.extras or {})["change"]) < SETTLED:
+            break
+        start = Start.of(model)
+    else:
+        message = f"After {MOST_ROUNDS} passes, the linear predictor still changes by {change:.2g}."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return model, study
+
+
+def distinct_outcomes(table: Partitions) -> tuple[Label, ...]:
+    """Return the values of y, or a few of them if there are more than two."""
+    return table.reduce("Finding the classes", _few_outcomes, _few_of_both) or ()
+
+
+def _few_outcomes(part: Part) -> tuple[Label, ...]:
+    return factorise(as_vector(part.y, "y", len(part.y)))[0][:4]
+
+
+def _few_of_both(some: tuple[Label, ...], more: tuple[Label, ...]) -> tuple[Label, ...]:
+    return factorise(np.array(some + more, object))[0][:4]
+
+
+def _two_classes(table: Partitions) -> tuple[Label, ...]:
+    if len(classes := distinct_outcomes(table)) > 2 or not classes:
+        raise InputError(
+            f"Partitions serve for two classes, but y has {first_few(classes, 3) or 'no value'}."
+        )
+    refuse_one_class(classes)
+    return classes
+
+
+def _intercepts_alone(plain: Moments, family: str) -> Start:
+    mean = (plain.rows * plain.mean[..., RESPONSE] + 0.5) / (plain.rows + 1)
+    intercept = (np.log(mean) if family == "poisson" else special.logit(mean)) - plain.mean[..., BASE]
+    nothing = Terms((), plain.terms.named, {})
+    return Start(nothing, plain.tasks, np.empty((len(mean) + 1, 0)), np.r_[intercept[:, 0], 0])
+
+
+@dataclass(frozen=True, eq=False)
+class _Pass:
+    """One reading of the table. It is sent to the workers, and holds no rows."""
+
+    target: Target
+    folds: int
+    seed: int
+    start: Start | None = None
+
+    def over(self, table: Partitions, about: str) -> Reduction:
+        if (total := table.reduce(about, self._reduced, _added)) is None or not total[1].plain.rows.any():
+            raise InputError("No row is left: each has an empty y, an empty task or a weight of zero.")
+        found = total[1]
+        present = np.flatnonzero(found.plain.rows.any(axis=1))
+        labels = table.labels(tuple(found.plain.tasks[t] for t in present))
+        tasks, number = factorise(np.array(labels, object))
+        if len(tasks) < len(labels):
+            raise InputError(f"One task is spelt in two ways, among {first_few(found.plain.tasks, 10)}.")
+        order = present[np.argsort(number)]
+        return replace(
+            found,
+            plain=replace(found.plain.select(order), tasks=tasks),
+            working=found.working and replace(found.working.select(order), tasks=tasks),
+            deviance={
+                new: found.deviance.get(found.plain.tasks[t], 0) for new, t in zip(tasks, order, strict=True)
+            },
+        )
+
+    def _reduced(self, part: Part) -> tuple[str, Reduction] | None:
+        try:
+            return (part.name, self._reduction(part)) if len(part.y) else None
+        except InputError as error:
+            raise InputError(f"In {part.name}: {error}") from error
+
+    def _reduction(self, part: Part) -> Reduction:
+        n_rows = len(part.y)
+        y, weight = self._outcome(as_vector(part.y, "y", n_rows)), as_weights(part.sample_weight, n_rows)
+        offset = np.zeros(n_rows) if part.offset is None else as_offset(part.offset, (n_rows, 1, 1)).ravel()
+        tasks, task = part.task or ((ONLY_TASK,), np.zeros(n_rows, np.intp))
+        reason = np.select([np.isnan(y), task < 0, weight == 0], [1, 2, 3])
+        counts = np.bincount(reason, minlength=4)[1:].tolist()
+        left_out = dict(zip(("empty outcome", "empty task", "weight of zero"), counts, strict=True))
+        kept = slice(None) if not reason.any() else reason == 0
+        encoder, features = read_features(part.X, weight * (reason == 0), whole=False)
+        features, y, weight, offset, task = features[kept], y[kept], weight[kept], offset[kept], task[kept]
+
+        hashes = _row_hashes(encoder.names, features, y)
+        if part.groups:
+            of_group = np.array([*(_hash(str(label)) for label in part.groups[0]), 0], np.uint64)
+            hashes = np.where(part.groups[1][kept] < 0, hashes, of_group[part.groups[1][kept]])
+        cell = task * self.folds + _fold(hashes, self.folds, self.seed)
+        terms, values = as_terms(encoder, features)
+        columns = np.empty((len(y), len(terms) + 2))
+        columns[:, :RESPONSE], columns[:, RESPONSE], columns[:, BASE] = values, y, offset
+        empty = {} if values is features else encoder.count_cells(np.isnan(features))
+        ends = zip(
+            Terms.of(encoder).fills,
+            *(f.reduce(features, initial=np.nan) for f in (np.fmin, np.fmax)),
+            strict=True,
+        )
+        found = Reduction(
+            Moments.of(terms, tasks, self.folds, cell, columns, weight),
+            has_tasks=part.task is not None,
+            has_offset=part.offset is not None,
+            whole_weights=not (weight % 1).any(),
+            left_out_rows={name: count for name, count in left_out.items() if count},
+            empty_cells={name: count for name, count in empty.items() if name in terms.kinds},
+            ranges={
+                term.column: (low, high) for term, low, high in ends if term.kind == "number" and low <= high
+            },
+        )
+        if self.start is None:
+            return found
+        eta = self.start.predictor(terms, values, tasks, task)
+        step, curvature, deviance = working_response(self.target.family == "poisson", y, eta + offset)
+        columns[:, RESPONSE], columns[:, BASE] = eta + step, eta
+        return replace(
+            found,
+            working=Moments.of(terms, tasks, self.folds, cell, columns, weight * curvature),
+            deviance=dict(zip(tasks, np.bincount(task, weight * deviance, len(tasks)).tolist(), strict=True)),
+        )
+
+    def _outcome(self, y: Any) -> Floats:
+        if self.target.classes is None:
+            return encode_numbers({0: y}, OUTCOMES[self.target.family])[:, 0, 0]
+        labels, codes = factorise(y)
+        return np.array([*places(labels, self.target.classes), np.nan], np.float64)[codes]
+
+
+def _added(one: tuple[str, Reduction], other: tuple[str, Reduction]) -> tuple[str, Reduction]:
+    one[1].plain.terms.check_agrees(other[1].plain.terms, f"{one[0]} or a part read with it", other[0])
+    return one[0], combined([one[1], other[1]])
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) | 1
+
+
+def _row_hashes(names: Sequence[str], features: Floats, y: Floats) -> Any:
+    """Hash each row's values. Zeros and holes add nothing, so neither levels nor order of columns count."""
+    total = np.zeros(len(y), np.uint64)
+    for name, column in zip(("", *names), (y, *features.T), strict=True):
+        bits = np.where(abs(column) > 0, column, 0.0).view(np.uint64)
+        total += (bits ^ (bits >> np.uint64(32))) * np.uint64(_hash(name))
+    return total
+
+
+def _fold(hashes: Any, folds: int, seed: int) -> Ints:
+    """Stir the hashes as SplitMix64 does, so that all their bits count."""
+    hashes = hashes + np.uint64(_hash(str(seed)))
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        hashes = (hashes ^ (hashes >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray((hashes >> np.uint64(32)) % np.uint64(folds), np.intp)
+
+
+def sum_of(add: Callable[[_T, _T], _T], *results: _T | None) -> _T | None:
+    """Add up the results that are not None."""
+    total = None
+    for result in results:
+        total = total if result is None else result if total is None else add(total, result)
+    return total

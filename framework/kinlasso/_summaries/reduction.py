@@ -1,0 +1,81 @@
+"""All that a fit needs to know of some rows, whether they are a site's or a partition's."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from kinlasso._data.arrays import Floats
+from kinlasso._errors import InputError
+from kinlasso._input.arguments import resolve
+from kinlasso._input.labels import Label
+from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.traits import Outcome
+from kinlasso._summaries.moments import Moments, merged
+
+OUTCOMES: dict[str, Outcome] = {
+    "gaussian": "real",
+    "logistic": "binary",
+    "binomial": "proportion",
+    "poisson": "count",
+    "cox": "survival",
+    "cox-efron": "survival",
+}
+
+
+def family_name(family: Any) -> str:
+    """Return the name of a family that can be fitted from moments."""
+    resolve("loss", family)
+    if (name := registry().name("loss", family)) not in OUTCOMES:
+        raise InputError(f"The family {name!r} needs the rows. Moments serve for {', '.join(OUTCOMES)}.")
+    return name
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    plain: Moments
+    """The moments of the terms, y and the offset, under the rows' weights. For survival, y is the event."""
+    has_tasks: bool
+    has_offset: bool
+    whole_weights: bool
+    """Whether all weights are whole numbers, and so count rows."""
+    left_out_rows: dict[str, int]
+    empty_cells: dict[str, int]
+    """The number of empty cells in each column that has any, and that has some value too."""
+    working: Moments | None = None
+    """Unless the family is Gaussian: the moments of the log likelihood's quadratic approximation."""
+    deviance: dict[Label, float] = field(default_factory=dict)
+    """Each task's deviance at the point of that approximation."""
+    baselines: dict[Label, Floats] = field(default_factory=dict)
+    """For survival: times, and the log cumulative hazard there of a row with the task's mean predictor."""
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The least and the greatest value of each numeric column. A site keeps these to itself."""
+
+
+def combined(parts: Sequence[Reduction]) -> Reduction:
+    """Return the reduction of all the parts' rows."""
+    plain = merged([part.plain for part in parts])
+    left_out, empty, deviance = Counter[str](), Counter[str](), dict.fromkeys(plain.tasks, 0.0)
+    ranges: dict[str, tuple[float, float]] = {}
+    for part in parts:
+        left_out.update(part.left_out_rows)
+        empty.update(part.empty_cells)
+        lacking = plain.terms.kinds.keys() - part.plain.terms.kinds.keys()
+        empty.update(dict.fromkeys(lacking, int(part.plain.rows.sum())))
+        for task, own in part.deviance.items():
+            deviance[task] += own
+        for column, ends in part.ranges.items():
+            ranges[column] = min(*ends, *ranges.get(column, ())), max(*ends, *ranges.get(column, ()))
+    working = [part.working for part in parts if part.working]
+    return replace(
+        parts[0],
+        plain=plain,
+        has_tasks=any(part.has_tasks for part in parts),
+        whole_weights=all(part.whole_weights for part in parts),
+        left_out_rows=dict(left_out),
+        empty_cells=dict(empty),
+        working=merged(working) if working else None,
+        deviance=deviance,
+        baselines={task: own for part in parts for task, own in part.baselines.items()},
+        ranges=ranges,
+    )

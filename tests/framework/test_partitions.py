@@ -1,0 +1,187 @@
+"""Fits to folders and Dask frames, against fits to the same rows in memory."""
+
+import os
+import signal
+from pathlib import Path
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from typer.testing import CliRunner
+
+from kinlasso import TransferClassifier, TransferRegressor, UnusualRowWarning, load
+from kinlasso._cli import app
+from kinlasso._search.progress import listen
+from kinlasso.plugin import InputError
+
+FIXED = {"lambda_pool": 0.03, "lambda_task": 0.02, "kappa": 0.7}
+SET = "--strategy offset --set lambda_pool=0.03,lambda_task=0.02,kappa=0.7 --tol 1e-12"
+FEATURES = ["a", "b", "c", "ward"]
+pytestmark = pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning")
+
+
+@pytest.fixture
+def table(tmp_path, monkeypatch):
+    """It is sorted by site and class, so that parts lack tasks, classes and levels."""
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(900, 3)), columns=FEATURES[:3]).round(4)
+    table["site"], table["ward"] = rng.choice([2, 9, 10], 900), rng.choice(["x", "y"], 900)
+    table.loc[(table.site == 10) & (table.c > 0), "ward"] = "z"
+    eta = table.a - 0.5 * table.b * (table.site == 9) + 0.5 * (table.ward == "z")
+    table["y"] = (eta + rng.normal(size=900)).round(4)
+    table["sick"] = np.where(rng.random(900) < expit(eta), "yes", "no")
+    table["count"], table["w"] = rng.poisson(np.exp(eta)), rng.uniform(0.5, 3, 900).round(2)
+    table = table.sort_values(["site", "sick"], ignore_index=True)
+    table.loc[:130, "b"] = table.loc[500:505, "ward"] = table.loc[7, "y"] = None
+    return table
+
+
+def write(table, folder, parts, suffix):
+    Path(folder).mkdir()
+    for k, rows in enumerate(np.array_split(np.arange(len(table)), parts)):
+        part = table.iloc[rows, :: -1 if k else 1].reset_index(drop=True)
+        (part.to_csv if suffix == "csv" else part.to_parquet)(f"{folder}/{k}.{suffix}", index=False)
+
+
+def run(command, code=0):
+    result = CliRunner().invoke(app, command, catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def fit(folder, y="y", options=""):
+    dropped = ",".join({"y", "sick", "count", "w"} - {y, *options.split()})
+    run(f"fit {folder} --y {y} --task site --drop {dropped} {options} -o model.kin")
+    return load("model.kin")
+
+
+def assert_same(found, expected, table, atol=1e-6):
+    predictors = (one._predictors(table[FEATURES], table.site, None)[0] for one in (found, expected))
+    assert_allclose(*predictors, atol=atol)
+    assert list(found.tasks_) == [2, 9, 10]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_folder_gives_the_fit_of_its_rows(table, suffix):
+    write(table, "parts", 9, suffix)
+    write(table[:0], "parts/empty", 1, suffix)
+    Path("parts/_SUCCESS").touch()
+    found = fit("parts", options=f"{SET} --weight w")
+    expected = TransferRegressor("offset", params=FIXED, tol=1e-12).fit(
+        table[FEATURES], table.y, table.site, table.w
+    )
+    assert_same(found, expected, table)
+    for fact in "filled", "left_out_rows":
+        assert getattr(found._model.training, fact) == getattr(expected._model.training, fact)
+    with pytest.warns(UnusualRowWarning, match=f"training range of {table.a.min():g} to"):
+        found.predict(table[:1].assign(a=500))
+
+
+@pytest.mark.parametrize("y", ["y", "sick"])
+def test_a_tuned_fit_does_not_depend_on_the_partitions(table, y, monkeypatch):
+    write(table, "one", 1, "parquet")
+    write(table.sample(frac=1, random_state=0), "shuffled", 7, "csv")
+    pl.from_pandas(table).write_parquet("hive", partition_by=["site", "ward"])
+    for path in Path("hive").rglob("*.parquet"):
+        pl.read_parquet(path).drop("site", "ward").write_parquet(path)
+    expected = fit("one", y)
+    monkeypatch.setattr("kinlasso._input.tables.text.BATCH_CELLS", 500)
+    for folder in "shuffled", "hive":
+        assert_same(fit(folder, y), expected, table, 1e-5)
+    frame = dd.from_pandas(table, npartitions=11)
+    kind = TransferRegressor if y == "y" else TransferClassifier
+    assert_same(kind().fit(frame[FEATURES], frame[y], frame.site), expected, table, 1e-5)
+    assert_same(
+        kind(task_column="site").fit(frame[[*FEATURES, "site", y]], y).set_params(task_column=None),
+        expected,
+        table,
+        1e-5,
+    )
+
+
+@pytest.mark.parametrize(("y", "family"), [("sick", "logistic"), ("count", "poisson")])
+def test_passes_reach_the_fit_of_other_families(table, y, family):
+    write(table, "parts", 6, "parquet")
+    found = fit("parts", y, f"--strategy separate --set lambda_task=0.02 --family {family}")
+    model = (
+        TransferClassifier("separate")
+        if family == "logistic"
+        else TransferRegressor("separate", family=family)
+    )
+    model.set_params(params={"lambda_task": 0.02}).fit(table[FEATURES], table[y], table.site)
+    assert found._model.family == family
+    assert_same(found, model, table, 2e-3)
+
+
+def test_no_fold_splits_a_group():
+    """Each patient's rows are near copies, so folds that split them reward fitting the noise."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        rng.normal(size=(40, 31)).repeat(10, axis=0) + rng.normal(0, 0.01, (400, 31))
+    ).add_prefix("x")
+    frame = dd.from_pandas(
+        table.assign(patient=np.arange(400) // 10).sample(frac=1, random_state=0), npartitions=3
+    )
+    honest = TransferRegressor().fit(frame, "x0", groups="patient")
+    leaky = TransferRegressor().fit(frame.drop(columns="patient"), "x0")
+    assert honest.cv_results_["loss"].min() > 2 * leaky.cv_results_["loss"].min()
+
+
+def test_few_distinct_rows_do_not_spoil_the_folds():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(0, 2, (4000, 2)), columns=["a", "b"])
+    table["y"] = 1 * (rng.random(4000) < 0.3 + 0.2 * table.a)
+    assert TransferRegressor().fit(dd.from_pandas(table, npartitions=2), "y").coef_[0, 0] == pytest.approx(
+        0.2, abs=0.04
+    )
+
+
+def test_what_a_folder_cannot_be(table):
+    write(table, "parts", 2, "csv")
+    Path("none").mkdir()
+    for options, message in [
+        ("none --y y", "holds no Parquet or CSV file"),
+        ("parts --y y --event sick", "Cox's risk sets span the files"),
+        ("parts --y y --y count", "takes one --y"),
+        ("parts --y ward", "'multinomial' needs the rows"),
+        ("parts --y y --family poisson", "0.csv: Counts cannot be negative"),
+        ("parts/0.csv --y y --scheduler somewhere", "--scheduler is for a folder"),
+        ("parts/0.csv parts/1.csv --y y", "give their folder"),
+        ("parts", "Missing option '--y'"),
+    ]:
+        assert message in run(f"fit {options} -o model.kin", 2).stderr
+    table.assign(a="high").to_csv("parts/2.csv", index=False)
+    assert "'a' holds numbers in" in run("fit parts --y y -o model.kin", 2).stderr
+    table.drop(columns="y").to_csv("parts/2.csv", index=False)
+    assert "2.csv has no column 'y'" in run("fit parts --y y -o model.kin", 2).stderr
+    with pytest.raises(InputError, match="y must be a Dask series or a column's name"):
+        TransferRegressor().fit(dd.from_pandas(table[FEATURES], npartitions=2), table.y)
+
+
+@pytest.mark.full
+def test_a_cluster_that_loses_a_worker(table, monkeypatch):
+    write(table, "parts", 30, "parquet")
+    expected, seen = fit("parts"), []
+    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
+        victim = min(client.run(os.getpid).values())
+
+        def kill_midway(about, done, total):
+            if about.startswith("Reading"):
+                seen.append(done)
+                if done == 3:
+                    os.kill(victim, signal.SIGKILL)
+
+        monkeypatch.setattr("kinlasso._cli.fit.showing_progress", lambda: listen(kill_midway))
+        found = fit("parts", options=f"--scheduler {cluster.scheduler_address}")
+        assert seen == list(range(31))
+        assert victim not in client.run(os.getpid, on_error="ignore").values()
+        frame = dd.read_parquet(str(Path("parts/0.parquet").absolute()))
+        assert list(TransferRegressor().fit(frame[["a", "y"]], "y").coef_names_) == ["a"]
+    assert_same(found, expected, table, 1e-5)

@@ -1,0 +1,343 @@
+"""Fits from sites' summaries, against fits to the rows."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.special import expit
+from sklearn.metrics import log_loss
+
+from kinlasso import TransferClassifier, TransferRegressor, load, summarize
+from kinlasso._errors import DataWarning
+from kinlasso._summaries import stand_ins
+from kinlasso.plugin import InputError, registered
+
+OFF = {"min_count": 1, "rows_per_feature": 0}
+FIXED = {"lambda_pool": 0.05, "lambda_task": 0.04, "kappa": 0.7, "delta": 1.0, "y_scale": 1.5}
+pytestmark = pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning")
+
+
+def clinics(sizes=(60, 45, 200), seed=0):
+    """The first site has no stage III and has holes, and the last did not measure the dose."""
+    rng, site = np.random.default_rng(seed), np.repeat(["a", "b", "c"], sizes)
+    X = pd.DataFrame(
+        rng.normal(size=(len(site), 4)) + np.array([1e5, 0, 3, 0]), columns=["day", "age", "dose", "noise"]
+    )
+    X["stage"] = np.where(
+        site == "a", rng.choice(["I", "II"], len(site)), rng.choice(["I", "II", "III"], len(site))
+    )
+    eta = (
+        0.8 * X.age
+        + (0.5 - 0.6 * (site == "b")) * (X.dose - 3)
+        + 0.7 * (X.stage == "II")
+        - 0.4 * (site == "c")
+    )
+    X.loc[:4, "day"] = X.loc[3:8, "stage"] = X.loc[site == "c", "dose"] = None
+    return X, eta.to_numpy(), site, rng
+
+
+def outcome(family, eta, rng):
+    if family == "gaussian":
+        return eta + rng.normal(size=len(eta))
+    if family == "logistic":
+        return np.where(rng.random(len(eta)) < expit(eta), "yes", "no")
+    if family == "binomial":
+        return rng.binomial(4, expit(eta)) / 4
+    if family == "poisson":
+        return rng.poisson(np.exp(eta))
+    event, censoring = rng.exponential(np.exp(-eta)).round(1) + 0.1, rng.exponential(2, len(eta))
+    return np.c_[np.minimum(event, censoring), event <= censoring]
+
+
+def estimator(family, *strategy, **settings):
+    if family == "logistic":
+        return TransferClassifier(*strategy, **settings)
+    return TransferRegressor(*strategy, family=family, **settings)
+
+
+def by_site(X, y, site, sample_weight=None, offset=None, **settings):
+    """Each site but the first has its columns in another order, and none has a column that it left empty."""
+    for k, name in enumerate(np.unique(site)):
+        own = site == name
+        table = X[own].iloc[:, :: -1 if k else 1].dropna(axis=1, how="all") if hasattr(X, "iloc") else X[own]
+        rows = {
+            key: v[own]
+            for key, v in {"sample_weight": sample_weight, "offset": offset}.items()
+            if v is not None
+        }
+        yield summarize(table, y[own], name, **rows, **OFF | settings)
+
+
+def in_rounds(model, rounds, *data, **arguments):
+    for number in range(rounds):
+        model.fit_summaries(by_site(*data, at=model if number else None, **arguments))
+    return model
+
+
+def assert_same(found, expected, atol=1e-6):
+    assert list(found.coef_names_) == list(expected.coef_names_)
+    assert list(found.tasks_) == list(expected.tasks_)
+    assert_allclose(found.coef_, expected.coef_, atol=atol)
+    assert_allclose(found.pooled_coef_, expected.pooled_coef_, atol=atol)
+
+
+@given(st.integers(1, 40), st.integers(1, 6), st.integers(2, 5), st.integers(0, 99))
+def test_stand_ins_have_the_moments_of_the_rows(rows, width, folds, seed):
+    rng = np.random.default_rng(seed)
+    values = rng.integers(0, 3, (rows, width)) * 10.0 ** rng.integers(-6, 6, width)
+    scatter = rows * np.cov(values.T, ddof=0).reshape(width, width)
+    whole = stand_ins.Sample(rows, rows, values.mean(axis=0), scatter)
+    made = stand_ins.with_simulated_folds(whole, folds, 0, rng)
+    size = abs(values).max(axis=0) + 1e-300
+    assert len(made.values) <= folds * (width + 1)
+    assert made.weight.sum() == pytest.approx(rows)
+    assert_allclose(np.average(made.values, 0, made.weight) / size, whole.mean / size, atol=1e-9)
+    found = np.cov((made.values / size).T, ddof=0, aweights=made.weight)
+    assert_allclose(found, np.cov((values / size).T, ddof=0), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"standardize": False},
+        {"target": "a", "sources": ["a", "b"], "strategy": "separate", "params": {"lambda_task": 0.05}},
+        {"scale_tasks": True},
+        {"forced": ["noise"], "relax": True},
+        {"penalty": "elastic-net", "params": FIXED | {"l1_ratio": 0.5}},
+        {"pretrained": {"age": 1.0}, "params": {"kappa": 1, "delta": 1, "lambda_task": 0.1}},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("weights", [1, 1.5])
+def test_a_gaussian_fit_is_that_of_the_rows(settings, weights):
+    X, eta, site, rng = clinics()
+    X.day += rng.normal(size=len(X)) - 1e5 * ("standardize" in settings)
+    y, rows = outcome("gaussian", eta, rng), {"sample_weight": rng.integers(1, 4, len(X)) ** weights}
+    rows["offset"] = rng.normal(size=len(X))
+    # A stage's three indicators add up to 1, and the Lasso's solution need not then be unique.
+    settings = {"strategy": "joint", "params": FIXED, "tol": 1e-12} | settings
+    expected = TransferRegressor(**settings).fit(X, y, site, **rows)
+    found = TransferRegressor(**settings).fit_summaries(by_site(X, y, site, **rows))
+    own = np.isin(site, expected.tasks_)
+    new = X[own], site[own], rows["offset"][own]
+    assert_allclose(found.predict(*new), expected.predict(*new), atol=1e-5)
+    assert_allclose(found.coef_[:, :4], expected.coef_[:, :4], atol=1e-6)
+    assert_allclose(found._model.encoder.fill, expected._model.encoder.fill)
+    for fact in "rows", "varied", "measured":
+        assert np.array_equal(getattr(found._model, fact), getattr(expected._model, fact))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("strategy", sorted(registered("strategy")))
+def test_every_strategy_at_fixed_hyperparameters(strategy):
+    rng, site = np.random.default_rng(0), np.repeat([0, 1, 2], [8, 40, 150])
+    X = rng.normal(size=(len(site), 9))
+    y = X[:, 0] + (site - 1) * X[:, 1] + rng.normal(size=len(site))
+    chosen, tuned = (
+        registered("strategy")[strategy],
+        TransferRegressor(strategy, cv=2).fit(X, y, site).params_,
+    )
+    params = {name: tuned.get(name, 0.5) for name in chosen.hyperparameters() - chosen.constants().keys()}
+    settings = {"params": params | {"y_scale": 1}, "tol": 1e-12, "max_features": "all"}
+    expected = TransferRegressor(strategy, **settings).fit(X, y, site)
+    found = TransferRegressor(strategy, **settings).fit_summaries(by_site(X, y, site))
+    # Where held-out rows still decide something, the folds differ.
+    assert_same(found, expected, 0.25 if len(expected.cv_results_["loss"]) else 1e-6)
+
+
+def test_wide_sparse_sites_without_an_intercept():
+    rng, site = np.random.default_rng(0), np.repeat([3, 10], [1, 12])
+    X = sparse.random_array((13, 30), density=0.5, rng=rng, format="csr")
+    y, settings = X @ rng.normal(size=30), {"params": FIXED, "tol": 1e-12, "fit_intercept": False}
+    found = TransferRegressor("joint", **settings).fit_summaries(by_site(X, y, site))
+    assert_same(found, TransferRegressor("joint", **settings).fit(X, y, site))
+    assert not found.intercept_.any()
+
+
+@pytest.mark.parametrize("family", ["logistic", "binomial", "poisson", "cox", "cox-efron"])
+def test_rounds_at_a_fixed_lambda_are_newtons_method(family, tmp_path):
+    X, eta, site, rng = clinics((150, 120, 200))
+    X, y, offset = X.drop(columns="stage"), outcome(family, eta, rng), rng.normal(0, 0.2, len(X))
+    rows = {"offset": offset, "sample_weight": rng.integers(1, 3, len(X))}
+    settings = {"params": {"lambda_task": 0.02}, "tol": 1e-12}
+    expected = estimator(family, "separate", **settings).fit(X, y, site, **rows)
+    found = in_rounds(estimator(family, "separate", **settings), 7, X, y, site, family=family, **rows)
+    assert (found.extras_["round"], found.extras_["another_round"]) == (7, False)
+    found.save(tmp_path / "model.kin")
+    found = load(tmp_path / "model.kin")
+    assert_same(found, expected)
+    if "cox" in family:
+        curves = (one.predict_survival(X, [0.5, 1.0], site, offset) for one in (found, expected))
+        assert abs(next(curves) - next(curves)).mean() < 0.03
+    else:
+        predictors = (one._predictors(X, site, offset)[0] for one in (found, expected))
+        assert_allclose(*predictors, atol=1e-5)
+
+
+def test_tuned_rounds_predict_as_the_rows_do_and_stay_there():
+    X, eta, site, rng = clinics((150, 120, 200))
+    y = outcome("logistic", eta, rng)
+    new, eta, new_site, rng = clinics((2000, 2000, 2000), seed=1)
+    new_y = outcome("logistic", eta, rng)
+    expected = TransferClassifier().fit(X, y, site)
+    for rounds in 3, 8:
+        found = in_rounds(TransferClassifier(), rounds, X, y, site, family="logistic")
+        losses = [log_loss(new_y, one.predict_proba(new, new_site)) for one in (found, expected)]
+        assert losses[0] < 1.015 * losses[1]
+    assert found.cv_results_["loss"].min() == pytest.approx(expected.cv_results_["loss"].min(), rel=0.05)
+    assert list(found.classes_) == ["no", "yes"]
+
+
+@pytest.mark.parametrize("family", ["logistic", "poisson", "cox"])
+def test_a_site_without_events(family):
+    X, eta, site, rng = clinics()
+    y = outcome(family, eta, rng)
+    y = y == "yes" if family == "logistic" else y
+    y.reshape(len(y), -1)[site == "b", -1] = 0
+    model = estimator(family).fit_summaries([summarize(X, y, site, family=family, **OFF)])
+    for _ in range(2):
+        model.fit_summaries([summarize(X, y, site, at=model, **OFF)])
+    assert model.coef_[1, 1] > 0
+    if family == "cox":
+        assert (model.predict_survival(X[:1], [1], "b") == 1).all()
+    else:
+        assert model._predictors(X[site == "b"], "b", None)[0].mean() < -3
+
+
+def test_the_order_of_the_summaries_does_not_count():
+    X, eta, site, rng = clinics()
+    summaries = list(by_site(X, outcome("gaussian", eta, rng), site))
+    with pytest.warns(DataWarning, match="no value at all in a column: 'dose' in c"):
+        first = TransferRegressor().fit_summaries(summaries)
+    assert_same(TransferRegressor().fit_summaries(summaries[::-1]), first, 0)
+
+
+def plain(rows=40, seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(rng.normal(size=(rows, 2)), columns=["a", "b"]), pd.Series(
+        rng.normal(size=rows), name="y"
+    )
+
+
+FIRST = np.arange(40)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"sex": np.where(FIRST < 2, "x", "f")}, "level 'sex=f', 'sex=x'. Merge rare levels"),
+        ({"hiv": FIRST == 0}, "usual value in 'hiv'. Drop"),
+        ({"dose": np.where(FIRST == 0, 7.5, 0)}, "usual value in 'dose'"),
+        ({"hiv": np.select([FIRST == 0, FIRST < 9], [1, np.nan], 0)}, "usual value in 'hiv'"),
+        ({"bmi": np.where(FIRST < 2, np.nan, FIRST % 7)}, "empty, or filled, in 'bmi'"),
+        ({"bmi": np.where(FIRST < 2, FIRST, np.nan)}, "empty, or filled, in 'bmi'"),
+        ({"ever": FIRST < 9, "now": FIRST < 8}, "'ever', 'now' together single out one row"),
+        (
+            {f"g{j}": np.sin(FIRST * (j + 1)) for j in range(12)},
+            "14 features vary in 40 rows, which allow 13",
+        ),
+    ],
+)
+def test_what_would_give_a_row_away_is_refused(columns, message):
+    X, y = plain()
+    with pytest.raises(InputError, match=f"(?s)In 'north', .*{message}.*--min-count"):
+        summarize(X.assign(**columns), y, "north")
+    assert "LOWERED" in str(summarize(X.assign(**columns), y, "north", **OFF))
+
+
+def test_rare_events_and_tiny_tasks_are_refused():
+    X, y = plain()
+    with pytest.raises(InputError, match="the outcome differs from its usual value in fewer than 3"):
+        summarize(X, FIRST < 2, family="logistic")
+    with pytest.raises(InputError, match="In True, there is a total of only 2 rows"):
+        summarize(X, y, FIRST < 2)
+
+
+def test_the_file_holds_no_cell_and_no_identifier(tmp_path):
+    X, _ = plain()
+    X["id"], times = [f"patient {k}" for k in FIRST], np.random.default_rng(1).exponential(size=40)
+    summary = summarize(X, np.c_[times, FIRST % 4 > 0], "north", family="cox", min_count=4)
+    summary.save(tmp_path / "north.kinsum")
+    text = (tmp_path / "north.kinsum").read_text()
+    assert "patient" not in text
+    assert not [value for value in (*X.a, *X.b, *times) if f"{value:.12f}"[:-2] in text]
+    assert json.loads(text)["min_count"] == 4
+    assert "Terms: a, b.\n" in str(summary)
+    assert "it holds only the name: id" in str(summary)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda X, y: {"y": y.rename("weight")}, "is of the outcome 'weight', but .*north.kinsum of 'y'"),
+        (lambda X, y: {"y": abs(y), "family": "poisson"}, "has the family poisson, but .* gaussian"),
+        (lambda X, y: {"offset": y}, "has an offset, but .* has no offset"),
+        (lambda X, y: {"task": "north"}, "and .* both have the task 'north'"),
+        (lambda X, y: dict(zip("Xy", plain(), strict=True)), "describes the same rows as"),
+        (lambda X, y: {"X": X.assign(a=["u", "v"] * 20)}, "Correct it"),
+        (lambda X, y: {"X": X.to_numpy()}, "cannot be matched"),
+    ],
+)
+def test_summaries_that_do_not_belong_together(change, message, tmp_path):
+    summarize(*plain(), "north").save(tmp_path / "north.kinsum")
+    X, y = plain(seed=1)
+    summarize(**{"X": X, "y": y, "task": "south"} | change(X, y)).save(tmp_path / "south.kinsum")
+    with pytest.raises(InputError, match=f"south.kinsum.*{message}"):
+        TransferRegressor().fit_summaries(sorted(tmp_path.iterdir()))
+
+
+def test_rounds_and_families_must_match():
+    (X, y), (other, _) = plain(), plain(seed=1)
+    first = summarize(X, y > 0, "north", family="logistic")
+    with pytest.raises(InputError, match=r"summaries\[0\] has the family logistic.*TransferClassifier"):
+        TransferRegressor().fit_summaries([first])
+    models = [
+        TransferClassifier("pooled", params={"lambda_pool": lam}).fit_summaries([first]) for lam in (0, 1)
+    ]
+    second = [summarize(rows, y > 0, k, at=models[k]) for k, rows in enumerate((X, other))]
+    with pytest.raises(InputError, match=r"summaries\[1\] is of round 2, but summaries\[0\] is of round 1"):
+        TransferClassifier().fit_summaries([first, second[1]])
+    with pytest.raises(InputError, match=r"summaries\[1\] was made at the model"):
+        TransferClassifier().fit_summaries(second)
+    with pytest.raises(InputError, match="has the family logistic, not poisson"):
+        summarize(X, abs(y), family="poisson", at=models[0])
+    with pytest.raises(InputError, match="'huber' needs the rows"):
+        summarize(X, y, family="huber")
+    with pytest.raises(InputError, match="only one class, 'yes'"):
+        summarize(X, ["yes"] * 40, family="logistic")
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda text: text[:-40], "not a whole one"),
+        (lambda text: "a,b\n1,2\n", "is not a summary"),
+        (lambda text: text.replace('"rows": 40', '"rows": 41'), "changed or damaged"),
+        (lambda text: text.replace('format": 1', 'format": 2'), "has summary format 2.*Upgrade"),
+    ],
+)
+def test_a_damaged_file(edit, message, tmp_path):
+    summarize(*plain(), "Zürich").save(path := tmp_path / "a.kinsum")
+    path.write_bytes(b"\xef\xbb\xbf" + (text := path.read_text("utf-8")).replace("\n", "\r\n").encode())
+    assert list(TransferRegressor().fit_summaries([path]).tasks_) == ["Zürich"]
+    path.write_text(edit(text), "utf-8")
+    with pytest.raises(InputError, match=f"a.kinsum.*{message}"):
+        TransferRegressor().fit_summaries([path])
+
+
+def test_the_first_format_still_opens():
+    """The file is the summary of the rows below."""
+    X, eta, site, rng = clinics()
+    y, stored = outcome("cox", eta, rng), Path(__file__).parents[1] / "fixtures/summary-1/cox.kinsum"
+    found, expected = (
+        TransferRegressor("joint", family="cox", params=FIXED, tol=1e-12).fit_summaries([summary])
+        for summary in (stored, summarize(X, y, site, family="cox"))
+    )
+    assert_allclose(found.predict_survival(X, [1], site), expected.predict_survival(X, [1], site), atol=1e-4)
