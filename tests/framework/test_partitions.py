@@ -149,7 +149,7 @@ def test_what_a_folder_cannot_be(table):
         ("none --y y", "holds no Parquet or CSV file"),
         ("parts --y y --event sick", "Cox's risk sets span the files"),
         ("parts --y y --y count", "takes one --y"),
-        ("parts --y ward", "'multinomial' needs the rows"),
+        ("parts --y ward", "two classes, but y has x, y, z"),
         ("parts --y y --family poisson", "0.csv: Counts cannot be negative"),
         ("parts/0.csv --y y --scheduler somewhere", "--scheduler is for a folder"),
         ("parts/0.csv parts/1.csv --y y", "give their folder"),

@@ -57,7 +57,8 @@ def _sweep(
         if new != 0:
             rate = (prox(own, x + PROBE * x, step, level) - free) / (PROBE * x)
             support.slope[j] = (x - free) * hessian[j, j]
-            support.curvature[j] = (1 / max(rate, 0.0) - 1) * hessian[j, j] if rate < 1 - 1e-10 else 0.0
+            stiffness = 1 / rate - 1 if rate > 0 else math.inf  # On a kink, the rate may be −0.
+            support.curvature[j] = stiffness * hessian[j, j] if rate < 1 - 1e-10 else 0.0
         if abs(new - v[j]) > ROUNDING * abs(new):
             rise += (new - v[j]) * (gradient[j] + 0.5 * (new - v[j]) * hessian[j, j])
             add(gradient, new - v[j], hessian[j])
