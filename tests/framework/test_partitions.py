@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -168,7 +169,7 @@ def test_what_a_folder_cannot_be(table):
 def test_a_cluster_that_loses_a_worker(table, monkeypatch):
     write(table, "parts", 30, "parquet")
     expected, seen = fit("parts"), []
-    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
     with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
         victim = min(client.run(os.getpid).values())
 
@@ -178,7 +179,7 @@ def test_a_cluster_that_loses_a_worker(table, monkeypatch):
                 if done == 3:
                     os.kill(victim, signal.SIGKILL)
 
-        monkeypatch.setattr("kinlasso._cli.fit.showing_progress", lambda: listen(kill_midway))
+        monkeypatch.setattr(sys.modules["kinlasso._cli.fit"], "showing_progress", lambda: listen(kill_midway))
         found = fit("parts", options=f"--scheduler {cluster.scheduler_address}")
         assert seen == list(range(31))
         assert victim not in client.run(os.getpid, on_error="ignore").values()

@@ -139,7 +139,7 @@ def test_a_gaussian_fit_is_that_of_the_rows(settings, weights):
 def test_every_strategy_at_fixed_hyperparameters(strategy):
     rng, site = np.random.default_rng(0), np.repeat([0, 1, 2], [8, 40, 150])
     X = rng.normal(size=(len(site), 9))
-    y = X[:, 0] + (site - 1) * X[:, 1] + rng.normal(size=len(site))
+    y = X[:, 0] + 0.2 * (site - 1) * X[:, 1] + rng.normal(size=len(site))
     chosen, tuned = (
         registered("strategy")[strategy],
         TransferRegressor(strategy, cv=2).fit(X, y, site).params_,
@@ -148,8 +148,7 @@ def test_every_strategy_at_fixed_hyperparameters(strategy):
     settings = {"params": params | {"y_scale": 1}, "tol": 1e-12, "max_features": "all"}
     expected = TransferRegressor(strategy, **settings).fit(X, y, site)
     found = TransferRegressor(strategy, **settings).fit_summaries(by_site(X, y, site))
-    # Where held-out rows still decide something, the folds differ.
-    assert_same(found, expected, 0.25 if len(expected.cv_results_["loss"]) else 1e-6)
+    assert_same(found, expected)
 
 
 def test_wide_sparse_sites_without_an_intercept():

@@ -54,7 +54,7 @@ def test_rounds_until_the_command_says_stop(outcome):
     if "--y sick" not in outcome:
         assert_allclose(pd.read_csv(io.StringIO(result.stdout)).iloc[:, 0], model.predict(table, "south"))
     assert "calibration" in run("evaluate model.kin south.csv --name south").stdout.lower()
-    run("report model.kin south.csv --name south -o report.html")
+    run("report model.kin --data south.csv --name south -o report.html")
     assert "south" in Path("report.html").read_text("utf-8")
 
 

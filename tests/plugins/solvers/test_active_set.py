@@ -17,7 +17,13 @@ def minimise(penalty, hessian, at, support):
 @pytest.mark.parametrize("side", [-1.0, 1.0])
 def test_a_coordinate_on_a_kink_away_from_zero_stays_out_of_the_factor(side):
     room = 20
-    support = Support(np.zeros((room, room)), np.zeros(room + 1, np.intp), -np.ones(room), *np.zeros((2, room)), np.zeros((4, room)))
+    support = Support(
+        np.zeros((room, room)),
+        np.zeros(room + 1, np.intp),
+        -np.ones(room),
+        *np.zeros((2, room)),
+        np.zeros((4, room)),
+    )
     ones = np.ones(2)
     at = Coordinates(0 * ones, -side * np.array([1.8, 5.0]), ones, -np.inf * ones, ones, np.arange(2.0))
     minimise(TwoKinks(0.25, side), np.eye(2), at, support)
