@@ -167,8 +167,8 @@ def test_rounds_at_a_fixed_lambda_are_newtons_method(family, tmp_path):
     rows = {"offset": offset, "sample_weight": rng.integers(1, 3, len(X))}
     settings = {"params": {"lambda_task": 0.02}, "tol": 1e-12}
     expected = estimator(family, "separate", **settings).fit(X, y, site, **rows)
-    found = in_rounds(estimator(family, "separate", **settings), 7, X, y, site, family=family, **rows)
-    assert (found.extras_["round"], found.extras_["another_round"]) == (7, False)
+    found = in_rounds(estimator(family, "separate", **settings), 14, X, y, site, family=family, **rows)
+    assert (found.extras_["round"], found.extras_["another_round"]) == (14, False)
     found.save(tmp_path / "model.kin")
     found = load(tmp_path / "model.kin")
     assert_same(found, expected)
@@ -192,6 +192,18 @@ def test_tuned_rounds_predict_as_the_rows_do_and_stay_there():
         assert losses[0] < 1.015 * losses[1]
     assert found.cv_results_["loss"].min() == pytest.approx(expected.cv_results_["loss"].min(), rel=0.05)
     assert list(found.classes_) == ["no", "yes"]
+
+
+def test_a_badly_fitted_row_does_not_pass_for_a_strong_signal():
+    """Only the first row has the mark, and it is a case against all odds. Newton's step for it is about 400."""
+    rng = np.random.default_rng(0)
+    X = np.c_[np.r_[-3, rng.normal(size=399)], np.arange(400) == 0]
+    y = (rng.random(400) < expit(2 * X[:, 0])) | (X[:, 1] == 1)
+    start = TransferClassifier("pooled", params={"lambda_pool": 0}, penalty_weights=[1, np.inf]).fit(X, y)
+    model = TransferClassifier("pooled", params={"lambda_pool": 0}).fit_summaries(
+        [summarize(X, y, at=start, **OFF)]
+    )
+    assert 3 < model.coef_[0, 1] < 20
 
 
 @pytest.mark.parametrize("family", ["logistic", "poisson", "cox"])

@@ -41,7 +41,11 @@ class Start:
 
 
 def working_response(counts: bool, y: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return each row's Newton step in η, its curvature and its deviance, for counts or for proportions."""
+    """Return each row's Newton step in η, its curvature and its deviance, for counts or for proportions.
+
+    The curvature is raised where the quadratic would promise a row less than no deviance. Otherwise a badly
+    fitted row passes for a strong signal, and the rounds diverge. It changes their path, not their limit.
+    """
     if counts:
         mean = variance = np.exp(eta.clip(max=200))
         half = special.xlogy(y, y) - y * eta - y + mean
@@ -49,7 +53,8 @@ def working_response(counts: bool, y: Floats, eta: Floats) -> tuple[Floats, Floa
         mean = special.expit(eta)
         variance = mean * special.expit(-eta)
         half = np.logaddexp(0, eta) - y * eta - special.entr(y) - special.entr(1 - y)
-    variance = variance.clip(_LEAST_VARIANCE)
+    anchored = np.divide((y - mean) ** 2, 2 * half, out=np.zeros_like(mean), where=half > 1e-9 * (1 + y))
+    variance = np.maximum(variance, anchored).clip(_LEAST_VARIANCE)
     return (y - mean) / variance, variance, 2 * half
 
 
