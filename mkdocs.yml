@@ -42,6 +42,7 @@ nav:
       - Effects and intervals: effects.md
       - Validation: validation.md
       - Predicting: predicting.md
+      - Without gathering the rows: summaries.md
       - Report and plots: report.md
       - Theory: theory.md
       - Coming from glmnet or ptLasso: from-glmnet.md

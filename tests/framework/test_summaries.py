@@ -195,7 +195,7 @@ def test_tuned_rounds_predict_as_the_rows_do_and_stay_there():
 
 
 def test_a_badly_fitted_row_does_not_pass_for_a_strong_signal():
-    """Only the first row has the mark, and it is a case against all odds. Newton's step for it is about 400."""
+    """Only the first row has the mark, and it is a case against all odds. Its Newton step is hundreds."""
     rng = np.random.default_rng(0)
     X = np.c_[np.r_[-3, rng.normal(size=399)], np.arange(400) == 0]
     y = (rng.random(400) < expit(2 * X[:, 0])) | (X[:, 1] == 1)
