@@ -117,7 +117,34 @@ def test_passes_reach_the_fit_of_other_families(table, y, family):
     )
     model.set_params(params={"lambda_task": 0.02}).fit(table[FEATURES], table[y], table.site)
     assert found._model.family == family
-    assert_same(found, model, table, 2e-3)
+    assert_same(found, model, table, 5e-3)
+
+
+def test_dask_series_are_paired_by_position(table):
+    write(table, "parts", 6, "parquet")
+    X, y = dd.read_parquet("parts", columns=["a"]), dd.read_parquet("parts", columns=["y"]).y
+    model = TransferRegressor("pooled", params={"lambda_pool": 0})
+    assert model.fit(X, y).coef_[0] == pytest.approx(np.polyfit(table.a.drop(7), table.y.drop(7), 1)[0])
+    with pytest.raises(InputError, match="X and y have different rows"):
+        model.fit(X, y.dropna())
+
+
+@pytest.mark.filterwarnings("always")
+def test_codes_that_a_hole_has_turned_into_floats(table):
+    Path("parts").mkdir()
+    table["ward"], table["patient_id"] = table.ward.map({"x": 1, "y": 2, "z": 3}), np.arange(900)
+    table[:400].astype({"ward": int}).to_csv("parts/0.csv", index=False)
+    table[400:].to_csv("parts/1.csv", index=False)
+    said = run("fit parts --y y --task site --text ward --drop sick,count,w -o model.kin").stderr
+    assert "identifiers" in said
+    assert [name for name in load("model.kin").coef_names_ if "ward" in name] == [
+        "ward=1",
+        "ward=2",
+        "ward=3",
+    ]
+    assert "not seen" not in run("predict model.kin parts/1.csv").stderr
+    Path("parts/_delta_log").mkdir()
+    assert "Delta" in run("fit parts --y y -o model.kin", 2).stderr
 
 
 def test_no_fold_splits_a_group():

@@ -271,6 +271,30 @@ def test_rare_events_and_tiny_tasks_are_refused():
         summarize(X, y, FIRST < 2)
 
 
+def test_the_outcome_and_the_offset_can_single_out_a_row_too():
+    X, y = plain()
+    with pytest.raises(InputError, match="the offset differs from its usual value"):
+        summarize(X, y, offset=np.where(FIRST == 0, -0.7, 0))
+    with pytest.raises(InputError, match="'in_hospital', the outcome together single out"):
+        summarize(X.assign(in_hospital=FIRST < 8), FIRST < 9, family="logistic")
+
+
+def test_levels_that_may_be_people_and_sites_that_differ_in_weights():
+    X, y = plain(200)
+    with pytest.warns(DataWarning, match="'pid' has 40 levels.*people"):
+        summarize(X.assign(pid=[f"p{k}" for k in FIRST] * 5), y)
+    with pytest.warns(DataWarning, match=r"weights: some in summaries\[0\], none in summaries\[1\]"):
+        TransferRegressor().fit_summaries([summarize(X, y, 0, sample_weight=50), summarize(*plain(), 1)])
+
+
+def test_survey_weights_do_not_pass_for_more_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 25))
+    y, weight = rng.random(200) < expit(X[:, 0]), rng.integers(200, 400, 200)
+    found = in_rounds(TransferClassifier(), 3, X, y, np.zeros(200), weight, family="logistic")
+    assert np.sum((found.coef_ - np.eye(25)[0]) ** 2) < 0.35  # Without shrinkage it is about 1.
+
+
 def test_the_file_holds_no_cell_and_no_identifier(tmp_path):
     X, _ = plain()
     X["id"], times = [f"patient {k}" for k in FIRST], np.random.default_rng(1).exponential(size=40)

@@ -16,12 +16,16 @@ from kinlasso._cli.request import Columns, Request, read_settings
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.labels import Label, factorise
+from kinlasso._input.observations import observe
+from kinlasso._input.suspects import warn_of_suspects
 from kinlasso._input.tables.folder import PartTable, list_parts
 from kinlasso._input.tables.table import NoRows, as_integers
 from kinlasso._search.progress import report_progress
 from kinlasso._summaries.partitions import Coded, Part, distinct_outcomes, sum_of
+from kinlasso._summaries.terms import filled, read_features
 
 _T = TypeVar("_T")
+_SCREENED = 10_000
 _PATIENCE = 60
 """The seconds to wait for a cluster's first worker."""
 
@@ -41,6 +45,7 @@ def fit_folder(
         table, columns, frame = folder.first
         if len(columns.roles["y"]) > 1:
             raise InputError("A folder takes one --y.")
+        _screen(columns, frame.head(_SCREENED))
         y = frame[columns.roles["y"][0]]
         # A few rows can prove that y has many numbers, but not that it has two classes.
         if options.family in (None, "binomial") and not (
@@ -52,6 +57,14 @@ def fit_folder(
             {"y": y}, read_settings(options, table.get, set(), family, y), family, columns.roles
         )
         return request, request.estimator(strategy=strategy)._fit_partitions(folder)
+
+
+def _screen(columns: Columns, frame: pl.DataFrame) -> None:
+    """Warn of identifiers, codes and the like among the first rows."""
+    X, task = columns.X(frame), columns.roles["task"]
+    encoder, features = read_features(X, np.ones(len(X)), whole=False)
+    seen = observe(X, np.zeros(len(X)), outcome="real", task=task and frame[task].fill_null("?"))
+    warn_of_suspects(filled(encoder, features), encoder, seen)
 
 
 class Folder:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, first_few, warn_about_data
 from kinlasso._input.cells import folded
 from kinlasso._input.labels import Label, places
 from kinlasso._summaries import file
@@ -18,6 +18,10 @@ _MUST_AGREE: dict[str, Callable[[Summary], object]] = {
     "is of round {}": lambda one: one.round,
     "was made at the model {}": lambda one: one._start,
     "has {} offset": lambda one: "an" if one._reduction.has_offset else "no",
+}
+_SHOULD_AGREE: dict[str, Callable[[Summary], str]] = {
+    "what marks an event": lambda one: " or ".join(sorted(map(folded, one._roles.get("event_value") or "1"))),
+    "their rows' weights": lambda one: "some" if _is_weighted(one) else "none",
 }
 
 
@@ -37,6 +41,19 @@ def collect(given: Iterable[Any]) -> dict[str, Summary]:
     if not found:
         raise InputError("summaries is empty.")
     return found
+
+
+def warn_of_differences(summaries: dict[str, Summary]) -> None:
+    """Name the sites that differ in a way that may well be meant."""
+    for what, fact in _SHOULD_AGREE.items():
+        examples = {fact(one): name for name, one in summaries.items()}
+        if len(examples) > 1:
+            listed = first_few(f"{value} in {name}" for value, name in examples.items())
+            warn_about_data(f"The sites differ in {what}: {listed}. Check that this is meant.")
+
+
+def _is_weighted(one: Summary) -> bool:
+    return not np.array_equal(one._reduction.plain.mass, one._reduction.plain.rows)
 
 
 def _check_pair(name: str, one: Summary, other_name: str, other: Summary) -> None:

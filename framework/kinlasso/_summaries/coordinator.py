@@ -16,7 +16,7 @@ from kinlasso._input.training import roles
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.model import Model
 from kinlasso._summaries import stand_ins
-from kinlasso._summaries.collection import collect
+from kinlasso._summaries.collection import collect, warn_of_differences
 from kinlasso._summaries.encoding import learn_encoder, overall, sample, training_facts, warn_of_holes
 from kinlasso._summaries.moments import BASE, RESPONSE, Moments
 from kinlasso._summaries.reduction import OUTCOMES, Reduction, combined, family_name
@@ -45,6 +45,7 @@ def fit_summaries(given: Iterable[Any], arguments: Arguments) -> tuple[Model, An
     if wanted != first.family:
         right = "TransferClassifier()" if first._classes else f"TransferRegressor(family={first.family!r})"
         raise InputError(f"{name} has the family {first.family}, not {wanted}. Fit it with {right}.")
+    warn_of_differences(summaries)
     # The order of the files must not count, so the columns take theirs from the first task.
     ordered = sorted(summaries.values(), key=lambda one: str(one._reduction.plain.tasks[0]))
     names = next((one._outcome_names for one in ordered if one._outcome_names), ())

@@ -19,7 +19,7 @@ def is_dask_frame(X: Any) -> bool:
 class DaskFrame:
     def __init__(self, X: Any, **roles: Any) -> None:
         """Take y and the other arguments of `fit`, each as a Dask series or as the name of a column of X."""
-        self._frame, self._columns = X, dict[str, Any]()
+        self._frame, self._columns, self._series = X, dict[str, str](), dict[str, Any]()
         for role, given in roles.items():
             if isinstance(given, str):
                 if given not in X.columns:
@@ -28,21 +28,24 @@ class DaskFrame:
             elif hasattr(given, "to_delayed") and hasattr(given, "name") and given.ndim == 1:
                 if given.npartitions != X.npartitions:
                     raise InputError(f"X has {X.npartitions} partitions, but {role} has {given.npartitions}.")
-                self._columns[role] = f"<{role}>"
-                self._frame = self._frame.assign(**{f"<{role}>": given})
+                self._series[role] = given
             elif given is not None or role == "y":
                 raise InputError(f"X is a Dask frame, so {role} must be a Dask series or a column's name.")
         name = getattr(roles["y"], "name", roles["y"])
         self.outcome_names: tuple[str, ...] = (name,) if isinstance(name, str) else ()
-        self.grouped = "groups" in self._columns
+        self.grouped = roles["groups"] is not None
 
     def reduce(
         self, about: str, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]
     ) -> _T | None:
         from dask.delayed import delayed
 
-        reduced = delayed(partial(_reduced, of_part, self._columns), name="kinlasso-reduce", pure=False)
-        level = [reduced(frame, number) for number, frame in enumerate(self._frame.to_delayed())]
+        # Unoptimised, the frame and its series share their tasks and partitions. Joining them could shuffle.
+        frames, *series = (
+            one.to_delayed(optimize_graph=not self._series) for one in (self._frame, *self._series.values())
+        )
+        reduced = delayed(partial(_reduced, of_part, self._columns, tuple(self._series)), pure=False)
+        level = [reduced(number, *own) for number, own in enumerate(zip(frames, *series, strict=True))]
         while len(level) > 1:
             starts = range(0, len(level), _BRANCHES)
             level = [delayed(partial(sum_of, add))(*level[k : k + _BRANCHES]) for k in starts]
@@ -52,8 +55,21 @@ class DaskFrame:
         return tasks
 
 
-def _reduced(of_part: Callable[[Part], _T], columns: dict[str, Any], frame: Any, number: int) -> _T:
-    given = {role: frame[name] for role, name in columns.items()}
+def _reduced(
+    of_part: Callable[[Part], _T],
+    columns: dict[str, str],
+    roles: tuple[str, ...],
+    number: int,
+    frame: Any,
+    *series: Any,
+) -> _T:
+    given = dict(zip(roles, series, strict=True))
+    for role, values in given.items():
+        if not values.index.equals(frame.index):
+            raise InputError(
+                f"In partition {number}, X and {role} have different rows. Take both from one frame."
+            )
+    given |= {role: frame[name] for role, name in columns.items()}
     for role in given.keys() & {"task", "groups"}:
         given[role] = factorise(as_vector(given[role], role, len(frame)))
     return of_part(Part(f"partition {number}", frame.drop(columns=list({*columns.values()})), **given))

@@ -24,7 +24,7 @@ from kinlasso._summaries.reduction import OUTCOMES, Reduction, combined, family_
 from kinlasso._summaries.terms import Terms, as_terms, read_features
 from kinlasso._summaries.working import MOST_ROUNDS
 
-SETTLED = 0.03
+SETTLED = 0.01
 """A pass needs no one's time, so rounds go on until the linear predictor changes by less than this."""
 _T = TypeVar("_T")
 Coded = tuple[tuple[Label, ...], Ints]
@@ -162,7 +162,7 @@ class _Pass:
         encoder, features = read_features(part.X, weight * (reason == 0), whole=False)
         features, y, weight, offset, task = features[kept], y[kept], weight[kept], offset[kept], task[kept]
 
-        hashes = _row_hashes(encoder.names, features, y)
+        hashes = _row_hashes(list(map(str, Terms.of(encoder).fills)), features, y)
         if part.groups:
             of_group = np.array([*(_hash(str(label)) for label in part.groups[0]), 0], np.uint64)
             hashes = np.where(part.groups[1][kept] < 0, hashes, of_group[part.groups[1][kept]])

@@ -27,7 +27,7 @@ from kinlasso._summaries.expansion import Start, cox_baseline, cox_moments, work
 from kinlasso._summaries.moments import BASE, Moments
 from kinlasso._summaries.reduction import OUTCOMES, Reduction, family_name
 from kinlasso._summaries.summary import Summary
-from kinlasso._summaries.terms import Terms, as_terms, read_features
+from kinlasso._summaries.terms import Terms, as_terms, filled, read_features
 
 
 def summarize(
@@ -93,15 +93,15 @@ def summarize(
         )
     seen = _observe(X, y, task, name, model, sample_weight, offset)
     encoder, features = read_features(seen.X, seen.row_weight, whole=True)
-    warn_of_suspects(
-        np.where(np.isnan(features), 0 if encoder.fill is None else encoder.fill, features), encoder, seen
-    )
+    warn_of_suspects(filled(encoder, features), encoder, seen)
     terms, values = as_terms(encoder, features := features[seen.row])
     outcome = seen.y[:, int(seen.outcome == "survival")]
-    by_task = {label: seen.task == t for t, label in enumerate(seen.tasks)}
-    limits.enforce(terms, {label: (values[own], outcome[own]) for label, own in by_task.items()})
-
     base = np.zeros(len(outcome)) if seen.offset is None else seen.offset[:, 0]
+    by_task = {label: seen.task == t for t, label in enumerate(seen.tasks)}
+    limits.enforce(
+        terms, {label: (values[own], np.c_[outcome[own], base[own]]) for label, own in by_task.items()}
+    )
+
     found = Reduction(
         Moments.of(terms, seen.tasks, 1, seen.task, np.column_stack([values, outcome, base]), seen.weight),
         has_tasks=task is not None,

@@ -56,8 +56,11 @@ class Summary(Printed):
         ]
         outcome = ", ".join(self._outcome_names) or "y"
         classes = f", with the classes {first_few(self._classes)}" if self._classes else ""
+        events = (
+            f", where {first_few(values)} is an event" if (values := self._roles.get("event_value")) else ""
+        )
         sentences = [
-            f"Outcome: {outcome}{classes}. Family: {self.family}. Round: {self.round}.",
+            f"Outcome: {outcome}{classes}{events}. Family: {self.family}. Round: {self.round}.",
             f"Terms: {', '.join(map(str, plain.terms.fills))}.",
             f"For each task, it holds the number of rows, their total weight, and the means and the {width} ×"
             f" {width} scatter matrix of the terms, the outcome and any offset.",

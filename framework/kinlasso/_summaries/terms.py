@@ -4,7 +4,7 @@ A part of a table cannot know the other parts' levels or means. So it fills its 
 adds a column that marks them. Any other encoding of the same rows is then an affine function of these terms.
 """
 
-from collections.abc import Iterable
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
@@ -44,7 +44,7 @@ class Terms:
         terms = [
             Term(column, "number") if level is None else Term(column, "level", level)
             for column in encoder.columns
-            for level in encoder.levels.get(column, (None,))
+            for level in (_spelt_alike(encoder.levels[column]) if column in encoder.levels else (None,))
         ]
         fills = np.zeros(len(terms)) if encoder.fill is None else encoder.fill
         return cls(encoder.columns, encoder.named, dict(zip(terms, fills.tolist(), strict=True)))
@@ -104,6 +104,12 @@ class Terms:
         return A, b
 
 
+def _spelt_alike(levels: tuple[str, ...]) -> tuple[str, ...]:
+    """Write the code 1.0 as 1. pandas writes it so in just those files in which the column has a hole."""
+    plain = tuple(re.sub(r"^(-?\d+)\.0$", r"\1", level) for level in levels)
+    return plain if len(set(plain)) == len(plain) else levels
+
+
 def read_features(X: Any, weight: Floats, *, whole: bool) -> tuple[Encoder, Floats]:
     """Encode a table or, unless `whole`, a part of one. Empty cells are NaN."""
     frame = Frame.of(X)
@@ -121,6 +127,10 @@ def read_features(X: Any, weight: Floats, *, whole: bool) -> tuple[Encoder, Floa
     return encoder, matrix
 
 
+def filled(encoder: Encoder, features: Floats) -> Floats:
+    return features if encoder.fill is None else np.where(np.isnan(features), encoder.fill, features)
+
+
 def as_terms(encoder: Encoder, features: Floats) -> tuple[Terms, Floats]:
     """Return the terms of features whose empty cells are NaN, and their values in each row."""
     terms = Terms.of(encoder)
@@ -135,7 +145,3 @@ def as_terms(encoder: Encoder, features: Floats) -> tuple[Terms, Floats]:
     kept = {term: fill for (term, fill), has in zip(fills.items(), present, strict=True) if has}
     terms = Terms(terms.columns, terms.named, kept | dict.fromkeys(holes, 1.0))
     return terms, np.hstack([values, empty[:, list(holes.values())]])
-
-
-def columns_of(terms: Iterable[Term]) -> list[str]:
-    return list(dict.fromkeys(term.column for term in terms))

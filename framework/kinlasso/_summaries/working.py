@@ -33,9 +33,8 @@ class Round:
         Each row is multiplied by the root of its curvature, so penalties mean what they do in the family.
         """
         plain, own = sample(self.plain, task, fold or 0), sample(self.working, task, fold or 0)
-        rows = max(plain.rows, round(plain.mass)) if self.found.whole_weights else plain.rows
         mean = own.mean[:BASE] * np.sqrt(own.mass / (plain.mass or 1)) * (self._outcome != "survival")
-        found = Sample(rows, plain.mass, mean, own.scatter[:BASE, :BASE])
+        found = Sample(plain.rows, plain.mass, mean, own.scatter[:BASE, :BASE])
         return self._with_known_noise(found) if fold is None else found
 
     def _with_known_noise(self, task: Sample) -> Sample:
@@ -47,9 +46,13 @@ class Round:
         scale, values, vectors = spectrum(features, task.rows - 1)
         cross = np.divide(task.scatter[-1, :-1], scale, out=np.zeros_like(scale), where=scale > 0)
         explained = ((cross @ vectors) ** 2 / values).sum()
-        residual = (task.rows - 1 - len(values)) * task.mass / task.rows
-        if self._outcome in ("count", "proportion"):  # These may well be overdispersed.
-            residual = max(residual, task.scatter[-1, -1] - explained)
+        dof, weight = task.rows - 1 - len(values), task.mass / task.rows
+        residual = dof * weight  # A fold holds a row out whole, whatever its weight.
+        if self._outcome in (
+            "count",
+            "proportion",
+        ):  # Only the residuals tell trials from copies, or overdispersion.
+            residual = max(dof * min(weight, 1), task.scatter[-1, -1] - explained)
         scatter = task.scatter.copy()
         scatter[-1, -1] = explained + residual
         return task._replace(scatter=scatter)

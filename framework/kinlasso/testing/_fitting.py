@@ -1,6 +1,6 @@
 """The rules for criteria, strategies and tuners, which are checked inside whole fits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,12 @@ from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.strategy import Strategy, Tuner
-from kinlasso.testing._leaks import corners, criterion_keeps_rows_apart, strategy_keeps_rows_apart
+from kinlasso.testing._leaks import (
+    corners,
+    criterion_keeps_rows_apart,
+    strategy_ignores_weightless_rows,
+    strategy_keeps_rows_apart,
+)
 from kinlasso.testing._rules import require, unchanged, verify
 
 _CASES = {"rows": st.sampled_from([30, 40]), "seed": st.integers(0, 7)}
@@ -54,10 +59,10 @@ def check_criterion(criterion: Criterion, *, examples: int = 4) -> None:
         model = TransferRegressor(strategy, params=params, criterion=criterion, tuner=_Corners())
         _require_honest(model, rows, thirds * rows // 3, seed, least=0.8)
 
+    for law in (_estimates_the_error, criterion_keeps_rows_apart):
+        verify(law, examples, criterion=st.just(criterion), seed=_CASES["seed"])
     for stage in _MEMORISING:
         verify(rule, examples, stage=st.just(stage), **_CASES)
-    for law in (criterion_keeps_rows_apart, _estimates_the_error):
-        verify(law, examples, criterion=st.just(criterion), seed=_CASES["seed"])
 
     def guides(rows: int, seed: int) -> None:
         """A criterion leads to a good model, and to the same one each time."""
@@ -119,7 +124,12 @@ def check_strategy(strategy: Strategy, *, examples: int = 2) -> None:
 
     for rule in (honest, learns):
         verify(rule, examples, **_CASES)
-    for law in (strategy_keeps_rows_apart, _heeds_the_data, _heeds_the_arguments):
+    for law in (
+        strategy_keeps_rows_apart,
+        strategy_ignores_weightless_rows,
+        _heeds_the_data,
+        _heeds_the_arguments,
+    ):
         verify(law, examples, strategy=st.just(strategy), seed=_CASES["seed"])
 
 
@@ -203,12 +213,12 @@ def check_tuner(tuner: Tuner, *, examples: int = 2) -> None:
         for kappa in chosen.values() if isinstance(chosen, dict) else [chosen]:
             require(span.low <= kappa <= span.high, f"it chose kappa = {kappa}, outside {span}.")
 
-    def explores(seed: int) -> None:
-        """A tuner scores only points of the spaces, for the targets, and finds one that matters."""
+    def explores(strategy: Strategy, seed: int) -> None:
+        """A tuner scores only points of the spaces, for the targets, and finds one that matters in any."""
         X, noise, task = _two_tasks(100, 30, seed)
         rows = (task == 0) | (np.arange(len(X)) % 5 == 0)  # The second task is too small to learn alone.
         signal = X.sum(axis=1) + 3 * task
-        model = TransferRegressor("offset-or-support", target=1, sources=[0], tuner=tuner)
+        model = TransferRegressor(strategy, target=1, sources=[0], tuner=tuner)
         results = model.fit(X[rows], (signal + noise)[rows], task[rows]).cv_results_
         if "kappa" in results:
             kappa, delta = (results[name][results["stage"] == "task"] for name in ("kappa", "delta"))
@@ -220,7 +230,9 @@ def check_tuner(tuner: Tuner, *, examples: int = 2) -> None:
         )
 
     verify(rule, examples, **_CASES)
-    verify(explores, examples, **_CASES)
+    either = registry().resolve("strategy", "offset-or-support")
+    for strategy in (either, replace(either, space=either.space[::-1])):
+        verify(explores, examples, strategy=st.just(strategy), **_CASES)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,8 @@ from kinlasso._interfaces.strategy import Strategy
 from kinlasso._search.scorer import Scorer
 from kinlasso.testing._rules import require
 
-_ROWS, _TASKS, _FEATURES = 36, 3, 8
+_SHAPES = ((12, 36, 60), 8), ((21, 21, 48), 30)
+"""The tasks' sizes and the number of features. They reach code for small tasks, and for weak signals."""
 
 
 def corners(strategy: Strategy, job: Job) -> list[Params]:
@@ -47,15 +48,36 @@ def strategy_keeps_rows_apart(strategy: Strategy, seed: int) -> None:
     Learn in a stage's `learn` or a candidate's `problem`, from the rows that it is given: not from job.data,
     data.whole, or rows of X that data.rows lacks. Let the search choose hyperparameters.
     """
-    (one, job), (other, changed) = (strategy.prepare(job) for job in _twins(strategy, _Blind(), seed))
-    for point in corners(one, job):
-        candidate, twin = one.candidate(job, point).tuned(), other.candidate(changed, point).tuned()
-        twin = replace(twin, lambdas=candidate.lambdas, unit=candidate.unit)
-        lambdas = candidate.lambdas[:12:2]
+    for shape in _SHAPES:
+        twins = _twins(strategy, _Blind(), seed, shape)
+        (one, job), (other, changed) = map(strategy.prepare, twins)
+        train, same = (own.scorer.folds[False][0].train for own in (job, changed))
+        for point in corners(one, job):
+            candidate, twin = one.candidate(job, point).tuned(), other.candidate(changed, point).tuned()
+            twin, lambdas = (
+                replace(twin, lambdas=candidate.lambdas, unit=candidate.unit),
+                candidate.lambdas[:12:2],
+            )
+            fault = f"at {dict(point)} it has seen the validation rows"
+            _require_same(candidate.fit(train, lambdas), twin.fit(same, lambdas), fault)
+
+
+def strategy_ignores_weightless_rows(strategy: Strategy, seed: int) -> None:
+    """Every stage heeds data.weight, so the outcomes of rows with next to no weight change nothing."""
+    strategy, job = strategy.prepare(next(_twins(strategy, _Blind(), seed, _SHAPES[0])))
+    light = np.arange(len(job.data.y)) % 4 == 0
+    data = replace(job.data, weight=np.where(light, 1e-12, job.data.weight))
+    for point in corners(strategy, job):
+        candidate = strategy.candidate(job, point).tuned()
         first, second = (
-            c.fit(j.scorer.folds[False][0].train, lambdas) for c, j in ((candidate, job), (twin, changed))
+            candidate.fit(rows, candidate.lambdas[:12:2]) for rows in (data, _spoilt(data, light))
         )
-        _require_same(first, second, f"at {dict(point)} it has seen the validation rows")
+        _require_same(first, second, f"at {dict(point)} it has used rows of weight 1e-12")
+
+
+def _spoilt(data: Tasks, chosen: Any) -> Tasks:
+    """Turn some rows' outcomes against the others'."""
+    return replace(data, y=np.where(chosen[:, None], -5 * data.y, data.y))
 
 
 def criterion_keeps_rows_apart(criterion: Criterion, seed: int) -> None:
@@ -63,7 +85,7 @@ def criterion_keeps_rows_apart(criterion: Criterion, seed: int) -> None:
     strategy = registry().resolve("strategy", "trans-lasso")
     for direct in (False, True):
         paths = []
-        for job in _twins(strategy, criterion, seed, direct):
+        for job in _twins(strategy, criterion, seed, _SHAPES[0], direct):
             fixed = {"lambda_pool": 0.05, "kappa": 0.0 if direct else 1.0, "delta": 0.0}
             candidate = strategy.candidate(job.changed(fixed=fixed), fixed).tuned()
             fold, candidate = job.scorer.folds[direct][0], replace(candidate, unit=1.0, direct=direct)
@@ -77,23 +99,33 @@ def _require_same(first: Path, second: Path, fault: str) -> None:
     require(apart < 1e-4, f"{fault}: with other ones, a coefficient moves by {apart:.2g}.")
 
 
-def _twins(strategy: Strategy, criterion: Criterion, seed: int, direct: bool = False) -> Iterator[Job]:
+def _twins(
+    strategy: Strategy,
+    criterion: Criterion,
+    seed: int,
+    shape: tuple[tuple[int, ...], int],
+    direct: bool = False,
+) -> Iterator[Job]:
     """Yield a job and its twin, or nothing if the criterion's first fold trains on every row."""
     generator = np.random.default_rng(seed)
-    X, task = generator.normal(size=(_TASKS * _ROWS, _FEATURES)), np.arange(_TASKS * _ROWS) // _ROWS
-    coef = np.r_[8, 1, -1, 1, np.zeros(_FEATURES - 4)]  # The first feature sets λmax.
+    sizes, features = shape
+    X, task = generator.normal(size=(sum(sizes), features)), np.repeat(np.arange(len(sizes)), sizes)
+    coef = np.r_[8, 1, -1, 1, np.zeros(features - 4)]  # The first feature sets λmax.
     y = X @ coef + 0.5 * (task - 1) * X[:, 4] + generator.normal(size=len(X))
     job = _job_of(TransferRegressor(_Catcher(strategy.penalty), tol=1e-9, cv=3), X, y, task)
     job = job.changed(names={**job.names, "strategy": type(strategy).__name__})
     data, splits = job.data, job.scorer.make_splits()
     train = criterion.folds(data, splits, direct)[0].train
     if (held_out := ~np.isin(data.rows, train.rows)).any():
-        for whole in (replace(data), _stirred(data, np.flatnonzero(held_out), generator)):
+        for number, whole in enumerate((replace(data), _stirred(data, np.flatnonzero(held_out), generator))):
             kept = [(np.isin(data.rows, s.train.rows), np.isin(data.rows, s.valid.rows)) for s in splits]
             folds = [
                 replace(split, train=whole.subset(fitted), valid=whole.subset(scored))
                 for split, (fitted, scored) in zip(splits, kept, strict=True)
             ]
+            if number and np.array_equal(kept[0][0], ~held_out):
+                # No tuning sees what the training rows were taken from, so there any change will do.
+                folds[0] = replace(folds[0], train=_spoilt(whole, held_out).subset(~held_out))
             yield job.changed(scorer=Scorer(whole, criterion, folds.copy))
 
 

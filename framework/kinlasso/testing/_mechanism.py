@@ -1,5 +1,6 @@
 """The rules for mechanisms."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -59,7 +60,8 @@ def check_mechanism(mechanism: Mechanism, *, examples: int = 50) -> None:
     }
     for rule in filter(rules.get, rules):
         verify(rule, examples, params=points(mechanism.hyperparameters), **cases)
-    verify(_inputs_matter, 1, mechanism=st.just(mechanism))
+    for law in (_inputs_matter, _keeps_tasks_apart):
+        verify(law, 1, mechanism=st.just(mechanism))
 
 
 @st.composite
@@ -151,30 +153,53 @@ def _reads_only_its_rows(mechanism: Mechanism, problem: Problem, known: Knowledg
     require(not (names := _differences(*results)), f"with other validation rows it gives other {names}.")
 
 
-def _inputs_matter(mechanism: Mechanism) -> None:
-    """A mechanism uses each of its hyperparameters, and builds on the given weights and centre."""
-    generator, grids = (
-        np.random.default_rng(0),
-        {name: spread(span) for name, span in mechanism.hyperparameters.items()},
-    )
+def _typical_cases(mechanism: Mechanism) -> Iterator[tuple[Problem, Knowledge, Params]]:
+    """Yield three tasks of unequal size, with coefficients of every scale and random hyperparameters."""
+    generator = np.random.default_rng(0)
     X, y = generator.normal(size=(30, 12)), np.sort(generator.normal(size=(30, 1)), axis=0)
-    data = Tasks(X, np.arange(30), np.arange(0, 31, 10), y, np.ones(30), np.zeros((1, 30)), np.arange(13))
+    data = Tasks(X, np.arange(30), np.array([0, 5, 14, 30]), y, np.ones(30), np.zeros((1, 30)), np.arange(13))
     plugins = registry().resolve("loss", "gaussian"), registry().resolve("penalty", "l1")
-    problem, unused = Problem.plain(data, *plugins, np.arange(3), shared=False), {*grids, "weights", "centre"}
+    problem = Problem.plain(data, *plugins, np.arange(3), shared=False).changed(pull=np.ones((3, 12)))
     for scale in np.geomspace(0.01, 30, 40):
         pooled, *coef = scale * generator.normal(size=(4, 1, 12)) * (generator.random((4, 1, 12)) < 0.6)
         known = Knowledge(pooled, np.array(coef), generator.random((12, 3, 3)) * (1 - np.eye(3)))
-        params = {name: float(generator.choice(grid)) for name, grid in grids.items()}
+        spans = mechanism.hyperparameters.items()
+        yield problem, known, {name: float(generator.choice(spread(span))) for name, span in spans}
+
+
+def _inputs_matter(mechanism: Mechanism) -> None:
+    """A mechanism uses all its hyperparameters, and builds on the given weights, centre, pull and anchor."""
+    grids = {name: spread(span) for name, span in mechanism.hyperparameters.items()}
+    unused = {name for name, grid in grids.items() if len({*grid}) > 1}
+    generator, balance = np.random.default_rng(1), dict.fromkeys(("weights", "centre", "pull", "anchor"), 0)
+    for problem, known, params in _typical_cases(mechanism):
         changed = mechanism.apply(problem, known, params)
-        for name in unused & grids.keys():
-            other = mechanism.apply(problem, known, params | {name: float(generator.choice(grids[name]))})
-            unused -= {name} if len({*grids[name]}) == 1 or _differences(changed, other) else set()
-        for name in unused & {"weights", "centre"}:
+        for name in sorted(unused):
+            other = mechanism.apply(problem, known, {**params, name: float(generator.choice(grids[name]))})
+            unused -= {name} if _differences(changed, other) else set()
+        for name in balance if _differences(problem, changed) else ():
             other = mechanism.apply(
                 problem.changed(**{name: getattr(problem, name) + np.arange(12)}), known, params
             )
-            unused -= {name} if _differences(changed, other) else set()
-    require(not unused, f"its result never depends on {', '.join(sorted(unused))}.")
+            balance[name] += 1 if _differences(changed, other) else -1
+    unused |= {name for name, count in balance.items() if count < 0}
+    require(not unused, f"its result seldom or never depends on {', '.join(sorted(unused))}.")
+
+
+def _keeps_tasks_apart(mechanism: Mechanism) -> None:
+    """Given a pooled model, a task's problem is the same alone as among others. Index by problem.tasks."""
+    for problem, known, params in _typical_cases(mechanism):
+        alone = Problem.plain(problem.data, problem.loss, problem.penalty, problem.tasks[-1:], shared=False)
+        alone = alone.changed(pull=problem.pull[-1:])
+        try:
+            among, alone = (mechanism.apply(one, Knowledge(known.pooled), params) for one in (problem, alone))
+        except Exception:  # It needs the other tasks' coefficients, which were not given.
+            return
+        for name in _ARRAYS:
+            require(
+                agree(getattr(among, name)[-1], getattr(alone, name)[0]),
+                f"alone, the last task gets another {name}.",
+            )
 
 
 def _differences(first: Problem, second: Problem) -> str:

@@ -50,6 +50,10 @@ def variants(value: Any) -> st.SearchStrategy[Any]:
         bounds = kind.bounds.get(name, Bounds(-math.inf) if np.all(own == 0) else Bounds(math.inf))
         if grid := [number for number in (0.0, 1.0, -1.0, 0.3, -0.3, 2.5, -2.5) if number in bounds]:
             ranges[name] = Range(tuple(grid))
+    for name, bounds in kind.bounds.items():  # A default such as ½ can hide a mistake.
+        if name not in ranges and isinstance(own := getattr(value, name), float):
+            near = own, 0.7 * own, 1.2 * own, own + 0.1
+            ranges[name] = Range(tuple(number for number in near if number in bounds))
     return st.just(value) | points(ranges).map(lambda fields: value._replace(**fields))
 
 

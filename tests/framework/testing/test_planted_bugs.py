@@ -57,6 +57,15 @@ PENALTIES = {
     ),
 }
 LOSSES = {
+    "an expectile's sides, which the default hides": made(
+        SEPARABLE | {"bounds": {"tau": plugin.Bounds(0, 1)}},
+        {"tau": 0.5},
+        loss_value=lambda e, y, eta: (e.tau if y > eta else 1 - e.tau) * (y - eta) ** 2,
+        derivatives=lambda e, y, eta: (
+            2 * (e.tau if y < eta else 1 - e.tau) * (eta - y),
+            2 * (e.tau if y < eta else 1 - e.tau),
+        ),
+    ),
     "a link that is not declared": made(
         SEPARABLE,
         loss_value=lambda _, y, eta: (y - 2 * eta) ** 2 / 2,
@@ -98,7 +107,19 @@ class FreesWhatIsExcluded(Mechanism):
         return problem.changed(weights=np.minimum(problem.weights, 5))
 
 
+class Shifts(Mechanism):
+    hyperparameters: ClassVar = {"share": Range((0, 1))}
+
+    def __init__(self, centre):
+        self.centre = centre
+
+    def apply(self, problem, known, params):
+        return problem.changed(centre=self.centre(problem, known.pooled)) if params["share"] else problem
+
+
 MECHANISMS = {
+    "the earlier centre, unless neutral": Shifts(lambda p, u: 0 * p.centre + u),
+    "another task's size": Shifts(lambda p, u: p.centre + u / (1 + p.data.sizes[: len(p.tasks), None, None])),
     "NaN for a negative coefficient between the grid's values": reweighting(lambda p, u, s: 1 + abs(u**s)),
     "no abs": reweighting(lambda p, u, s: 1 + s * (u <= 0)),
     "an unused hyperparameter": reweighting(lambda p, u, s: 1 + abs(u)),
@@ -145,12 +166,41 @@ class DropsTheWeights(Mechanism):
         return problem.changed(data=replace(problem.data, weight=np.ones(len(problem.data.y))))
 
 
+def slopes(data):
+    return (data.y[:, 0] * data.weight @ data.X[data.rows])[None] / data.weight.sum()
+
+
+@dataclass(frozen=True)
+class Learns(Stage):
+    pooled: object
+
+    def learn(self, data, known, setup):
+        return known.changed(pooled=self.pooled(data))
+
+
+@dataclass(frozen=True)
+class KeepsTheStrongerHalf(Stage):
+    def select(self, job, trials):
+        kept = abs(slopes(job.data)) >= np.median(abs(slopes(job.data)))
+        return Learns(lambda data: kept * slopes(data)).select(job, trials)
+
+
+def whole_if_small(data):
+    small = data.whole is not None and np.diff(data.bounds).min() < 10
+    return np.sign(slopes(data.whole if small else data)) * (np.arange(data.n_features) == 0)
+
+
 LEAKS = {
+    "the stronger half of all rows": Recipe("", [KeepsTheStrongerHalf()], [Offset()]),
+    "all rows for a small task": Recipe("", [Learns(whole_if_small)], [Offset()]),
     "a stage reads data.whole": Recipe("", [Pooled(), ReadsTheWhole()], [Offset()]),
     "a stage screens on all rows": Recipe("", [Pooled(), ScreensOnAllRows()], [Offset()]),
     "the pooled fit of all rows": TakesThePooledFitOfAllRows("", [Offset()]),
 }
 STRATEGIES = {
+    "a stage without weights": Recipe(
+        "", [Learns(lambda d: slopes(replace(d, weight=1 + 0 * d.weight)))], [Offset()]
+    ),
     "params": IgnoresWhatIsFixed("", [Offset()]),
     "the rows' weights": Recipe("", [Pooled()], [Offset(), DropsTheWeights()]),
 }
@@ -184,6 +234,11 @@ class MergesTheSpaces(Tuner):
         return Grid().tune(replace(strategy, space={}), job)
 
 
+class TakesTheFirstSpace(Tuner):
+    def tune(self, strategy, job):
+        return Grid().tune(replace(strategy, space=strategy.spaces(job)[0]), job)
+
+
 class OnlyTheLasso(CoordinateDescent):
     def solve(self, problem, *arguments):
         return super().solve(
@@ -202,7 +257,11 @@ PLANTED = {
     "mechanism": MECHANISMS,
     "strategy": STRATEGIES,
     "criterion": {"twice the loss": Doubles(), "one validation row": KeepsOneRow()},
-    "tuner": {"no search": TakesTheFirst(), "outside the spaces": MergesTheSpaces()},
+    "tuner": {
+        "no search": TakesTheFirst(),
+        "one space": TakesTheFirstSpace(),
+        "outside the spaces": MergesTheSpaces(),
+    },
     "solver": {"any penalty is the Lasso": OnlyTheLasso(), "one λ": OnlyTheLastLambda()},
 }
 

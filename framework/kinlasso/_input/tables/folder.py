@@ -17,6 +17,11 @@ _EMPTY = "__HIVE_DEFAULT_PARTITION__"
 
 def list_parts(folder: Path) -> list[Path]:
     """Return the table files at any depth. Names that start with . or _ are their writers' notes."""
+    if any(any(folder.glob(log)) for log in ("_delta_log", ".hoodie", "metadata/*.metadata.json")):
+        raise InputError(
+            f"{folder} is a Delta, Hudi or Iceberg table, whose files hold deleted rows too. Export it to"
+            " plain Parquet, or give `fit` a Dask frame of it."
+        )
     visible = (p for p in folder.rglob("*") if not any(n[0] in "._" for n in p.relative_to(folder).parts))
     files = sorted(path for path in visible if path.is_file())
     parts = [path for path in files if Path(path.name.lower().removesuffix(".gz")).suffix in _SUFFIXES]
