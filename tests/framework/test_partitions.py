@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import warnings
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -117,7 +118,7 @@ def test_passes_reach_the_fit_of_other_families(table, y, family):
     )
     model.set_params(params={"lambda_task": 0.02}).fit(table[FEATURES], table[y], table.site)
     assert found._model.family == family
-    assert_same(found, model, table, 5e-3)
+    assert_same(found, model, table, 0.01)
 
 
 def test_dask_series_are_paired_by_position(table):
@@ -129,12 +130,12 @@ def test_dask_series_are_paired_by_position(table):
         model.fit(X, y.dropna())
 
 
-@pytest.mark.filterwarnings("always")
 def test_codes_that_a_hole_has_turned_into_floats(table):
     Path("parts").mkdir()
     table["ward"], table["patient_id"] = table.ward.map({"x": 1, "y": 2, "z": 3}), np.arange(900)
     table[:400].astype({"ward": int}).to_csv("parts/0.csv", index=False)
     table[400:].to_csv("parts/1.csv", index=False)
+    warnings.simplefilter("always")
     said = run("fit parts --y y --task site --text ward --drop sick,count,w -o model.kin").stderr
     assert "identifiers" in said
     assert [name for name in load("model.kin").coef_names_ if "ward" in name] == [

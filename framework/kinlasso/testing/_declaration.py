@@ -49,6 +49,13 @@ def check_type(value: Any, *required: Generic) -> None:
 
 def check_fields_matter(value: Any, outputs: Callable[[Any], Any]) -> None:
     """Require that each hyperparameter of a penalty or a loss changes some of its `outputs`."""
+    if "y_scale" in value._fields:
+        require(
+            any(
+                not np.array_equal(outputs(value), outputs(value._replace(y_scale=s))) for s in (0.01, 100.0)
+            ),
+            f"{type(value).__name__} has the field y_scale, but ignores it, so fits depend on y's units.",
+        )
     for name, span in traits(value).hyperparameters.items():
         first, *others = (outputs(value._replace(**{name: number})) for number in spread(span))
         require(

@@ -17,7 +17,7 @@ from kinlasso._interfaces.strategy import Strategy, Tuner
 from kinlasso.testing._leaks import (
     corners,
     criterion_keeps_rows_apart,
-    strategy_ignores_weightless_rows,
+    strategy_heeds_weights_and_offsets,
     strategy_keeps_rows_apart,
 )
 from kinlasso.testing._rules import require, unchanged, verify
@@ -126,7 +126,7 @@ def check_strategy(strategy: Strategy, *, examples: int = 2) -> None:
         verify(rule, examples, **_CASES)
     for law in (
         strategy_keeps_rows_apart,
-        strategy_ignores_weightless_rows,
+        strategy_heeds_weights_and_offsets,
         _heeds_the_data,
         _heeds_the_arguments,
     ):

@@ -1,13 +1,13 @@
 """The proof that a fold's training problem does not depend on its validation rows.
 
-One job is run twice, the second time with other validation rows in its first fold. A strategy may choose a
+One job is run twice, the second time with other validation rows in one fold. A strategy may choose a
 few numbers from all rows, such as the start of a path or the λ of a stage, and those must not count as a
 leak. So the new rows keep each task's means, variances and λmax, and both runs get the same made-up scores.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -25,8 +25,18 @@ from kinlasso._interfaces.strategy import Strategy
 from kinlasso._search.scorer import Scorer
 from kinlasso.testing._rules import require
 
-_SHAPES = ((12, 36, 60), 8), ((21, 21, 48), 30)
-"""The tasks' sizes and the number of features. They reach code for small tasks, and for weak signals."""
+
+class _Design(NamedTuple):
+    sizes: tuple[int, ...]
+    features: int
+    strongest: float
+    """The coefficient of the first feature, which sets λmax."""
+    fold: int
+    """The fold whose validation rows change."""
+
+
+_SMALL_TASK, _WEAK_SIGNAL = _Design((12, 36, 60), 8, 8.0, -1), _Design((30, 30, 48), 30, 3.0, -1)
+_FIRST_FOLD = _Design((36, 36, 36), 8, 8.0, 0)
 
 
 def corners(strategy: Strategy, job: Job) -> list[Params]:
@@ -48,10 +58,10 @@ def strategy_keeps_rows_apart(strategy: Strategy, seed: int) -> None:
     Learn in a stage's `learn` or a candidate's `problem`, from the rows that it is given: not from job.data,
     data.whole, or rows of X that data.rows lacks. Let the search choose hyperparameters.
     """
-    for shape in _SHAPES:
-        twins = _twins(strategy, _Blind(), seed, shape)
+    for design in (_SMALL_TASK, _WEAK_SIGNAL):
+        twins = _twins(strategy, _Blind(), seed, design)
         (one, job), (other, changed) = map(strategy.prepare, twins)
-        train, same = (own.scorer.folds[False][0].train for own in (job, changed))
+        folds = [[fold.train for fold in own.scorer.folds[False]] for own in (job, changed)]
         for point in corners(one, job):
             candidate, twin = one.candidate(job, point).tuned(), other.candidate(changed, point).tuned()
             twin, lambdas = (
@@ -59,20 +69,29 @@ def strategy_keeps_rows_apart(strategy: Strategy, seed: int) -> None:
                 candidate.lambdas[:12:2],
             )
             fault = f"at {dict(point)} it has seen the validation rows"
-            _require_same(candidate.fit(train, lambdas), twin.fit(same, lambdas), fault)
+            # Another fold goes first, so that whatever is remembered from it shows.
+            first, second = (
+                [own.fit(trains[k], lambdas) for k in (0, design.fold)][1]
+                for own, trains in zip((candidate, twin), folds, strict=True)
+            )
+            _require_same(first, second, fault)
 
 
-def strategy_ignores_weightless_rows(strategy: Strategy, seed: int) -> None:
-    """Every stage heeds data.weight, so the outcomes of rows with next to no weight change nothing."""
-    strategy, job = strategy.prepare(next(_twins(strategy, _Blind(), seed, _SHAPES[0])))
+def strategy_heeds_weights_and_offsets(strategy: Strategy, seed: int) -> None:
+    """Every stage heeds data.weight and data.offset, and so sees only y − offset in rows that have weight."""
+    strategy, job = strategy.prepare(next(_twins(strategy, _Blind(), seed, _FIRST_FOLD)))
     light = np.arange(len(job.data.y)) % 4 == 0
     data = replace(job.data, weight=np.where(light, 1e-12, job.data.weight))
+    shift = 3 * data.X[data.rows, -1]
+    alike = {
+        "used rows of weight 1e-12": _spoilt(data, light),
+        "ignored the offsets": replace(data, y=data.y + shift[:, None], offset=data.offset + shift),
+    }
     for point in corners(strategy, job):
         candidate = strategy.candidate(job, point).tuned()
-        first, second = (
-            candidate.fit(rows, candidate.lambdas[:12:2]) for rows in (data, _spoilt(data, light))
-        )
-        _require_same(first, second, f"at {dict(point)} it has used rows of weight 1e-12")
+        first, *others = (candidate.fit(rows, candidate.lambdas[:12:2]) for rows in (data, *alike.values()))
+        for fault, other in zip(alike, others, strict=True):
+            _require_same(first, other, f"at {dict(point)} it has {fault}")
 
 
 def _spoilt(data: Tasks, chosen: Any) -> Tasks:
@@ -85,7 +104,7 @@ def criterion_keeps_rows_apart(criterion: Criterion, seed: int) -> None:
     strategy = registry().resolve("strategy", "trans-lasso")
     for direct in (False, True):
         paths = []
-        for job in _twins(strategy, criterion, seed, _SHAPES[0], direct):
+        for job in _twins(strategy, criterion, seed, _FIRST_FOLD, direct):
             fixed = {"lambda_pool": 0.05, "kappa": 0.0 if direct else 1.0, "delta": 0.0}
             candidate = strategy.candidate(job.changed(fixed=fixed), fixed).tuned()
             fold, candidate = job.scorer.folds[direct][0], replace(candidate, unit=1.0, direct=direct)
@@ -96,26 +115,26 @@ def criterion_keeps_rows_apart(criterion: Criterion, seed: int) -> None:
 
 def _require_same(first: Path, second: Path, fault: str) -> None:
     apart = max(abs(first.coef - second.coef).max(), abs(first.intercept - second.intercept).max())
-    require(apart < 1e-4, f"{fault}: with other ones, a coefficient moves by {apart:.2g}.")
+    require(apart < 1e-4, f"{fault}: when those change, a coefficient moves by {apart:.2g}.")
 
 
 def _twins(
     strategy: Strategy,
     criterion: Criterion,
     seed: int,
-    shape: tuple[tuple[int, ...], int],
+    design: _Design,
     direct: bool = False,
 ) -> Iterator[Job]:
     """Yield a job and its twin, or nothing if the criterion's first fold trains on every row."""
     generator = np.random.default_rng(seed)
-    sizes, features = shape
+    sizes, features, strongest, k = design
     X, task = generator.normal(size=(sum(sizes), features)), np.repeat(np.arange(len(sizes)), sizes)
-    coef = np.r_[8, 1, -1, 1, np.zeros(features - 4)]  # The first feature sets λmax.
+    coef = np.r_[strongest, 1, -1, 1, np.zeros(features - 4)]
     y = X @ coef + 0.5 * (task - 1) * X[:, 4] + generator.normal(size=len(X))
     job = _job_of(TransferRegressor(_Catcher(strategy.penalty), tol=1e-9, cv=3), X, y, task)
     job = job.changed(names={**job.names, "strategy": type(strategy).__name__})
     data, splits = job.data, job.scorer.make_splits()
-    train = criterion.folds(data, splits, direct)[0].train
+    train = criterion.folds(data, splits, direct)[k].train
     if (held_out := ~np.isin(data.rows, train.rows)).any():
         for number, whole in enumerate((replace(data), _stirred(data, np.flatnonzero(held_out), generator))):
             kept = [(np.isin(data.rows, s.train.rows), np.isin(data.rows, s.valid.rows)) for s in splits]
@@ -123,9 +142,9 @@ def _twins(
                 replace(split, train=whole.subset(fitted), valid=whole.subset(scored))
                 for split, (fitted, scored) in zip(splits, kept, strict=True)
             ]
-            if number and np.array_equal(kept[0][0], ~held_out):
+            if number and np.array_equal(kept[k][0], ~held_out):
                 # No tuning sees what the training rows were taken from, so there any change will do.
-                folds[0] = replace(folds[0], train=_spoilt(whole, held_out).subset(~held_out))
+                folds[k] = replace(folds[k], train=_spoilt(whole, held_out).subset(~held_out))
             yield job.changed(scorer=Scorer(whole, criterion, folds.copy))
 
 

@@ -123,6 +123,10 @@ def _prefers_the_label(loss: Loss) -> None:
             loss_value(loss, y, right) < loss_value(loss, y, -right),
             f"for y = {y:g} it prefers η = {-right:g}.",
         )
+    require(
+        derivatives(loss, 0.9, 0.0)[0] != derivatives(loss, 1.0, 0.0)[0],
+        "it takes y = 0.9 for 1. A task of one class gets such labels, which keep its intercept finite.",
+    )
 
 
 def _does_not_overflow(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:

@@ -56,6 +56,8 @@ def check_mechanism(mechanism: Mechanism, *, examples: int = 50) -> None:
         _is_neutral: bool(mechanism.neutral),
         _keeps_the_users_choices: True,
         _is_even_handed: not mechanism.signed,
+        _treats_classes_alike: True,
+        _counts_weights_as_rows: True,
         _reads_only_its_rows: True,
     }
     for rule in filter(rules.get, rules):
@@ -135,6 +137,41 @@ def _is_even_handed(mechanism: Mechanism, problem: Problem, known: Knowledge, pa
         changed, other.changed(centre=-other.centre, anchor=-other.anchor, penalty=changed.penalty)
     )
     require(not names, f"with the signs reversed it gives other {names}.")
+
+
+def _treats_classes_alike(mechanism: Mechanism, problem: Problem, known: Knowledge, params: Params) -> None:
+    """Reversing the order of the classes reverses it in the centre, and keeps the weights."""
+
+    def reversed_(one: Problem) -> Problem:
+        return one.changed(centre=one.centre[:, ::-1].copy(), anchor=one.anchor[:, ::-1].copy())
+
+    data, lent = (
+        problem.data,
+        {name: getattr(known, name)[..., ::-1, :].copy() for name in ("pooled", "coef")},
+    )
+    data = replace(data, y=data.y[:, ::-1].copy(), offset=data.offset[::-1].copy())
+    other = mechanism.apply(reversed_(problem).changed(data=data), known.changed(**lent), params)
+    changed = mechanism.apply(problem, known, params)
+    names = _differences(changed, reversed_(other).changed(penalty=changed.penalty))
+    require(not names, f"with the classes reversed it gives other {names}.")
+
+
+def _counts_weights_as_rows(mechanism: Mechanism, problem: Problem, known: Knowledge, params: Params) -> None:
+    """A row is the same as two copies of half its weight. A task's size is data.sizes."""
+    data, twice = problem.data, np.arange(len(problem.data.y)).repeat(2)
+    halves = Tasks(
+        data.X,
+        data.rows[twice],
+        2 * data.bounds,
+        data.y[twice],
+        data.weight[twice] / 2,
+        data.offset[:, twice],
+        data.groups,
+    )
+    names = _differences(
+        *(mechanism.apply(problem.changed(data=rows), known, params) for rows in (data, halves))
+    )
+    require(not names, f"with the copies it gives other {names}.")
 
 
 def _reads_only_its_rows(mechanism: Mechanism, problem: Problem, known: Knowledge, params: Params) -> None:

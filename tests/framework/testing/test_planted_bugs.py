@@ -10,6 +10,7 @@ import pytest
 from kinlasso import plugin, testing
 from kinlasso.plugin import Mechanism, Pooled, Range, Recipe, Stage, Tuner, TwoStage, declare
 from kinlasso_plugins.criteria import CrossValidation
+from kinlasso_plugins.losses import Logistic
 from kinlasso_plugins.mechanisms import Offset
 from kinlasso_plugins.mechanisms.transfer_lasso import TwoKinks
 from kinlasso_plugins.penalties import L1, Slope
@@ -32,6 +33,12 @@ def unpooled_slope(penalty, x, step, lam):
 
 SEPARABLE = {"convex": True, "separable": True}
 PENALTIES = {
+    "y_scale is unused": made(
+        SEPARABLE,
+        {"y_scale": 1.0},
+        value=lambda p, w, lam: lam * abs(w),
+        prox=lambda p, x, step, lam: x - min(max(x, -step * lam), step * lam),
+    ),
     "SLOPE that does not pool": made(
         {"convex": True, "couples_features": True},
         value=lambda p, w, lam: plugin.value(Slope(), w, lam),
@@ -57,6 +64,11 @@ PENALTIES = {
     ),
 }
 LOSSES = {
+    "rounded labels": made(
+        SEPARABLE | {"outcome": "binary"},
+        loss_value=lambda _, y, eta: plugin.loss_value(Logistic(), 1.0 * (y > 0.5), eta),
+        derivatives=lambda _, y, eta: plugin.derivatives(Logistic(), 1.0 * (y > 0.5), eta),
+    ),
     "an expectile's sides, which the default hides": made(
         SEPARABLE | {"bounds": {"tau": plugin.Bounds(0, 1)}},
         {"tau": 0.5},
@@ -118,6 +130,10 @@ class Shifts(Mechanism):
 
 
 MECHANISMS = {
+    "the first class only": Shifts(lambda p, u: p.centre + u[0]),
+    "rows in place of weights": Shifts(
+        lambda p, u: p.centre + u / (1 + np.diff(p.data.bounds)[p.tasks, None, None])
+    ),
     "the earlier centre, unless neutral": Shifts(lambda p, u: 0 * p.centre + u),
     "another task's size": Shifts(lambda p, u: p.centre + u / (1 + p.data.sizes[: len(p.tasks), None, None])),
     "NaN for a negative coefficient between the grid's values": reweighting(lambda p, u, s: 1 + abs(u**s)),
@@ -190,7 +206,12 @@ def whole_if_small(data):
     return np.sign(slopes(data.whole if small else data)) * (np.arange(data.n_features) == 0)
 
 
+def remembered(data, memory={}):  # noqa: B006
+    return memory.setdefault((id(data.X), len(data.rows)), (data.X, slopes(data)))[1]
+
+
 LEAKS = {
+    "a cache that mixes up the folds": Recipe("", [Learns(remembered)], [Offset()]),
     "the stronger half of all rows": Recipe("", [KeepsTheStrongerHalf()], [Offset()]),
     "all rows for a small task": Recipe("", [Learns(whole_if_small)], [Offset()]),
     "a stage reads data.whole": Recipe("", [Pooled(), ReadsTheWhole()], [Offset()]),
@@ -198,6 +219,7 @@ LEAKS = {
     "the pooled fit of all rows": TakesThePooledFitOfAllRows("", [Offset()]),
 }
 STRATEGIES = {
+    "a stage without offsets": Recipe("", [Learns(slopes)], [Offset()]),
     "a stage without weights": Recipe(
         "", [Learns(lambda d: slopes(replace(d, weight=1 + 0 * d.weight)))], [Offset()]
     ),
