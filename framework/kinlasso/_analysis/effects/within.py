@@ -8,7 +8,7 @@ in which g and H are the gradient and the information at the starting coefficien
 starting coefficient of x, and the instrument z is the part of x that the other features do not explain.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -41,6 +41,17 @@ class Task:
     def held_out(self) -> Expansion:
         return self.likelihood.around((self.X * self.start).sum(axis=1))
 
+    @cached_property
+    def design(self) -> Expansion:
+        """The weights under which instruments are made. They must not depend on the rows' outcomes.
+
+        Cox's information does, through the times. Instruments fitted to it would shrink in just the rows that
+        it weighs, and the variance would be too small.
+        """
+        if (rows := self.likelihood).outcome != "survival":
+            return self.held_out
+        return replace(rows, outcome="real").around(np.zeros(len(self.X)))
+
     @property
     def rows(self) -> float:
         return float(self.likelihood.copies.sum())
@@ -71,7 +82,7 @@ class Instruments:
     def of(self, task: Task) -> Floats:
         scale, basis, pooled, ridge, features = self._shared
         X = task.X / scale if basis is None else task.X / scale @ basis
-        own = X.T @ task.held_out.information(X) / task.held_out.curvature.sum()
+        own = X.T @ task.design.information(X) / task.design.curvature.sum()
         covariance = (task.rows * own + features * pooled) / (task.rows + features)
         Z = linalg.cho_solve(linalg.cho_factor(covariance + ridge * np.eye(len(own))), X.T).T
         return np.asarray(Z if basis is None else Z @ basis.T)
@@ -79,8 +90,8 @@ class Instruments:
     @cached_property
     def _shared(self) -> tuple[Floats, Floats | None, Floats, float, int]:
         X = np.vstack([task.X for task in self._tasks])
-        HX = np.vstack([task.held_out.information(task.X) for task in self._tasks])
-        HX /= sum(task.held_out.curvature.sum() for task in self._tasks)
+        HX = np.vstack([task.design.information(task.X) for task in self._tasks])
+        HX /= sum(task.design.curvature.sum() for task in self._tasks)
         variance = (X * HX).sum(axis=0)
         scale, features = np.sqrt(np.where(variance > _TINY, variance, 1)), int(np.sum(variance > _TINY))
         X, HX, basis = X / scale, HX / scale, None
