@@ -6,7 +6,7 @@ export OMP_NUM_THREADS ?= 1
 # The development install leaves bytecode to be written on import, as most of its modules are never used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-full test-lowest lint docs studies studies-quick bench
+.PHONY: demo test test-full test-exhaustive test-lowest lint docs studies studies-quick bench
 
 demo: $(VENV)/run.stamp
 	$(BIN)/kinlasso compare studies/bikeshare/bikeshare.csv --y log_rentals --task hour
@@ -16,7 +16,10 @@ test: $(VENV)/dev.stamp
 	$(BIN)/pytest -q -n auto --dist worksteal
 
 test-full: $(VENV)/dev.stamp
-	$(BIN)/pytest -q -n auto --dist worksteal -m full
+	$(BIN)/pytest -q -n auto --dist worksteal -m 'full and not exhaustive'
+
+test-exhaustive: $(VENV)/dev.stamp
+	$(BIN)/pytest -q -n auto --dist worksteal -m exhaustive
 
 # The README's examples, with each requirement at the lower bound that pyproject.toml declares.
 test-lowest: .venv-lowest/stamp

@@ -13,6 +13,7 @@ from kinlasso.plugin import InputError
 from samples import estimator, folds_by, related
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("family", "measure"),
     [("gaussian", mean_squared_error), ("poisson", mean_poisson_deviance), ("logistic", log_loss)],
@@ -29,6 +30,7 @@ def test_the_error_is_that_of_fits_tuned_inside_each_fold(family, measure):
     assert found.error["auto"] == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.full
 def test_no_leak_on_pure_noise():
     ratios = []
     for rng in map(np.random.default_rng, range(6)):

@@ -76,6 +76,7 @@ def project(tmp_path):
     return Project(tmp_path)
 
 
+@pytest.mark.full
 def test_an_edited_prox_is_compiled_again_and_an_uninstalled_one_spoils_nothing(project):
     project.plugin("a", "2 * x")
     project.plugin("b", "5 * x")
@@ -86,6 +87,7 @@ def test_an_edited_prox_is_compiled_again_and_an_uninstalled_one_spoils_nothing(
     assert project.use("b") == ([5], CACHED)
 
 
+@pytest.mark.full
 def test_two_first_runs_at_once_with_one_class_name_in_two_modules(project):
     project.plugin("a", "2 * x")
     project.plugin("b", "5 * x")
@@ -97,12 +99,14 @@ def test_two_first_runs_at_once_with_one_class_name_in_two_modules(project):
     assert len(project.cached("nbi")) == len(project.cached("nbc")) == 3
 
 
+@pytest.mark.full
 def test_types_in_scripts_are_not_cached_and_can_be_defined_again(project):
     cells = [PLUGIN.format("", "2 * x"), "old = Penalty()", PLUGIN.format("", "3 * x")]
     assert project.run("\n".join([*cells, "show((old, 1.0), (Penalty(), 1.0))"])) == ([2, 3], COMPILED)
     assert not project.cached("nbi")
 
 
+@pytest.mark.full
 def test_no_writable_cache_folder(project):
     # Permissions do not stop root, but nobody can make a folder where a file is.
     blocked = project.folder / "__pycache__"

@@ -85,6 +85,7 @@ def test_a_folder_gives_the_fit_of_its_rows(table, suffix):
         found.predict(table[:1].assign(a=500))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("y", ["y", "sick"])
 def test_a_tuned_fit_does_not_depend_on_the_partitions(table, y, monkeypatch):
     write(table, "one", 1, "parquet")

@@ -106,6 +106,7 @@ def test_a_changed_job_gets_its_own_pooled_stage(change):
         assert_allclose(changed, TransferRegressor("pooled", standardize=False, **change).fit(*data).coef_[0])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "penalty", ["multitask", pytest.param("multitask-sparse-group", marks=pytest.mark.full)]
 )
@@ -162,12 +163,14 @@ def test_the_rule_of_one_standard_error_can_be_declared():
     assert_allclose(declared.coef_, TransferRegressor("separate", one_se=True).fit(*related()).coef_)
 
 
+@pytest.mark.full
 def test_an_average_is_the_mean_of_its_members_models():
     data, members = related(), ["offset", "multitask-lasso", "pooled"]
     mean = np.mean([TransferRegressor(name).fit(*data).coef_ for name in members], axis=0)
     assert_allclose(TransferRegressor(Average("", members)).fit(*data).coef_, mean, atol=1e-9)
 
 
+@pytest.mark.full
 def test_a_selector_weighs_the_candidates_of_any_strategies():
     X, y, task = two_families()
     members = ["pooled", Recipe(), "multitask-lasso"]

@@ -40,6 +40,7 @@ def test_the_lasso_agrees_with_scikit_learn(shape, intercept):
         assert_allclose(path.intercept[step], peer.intercept_, atol=1e-6)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("shape", ["tall", "wide"])
 def test_the_elastic_net_at_lambdas_in_any_order(shape):
     X, y = draw(shape)

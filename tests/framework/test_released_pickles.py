@@ -57,6 +57,7 @@ def test_it_can_be_saved_as_a_model_file(name, script, tmp_path):
     assert_allclose(script.predictions(name, loaded), PREDICTIONS[name], rtol=1e-10)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.full] * (name in SLOW_TO_COMPILE)) for name in PREDICTIONS]
 )

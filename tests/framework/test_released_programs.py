@@ -28,6 +28,7 @@ def leaves(value, place=()):
     return {inner: leaf for key, item in items for inner, leaf in leaves(item, (*place, key)).items()}
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_released_program_finds_the_released_results(name, programs):
     expected, found = leaves(EXPECTED[name]), leaves(programs.run(name))

@@ -55,6 +55,7 @@ def test_rare_events_get_no_quadratic_model(designs):
     assert (True, False) not in designs
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("settings", [{}, {"one_se": True}, {"relax": True}], ids=str)
 @pytest.mark.parametrize("effect", [1, 3, 12])
 def test_rare_features_with_strong_effects_are_kept(effect, settings):

@@ -160,6 +160,7 @@ def test_wide_sparse_sites_without_an_intercept():
     assert not found.intercept_.any()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("family", ["logistic", "binomial", "poisson", "cox", "cox-efron"])
 def test_rounds_at_a_fixed_lambda_are_newtons_method(family, tmp_path):
     X, eta, site, rng = clinics((150, 120, 200))
@@ -180,6 +181,7 @@ def test_rounds_at_a_fixed_lambda_are_newtons_method(family, tmp_path):
         assert_allclose(*predictors, atol=1e-5)
 
 
+@pytest.mark.full
 def test_tuned_rounds_predict_as_the_rows_do_and_stay_there():
     X, eta, site, rng = clinics((150, 120, 200))
     y = outcome("logistic", eta, rng)

@@ -14,7 +14,10 @@ from studies.real_sets.sets import Rows, read
 from studies.real_sets.tables import tables
 
 FAMILIES = ["gaussian", "logistic", "poisson", "cox"]
-NEEDS_R = [pytest.mark.full, pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")]
+NEEDS_R = [
+    pytest.mark.exhaustive,
+    pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed"),
+]
 
 
 def sample(family, **settings):
@@ -53,6 +56,7 @@ def test_with_many_rows_a_linear_baseline_agrees_with_its_twin(method, twin, fam
     assert measure(method, rows, 1)["error"] == pytest.approx(measure(twin, rows, 1)["error"], rel=0.03)
 
 
+@pytest.mark.full
 def test_the_mixed_model_takes_large_counts():
     rows = sample("poisson", sizes=(300, 400, 300))
     rows = Rows("poisson", rows.X, 500 * rows.y, rows.task)

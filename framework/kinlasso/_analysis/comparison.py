@@ -15,7 +15,7 @@ from kinlasso._input.observations import Observations
 from kinlasso._interfaces.response import ERRORS as DECLARED
 from kinlasso._model.measures import ERRORS, partition, scores
 from kinlasso._model.prediction import mean
-from kinlasso._model.printing import Printed
+from kinlasso._printing import Printed
 
 BASELINES = "separate", "pooled"
 ALL_BASELINES = *BASELINES, "ridge"

@@ -12,7 +12,7 @@ from typing import NoReturn
 import typer
 
 from kinlasso._errors import InputError
-from kinlasso._model.printing import printable
+from kinlasso._printing import printable
 from kinlasso._search.progress import listen
 
 LOG_SECONDS = 10

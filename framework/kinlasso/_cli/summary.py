@@ -9,7 +9,7 @@ from kinlasso._analysis.report.facts import averaged, caveat, projection, rescal
 from kinlasso._errors import counted, first_few
 from kinlasso._input.labels import Label
 from kinlasso._model import Links, Model
-from kinlasso._model.printing import aligned, printable
+from kinlasso._printing import aligned, printable
 
 WIDTH = 100
 MOST_TASKS = 30

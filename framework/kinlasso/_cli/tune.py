@@ -11,7 +11,7 @@ from typer import Option
 from kinlasso._cli.messages import say, showing_progress
 from kinlasso._cli.options import Options, Output, check_output, listed, with_options
 from kinlasso._errors import InputError
-from kinlasso._model.printing import printable
+from kinlasso._printing import printable
 
 
 @with_options

@@ -7,7 +7,7 @@ from typing import Any
 from kinlasso._errors import counted, first_few
 from kinlasso._input.labels import Label
 from kinlasso._model.atomic import write_atomically
-from kinlasso._model.printing import Printed
+from kinlasso._printing import Printed
 from kinlasso._summaries.disclosure import Limits
 from kinlasso._summaries.file import to_text
 from kinlasso._summaries.reduction import Reduction

@@ -255,6 +255,7 @@ def test_an_unknown_task_names_the_flag(data):
     assert "nearest is '007'. With --unknown-task pooled" in run("predict new.kin data.csv", 2).stderr
 
 
+@pytest.mark.full
 def test_a_closed_pipe_ends_the_command_quietly(data):
     run(FIT)
     reader, writer = os.pipe()
@@ -265,6 +266,7 @@ def test_a_closed_pipe_ends_the_command_quietly(data):
     assert (result.returncode, result.stderr) == (141, "")
 
 
+@pytest.mark.full
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "kinlasso", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -61,6 +61,7 @@ def data(tmp_path, monkeypatch):
     return frame
 
 
+@pytest.mark.full
 def test_the_page_has_compares_finding_for_the_models_settings_and_keeps_names_as_text(data):
     extra = {
         "leak": data.y,
@@ -83,6 +84,7 @@ def test_the_page_has_compares_finding_for_the_models_settings_and_keeps_names_a
     assert all(name in page.prose for name in SITES + FEATURES)
 
 
+@pytest.mark.full
 def test_the_page_leads_with_the_data_and_ends_with_the_tuning(data):
     data.loc[:3, "c"], data.loc[4:5, "y"] = np.nan, np.nan
     data.rename(columns={"y": "dose"}).assign(id=[f"p{k}" for k in range(90)]).to_csv("data.csv", index=False)
@@ -102,6 +104,7 @@ def test_the_page_leads_with_the_data_and_ends_with_the_tuning(data):
     assert "details" in Page().tags
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("change", ["fewer rows", "other outcomes", "new site"])
 def test_on_another_table_the_saved_model_is_evaluated(data, change):
     run("fit data.csv --y y --task site --strategy offset --cv 2 -o model.kin")
@@ -177,6 +180,7 @@ def test_a_model_from_python_needs_its_columns_named(data):
     assert "trans-lasso" in run(f"{REPORT} --data data.csv --y y --task site").stdout
 
 
+@pytest.mark.full
 def test_a_studys_winner_is_compared_without_the_study(data):
     run("tune data.csv --y y --task site --strategy offset,trans-lasso --trials 3 --cv 2 -o model.kin")
     winner = load("model.kin")._model.strategy
@@ -203,6 +207,7 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.full)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("options", "phrase"),
     [

@@ -33,6 +33,7 @@ def tables(tmp_path, monkeypatch):
         )
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "outcome",
     ["--y y --drop sick,days", "--y sick --drop y,days", "--y days --event sick --event-value no --drop y"],

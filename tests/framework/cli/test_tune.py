@@ -237,6 +237,7 @@ def share_kill_and_resume(storage, count):
     assert_exactly(len(earlier) + 3, storage, earlier)
 
 
+@pytest.mark.full
 def test_a_journal_is_shared_killed_and_resumed():
     share_kill_and_resume("study.journal", 40)
 

@@ -95,6 +95,7 @@ RECIPES = {
 }
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", GLMNET)
 def test_the_recipe_gives_glmnets_coefficients(name):
     assert_allclose(RECIPES[name]().ravel(), np.ravel(GLMNET[name]), atol=1e-5)

@@ -40,6 +40,7 @@ def test_probabilities_agree_with_scikit_learn(family):
     assert model.predict(X).tolist() == peer.predict(X).tolist()
 
 
+@pytest.mark.full
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_auto_finds_the_shared_features_and_counts_weights_as_rows(family):

@@ -37,6 +37,7 @@ def test_a_tiny_scale_or_a_huge_mean(fit):
     assert_allclose(fit(moved, y).predict(moved, task), fit(X, y).predict(X, task), atol=1e-5)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("features", [8, 60])
 @pytest.mark.parametrize(("factor", "shift"), [(1e6, 0), (1e-6, 0), (1, 1e6)])
 def test_the_units_of_y(fit, factor, shift, features):
@@ -62,6 +63,7 @@ def test_a_constant_task_on_its_own_predicts_the_constant():
     assert_allclose(model.predict(X, 1), 4.2)
 
 
+@pytest.mark.full
 def test_any_type_and_layout_of_array(fit, tmp_path):
     whole, counts = np.round(3 * X), np.round(y)
     expected = fit(whole, counts).coef_
@@ -73,6 +75,7 @@ def test_any_type_and_layout_of_array(fit, tmp_path):
     assert_allclose(fit(X > 0, y > 0).coef_, fit(1.0 * (X > 0), 1.0 * (y > 0)).coef_)
 
 
+@pytest.mark.full
 @settings(max_examples=8)
 @given(
     st.integers(0, 99),

@@ -17,6 +17,7 @@ from kinlasso._input.observations import observe
 from kinlasso._input.splits import split
 from kinlasso.plugin import InputError, declare, registered
 from samples import folds_by, related
+from tiers import tier
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -66,12 +67,12 @@ def divided(y):
     return np.r_[np.c_[0 * y[:, 0], y[:, 0] / 2, 0 * y[:, 0]], np.c_[y[:, 0] / 2, y]]
 
 
-QUICK = "separate", "offset", "hierarchical"
+QUICK, RARE = ("separate", "offset", "hierarchical"), ("mt-sgl", "mtrl", "transfer-lasso", "data-shared")
 
 
 @pytest.mark.parametrize(
     "strategy",
-    [pytest.param(name, marks=[pytest.mark.full] * (name not in QUICK)) for name in registered("strategy")],
+    [pytest.param(name, marks=tier(name, QUICK, RARE)) for name in registered("strategy")],
 )
 def test_a_persons_time_can_be_divided_into_rows(strategy):
     X, y, task = related("cox")

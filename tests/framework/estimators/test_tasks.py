@@ -28,6 +28,7 @@ def test_tasks_with_fewer_rows_than_folds_lean_on_the_others(strategy):
     assert model.coef_[1, 0] > 0.7
 
 
+@pytest.mark.full
 def test_a_thousand_tasks():
     X, y, task = related(sizes=[4] * 1000)
     assert_allclose(TransferRegressor().fit(X, y, task).coef_[:, :3].mean(axis=0), [1.5, -1, 0.7], atol=0.15)

@@ -129,6 +129,7 @@ def check(table, pairs):
                 assert_allclose(found, expected, atol=1e-4, err_msg=f"fitted from {source}, given {other}")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("labels", TASKS.values(), ids=TASKS)
 @settings(max_examples=2)
 @given(data=st.data())
@@ -138,7 +139,7 @@ def test_each_source_agrees_with_another(labels, data):
     check(data.draw(tables(labels)), {one: [other] for one, other in zip(sources, others, strict=True)})
 
 
-@pytest.mark.full
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("labels", TASKS.values(), ids=TASKS)
 @settings(max_examples=6)
 @given(data=st.data())

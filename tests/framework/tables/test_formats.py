@@ -73,6 +73,7 @@ def test_headers_and_cells_that_look_like_something_else(file, text, expected):
     assert values(file(text)) == expected
 
 
+@pytest.mark.full
 @given(
     st.text(st.characters(codec="utf-8", min_codepoint=128), min_size=1), st.sampled_from(["utf-8", "utf-16"])
 )

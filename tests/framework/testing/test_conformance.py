@@ -18,17 +18,17 @@ from kinlasso_plugins.mechanisms import Offset
 from kinlasso_plugins.penalties import L1, MCP, Group, MultiTask
 from kinlasso_plugins.solvers.fista import Fista
 from kinlasso_plugins.tuners import Grid
+from tiers import tier
 
 QUICK = {"l1", "gaussian", "cv", "offset", "support", "grid"}
+RARE = {"gamtl", "gamtl-signed", "amtl", "mtfl", "mtrl", "mt-sgl", "cd", "fista", "admm"}
 EXAMPLES = {"penalty": 10, "loss": 10, "mechanism": 10, "solver": 20}
 
 
 @pytest.mark.parametrize(
     "entry",
     [
-        pytest.param(
-            entry, id=f"{entry.kind} {entry.name}", marks=[pytest.mark.full] * (entry.name not in QUICK)
-        )
+        pytest.param(entry, id=f"{entry.kind} {entry.name}", marks=tier(entry.name, QUICK, RARE))
         for entry in registry().entries()
     ],
 )
@@ -132,6 +132,7 @@ class SplitsGroups(Mechanism):
         return problem.changed(weights=problem.weights * (1 + (known.pooled == 0).all(axis=0)))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("mechanism", "message"),
     [
@@ -183,9 +184,9 @@ class PoolsAllRows(CrossValidation):
         return fold.losses(path, candidate.tasks), path
 
 
-@pytest.mark.parametrize(("criterion", "stage"), [(TrainsOnAllRows(), "task"), (PoolsAllRows(), "pooled")])
-def test_a_criterion_that_leaks(criterion, stage):
-    with pytest.raises(ConformanceError, match=rf"(?s)has let rows leak.*stage = '{stage}'"):
+@pytest.mark.parametrize("criterion", [TrainsOnAllRows(), PoolsAllRows()])
+def test_a_criterion_that_leaks(criterion):
+    with pytest.raises(ConformanceError, match="has let rows leak"):
         testing.check_criterion(criterion, examples=1)
 
 

@@ -42,6 +42,7 @@ def test_minima_match_an_independent_implementation(alpha1, sigma, lambda1, erro
     assert [forecast.params["lambda1"] for forecast in found] == pytest.approx([lambda1] * 6, abs=5e-5)
 
 
+@pytest.mark.full
 @settings(max_examples=6)
 @given(st.integers(0, 10_000))
 def test_no_strategy_is_worse_than_one_that_it_contains(seed):

@@ -27,6 +27,7 @@ def fitted_errors(seed, lambda1, lambda2, kappa, delta):
     return errors(model.coef_[0])[0], errors(model.pooled_coef_).sum()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("kappa", "delta"), [(0, 3), (0.6, 1), (1.3, 0), (0.5, np.inf)])
 def test_three_unequal_tasks_agree_within_sampling_error(kappa, delta):
     params = {"lambda1": 0.3, "lambda2": 0.1, "kappa": kappa, "delta": delta}

@@ -53,6 +53,7 @@ def test_alo_is_near_exact_leave_one_out_for_least_squares():
     assert loss.min() == pytest.approx(np.mean(exact), rel=0.02)
 
 
+@pytest.mark.full
 def test_alo_is_near_exact_leave_one_out_for_the_logistic_loss():
     lambdas, loss, _ = curve(
         TransferClassifier("pooled", criterion="alo", standardize=False).fit(X, LABEL, TASK)
@@ -65,6 +66,7 @@ def test_alo_is_near_exact_leave_one_out_for_the_logistic_loss():
     assert loss.min() == pytest.approx(-2 * np.log(chances).mean(), rel=0.02)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("penalty", ["l1", "nonnegative"])
 def test_alo_follows_features_in_and_out_along_the_path(penalty):
     X, y, _, _ = sample(seed=2)

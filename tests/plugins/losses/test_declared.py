@@ -22,6 +22,7 @@ def amounts(family, rows=150):
     return X, rng.gamma(3, mean / 3) if family == "gamma" else rng.gamma(rng.poisson(mean), 1), task
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("family", "power"), [("gamma", 2), ("tweedie", 1.5), ("tweedie", 1.1), ("tweedie", 1)]
 )

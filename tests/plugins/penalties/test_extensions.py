@@ -19,7 +19,7 @@ from kinlasso_plugins.penalties import L1, MCP, ElasticNet, Group, Slope
 from kinlasso_plugins.solvers import CoordinateDescent, Fista
 from oracle import make_problem, make_tasks, minimise
 
-full = pytest.mark.full
+full, exhaustive = pytest.mark.full, pytest.mark.exhaustive
 EXACT = {"standardize": False, "tol": 1e-11, "max_iter": 100_000}
 LAMBDAS = {"lambda_pool": 0.25, "lambda_task": 0.15}
 
@@ -62,6 +62,7 @@ def slope(w):
     return cp.dotsort(cp.abs(w), weights / weights[0])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("solver", "delta"),
     [("cd", 0), ("cd", 2), pytest.param("fista", 0, marks=full), pytest.param("admm", 0, marks=full)],
@@ -75,6 +76,7 @@ def test_slope_with_offset_and_support(solver, delta):
     assert (model.pooled_coef_ == 0).any()
 
 
+@pytest.mark.full
 def test_slope_with_free_and_excluded_features():
     X, y, task = data()
     weights = np.array([0, 2, 1, 0.5, np.inf, 1, 1, 3])
@@ -88,6 +90,7 @@ def test_slope_with_free_and_excluded_features():
         model.set_params(solver="fista").fit(X, y, task)
 
 
+@pytest.mark.full
 def test_the_path_of_slope_starts_where_a_feature_enters():
     problem = make_problem(make_tasks(), Squared(), Slope(), "shared").changed(
         weights=np.array([[2, 1, 3, 1, np.inf, 5.0]])
@@ -96,6 +99,7 @@ def test_the_path_of_slope_starts_where_a_feature_enters():
     assert [bool(coef.any()) for coef in path.coef] == [False, True]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("shape", [(25, 8), pytest.param((12, 40), marks=full)])
 @pytest.mark.parametrize("alpha", [0, 0.25, 0.5, 0.8])
 def test_the_transfer_lasso(alpha, shape):
@@ -105,6 +109,7 @@ def test_the_transfer_lasso(alpha, shape):
     )
 
 
+@pytest.mark.full
 def test_a_tuned_transfer_lasso_is_the_fit_at_its_params():
     X, y, task = data()
     tuned = TransferRegressor("transfer-lasso", params={"alpha": 0.5}).fit(X, y, task)
@@ -112,6 +117,7 @@ def test_a_tuned_transfer_lasso_is_the_fit_at_its_params():
     assert_allclose(again.coef_, tuned.coef_, atol=1e-4)
 
 
+@pytest.mark.full
 def test_parameters_follow_each_tasks_own_pooled_model():
     class Opposite(Stage):
         def learn(self, data, known, setup):
@@ -137,6 +143,7 @@ def test_adaptive_weights():
     assert_stages(model, cp.norm1, lambda w, u: (abs(u) + 0.2) ** -1.5 @ cp.abs(w - 0.5 * u))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("strategy", ["adaptive", "transfer-lasso"])
 def test_tuned_fits_do_not_depend_on_the_units_of_y(strategy):
     X, y, task = data()
@@ -152,6 +159,7 @@ def groups(w):
     return sum(np.sqrt(GROUPS.count(g)) * cp.norm(w[np.equal(GROUPS, g)]) for g in range(3))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("penalty", "term"),
     [
@@ -160,13 +168,13 @@ def groups(w):
             lambda v: 0.7 * cp.norm1(v) + 0.3 * cp.norm1(v - POINT),
         ),
         pytest.param(
-            summed(L1(), Group(), share=0.3), lambda v: 0.3 * cp.norm1(v) + 0.7 * groups(v), marks=full
+            summed(L1(), Group(), share=0.3), lambda v: 0.3 * cp.norm1(v) + 0.7 * groups(v), marks=exhaustive
         ),
-        pytest.param(translated(Group(), POINT), lambda v: groups(v - POINT), marks=full),
+        pytest.param(translated(Group(), POINT), lambda v: groups(v - POINT), marks=exhaustive),
         pytest.param(
             summed(Slope(), translated(L1(), POINT)),
             lambda v: (slope(v) + cp.norm1(v - POINT)) / 2,
-            marks=full,
+            marks=exhaustive,
         ),
     ],
     ids=["two kinks", "sparse group", "translated group", "slope"],
@@ -215,6 +223,7 @@ def test_combinations_that_cannot_work(make, message):
         make()
 
 
+@exhaustive
 def test_the_fields_of_a_part_are_tuned_and_set():
     model = TransferRegressor("pooled", penalty=boxed(ElasticNet(), upper=1.0), params={"l1_ratio": 0.2}).fit(
         *data()
@@ -230,13 +239,14 @@ def limits(w):
     return [w[0] <= 1.2, w[1] >= -0.5, w[4] >= 0, w[6] == 0]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("penalty", "term", "solver"),
     [
         ("l1", cp.norm1, "cd"),
         pytest.param("l1", cp.norm1, "admm", marks=full),
-        pytest.param("group", groups, "cd", marks=full),
-        pytest.param("slope", slope, "cd", marks=full),
+        pytest.param("group", groups, "cd", marks=exhaustive),
+        pytest.param("slope", slope, "cd", marks=exhaustive),
     ],
 )
 def test_bounds_hold_the_final_coefficients(penalty, term, solver):
@@ -247,6 +257,7 @@ def test_bounds_hold_the_final_coefficients(penalty, term, solver):
     assert_stages(model, term, lambda w, u: term(w - 1.5 * u), limits)
 
 
+@pytest.mark.full
 def test_bounds_are_in_the_datas_units_under_the_default(tmp_path):
     X, y, task = data(100)
     X = X * [10, 0.1, 1, 1, 1, 1, 1, 1]
@@ -260,6 +271,7 @@ def test_bounds_are_in_the_datas_units_under_the_default(tmp_path):
     assert classifier.coef_.min() == 0 < classifier.coef_.max()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -284,6 +296,7 @@ def test_a_solver_that_does_not_slice_is_offered_no_parameters():
         TransferRegressor(Recipe("", [Pooled()], [TransferLasso()]), solver=Old()).fit(*data())
 
 
+@pytest.mark.full
 def test_bounds_on_the_command_line(tmp_path):
     X, y, task = data()
     pd.DataFrame(X[:, :3], columns=list("abc")).assign(y=y, site=task).to_csv(tmp_path / "t.csv", index=False)

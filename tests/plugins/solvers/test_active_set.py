@@ -14,6 +14,7 @@ def minimise(penalty, hessian, at, support):
     return minimise_quadratic(penalty, hessian, at, support, 2, 1.0, 50.0, 1.0, 1e-12, 5)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("side", [-1.0, 1.0])
 def test_a_coordinate_on_a_kink_away_from_zero_stays_out_of_the_factor(side):
     room = 20

@@ -47,6 +47,7 @@ def test_least_squares(penalty, changes):
     check(make_problem(make_tasks(), Squared(), penalty, *changes))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("changes", CHANGES[:3], ids=", ".join)
 @pytest.mark.parametrize("family", ["logistic", "multinomial", "poisson", "huber", "cox"])
 def test_other_losses(family, changes):

@@ -76,6 +76,7 @@ def check(problem, reference, lambdas=LAMBDAS, start=None):
     np.testing.assert_allclose(path.coef[-1], reference.coef, atol=3e-4)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("changes", CHANGES, ids=", ".join)
 @pytest.mark.parametrize(
     ("kernel", "penalty", "loss"),
@@ -91,6 +92,7 @@ def test_a_kernel_finds_the_minimum(kernel, penalty, loss, changes, monkeypatch)
     assert set(ran) == {kernel}
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("kernel", ["working set", "descent, sparse"])
 def test_newton_on_few_of_many_features(kernel, monkeypatch):
     ran = force(kernel, monkeypatch)
@@ -102,6 +104,7 @@ def test_newton_on_few_of_many_features(kernel, monkeypatch):
     assert ran == [kernel]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("changes", CHANGES[:2], ids=", ".join)
 @pytest.mark.parametrize("loss", [Cox(), Multinomial()], ids=repr)
 def test_the_full_hessian_and_its_diagonal_lead_to_one_minimum(loss, changes, monkeypatch):
@@ -122,6 +125,7 @@ def test_the_full_hessian_and_its_diagonal_lead_to_one_minimum(loss, changes, mo
     np.testing.assert_allclose(paths[0].coef, paths[1].coef, atol=1e-5)
 
 
+@pytest.mark.full
 def test_newton_does_not_cycle_between_the_valleys_of_a_concave_penalty(recwarn):
     X, y, task = simulated("logistic", 3120, 200, 3)
     TransferClassifier("offset", penalty="mcp").fit(X[:120], y[:120], task[:120])

@@ -61,6 +61,7 @@ def test_the_units_of_y_do_not_matter(solver, scale):
     np.testing.assert_allclose(other.coef / scale, plain.coef, atol=1e-7)
 
 
+@pytest.mark.full
 def test_a_concave_penalty_ends_at_a_stationary_point():
     data = make_tasks(sizes=(40,))
     problem = make_problem(data, Squared(), MCP(3.0))

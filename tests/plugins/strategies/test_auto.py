@@ -21,6 +21,7 @@ def error(model, coef):
     return 1 + np.mean(((model.coef_ - coef) ** 2).sum(axis=1) + model.intercept_**2)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("shared", "own", "rows", "most"), [(8, 0, 40, 1.05), (8, 0, 12, 1.05), (0, 5, 40, 1.05), (8, 2, 40, 0.9)]
 )
@@ -104,6 +105,7 @@ def test_a_nearly_noiseless_path_goes_far_enough():
     np.testing.assert_allclose(TransferRegressor().fit(X, y, task).coef_[:, 0], [1, 2, 3], atol=5e-3)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("bad", ["flipped", "unrelated"])
 @pytest.mark.parametrize(("good", "most"), [(3, 1.1), (0, 1.05)])
 def test_a_target_is_not_harmed_by_bad_sources(bad, good, most):

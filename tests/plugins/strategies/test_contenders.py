@@ -48,6 +48,7 @@ CASES = {
 }
 
 
+@pytest.mark.full
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 @pytest.mark.parametrize("name", CASES)
 def test_it_minimises_its_objective(name):

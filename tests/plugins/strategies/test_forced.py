@@ -32,6 +32,7 @@ def clinics():
     return frame.assign(sex=np.where(female, "f", "m")), ill | (female & (site == "small")), site
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("strategy", "settings"),
     [
@@ -39,7 +40,11 @@ def clinics():
         ("auto", {"penalty_weights": {"age": 0, "sex": 0}}),
         ("auto", {"forced": ["age", "sex"], "max_features": 2}),
         ("auto", {"forced": ["age", "sex"], "pretrained": {"dose": 1}}),
-        ("data-shared", {"forced": ["age", "sex"], "params": {"task_ratio": 1, "lambda_task": 0.02}}),
+        pytest.param(
+            "data-shared",
+            {"forced": ["age", "sex"], "params": {"task_ratio": 1, "lambda_task": 0.02}},
+            marks=pytest.mark.exhaustive,
+        ),
     ],
 )
 def test_a_small_task_borrows_what_it_cannot_estimate(strategy, settings):

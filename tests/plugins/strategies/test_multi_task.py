@@ -62,6 +62,7 @@ def test_a_task_of_one_row_and_a_constant_one_do_no_harm(name):
     assert_allclose(found[-1], Y[-1])
 
 
+@pytest.mark.full
 def test_compare_takes_them_by_name():
     params = {"lambda_links": 0.3, "lambda_pull": 0.5, "lambda_task": 0.05}
     params |= {"trace_ratio": 1, "clusters": 2, "task_ratio": 1}

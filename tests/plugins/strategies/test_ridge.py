@@ -16,6 +16,7 @@ def y_scale(y):
     return 1.4826 * np.median(abs(y - np.median(y)))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("family", ["gaussian", "logistic", "multinomial", "poisson"])
 def test_the_tuned_fit_is_that_of_scikit_learn(family, layout):
@@ -34,6 +35,7 @@ def test_the_tuned_fit_is_that_of_scikit_learn(family, layout):
     assert_allclose(model.coef_, [expected] * 3, atol=1e-4)
 
 
+@pytest.mark.full
 def test_the_cox_fit_balances_the_stratified_score():
     X, y, task = related("cox")
     model = TransferRegressor("ridge", family="cox", standardize=False, tol=1e-9).fit(X, y, task)

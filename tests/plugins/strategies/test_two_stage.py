@@ -143,7 +143,7 @@ def test_a_bad_choice_is_named(strategy, params, message):
 
 @pytest.mark.full
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("penalty", ["mcp", "scad"])
+@pytest.mark.parametrize("penalty", ["mcp", pytest.param("scad", marks=pytest.mark.exhaustive)])
 def test_a_concave_penalty_leaves_strong_coefficients_unshrunk_and_survives_separable_classes(penalty):
     X, y, task = related(sizes=(200, 200))
     params = {"lambda_pool": 0.2, "lambda_task": 0.15, "kappa": 0, f"{penalty}_gamma": 3, "delta": 0.1}

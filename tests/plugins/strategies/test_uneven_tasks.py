@@ -8,6 +8,7 @@ from studies import simulations
 from tests.samples import related
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("what", "factor"), [("y", 1e-3), ("y", 100), ("X", 1e-3), ("X", 100), ("noise", 100)]
 )
@@ -18,6 +19,7 @@ def test_every_task_does_as_well_as_alone_or_without_the_odd_one(what, factor):
     assert odd < 1.1 * separate
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("size", ["three times as large", "a third as large"])
 def test_sources_of_the_wrong_size_cost_a_target_nothing(size):
     draws = [simulations.one_target(np.random.default_rng(seed), 4, size, 15) for seed in range(2)]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import counted, first_few
-from kinlasso._model.printing import Printed
+from kinlasso._printing import Printed
 
 SHOWN = 25
 """The printed table ends with the column that brings it to this many rows."""

@@ -14,7 +14,7 @@ from kinlasso._input.labels import Label
 from kinlasso._input.numbers import as_numbers
 from kinlasso._input.values import as_array
 from kinlasso._model.measures import partition
-from kinlasso._model.printing import Printed
+from kinlasso._printing import Printed
 
 TITLES = {
     "mse": "mean squared error",
