@@ -8,6 +8,11 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-full test-exhaustive test-lowest lint docs studies studies-quick bench
 
+# Compiling is a third of the tests' time. Their less optimised kernels get a cache of their own.
+CHECKS := test test-full test-exhaustive studies-quick
+$(CHECKS): export NUMBA_OPT ?= 1
+$(CHECKS): export NUMBA_CACHE_DIR ?= $(CURDIR)/build/kernels
+
 demo: $(VENV)/run.stamp
 	$(BIN)/kinlasso compare studies/bikeshare/bikeshare.csv --y log_rentals --task hour
 	$(BIN)/kinlasso fit studies/bikeshare/bikeshare.csv --y log_rentals --task hour -o demo.kin

@@ -45,7 +45,7 @@ def fit_folder(
         table, columns, frame = folder.first
         if len(columns.roles["y"]) > 1:
             raise InputError("A folder takes one --y.")
-        _screen(columns, frame.head(_SCREENED))
+        _screen(columns, frame)
         y = frame[columns.roles["y"][0]]
         # A few rows can prove that y has many numbers, but not that it has two classes.
         if options.family in (None, "binomial") and not (
@@ -74,7 +74,7 @@ class Folder:
         first = next((batch for path in self._paths for batch in self._reader.batches(path)), None)
         if first is None:
             raise InputError(f"{options.data} has no rows.")
-        self.first = first
+        self.first = *first[:2], first[2].head(_SCREENED)
         self.outcome_names, self.grouped = tuple(first[1].roles["y"]), bool(options.groups)
 
     def reduce(

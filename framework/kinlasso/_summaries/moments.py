@@ -43,18 +43,20 @@ class Moments:
         cls, terms: Terms, tasks: Sequence[Label], folds: int, cell: Ints, values: Floats, weight: Floats
     ) -> Self:
         """Reduce rows of terms, response and base. A row's cell is task·folds + fold."""
-        found = cls.empty(terms, tasks, folds)
+        found, weighted = cls.empty(terms, tasks, folds), bool((weight != 1).any())
         order = np.argsort(cell.astype(np.min_scalar_type(-found.rows.size - 1)), kind="stable")
         bounds = np.searchsorted(cell[order], np.arange(found.rows.size + 1))
         for number in np.flatnonzero(np.diff(bounds)):
             own, at = order[bounds[number] : bounds[number + 1]], divmod(number, folds)
-            # Less the first row, a constant column is exactly 0.
-            apart, weights = values[own] - values[own[0]], weight[own]
+            # Less its first row, a constant column is exactly 0, and no large mean cancels the scatter.
+            apart, weights = values.take(own, axis=0), weight[own]
+            apart -= values[own[0]]
             found.rows[at], found.mass[at] = len(own), weights.sum()
             centre = weights @ apart / found.mass[at]
-            apart -= centre
-            apart *= np.sqrt(weights)[:, None]
-            found.mean[at], found.scatter[at] = values[own[0]] + centre, apart.T @ apart
+            if weighted:
+                apart *= np.sqrt(weights)[:, None]
+            found.mean[at] = values[own[0]] + centre
+            found.scatter[at] = apart.T @ apart - found.mass[at] * np.outer(centre, centre)
         return found
 
     def expressed(self, terms: Terms) -> Self:

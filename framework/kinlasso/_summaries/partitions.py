@@ -218,8 +218,12 @@ def _row_hashes(names: Sequence[str], features: Floats, y: Floats) -> Any:
     """Hash each row's values. Zeros and holes add nothing, so neither levels nor order of columns count."""
     total = np.zeros(len(y), np.uint64)
     for name, column in zip(("", *names), (y, *features.T), strict=True):
-        bits = np.where(abs(column) > 0, column, 0.0).view(np.uint64)
-        total += (bits ^ (bits >> np.uint64(32))) * np.uint64(_hash(name))
+        values = column + 0.0  # This is a copy, without negative zeros.
+        values[np.isnan(values)] = 0
+        bits = values.view(np.uint64)
+        bits ^= bits >> np.uint64(32)
+        bits *= np.uint64(_hash(name))
+        total += bits
     return total
 
 

@@ -47,7 +47,13 @@ class ParquetTable(Table):
 
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
         # Batches are larger than for text, because each one unpacks a whole row group.
-        rows = max(8 * BATCH_CELLS // len(self.columns), 1)
+        return self._slices(kinds, 8 * BATCH_CELLS)
+
+    def data_batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
+        return self._slices(kinds, 48 * BATCH_CELLS)  # No text is written, so there is room for more.
+
+    def _slices(self, kinds: Mapping[str, Kind], cells: int) -> Iterator[pl.DataFrame]:
+        rows = max(cells // len(self.columns), 1)
         return (self._slice(kinds, start, rows) for start in range(0, self._length, rows))
 
     def place(self, row: int) -> str:

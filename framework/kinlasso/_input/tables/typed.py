@@ -20,4 +20,6 @@ def _labels(column: pl.Series) -> pl.Series:
         text = pl.Series(column.name, [value and str(value) for value in column], dtype=pl.String)
         return text.str.strip_suffix(" 00:00:00")
     text = column.cast(pl.String)
+    if column.dtype.is_integer():
+        return text
     return text.str.to_titlecase() if column.dtype == pl.Boolean else as_labels(text)
