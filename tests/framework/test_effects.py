@@ -221,11 +221,14 @@ def test_separated_classes_get_a_finite_interval():
 def test_wide_tasks_have_intervals_that_cover(family):
     rng, task = np.random.default_rng(0), np.repeat(np.arange(4), 80)
     X, coef = rng.normal(size=(320, 100)), np.r_[[0.5, -0.5] * 2, np.zeros(96)]
-    found = run(X, outcome(family, X @ coef, rng), task, family)
+    y = outcome(family, X @ coef, rng)
+    found = run(X, y, task, family)
     table, truth = found.by_task, np.tile(coef, 4)
     assert set(table["method"]) == {"debiased"}
     assert 0.92 <= np.mean((table["low"] <= truth) & (truth <= table["high"])) <= 0.985
-    assert found.by_feature["estimate"][:4] @ coef[:4] == pytest.approx(1, abs=0.25)
+    # The oracle knows which features matter. Cox's estimates lean towards 0, as the manual warns.
+    size = found.by_feature["estimate"][:4] @ coef[:4] / (oracle(family, X[:, :4], y)[0] @ coef[:4])
+    assert size == pytest.approx(0.85 if family == "cox" else 1, abs=0.15)
 
 
 @pytest.mark.full
