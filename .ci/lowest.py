@@ -47,6 +47,7 @@ def write_tables(folder: Path) -> None:
     table.write_excel(folder / "data.xlsx")
     table.write_parquet(folder / "data.parquet")
     table.drop("outcome").write_csv(folder / "new.csv")
+    table.tail(-20).write_csv(folder / "later.csv")
     (folder / "studies").symlink_to(ROOT / "studies")
 
 
