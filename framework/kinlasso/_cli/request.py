@@ -10,7 +10,7 @@ import polars as pl
 from kinlasso._cli.files import check_same_rows, open_data
 from kinlasso._cli.options import Options, Reading, assigned, listed
 from kinlasso._cli.outcome import choose_family, read_y
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, warn_about_data
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import models_classes
 from kinlasso._input.cells import warn_of_lookalikes
@@ -90,10 +90,11 @@ class Columns:
         return pl.DataFrame([frame[name] for name in self.features])
 
 
-def read_request(options: Options, only: Sequence[str] = ()) -> Request:
+def read_request(options: Options, only: Sequence[str] = (), optional: Sequence[str] = ()) -> Request:
     """Read the files that the options name, and announce the family if it follows from y.
 
-    The features are the columns in `only`, or by default all that have no other role.
+    The features are the columns in `only`, or by default all that have no other role. The table may
+    lack the columns of the roles in `optional`.
     """
     matrix, table = open_data(
         options.data,
@@ -107,6 +108,10 @@ def read_request(options: Options, only: Sequence[str] = ()) -> Request:
         raise InputError(
             f"{options.data} holds only features. Give y and the task in a table, with --rows FILE."
         )
+    for role in optional:
+        if (name := getattr(options, role)) and table.get(name) is None:
+            warn_about_data(f"{table.path} has no column {name!r}, so it is read without --{role}.")
+            options = replace(options, **{role: None})  # type: ignore[arg-type]
     columns = Columns.of(options, table, only, has_features=matrix is None)
     roles, frame = columns.roles, columns.typed(table.read(columns.kinds))
     if matrix is not None:
@@ -173,7 +178,10 @@ def read_again(
 
     text = [name for name, levels in encoder.levels.items() if levels and encoder.named]
     options = replace(options, family=model.family, text=text)
-    arguments = read_request(options, encoder.columns if encoder.named else ()).arguments
+    # Other rows need not share the training table's design, but a binomial weight is a number of trials.
+    design = ["groups"] if model.outcome == "proportion" else ["groups", "weight"]
+    optional = [role for role in design if not getattr(reading, role)]
+    arguments = read_request(options, encoder.columns if encoder.named else (), optional).arguments
     X = arguments["X"]
     if task is not None:
         arguments["task"] = as_integers(pl.repeat(task, X.shape[0], eager=True))

@@ -113,6 +113,11 @@ class Frame:
             return self.native.iloc[:, np.delete(np.arange(len(self.columns)), position)]
         return self._frame.drop(self.columns[position]).to_native()
 
+    def only(self, positions: list[int]) -> Any:
+        if self._pandas:
+            return self.native.iloc[:, positions]
+        return self._frame.select(nw.nth(positions)).to_native()
+
     def rows(self, indices: Ints) -> Any:
         return self.native.iloc[indices] if self._pandas else self._frame[indices].to_native()
 

@@ -27,7 +27,7 @@ _WORDS = {
 """The first role with a word in a column's name is the column's, so `time_to_event` is a time."""
 
 
-def encode_survival(columns: Mapping[Label, NDArray[Any]]) -> Floats:
+def encode_survival(columns: Mapping[Label, NDArray[Any]], *, needs_event: bool = True) -> Floats:
     """Return the columns (stop time, event), and the start time as a third if y has one."""
     if len(columns) not in (2, 3):
         raise InputError(
@@ -46,7 +46,7 @@ def encode_survival(columns: Mapping[Label, NDArray[Any]]) -> Floats:
             f" and stops at {stop[row]:g}. y's columns are start, stop and event, with both times on one"
             " clock. A row of no length is never at risk: drop it, or move its stop a little later."
         )
-    if not (event == 1).any():
+    if needs_event and not (event == 1).any():
         raise InputError("A survival model needs at least one event, but every row is censored.")
     return np.column_stack([stop, event, *start])
 

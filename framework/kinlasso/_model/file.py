@@ -73,6 +73,7 @@ class _Training(BaseModel):
     measured: str
     varied: str
     outcome_moments: list[float]
+    grouped: bool = False
 
     @classmethod
     def fields_of(cls, training: Training) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from kinlasso._errors import InputError, first_few, nearest, quoted, warn_about_
 from kinlasso._input.labels import Label, as_vector, factorise, places
 from kinlasso._input.observations import as_offset
 from kinlasso._input.outcomes import Columns, encode_numbers
+from kinlasso._input.survival import encode_survival
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._model.model import POOLED, Model
 from kinlasso._model.unusual import Unusual, find_unusual, warn_of_unusual
@@ -80,6 +81,8 @@ def encode_outcomes(model: Model, columns: Columns) -> Floats:
     """Return y in a model's terms, as rows × outcomes × the loss's columns, with NaN if not observed."""
     if model.outcome == "survival" and not model.durations_in_days:  # Release 0.1 counted nanoseconds.
         columns = {k: c.astype(float) if c.dtype == "timedelta64[ns]" else c for k, c in columns.items()}
+    if model.outcome == "survival":
+        return encode_survival(columns, needs_event=False)[:, None, :]
     if not (classes := model.classes):
         return encode_numbers(columns, model.outcome)
     encoded = []

@@ -4,7 +4,7 @@ import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints, Matrix
 from kinlasso._errors import InputError
-from kinlasso._input.labels import places
+from kinlasso._input.labels import Label, places
 from kinlasso._input.observations import Observations
 from kinlasso._input.standardization import column_moments
 from kinlasso._model.model import Model
@@ -18,12 +18,12 @@ def is_training_table(model: Model, seen: Observations) -> bool | None:
     """Tell whether the observations have the training table's rows, features, outcomes and tasks.
 
     The order of rows and columns does not count, nor do weights and offsets. A model without `training` has
-    kept nothing of y, so it gives None if all else agrees. A recalibrated model is the fit of no table.
+    kept nothing of y, so it gives None if all else agrees. Rows that recalibrated it do not count.
     """
-    task = _numbers(model, seen)
-    if model.recalibrated or task is None:
-        return False
-    if not np.array_equal(np.bincount(task, minlength=len(model.rows))[: len(model.rows)], model.rows):
+    absent = [k is None for k in places(model.tasks, seen.tasks)]
+    kept = [t for t, task in enumerate(model.tasks) if not (absent[t] and task in (model.recalibrated or ()))]
+    task = _numbers(model, tuple(model.tasks[t] for t in kept) + model.lenders, seen)
+    if task is None or not np.array_equal(np.bincount(task)[: len(kept)], model.rows[kept]):
         return False
     classes = places(seen.classes or (), model.classes or ())
     if None in classes or len(classes) != len(model.classes or ()):
@@ -45,9 +45,8 @@ def is_training_table(model: Model, seen: Observations) -> bool | None:
     )
 
 
-def _numbers(model: Model, seen: Observations) -> Ints | None:
-    """Return each observation's place among the tasks and the lenders, or None if those are not the same."""
-    labels = model.tasks + model.lenders
+def _numbers(model: Model, labels: tuple[Label, ...], seen: Observations) -> Ints | None:
+    """Return each observation's place among the labels, or None if those are not its tasks."""
     if len(seen.tasks) != len(labels):
         return None
     found = places(seen.tasks, labels)

@@ -41,6 +41,8 @@ class Training:
     """The number of observations, then the mean and the standard deviation of each column of encoded y."""
     feature_moments: Floats
     """Each feature's mean, and its mean product with a function of y and the task, as 2 × features."""
+    grouped: bool = False
+    """Whether the rows had groups."""
 
     @classmethod
     def of(
@@ -67,6 +69,7 @@ class Training:
             np.array(measured),
             np.array(varied),
             *moments(X, seen.row, number, seen.y),
+            seen.groups is not None,
         )
 
 

@@ -41,7 +41,7 @@ def find_unusual(model: Model, X: Matrix, empty: Bools | None, task: Ints) -> li
         ends[:, used] = column_range(X[:, used]) if used.mean() < 0.2 else np.array(column_range(X))[:, used]
     if not sparse.issparse(X):
         warn_of_new_codes(ends, model.encoder, model.feature_scale, used)
-    return [*_far_out(model, X, ends, used), *_mostly_empty(model, empty, task, used)]
+    return [*_far_out(model, X, ends, used), *_mostly_empty(model, X, empty, task, used)]
 
 
 def describe(found: Iterable[Unusual]) -> str:
@@ -87,21 +87,26 @@ def _far_out(model: Model, X: Matrix, ends: Floats, used: Bools) -> Iterator[Unu
         yield Unusual(name, int(rows[0]), len(rows), text)
 
 
-def _mostly_empty(model: Model, empty: Bools | None, task: Ints, used: Bools) -> Iterator[Unusual]:
+def _mostly_empty(model: Model, X: Matrix, empty: Bools | None, task: Ints, used: Bools) -> Iterator[Unusual]:
     """Find rows that lack over half of the columns in use. Those that a task never had do not count."""
-    if empty is None:
-        return
     encoder = model.encoder
+    if encoder.fill is None or (empty is None and not encoder.levels):
+        return
     columns, first = np.unique(encoder.origins[used], return_index=True)
     features = np.flatnonzero(used)[first]
     expected = np.r_[model.measured[:, features], [np.ones(len(features), bool)]]
     expected = expected[task[:, 0]] if task.shape[1] == 1 else expected[:-1].any(axis=0, keepdims=True)
-    lacking, wanted = empty[:, features] & expected, np.broadcast_to(expected.sum(axis=1), len(empty))
+    blank = np.zeros((X.shape[0], len(features)), bool) if empty is None else empty[:, features]
+    # A new level is filled like an empty cell, with a share where a known level has 0 or 1.
+    is_text, new = (
+        np.array([encoder.columns[j] in encoder.levels for j in columns], bool),
+        np.zeros_like(blank),
+    )
+    new[:, is_text] = (X[:, features[is_text]] % 1 != 0) & ~blank[:, is_text]
+    lacking, wanted = (blank | new) & expected, np.broadcast_to(expected.sum(axis=1), len(blank))
     if len(rows := np.flatnonzero(2 * lacking.sum(axis=1) > wanted)):
         names = [quoted(encoder.columns[j]) for j in columns[lacking[rows[0]]]]
         total = counted(int(wanted[rows[0]]), "column")
-        text = (
-            f"the cells are mostly empty, in {len(names):,} of {total} that"
-            f" the model uses: {first_few(names)}"
-        )
+        what = "mostly empty or of new levels" if new[rows[0]].any() else "mostly empty"
+        text = f"the cells are {what}, in {len(names):,} of {total} that the model uses: {first_few(names)}"
         yield Unusual(None, int(rows[0]), len(rows), text)

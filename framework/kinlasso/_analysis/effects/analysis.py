@@ -1,6 +1,6 @@
 """`effects`: a model's settings fitted again in folds, and the estimates that start from those fits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from kinlasso._analysis.effects import tables
 from kinlasso._analysis.effects.across import Columns
+from kinlasso._analysis.effects.as_at_fit import as_at_fit, check_width
 from kinlasso._analysis.effects.design import Design
 from kinlasso._analysis.effects.result import Effects
 from kinlasso._analysis.effects.within import Estimates, Instruments, Task, estimate
@@ -19,7 +20,6 @@ from kinlasso._errors import InputError, first_few
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import Arguments, as_seed
 from kinlasso._input.class_weight import weigh_classes
-from kinlasso._input.features import Encoder
 from kinlasso._input.observations import Observations
 from kinlasso._input.splits import split
 from kinlasso._input.training import roles, task_scale
@@ -47,6 +47,7 @@ def effects(
     sample_weight: Any = None,
     offset: Any = None,
     groups: Any = None,
+    reference: Mapping[str, Any] | None = None,
     level: float = 0.95,
     fdr: float = 0.1,
     cv: int = 5,
@@ -60,8 +61,8 @@ def effects(
     Parameters
     ----------
     model : TransferRegressor or TransferClassifier
-        A model of any strategy, in the Gaussian, logistic, binomial, Poisson or Cox family. Only its settings
-        are used, so it need not be fitted.
+        A model of any strategy, in the Gaussian, logistic, binomial, Poisson or Cox family. Its
+        coefficients are not used, so it need not be fitted. If it is, X is read as it was then.
     X : array, sparse matrix or data frame of shape (n_rows, n_columns)
         The features, as for `fit`.
     y : array-like of shape (n_rows,) or (n_rows, n_tasks)
@@ -74,6 +75,9 @@ def effects(
     groups : array-like of shape (n_rows,), optional
         Labels of rows that are not independent, such as the visits of one patient. No fold splits a group,
         and the standard errors allow for any correlation within it.
+    reference : mapping, optional
+        The reference level of some text columns, such as ``{"smoking": "never"}``. By default it is the
+        first level in sorted order, whatever order a categorical column declares.
     level : float
         The confidence level of the intervals.
     fdr : float
@@ -98,6 +102,9 @@ def effects(
     """
     _check_options(level, fdr, cv)
     estimator = _estimator(model)
+    if hasattr(model, "_model"):
+        X, task, offset, groups = as_at_fit(model, X, task, offset, groups)
+        estimator.set_params(task_column=None)
     # Class weights steer the fits, but the rows are the evidence as they stand.
     class_weight = vars(estimator).get("class_weight")
     if class_weight is not None:
@@ -110,9 +117,9 @@ def effects(
 
     repeated = RepeatedWarnings()
     with repeated.of(None):  # What concerns the columns is told once, of all rows.
-        design = Design.of(seen, arguments)
+        design = Design.of(seen, arguments, reference or {})
     if hasattr(model, "_model"):
-        _check_columns(model._model.encoder, design.encoder)
+        check_width(model._model.encoder, design.encoder)
     start, stability = _cross_fit(weigh_classes(seen, class_weight), arguments, design, int(cv), repeated)
     repeated.warn("estimating effects by")
     return _analyse(seen, arguments, design, start, stability, float(level), float(fdr))
@@ -168,15 +175,20 @@ def _analyse(
         fdr,
         scale[targets],
         np.where(design.indicator, np.nan, design.scale),
-        tuple(_remarks(seen, tasks)),
+        tuple(_remarks(seen, design, tasks)),
     )
 
 
-def _remarks(seen: Observations, tasks: list[Task]) -> Iterator[str]:
+def _remarks(seen: Observations, design: Design, tasks: list[Task]) -> Iterator[str]:
     if seen.classes is not None:
         yield f"The odds are those of the outcome {seen.classes[1]!r}."
     if seen.groups is None and any((task.likelihood.copies > 1).any() for task in tasks):
         yield "The weights are whole numbers, so each counts as that many independent rows."
+    if design.filled:
+        yield (
+            f"Empty cells of {first_few(map(repr, design.filled))} were put at their task's mean, so the"
+            " effects of columns that correlate with those are adjusted only in part, and may be spurious."
+        )
 
 
 def _tasks(seen: Observations, arguments: Arguments, design: Design, start: Floats) -> list[Task]:
@@ -225,15 +237,3 @@ def _check_family(seen: Observations, arguments: Arguments) -> None:
             f" {arguments.names(seen.outcome)['loss']!r}. The Gaussian family's intervals allow for unequal"
             " noise, though not for gross outliers."
         )
-
-
-def _check_columns(fitted: Encoder, given: Encoder) -> None:
-    """Refuse other columns than the model's, since each effect depends on all that it is adjusted for."""
-    if fitted.named and given.named:
-        used = {name for one in (fitted, given) for name in one.columns if one.levels.get(name) != ()}
-        if odd := sorted(used & (set(fitted.columns) ^ set(given.columns))):
-            raise InputError(
-                f"X must have the model's columns, but only one of the two has {first_few(map(repr, odd))}."
-            )
-    elif len(fitted.columns) != len(given.columns):
-        raise InputError(f"X has {len(given.columns):,} columns, but the model has {len(fitted.columns):,}.")

@@ -1,18 +1,21 @@
 """The features as the effects refer to them: centred within tasks, and text against a reference level."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._errors import DataWarning, InputError
+from kinlasso._errors import DataWarning, InputError, first_few, nearest
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.feature_groups import weigh_features
 from kinlasso._input.features import Encoder, check_finite
+from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
 from kinlasso._input.suspects import warn_of_suspects
 from kinlasso._model import POOLED, Model
@@ -41,10 +44,13 @@ class Design:
     """Whether each feature is only ever 0 or 1."""
     notes: NDArray[np.object_]
     """For each task and feature, why there can be no estimate, or ""."""
+    filled: tuple[str, ...]
+    """The columns that had empty cells, the emptiest first."""
 
     @classmethod
-    def of(cls, seen: Observations, arguments: Arguments) -> "Design":
-        encoder = Encoder.learn(seen.X, seen.row_weight)
+    def of(cls, seen: Observations, arguments: Arguments, references: Mapping[str, Any]) -> "Design":
+        learnt = Encoder.learn(seen.X, seen.row_weight)
+        encoder = _references_first(learnt, references)
         _check_size(seen, encoder)
         X = encoder.transform(seen.X)
         check_finite(X, lambda: encoder.names, squares=True)
@@ -65,12 +71,14 @@ class Design:
             note[~X[rows].any(axis=0)] = "constant"
             note[~measured[rows].any(axis=0)] = "unmeasured"
         if arguments.penalty_weights is not None:
-            notes[:, np.isinf(weigh_features(arguments.penalty_weights, encoder))] = "excluded"
+            excluded = np.isinf(weigh_features(arguments.penalty_weights, learnt))
+            notes[:, np.isin(encoder.names, np.array(learnt.names)[excluded])] = "excluded"
         notes[:, reference[is_text]] = "reference"
         X[:, np.isin(notes[0], ["reference", "excluded"])] = 0
         scale = np.sqrt(np.average(X**2, axis=0, weights=seen.weight))
         scale[scale == 0] = 1
-        return cls(encoder, X / scale, scale, reference, parts, sizes, indicator, notes)
+        filled = tuple(name for name, _ in encoder.count_cells(~measured).most_common())
+        return cls(encoder, X / scale, scale, reference, parts, sizes, indicator, notes, filled)
 
     def coefficients(self, model: Model, numbers: Ints) -> Floats:
         """Return the coefficients of a model's tasks on these features. It may lack some tasks and levels."""
@@ -82,6 +90,23 @@ class Design:
         """Rearrange rows with a value for each of a model's features, and give 0 to those that it lacks."""
         place = {name: j for j, name in enumerate(model.encoder.names)}
         return np.pad(values, [(0, 0), (0, 1)])[:, [place.get(name, -1) for name in self.encoder.names]]
+
+
+def _references_first(encoder: Encoder, references: Mapping[str, Any]) -> Encoder:
+    """Move the chosen level of some text columns to the front, where the reference is."""
+    if not isinstance(references, Mapping):
+        raise InputError(f"reference must map columns to levels, and not be {references!r}.")
+    for column, level in references.items():
+        if not (levels := encoder.levels.get(column)):
+            hint = nearest(column, list(encoder.levels))
+            raise InputError(f"{column!r} is not a text column of X, so it has no reference level.{hint}")
+        if (k := places([level], levels)[0]) is None:
+            raise InputError(f"{column!r} has no level {level!r}, only {first_few(map(repr, levels))}.")
+        assert encoder.fill is not None
+        moved = replace(encoder, levels=encoder.levels | {column: (levels[k], *levels[:k], *levels[k + 1 :])})
+        fill = dict(zip(encoder.names, encoder.fill, strict=True))
+        encoder = replace(moved, fill=np.array([fill[name] for name in moved.names]))
+    return encoder
 
 
 def _measured(X: Floats, encoder: Encoder, seen: Observations) -> Bools:

@@ -104,7 +104,7 @@ class Instruments:
 
 def estimate(task: Task, instruments: Instruments) -> Estimates:
     varying = np.asarray(task.X.any(axis=0))
-    features, determined = int(varying.sum()), varying
+    features, determined = int(varying.sum()), varying & ~_has_copy(task.X)
     if features and task.rows >= 2 * features:
         span, determined = _span(task, varying)
         rows, events = task.rows / ROWS_PER_FEATURE, task.likelihood.events / EVENTS_PER_FEATURE
@@ -113,6 +113,19 @@ def estimate(task: Task, instruments: Instruments) -> Estimates:
             Z = X @ np.linalg.solve(X.T @ at.information(X), span.T)
             return _solve(task, at, coef, Z, determined, span.shape[1] + 1, "maximum likelihood")
     return _solve(task, task.held_out, task.start, instruments.of(task), determined, 2, "debiased")
+
+
+def _has_copy(X: Floats) -> Bools:
+    """Find the columns that are a multiple of another, which no number of other features can hide.
+
+    Sorted by their angle to an arbitrary direction, such columns are neighbours.
+    """
+    unit = X / np.where(X.any(axis=0), np.linalg.norm(X, axis=0), 1)
+    order = np.argsort(abs(np.random.default_rng(0).normal(size=len(X)) @ unit))
+    same = abs((unit[:, order[1:]] * unit[:, order[:-1]]).sum(axis=0)) > 1 - _TINY
+    found = np.empty(len(order), bool)
+    found[order] = np.r_[same, False] | np.r_[False, same]
+    return found
 
 
 def _span(task: Task, varying: Bools) -> tuple[Floats, Bools]:

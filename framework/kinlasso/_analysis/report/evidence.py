@@ -1,6 +1,8 @@
 """What a table can tell about a saved model: by new fits if it is the training table, else by predictions."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +14,7 @@ from kinlasso._analysis.effects.analysis import effects
 from kinlasso._analysis.effects.result import Effects
 from kinlasso._analysis.evaluate.evaluation import Evaluation
 from kinlasso._analysis.evaluate.new_rows import evaluate
-from kinlasso._analysis.refitting import Estimator, missing_plugins, same_settings
+from kinlasso._analysis.refitting import Estimator, missing_plugins, same_settings, warn_if_ungrouped
 from kinlasso._errors import DataWarning, InputError, warn_about_data
 from kinlasso._interfaces.registry import registry
 from kinlasso._model import Model
@@ -34,6 +36,8 @@ class Evidence:
     """Whether the default tuner or criterion stood in for the model's."""
     joint: Model | None = None
     """A fit of `joint` gives scores over kappa and delta. It is None if nothing can be borrowed."""
+    caveats: tuple[str, ...] = ()
+    """The warnings about this table, which a reader of the page would not see otherwise."""
 
 
 def can_borrow(fitted: Estimator) -> bool:
@@ -55,10 +59,19 @@ def gather(fitted: Estimator, arguments: dict[str, Any], time: float | None) -> 
         warn_about_data(
             "This is not the model's training table, so the page evaluates the saved model on it."
         )
-        return Evidence(evaluate(fitted, **arguments, time=time))
+        with _noting_warnings() as caveats:
+            evaluation = evaluate(fitted, **arguments, time=time)
+        return Evidence(evaluation, caveats=tuple(caveats))
+    if fitted._model.recalibrated:
+        raise InputError(
+            "This is the table that the model was fitted to before it was recalibrated. Report on it with the"
+            " model as it was then, or give new rows."
+        )
     if not can_refit(fitted):
         return None
 
+    with _noting_warnings() as caveats:
+        warn_if_ungrouped(fitted._model, arguments["groups"])
     again = same_settings(fitted)
     retuned = fitted.tuner not in ("auto", "grid") or again.criterion != fitted.criterion
     settings = again.get_params(deep=False) | {"family": fitted._model.family}
@@ -72,9 +85,19 @@ def gather(fitted: Estimator, arguments: dict[str, Any], time: float | None) -> 
             found, reason = effects(fitted, **arguments), ""
         except InputError as refusal:
             found, reason = None, str(refusal)
-    return Evidence(
-        comparison.evaluation(name, time=time), comparison, found, reason, again.cv, retuned, joint
-    )
+    evaluation = comparison.evaluation(name, time=time)
+    return Evidence(evaluation, comparison, found, reason, again.cv, retuned, joint, tuple(caveats))
+
+
+@contextmanager
+def _noting_warnings() -> Iterator[list[str]]:
+    """Let warnings pass, and on leaving list the texts of those about the data."""
+    texts: list[str] = []
+    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
+        yield texts
+    texts += dict.fromkeys(str(one.message) for one in caught if isinstance(one.message, DataWarning))
+    for one in caught:
+        warnings.warn(one.message, stacklevel=1)
 
 
 def _is_own_table(fitted: Estimator, arguments: dict[str, Any]) -> bool:
