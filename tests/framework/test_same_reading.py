@@ -1,6 +1,7 @@
 """Analyses of a fitted model read a table as the fit did, and say where the table falls short."""
 
 import html
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -111,13 +112,13 @@ def test_effects_say_that_filled_cells_can_bias_other_columns():
     assert "Empty cells of 'age'" in str(effects(fit(data), data[FEATURES], data.y, cv=2))
 
 
-@pytest.mark.filterwarnings("default::kinlasso._errors.DataWarning")
 def test_a_validation_page_says_what_was_wrong_with_its_table(tmp_path):
     table().to_csv("data.csv", index=False)
     run("fit data.csv --y y --task site --groups patient --strategy pooled -o model.kin")
     new = table(1).drop(columns="patient").replace({"site": {"b": "<B>"}})
     new.loc[0, "age"], new.loc[1:3, "y"], new.loc[4:8, "smoking"] = 630, np.nan, None
     new.to_csv("new.csv", index=False)
+    warnings.simplefilter("default", DataWarning)
     said = run("report model.kin --data new.csv --unknown-task pooled -o page.html").stderr
     page = (tmp_path / "page.html").read_text("utf-8")
     assert "read without --groups" in said
