@@ -1,5 +1,6 @@
 """The rules for criteria, strategies and tuners, which are checked inside whole fits."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from kinlasso._errors import InputError
 from kinlasso._estimators import TransferRegressor
 from kinlasso._interfaces.criterion import Criterion
 from kinlasso._interfaces.fit import Fit
+from kinlasso._interfaces.hyperparameters import Range
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.strategy import Strategy, Tuner
@@ -20,7 +22,7 @@ from kinlasso.testing._leaks import (
     strategy_heeds_weights_and_offsets,
     strategy_keeps_rows_apart,
 )
-from kinlasso.testing._rules import require, unchanged, verify
+from kinlasso.testing._rules import agree, require, unchanged, verify
 
 _CASES = {"rows": st.sampled_from([30, 40]), "seed": st.integers(0, 7)}
 _MEMORISING = {
@@ -129,6 +131,8 @@ def check_strategy(strategy: Strategy, *, examples: int = 2) -> None:
         strategy_heeds_weights_and_offsets,
         _heeds_the_data,
         _heeds_the_arguments,
+        _heeds_the_sources,
+        _heeds_one_se,
     ):
         verify(law, examples, strategy=st.just(strategy), seed=_CASES["seed"])
 
@@ -176,6 +180,32 @@ def _heeds_the_arguments(strategy: Strategy, seed: int) -> None:
     if (right := fitted(pretrained={"x0": 3, "x1": 2})) and (wrong := fitted(pretrained={"x2": -3, "x3": 2})):
         differs = not np.array_equal(right.cv_results_["loss"], wrong.cv_results_["loss"])
         require(differs or strategy.constants(), "it scores the same with any pretrained model.")
+
+
+def _heeds_the_sources(strategy: Strategy, seed: int) -> None:
+    """A pooled model is fitted to the tasks in job.pool, or the strategy raises an InputError."""
+    X, noise, task = _two_tasks(30, 4, seed)
+    y = X[:, 0] * np.where(task, -6, 2) + noise
+    with suppress(InputError):
+        model = TransferRegressor(strategy, sources=[0], tuner=_Corners()).fit(X, y, task)
+        pooled = model.pooled_coef_[0]
+        require(
+            pooled >= 0 or agree(pooled, model.coef_[:, 0].mean()),  # The mean stands in for no pooled model.
+            f"with the one source, whose coefficient is 2, the pooled one is {pooled:.2g}.",
+        )
+
+
+def _heeds_one_se(strategy: Strategy, seed: int) -> None:
+    """With one_se, a strategy chooses a λ no smaller than the best. A path's λ falls from its first step."""
+    X, noise, task = _two_tasks(40, 10, seed)
+    chosen = []
+    for one_se in False, True:
+        with suppress(InputError):
+            model = TransferRegressor(strategy, tuner=_Corners(most=1), one_se=one_se)
+            found = model.fit(X, X[:, 0] - X[:, 1] / 2 + noise, task).params_.get("lambda_task", np.nan)
+            chosen.append(np.array([*found.values()] if isinstance(found, dict) else found))
+    if len(chosen) == 2:
+        require(not (chosen[1] < 0.999 * chosen[0]).any(), f"it takes {chosen[1]} instead of {chosen[0]}.")
 
 
 def check_tuner(tuner: Tuner, *, examples: int = 2) -> None:
@@ -229,7 +259,17 @@ def check_tuner(tuner: Tuner, *, examples: int = 2) -> None:
             error < 10, f"it chooses {model.params_}, whose error is {error:.3g}. At kappa = 1 it is below 2."
         )
 
-    verify(rule, examples, **_CASES)
+    def stays_inside(rows: int, seed: int) -> None:
+        """A Range's low and high are values of the hyperparameter, on a log scale too."""
+        narrow = Range((0.05, 0.1, 0.4), low=0.05, high=0.4, log=True)
+        strategy = replace(registry().resolve("strategy", "offset"), space={"kappa": narrow})
+        results = TransferRegressor(strategy, tuner=tuner).fit(*_two_tasks(rows, 4, seed)).cv_results_
+        kappa = results["kappa"][results["stage"] == "task"]
+        outside = kappa[(kappa < 0.0499) | (kappa > 0.4001)]
+        require(not len(outside), f"it tries kappa = {outside[:1]}, outside {narrow}.")
+
+    for law in rule, stays_inside:
+        verify(law, examples, **_CASES)
     either = registry().resolve("strategy", "offset-or-support")
     for strategy in (either, replace(either, space=either.space[::-1])):
         verify(explores, examples, strategy=st.just(strategy), **_CASES)
@@ -239,8 +279,10 @@ def check_tuner(tuner: Tuner, *, examples: int = 2) -> None:
 class _Corners(Tuner):
     """A tuner that scores the corners of all grids, even if that is one candidate."""
 
+    most: int | None = None
+
     def tune(self, strategy: Strategy, job: Job) -> Fit:
-        points = corners(strategy, job)
+        points = corners(strategy, job)[: self.most]
         with unchanged(data=job.data):
             trials = job.scorer.score([strategy.candidate(job, point) for point in points], job.targets)
             return strategy.conclude(job, trials)

@@ -33,10 +33,14 @@ class _Design(NamedTuple):
     """The coefficient of the first feature, which sets λmax."""
     fold: int
     """The fold whose validation rows change."""
+    others: tuple[float, ...] = (1, -1, 1)
+    """The next coefficients. The rest are 0."""
 
 
 _SMALL_TASK, _WEAK_SIGNAL = _Design((12, 36, 60), 8, 8.0, -1), _Design((30, 30, 48), 30, 3.0, -1)
 _FIRST_FOLD = _Design((36, 36, 36), 8, 8.0, 0)
+_GRADED = _Design((300, 300, 300), 10, 5.0, -1, (3, -2.2, 1.6, -1.2, 0.9, -0.6, 0.4))
+"""Wherever a screening of features draws its line, some effect lies near it."""
 
 
 def corners(strategy: Strategy, job: Job) -> list[Params]:
@@ -58,7 +62,7 @@ def strategy_keeps_rows_apart(strategy: Strategy, seed: int) -> None:
     Learn in a stage's `learn` or a candidate's `problem`, from the rows that it is given: not from job.data,
     data.whole, or rows of X that data.rows lacks. Let the search choose hyperparameters.
     """
-    for design in (_SMALL_TASK, _WEAK_SIGNAL):
+    for design in (_SMALL_TASK, _WEAK_SIGNAL, _GRADED):
         twins = _twins(strategy, _Blind(), seed, design)
         (one, job), (other, changed) = map(strategy.prepare, twins)
         folds = [[fold.train for fold in own.scorer.folds[False]] for own in (job, changed)]
@@ -108,6 +112,8 @@ def criterion_keeps_rows_apart(criterion: Criterion, seed: int) -> None:
             fixed = {"lambda_pool": 0.05, "kappa": 0.0 if direct else 1.0, "delta": 0.0}
             candidate = strategy.candidate(job.changed(fixed=fixed), fixed).tuned()
             fold, candidate = job.scorer.folds[direct][0], replace(candidate, unit=1.0, direct=direct)
+            seen = np.isin(fold.valid.rows, fold.train.rows)
+            require(seen.all() or not seen.any(), f"a fold trains on {seen.sum()} of its validation rows.")
             paths.append(criterion.score(candidate, fold, np.array([1.0, 0.3, 0.1]), None)[1])
         if paths and paths[0] is not None and paths[1] is not None:
             _require_same(paths[0], paths[1], "it has let rows leak")
@@ -127,9 +133,9 @@ def _twins(
 ) -> Iterator[Job]:
     """Yield a job and its twin, or nothing if the criterion's first fold trains on every row."""
     generator = np.random.default_rng(seed)
-    sizes, features, strongest, k = design
+    sizes, features, strongest, k, others = design
     X, task = generator.normal(size=(sum(sizes), features)), np.repeat(np.arange(len(sizes)), sizes)
-    coef = np.r_[strongest, 1, -1, 1, np.zeros(features - 4)]
+    coef = np.r_[strongest, others, np.zeros(features - 1 - len(others))]
     y = X @ coef + 0.5 * (task - 1) * X[:, 4] + generator.normal(size=len(X))
     job = _job_of(TransferRegressor(_Catcher(strategy.penalty), tol=1e-9, cv=3), X, y, task)
     job = job.changed(names={**job.names, "strategy": type(strategy).__name__})

@@ -144,8 +144,10 @@ def _does_not_overflow(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> No
 def _weights_repeat_rows(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:
     """A row counts the same as two copies of it with half its weight."""
     once = stratum_value(loss, y, eta, weight)
-    twice = stratum_value(loss, y.repeat(2, axis=0), eta.repeat(2, axis=1), weight.repeat(2) / 2)
-    require(agree(once, twice), f"the loss is {once:.7g}, and {twice:.7g} with the copies.")
+    for copies in np.full(len(y), 2), 2 - np.arange(len(y)) % 2:  # Ratios hide a fault that all rows share.
+        parts = y.repeat(copies, axis=0), eta.repeat(copies, axis=1), (weight / copies).repeat(copies)
+        twice = stratum_value(loss, *parts)
+        require(agree(once, twice), f"the loss is {once:.7g}, and {twice:.7g} with the copies.")
 
 
 def _intervals_add_up(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:

@@ -62,7 +62,7 @@ def check_mechanism(mechanism: Mechanism, *, examples: int = 50) -> None:
     }
     for rule in filter(rules.get, rules):
         verify(rule, examples, params=points(mechanism.hyperparameters), **cases)
-    for law in (_inputs_matter, _keeps_tasks_apart):
+    for law in (_inputs_matter, _keeps_tasks_apart, _pulls_add_up):
         verify(law, 1, mechanism=st.just(mechanism))
 
 
@@ -236,6 +236,21 @@ def _keeps_tasks_apart(mechanism: Mechanism) -> None:
             require(
                 agree(getattr(among, name)[-1], getattr(alone, name)[0]),
                 f"alone, the last task gets another {name}.",
+            )
+
+
+def _pulls_add_up(mechanism: Mechanism) -> None:
+    """Two pulls make one: their strengths add, and their anchors are averaged by those strengths."""
+    for problem, known, params in _typical_cases(mechanism):
+        added = []
+        for before in problem, problem.changed(pull=3 * problem.pull, anchor=problem.anchor + 1):
+            after = mechanism.apply(before, known, params)
+            force = after.pull[:, None] * after.anchor - before.pull[:, None] * before.anchor
+            added.append((after.pull - before.pull, force))
+        (pull, force), (other_pull, other_force) = added
+        if pull.any() and agree(pull, other_pull):
+            require(
+                agree(force, other_force, 1e-6), "what it adds to pull·anchor depends on the earlier pull."
             )
 
 

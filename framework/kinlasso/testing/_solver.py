@@ -67,6 +67,7 @@ def check_solver(
     batches = [[problems(loss, penalty) for loss in losses for penalty in penalties]]
     if penalties is _USUAL:  # A solver that is written for these two must refuse the others.
         batches.append([problems(losses[0], penalty) for penalty in ("elastic-net", "multitask")])
+    batches.append([problems(losses[0], penalties[0]).map(_with_everything)])
     if solver.slices_parameters:
         batches.append([problems(losses[0], penalties[0]).flatmap(_with_parameters)])
     for kinds in batches:
@@ -74,6 +75,12 @@ def check_solver(
         start = st.none() | problem.flatmap(lambda problem: numbers(*problem.centre.shape))
         verify(rule, examples, problem=problem, lam=POSITIVE.map(lambda lam: lam / 10), start=start)
     require(taken, f"It refuses every problem tried, with the losses {losses} and the penalties {penalties}.")
+
+
+def _with_everything(problem: Problem) -> Problem:
+    """Set a constraint, a centre and a pull at once, which random problems seldom have."""
+    centre, anchor = np.random.default_rng(len(problem.data.y)).normal(size=(2, *problem.centre.shape))
+    return problem.changed(nonnegative=True, centre=centre + 0.5, anchor=anchor, pull=problem.pull + 1)
 
 
 def _with_parameters(problem: Problem) -> st.SearchStrategy[Problem]:
@@ -113,7 +120,7 @@ def _is_a_minimum(problem: Problem, coef: Floats, intercept: Floats, lam: float)
     for rival in _rivals(problem, coef):
         total = profile(smooth, rival).value.sum() + _penalty(problem, rival, lam)
         require(
-            reached <= total + 1e-6 * (1 + total),
+            reached <= total + 1e-6 * (1 + abs(total)),
             f"{coef.tolist()} with the intercepts {intercept.tolist()} scores {reached:.7g},"
             f" while {rival.tolist()} with its best intercepts scores {total:.7g}.",
         )

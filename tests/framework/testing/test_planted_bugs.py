@@ -63,7 +63,20 @@ PENALTIES = {
         prox=lambda p, x, step, lam: x - min(max(x, -step * lam), step * lam),
     ),
 }
+
+
+def mean_in_place_of_sum(loss, y, eta, weight):
+    return weight.sum() * np.mean((y[:, 0] - eta[0]) ** 2) / 2
+
+
+def its_derivatives(loss, y, eta, weight, gradient, curvature):
+    gradient[0], curvature[0] = weight.mean() * (eta[0] - y[:, 0]), weight.mean()
+
+
 LOSSES = {
+    "only the total weight": made(
+        {"convex": True}, stratum_value=mean_in_place_of_sum, stratum_derivatives=its_derivatives
+    ),
     "rounded labels": made(
         SEPARABLE | {"outcome": "binary"},
         loss_value=lambda _, y, eta: plugin.loss_value(Logistic(), 1.0 * (y > 0.5), eta),
@@ -129,7 +142,13 @@ class Shifts(Mechanism):
         return problem.changed(centre=self.centre(problem, known.pooled)) if params["share"] else problem
 
 
+class AddsItsAnchor(Mechanism):
+    def apply(self, problem, known, params):
+        return problem.changed(pull=problem.pull + 1, anchor=problem.anchor + known.pooled)
+
+
 MECHANISMS = {
+    "a second pull": AddsItsAnchor(),
     "the first class only": Shifts(lambda p, u: p.centre + u[0]),
     "rows in place of weights": Shifts(
         lambda p, u: p.centre + u / (1 + np.diff(p.data.bounds)[p.tasks, None, None])
@@ -201,6 +220,10 @@ class KeepsTheStrongerHalf(Stage):
         return Learns(lambda data: kept * slopes(data)).select(job, trials)
 
 
+def first_slope(data):
+    return slopes(replace(data, y=data.y - data.offset.T)) * (np.arange(data.n_features) == 0)
+
+
 def whole_if_small(data):
     small = data.whole is not None and np.diff(data.bounds).min() < 10
     return np.sign(slopes(data.whole if small else data)) * (np.arange(data.n_features) == 0)
@@ -210,7 +233,23 @@ def remembered(data, memory={}):  # noqa: B006
     return memory.setdefault((id(data.X), len(data.rows)), (data.X, slopes(data)))[1]
 
 
+@dataclass(frozen=True)
+class KeepsWhatIsHalfAsStrong(Stage):
+    def select(self, job, trials):
+        kept = (sizes := abs(least_squares(job.data))) >= sizes.max() / 2
+        return Learns(lambda data: kept * slopes(data)).select(job, trials)
+
+
+class Overfits(plugin.Selector):
+    def weights(self, job, trials):
+        curves = np.concatenate([trial.curve for trial in trials])
+        weights = np.zeros((len(curves), len(job.targets)))
+        weights[-1 if job.one_se else curves.argmin()] = 1
+        return weights
+
+
 LEAKS = {
+    "a threshold on all rows": Recipe("", [KeepsWhatIsHalfAsStrong()], [Offset()]),
     "a cache that mixes up the folds": Recipe("", [Learns(remembered)], [Offset()]),
     "the stronger half of all rows": Recipe("", [KeepsTheStrongerHalf()], [Offset()]),
     "all rows for a small task": Recipe("", [Learns(whole_if_small)], [Offset()]),
@@ -219,6 +258,8 @@ LEAKS = {
     "the pooled fit of all rows": TakesThePooledFitOfAllRows("", [Offset()]),
 }
 STRATEGIES = {
+    "one_se": Recipe("", selector=Overfits()),
+    "sources": Recipe("", [Learns(first_slope)], [Offset()]),
     "a stage without offsets": Recipe("", [Learns(slopes)], [Offset()]),
     "a stage without weights": Recipe(
         "", [Learns(lambda d: slopes(replace(d, weight=1 + 0 * d.weight)))], [Offset()]
@@ -273,18 +314,48 @@ class OnlyTheLastLambda(CoordinateDescent):
         return super().solve(problem, np.full(len(lambdas), lambdas[-1]), *arguments)
 
 
+class TrainsOnMostRows(CrossValidation):
+    def folds(self, data, splits, direct):
+        return [replace(split, train=data.subset(data.rows % 4 > 0)) for split in splits]
+
+
+class ForgetsTheLogarithm(Tuner):
+    def tune(self, strategy, job):
+        def grid(span):
+            return Range(tuple(np.exp(span.grid))) if getattr(span, "log", False) else span
+
+        spaces = [{name: grid(span) for name, span in space.items()} for space in strategy.spaces(job)]
+        return Grid().tune(replace(strategy, space=spaces), job)
+
+
+class StaysAboveTheCentre(CoordinateDescent):
+    def solve(self, problem, *arguments):
+        path = super().solve(problem, *arguments)
+        floor = problem.centre if problem.nonnegative else -np.inf
+        return plugin.Path(np.maximum(path.coef, floor), path.intercept, path.gap)
+
+
 PLANTED = {
     "penalty": PENALTIES,
     "loss": LOSSES,
     "mechanism": MECHANISMS,
     "strategy": STRATEGIES,
-    "criterion": {"twice the loss": Doubles(), "one validation row": KeepsOneRow()},
+    "criterion": {
+        "twice the loss": Doubles(),
+        "one validation row": KeepsOneRow(),
+        "overlap": TrainsOnMostRows(),
+    },
     "tuner": {
         "no search": TakesTheFirst(),
+        "a log scale": ForgetsTheLogarithm(),
         "one space": TakesTheFirstSpace(),
         "outside the spaces": MergesTheSpaces(),
     },
-    "solver": {"any penalty is the Lasso": OnlyTheLasso(), "one λ": OnlyTheLastLambda()},
+    "solver": {
+        "any penalty is the Lasso": OnlyTheLasso(),
+        "one λ": OnlyTheLastLambda(),
+        "the constraint": StaysAboveTheCentre(),
+    },
 }
 
 
@@ -307,3 +378,8 @@ def test_the_kit_catches(kind, bug):
 def test_the_kit_catches_a_leak(leak):
     with pytest.raises(testing.ConformanceError, match="it has seen the validation rows"):
         testing.check_strategy(LEAKS[leak])
+
+
+@pytest.mark.full
+def test_a_right_solver_passes_where_the_objective_is_negative():
+    testing.check_solver(CoordinateDescent(), losses=["gaussian"], penalties=["l1"])
