@@ -15,6 +15,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from optuna.storages.journal import JournalFileBackend
+from sqlalchemy import NullPool
 from typer.testing import CliRunner
 
 from kinlasso import TransferRegressor, load
@@ -49,6 +50,8 @@ def tune(options, code=0):
 def stored(storage):
     if "://" not in storage:
         storage = optuna.storages.JournalStorage(JournalFileBackend(storage))
+    else:  # A pool would stay open, and warn in whichever test is running when it is collected.
+        storage = optuna.storages.RDBStorage(storage, {"poolclass": NullPool})
     return optuna.load_study(study_name="kinlasso", storage=storage)
 
 
