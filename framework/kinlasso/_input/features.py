@@ -126,6 +126,11 @@ class Encoder:
         return np.repeat(np.arange(len(self.columns)), np.diff(self._bounds))
 
     @cached_property
+    def is_level(self) -> Bools:
+        """Whether each feature is a level of a text column."""
+        return np.array([column in self.levels for column in self.columns])[self.origins]
+
+    @cached_property
     def _bounds(self) -> Ints:
         if not self.levels:
             return np.arange(len(self.columns) + 1)

@@ -37,7 +37,7 @@ def ignore_suspects() -> None:
 
 def warn_of_suspects(X: Floats, encoder: Encoder, seen: Observations) -> None:
     """Warn about the numeric columns of an encoded, dense X, and about a numeric y."""
-    numeric = np.array([name not in encoder.levels for name in encoder.columns])[encoder.origins]
+    numeric = ~encoder.is_level
     rows, first = np.unique(seen.row, return_index=True)
     if len(rows) < LEAST_ROWS:
         return

@@ -19,7 +19,7 @@ def coef_table(model: Model, pooled: bool) -> dict[str, NDArray[Any]]:
     if pooled:
         tasks, coef, intercept = (POOLED_NAME,), model.pooled_coef[None], model.pooled_intercept[None]
         measured, varied = measured.any(axis=0) | (model.feature_scale > 0), model.feature_scale > 0
-    is_text = np.array([column in encoder.levels for column in encoder.columns])[encoder.origins]
+    is_text = encoder.is_level
     first_level = np.searchsorted(encoder.origins, encoder.origins)
     unknown = np.full(len(is_text), np.nan)
 

@@ -13,11 +13,11 @@ class RepeatedWarnings:
         self._kinds: dict[tuple[str, int], list[tuple[str | None, Warning | str]]] = defaultdict(list)
 
     @contextmanager
-    def of(self, strategy: str | None) -> Iterator[None]:
+    def of(self, strategy: str | None) -> Iterator[list[warnings.WarningMessage]]:
         """Collect the warnings of one strategy's fit to one fold or, for None, those about all rows."""
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            yield
+            yield caught
         for one in caught:
             self._kinds[one.filename, one.lineno].append((strategy, one.message))
             if strategy is None:

@@ -98,10 +98,7 @@ def _mostly_empty(model: Model, X: Matrix, empty: Bools | None, task: Ints, used
     expected = expected[task[:, 0]] if task.shape[1] == 1 else expected[:-1].any(axis=0, keepdims=True)
     blank = np.zeros((X.shape[0], len(features)), bool) if empty is None else empty[:, features]
     # A new level is filled like an empty cell, with a share where a known level has 0 or 1.
-    is_text, new = (
-        np.array([encoder.columns[j] in encoder.levels for j in columns], bool),
-        np.zeros_like(blank),
-    )
+    is_text, new = encoder.is_level[features], np.zeros_like(blank)
     new[:, is_text] = (X[:, features[is_text]] % 1 != 0) & ~blank[:, is_text]
     lacking, wanted = (blank | new) & expected, np.broadcast_to(expected.sum(axis=1), len(blank))
     if len(rows := np.flatnonzero(2 * lacking.sum(axis=1) > wanted)):

@@ -58,7 +58,7 @@ class Design:
             warn_of_suspects(X, encoder, seen)
         measured = _measured(X, encoder, seen)
         X = X[seen.row].toarray() if sparse.issparse(X) else X[seen.row]
-        is_text = np.array([column in encoder.levels for column in encoder.columns])[encoder.origins]
+        is_text = encoder.is_level
         reference = np.where(is_text, np.searchsorted(encoder.origins, encoder.origins), -1)
         parts = [slice(*ends) for ends in pairwise(np.searchsorted(seen.task, range(len(seen.tasks) + 1)))]
 

@@ -104,7 +104,7 @@ class Instruments:
 
 def estimate(task: Task, instruments: Instruments) -> Estimates:
     varying = np.asarray(task.X.any(axis=0))
-    features, determined = int(varying.sum()), varying & ~_has_copy(task.X)
+    features = int(varying.sum())
     if features and task.rows >= 2 * features:
         span, determined = _span(task, varying)
         rows, events = task.rows / ROWS_PER_FEATURE, task.likelihood.events / EVENTS_PER_FEATURE
@@ -112,6 +112,8 @@ def estimate(task: Task, instruments: Instruments) -> Estimates:
             at, X = task.likelihood.around(task.X @ coef), task.X @ span
             Z = X @ np.linalg.solve(X.T @ at.information(X), span.T)
             return _solve(task, at, coef, Z, determined, span.shape[1] + 1, "maximum likelihood")
+    else:
+        determined = varying & ~_has_copy(task.X)
     return _solve(task, task.held_out, task.start, instruments.of(task), determined, 2, "debiased")
 
 

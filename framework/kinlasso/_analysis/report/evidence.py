@@ -1,8 +1,6 @@
 """What a table can tell about a saved model: by new fits if it is the training table, else by predictions."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +17,7 @@ from kinlasso._errors import DataWarning, InputError, warn_about_data
 from kinlasso._interfaces.registry import registry
 from kinlasso._model import Model
 from kinlasso._model.provenance import is_training_table
+from kinlasso._model.repeated_warnings import RepeatedWarnings
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +58,9 @@ def gather(fitted: Estimator, arguments: dict[str, Any], time: float | None) -> 
         warn_about_data(
             "This is not the model's training table, so the page evaluates the saved model on it."
         )
-        with _noting_warnings() as caveats:
+        with RepeatedWarnings().of(None) as caught:
             evaluation = evaluate(fitted, **arguments, time=time)
-        return Evidence(evaluation, caveats=tuple(caveats))
+        return Evidence(evaluation, caveats=_caveats(caught))
     if fitted._model.recalibrated:
         raise InputError(
             "This is the table that the model was fitted to before it was recalibrated. Report on it with the"
@@ -70,7 +69,7 @@ def gather(fitted: Estimator, arguments: dict[str, Any], time: float | None) -> 
     if not can_refit(fitted):
         return None
 
-    with _noting_warnings() as caveats:
+    with RepeatedWarnings().of(None) as caught:
         warn_if_ungrouped(fitted._model, arguments["groups"])
     again = same_settings(fitted)
     retuned = fitted.tuner not in ("auto", "grid") or again.criterion != fitted.criterion
@@ -86,18 +85,11 @@ def gather(fitted: Estimator, arguments: dict[str, Any], time: float | None) -> 
         except InputError as refusal:
             found, reason = None, str(refusal)
     evaluation = comparison.evaluation(name, time=time)
-    return Evidence(evaluation, comparison, found, reason, again.cv, retuned, joint, tuple(caveats))
+    return Evidence(evaluation, comparison, found, reason, again.cv, retuned, joint, _caveats(caught))
 
 
-@contextmanager
-def _noting_warnings() -> Iterator[list[str]]:
-    """Let warnings pass, and on leaving list the texts of those about the data."""
-    texts: list[str] = []
-    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
-        yield texts
-    texts += dict.fromkeys(str(one.message) for one in caught if isinstance(one.message, DataWarning))
-    for one in caught:
-        warnings.warn(one.message, stacklevel=1)
+def _caveats(caught: list[warnings.WarningMessage]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(str(one.message) for one in caught if isinstance(one.message, DataWarning)))
 
 
 def _is_own_table(fitted: Estimator, arguments: dict[str, Any]) -> bool:
