@@ -2,7 +2,7 @@
 
 The file stores no shapes. They follow from the header's names, so the numbers cannot disagree with them.
 
-Format 2 is format 1 with optional fields. To add one, give it the same default in `Model` and in `_Header`.
+Each format is the last with more optional fields. To add one, give it the same default in `Model` and in `_Header`.
 It is then written only where it has another value, and files without it still open.
 """
 
@@ -14,7 +14,7 @@ import os
 import struct
 import zlib
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError, model_validator
@@ -32,7 +32,7 @@ from kinlasso._model.model import Factors, Links, Model, Recalibration
 from kinlasso._model.training import Training
 
 MAGIC = b"KINLASSO"
-FORMAT = 2
+FORMAT = 3
 _PREFIX = struct.Struct("<8sIQQ")  # magic, format, bytes of header, bytes of numbers
 _DIGEST = hashlib.sha256().digest_size
 _PAIRS = "$pairs"
@@ -74,6 +74,8 @@ class _Training(BaseModel):
     varied: str
     outcome_moments: list[float]
     grouped: bool = False
+    groups_column: str | None = None
+    weight_kind: Literal["sampling", "counts"] | None = None
 
     @classmethod
     def fields_of(cls, training: Training) -> dict[str, Any]:
@@ -131,6 +133,7 @@ class _Header(BaseModel):
     recalibrated: dict[Label, Recalibration] | None = None
     response: Response = Response()
     extras: dict[str, Any] | None = None
+    event: Label | None = None
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
@@ -143,6 +146,7 @@ class _Header(BaseModel):
             else len(self.other_labels) in (0, len(self.columns)),
             "levels": self.levels.keys() <= set(self.columns) and (self.fills or not self.levels),
             "classes": (classes > 0) == (self.outcome in ("binary", "classes")),
+            "events and classes": self.event is None or self.event in (self.classes or ()),
             "outputs": self.outputs == (classes if self.outcome == "classes" else 1),
             "events": len(self.events or ()) == (len(self.tasks) + 1) * (self.outcome == "survival"),
             "results": len(set(map(len, self.results.values()))) <= 1,

@@ -122,6 +122,13 @@ class Model:
     response: Response = Response()  # noqa: RUF009
     extras: dict[str, Any] | None = None
     """What else the strategy has reported, as JSON values."""
+    event: Label | None = None
+    """Of two classes, the one that outputs describe. None means the second, whose log odds `coef` gives."""
+
+    @property
+    def event_class(self) -> int:
+        """The place of the event among two classes."""
+        return 0 if self.classes and self.event == self.classes[0] else 1
 
     @property
     def needs_task(self) -> bool:

@@ -42,7 +42,11 @@ class Training:
     feature_moments: Floats
     """Each feature's mean, and its mean product with a function of y and the task, as 2 × features."""
     grouped: bool = False
-    """Whether the rows had groups."""
+    """Whether the caller gave groups, or a column became them. Copies of rows do not count."""
+    groups_column: str | None = None
+    """The identifier among the features that became the groups, if one did."""
+    weight_kind: str | None = None
+    """Either "sampling" or "counts", or None if the rows had no weights or the model is too old to know."""
 
     @classmethod
     def of(
