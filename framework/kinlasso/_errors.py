@@ -2,8 +2,12 @@
 
 import difflib
 import re
+import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
 
 _LONGEST = 200
 """A message shows this many characters of a name or a cell."""
@@ -27,9 +31,45 @@ class UnusualRowWarning(DataWarning):
     """
 
 
+class Recorded(NamedTuple):
+    message: Warning
+    origin: tuple[str, int]
+    """The file and the line that issued it."""
+
+
+# `warnings.catch_warnings` changes the whole process, and threads that use it undo each other's changes.
+_recorders: ContextVar[tuple[tuple[type[Warning], list[Recorded]], ...]] = ContextVar("recorders", default=())
+
+
+def warn(message: Warning, stacklevel: int = 1) -> None:
+    """Issue a warning as `warnings.warn` does, unless this thread has asked that it be `recorded`."""
+    for category, caught in _recorders.get():
+        if isinstance(message, category):
+            caller = sys._getframe(stacklevel)
+            caught.append(Recorded(message, (caller.f_code.co_filename, caller.f_lineno)))
+            return
+    warnings.warn(message, stacklevel=stacklevel + 1)
+
+
 def warn_about_data(message: str) -> None:
     """Issue a `DataWarning`."""
-    warnings.warn(message, DataWarning, stacklevel=3)
+    warn(DataWarning(message), stacklevel=2)
+
+
+@contextmanager
+def recorded(category: type[Warning] = Warning) -> Iterator[list[Recorded]]:
+    """Collect the warnings of one category that this thread gives to `warn`, in place of showing them."""
+    caught: list[Recorded] = []
+    token = _recorders.set(((category, caught), *_recorders.get()))
+    try:
+        yield caught
+    finally:
+        _recorders.reset(token)
+
+
+def quiet(category: type[Warning] = DataWarning) -> AbstractContextManager[object]:
+    """Drop this thread's warnings of one category."""
+    return recorded(category)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,6 +1,5 @@
 """Nested cross-validation of several strategies: each is tuned anew inside every outer fold."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -12,7 +11,7 @@ from kinlasso._analysis.comparison import Comparison, summarize
 from kinlasso._analysis.evaluate.held_out import HeldOut
 from kinlasso._analysis.refitting import fit_part, linear_predictor, task_numbers
 from kinlasso._data.arrays import Floats
-from kinlasso._errors import DataWarning, InputError
+from kinlasso._errors import InputError, quiet
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import Arguments, as_seed, models_classes
 from kinlasso._input.class_weight import weigh_classes
@@ -111,7 +110,7 @@ def compare(
         for number, (train, test) in enumerate(folds, start=len(held_out) * len(folds)):
             report_progress(f"Comparing: {name}", number, steps)
             model = fit_part(inner, candidate, train, repeated, name)
-            with warnings.catch_warnings(action="ignore", category=DataWarning):
+            with quiet():
                 eta.append(linear_predictor(model, seen, test))
             baseline.append(
                 len(baselines) + task_numbers(model, seen)[seen.task[test]] % (len(model.tasks) + 1)

@@ -1,6 +1,5 @@
 """Encoding of X as a matrix of finite numbers, in the same way at `fit` and at `predict`."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,16 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
-from kinlasso._errors import DataWarning, InputError, counted, first_few, nearest, quoted, warn_about_data
+from kinlasso._errors import (
+    DataWarning,
+    InputError,
+    counted,
+    first_few,
+    nearest,
+    quoted,
+    warn,
+    warn_about_data,
+)
 from kinlasso._input.cells import Cells, warn_of_lookalikes
 from kinlasso._input.frames import Frame, check_distinct, column_key, default_names, match_labels
 from kinlasso._input.labels import places
@@ -218,7 +226,7 @@ class Encoder:
         empty = np.isnan(matrix)
         if self.fill is not None and empty.any():
             matrix = _contiguous(np.where(empty, self.fill, matrix))
-            warnings.warn(CellsFilled(self.count_cells(empty)), stacklevel=2)
+            warn(CellsFilled(self.count_cells(empty)))
         check_finite(matrix, lambda: self.names)
         return matrix, empty if empty.any() else None
 

@@ -1,7 +1,6 @@
 """Encoding of y as the numbers that a loss takes."""
 
 import re
-import warnings
 from decimal import Decimal
 from typing import Any
 
@@ -11,7 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from kinlasso._data.arrays import Floats
-from kinlasso._errors import InputError, warn_about_data
+from kinlasso._errors import InputError, quiet, warn, warn_about_data
 from kinlasso._input.cells import Cells
 from kinlasso._input.frames import Frame
 from kinlasso._input.labels import Label, as_vector, factorise
@@ -47,7 +46,7 @@ def y_columns(y: Any, n_rows: int | None) -> Columns:
         columns = dict(enumerate(array.T if array.ndim == 2 else [array]))
     if len(columns) == 1 and (frame is not None or array.ndim == 2):
         message = "A column-vector y was passed when a 1d array was expected, and is taken as one."
-        warnings.warn(message, DataConversionWarning, stacklevel=2)
+        warn(DataConversionWarning(message), stacklevel=2)
     if not columns:
         raise InputError("y has no columns.")
     return {
@@ -69,7 +68,7 @@ def looks_categorical(columns: Columns) -> bool:
 
 def are_proportions(y: Any) -> bool:
     """Tell whether a y for the family "binomial" is meant as proportions, rather than as labels."""
-    with warnings.catch_warnings(action="ignore", category=DataConversionWarning):
+    with quiet(DataConversionWarning):
         columns = y_columns(y, None)
     numbers = Cells.of(np.concatenate([column.astype(object) for column in columns.values()])).numbers
     return bool(((numbers > 0) & (numbers < 1)).any()) or not looks_categorical(columns)

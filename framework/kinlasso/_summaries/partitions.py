@@ -1,8 +1,8 @@
 """Fits to a table that is read a part at a time, in as many passes as the family needs."""
 
 import hashlib
-import warnings
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
@@ -11,7 +11,7 @@ from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 
 from kinlasso._data.arrays import Floats, Ints
-from kinlasso._errors import DataWarning, InputError, counted, first_few, warn_about_data
+from kinlasso._errors import InputError, counted, first_few, quiet, warn, warn_about_data
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.labels import Label, as_vector, factorise, places
 from kinlasso._input.observations import ONLY_TASK, as_offset, as_weights
@@ -76,14 +76,14 @@ def fit_partitions(table: Partitions, arguments: Arguments) -> tuple[Model, Any]
     start = _intercepts_alone(found.plain.over_folds(), family)
     for number in range(1, MOST_ROUNDS + 1):
         found = replace(one_pass, start=start).over(table, f"Round {number}")
-        with warnings.catch_warnings(action="ignore" if number > 1 else None, category=DataWarning):
+        with quiet() if number > 1 else nullcontext():
             model, study = fit_reduction(found, target, arguments, number, grouped=table.grouped)
         if (change := (model.extras or {})["change"]) < SETTLED:
             break
         start = Start.of(model)
     else:
         message = f"After {MOST_ROUNDS} passes, the linear predictor still changes by {change:.2g}."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(ConvergenceWarning(message))
     return model, study
 
 
