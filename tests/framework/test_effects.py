@@ -132,6 +132,14 @@ def test_the_tests_across_tasks_are_those_of_a_meta_analysis():
     assert by_feature.stability["age"] == 1
 
 
+@pytest.mark.parametrize("sizes", [[300] * 3, [400, *[20] * 30]])
+def test_a_population_is_never_known_better_than_its_tasks(sizes):
+    rng, task = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
+    X = rng.normal(size=(len(task), 12))
+    table = run(X, rng.normal(size=len(task)) * (1 + 2 * (task == 0)), task).by_feature
+    assert (table["population_high"] - table["population_low"] >= table["high"] - table["low"] - 1e-12).all()
+
+
 @pytest.mark.parametrize("family", GLM)
 def test_groups_give_the_cluster_robust_errors(family):
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(500), 6)
@@ -207,14 +215,64 @@ def test_what_a_task_cannot_show_is_marked_and_has_no_estimate():
     assert list(by_feature.tasks[["dose", "carrier", "noise", "age"]]) == [3, 2, 2, 2]
 
 
-def test_separated_classes_get_a_finite_interval():
-    rng = np.random.default_rng(0)
-    X = np.c_[rng.normal(size=300), np.arange(300) < 12]
-    y = outcome("logistic", X[:, 0] + 50 * X[:, 1], rng)
-    table = run(X, y, family="logistic").by_task
-    assert set(table["method"]) == {"debiased"}
-    assert -20 < table["low"][1] < table["high"][1] < 20
-    assert table["estimate"][1] > 1
+def separated(family, sites, level="III"):
+    """In some sites, every row of a level has the event or, for counts and times, none has."""
+    X, y, site = clinic(family)
+    rows = ((X.stage == level) & np.isin(site, sites)).to_numpy()
+    y[(rows, 1) if family == "cox" else rows] = family == "logistic"
+    return X.drop(columns="carrier"), y, site, rows
+
+
+@pytest.mark.parametrize("family", ["logistic", "poisson", "cox"])
+def test_a_level_that_separates_is_marked_and_spoils_nothing(family):
+    X, y, site, settled = separated(family, ["north"])
+    found = run(X, y, site, family)
+    by_task, by_feature = frames(found)
+    assert list(by_task.index[by_task.note == "separates"]) == [("north", "stage=III")]
+    assert by_task.loc[("north", "stage=III"), ["estimate", "low", "high", "p"]].isna().all()
+    assert by_feature.note["stage=III"] == "separates in 1 task"
+    assert by_feature.q_differs["stage=III"] < 0.05
+    assert "(separates in 1 task)" in str(found)
+    # As the level's coefficient grows, its rows cease to count.
+    rest = (site == "north") & ~settled
+    coef, covariance = oracle(family, np.c_[X.iloc[:, :3], X.stage == "II"][rest], y[rest])
+    others = by_task.loc["north"].loc[["age", "dose", "noise", "stage=II"]]
+    assert_allclose(others.estimate, coef, atol=0.01)
+    assert_allclose(others.standard_error, np.diag(covariance) ** 0.5, rtol=0.15)
+
+
+@pytest.mark.parametrize(("level", "marked"), [("III", ["stage=III"]), ("I", ["stage=II", "stage=III"])])
+def test_a_level_that_separates_everywhere_has_no_mean_but_is_found(level, marked):
+    X, y, site, _ = separated("logistic", ["north", "south", "west"], level)
+    found = run(X, y, site, "logistic")
+    by_feature = frames(found)[1]
+    assert list(by_feature.index[by_feature.note == "separates"]) == marked
+    assert by_feature.loc[marked, ["estimate", "low", "population_high", "tau"]].isna().all(axis=None)
+    assert by_feature.q["stage=III"] < 0.001
+    assert f"no finite odds ratio in that task: {', '.join(marked)}." in str(found)
+    labels = [label.get_text() for label in plots.forest(found).axes[0].get_yticklabels()]
+    assert "stage=III vs I (separates)" in labels
+
+
+@pytest.mark.parametrize(
+    ("features", "weights", "marked"), [(3, [1, 0], [0]), (3, [1, -1], [0, 1]), (200, [1, 0], [0])]
+)
+def test_numbers_that_separate_are_marked(features, weights, marked):
+    X = np.random.default_rng(0).normal(size=(300, features))
+    found = run(X, X[:, :2] @ weights > 0, family="logistic")
+    assert list(np.flatnonzero(found.by_task["note"] == "separates")) == marked
+    assert found.by_feature["p"][0] < 0.05
+    assert np.nanmin(found.by_feature["q"][2:]) > 0.05
+    plots.forest(found, top=1)
+
+
+@pytest.mark.parametrize(("features", "parts"), [(50, 30), (300, 4)])
+def test_a_total_and_its_parts_are_collinear_in_wide_tasks(features, parts):
+    rng, task = np.random.default_rng(0), np.repeat(np.arange(3), 60)
+    X = rng.normal(size=(180, features))
+    X[:, -1] = X[:, :parts].sum(axis=1)
+    notes = run(X, X[:, 0] + rng.normal(size=180), task).by_feature["note"]
+    assert list(np.flatnonzero(notes == "collinear")) == [*range(parts), features - 1]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -1,4 +1,4 @@
-"""The warning for unpenalised coefficients that have no finite estimate.
+"""Unpenalised coefficients that have no finite estimate.
 
 An estimate is infinite exactly if the coefficients have a direction d along which no row's loss rises and
 some row's falls. That is separation for classes, a set of zero counts that features single out, and a
@@ -6,6 +6,7 @@ monotone likelihood for survival. Each means A·d ≥ 0 with A·d ≠ 0, which a
 """
 
 from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -22,13 +23,14 @@ from kinlasso._model.risk_sets import at_risk
 from kinlasso._search.pooled import not_pretrained
 from kinlasso._search.staged import StagedCandidate
 
-_CAUSES = {
+CAUSES = {
     "binary": "separate the classes of some rows",
     "classes": "separate the classes of some rows",
     "proportion": "separate the successes from the failures of some rows",
     "count": "single out rows whose counts are all 0",
     "survival": "order the events perfectly",
 }
+_TINY = 1e-9
 
 
 def warn_of_separation(training: TrainingSet, job: Job, fit: Fit) -> None:
@@ -61,21 +63,15 @@ def warn_of_separation(training: TrainingSet, job: Job, fit: Fit) -> None:
         )
     warn_about_data(
         f"No finite coefficient exists for {first_few(f'{name!r} (in {at})' for name, at in places.items())}:"
-        f" unpenalised features {_CAUSES[outcome]}, so their coefficients are arbitrary and the predictions"
+        f" unpenalised features {CAUSES[outcome]}, so their coefficients are arbitrary and the predictions"
         f" too sure. {advice}"
     )
 
 
 def unbounded(data: Tasks, setup: Setup, tasks: Ints, free: Bools) -> Ints:
-    """Find features among `free` whose coefficients run to infinity in one model for some tasks.
-
-    The direction of least ℓ₁ norm names few features. The rows that it settles are then set aside, and the
-    search goes on among the others.
-    """
+    """Find features among `free` whose coefficients run to infinity in one model for some tasks."""
     if not free.any():
         return np.zeros(0, np.intp)
-    from scipy.optimize import linprog
-
     data, features = data.subset(np.isin(data.task, tasks)), np.flatnonzero(free)
     X = sparse.csr_array(data.X[:, features][data.rows])
     X = X @ sparse.diags_array(1 / abs(X).max(axis=0).toarray().ravel().clip(1e-300))
@@ -85,7 +81,39 @@ def unbounded(data: Tasks, setup: Setup, tasks: Ints, free: Bools) -> Ints:
     design = sparse.hstack(parts)
     costly = np.tile(np.arange(design.shape[1]) < X.shape[1] * (2 - setup.nonnegative), data.n_outputs)
     feature = np.tile(np.resize(features, design.shape[1]), data.n_outputs)
-    A = _contrasts(data, traits(setup.loss).outcome) @ sparse.block_diag([design] * data.n_outputs, "csr")
+    contrasts = _contrasts(data.y, data.bounds, traits(setup.loss).outcome)
+    found = _directions(contrasts @ sparse.block_diag([design] * data.n_outputs, "csr"), costly)
+    return np.unique(feature[found & costly])
+
+
+def separate_alone(X: Floats, y: Floats, outcome: Outcome) -> Bools:
+    """Mark the columns of one task whose coefficient is infinite, whichever others are in the model."""
+    if outcome == "real":
+        return np.zeros(X.shape[1], bool)
+    if outcome == "survival":
+        above, below = _risk_pairs(y)
+        gaps = X[above] - X[below]
+        return np.asarray((gaps > _TINY).any(axis=0) != (gaps < -_TINY).any(axis=0))
+    up, down = (X[side] for side in _sides(y[:, 0], outcome))
+    apart = (up.min(axis=0) > down.max(axis=0) - _TINY) | (down.min(axis=0) > up.max(axis=0) - _TINY)
+    return np.asarray(apart & (np.ptp(X, axis=0) > _TINY))
+
+
+def separate_together(X: Floats, y: Floats, outcome: Outcome) -> Bools:
+    """Mark few columns of one task, with an intercept, whose coefficients run to infinity together."""
+    signed = sparse.csr_array(np.c_[X, np.ones(len(X))])
+    A = _contrasts(y, np.array([0, len(y)]), outcome) @ sparse.hstack([signed, -signed], "csr")
+    found = _directions(A, np.tile(np.arange(signed.shape[1]) < X.shape[1], 2))
+    return np.asarray(found.reshape(2, -1).any(axis=0)[:-1])
+
+
+def _directions(A: Matrix, costly: Bools) -> Bools:
+    """Mark the parts of directions d ≥ 0 for which A·d ≥ 0 and A·d ≠ 0.
+
+    The direction of least ℓ₁ norm in the `costly` parts names few features. The rows that it settles are then
+    set aside, and the search goes on among the others.
+    """
+    from scipy.optimize import linprog
 
     found = np.zeros(len(costly), dtype=bool)
     while A.shape[0]:
@@ -94,7 +122,7 @@ def unbounded(data: Tasks, setup: Setup, tasks: Ints, free: Bools) -> Ints:
             break
         found |= best.x > 1e-6 * best.x.max()
         A = A[A @ best.x < 1e-6]
-    return np.unique(feature[found & costly])
+    return found
 
 
 def _unpenalised(job: Job, fit: Fit, weights: Floats) -> list[Bools]:
@@ -108,17 +136,26 @@ def _unpenalised(job: Job, fit: Fit, weights: Floats) -> list[Bools]:
     return [by_lambda.get(params.get("lambda_task", np.nan), own) for params in fit.params]
 
 
-def _contrasts(data: Tasks, outcome: Outcome) -> Matrix:
-    """Return the matrix C such that no row's loss rises along a change e of the predictors if C·e ≥ 0."""
-    n, y = len(data.y), data.y[:, 0]
-    unit = sparse.eye_array(n * data.n_outputs, format="csr")
-    if outcome in ("binary", "count"):
-        return sparse.vstack([unit[y > 0], -unit[(y < 1) | (outcome == "count")]], "csr")
+def _contrasts(y: Floats, bounds: Ints, outcome: Outcome) -> Matrix:
+    """Return the matrix C such that no row's loss rises along a change e of the predictors if C·e ≥ 0.
+
+    The tasks' rows start and end at `bounds`.
+    """
+    n, outputs = len(y), y.shape[1] if outcome == "classes" else 1
+    unit = sparse.eye_array(n * outputs, format="csr")
     if outcome == "classes":  # A row's class must keep up with every other.
-        row, seen, other = np.nonzero((data.y > 0)[:, :, None] & ~np.eye(data.n_outputs, dtype=bool))
+        row, seen, other = np.nonzero((y > 0)[:, :, None] & ~np.eye(outputs, dtype=bool))
         return unit[seen * n + row] - unit[other * n + row]
-    pairs = np.hstack([_risk_pairs(data.y[data.span(t)]) + data.bounds[t] for t in range(data.n_tasks)])
-    return unit[pairs[0]] - unit[pairs[1]]
+    if outcome == "survival":
+        above, below = np.hstack([_risk_pairs(y[first:last]) + first for first, last in pairwise(bounds)])
+        return unit[above] - unit[below]
+    up, down = _sides(y[:, 0], outcome)
+    return sparse.vstack([unit[up], -unit[down]], "csr")
+
+
+def _sides(y: Floats, outcome: Outcome) -> tuple[Bools, Bools]:
+    """Mark the rows whose predictor cannot fall without end at no cost, and those whose cannot rise."""
+    return y > 0, (y < 1) | (outcome == "count")
 
 
 def _risk_pairs(y: Floats) -> Ints:

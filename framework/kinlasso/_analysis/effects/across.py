@@ -19,6 +19,7 @@ class Mean(NamedTuple):
     tau: float = np.nan
     population: float = np.nan
     population_error: float = np.nan
+    population_df: float = np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +83,18 @@ class Column:
         parts = weights**2 * variance / (weights**2 @ variance)
         inverse_df = np.sum((parts if self.shared else parts**2) / df)
         satterthwaite = (noise + imbalance) ** 2 / (noise**2 * inverse_df + imbalance**2 / between_df)
-        hartung_knapp = np.nan if self.shared else np.sqrt(random @ (b - random @ b) ** 2 / between_df)
         error = np.sqrt(noise + imbalance)
-        return weights, Mean(weights @ b, error, satterthwaite, np.sqrt(tau2), random @ b, hartung_knapp)
+        mean = Mean(weights @ b, error, satterthwaite, np.sqrt(tau2))
+        if self.shared:
+            return weights, mean
+        # Tasks that agree by chance make Hartung and Knapp's factor tiny. And a population is never known
+        # better than the tasks that were drawn from it.
+        factor = max(precision @ (b - random @ b) ** 2 / between_df, 1)
+        return weights, mean._replace(
+            population=random @ b,
+            population_error=max(np.sqrt(factor / precision.sum()), error),
+            population_df=min(between_df, satterthwaite),
+        )
 
 
 class Columns:

@@ -6,13 +6,14 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import clone
 
 from kinlasso._analysis.effects import tables
 from kinlasso._analysis.effects.across import Columns
 from kinlasso._analysis.effects.as_at_fit import as_at_fit, check_width
 from kinlasso._analysis.effects.design import Design
-from kinlasso._analysis.effects.result import Effects
+from kinlasso._analysis.effects.result import SEPARATES, Effects
 from kinlasso._analysis.effects.within import Estimates, Instruments, Task, estimate
 from kinlasso._analysis.refitting import Estimator, fit_part, same_settings, task_numbers
 from kinlasso._data.arrays import Floats
@@ -28,6 +29,7 @@ from kinlasso._interfaces.response import Response
 from kinlasso._interfaces.traits import response_of, traits
 from kinlasso._model.likelihood import Likelihood
 from kinlasso._model.repeated_warnings import RepeatedWarnings
+from kinlasso._model.separation import CAUSES
 from kinlasso._search.progress import report_progress
 
 RATIOS = {
@@ -160,6 +162,7 @@ def _analyse(
         own = estimate(tasks[t], instruments)
         notes[t, (notes[t] == "") & np.isnan(own.estimate)] = "collinear"
         found[t] = replace(own, estimate=np.where(notes[t] == "", own.estimate, np.nan))
+        notes[t, (design.notes[t] == "") & own.separating] = SEPARATES
     if not found:
         reasons = first_few(f"{seen.tasks[t]!r} ({tasks[t].obstacle})" for t in targets)
         raise InputError(f"No task can show an effect: {reasons}. Merge tasks, or bring more rows.")
@@ -175,15 +178,23 @@ def _analyse(
         fdr,
         scale[targets],
         np.where(design.indicator, np.nan, design.scale),
-        tuple(_remarks(seen, design, tasks)),
+        tuple(_remarks(seen, design, tasks, notes)),
     )
 
 
-def _remarks(seen: Observations, design: Design, tasks: list[Task]) -> Iterator[str]:
+def _remarks(
+    seen: Observations, design: Design, tasks: list[Task], notes: NDArray[np.object_]
+) -> Iterator[str]:
     if seen.classes is not None:
         yield f"The odds are those of the outcome {seen.classes[1]!r}."
     if seen.groups is None and any((task.likelihood.copies > 1).any() for task in tasks):
         yield "The weights are whole numbers, so each counts as that many independent rows."
+    if len(separating := np.flatnonzero((notes == SEPARATES).any(axis=0))):
+        yield (
+            f"Features that {CAUSES[seen.outcome]} have no finite {RATIOS[seen.outcome]} in that task:"
+            f" {first_few(design.encoder.names[j] for j in separating)}. A penalised estimate stands in for"
+            " it in q and in any mean."
+        )
     if design.filled:
         yield (
             f"Empty cells of {first_few(map(repr, design.filled))} were put at their task's mean, so the"
@@ -195,15 +206,20 @@ def _tasks(seen: Observations, arguments: Arguments, design: Design, start: Floa
     efron, whole = traits(arguments.loss(seen.outcome)).efron_ties, not (seen.weight % 1).any()
     offset = np.zeros(len(seen.y)) if seen.offset is None else seen.offset[:, 0]
     unit = seen.row if seen.groups is None else seen.groups[seen.row]
-    return [
+    tasks = [
         Task(
             Likelihood(seen.outcome, seen.y[rows], seen.weight[rows], offset[rows], efron, whole),
             design.X[rows],
             start[rows],
             unit[rows],
             seen.groups is not None,
+            np.zeros(design.X.shape[1], bool),
         )
         for rows in design.parts
+    ]
+    return [
+        task if task.obstacle else replace(task, separating=design.separating(seen, t))
+        for t, task in enumerate(tasks)
     ]
 
 

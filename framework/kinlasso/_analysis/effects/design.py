@@ -19,6 +19,7 @@ from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
 from kinlasso._input.suspects import warn_of_suspects
 from kinlasso._model import POOLED, Model
+from kinlasso._model.separation import separate_alone
 
 MOST_CELLS = 50_000_000
 MOST_SIDE = 5_000
@@ -79,6 +80,14 @@ class Design:
         scale[scale == 0] = 1
         filled = tuple(name for name, _ in encoder.count_cells(~measured).most_common())
         return cls(encoder, X / scale, scale, reference, parts, sizes, indicator, notes, filled)
+
+    def separating(self, seen: Observations, task: int) -> Bools:
+        """Mark a task's features that separate its outcomes, or whose reference level does."""
+        X, levels = self.X[self.parts[task]].copy(), np.flatnonzero(self.reference >= 0)
+        np.add.at(X.T, self.reference[levels], (X * self.scale).T[levels])  # The other levels mirror it.
+        found = separate_alone(X, seen.y[self.parts[task]], seen.outcome)
+        found[levels] |= found[self.reference[levels]]
+        return np.asarray(found & (self.notes[task] == ""))
 
     def coefficients(self, model: Model, numbers: Ints) -> Floats:
         """Return the coefficients of a model's tasks on these features. It may lack some tasks and levels."""

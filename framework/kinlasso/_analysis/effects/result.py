@@ -13,6 +13,8 @@ from kinlasso._printing import Printed
 
 SHOWN = 25
 """The printed table ends with the column that brings it to this many rows."""
+SEPARATES = "separates"
+"""The note of a feature whose likelihood has no finite maximum in a task."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,7 +23,8 @@ class Effects(Printed):
 
     An estimate is the change in the linear predictor for one unit of a feature, or for a level of a text
     column against its reference level, with the other features held fixed. Where there is no estimate, the
-    numbers are NaN and the column `note` says why.
+    numbers are NaN and the column `note` says why. A feature that "separates" a task's outcomes has none
+    there, but counts in the tests and, if another task has an estimate, in the mean.
 
     Attributes
     ----------
@@ -115,7 +118,7 @@ class Effects(Printed):
 
     def _cells(self, table: dict[str, NDArray[Any]], row: int) -> list[str]:
         """Write an estimate and its interval, to the digits that the interval's width warrants."""
-        if table["note"][row]:
+        if np.isnan(table["estimate"][row]):
             return ["", table["note"][row]]
         values = np.array([table[name][row] for name in ("estimate", "low", "high")])
         with np.errstate(over="ignore"):
@@ -127,7 +130,8 @@ class Effects(Printed):
             format(value, f".{max(decimals, 0)}f" if fixed else ".3g")
             for value, fixed in zip(values, plain, strict=True)
         )
-        return [estimate, f"{low} to {high}"]
+        note = table["note"][row]
+        return [estimate, f"{low} to {high}" + f" ({note})" * bool(note)]
 
     def _key(self, averaged: bool) -> str:
         """Say what the numbers of a table are."""

@@ -8,8 +8,10 @@ from scipy import special, stats
 
 from kinlasso._analysis.effects.across import Columns, Mean
 from kinlasso._analysis.effects.design import Design
+from kinlasso._analysis.effects.result import SEPARATES
 from kinlasso._analysis.effects.within import Estimates
 from kinlasso._data.arrays import Floats
+from kinlasso._errors import counted
 from kinlasso._input.labels import Label, label_array
 
 Table = dict[str, NDArray[Any]]
@@ -47,18 +49,19 @@ def by_feature(
 ) -> Table:
     """Return a row for each feature. The tests and `stability` are those of its input column."""
     encoder, origins = design.encoder, design.encoder.origins
+    tasks = np.zeros(len(origins), np.intp)
     means, tests = [Mean()] * len(origins), np.full((2, len(encoder.columns)), np.nan)
     for features in np.split(np.arange(len(origins)), np.flatnonzero(np.diff(origins)) + 1):
         if column := columns.column(features):
             found, p = column.means()
             tests[:, origins[features[0]]] = p, column.p_differs()
             for j, mean in found.items():
-                means[j] = mean
-    estimate, error, df, tau, population, population_error = np.array(means).T
+                if "" in notes[:, j]:  # Otherwise the penalty alone would decide its size.
+                    means[j], tasks[j] = mean, np.sum(column.feature == j)
+    estimate, error, df, tau, population, population_error, population_df = np.array(means).T
     estimate, error, tau = estimate / design.scale, error / design.scale, tau / design.scale
     population, population_error = population / design.scale, population_error / design.scale
-    tasks = (notes == "").sum(axis=0)
-    wider = _interval(population, population_error, tasks - 1.0, level)
+    wider = _interval(population, population_error, population_df, level)
     return {
         "feature": np.array(encoder.names, dtype=object),
         "estimate": estimate,
@@ -74,8 +77,16 @@ def by_feature(
         "population_high": wider["high"],
         "tasks": tasks,
         "column": np.array(encoder.columns, dtype=object)[origins],
-        "note": np.array(["" if "" in own else ", ".join(sorted(set(own))) for own in notes.T], dtype=object),
+        "note": np.array([_note(own.tolist()) for own in notes.T], dtype=object),
     }
+
+
+def _note(of_tasks: list[str]) -> str:
+    """Say why a feature has no mean, or that its mean rests in part on penalised estimates."""
+    if "" not in of_tasks:
+        return ", ".join(sorted(set(of_tasks)))
+    count = of_tasks.count(SEPARATES)
+    return f"{SEPARATES} in {counted(count, 'task')}" if count else ""
 
 
 def _interval(estimate: Floats, error: Floats, df: Floats, level: float) -> Table:

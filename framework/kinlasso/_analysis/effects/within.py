@@ -14,15 +14,19 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
+from kinlasso._analysis.effects.collinear import has_copy, in_a_sum
 from kinlasso._analysis.effects.noise import Noise
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._model.likelihood import Expansion, Likelihood
+from kinlasso._model.separation import separate_together
 
 ROWS_PER_FEATURE, EVENTS_PER_FEATURE = 5, 10
 """A task with this many rows and events for each feature is fitted by maximum likelihood."""
 RIDGE = 0.05
 """The instruments' ridge is this times features / rows. More would shorten the intervals, and bias them."""
 _NEWTON_STEPS, _LONGEST_STEP, _TINY = 25, 5.0, 1e-10
+_SATURATED = 30.0
+"""A linear predictor with a wider range than this may have stopped only because its residuals underflow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,8 @@ class Task:
     unit: Ints
     """Each observation's group or, without groups, its row."""
     grouped: bool
+    separating: Bools
+    """The features whose estimate is infinite, whichever others are in the model."""
 
     @cached_property
     def held_out(self) -> Expansion:
@@ -71,6 +77,8 @@ class Estimates:
     estimate: Floats
     noise: Noise
     method: str
+    separating: Bools
+    """The features with no finite estimate. Their values come from a penalised fit, for the tests to use."""
 
 
 class Instruments:
@@ -86,6 +94,11 @@ class Instruments:
         covariance = (task.rows * own + features * pooled) / (task.rows + features)
         Z = linalg.cho_solve(linalg.cho_factor(covariance + ridge * np.eye(len(own))), X.T).T
         return np.asarray(Z if basis is None else Z @ basis.T)
+
+    @cached_property
+    def collinear(self) -> Bools:
+        """The features that others determine in all tasks, for which there is no instrument."""
+        return in_a_sum(np.vstack([task.X for task in self._tasks]))
 
     @cached_property
     def _shared(self) -> tuple[Floats, Floats | None, Floats, float, int]:
@@ -108,26 +121,15 @@ def estimate(task: Task, instruments: Instruments) -> Estimates:
     if features and task.rows >= 2 * features:
         span, determined = _span(task, varying)
         rows, events = task.rows / ROWS_PER_FEATURE, task.likelihood.events / EVENTS_PER_FEATURE
-        if 0 < span.shape[1] <= min(rows, events) and (coef := _maximum(task, span)) is not None:
-            at, X = task.likelihood.around(task.X @ coef), task.X @ span
-            Z = X @ np.linalg.solve(X.T @ at.information(X), span.T)
-            return _solve(task, at, coef, Z, determined, span.shape[1] + 1, "maximum likelihood")
+        if 0 < span.shape[1] <= min(rows, events):
+            coef, task = _finite_maximum(task, span)
+            if coef is not None:
+                at, X = task.likelihood.around(task.X @ coef), task.X @ span
+                Z = X @ np.linalg.solve(X.T @ at.information(X), span.T)
+                return _solve(task, at, coef, Z, determined, span.shape[1] + 1, "maximum likelihood")
     else:
-        determined = varying & ~_has_copy(task.X)
+        determined = varying & ~has_copy(task.X) & ~instruments.collinear
     return _solve(task, task.held_out, task.start, instruments.of(task), determined, 2, "debiased")
-
-
-def _has_copy(X: Floats) -> Bools:
-    """Find the columns that are a multiple of another, which no number of other features can hide.
-
-    Sorted by their angle to an arbitrary direction, such columns are neighbours.
-    """
-    unit = X / np.where(X.any(axis=0), np.linalg.norm(X, axis=0), 1)
-    order = np.argsort(abs(np.random.default_rng(0).normal(size=len(X)) @ unit))
-    same = abs((unit[:, order[1:]] * unit[:, order[:-1]]).sum(axis=0)) > 1 - _TINY
-    found = np.empty(len(order), bool)
-    found[order] = np.r_[same, False] | np.r_[False, same]
-    return found
 
 
 def _span(task: Task, varying: Bools) -> tuple[Floats, Bools]:
@@ -142,13 +144,32 @@ def _span(task: Task, varying: Bools) -> tuple[Floats, Bools]:
     return span, determined
 
 
+def _finite_maximum(task: Task, span: Floats) -> tuple[Floats | None, Task]:
+    """Return the maximum, if one is found, and the task with any features that separate only together."""
+    rows = task.likelihood
+    while True:
+        coef = _maximum(task, span)
+        if rows.outcome == "real" or (coef is not None and np.ptp(task.X @ coef) < _SATURATED):
+            return coef, task
+        if not (more := separate_together(task.X * ~task.separating, rows.y, rows.outcome)).any():
+            return coef, task
+        task = replace(task, separating=task.separating | more)
+
+
 def _maximum(task: Task, span: Floats) -> Floats | None:
-    """Maximise the likelihood by Newton's method. Return None if no maximum is found, as under separation."""
+    """Maximise the likelihood by Newton's method, or return None if that fails.
+
+    A separating feature's effect u over its range has the log-F(1, 1) penalty, log cosh(u/2), which is worth
+    half an event.
+    """
     X, coef = task.X @ span, task.start.mean(axis=0)
+    half_range = task.separating * np.ptp(task.X, axis=0) / 2
     for _ in range(_NEWTON_STEPS):
-        at = task.likelihood.around(task.X @ coef)
+        at, pull = task.likelihood.around(task.X @ coef), np.tanh(half_range * coef)
+        gradient = X.T @ at.residual - (half_range * pull) @ span
+        information = X.T @ at.information(X) + span.T * (half_range**2 * (1 - pull**2)) @ span
         try:
-            step = span @ linalg.cho_solve(linalg.cho_factor(X.T @ at.information(X)), X.T @ at.residual)
+            step = span @ linalg.cho_solve(linalg.cho_factor(information), gradient)
         except linalg.LinAlgError:
             return None
         length = abs(task.X @ step).max()
@@ -170,4 +191,4 @@ def _solve(
     estimate = (at.residual @ Z + (HZ * X * start).sum(axis=0)) / slope
     explained = at.information(X * (estimate - start))
     noise = Noise.of(task.likelihood, at, Z / slope, explained, fitted, task.unit, task.grouped)
-    return Estimates(np.where(noise.variance > 0, estimate, np.nan), noise, method)
+    return Estimates(np.where(noise.variance > 0, estimate, np.nan), noise, method, task.separating)

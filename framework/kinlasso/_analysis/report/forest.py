@@ -8,7 +8,7 @@ from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from kinlasso._analysis.effects.result import Effects
+from kinlasso._analysis.effects.result import SEPARATES, Effects
 from kinlasso._analysis.report.drawing import BLUE, GREY, ORANGE, new_figure, open_frame, plain
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
@@ -26,7 +26,7 @@ def forest(effects: Effects, top: int = TOP) -> Figure:
         raise InputError(f"top must be at least 1, not {top!r}.")
     table = effects.by_feature
     rows = np.concatenate(effects._ranked())
-    rows = rows[table["note"][rows] == ""][:top]
+    rows = rows[[note == "" or SEPARATES in note for note in table["note"][rows]]][:top]
     if not len(rows):
         raise InputError("No effect can be estimated from these rows.")
     # Units differ between features, so numbers are drawn per standard deviation. 0 and 1 stay a contrast.
@@ -44,10 +44,12 @@ def forest(effects: Effects, top: int = TOP) -> Figure:
     if count > 1:
         own = _draw_tasks(axes, effects, rows, unit, handles, labels)
         # Among many tasks, a small one's wild estimate may fall outside.
-        extent.append(np.nanquantile(own, [0, 1] if count <= MOST_INTERVALS else [0.03, 0.97]))
+        if len(own := own[np.isfinite(own)]):
+            extent.append(np.quantile(own, [0, 1] if count <= MOST_INTERVALS else [0.03, 0.97]))
         figure.legend(handles, labels, loc="outside upper center", ncols=min(len(labels), 5), frameon=False)
-    left, right = np.concatenate(extent).min(), np.concatenate(extent).max()
-    axes.set_xlim(left - 0.1 * (right - left), right + 0.1 * (right - left))
+    left, right = np.nanmin(np.concatenate(extent)), np.nanmax(np.concatenate(extent))
+    margin = 0.1 * (right - left) or 1
+    axes.set_xlim(left - margin, right + margin)
     axes.axvline(0, color=GREY, linewidth=0.8)
     for place in places[::2]:
         axes.axhspan(place - 0.5, place + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
@@ -92,7 +94,8 @@ def _name(effects: Effects, row: int) -> str:
     if table["feature"][row] != (column := table["column"][row]):
         reference = table["feature"][np.argmax(table["column"] == column)]
         name += f" vs {plain(reference[len(column) + 1 :], 16)}"
-    return name + " (differs)" * bool(table["q_differs"][row] <= effects.fdr)
+    marks = [*["differs"] * bool(table["q_differs"][row] <= effects.fdr), *filter(None, [table["note"][row]])]
+    return f"{name} ({', '.join(marks)})" if marks else name
 
 
 def _ratio_ticks(axes: Axes) -> None:
