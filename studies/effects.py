@@ -97,6 +97,16 @@ def simulated(family, shape, rng):
     return score(effects(estimator(family), X, y, task), coef, task)
 
 
+def strong(family, rng):
+    """Four shared effects of ±0.5 (Cox) or ±0.8 (logistic) in the wide design, under `pooled`."""
+    tasks, rows, features = SHAPES["wide"]
+    X, task = rng.normal(size=(tasks * rows, features)), np.repeat(np.arange(tasks), rows)
+    coef = np.array([1, -1, 1, -1]) * {"cox": 0.5, "logistic": 0.8}[family]
+    table = effects(estimator(family, "pooled"), X, outcome(family, X[:, :4] @ coef, rng), task).by_feature
+    covered = (table["low"][:4] <= coef) & (coef <= table["high"][:4])
+    return {"size": [np.sum(table["estimate"][:4] / coef), 4], "covered": [float(covered.sum()), 4]}
+
+
 @cache
 def real(name, folder):
     rows = read(name, folder)
@@ -141,6 +151,7 @@ def cost(name, folder, rng):
 def experiments(folder):
     """Return each experiment's function, and the share of the draws that it gets."""
     found = {f"{f}, {s}": (partial(simulated, f, s), 1) for s in SHAPES for f in INFORMATION}
+    found |= {f"strong {f}": (partial(strong, f), 1) for f in ("logistic", "cox")}
     found["width"] = width, 0.05
     if folder:
         found["shuffled gdsc"] = partial(shuffled, folder), 0.25
@@ -189,12 +200,14 @@ def table(path):
         text.append(f"| {' | '.join(cells)} |")
     text += ["", "| Measure | Draws | Result |", "|---|---|---|"]
     titles = {
+        "size": "Strong effects: mean estimate over the truth, {}",
+        "covered": "Strong effects: coverage of the mean, {}",
         "width": "Width of a task's intervals under `auto`, over that under `separate`",
         "quiet": "Share of shuffles of gdsc's tissue labels in which no feature differs at q ≤ 0.1",
         "cost": "Processor time in default fits: {}",
     }
     for name in names:
-        for key in titles.keys() & results[name][0].keys():
+        for key in filter(titles.__contains__, results[name][0]):
             text.append(
                 f"| {titles[key].format(name.split()[-1])} | {len(results[name])} | {rate(name, key)} |"
             )

@@ -284,9 +284,20 @@ def test_wide_tasks_have_intervals_that_cover(family):
     table, truth = found.by_task, np.tile(coef, 4)
     assert set(table["method"]) == {"debiased"}
     assert 0.92 <= np.mean((table["low"] <= truth) & (truth <= table["high"])) <= 0.985
-    # The oracle knows which features matter. Cox's estimates lean towards 0, as the manual warns.
     size = found.by_feature["estimate"][:4] @ coef[:4] / (oracle(family, X[:, :4], y)[0] @ coef[:4])
-    assert size == pytest.approx(0.85 if family == "cox" else 1, abs=0.15)
+    assert size == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize(("family", "size"), [("cox", 0.5), ("cox", 1), ("logistic", 1)])
+def test_strong_effects_in_wide_tasks_have_their_full_size(family, size):
+    rng, task = np.random.default_rng(0), np.repeat(np.arange(4), 80)
+    coef, found, expected = size * np.array([1, -1, 1, -1]), [], []
+    for _ in range(10):
+        X = rng.normal(size=(320, 100))
+        y = outcome(family, X[:, :4] @ coef, rng)
+        found.append(run(X, y, task, family).by_feature["estimate"][:4] @ coef)
+        expected.append(oracle(family, X[:, :4], y)[0] @ coef)  # It knows which features matter.
+    assert np.mean(found) == pytest.approx(np.mean(expected), rel=0.05)
 
 
 @pytest.mark.full

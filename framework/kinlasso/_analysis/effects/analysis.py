@@ -14,6 +14,7 @@ from kinlasso._analysis.effects.across import Columns
 from kinlasso._analysis.effects.as_at_fit import as_at_fit, check_width
 from kinlasso._analysis.effects.design import Design
 from kinlasso._analysis.effects.result import SEPARATES, Effects
+from kinlasso._analysis.effects.strong import NOT_COLLAPSIBLE, unshrunk
 from kinlasso._analysis.effects.within import Estimates, Instruments, Task, estimate
 from kinlasso._analysis.refitting import Estimator, fit_part, same_settings, task_numbers
 from kinlasso._data.arrays import Floats
@@ -153,13 +154,12 @@ def _analyse(
     fdr: float,
 ) -> Effects:
     tasks, targets = _tasks(seen, arguments, design, start), np.sort(roles(seen.tasks, arguments)[0])
-    instruments = Instruments([task for task in tasks if not task.obstacle])
-    notes, found = design.notes.copy(), dict[int, Estimates]()
+    notes, found = design.notes.copy(), _estimates(tasks, targets.tolist())
     for t in targets.tolist():
         if tasks[t].obstacle:
             notes[t, notes[t] == ""] = tasks[t].obstacle
             continue
-        own = estimate(tasks[t], instruments)
+        own = found[t]
         notes[t, (notes[t] == "") & np.isnan(own.estimate)] = "collinear"
         found[t] = replace(own, estimate=np.where(notes[t] == "", own.estimate, np.nan))
         notes[t, (design.notes[t] == "") & own.separating] = SEPARATES
@@ -180,6 +180,20 @@ def _analyse(
         np.where(design.indicator, np.nan, design.scale),
         tuple(_remarks(seen, design, tasks, notes)),
     )
+
+
+def _estimates(tasks: list[Task], targets: list[int]) -> dict[int, Estimates]:
+    """Estimate the effects in those targets that can show any."""
+    usable = {t: task for t, task in enumerate(tasks) if not task.obstacle}
+    instruments = Instruments([*usable.values()])
+    found = {t: estimate(usable[t], instruments) for t in targets if t in usable}
+    debiased = [t for t, own in found.items() if own.method == "debiased"]
+    if not debiased or tasks[0].likelihood.outcome not in NOT_COLLAPSIBLE:
+        return found
+    first = [found.get(t) or estimate(task, instruments) for t, task in usable.items()]
+    usable = dict(zip(usable, unshrunk([*usable.values()], first), strict=True))
+    instruments = Instruments([*usable.values()])
+    return found | {t: estimate(usable[t], instruments) for t in debiased}
 
 
 def _remarks(

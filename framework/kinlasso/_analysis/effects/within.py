@@ -24,7 +24,9 @@ ROWS_PER_FEATURE, EVENTS_PER_FEATURE = 5, 10
 """A task with this many rows and events for each feature is fitted by maximum likelihood."""
 RIDGE = 0.05
 """The instruments' ridge is this times features / rows. More would shorten the intervals, and bias them."""
-_NEWTON_STEPS, _LONGEST_STEP, _TINY = 25, 5.0, 1e-10
+LONGEST_STEP = 5.0
+"""No step of Newton's method moves a row's linear predictor by more than this."""
+_NEWTON_STEPS, _TINY = 25, 1e-10
 _SATURATED = 30.0
 """A linear predictor with a wider range than this may have stopped only because its residuals underflow."""
 
@@ -175,7 +177,7 @@ def _maximum(task: Task, span: Floats) -> Floats | None:
         length = abs(task.X @ step).max()
         if task.likelihood.outcome == "real" or length < 1e-7:
             return np.asarray(coef + step)
-        coef = coef + step * min(1, _LONGEST_STEP / length)
+        coef = coef + step * min(1, LONGEST_STEP / length)
     return None
 
 
