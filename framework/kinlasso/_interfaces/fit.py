@@ -1,6 +1,6 @@
 """The result of a search, and how weighted candidates become one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -79,6 +79,9 @@ class Fit:
         The candidates and their weights, lambdas × targets, by which the model can be fitted to a fold.
     folds : sequence of Path, optional
         Those fits to each fold's training rows, once they have been made.
+    optimism : float, default 0
+        How far the summed held-out loss of `folds` lies below that of the best single candidate. Tasks that
+        each choose by their own rows gain that much even on noise.
     members : sequence of Member, optional
         The name, the share and the held-out loss of each strategy in an average.
     panels : Panels, optional
@@ -105,6 +108,7 @@ class Fit:
     _: KW_ONLY
     mixture: Mixture = field(default=(), repr=False)
     folds: Sequence[Path] = field(default=(), repr=False)
+    optimism: float = 0.0
     members: Sequence[Member] = ()
     panels: Panels | None = None
     rescaling: Rescaling | None = None
@@ -182,7 +186,37 @@ def fit_folds(job: Job, fit: Fit) -> Fit:
             for call, paths in zip(calls, known, strict=True)
         ]
         folds.append(_total(own, places))
-    return fit.changed(folds=folds)
+    fit = fit.changed(folds=folds)
+    loss, rows = (part.sum() for part in held_out(job, fit))
+    best = min((trial.curve.min() for trial in fit.trials), default=0)
+    return fit.changed(optimism=float(max(best * rows / 2 - loss, 0)))
+
+
+def held_out(job: Job, fit: Fit) -> tuple[Floats, Floats]:
+    """Return the targets' validation loss under each of `fit.folds`, and the weight of the rows behind it."""
+    pairs = list(zip(job.scorer.folds[False], fit.folds, strict=True)) if fit.folds else []
+    loss = [fold.losses(model, job.targets)[0, job.targets].sum() for fold, model in pairs]
+    return np.array(loss), np.array([fold.valid.sizes[job.targets].sum() for fold, _ in pairs])
+
+
+def mean_fit(shares: Floats, fits: Sequence[Fit]) -> Fit:
+    """Average the models of several fits and of their folds. All else is as in the first."""
+
+    def mean(arrays: Iterable[Floats]) -> Floats:
+        return np.tensordot(shares, list(arrays), 1)
+
+    return fits[0].changed(
+        coef=mean(fit.coef for fit in fits),
+        intercept=mean(fit.intercept for fit in fits),
+        gap=max(fit.gap for fit in fits),
+        optimism=max(fit.optimism for fit in fits),
+        extras={name: value for fit in reversed(fits) for name, value in fit.extras.items()},
+        folds=[
+            Path(mean(p.coef for p in paths), mean(p.intercept for p in paths), paths[0].gap)
+            for paths in zip(*(fit.folds for fit in fits), strict=False)
+        ],
+        mixture=[(one, s * w) for s, fit in zip(shares, fits, strict=True) for one, w in fit.mixture if s],
+    )
 
 
 def _calls(job: Job, mixture: Mixture) -> tuple[Mixture, list[Ints]]:

@@ -1,6 +1,6 @@
 """Everything that strategies, stages, selectors and tuners are given for one fit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -66,10 +66,16 @@ class Job:
         What the user called the strategy, the penalty, the loss and the criterion; "auto" if left open.
     stages : tuple of Stage, optional
         The stages that have been tuned so far, on which the next one builds.
+    pools : sequence of (array of int, float), optional
+        The pools that a stage could not choose among, each with its share. The first is `pool`. The search
+        fits the strategy to each, with this field reduced to that one, and averages the models.
     max_features : int or "all", optional
         The most input columns that the models may use. The search sees to it, whatever the strategy.
     columns : array of shape (features,), optional
         The input column from which each feature comes. By default each feature is its own.
+    units : array of shape (observations,), optional
+        Observations with the same number are one draw: a group, or a row with a sampling weight. By default
+        all are independent, and a weight counts rows.
     in_study : bool, default False
         Whether the tuner judges each candidate alone, as an Optuna study does.
     rescaling : Rescaling, optional
@@ -94,8 +100,10 @@ class Job:
     names: Mapping[str, str] = field(default_factory=dict)
     _: KW_ONLY
     stages: tuple["Stage", ...] = ()
+    pools: Sequence[tuple[Ints, float]] = ()
     max_features: int | str | None = None
     columns: Ints | None = None
+    units: Ints | None = None
     in_study: bool = False
     rescaling: Rescaling | None = None
     lender: "Stage | None" = None

@@ -27,7 +27,8 @@ class Strategy(ABC):
     each_task : bool
         Whether it chooses for each task on its own, so that a path must go on while any task gains.
     projected : bool
-        Whether the search projects its model to the fewest features that cost next to nothing.
+        Whether the search keeps only as many features as held-out rows support, which may be none. An
+        average of several members is also projected to the fewest features that cost next to nothing.
     """
 
     about: str = ""

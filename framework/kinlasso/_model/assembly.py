@@ -37,8 +37,6 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
     labels = tuple(seen.tasks[t] for t in targets)
 
     pooled = None if fit.pooled is None else fit.pooled * training.typical_scale
-    if pooled is None and job.pretrained is not None:
-        pooled = job.pretrained * training.typical_scale
     if pooled is None:
         pooled = np.average(coef, axis=0, weights=data.sizes[targets])
     typical = _in_typical_units(data, fit.rescaling)
@@ -50,7 +48,11 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
     if fit.links is not None and fit.flow is not None:
         names = tuple(fit.group_names or training.group_names)
         links = Links(names, tuple(seen.tasks[t] for t in job.pool), fit.links, fit.flow)
-    lent = job.pool if arguments.target is None else np.setdiff1d(job.pool, targets)
+    share = np.zeros(data.n_tasks)
+    for pool, weight in job.pools or [(job.pool, 1.0)]:
+        share[pool] += weight
+    lent = np.setdiff1d(np.flatnonzero(share), [] if arguments.target is None else targets)
+    extras = {**fit.extras, "source_shares": share[lent]} if len(job.pools) > 1 else fit.extras
     chose_sources = arguments.target is not None or arguments.sources is not None
     coef, intercept = _in_user_units(training, job, fit, coef, intercept)
     pooled, pooled_intercept = _in_user_units(training, job, fit, pooled, pooled_intercept)
@@ -87,7 +89,7 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         durations_in_days=seen.outcome == "survival",
         late_entry=seen.y.shape[1] == 3,
         response=response_of(job.setup.loss),
-        extras={name: _storable(name, value, strategy) for name, value in fit.extras.items()} or None,
+        extras={name: _storable(name, value, strategy) for name, value in extras.items()} or None,
     )
 
 

@@ -1,13 +1,12 @@
 """One fit, from validated observations and the user's settings to a model."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from kinlasso._data.arrays import Floats
+from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError, first_few, warn_about_data
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.observations import Observations
@@ -22,6 +21,7 @@ from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.smooth import losses
 from kinlasso._interfaces.traits import traits
 from kinlasso._model.assembly import assemble
+from kinlasso._model.blas import one_blas_thread
 from kinlasso._model.bounds import bound_features, in_fit_units, within
 from kinlasso._model.model import Model
 from kinlasso._model.outliers import Clipping
@@ -35,7 +35,6 @@ from kinlasso._search.search import search
 
 OTHER_UNITS = 8
 """A task that is this many times off the typical scale gets a warning."""
-_blas = cache(ThreadpoolController)
 
 
 def fit_model(
@@ -43,7 +42,7 @@ def fit_model(
 ) -> tuple[Model, Any]:
     """Standardise the data, let the tuner search, and return the model with the tuner's study, if any."""
     # The matrices are small and many, so cores are better spent on `n_jobs` than inside BLAS.
-    with _blas().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         clipping = clipping or Clipping.of(seen, arguments)
         training = TrainingSet.of(clipping.seen, arguments)
         strategy, tuner = arguments.plugin("strategy"), arguments.plugin("tuner")
@@ -160,5 +159,13 @@ def _job(training: TrainingSet, arguments: Arguments, default_penalty: str) -> J
         names=arguments.names(training.seen.outcome),
         max_features=arguments.max_features,
         columns=training.encoder.origins[training.standardized.source],
+        units=_units(training.seen),
         linearised=(training.seen.stand_ins or training.seen).outcome != training.seen.outcome,
     )
+
+
+def _units(seen: Observations) -> Ints | None:
+    """Number the independent draws, unless every observation is one or counts several."""
+    if seen.groups is not None:
+        return seen.groups[seen.row]
+    return seen.row if seen.layout == "wide" or getattr(seen, "weight_kind", None) == "sampling" else None

@@ -1,7 +1,7 @@
 """A strategy that averages the candidates of other strategies."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import cast
 
@@ -10,10 +10,9 @@ import numpy as np
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
 from kinlasso._interfaces.candidate import Candidate
-from kinlasso._interfaces.fit import Fit, Member, fit_folds
+from kinlasso._interfaces.fit import Fit, Member, fit_folds, held_out, mean_fit
 from kinlasso._interfaces.hyperparameters import Params, Space
 from kinlasso._interfaces.job import Job
-from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.selector import Selector
 from kinlasso._interfaces.setup import Setup
@@ -34,7 +33,8 @@ class Average(Strategy):
         One line for users.
     members : sequence of Strategy or str
         The strategies, or their registered names. Each keeps its own penalty unless the user names one.
-        If one of them chooses sources for a target, all use those.
+        If one of them chooses sources for a target, all use those. A hyperparameter in `params` is fixed in
+        every member that has it, and refused if it contradicts one that defines a member.
     selector : Selector, optional
         Weighs the candidates of all members together. Without one, each member makes its own model, and
         the result is the mean of those, with the first member's hyperparameters and scores.
@@ -46,8 +46,7 @@ class Average(Strategy):
     stages : sequence of Stage, optional
         Stages that precede the search, for all members.
     projected : bool, default False
-        Whether to project the result to the fewest features that cost next to nothing, if there is more
-        than one member left.
+        Whether to project the result to the fewest features that cost next to nothing.
     requires : sequence of callable, optional
         As in `Recipe`.
     instead : callable, optional
@@ -96,6 +95,7 @@ class Average(Strategy):
             job = step(job)
         if other := self.instead and self.instead(job):
             return other.prepare(job)
+        self._check_fixed(job.fixed)
         job, members, prepared, left_out = tune_stages(self.stages, job), [], [], []
         for number, (choice, member) in enumerate(
             zip((*self.members, *self.optional), self._strategies, strict=True)
@@ -110,11 +110,8 @@ class Average(Strategy):
             else:
                 members.append(member)
                 prepared.append((Member(name, 1.0, math.nan), own.setup))
-                job = job.changed(pool=own.pool)
-        projected = self.projected and len(members) > 1
-        return replace(
-            self, members=members, optional={}, projected=projected, _prepared=prepared, _left_out=left_out
-        ), job
+                job = job.changed(pool=own.pool, pools=own.pools)
+        return replace(self, members=members, optional={}, _prepared=prepared, _left_out=left_out), job
 
     def hyperparameters(self) -> set[str]:
         return set().union(*(member.hyperparameters() for member in self._strategies))
@@ -146,28 +143,23 @@ class Average(Strategy):
             fits = [fit_folds(job, fit) for fit in fits]
         if self.shares and len(fits) > 1 and all(fit.folds for fit in fits):
             shares, loss = self.shares(job, fits), [_held_out_deviance(job, fit) for fit in fits]
-
-        def mean(arrays: Iterable[Floats]) -> Floats:
-            return np.tensordot(shares, list(arrays), 1)
-
         named = [self._prepared[k][0] for k in scored if len([*self._prepared, *self._left_out]) > 1]
-        return fits[0].changed(
-            coef=mean(fit.coef for fit in fits),
-            intercept=mean(fit.intercept for fit in fits),
-            gap=max(fit.gap for fit in fits),
-            extras={name: value for fit in reversed(fits) for name, value in fit.extras.items()},
-            folds=[
-                Path(mean(p.coef for p in paths), mean(p.intercept for p in paths), paths[0].gap)
-                for paths in zip(*(fit.folds for fit in fits), strict=False)
-            ],
-            mixture=[
-                (one, s * w) for s, fit in zip(shares, fits, strict=True) for one, w in fit.mixture if s
-            ],
+        return mean_fit(shares, fits).changed(
             members=[
                 *(m._replace(share=float(s), loss=v) for m, s, v in zip(named, shares, loss, strict=False)),
                 *self._left_out,
             ],
         )
+
+    def _check_fixed(self, fixed: Params) -> None:
+        """Refuse a value that one member would take, while another keeps a different one."""
+        for choice, member in zip((*self.members, *self.optional), self._strategies, strict=True):
+            for name, value in member.constants().items():
+                if fixed.get(name, value) != value:
+                    raise InputError(
+                        f"{registry().name('strategy', choice)!r}, a member of this average, fixes {name} at"
+                        f" {value:g}, so it cannot be set to {fixed[name]:g}."
+                    )
 
     def _plain(self, trial: Trial) -> Trial:
         """Return a trial as its member made it."""
@@ -194,6 +186,5 @@ class Average(Strategy):
 
 
 def _held_out_deviance(job: Job, fit: Fit) -> float:
-    pairs = list(zip(job.scorer.folds[False], fit.folds, strict=True))
-    total = sum(fold.losses(model, job.targets)[0, job.targets].sum() for fold, model in pairs)
-    return float(2 * total / (sum(fold.valid.sizes[job.targets].sum() for fold, _ in pairs) or math.nan))
+    loss, rows = held_out(job, fit)
+    return float(2 * loss.sum() / (rows.sum() or math.nan))

@@ -14,7 +14,7 @@ from kinlasso._interfaces.smooth import information, losses
 from kinlasso._interfaces.traits import traits
 
 MOST_GRAM = 1500
-"""Up to this many features, Σ is formed whole. Beyond it, a column is computed when it is needed."""
+"""Up to this many features, or while it is smaller than X, Σ is formed whole. Otherwise a column at a time."""
 _CELLS, _TINY = 2**18, 1e-300
 
 
@@ -45,7 +45,7 @@ class Covariance:
         self.shares: Floats = traces.clip(0) / traces.clip(0).sum().clip(_TINY)
         """Each task's share of Σ."""
 
-        self._gram = self._whole() if len(features) <= MOST_GRAM else None
+        self._gram = self._whole() if len(features) ** 2 <= max(MOST_GRAM**2, X.size) else None
         some = np.unique(np.linspace(0, len(features) - 1, 128).astype(np.intp))
         own, rows = self.diagonal[some], weight.sum() ** 2 / (weight**2 / data.weight).sum().clip(_TINY)
         noise = own @ (self.diagonal.sum() - own) / max(rows - np.count_nonzero(self._mass), 1)

@@ -16,8 +16,8 @@ from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.problem import Path
 from kinlasso._search.covariance import Covariance
 
-MOST_WORK = 1e8
-"""Without a cap, the selection passes as many columns as there are rows only while k²·p stays below this."""
+LITTLE_WORK, MOST_WORK = 1e8, 1e10
+"""Without a cap, k²·p for k columns stays below the second, and below the first once k exceeds the rows."""
 
 
 class ForwardSelection:
@@ -55,7 +55,8 @@ class ForwardSelection:
         """The number of groups that are small enough to enter."""
         self.sizes, self._counts = [int(chosen.sum())], [len(self._order)]
         """The number of input columns, and of features in the factor, after each step."""
-        longest = most if most < math.inf else max(data.X.shape[0], math.sqrt(MOST_WORK / len(features)))
+        affordable = np.clip(data.X.shape[0], *np.sqrt(np.array([LITTLE_WORK, MOST_WORK]) / len(features)))
+        longest = most if most < math.inf else affordable
         while self._distance > enough and self.sizes[-1] < longest:
             width = np.bincount(owner, ~chosen[member])  # A column that groups share counts once.
             waiting &= self.sizes[-1] + width <= most

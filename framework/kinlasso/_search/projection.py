@@ -3,17 +3,19 @@
 import math
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
 from kinlasso._interfaces.criterion import Fold
 from kinlasso._interfaces.evaluation import linear_predictors
-from kinlasso._interfaces.fit import Fit, Panels
+from kinlasso._interfaces.fit import Fit, Panels, held_out
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.traits import traits
-from kinlasso._search.covariance import curvature
+from kinlasso._search.covariance import Covariance, curvature
+from kinlasso._search.evidence import supported
 from kinlasso._search.forward_selection import ForwardSelection
 
 OF_LOSS, OF_GAIN = 0.01, 0.06
@@ -25,12 +27,23 @@ STEP = 1.2
 _CELLS = 2**17
 
 
-def project(job: Job, fit: Fit) -> Fit:
-    """Project a fit on the fewest input columns that cost little, or on the best `max_features` at most."""
+def project(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
+    """Reduce the tasks' models and the pooled one to a panel of input columns.
+
+    With `needs_evidence`, the panel is no larger than held-out rows support, and so is empty on noise.
+    """
+    fit = _on_panel(job, fit, needs_evidence)
+    return fit if fit.pooled is None else fit.changed(pooled=_pooled_on_panel(job, fit, fit.pooled))
+
+
+def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
+    """Project the tasks on the fewest input columns that cost little, or on the best `max_features`."""
     cap = job.max_features if isinstance(job.max_features, int) else math.inf
     features = np.flatnonzero(fit.coef.any(axis=(0, 1)))
     used = len(features if job.columns is None else np.unique(job.columns[features]))
-    if not used or (used <= cap < math.inf and len(fit.members) < 2):  # A sparse model within the cap stays.
+    # The model of a single strategy is sparse already, so it stays if it is within the cap and supported.
+    may_stay = used <= cap and len(fit.members) < 2
+    if not used or (may_stay and not needs_evidence):
         return fit
     if isinstance(fit.penalty, NonNegative):
         raise InputError(
@@ -38,8 +51,7 @@ def project(job: Job, fit: Fit) -> Fit:
             " coefficients nonnegative. Raise lambda_task instead."
         )
     folds = list(zip(job.scorer.folds[False], fit.folds, strict=True)) if fit.folds else []
-    rows = np.array([fold.valid.sizes[job.targets].sum() for fold, _ in folds])
-    whole = np.array([fold.losses(model, job.targets)[0, job.targets].sum() for fold, model in folds])
+    whole, rows = held_out(job, fit)
     enough = NEGLIGIBLE * whole.sum() / (rows.sum() or 1)
     selection = ForwardSelection(
         job, job.data, Path(fit.coef[None], fit.intercept[None], np.zeros(1)), cap, enough
@@ -61,13 +73,35 @@ def project(job: Job, fit: Fit) -> Fit:
     rise, distance = (loss - whole[:, None]).sum(axis=0), distance.sum(axis=0)
     dispersion = 2 * whole.sum() / rows.sum() if traits(job.setup.loss).outcome in ("real", "count") else 1
     cost = np.r_[_expected_rise(rise, distance, whole.sum(), dispersion), 0 if used <= cap else math.inf]
+    counts = np.r_[sizes, used]
+    if needs_evidence:
+        allowed = supported(job, fit, counts, np.c_[loss, whole].sum(axis=0))
+        if may_stay and allowed[-1]:
+            return fit
+        cost[~allowed] = math.inf
     if cap == math.inf:
         # Each halving of the panel is worth the allowance, which the panel must also keep to.
         allowance = min(OF_LOSS * whole.sum(), OF_GAIN * max(rise[0], distance[0]))
-        cost = np.where(cost <= allowance, cost + allowance * np.log2(np.r_[sizes, used] + 1), math.inf)
+        cost -= cost[np.isfinite(cost)][-1]  # If the whole model is not supported, a panel takes its place.
+        cost = np.where(cost <= allowance, cost + allowance * np.log2(counts + 1), math.inf)
     chosen = int(cost.argmin())
-    fit = fit.changed(panels=Panels(np.r_[sizes, used], *_deviances(np.c_[loss, whole], rows), chosen))
+    fit = fit.changed(panels=Panels(counts, *_deviances(np.c_[loss, whole], rows), chosen))
     return fit if chosen == len(sizes) else _with(fit, selection.at(sizes[chosen]))
+
+
+def _pooled_on_panel(job: Job, fit: Fit, pooled: Floats) -> Floats:
+    """Return the nearest model to the pooled one, by the distance D, on the features that the tasks use."""
+    inside = fit.coef.any(axis=(0, 1))
+    kept, features = pooled * inside, np.flatnonzero(inside | pooled.any(axis=0))
+    constrained = isinstance(fit.penalty, NonNegative) or job.setup.bounds is not None
+    if constrained or not inside.any() or inside[features].all():
+        return kept
+    model = Path(fit.coef[None], fit.intercept[None], np.zeros(1))
+    covariance, free = Covariance(job, job.data, model, features), inside[features]
+    gram = LinearOperator((len(free),) * 2, lambda w: covariance.times(w[None] * free)[0] * free, dtype=float)
+    for own, dropped in zip(kept, covariance.times((pooled - kept)[:, features]), strict=True):
+        own[features] += cg(gram, dropped * free, rtol=1e-10)[0]
+    return kept
 
 
 def _expected_rise(rise: Floats, distance: Floats, loss: float, dispersion: float) -> Floats:

@@ -50,6 +50,8 @@ class Recipe(Strategy):
         The name of the penalty to use unless the user names one.
     joint : bool, default False
         Whether the whole pool is fitted together, at one λ. A `JointStage` implies it.
+    projected : bool, default False
+        Whether the search cuts the model down to the features that held-out rows support, or to none.
     derive : callable, optional
         Computes the mechanisms' hyperparameters from those of `space`, which then alone are searched.
     path : callable, optional
@@ -81,6 +83,7 @@ class Recipe(Strategy):
     selector: Selector = field(default_factory=Best)
     penalty: str = "l1"
     joint: bool = False
+    projected: bool = False
     derive: Callable[[Params], Params] | None = None
     path: PathRule | None = None
     requires: Sequence[Callable[[Job], Job]] = ()

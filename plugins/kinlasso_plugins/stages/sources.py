@@ -24,12 +24,15 @@ from kinlasso.plugin import (
     pooled_candidate,
     profile,
 )
+from kinlasso_plugins.selectors.noise import negative_log_likelihood
 
 ROUGH_PATH = np.array([0.5, 0.25])
 """The path, in shares of each task's λmax, to a rough model that is never empty."""
 LEVEL = 0.05
 """The significance level: the chance of taking some unrelated source for one that agrees."""
 MOST_POOLS = 8
+WINDOW = 3.0
+"""A pool's weight falls in a line, to 0 where its held-out log-likelihood is this far below the best."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,8 @@ class Sources(Stage):
     """Leave out of the pool the sources that do not help the targets, if the user has named targets.
 
     A score test asks whether each task's rough Lasso predicts each other task's rows. The sources are ranked
-    by these tests, and nested pools of them are cross-validated on the targets' rows. With pretrained
-    coefficients, no source lends.
+    by these tests, and nested pools of them are cross-validated on the targets' rows. Where those rows cannot
+    tell pools apart, the search averages their models. With pretrained coefficients, no source lends.
 
     Examples
     --------
@@ -55,12 +58,19 @@ class Sources(Stage):
         return [pooled_candidate(job.data, job.setup, pool) for pool in pools]
 
     def select(self, job: Job, trials: Sequence[Trial]) -> Job:
+        if job.pools:
+            return job.changed(pool=job.pools[0][0])
         if not trials:
             return job.changed(pool=job.targets) if job.choose_sources else job
         scores = iter(trials)
-        first, *second = (one.best({count: next(scores) for count in one.counts}) for one in _rankings(job))
+        scored = [(one, {count: next(scores) for count in one.counts}) for one in _rankings(job)]
+        first, *second = (one.best(own) for one, own in scored)
         chosen = second[0] if second and _clearly_worse(first, second[0]) else first
-        return job.changed(pool=chosen.candidate.tasks)
+        if job.in_study or job.one_se or "lambda_task" in job.fixed:  # These ask for a single model.
+            return job.changed(pool=chosen.candidate.tasks)
+        rivals = [own[n] for one, own in scored for n in own if n in (len(one.order), one.run, 0)]
+        pools = _shares(job, [chosen, *rivals])
+        return job.changed(pool=pools[0][0], pools=pools)
 
 
 class Ranking(NamedTuple):
@@ -104,7 +114,7 @@ class Ranking(NamedTuple):
 
 def _rankings(job: Job) -> list[Ranking]:
     """Return the rankings whose pools are scored: none, the plain one, or also one without its leader."""
-    if not job.choose_sources or job.pretrained is not None or len(job.pool) == len(job.targets):
+    if job.pools or not job.choose_sources or job.pretrained is not None or len(job.pool) == len(job.targets):
         return []
     z = job.data.cached(_agreement, job.setup)
     first = _ranked(z, job.targets, np.setdiff1d(job.pool, job.targets))
@@ -113,6 +123,17 @@ def _rankings(job: Job) -> list[Ranking]:
     # A first source that no other backs may lead by chance, ahead of several that belong together.
     second = _ranked(z, job.targets, first.order[1:])
     return [first, second] if first.run == 1 and second.run > 1 and second.evidence[0] > 0 else [first]
+
+
+def _shares(job: Job, trials: Sequence[Trial]) -> list[tuple[Ints, float]]:
+    """Weigh the pools of some trials by their held-out likelihoods. The largest pool comes first."""
+    distinct = {trial.candidate.tasks.tobytes(): trial for trial in trials}.values()
+    trials = sorted(distinct, key=lambda trial: -len(trial.candidate.tasks))
+    losses = np.array([trial.by_task[trial.best_step()] for trial in trials])
+    scores = negative_log_likelihood(job.setup.loss, losses, trials[0].sizes.sum(axis=0)).sum(axis=1)
+    weights = np.maximum(scores.min() + WINDOW - scores, 0)
+    shares = (weights / weights.sum()).tolist()
+    return [(trial.candidate.tasks, share) for trial, share in zip(trials, shares, strict=True) if share]
 
 
 def _agreement(data: Tasks, setup: Setup) -> Floats:

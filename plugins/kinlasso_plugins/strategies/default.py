@@ -1,5 +1,6 @@
 """The default strategy, and the two that it averages."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -23,7 +24,6 @@ from kinlasso_plugins.selectors.noise import Noise
 from kinlasso_plugins.selectors.shares import CommonPosterior, posterior_shares
 from kinlasso_plugins.stages import Hierarchical, RidgePooled, Sources
 from kinlasso_plugins.stages.common_scale import CommonEffects, CommonSpread
-from kinlasso_plugins.stages.hierarchical import takes_loss
 from kinlasso_plugins.stages.requirements import unbounded
 from kinlasso_plugins.strategies.forcing import zero_weights_are_forced
 from kinlasso_plugins.strategies.two_stage import TWO_STAGE
@@ -47,7 +47,7 @@ def noise_scaled_path(job: Job, candidate: Candidate, pooled: Trial | None) -> t
     return np.r_[1e3 * top, approach, LEVELS], unit
 
 
-def plain_lasso_if_alone(job: Job) -> Strategy | None:
+def plain_lasso_if_alone(job: Job) -> Recipe | None:
     """Hand a lone task with nothing to borrow from to a plain Lasso."""
     if job.pretrained is not None or len(np.union1d(job.pool, job.targets)) > 1:
         return None
@@ -89,9 +89,9 @@ def two_stage_if_asked(job: Job) -> Strategy | None:
     settings = job.one_se or job.setup.relax or job.fixed.keys() & TWO_STAGE_AVERAGE.hyperparameters()
     if settings or job.setup.bounds is not None:
         return TWO_STAGE_AVERAGE
-    if job.names.get("penalty", "auto") != "auto" or job.in_study or not takes_loss(job):
+    if job.names.get("penalty", "auto") != "auto" or job.in_study:
         return TWO_STAGE_AVERAGE
-    return plain_lasso_if_alone(job)
+    return (lasso := plain_lasso_if_alone(job)) and replace(lasso, projected=True)
 
 
 AUTO = Average(

@@ -54,7 +54,7 @@ class Hierarchical(JointStage):
     takes_pretrained: ClassVar[bool] = True
 
     def prepare(self, job: Job) -> Job:
-        if not takes_loss(job):
+        if not traits(job.setup.loss).convex:
             raise InputError("The hierarchical model needs a convex loss. Try 'two-stage-average'.")
         if job.setup.relax:
             raise InputError("The hierarchical model selects no features, so there is nothing to relax.")
@@ -101,8 +101,3 @@ class Hierarchical(JointStage):
             else self._pretrained
         )
         return data.cached(solve, candidate.setup, candidate.tasks, lent, max(rounds, 2))[rounds]
-
-
-def takes_loss(job: Job) -> bool:
-    """Tell whether Laplace's method suits the job's loss."""
-    return traits(job.setup.loss).convex
