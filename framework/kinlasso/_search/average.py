@@ -94,8 +94,8 @@ class Average(Strategy):
         for step in self.requires:
             job = step(job)
         if other := self.instead and self.instead(job):
+            self._refuse_unused(job, [other], "With these tasks and settings, another strategy takes over.")
             return other.prepare(job)
-        self._check_fixed(job.fixed)
         job, members, prepared, left_out = tune_stages(self.stages, job), [], [], []
         for number, (choice, member) in enumerate(
             zip((*self.members, *self.optional), self._strategies, strict=True)
@@ -111,6 +111,7 @@ class Average(Strategy):
                 members.append(member)
                 prepared.append((Member(name, 1.0, math.nan), own.setup))
                 job = job.changed(pool=own.pool, pools=own.pools)
+        self._refuse_unused(job, members, " ".join(member.left_out for member in left_out))
         return replace(self, members=members, optional={}, _prepared=prepared, _left_out=left_out), job
 
     def hyperparameters(self) -> set[str]:
@@ -151,16 +152,6 @@ class Average(Strategy):
             ],
         )
 
-    def _check_fixed(self, fixed: Params) -> None:
-        """Refuse a value that one member would take, while another keeps a different one."""
-        for choice, member in zip((*self.members, *self.optional), self._strategies, strict=True):
-            for name, value in member.constants().items():
-                if fixed.get(name, value) != value:
-                    raise InputError(
-                        f"{registry().name('strategy', choice)!r}, a member of this average, fixes {name} at"
-                        f" {value:g}, so it cannot be set to {fixed[name]:g}."
-                    )
-
     def _plain(self, trial: Trial) -> Trial:
         """Return a trial as its member made it."""
         params = {name: value for name, value in trial.candidate.params.items() if name != self._key}
@@ -181,8 +172,22 @@ class Average(Strategy):
         member, setup = self._strategies[number], self._prepared[number][1] if self._prepared else job.setup
         if not self._prepared and job.names.get("penalty") == "auto":
             setup = setup.with_penalty(registry().resolve("penalty", member.penalty))
+        if isinstance(member, Average):  # It has members of its own to ask.
+            return job.changed(setup=setup)
+        for name, value in member.constants().items():
+            if job.fixed.get(name, value) != value:
+                raise InputError(
+                    f"{registry().name('strategy', member)!r}, a member of this average, fixes {name} at"
+                    f" {value:g}, so it cannot be set to {job.fixed[name]:g}."
+                )
         known = member.hyperparameters() | setup.fields.keys()
         return job.changed(setup=setup, fixed={k: v for k, v in job.fixed.items() if k in known})
+
+    def _refuse_unused(self, job: Job, serving: Sequence[Strategy], why: str) -> None:
+        """Refuse a fixed hyperparameter that belongs only to members that do not serve this job."""
+        taken = {name for one in serving for name in (*one.hyperparameters(), *one.constants())}
+        if unused := sorted(job.fixed.keys() & self.hyperparameters() - taken):
+            raise InputError(f"params sets {unused[0]}, which this fit would ignore. {why}")
 
 
 def _held_out_deviance(job: Job, fit: Fit) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._data.tasks import Tasks
+from kinlasso._errors import InputError
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params, Range, Space
@@ -48,6 +49,11 @@ class Pooled(Stage):
 
     hyperparameters: ClassVar[Mapping[str, Range | None]] = {"lambda_pool": None}
     takes_pretrained: ClassVar[bool] = True
+
+    def prepare(self, job: Job) -> Job:
+        if "lambda_pool" in job.fixed and job.pretrained is not None:
+            raise InputError("pretrained takes the place of the pooled stage, so lambda_pool cannot be set.")
+        return job
 
     def adapt(self, job: Job, space: Space) -> Space:
         return {k: v for k, v in space.items() if k != "lambda_pool" or job.pretrained is None}

@@ -74,6 +74,8 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     dispersion = 2 * whole.sum() / rows.sum() if traits(job.setup.loss).outcome in ("real", "count") else 1
     cost = np.r_[_expected_rise(rise, distance, whole.sum(), dispersion), 0 if used <= cap else math.inf]
     counts = np.r_[sizes, used]
+    # The largest panel always counts as cheap beside the gain, or a weak model would keep every column.
+    allowance = min(OF_LOSS * whole.sum(), max(OF_GAIN * max(rise[0], distance[0]), cost[-2]))
     if needs_evidence:
         allowed = supported(job, fit, counts, np.c_[loss, whole].sum(axis=0))
         if may_stay and allowed[-1]:
@@ -81,7 +83,6 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
         cost[~allowed] = math.inf
     if cap == math.inf:
         # Each halving of the panel is worth the allowance, which the panel must also keep to.
-        allowance = min(OF_LOSS * whole.sum(), OF_GAIN * max(rise[0], distance[0]))
         cost -= cost[np.isfinite(cost)][-1]  # If the whole model is not supported, a panel takes its place.
         cost = np.where(cost <= allowance, cost + allowance * np.log2(counts + 1), math.inf)
     chosen = int(cost.argmin())

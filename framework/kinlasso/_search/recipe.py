@@ -124,7 +124,9 @@ class Recipe(Strategy):
         return other.prepare(job) if other else (self, job)
 
     def hyperparameters(self) -> set[str]:
-        return {"lambda_task"}.union(self._declared(), *self._cases()) - self.constants().keys()
+        idle = [] if self.joint or self._borrows({}) else [*self.stages]
+        unread = {name for stage in idle for name in stage.hyperparameters}
+        return {"lambda_task"}.union(self._declared(), *self._cases()) - self.constants().keys() - unread
 
     def constants(self) -> Params:
         first, *others = self._cases()
@@ -190,11 +192,11 @@ class Recipe(Strategy):
         """Add to a point of a space the hyperparameters that follow from it."""
         return {**self.derive(point), **point} if self.derive else point
 
-    def _borrows(self, job: Job) -> bool:
+    def _borrows(self, fixed: Params) -> bool:
         """Tell whether any case lets a mechanism act, so that the stages are needed."""
         return any(
             not mechanism.neutral
-            or any({**case, **job.fixed}.get(k) != v for k, v in mechanism.neutral.items())
+            or any({**case, **fixed}.get(k) != v for k, v in mechanism.neutral.items())
             for mechanism in self.mechanisms
             for case in self._cases()
         )
@@ -203,7 +205,7 @@ class Recipe(Strategy):
         """Tune the stages for one point of the space, and lay out the path of its candidate."""
         setup = job.setup.with_params(point)
         params = {**setup.fields, **self._complete(point)}
-        borrows = self.joint or self._borrows(job)
+        borrows = self.joint or self._borrows(job.fixed)
         stages = [stage.with_params(params) for stage in self.stages if borrows and not stage.chooses_pool]
         job = tune_stages(stages, job.changed(setup=setup, stages=()))
         trial = None

@@ -58,6 +58,8 @@ class Hierarchical(JointStage):
             raise InputError("The hierarchical model needs a convex loss. Try 'two-stage-average'.")
         if job.setup.relax:
             raise InputError("The hierarchical model selects no features, so there is nothing to relax.")
+        if job.one_se:
+            raise InputError("The hierarchical model has no path of λ, so one_se has nothing to choose.")
         require_count(job, "relevance_rounds", least=0)
         data = job.data
         p = len(np.unique(data.X.indices)) if sparse.issparse(data.X) else data.n_features
