@@ -27,7 +27,8 @@ class ApproximateLeaveOneOut(CrossValidation):
 
     One Newton step from the fit to all rows estimates each row's prediction without it. That cannot follow
     the pooled support into a second stage, so such candidates are cross-validated instead. So are grouped
-    rows, since the rest of its group would give a row away.
+    rows, since the rest of its group would give a row away, and splits that keep further rows out of
+    training, as those of a time series do.
 
     Examples
     --------
@@ -37,16 +38,24 @@ class ApproximateLeaveOneOut(CrossValidation):
     """
 
     def folds(self, data: Tasks, splits: Sequence[Fold], direct: bool) -> Sequence[Fold]:
+        if not direct or any(split.grouped or _withholds(split, data) for split in splits):
+            return splits
         # The splits only deal the rows into parts, whose spread gives the error bar.
-        return [replace(split, train=data) if direct and not split.grouped else split for split in splits]
+        return [replace(split, train=data) for split in splits]
 
     def score(
         self, candidate: Candidate, fold: Fold, lambdas: Floats, start: Path | None
     ) -> tuple[Floats, Path | None]:
-        if not candidate.direct or fold.grouped:
+        if fold.train.whole is not None:  # It is an ordinary fold.
             return super().score(candidate, fold, lambdas, start)
         eta, path = fold.train.cached(_left_out, candidate, lambdas, start)
         return task_losses(fold.loss, fold.valid, np.ascontiguousarray(eta[:, :, fold.valid.kept])), path
+
+
+def _withholds(split: Fold, data: Tasks) -> bool:
+    """Tell whether a task that a split trains on has rows on neither side of it."""
+    train, valid, every = (np.diff(part.bounds) for part in (split.train, split.valid, data))
+    return bool(np.any((train > 0) & (train + valid < every)))
 
 
 def _left_out(data: Tasks, candidate: Candidate, lambdas: Floats, start: Path | None) -> tuple[Floats, Path]:

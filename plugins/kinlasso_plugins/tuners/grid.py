@@ -16,7 +16,7 @@ class Grid(Tuner):
     """
 
     def tune(self, strategy: Strategy, job: Job) -> Fit:
-        points = {tuple(sorted(p.items())): p for space in strategy.spaces(job) for p in _points(space)}
+        points = {tuple(sorted(p.items())): p for space in strategy.spaces(job) for p in grid_points(space)}
         report_progress("Tuning", 0, len(points))
         candidates = [strategy.candidate(job, point) for point in points.values()]
         if len(candidates) == 1 and len(candidates[0].tuned().lambdas) == 1:
@@ -33,6 +33,7 @@ class Grid(Tuner):
         return strategy.conclude(job, trials)
 
 
-def _points(space: Space) -> list[Params]:
+def grid_points(space: Space) -> list[Params]:
+    """List every combination of a space's grids."""
     grids = [span.grid if isinstance(span, Range) else (span,) for span in space.values()]
     return [dict(zip(space, map(float, values), strict=True)) for values in itertools.product(*grids)]

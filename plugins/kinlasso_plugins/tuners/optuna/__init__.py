@@ -19,8 +19,10 @@ class Optuna(Tuner):
     """Tune the strategy, the penalty and their hyperparameters with an Optuna study.
 
     Each trial fixes every hyperparameter but λ, and scores a path of λ by the estimator's criterion. Its
-    value is the least mean held-out deviance along that path. The best trial is then fitted to all rows, and
-    the estimator's `study_` holds the study. A complete trial's user attributes `lambdas`, `losses` and
+    value is the least mean held-out deviance along that path. The best trial is then fitted to all rows. If
+    its strategy has a selector other than `Best`, that weighs all the strategy's complete trials instead.
+
+    The estimator's `study_` holds the study. A complete trial's user attributes `lambdas`, `losses` and
     `features` have a number for each λ; `features` counts the columns in use in a fit to all rows.
 
     Parameters
@@ -55,8 +57,8 @@ class Optuna(Tuner):
     Raises
     ------
     InputError
-        If `n_trials` is not a positive integer, `storage` is neither a path nor a URL, or a study object
-        comes with a `sampler`, a `pruner` or a `storage`.
+        If `n_trials` is not a positive integer, `storage` is neither a path nor a URL, a study object
+        comes with a `sampler`, a `pruner` or a `storage`, or `pareto` comes with a `pruner`.
 
     Examples
     --------
@@ -92,6 +94,8 @@ class Optuna(Tuner):
             raise InputError(
                 "storage must be a file or a URL. For an Optuna storage, pass a study made on it."
             )
+        if self.pareto and self.pruner:
+            raise InputError("A study with pareto needs every trial's whole path, so it takes no pruner.")
         if self.sampler or not isinstance(self.study, str):  # The caller has imported Optuna already.
             import_module(f"{__name__}.copying").allow_copies()
 

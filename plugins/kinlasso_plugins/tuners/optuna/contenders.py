@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kinlasso.plugin import InputError, Job, NonNegative, Range, Strategy, registered
+from kinlasso_plugins.strategies import register_strategies
 
 Choices = Sequence[str] | Mapping[str, Any] | None
 Pair = tuple[str, str]
@@ -22,19 +23,34 @@ def is_open(job: Job, strategies: Choices) -> bool:
     return strategies is None and job.names.get("strategy") == "auto"
 
 
+def declared(own: Strategy, job: Job, strategies: Choices) -> dict[str, Strategy]:
+    """The strategies to search by title, unprepared if possible. `own` is the estimator's, once prepared."""
+    if is_open(job, strategies):
+        cheap_first = sorted(registered("strategy").items(), key=lambda item: item[1].joint)
+        chosen = {name: one for name, one in cheap_first if _is_worth_trying(one, job)}
+        chosen.pop("two-stage-average", None)  # In a study, that is what "auto" means.
+        return chosen
+    if strategies is None:
+        name = job.names.get("strategy", type(own).__name__)
+        return {name: registered("strategy").get(name, own)}
+    return _resolved("strategy", strategies, Strategy)
+
+
+def built_in_name(strategy: Strategy) -> str | None:
+    """The name of a strategy, if it is one of the built-ins."""
+    names: dict[int, str] = {}
+    register_strategies(lambda name, value, **_: names.update({id(value): name}))
+    return names.get(id(strategy))
+
+
 def enlist(own: Strategy, job: Job, strategies: Choices, penalties: Choices) -> dict[Pair, Contender]:
     """The pairs that take the job. `own` is the estimator's strategy, which has been prepared already.
 
     What the user has named must be in at least one pair, or its refusal is raised.
     """
-    if is_open(job, strategies):
-        cheap_first = sorted(registered("strategy").items(), key=lambda item: item[1].joint)
-        chosen = {name: one for name, one in cheap_first if _is_worth_trying(one, job)}
-        chosen.pop("two-stage-average", None)  # In a study, that is what "auto" means.
-    elif strategies is None:
-        chosen = {job.names.get("strategy", type(own).__name__): own}
-    else:
-        chosen = _resolved("strategy", strategies, Strategy)
+    chosen = declared(own, job, strategies)
+    if strategies is None and not is_open(job, strategies):
+        chosen = dict.fromkeys(chosen, own)
     given = None if penalties is None else _resolved("penalty", penalties, (tuple, NonNegative))
 
     contenders, refusals = {}, {}
@@ -52,6 +68,22 @@ def enlist(own: Strategy, job: Job, strategies: Choices, penalties: Choices) -> 
         if lost_strategy or lost_penalty or not contenders:
             raise InputError(f"The strategy {name!r} with the penalty {title!r}: {refusal}") from refusal
     return contenders
+
+
+def check_fixed(contenders: Mapping[Pair, Contender], job: Job) -> None:
+    """Refuse a hyperparameter that the user has fixed, if a contender overrules it or none has it."""
+    for name, value in job.fixed.items():
+        kept = any(name in own.fixed for _, own in contenders.values())
+        for (title, _), (strategy, _) in contenders.items():
+            constant = strategy.constants().get(name)
+            if constant not in (None, value):
+                raise InputError(
+                    f"params sets {name} to {value:g}, but the strategy {title!r} fixes it at {constant:g}."
+                    " Leave that strategy out of the search."
+                )
+            kept |= constant == value
+        if not kept:
+            raise InputError(f"params sets {name}, but no strategy in the search has that hyperparameter.")
 
 
 def _is_worth_trying(strategy: Strategy, job: Job) -> bool:

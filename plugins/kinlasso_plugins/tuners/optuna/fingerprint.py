@@ -1,26 +1,45 @@
 """Records the data and settings of a study, so that it is never resumed with others."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from kinlasso.plugin import Floats, InputError, Job, Tasks
+from kinlasso.plugin import Floats, InputError, Job, NonNegative, Strategy, Tasks, traits
+from kinlasso_plugins.tuners.optuna.contenders import Contender, Pair, built_in_name
+from kinlasso_plugins.tuners.optuna.description import describe
+from kinlasso_plugins.tuners.optuna.sketch import TOLERANCE, are_alike, projection, sketch
 
 FORMAT = 1
 KEY = "kinlasso"
 """This user attribute of the study holds the format, the fingerprint and the space."""
-TOLERANCE = 1e-9
-"""Two sketches are of the same array if they differ by less than this share of their size."""
+_AS_IN_RELEASE_0_1: dict[str | tuple[str, ...], str] = {
+    "the rows' weights": "That took whole weights as counts, as weight_kind='counts' (--weight-kind) does.",
+    "y": (
+        "That modelled the class that sorts last, which event_value (--event-value) can name. Its trials"
+        " under a robust loss are of no use if some y lies over 100 robust deviations out."
+    ),
+    (
+        "y",
+        "the number of obs",
+        "the number of features",
+        "the number of tasks",
+        "the features' values",
+        "the rows' tasks",
+        "the folds",
+    ): (
+        "That took identifiers, codes, spellings and copies of rows as they are, as as_is (--as-is) does,"
+        " and sorted the levels of a column, as for plain text."
+    ),
+}
+"""Release 0.1 read some tables in another way. By what differs, these say how to have it that way again."""
 
 
 def fingerprint(
     job: Job, strategies: list[str] | str, penalties: list[str] | str, pareto: bool = False
 ) -> dict[str, Any]:
-    """Return the settings and a linear sketch of each array, under the names that error messages use.
-
-    A hash would not do for the arrays: standardising rounds differently from one machine to another.
-    """
+    """Return the settings and a sketch of each array, under the names that error messages use."""
     data, setup = job.data, job.setup
     # ALO and hold-out keep each split's validation rows, so these tell the splits apart for any criterion.
     folds = job.scorer.folds[False]
@@ -46,7 +65,7 @@ def fingerprint(
     if weights is not None and setup.forced is not None:  # To be forced is more than to have the weight 0.
         weights = np.where(setup.forced, -2, weights)
     arrays = {
-        "the features' values": (data.X @ _projection(data.n_features))[data.rows],
+        "the features' values": (data.X @ projection(data.n_features))[data.rows],
         "y": data.y,
         "the rows' tasks": data.task,
         "the rows' weights": data.weight,
@@ -54,12 +73,12 @@ def fingerprint(
         "the feature groups": data.groups,
         "the penalty weights": weights,
         "the bounds": None if setup.bounds is None else np.arctan(setup.bounds),
-        "the pretrained coefficients": job.pretrained,
+        "the pretrained coefficients": vars(job)["pretrained"],  # Only a strategy counts as reading them.
         "the targets": job.targets,
         "the sources": job.pool,
         "the folds (cv, groups or the seed)": np.concatenate(sides),
     }
-    return {"settings": settings, "sketches": {name: _sketch(array) for name, array in arrays.items()}}
+    return {"settings": settings, "sketches": {name: sketch(array) for name, array in arrays.items()}}
 
 
 def check_format(stored: Mapping[str, Any], label: str) -> None:
@@ -72,40 +91,65 @@ def check_format(stored: Mapping[str, Any], label: str) -> None:
 
 def check_same(stored: Mapping[str, Any], own: Mapping[str, Any], label: str) -> None:
     """Refuse a study with another fingerprint. Only the entries that the study has stored are compared."""
-    differences = [
-        f"{name} ({_shown(old)} in the study, {_shown(own['settings'][name])} now)"
-        for name, old in ({"pareto": False} | stored["settings"]).items()
-        if old != own["settings"][name]
-    ] or [
-        name
-        for name, old in stored["sketches"].items()
-        if not np.allclose(own["sketches"][name], old, rtol=0, atol=TOLERANCE * old[0])
-    ]
+    differences = (
+        _changed({"pareto": False} | stored["settings"], own["settings"])
+        or [name for name, old in stored["sketches"].items() if not are_alike(old, own["sketches"][name])]
+        or _changed(stored.get("plugins", {}), own["plugins"])[:1]  # A part's fields differ if its type does.
+    )
     # y and the tasks order the rows, so if they differ, all else does too.
     differences = [name for name in differences if name in ("y", "the rows' tasks")] or differences
-    if differences:
-        raise InputError(
-            f"{label} was made with other data or settings. It differs in {'; '.join(differences)}."
-            " Use the same, or start another study."
-        )
+    if not differences:
+        return
+    message = (
+        f"{label} was made with other data or settings. It differs in {'; '.join(differences)}."
+        " Use the same, or start another study."
+    )
+    ways = [way for start, way in _AS_IN_RELEASE_0_1.items() if any(d.startswith(start) for d in differences)]
+    if ways and "plugins" not in stored:
+        message += f" If the data is unchanged, the cause is that release 0.1 stored it. {' '.join(ways)}"
+    raise InputError(message)
+
+
+def _changed(stored: Mapping[str, Any], own: Mapping[str, Any]) -> list[str]:
+    """Name the entries that both have, with other values."""
+    return [
+        f"{name} ({_shown(old)} in the study, {_shown(own[name])} now)"
+        for name, old in stored.items()
+        if not _is_same(old, own.get(name, old))
+    ]
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    if isinstance(old, float) and isinstance(new, float):
+        return math.isclose(old, new, rel_tol=TOLERANCE)
+    return are_alike(old, new) if _is_sketch(old) and _is_sketch(new) else bool(old == new)
+
+
+def _is_sketch(value: object) -> bool:
+    return isinstance(value, list) and isinstance(value[0], float)
 
 
 def _shown(value: object) -> str:
+    if _is_sketch(value):
+        return "an array"
     return ",".join(value) if isinstance(value, list) else str(value)
+
+
+def plugins(
+    job: Job, contenders: Mapping[Pair, Contender], declared: Mapping[str, Strategy]
+) -> dict[str, Any]:
+    """Describe the plugins of a study. A built-in strategy has no fields to set, so its name will do."""
+    setup, parts = job.setup, dict[str, Any]()
+    parts |= {"family": setup.loss, "criterion": job.scorer.criterion, "y_scale": setup.y_scale}
+    parts |= {f"solver[{name!r}]": solver for name, solver in setup.solvers.items()}
+    for (name, title), (_, own) in contenders.items():
+        parts[f"strategy[{name!r}]"] = built_in_name(declared[name]) or declared[name]
+        penalty = own.setup.penalty
+        parts[f"penalty[{title!r}] of {name!r}"] = NonNegative(penalty) if own.setup.nonnegative else penalty
+        if not (traits(penalty).convex and traits(setup.loss).convex):  # Each solver finds its own minimum.
+            parts["the solver"] = next(iter(setup.solvers))
+    return {path: value for name, part in parts.items() for path, value in describe(name, part)}
 
 
 def _observations(part: Tasks) -> Floats:
     return np.zeros(0) if part.kept is None else part.kept.astype(np.float64)
-
-
-def _sketch(array: Any) -> list[float]:
-    """Return the norm and the inner products with two fixed vectors. Infinity counts as −1."""
-    values = np.nan_to_num(np.ravel([] if array is None else array).astype(np.float64), posinf=-1)
-    vectors = _projection(2 * len(values)).reshape(2, -1)
-    return [float(np.linalg.norm(values)), *(vectors @ values).tolist()]
-
-
-def _projection(length: int) -> Floats:
-    """Return pseudo-random numbers in [0.5, 1.5) that do not depend on any library's version."""
-    index = np.arange(1, length + 1, dtype=np.uint64)
-    return 0.5 + ((index * index * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(11)) / 2.0**53

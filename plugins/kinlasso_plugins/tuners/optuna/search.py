@@ -10,9 +10,18 @@ import optuna
 from optuna.study import StudyDirection
 from optuna.trial import FixedTrial, FrozenTrial, TrialState
 
-from kinlasso.plugin import Candidate, Fit, InputError, Job, Strategy, Trial
-from kinlasso_plugins.tuners.optuna.contenders import Contender, Pair, enlist, is_open
-from kinlasso_plugins.tuners.optuna.fingerprint import FORMAT, KEY, check_format, check_same, fingerprint
+from kinlasso.plugin import Candidate, Fit, InputError, Job, Params, Strategy, Trial
+from kinlasso_plugins.tuners.grid import grid_points
+from kinlasso_plugins.tuners.optuna.conclusion import fit_of_one, takes_the_best
+from kinlasso_plugins.tuners.optuna.contenders import Contender, Pair, check_fixed, declared, enlist, is_open
+from kinlasso_plugins.tuners.optuna.fingerprint import (
+    FORMAT,
+    KEY,
+    check_format,
+    check_same,
+    fingerprint,
+    plugins,
+)
 from kinlasso_plugins.tuners.optuna.pareto import (
     area,
     count_features,
@@ -30,6 +39,8 @@ if TYPE_CHECKING:
 
 EXTRA_STEPS = 3
 """A trial's path goes this many steps past the best λ of comparable trials before it may be pruned."""
+REPEATABLE = 0.01
+"""A trial that is scored again has the same loss to within this share, which allows for rough fits."""
 
 
 def search(tuner: "Optuna", strategy: Strategy, job: Job) -> Fit:
@@ -41,10 +52,12 @@ def search(tuner: "Optuna", strategy: Strategy, job: Job) -> Fit:
         )
         given = shared.study.sampler if shared.study is tuner.study else tuner.sampler
         finite = isinstance(given, optuna.samplers.BruteForceSampler)
+        own = fingerprint(job, strategies, penalties, tuner.pareto)
+        own["plugins"] = plugins(job, contenders, declared(strategy, job, tuner.strategies))
         with shared.locked():
-            space = _stored_space(
-                shared, fingerprint(job, strategies, penalties, tuner.pareto), contenders, finite
-            )
+            if KEY not in shared.study.user_attrs:
+                _check_heeded(tuner, job, contenders)
+            space = _stored_space(shared, own, contenders, finite)
             # A resumed study needs a seed of its own, or it would draw the first points again.
             seed = (job.random_state + len(shared.study.get_trials(deepcopy=False))) % 2**32
         sampler = copy.deepcopy(tuner.sampler) or optuna.samplers.TPESampler(seed=seed)
@@ -55,6 +68,7 @@ def search(tuner: "Optuna", strategy: Strategy, job: Job) -> Fit:
             sampler, pruner = shared.study.sampler, shared.study.pruner
         scheduler = Scheduler(shared, LocalStudy(sampler, pruner), space, tuner.n_trials, seed)
         run = _Run(contenders, space, scheduler, empty_loss(job) if tuner.pareto else None)
+        run.check_best(shared.label)
         job.scorer.workers.repeat(run.step)
         study = shared.study
         if tuner.storage is not None:  # A copy can be pickled, and read when the storage is out of reach.
@@ -68,6 +82,20 @@ def search(tuner: "Optuna", strategy: Strategy, job: Job) -> Fit:
     point = min(both.best_trials, key=lambda one: (max(one.values[1] - cap, 0), one.values[0]))
     (source,) = (trial for trial in study.trials if trial.number == point.user_attrs["trial"])
     return run.conclude(source, None if cap == math.inf else point.params["step"]).changed(study=both)
+
+
+def _check_heeded(tuner: "Optuna", job: Job, contenders: dict[Pair, Contender]) -> None:
+    """Refuse to start a study that would ignore something that the user has asked for."""
+    if is_open(job, tuner.strategies):
+        return
+    check_fixed(contenders, job)
+    if tuner.pareto and isinstance(job.max_features, int):
+        for (name, _), (strategy, _) in contenders.items():
+            if name != "auto" and not takes_the_best(strategy):
+                raise InputError(
+                    f"With pareto and max_features, the model is one point of the front, so the strategy"
+                    f" {name!r} could not weigh its candidates. Leave out pareto or max_features."
+                )
 
 
 def _stored_space(
@@ -113,7 +141,7 @@ class _Run:
     empty: float | None
     """In a study of error against features, this is the loss of the model with none."""
     scored: list[tuple[Pair, dict[str, Any], Trial]] = field(default_factory=list)
-    """This lists the trials that this process has completed, each with its parameters in the study."""
+    """This lists the trials that this process has scored, each with its parameters in the study."""
 
     def step(self) -> bool:
         """Run one trial and return True, or return False if the study has enough."""
@@ -130,28 +158,63 @@ class _Run:
             self.scheduler.tell(trial, value)
         return True
 
+    def check_best(self, label: str) -> None:
+        """Score a resumed study's best trial again. Unlike a fingerprint, that shows changed code."""
+        if not (complete := self._complete()):
+            return
+        best = min(complete, key=lambda trial: trial.values[0])
+        stored = min(best.user_attrs.get("losses", best.values))
+        found = self._scores_of(best).curve[: best.user_attrs["steps"]].min()
+        if not math.isclose(found, stored, rel_tol=REPEATABLE, abs_tol=1e-20):
+            raise InputError(
+                f"{label} was made with other settings or code: its best trial had the loss {stored:.4g}, and"
+                f" now has {found:.4g}. Use the same family, penalty and strategy, or start another study."
+            )
+
     def conclude(self, best: FrozenTrial, step: int | None = None) -> Fit:
-        pair, candidate = self._candidate(best.params)
-        strategy, job = self.contenders[pair]
+        pair = self.space.draw(FixedTrial(best.params))[0]
+        (strategy, job), winner = self.contenders[pair], self._scores_of(best)
+        if step is None and not takes_the_best(strategy):
+            trials = self._all_scores(pair)
+            return strategy.conclude(job, trials).changed(trials=trials, strategy=pair[0])
         trials = [scores for other, _, scores in self.scored if other == pair]
-        winner = next((scores for _, params, scores in self.scored if params == best.params), None)
-        if winner is None:  # It is an earlier run's, or another process's.
-            (winner,) = job.scorer.score([candidate], job.targets, steps=best.user_attrs["steps"])
-            trials.append(winner)
-        if step is not None:
-            fit = strategy.refit(job, winner.candidate, step)
-        elif strategy.each_task:  # Its own conclusion, task by task, is not what the trial scored.
-            fit = strategy.refit(job, winner.candidate, winner.best_step(job.one_se))
-        else:
-            fit = strategy.conclude(job, [winner])
-        return fit.changed(trials=trials, strategy=pair[0])
+        return fit_of_one(strategy, job, winner, step).changed(trials=trials, strategy=pair[0])
+
+    def _complete(self) -> list[FrozenTrial]:
+        return [trial for trial in self.scheduler.finished if trial.state == TrialState.COMPLETE]
+
+    def _scores_of(self, trial: FrozenTrial) -> Trial:
+        """Return a complete trial's scores. One from an earlier run or another process is scored again."""
+        for _, params, scores in self.scored:
+            if params == trial.params:
+                return scores
+        pair, candidate = self._candidate(trial.params)
+        self.scored.append((pair, trial.params, self._scored(pair, candidate, trial.user_attrs["steps"])))
+        return self.scored[-1][2]
+
+    def _all_scores(self, pair: Pair) -> list[Trial]:
+        """Score a pair's complete trials, and the grid of each case that has none, so that all take part."""
+        strategy, job = self.contenders[pair]
+        complete = [trial for trial in self._complete() if trial.user_attrs["contender"] == list(pair)]
+        tried = {self.space.case(FixedTrial(trial.params), pair) for trial in complete}
+        untried = [space for case, space in enumerate(strategy.spaces(job)) if case not in tried]
+        grid = [self._at(pair, point) for space in untried for point in grid_points(space)]
+        return [*map(self._scores_of, complete), *(self._scored(pair, candidate) for candidate in grid)]
+
+    def _scored(self, pair: Pair, candidate: Candidate, steps: int | None = None, watch: Any = None) -> Trial:
+        strategy, job = self.contenders[pair]
+        each_task = strategy.each_task and not takes_the_best(strategy)
+        return job.scorer.score([candidate], job.targets, each_task=each_task, steps=steps, watch=watch)[0]
 
     def _candidate(self, params: dict[str, Any]) -> tuple[Pair, Candidate]:
         pair, point = self.space.draw(FixedTrial(params))
+        return pair, self._at(pair, point)
+
+    def _at(self, pair: Pair, point: Params) -> Candidate:
         strategy, job = self.contenders[pair]
         candidate = strategy.candidate(job, point).tuned()
         # A criterion may score direct candidates in another way, and rivals must be scored alike.
-        return pair, replace(candidate, direct=False) if len(self.space.tree) > 1 else candidate
+        return replace(candidate, direct=False) if len(self.space.tree) > 1 else candidate
 
     def _score(self, trial: optuna.Trial) -> Trial:
         pair, candidate = self._candidate(trial.params)
@@ -164,9 +227,9 @@ class _Run:
                 raise optuna.TrialPruned
 
         if self.empty is None and (steps := self._steps_before_pruning(pair)):
-            (scores,) = job.scorer.score([candidate], job.targets, steps=steps, watch=watch)
+            scores = self._scored(pair, candidate, steps, watch)
         else:
-            (scores,) = job.scorer.score([candidate], job.targets)
+            scores = self._scored(pair, candidate)
             for fold in range(last_fold + 1):
                 so_far = Trial(candidate, scores.losses[: fold + 1], scores.sizes[: fold + 1])
                 trial.report(float(so_far.curve.min()), fold)
@@ -182,6 +245,6 @@ class _Run:
 
     def _steps_before_pruning(self, pair: Pair) -> int:
         """Return how many λ a trial scores before pruning, or 0 if no trial of this pair is complete."""
-        complete = (one.user_attrs for one in self.scheduler.finished if one.state == TrialState.COMPLETE)
+        complete = (trial.user_attrs for trial in self._complete())
         best_steps = [one["best_step"] for one in complete if one["contender"] == list(pair)]
         return max(best_steps) + 1 + EXTRA_STEPS if best_steps else 0

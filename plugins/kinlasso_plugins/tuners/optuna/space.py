@@ -80,13 +80,18 @@ class SearchSpace:
         titles = list(self.tree[strategy])
         penalty = _suggest_choice(trial, self._name("penalty", titles, [strategy]), titles)
         cases = self.tree[strategy][penalty]
-        scope = strategy if len(titles) == 1 else f"{strategy}.{penalty}"
-        number = _suggest_choice(trial, f"{scope}.case", range(len(cases)))
+        number = self.case(trial, (strategy, penalty))
         point = {
             name: _suggest_number(trial, self._name(name, span, [strategy, penalty, str(number)]), span)
             for name, span in cases[number].items()
         }
         return (strategy, penalty), point
+
+    def case(self, trial: BaseTrial, pair: Pair) -> int:
+        """Return the number of the case that a trial suggests or holds."""
+        strategy, penalty = pair
+        scope = strategy if len(self.tree[strategy]) == 1 else f"{strategy}.{penalty}"
+        return int(_suggest_choice(trial, f"{scope}.case", range(len(self.tree[strategy][penalty]))))
 
     def _name(self, name: str, declared: Span | list[str], scope: list[str]) -> str:
         """Return the name in the study, with the shortest prefix that no other declaration uses."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from kinlasso.plugin import InputError
 
 JOURNAL_START = b'{"op_code":'
 ADVISORY_LOCK_KEY = int.from_bytes(b"kinlasso")
+_VERBOSITY = threading.Lock()
+"""Optuna has one level of logging for the process, so only one thread at a time may change and restore it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +50,14 @@ def open_study(study: optuna.Study | str, storage: str | os.PathLike[str] | None
 
 def quiet_study(**arguments: Any) -> optuna.Study:
     """Create or load a study, without the line that Optuna logs."""
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(max(verbosity, optuna.logging.WARNING))
     arguments.setdefault("directions", ["minimize"])
-    try:
-        return optuna.create_study(load_if_exists=True, **arguments)
-    finally:
-        optuna.logging.set_verbosity(verbosity)
+    with _VERBOSITY:
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(max(verbosity, optuna.logging.WARNING))
+        try:
+            return optuna.create_study(load_if_exists=True, **arguments)
+        finally:
+            optuna.logging.set_verbosity(verbosity)
 
 
 def _open_journal(name: str, path: Path) -> SharedStudy:
