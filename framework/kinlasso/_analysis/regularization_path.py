@@ -21,6 +21,7 @@ from kinlasso._interfaces.null import lambda_max
 from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.traits import Outcome, check_fields, traits
+from kinlasso._model.outliers import ever_less_clipped, solves_both
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,11 +121,13 @@ def regularization_path(
     offset = np.zeros((y.shape[1] if loss.outcome == "classes" else 1, n))
     data = Tasks(X, rows, np.array([0, n]), y[rows], np.ones(n), offset, groups)
     problem = setup.problem(data, np.arange(1), shared=True)
-    if lambdas is None:
-        lambdas = (float(lambda_max(problem)[0]) or 1.0) * np.geomspace(1, 0.01, 100)
-    lambdas = _as_lambdas(lambdas)
-    falling = np.argsort(-lambdas, kind="stable")
-    path = setup.solve(problem, lambdas[falling])
+    given = None if lambdas is None else _as_lambdas(lambdas)
+    for clipped in ever_less_clipped(problem):  # A far outlier would swamp a robust loss's tolerance.
+        lambdas = (lambda_max(clipped)[0] or 1.0) * np.geomspace(1, 0.01, 100) if given is None else given
+        falling = np.argsort(-lambdas, kind="stable")
+        path = setup.solve(clipped, lambdas[falling])
+        if solves_both(path, clipped, problem):
+            break
     setup._warn_unless_converged(path.gap.max(), " Standardising X may also help.")
 
     back = np.argsort(falling)

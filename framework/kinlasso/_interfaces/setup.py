@@ -1,6 +1,5 @@
 """The choices that every problem of one fit shares."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
@@ -10,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._data.tasks import Tasks
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, warn
 from kinlasso._interfaces.combinators import confined
 from kinlasso._interfaces.hyperparameters import Params, Range
 from kinlasso._interfaces.loss import Loss
@@ -242,7 +241,7 @@ class Setup:
                 f"The solver stopped at a relative gap of {gap:.2g}, above tol={self.tol:g}."
                 f" Raise max_iter (now {self.max_iter}) or tol.{advice}"
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn(ConvergenceWarning(message), stacklevel=4)
 
 
 def splits_a_group(problem: Problem) -> bool:

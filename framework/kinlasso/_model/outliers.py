@@ -4,27 +4,30 @@ Beyond its threshold, Huber's gradient does not depend on y, so neither does the
 value does, and tolerances, noise estimates and held-out scores are all relative to that.
 """
 
-import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints
-from kinlasso._errors import DataWarning, counted, warn_about_data
+from kinlasso._errors import InputError, quiet
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.frames import take_rows
 from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
 from kinlasso._input.training import robust_scale, roles, task_medians, task_scale
+from kinlasso._interfaces.evaluation import linear_predictors
 from kinlasso._interfaces.loss import Loss, derivatives
+from kinlasso._interfaces.problem import Path, Problem
+from kinlasso._interfaces.smooth import losses
 from kinlasso._interfaces.traits import traits
 from kinlasso._model.model import POOLED, Model
 
 REACH = 10
 """A y is first clipped this many robust deviations from its task's median, then as many times farther."""
-HARMFUL = 100
-"""If y cannot be clipped, one this many robust deviations from its task's median gets a warning."""
+STORED_REACH = 100
+"""A stored study cannot be run again on a y that is clipped farther out, so it starts from this reach."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +42,8 @@ class Clipping:
     @classmethod
     def of(cls, seen: Observations, arguments: Arguments) -> "Clipping":
         """Clip as far in as leaves the gradient at the tasks' medians as it is."""
-        kind, zeros = traits(arguments.loss(seen.outcome)), np.zeros(len(seen.y))
-        unclipped = cls(seen, arguments, zeros, zeros + np.inf)
-        if seen.outcome != "real" or kind.least_squares or not kind.separable:
-            return unclipped
+        if not _may_be_robust(arguments.loss(seen.outcome)):
+            return cls(seen, arguments, np.zeros(len(seen.y)), np.full(len(seen.y), np.inf))
         y = _less_offset(seen)
         median = task_medians(y, seen.task, seen.weight)[seen.task]
         apart = abs(y - median)
@@ -50,15 +51,8 @@ class Clipping:
             _spread(apart[seen.task == t], seen.weight[seen.task == t]) for t in range(len(seen.tasks))
         ]
         spread = np.array(spreads)[seen.task]
-        # The data of a stored study must stay as its trials saw it.
-        if getattr(arguments.plugin("tuner"), "storage", None) is not None:
-            if far := int(np.sum(apart > HARMFUL * spread)):
-                warn_about_data(
-                    f"y has {counted(far, 'value')} over {HARMFUL} robust deviations from the median, which"
-                    " can mislead a stored study. Clip y first: a robust loss treats all far values alike."
-                )
-            return unclipped
-        reach = np.where(np.isin(seen.task, _in_use(seen, arguments)), REACH * spread, np.inf)
+        reach = (STORED_REACH if _is_stored(arguments) else REACH) * spread
+        reach[~np.isin(seen.task, _in_use(seen, arguments))] = np.inf
         clipping = cls(seen, arguments, seen.y[:, 0] - y + median, reach)
         return clipping._widened(clipping.centre[clipping._clipped], np.ones(len(seen.tasks)))
 
@@ -74,8 +68,7 @@ class Clipping:
         seen, rows = self.given, self._clipped
         if not len(rows):
             return None
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DataWarning)
+        with quiet():
             X = model.encoder.transform(take_rows(seen.X, seen.row))
         numbers = np.array([POOLED if place is None else place for place in places(seen.tasks, model.tasks)])
         eta = model.linear_predictor(X, numbers[seen.task])[:, 0]
@@ -85,7 +78,15 @@ class Clipping:
         rescaled = model.rescaling or {}
         noise = np.array([rescaled[task].noise if task in rescaled else 1.0 for task in seen.tasks])
         wider = self._widened(eta[rows], noise)
-        return None if np.array_equal(wider.reach, self.reach) else wider
+        if np.array_equal(wider.reach, self.reach):
+            return None
+        if _is_stored(self.arguments):
+            raise InputError(
+                f"The model predicts a y that lies over {STORED_REACH} robust deviations from its task's"
+                " median, so that is no outlier, but the stored study has scored it as one. Tune without"
+                " storage, or transform y and the features so that they are less skewed."
+            )
+        return wider
 
     @cached_property
     def _clipped(self) -> Ints:
@@ -101,12 +102,12 @@ class Clipping:
         if not len(eta):
             return self
         reach, scale = self.reach.copy(), task_scale(self.seen, self.arguments)
-        losses, units = self._losses(scale), (scale * noise)[self.given.task]
+        fixed, units = self._losses(scale), (scale * noise)[self.given.task]
         for row, at in zip(self._clipped.tolist(), eta, strict=True):
             while any(
                 derivatives(loss, float(self._values(row, reach[row]) / units[row]), at / units[row])[0]
                 != derivatives(loss, self.given.y[row, 0] / units[row], at / units[row])[0]
-                for loss in losses
+                for loss in fixed
             ):
                 reach[row] *= REACH
         return replace(self, reach=reach)
@@ -123,6 +124,36 @@ class Clipping:
         setup = arguments.setup(seen.outcome, strategy.penalty, None, y_scale, None)
         fixed = arguments.fixed(strategy, setup, seen.tasks, roles(seen.tasks, arguments)[0])
         return [setup.with_params(params).loss for params, _ in fixed]
+
+
+def ever_less_clipped(problem: Problem) -> Iterator[Problem]:
+    """Yield one task's problem with y clipped farther and farther out, and at last as it is."""
+    data = problem.data
+    if _may_be_robust(problem.loss):
+        median = np.median(data.y)
+        apart = abs(data.y[:, 0] - median)
+        reach = REACH * _spread(apart, data.weight)
+        while reach < apart.max():
+            yield problem.changed(data=replace(data, y=data.y.clip(median - reach, median + reach)))
+            reach *= REACH
+    yield problem
+
+
+def solves_both(path: Path, clipped: Problem, problem: Problem) -> bool:
+    """Tell whether the gradients along a clipped problem's path are those of the problem itself."""
+    return clipped is problem or all(
+        np.array_equal(*(losses(problem.loss, one.data, eta).gradient for one in (clipped, problem)))
+        for eta in linear_predictors(problem.data, path, problem.tasks)
+    )
+
+
+def _may_be_robust(loss: Loss) -> bool:
+    kind = traits(loss)
+    return kind.outcome == "real" and kind.separable and not kind.least_squares
+
+
+def _is_stored(arguments: Arguments) -> bool:
+    return getattr(arguments.plugin("tuner"), "storage", None) is not None
 
 
 def _less_offset(seen: Observations) -> Floats:

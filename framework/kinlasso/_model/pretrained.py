@@ -1,7 +1,6 @@
 """Matching of a pretrained model's coefficients, by name, to the features of the data."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kinlasso._data.arrays import Floats
-from kinlasso._errors import InputError, counted, first_few, nearest, warn_about_data
+from kinlasso._errors import InputError, counted, first_few, nearest, recorded, warn, warn_about_data
 from kinlasso._input.features import Encoder
 from kinlasso._input.frames import match_labels
 from kinlasso._input.labels import places
@@ -22,12 +21,12 @@ def match_lender(place: str, lender: Any, encoder: Encoder, seen: Observations) 
     """Match one of several models, which may have features that the data lacks. Errors say which it is."""
     name = str(lender) if isinstance(lender, str | os.PathLike) else place
     try:
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        with recorded() as caught:
             coef = match_pretrained(lender, encoder, seen, lenient=True)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
-    for warning in caught or ():
-        warnings.warn(f"{name}: {warning.message}", warning.category, stacklevel=2)
+    for warning in caught:
+        warn(type(warning.message)(f"{name}: {warning.message}"), stacklevel=2)
     return coef
 
 

@@ -1,12 +1,12 @@
 """Solutions inside folds that stopped short of their tolerance, and the one warning that a fit gives."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from kinlasso._errors import warn
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.trial import Trial, first_least
@@ -47,4 +47,4 @@ def warn_unless_converged(setup: Setup, gap: float, in_folds: Sequence[Shortfall
         f" of {worst.tol:g}. The final fit converged, but its hyperparameters may be poorly chosen."
         f" Raise max_iter (now {setup.max_iter}) or tol."
     )
-    warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    warn(ConvergenceWarning(message), stacklevel=4)

@@ -4,7 +4,6 @@ import dataclasses
 import inspect
 import textwrap
 import time
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +12,8 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+
+from kinlasso._errors import quiet
 
 _SHRINKING = 15
 """After this many CPU seconds, the search for a smaller failing case stops."""
@@ -59,7 +60,7 @@ def verify(rule: Callable[..., None], examples: int, **cases: st.SearchStrategy[
             raise
 
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with quiet(Warning), np.errstate(all="ignore"):
             run()
     except Exception:
         if not failing:

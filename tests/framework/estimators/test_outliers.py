@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from kinlasso import TransferRegressor
-from kinlasso._errors import DataWarning
+from kinlasso import TransferRegressor, regularization_path
+from kinlasso.plugin import InputError
 from kinlasso_plugins.tuners import Optuna
 from samples import related
 
@@ -66,12 +66,30 @@ def test_the_solution_is_that_of_the_true_y_even_if_a_far_value_is_no_outlier(th
     assert abs(score).max() < lam + 1e-4
 
 
+def test_a_path_is_optimal_however_far_out_an_outlier_lies():
+    path = regularization_path(X, spoilt(1e12), [0.05], family="huber")
+    coef, residual = path.coef[0], spoilt(1e12) - X @ path.coef[0] - path.intercept[0]
+    score = X.T @ residual.clip(-1, 1) / len(X)
+    assert_allclose(score[coef != 0], 0.05 * np.sign(coef[coef != 0]), atol=1e-3)
+    assert abs(score).max() < 0.051
+
+
 def test_least_squares_keeps_every_value():
     model = TransferRegressor(params={"lambda_task": np.inf}).fit(X, spoilt(1e6))
     assert model.intercept_ == pytest.approx(spoilt(1e6).mean())
 
 
-def test_a_stored_study_warns(tmp_path):
-    tuner = Optuna(n_trials=1, storage=str(tmp_path / "study.journal"))
-    with pytest.warns(DataWarning, match="1 value over 100 robust deviations"):
-        huber(tuner=tuner).fit(X, spoilt(1e3), task)
+def test_an_outlier_costs_a_stored_study_little(tmp_path):
+    clean, far = (
+        huber(tuner=Optuna(1, storage=tmp_path / name)).fit(X, values, task).coef_
+        for name, values in [("clean", y), ("far", spoilt(1e12))]
+    )
+    assert np.sum((far - clean) ** 2) < 0.05 * np.sum(clean**2)
+
+
+def test_a_stored_study_refuses_a_far_value_that_is_no_outlier(tmp_path):
+    skewed = X.copy()
+    skewed[7, 0] = 3000
+    model = huber(tuner=Optuna(1, storage=tmp_path / "study"), params={"lambda_task": 1e-4})
+    with pytest.raises(InputError, match="Tune without storage"):
+        model.fit(skewed, y + 1.5 * (skewed[:, 0] - X[:, 0]))
