@@ -84,9 +84,8 @@ def _with_everything(problem: Problem) -> Problem:
 
 
 def _with_parameters(problem: Problem) -> st.SearchStrategy[Problem]:
-    # Solvers leave a constant feature at the centre, unless a pull gives it curvature.
     return numbers(*problem.centre.shape).map(
-        lambda by: problem.changed(penalty=translated(problem.penalty, by / 4), pull=problem.pull + 0.1)
+        lambda by: problem.changed(penalty=translated(problem.penalty, by / 4))
     )
 
 

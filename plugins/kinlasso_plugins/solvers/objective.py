@@ -64,12 +64,15 @@ class Objective:
         for i, lam in enumerate(lambdas):
             blocks = Blocks(problem, lam)
             points, passes = iterates(blocks, point), 0
-            while (error := self._unmoved(point.coef, lam).gap[0]) > tol and passes < max_iter:
+            while (checked := self._unmoved(point.coef, lam)).gap[0] > tol and passes < max_iter:
                 *_, point = islice(points, min(_PASSES_PER_CHECK, max_iter - passes))
                 passes += _PASSES_PER_CHECK
-            path.coef[i], path.intercept[i], path.gap[i] = point.coef, point.intercept[problem.tasks], error
+            if not np.allclose(checked.coef[0], point.coef, rtol=1e-12, atol=0):
+                point = self.at(checked.coef[0])  # The error leaves out the isolated coefficients.
+            path.coef[i], path.intercept[i] = point.coef, point.intercept[problem.tasks]
+            path.gap[i] = checked.gap[0]
         return path
 
     def _unmoved(self, coef: Floats | None, lam: float) -> Path:
-        """Return the nearest feasible coefficients and their error, as a path that has taken no pass."""
+        """Make coefficients feasible, settle the isolated ones, and find their error, without a pass."""
         return CoordinateDescent().solve(self.problem, np.array([lam]), coef, 0.0, 0)

@@ -29,6 +29,7 @@ from kinlasso.plugin import (
 from kinlasso_plugins.solvers.blocks import uneven_weights
 from kinlasso_plugins.solvers.cd.design import Design, RowDesign, design_of, suits_gram
 from kinlasso_plugins.solvers.cd.driver import ROUGH, Subproblems, follow_path
+from kinlasso_plugins.solvers.cd.flat import is_least_at_centre, isolated, least_penalised
 from kinlasso_plugins.solvers.cd.subproblem import STATE
 from kinlasso_plugins.solvers.cd.workspace import methods
 from kinlasso_plugins.solvers.linalg.moments import moments_of
@@ -110,6 +111,9 @@ def solve_on(
     arrays[0], arrays[1], arrays[2] = problem.weights[:, None], problem.centre, problem.pull[:, None]
     arrays[3], arrays[4] = problem.anchor, weight[:, None, None] * design.curvature
     arrays[5] = problem.centre if start is None else start
+    alone = None if design.curvature.min() > 0 else isolated(problem, design.curvature[:, 0])
+    if alone is not None:
+        np.copyto(arrays[0], np.inf, where=alone[:, None])
     weights, centre, pull, anchor, curvature, first = arrays.reshape(6, count, -1)
     null, unit = normalisers(problem, count, design.null, design.gradient, design.curvature)
     scale = weight.repeat(shape[1]).reshape(count, -1)
@@ -124,10 +128,16 @@ def solve_on(
     for loss, inner in methods(problem, design, every):
         if not steps or follow_path(penalty, loss, inner, every, *settings, coef, intercept, errors):
             break
+    coef = coef.reshape(steps, *shape)
+    if alone is not None and alone.any() and not is_least_at_centre(problem):
+        for w, b, lam in zip(coef, intercept, lambdas, strict=True):
+            least = least_penalised(problem, alone, w, lam)
+            b -= ((least - w) * design.moments.means[:, None, :-1]).sum(axis=2)  # No prediction changes.
+            w[:] = least
     if not problem.fit_intercept or traits(problem.loss).outcome == "survival":
         intercept[:] = 0
     elif shape[1] > 1:  # A shift of all classes changes nothing.
         intercept -= intercept.mean(axis=2, keepdims=True)
     elif isinstance(design, RowDesign):
         intercept += design.shift
-    return Path(coef.reshape(steps, *shape), intercept, errors.max(axis=1))
+    return Path(coef, intercept, errors.max(axis=1))

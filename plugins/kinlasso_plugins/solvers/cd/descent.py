@@ -83,7 +83,8 @@ def _set_steps(d: Descent, sub: Subproblem, b: int) -> None:
             known[b] = _top_eigenvalue(d.columns, fit, first, sub.spare[first:last]) / fit.scale
         for k in range(row * p + first, row * p + last):
             curvature = max(largest, known[b] * fit.scale) + sub.pull[k]
-            d.vectors[STEP, k] = 1 / max(curvature, 1e-20 / sub.at.step[k]) if sub.at.step[k] > 0 else 0.0
+            rough = sub.at.step[k]
+            d.vectors[STEP, k] = 1 / max(curvature, 1e-20 / rough) if 0 < rough < math.inf else rough
 
 
 @allocation_free
@@ -93,12 +94,15 @@ def _sweep(
     """Take a proximal gradient step in each listed block. `out` gets the moves, each over √step."""
     p, count, origin = sub.blocks[-1], 0, d.vectors[ORIGIN]
     for b in listed:
+        shortest = math.inf
         for row in range(len(sub.scale)):
             fit = _fit(d, sub, row, d.state)
             for j in range(sub.blocks[b], sub.blocks[b + 1]):
                 k = row * p + j
-                of_loss = derivative(d.columns, fit, j) if at.step[k] > 0 else 0.0
-                at.gradient[k] = sub.at.gradient[k] + of_loss + sub.pull[k] * (at.v[k] - origin[k])
+                at.gradient[k] = 0.0  # Without curvature, anything else would be rounding.
+                if 0 < at.step[k] < math.inf:
+                    change = derivative(d.columns, fit, j) + sub.pull[k] * (at.v[k] - origin[k])
+                    at.gradient[k], shortest = sub.at.gradient[k] + change, min(shortest, at.step[k])
         proximal_step(penalty, at, sub.blocks, b, lam, 1.0, sub.spare)
         for row in range(len(sub.scale)):
             fit = _fit(d, sub, row, d.state)
@@ -107,7 +111,8 @@ def _sweep(
                 change, at.v[k] = sub.spare[k] - at.v[k], sub.spare[k]
                 if change != 0:
                     move(d.columns, fit, j, change)
-                out[count], count = change / math.sqrt(at.step[k]) if change != 0 else 0.0, count + 1
+                step = at.step[k] if at.step[k] < math.inf else shortest
+                out[count], count = change / math.sqrt(step) if change != 0 else 0.0, count + 1
 
 
 @allocation_free

@@ -68,9 +68,9 @@ def follow_path(
         )  # fmt: skip
         own = sliced(penalty, t)
         for k in range(len(centre)):
-            curvature = every.curvature[t, k] + pull[k]
-            free = curvature > 0 and every.weights[t, k] < math.inf
-            at.weight[k], at.step[k] = (every.weights[t, k], 1 / curvature) if free else (0.0, 0.0)
+            curvature, free = every.curvature[t, k] + pull[k], every.weights[t, k] < math.inf
+            step = 1 / curvature if curvature > 0 else math.inf
+            at.weight[k], at.step[k] = (every.weights[t, k], step) if free else (0.0, 0.0)
             at.floor[k], at.place[k] = -centre[k] if every.nonnegative else -math.inf, k
             at.v[k] = max(every.start[t, k] - centre[k] if free else 0.0, at.floor[k])
             coef[0, t, k] = centre[k] + at.v[k]

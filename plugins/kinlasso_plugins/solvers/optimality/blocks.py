@@ -137,12 +137,42 @@ def _columns(blocks: Ints, b: int) -> tuple[slice, slice]:
     return slice(None), slice(blocks[b], blocks[b + 1])
 
 
+@compiled
+def _prox_around_fixed(
+    penalty: Penalty,
+    at: Coordinates,
+    blocks: Ints,
+    b: int,
+    x: Floats,
+    centre: Floats,
+    step: float,
+    lam: float,
+) -> Any:
+    """Take a block's prox while its held and its unpenalised coordinates stay as the penalty sees them.
+
+    A norm leaves them there anyway. A fused penalty would move them, so their multipliers are added to `x`.
+    """
+    weight, bounded, rounds = block_summary(at, blocks, b)[0], at.floor[0] > -math.inf, 0
+    while True:
+        level, miss, size = lam * weight, 0.0, 0.0
+        w = block_prox(penalty, x, centre, step, level, bounded) if bounded else prox(penalty, x, step, level)
+        for i in range(x.shape[0]):
+            for j in range(x.shape[1]):
+                k, size = i * blocks[-1] + blocks[b] + j, max(size, abs(x[i, j]))
+                if at.step[k] == 0 or _stretch(at, k, weight) == 0:
+                    apart = (max(centre[i, j], 0.0) if bounded else 0.0) - w[i, j]
+                    x[i, j], miss = x[i, j] + apart, max(miss, abs(apart))
+        rounds += 1
+        if miss <= 1e-14 * size or rounds == 10_000:
+            return w
+
+
 @proximal_step.when(lambda kind: not _separable(kind))
 def _step_of_block(
     penalty: Penalty, at: Coordinates, blocks: Ints, b: int, lam: float, share: float, new: Floats
 ) -> float:
     weight, step, _ = block_summary(at, blocks, b)
-    x, level, step = _stretched(at.v, at, blocks, b, weight), lam * weight, share * step
+    x, step = _stretched(at.v, at, blocks, b, weight), share * step
     bounded = at.floor[0] > -math.inf
     centre = _stretched(at.floor, at, blocks, b, weight) if bounded else x
     for i in range(x.shape[0]):
@@ -152,8 +182,7 @@ def _step_of_block(
                 x[i, j] -= step * at.gradient[k] / _stretch(at, k, weight)
             if bounded:
                 x[i, j], centre[i, j] = x[i, j] - centre[i, j], -centre[i, j]
-    own = sliced(penalty, _columns(blocks, b))
-    x = block_prox(own, x, centre, step, level, bounded) if bounded else prox(own, x, step, level)
+    x = _prox_around_fixed(sliced(penalty, _columns(blocks, b)), at, blocks, b, x, centre, step, lam)
     length = 0.0
     for i in range(x.shape[0]):
         for j in range(x.shape[1]):

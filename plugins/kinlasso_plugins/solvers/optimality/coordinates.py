@@ -27,7 +27,10 @@ class Coordinates(NamedTuple):
     floor: Floats
     """The lower bound on v is minus the centre under w ≥ 0, and otherwise minus infinity."""
     step: Floats
-    """The step is 1 over the smooth part's curvature, or 0 for a coordinate that is held where it is."""
+    """The step is 1 over the smooth part's curvature, or 0 for a coordinate that is held where it is.
+
+    It is infinite for a coordinate without curvature, which takes the step of the others in its block.
+    """
     place: Floats
     """This is the coordinate's index into the penalty's arrays of parameters."""
 
