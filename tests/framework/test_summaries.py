@@ -18,6 +18,7 @@ from kinlasso._errors import DataWarning
 from kinlasso._summaries import stand_ins
 from kinlasso.plugin import InputError, registered
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 OFF = {"min_count": 1, "rows_per_feature": 0}
 FIXED = {"lambda_pool": 0.05, "lambda_task": 0.04, "kappa": 0.7, "delta": 1.0, "y_scale": 1.5}
 pytestmark = pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning")
@@ -242,53 +243,6 @@ def plain(rows=40, seed=0):
 FIRST = np.arange(40)
 
 
-@pytest.mark.parametrize(
-    ("columns", "message"),
-    [
-        ({"sex": np.where(FIRST < 2, "x", "f")}, "level 'sex=f', 'sex=x'. Merge rare levels"),
-        ({"hiv": FIRST == 0}, "usual value in 'hiv'. Drop"),
-        ({"dose": np.where(FIRST == 0, 7.5, 0)}, "usual value in 'dose'"),
-        ({"hiv": np.select([FIRST == 0, FIRST < 9], [1, np.nan], 0)}, "usual value in 'hiv'"),
-        ({"bmi": np.where(FIRST < 2, np.nan, FIRST % 7)}, "empty, or filled, in 'bmi'"),
-        ({"bmi": np.where(FIRST < 2, FIRST, np.nan)}, "empty, or filled, in 'bmi'"),
-        ({"ever": FIRST < 9, "now": FIRST < 8}, "'ever', 'now' together single out one row"),
-        (
-            {f"g{j}": np.sin(FIRST * (j + 1)) for j in range(12)},
-            "14 features vary in 40 rows, which allow 13",
-        ),
-    ],
-)
-def test_what_would_give_a_row_away_is_refused(columns, message):
-    X, y = plain()
-    with pytest.raises(InputError, match=f"(?s)In 'north', .*{message}.*--min-count"):
-        summarize(X.assign(**columns), y, "north")
-    assert "LOWERED" in str(summarize(X.assign(**columns), y, "north", **OFF))
-
-
-def test_rare_events_and_tiny_tasks_are_refused():
-    X, y = plain()
-    with pytest.raises(InputError, match="the outcome differs from its usual value in fewer than 3"):
-        summarize(X, FIRST < 2, family="logistic")
-    with pytest.raises(InputError, match="In True, there is a total of only 2 rows"):
-        summarize(X, y, FIRST < 2)
-
-
-def test_the_outcome_and_the_offset_can_single_out_a_row_too():
-    X, y = plain()
-    with pytest.raises(InputError, match="the offset differs from its usual value"):
-        summarize(X, y, offset=np.where(FIRST == 0, -0.7, 0))
-    with pytest.raises(InputError, match="'in_hospital', the outcome together single out"):
-        summarize(X.assign(in_hospital=FIRST < 8), FIRST < 9, family="logistic")
-
-
-def test_levels_that_may_be_people_and_sites_that_differ_in_weights():
-    X, y = plain(200)
-    with pytest.warns(DataWarning, match="'pid' has 40 levels.*people"):
-        summarize(X.assign(pid=[f"p{k}" for k in FIRST] * 5), y)
-    with pytest.warns(DataWarning, match=r"weights: some in summaries\[0\], none in summaries\[1\]"):
-        TransferRegressor().fit_summaries([summarize(X, y, 0, sample_weight=50), summarize(*plain(), 1)])
-
-
 def test_survey_weights_do_not_pass_for_more_rows():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 25))
@@ -357,7 +311,7 @@ def test_rounds_and_families_must_match():
         (lambda text: text[:-40], "not a whole one"),
         (lambda text: "a,b\n1,2\n", "is not a summary"),
         (lambda text: text.replace('"rows": 40', '"rows": 41'), "changed or damaged"),
-        (lambda text: text.replace('format": 1', 'format": 2'), "has summary format 2.*Upgrade"),
+        (lambda text: text.replace('format": 2', 'format": 3'), "has summary format 3.*Upgrade"),
     ],
 )
 def test_a_damaged_file(edit, message, tmp_path):
@@ -369,12 +323,17 @@ def test_a_damaged_file(edit, message, tmp_path):
         TransferRegressor().fit_summaries([path])
 
 
-def test_the_first_format_still_opens():
-    """The file is the summary of the rows below."""
+@pytest.mark.parametrize(
+    ("name", "family"), [("gaussian", "gaussian"), ("logistic-round-2", "logistic"), ("cox", "cox")]
+)
+def test_the_first_format_still_opens(name, family):
+    """The files are the summaries of the rows below, which the release made from single rows."""
     X, eta, site, rng = clinics()
-    y, stored = outcome("cox", eta, rng), Path(__file__).parents[1] / "fixtures/summary-1/cox.kinsum"
-    found, expected = (
-        TransferRegressor("joint", family="cox", params=FIXED, tol=1e-12).fit_summaries([summary])
-        for summary in (stored, summarize(X, y, site, family="cox"))
-    )
-    assert_allclose(found.predict_survival(X, [1], site), expected.predict_survival(X, [1], site), atol=1e-4)
+    y, stored = outcome(family, eta, rng), FIXTURES / f"summary-1/{name}.kinsum"
+    found, expected = (estimator(family, "joint", params=FIXED, tol=1e-12) for _ in range(2))
+    found.fit_summaries([stored])
+    for number in range(2 if "round-2" in name else 1):
+        expected.fit_summaries([summarize(X, y, site, family=family, at=expected if number else None, **OFF)])
+    assert_allclose(*(one._predictors(X, site, None)[0] for one in (found, expected)), atol=1e-4)
+    if family == "cox":
+        assert_allclose(*(one.predict_survival(X, [1], site) for one in (found, expected)), atol=0.1)

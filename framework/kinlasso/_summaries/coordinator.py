@@ -1,6 +1,6 @@
 """The coordinator's part: from moments to a model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -11,6 +11,7 @@ from scipy import stats
 from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.labels import Label
+from kinlasso._input.limits import check_limit
 from kinlasso._input.observations import Observations, StandIns
 from kinlasso._input.training import roles
 from kinlasso._model.fitting import fit_model
@@ -74,7 +75,9 @@ def fit_reduction(
     plain = encoded(found.plain)
     totals = plain.over_folds()
     if found.working is None:
-        wholes = [_less_offset(sample(totals, t)) for t in range(len(plain.tasks))]
+        wholes = [
+            found.as_independent(task, _less_offset(sample(totals, t))) for t, task in enumerate(plain.tasks)
+        ]
         folds = [
             [_less_offset(sample(plain, t, k)) for k in range(plain.rows.shape[1])]
             for t in range(len(wholes))
@@ -84,7 +87,8 @@ def fit_reduction(
         whole = Round(found, target.family, totals, by_fold.working.over_folds())
         wholes = [whole.sample(t, 0 if grouped else None) for t in range(len(plain.tasks))]
         folds = [[by_fold.sample(t, k) for k in range(n_folds * grouped)] for t in range(len(wholes))]
-    rows = _rows(wholes, folds, n_folds, grouped, arguments.seed)
+    check_limit("moments", len(wholes) * n_folds * (len(encoder.names) + 2) ** 2)
+    rows = _rows(wholes, folds, encoder.names, n_folds, grouped, arguments.seed)
 
     total = overall(totals.select(used))
     deviation = stand_ins.deviations(total)[:RESPONSE] / np.sqrt(total.mass)
@@ -118,17 +122,31 @@ def _less_offset(rows: Sample) -> Sample:
 
 
 def _rows(
-    wholes: list[Sample], folds: list[list[Sample]], n_folds: int, grouped: bool, seed: int
+    wholes: list[Sample],
+    folds: list[list[Sample]],
+    names: Sequence[str],
+    n_folds: int,
+    grouped: bool,
+    seed: int,
 ) -> list[Rows]:
-    """Return each task's stand-ins, in its own folds if those are sound."""
+    """Return each task's stand-ins, in its own folds if those are sound.
+
+    They are drawn with the features in the order of their names, so that the order of the columns does not count.
+    """
+    order = np.r_[np.argsort(names), len(names)]
+
+    def ordered(rows: Sample) -> Sample:
+        return rows._replace(mean=rows.mean[order], scatter=rows.scatter[np.ix_(order, order)])
+
     rows, first = [], 0
     for t, (whole, own) in enumerate(zip(wholes, folds, strict=True)):
         random = np.random.default_rng([seed, t])
         if grouped or (len(own) > 1 and stats.chisquare([fold.rows for fold in own]).pvalue > _UNEVEN):
-            rows.append(stand_ins.of_folds(own, random))
+            drawn = stand_ins.of_folds(list(map(ordered, own)), random)
         else:
-            rows.append(stand_ins.with_simulated_folds(whole, n_folds, first, random))
+            drawn = stand_ins.with_simulated_folds(ordered(whole), n_folds, first, random)
             first = (first + whole.rows) % n_folds
+        rows.append(drawn._replace(values=drawn.values[:, np.argsort(order)]))
     return rows
 
 

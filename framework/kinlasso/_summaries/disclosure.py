@@ -1,21 +1,30 @@
-"""The checks that keep a summary from giving single rows away."""
+"""The limits on what a site sends, and the withholding by which a task comes within them.
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+A task sends the products of its rows with these vectors, each times the rows' weights: 1, the offset, the
+outcome and the terms. In a round it sends functions of the products with its slices too. No combination of
+all those vectors may isolate fewer than `min_count` people.
+"""
+
+import hashlib
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
 import numpy as np
-from scipy import stats
 
-from kinlasso._data.arrays import Bools, Floats
-from kinlasso._errors import InputError, counted, first_few, warn_about_data
+from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._errors import InputError, counted, first_few
 from kinlasso._input.labels import Label
+from kinlasso._summaries.cohort import Cohort
+from kinlasso._summaries.isolation import Isolation, find_isolation
+from kinlasso._summaries.slices import Slices
 from kinlasso._summaries.terms import Term, Terms
 
-_MOST_FAULTS = 12
-_OTHERS = "the outcome", "the offset"
-_MANY_LEVELS = 20
+_CONSTANT, _OFFSET, _OUTCOME, _EXPOSURE, _TERMS = range(5)
+"""The places of the vectors that are searched."""
+_FEW_LEVELS, _MANY_LEVELS, _SMALL_LEVEL = 5, 20, 30
+_RECORD_NUMBER = re.compile(r"\d{3}")
 
 
 @dataclass(frozen=True)
@@ -35,80 +44,266 @@ class Limits:
     def lowered(self) -> bool:
         return self.min_count < Limits.min_count or self.rows_per_feature < Limits.rows_per_feature
 
-    def enforce(self, terms: Terms, tasks: dict[Label, tuple[Floats, Floats]]) -> None:
-        """Refuse, with every reason, unless each task's terms, outcome and offset may be summarised."""
-        faults = [
-            f"In {task!r}, {fault}"
-            for task, (values, others) in tasks.items()
-            for fault in self._faults(list(terms.fills), values, others)
+
+class Screen:
+    """One task's rows, from which as much is withheld as the limits need.
+
+    Nothing here depends on the coordinator's model, so every round withholds the same.
+    """
+
+    def __init__(self, task: Label, rows: Cohort, terms: Terms, limits: Limits) -> None:
+        self.rows = replace(rows, features=rows.features.copy())
+        self.slices: Slices | None = None
+        self.withheld: set[Term] = set()
+        """A column's number stands for the whole column, even if it holds text."""
+        self.outcome_withheld = False
+        self._task, self._limits, self._terms, self._place = task, limits, list(terms.fills), terms.places
+        self._columns: dict[str, list[int]] = defaultdict(list)
+        for term, j in sorted(terms.places.items()):
+            self._columns[term.column].append(j)
+        while not self._passes():
+            pass
+        if limits.min_count > 1 and rows.kind != "real":
+            self.slices = self._safe_slices(self.slices or Slices.of(self.rows))
+
+    def account(self, name_levels: bool) -> list[str]:
+        """Say what is withheld. A rare level's name is for the site's eyes alone."""
+        if self.outcome_withheld:
+            return ["all but its means"]
+        whole = {term.column for term in self.withheld if term.kind == "number"}
+        words = [
+            f"the empty cells of {term.column!r}"
+            if term.kind == "hole"
+            else f"the level {str(term)!r}"
+            if name_levels
+            else f"some levels of {term.column!r}"
+            for term in sorted(self.withheld)
+            if term.column not in whole
         ]
-        if len(faults) > _MOST_FAULTS:
-            faults[_MOST_FAULTS:] = [f"There are {len(faults) - _MOST_FAULTS:,} more such faults."]
-        if faults:
+        return [*map(repr, sorted(whole)), *dict.fromkeys(words)]
+
+    def _passes(self) -> bool:
+        """Check the limits, and withhold something if one is broken."""
+        least, self.slices = self._limits.min_count, None
+        if (people := self.rows.n_people) < least:
+            noun = "row" if people == len(self.rows.y) else "group"
             raise InputError(
-                "This summary could give rows away, so it was not made.\n- "
-                + "\n- ".join(faults)
-                + "\nIf your rules allow it, lower min_count (--min-count) or rows_per_feature"
-                " (--rows-per-feature). The file records that."
+                f"The task {self._task!r} has only {counted(people, noun)} that can be summarised, and a summary"
+                f" needs {least}. Leave the task out or merge it. If your rules allow it, lower min_count"
+                " (--min-count); the file records that."
             )
-        for column, levels in Counter(term.column for term in terms.fills if term.kind == "level").items():
-            if levels > _MANY_LEVELS:
-                warn_about_data(
-                    f"Column {column!r} has {levels:,} levels. The summary names each, and gives the means of"
-                    " its rows. If the levels are people, drop the column."
-                )
+        if self.outcome_withheld:
+            return True
+        if least > 1:
+            for column in self._columns:
+                self._withhold_rare(column)
+            self._withhold_thin_cells()
+        self._withhold_excess()
+        if least == 1:
+            return True
+        ranked = self._ranked()
+        found = self._isolation(ranked, self.rows.weight)
+        if not found and self.rows.kind != "real":
+            self.slices = Slices.of(self.rows)
+            found = self._isolation(ranked, self.slices.exposure) if self.rows.counts else None
+        if found:
+            self._withhold_for(found, ranked)
+        return not found
 
-    def _faults(self, terms: list[Term], values: Floats, others: Floats) -> Iterator[str]:
-        rows, least = len(values), self.min_count
-        if rows < least:
-            yield f"there is a total of only {counted(rows, 'row')}. Leave the task out, or merge it."
-            return
-        varying = np.ptp(values, axis=0) > 0
-        if rows < self.rows_per_feature * varying.sum():
-            yield (
-                f"{varying.sum():,} features vary in {rows:,} rows, which allow"
-                f" {int(rows / self.rows_per_feature):,}. Drop columns, or share a model (pretrained)."
-            )
-        odd = [name for name, column in zip(_OTHERS, others.T, strict=True) if 0 < _apart(column) < least]
-        for name in odd:
-            yield f"{name} differs from its usual value in fewer than {least} rows. Merge the task."
-        holes = {term.column: values[:, j] > 0 for j, term in enumerate(terms) if term.kind == "hole"}
-        rare = [
-            term
-            for j, term in enumerate(terms)
-            if 0 < _apart(values[~holes[term.column], j] if _is_holed(term, holes) else values[:, j]) < least
+    def _safe_slices(self, slices: Slices) -> Slices:
+        """Tilt and cut one slice of all rows, as far as that isolates no one either."""
+        ranked, least = self._ranked(), self._limits.min_count
+        if self.rows.counts:
+            tilted = replace(slices, tilted=True)
+            if not (tilted.too_small(least).any() or self._isolation(ranked, tilted.exposure)):
+                slices = tilted
+        slices = slices.cut(least)
+        while len(slices.cuts) and (found := self._isolation(ranked, slices.exposure, slices.vectors())):
+            slices = slices.without(max(found.vector - _TERMS - len(ranked), 0) // 2)
+        return slices
+
+    def _isolation(self, terms: list[Term], exposure: Floats, more: Floats | None = None) -> Isolation | None:
+        rows, features = self.rows, self.rows.filled()
+        weight, n = rows.weight, len(rows.y)
+        vectors = [
+            weight,
+            *(weight * (own - np.median(own)) for own in (rows.offset, rows.outcome)),
+            exposure,
         ]
-        for kind, fault, advice in (
-            ("level", "have, or lack, the level", "Merge rare levels, or drop the column."),
-            ("number", "differ from the usual value in", "Drop the column."),
-            ("hole", "are empty, or filled, in", "Fill those cells, drop their rows, or drop the column."),
-        ):
-            names = [repr(str(t) if kind == "level" else t.column) for t in rare if t.kind == kind]
-            if names:
-                yield f"fewer than {least} rows {fault} {first_few(names, 20)}. {advice}"
-        if least > 1 and not (rare or odd) and rows > 2 * (varying.sum() + 2):
-            names = [*(repr(term.column) for term in terms), *_OTHERS]
-            if columns := _singling_out(names, np.c_[values, others]):
-                yield f"the columns {first_few(columns, 20)} together single out one row. Drop one of them."
+        for term in terms:
+            hole = term.kind == "hole"
+            vectors.append(weight * (self._empty(term.column) if hole else features[:, self._place[term]]))
+        if more is not None:
+            vectors += list(more.reshape(n, -1).T)
+        return find_isolation(np.column_stack(vectors), rows.person, self._limits.min_count - 1)
+
+    def _ranked(self) -> list[Term]:
+        """List the terms that vary, with the rarer ones later, and the marks of empty cells last.
+
+        Ties fall differently in each task, so that sites with too many columns do not all withhold the same.
+        """
+        apart = self.rows.count(_unusual(self.rows.features))
+        counts = {term: int(count) for term, count in zip(self._terms, apart, strict=True) if count}
+        for column in self._columns:
+            if 0 < (empty := self._empty(column)).sum() < len(empty):
+                counts[Term(column, "hole")] = int(min(empty.sum(), (~empty).sum()))
+
+        def rank(term: Term) -> tuple[bool, int, bytes]:
+            return (
+                term.kind == "hole",
+                -counts[term],
+                hashlib.sha256(f"{self._task} {term}".encode()).digest(),
+            )
+
+        return sorted(counts, key=rank)
+
+    def _withhold_rare(self, column: str) -> None:
+        """Withhold the levels, the values and the empty cells that few people have."""
+        rows, least, own = self.rows, self._limits.min_count, self._columns[column]
+        if self._is_text(column):
+            for j in own:
+                if 0 < rows.count(holders := rows.features[:, j] == 1) < least:
+                    rows.features[np.ix_(holders, own)] = np.nan
+                    self.withheld.add(self._terms[j])
+        elif 0 < rows.count(_unusual(rows.features[:, own]))[0] < least:
+            self._flatten(column)
+        if 0 < rows.count(~self._empty(column)) < least:
+            self._flatten(column)
+        elif 0 < rows.count(self._empty(column)) < least:
+            self._fill(column)
+
+    def _withhold_thin_cells(self) -> None:
+        """Hide a number's empty cells where they show that its mean in some level is that of few people."""
+        values = np.column_stack([self.rows.features, self.rows.outcome])
+        low, high = values == np.fmin.reduce(values), values == np.fmax.reduce(values)
+        binary = (low | high | np.isnan(values)).all(axis=0)
+        for column, (j, *_) in self._columns.items():
+            if not binary[j] and (empty := self._empty(column)).any():
+                marks = np.column_stack([low[:, binary], high[:, binary], np.isnan(self.rows.features)])
+                counts = self.rows.count(np.c_[marks, ~marks] & ~empty[:, None])
+                if ((counts > 0) & (counts < self._limits.min_count)).any():
+                    self._fill(column)
+
+    def _withhold_excess(self) -> None:
+        """Withhold columns until each term that varies has its share of people."""
+        ranked = self._ranked()
+        while len(ranked) * self._limits.rows_per_feature > self.rows.n_people:
+            last = next(term for term in ranked[::-1] if term.kind != "hole" or ranked[0].kind == "hole")
+            if last.kind == "level" and sum(t.column == last.column for t in ranked) > 3:
+                self._merge(last)
+                ranked.remove(last)
+            else:
+                self._flatten(last.column)
+                ranked = [term for term in ranked if term.column != last.column]
+
+    def _withhold_for(self, found: Isolation, ranked: list[Term]) -> None:
+        theirs = np.isin(self.rows.person, found.people)
+        if found.vector >= _TERMS:
+            term = ranked[found.vector - _TERMS]
+            if term.kind == "hole":
+                self._fill(term.column)
+            elif term.kind == "level":
+                self._merge(term)
+            else:
+                self._flatten(term.column)
+        elif found.vector != _OUTCOME or self._are_censored(theirs):
+            self.rows = self.rows.select(~theirs)  # Their weight, offset or censoring sets them apart.
+        else:
+            self._withhold_outcome()
+
+    def _are_censored(self, theirs: Bools) -> bool:
+        """Tell whether a survival task keeps enough events without some rows."""
+        failed = self.rows.outcome > 0
+        return self.rows.kind == "survival" and bool(
+            self.rows.count(failed & ~theirs) >= self._limits.min_count
+        )
+
+    def _withhold_outcome(self) -> None:
+        """Keep only the task's means, from which it gets an intercept of its own and the others' slopes."""
+        for column in self._columns:
+            self._flatten(column)
+        rows, ones = self.rows, np.ones(len(self.rows.y))
+        offset = np.average(np.exp(rows.offset) if rows.counts else rows.offset, weights=rows.weight)
+        y = rows.y if rows.kind == "survival" else np.average(rows.y, 0, rows.weight) * ones[:, None]
+        self.rows = replace(rows, y=y, offset=ones * (np.log(offset) if rows.counts else offset))
+        self.outcome_withheld = True
+
+    def _flatten(self, column: str) -> None:
+        """Give every row the column's trimmed mean, which keeps the task's intercept right, or else nothing."""
+        rows, own, trim = self.rows, self._columns[column], self._limits.min_count - 1
+        if not (filled := ~self._empty(column)).any():
+            return
+        cells = rows.by_person(filled)
+        means = rows.by_person(np.nan_to_num(rows.features[:, own]))[cells > 0] / cells[cells > 0, None]
+        middle = np.sort(means, axis=0)[trim : len(means) - trim]
+        if len(middle) <= trim:
+            rows.features[:, own] = np.nan
+        else:
+            rows.features[:, own] = (means if self._is_text(column) else middle).mean(axis=0)
+        self.withheld.add(Term(column, "number"))
+
+    def _fill(self, column: str) -> None:
+        """Give empty cells a value that others have. A mean would stand out in sums of whole numbers."""
+        features, own, empty = self.rows.features, self._columns[column], self._empty(column)
+        if empty.mean() > 0.5:
+            self._flatten(column)
+            return
+        cells = features[np.ix_(~empty, own)]
+        if self._is_text(column):
+            features[np.ix_(empty, own)] = np.eye(len(own))[cells.sum(axis=0).argmax()]
+        else:
+            features[empty, own[0]] = np.quantile(cells, 0.5, method="lower")
+        self.withheld.add(Term(column, "hole"))
+
+    def _merge(self, level: Term) -> None:
+        """Count a level's rows with the commonest level. If it is the commonest, do so with the rarest."""
+        features, own = self.rows.features, self._columns[level.column]
+        sizes = np.nansum(features[:, own], axis=0)
+        if np.count_nonzero(sizes) <= 2:
+            self._flatten(level.column)
+            return
+        rarest, *_, commonest = (own[k] for k in np.argsort(sizes, kind="stable") if sizes[k])
+        j = rarest if self._place[level] == commonest else self._place[level]
+        features[:, commonest] += features[:, j]
+        features[:, j] *= 0
+        self.withheld.add(self._terms[j])
+
+    def _is_text(self, column: str) -> bool:
+        return self._terms[self._columns[column][0]].kind == "level"
+
+    def _empty(self, column: str) -> Bools:
+        return np.isnan(self.rows.features[:, self._columns[column][0]])
 
 
-def _is_holed(term: Term, holes: dict[str, Bools]) -> bool:
-    return term.kind == "number" and term.column in holes
+def list_withheld(accounts: dict[Label, list[str]], most: int = 12) -> str:
+    """Join the first few tasks' accounts of what they withhold."""
+    listed = [f"in {task!r}, {first_few(own, most)}" for task, own in accounts.items()]
+    return "; ".join(listed[:most]) + (
+        f"; and more in {counted(more, 'task')}" if (more := len(listed[most:])) else ""
+    )
 
 
-def _apart(values: Floats) -> int:
-    """Count the rows that differ from the commonest value."""
-    return len(values) - int(np.unique(values, return_counts=True)[1].max(initial=0))
+def may_name_people(levels: list[str], level: Ints, numbers: Floats) -> bool:
+    """Tell whether a text column may hold record numbers or names, given each row's level or −1.
+
+    Its levels are then many and small, or they are long numbers, or they fix a number such as the age.
+    """
+    if len(levels) < _FEW_LEVELS:
+        return False
+    small = (level >= 0).sum() < _SMALL_LEVEL * len(levels)
+    if small and (len(levels) > _MANY_LEVELS or all(_RECORD_NUMBER.search(word) for word in levels)):
+        return True
+    order = np.argsort(level, kind="stable")[(level < 0).sum() :]
+    starts = np.flatnonzero(np.diff(level[order], prepend=-1))
+    low, high = (extreme.reduceat(numbers[order], starts) for extreme in (np.fmin, np.fmax))
+    fixed = low[:, ~(low < high).any(axis=0)]
+    return any(len(np.unique(own[~np.isnan(own)])) > max(len(levels) / 2, 3) for own in fixed.T)
 
 
-def _singling_out(names: list[str], values: Floats) -> list[str]:
-    """Return the columns of a linear combination that is 0 in all rows but one, whose leverage is then 1."""
-    if not len(varying := np.flatnonzero(np.ptp(values, axis=0))):
-        return []
-    left, sizes, right = np.linalg.svd(stats.zscore(values[:, varying]), full_matrices=False)
-    spanned = sizes > 1e-8 * sizes[0]
-    leverage = 1 / len(values) + (left[:, spanned] ** 2).sum(axis=1)
-    if leverage.max() < 1 - 1e-8:
-        return []
-    parts = abs((left[leverage.argmax(), spanned] / sizes[spanned]) @ right[spanned])
-    return list(dict.fromkeys(names[j] for j in varying[parts > 1e-4 * parts.max()]))
+def _unusual(features: Floats) -> Bools:
+    """Mark the cells that are filled with other than their column's commonest value."""
+    marked = ~np.isnan(features)
+    for j in np.flatnonzero(marked.any(axis=0)):
+        values, counts = np.unique(features[marked[:, j], j], return_counts=True)
+        marked[:, j] &= features[:, j] != values[counts.argmax()]
+    return marked

@@ -19,7 +19,8 @@ from kinlasso._summaries.terms import Term, Terms
 if TYPE_CHECKING:
     from kinlasso._summaries.summary import Summary
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has the same fields but for those that are optional, and its rounds were made from single rows."""
 _MARK = "kinlasso_summary_format"
 
 
@@ -32,6 +33,7 @@ def to_text(summary: "Summary") -> str:
             tasks[t] |= {"working": _stored(found.working, t), "deviance": found.deviance[task]}
         if task in found.baselines:
             tasks[t]["baseline"] = found.baselines[task].tolist()
+        tasks[t] |= {name: own[task] for name in _OPTIONAL if task in (own := getattr(found, name))}
     content = {
         _MARK: FORMAT,
         "family": summary.family,
@@ -64,14 +66,16 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
         version, checksum = content[_MARK], content.pop("sha256")
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is not a summary, or not a whole one. `summarize` makes them.") from error
-    if version != FORMAT:
+    if version not in range(1, FORMAT + 1):
         raise InputError(
-            f"{path} has summary format {version!r}, and this kinlasso reads {FORMAT}. Upgrade it."
+            f"{path} has summary format {version!r}, and this kinlasso reads up to {FORMAT}. Upgrade it."
         )
     try:
         if checksum != _checksum(content):
             raise ValueError("its checksum does not match")
         return _parsed(content)
+    except InputError as error:
+        raise InputError(f"In {path}: {error}") from error
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(
             f"{path} was changed or damaged after it was made ({error}). Ask for it again."
@@ -79,6 +83,8 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 _FACTS = "has_tasks", "has_offset", "whole_weights", "left_out_rows", "empty_cells"
+_OPTIONAL = "independent_rows", "withheld"
+"""These are stored with the tasks that have them."""
 
 
 def _checksum(content: dict[str, Any]) -> str:
@@ -95,6 +101,7 @@ def _parsed(content: dict[str, Any]) -> dict[str, Any]:
     fills = {Term(column, kind, level): float(fill) for column, kind, level, fill in content["terms"]}
     terms, tasks = Terms(tuple(content["columns"]), content["named"], fills), content["tasks"]
     labels, width = tuple(own["task"] for own in tasks), len(terms) + 2
+    check_limit("moments", len(tasks) * width**2)
 
     def moments(kind: str) -> Moments:
         def stacked(name: str, *shape: int) -> Floats:
@@ -111,6 +118,7 @@ def _parsed(content: dict[str, Any]) -> dict[str, Any]:
         working=None if gaussian else moments("working"),
         deviance={} if gaussian else {own["task"]: float(own["deviance"]) for own in tasks},
         baselines={own["task"]: np.array(own["baseline"], np.float64) for own in tasks if "baseline" in own},
+        **{name: {own["task"]: own[name] for own in tasks if name in own} for name in _OPTIONAL},
     )
     return {
         "_reduction": reduction,

@@ -12,6 +12,7 @@ from kinlasso._input.labels import Label
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._summaries.moments import Moments, merged
+from kinlasso._summaries.stand_ins import Sample, spectrum
 
 OUTCOMES: dict[str, Outcome] = {
     "gaussian": "real",
@@ -50,6 +51,17 @@ class Reduction:
     """For survival: times, and the log cumulative hazard there of a row with the task's mean predictor."""
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     """The least and the greatest value of each numeric column. A site keeps these to itself."""
+    independent_rows: dict[Label, int] = field(default_factory=dict)
+    """For a site's task in which people have several rows, the number of independent rows that those are worth."""
+    withheld: dict[Label, list[str]] = field(default_factory=dict)
+    """For a site's task, what the limits held back, in words."""
+
+    def as_independent(self, task: Label, sample: Sample) -> Sample:
+        """Take a task's moments as those of fewer and heavier rows, so that simulated folds keep people whole."""
+        if (rows := self.independent_rows.get(task)) is None:
+            return sample
+        rank = len(spectrum(sample, sample.rows - 1)[1])
+        return sample._replace(rows=max(rows, rank + 1))
 
 
 def combined(parts: Sequence[Reduction]) -> Reduction:
@@ -78,4 +90,6 @@ def combined(parts: Sequence[Reduction]) -> Reduction:
         deviance=deviance,
         baselines={task: own for part in parts for task, own in part.baselines.items()},
         ranges=ranges,
+        independent_rows={task: own for part in parts for task, own in part.independent_rows.items()},
+        withheld={task: own for part in parts for task, own in part.withheld.items()},
     )

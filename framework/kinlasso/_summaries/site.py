@@ -8,26 +8,23 @@ from typing import Any
 import numpy as np
 
 from kinlasso._data.arrays import Floats
-from kinlasso._data.tasks import Tasks
-from kinlasso._errors import InputError, first_few
+from kinlasso._errors import InputError, counted, first_few, warn_about_data
 from kinlasso._input.arguments import resolve
+from kinlasso._input.features import Encoder
 from kinlasso._input.labels import Label, places
 from kinlasso._input.observations import Observations, as_weights, count_rows, observe
 from kinlasso._input.outcomes import y_columns
 from kinlasso._input.survival import check_late_entry
-from kinlasso._input.suspects import warn_of_suspects
-from kinlasso._interfaces.null import best_intercepts
-from kinlasso._interfaces.smooth import losses
-from kinlasso._interfaces.traits import traits
 from kinlasso._model import file as model_file
-from kinlasso._model.likelihood import Likelihood
 from kinlasso._model.model import Model
-from kinlasso._summaries.disclosure import Limits
-from kinlasso._summaries.expansion import Start, cox_baseline, cox_moments, working_response
-from kinlasso._summaries.moments import BASE, Moments
+from kinlasso._summaries.cohort import Cohort
+from kinlasso._summaries.disclosure import Limits, Screen, list_withheld, may_name_people
+from kinlasso._summaries.expansion import Start
+from kinlasso._summaries.moments import Moments
 from kinlasso._summaries.reduction import OUTCOMES, Reduction, family_name
+from kinlasso._summaries.rounds import expand
 from kinlasso._summaries.summary import Summary
-from kinlasso._summaries.terms import Terms, as_terms, filled, read_features
+from kinlasso._summaries.terms import Terms, as_terms, read_features
 
 
 def summarize(
@@ -39,6 +36,8 @@ def summarize(
     at: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
+    groups: Any = None,
+    as_is: Any = None,
     min_count: int = 3,
     rows_per_feature: float = 3.0,
 ) -> Summary:
@@ -91,38 +90,122 @@ def summarize(
             if name == model.family
             else f"The model of the round before has the family {model.family}, not {name}."
         )
-    seen = _observe(X, y, task, name, model, sample_weight, offset)
+    seen = _observe(X, y, task, name, model, sample_weight, offset, groups)
+    if not family:
+        _check_family_is_plain(name, seen)
     encoder, features = read_features(seen.X, seen.row_weight, whole=True)
-    warn_of_suspects(filled(encoder, features), encoder, seen)
-    terms, values = as_terms(encoder, features := features[seen.row])
-    outcome = seen.y[:, int(seen.outcome == "survival")]
-    base = np.zeros(len(outcome)) if seen.offset is None else seen.offset[:, 0]
-    by_task = {label: seen.task == t for t, label in enumerate(seen.tasks)}
-    limits.enforce(
-        terms, {label: (values[own], np.c_[outcome[own], base[own]]) for label, own in by_task.items()}
-    )
+    features = features[seen.row]
+    if groups is None and limits.min_count > 1:
+        _blank_names_of_people(encoder, features, as_is)
+    screens = _screens(seen, name, Terms.of(encoder), features, limits)
+    cohorts = [screen.rows for screen in screens.values()]
+    terms, values = _as_terms(encoder, cohorts)
+    left_out = dict(seen.left_out_rows)
+    if apart := len(features) - len(values):
+        left_out["weight, offset or time that would single it out"] = apart
+        warn_about_data(
+            f"Left out {counted(apart, 'row')} that a weight, an offset or a time would single out."
+        )
 
+    sizes = [len(rows.y) for rows in cohorts]
+    outcome, base, weight = (
+        np.concatenate([getattr(rows, part) for rows in cohorts]) for part in ("outcome", "offset", "weight")
+    )
+    number = np.repeat(np.arange(len(sizes)), sizes)
+    holes = {term.column: j for term, j in terms.places.items() if term.kind == "hole"}
     found = Reduction(
-        Moments.of(terms, seen.tasks, 1, seen.task, np.column_stack([values, outcome, base]), seen.weight),
+        Moments.of(terms, seen.tasks, 1, number, np.column_stack([values, outcome, base]), weight),
         has_tasks=task is not None,
         has_offset=offset is not None,
         whole_weights=not (seen.weight % 1).any(),
-        left_out_rows=dict(seen.left_out_rows),
-        empty_cells={c: n for c, n in encoder.count_cells(np.isnan(features)).items() if c in terms.kinds},
+        left_out_rows=left_out,
+        empty_cells={column: int(values[:, j].sum()) for column, j in holes.items()},
+        independent_rows={
+            label: screen.rows.independent_rows()
+            for label, screen in screens.items()
+            if screen.rows.n_people < len(screen.rows.y)
+        },
+        withheld={label: own for label, screen in screens.items() if (own := screen.account(False))},
     )
-    eta = np.zeros(len(outcome))
+    if name != "gaussian":
+        found = _with_round(found, screens, np.split(values, np.cumsum(sizes)[:-1]), model, min_count)
+    round_ = 1 + (model.extras or {}).get("round", 1) if model else 1
+    late = seen.y.shape[1] == 3
+    return Summary(found, name, round_, _digest(model), seen.outcome_names, seen.classes, late, limits)
+
+
+def _check_family_is_plain(family: str, seen: Observations) -> None:
+    """Refuse to let a model choose between two families, whose slices would differ."""
+    tied = family == "cox-efron" and len(np.unique(seen.y[seen.y[:, 1] > 0, 0])) < seen.y[:, 1].sum()
+    if tied or (family == "poisson" and seen.y.max() <= 1):
+        raise InputError(
+            f"The model has the family {family}, but y suits another too. If this site has used {family} in"
+            " every round, give it as family (--family)."
+        )
+
+
+def _blank_names_of_people(encoder: Encoder, features: Floats, as_is: Any) -> None:
+    numbers = features[:, ~encoder.is_level]
+    for j, column in enumerate(encoder.columns):
+        if (levels := encoder.levels.get(column)) and as_is is not True and column not in (as_is or ()):
+            block = features[:, own := encoder.origins == j]
+            if may_name_people(
+                list(levels), np.where(np.isnan(block[:, 0]), -1, block.argmax(axis=1)), numbers
+            ):
+                features[:, own] = np.nan
+                warn_about_data(
+                    f"Withheld column {column!r}, whose {len(levels):,} levels may be people. If they are, give"
+                    " it as groups (--groups). If they are not, name it in as_is (--as-is)."
+                )
+
+
+def _screens(
+    seen: Observations, family: str, terms: Terms, features: Floats, limits: Limits
+) -> dict[Label, Screen]:
+    """Bring each task within the limits, and say what that takes."""
+    offset = np.zeros(len(seen.row)) if seen.offset is None else seen.offset[:, 0]
+    person = seen.row if seen.groups is None else seen.groups[seen.row]
+    rows = Cohort(family, features, seen.y, seen.weight, offset, person)
+    screens = {
+        label: Screen(label, rows.select(seen.task == t), terms, limits) for t, label in enumerate(seen.tasks)
+    }
+    accounts = {label: own for label, screen in screens.items() if (own := screen.account(True))}
+    if accounts:
+        warn_about_data(f"Withheld to keep within the limits: {list_withheld(accounts)}.")
+    return screens
+
+
+def _as_terms(encoder: Encoder, cohorts: list[Cohort]) -> tuple[Terms, Floats]:
+    """Return terms that tell nothing of what is withheld, by a level's name or by a mean, and their values."""
+    features = np.vstack([rows.features for rows in cohorts])
+    known, weight = ~np.isnan(features), np.concatenate([rows.weight for rows in cohorts])
+    origin = np.nan_to_num(np.fmin.reduce(features))
+    means = origin + weight @ np.nan_to_num(features - origin) / (weight @ known).clip(1e-300)
+    terms, values = as_terms(replace(encoder, fill=means), features)
+    kept = {term: j for term, j in terms.places.items() if term.kind != "level" or values[:, j].any()}
+    return replace(terms, fills={term: terms.fills[term] for term in kept}), values[:, list(kept.values())]
+
+
+def _with_round(
+    found: Reduction, screens: dict[Label, Screen], values: list[Floats], model: Model | None, min_count: int
+) -> Reduction:
+    """Expand each task's likelihood at the model or, in the first round, at the intercept alone."""
+    terms, tasks = found.plain.terms, found.plain.tasks
+    coef = np.zeros((len(tasks), len(terms)))
     if model:
         terms.check_agrees(Terms.of(model.encoder), "this table", "the model of the round before")
-        eta = Start.of(model).predictor(terms, values, seen.tasks, seen.task)
-    bounds, columns = np.searchsorted(seen.task, np.arange(len(seen.tasks) + 1)), np.arange(len(terms) + 1)
-    rows = Tasks(values, np.arange(len(eta)), bounds, seen.y, seen.weight, base[None].copy(), columns)
-    if seen.outcome == "survival":
-        found = _with_cox(found, seen.tasks, rows, eta, name, min_count)
-    elif name != "gaussian":
-        found = _with_working_response(found, seen.tasks, rows, eta, name)
-    number = 1 + (model.extras or {}).get("round", 1) if model else 1
-    late = seen.y.shape[1] == 3
-    return Summary(found, name, number, _digest(model), seen.outcome_names, seen.classes, late, limits)
+        coef = Start.of(model).expressed(terms, tasks)[0]
+    parts = {
+        label: expand(screen.rows, screen.slices, terms, values[t], coef[t], min_count)
+        for t, (label, screen) in enumerate(screens.items())
+    }
+    arrays = (np.array(own)[:, None] for own in zip(*(part.working for part in parts.values()), strict=True))
+    return replace(
+        found,
+        working=Moments(terms, tasks, *arrays),
+        deviance={label: part.deviance for label, part in parts.items()},
+        baselines={label: part.baseline for label, part in parts.items() if part.baseline is not None},
+    )
 
 
 def _model_of(at: Any) -> Model | None:
@@ -142,7 +225,7 @@ def _digest(model: Model | None) -> str:
 
 
 def _observe(
-    X: Any, y: Any, task: Any, family: str, model: Model | None, sample_weight: Any, offset: Any
+    X: Any, y: Any, task: Any, family: str, model: Model | None, sample_weight: Any, offset: Any, groups: Any
 ) -> Observations:
     """Validate as `fit` does, but keep the weights' scale, and accept a site that has only one class."""
     n_rows, outcome = count_rows(X), OUTCOMES[family]
@@ -152,7 +235,14 @@ def _observe(
     if outcome != "survival" and len(columns) > 1:
         raise InputError("A summary is of one outcome. Make one for each of y's columns, under its own task.")
     seen = observe(
-        X, y, outcome=outcome, task=task, sample_weight=sample_weight, offset=offset, lone_class=True
+        X,
+        y,
+        outcome=outcome,
+        task=task,
+        sample_weight=sample_weight,
+        offset=offset,
+        groups=groups,
+        lone_class=True,
     )
     if seen.classes and len(seen.classes) == 1:
         classes = _both_classes(seen.classes[0], model)
@@ -174,40 +264,3 @@ def _both_classes(only: Label, model: Model | None) -> tuple[Label, ...]:
     if places([only], classes) == [None]:
         raise InputError(f"y holds only one class, {only!r}. Code it as 0 or 1, as all sites then must.")
     return classes
-
-
-def _with_working_response(
-    found: Reduction, labels: tuple[Label, ...], rows: Tasks, eta: Floats, family: str
-) -> Reduction:
-    """Expand a logistic or Poisson likelihood at η, with the intercept that suits each task's rows best."""
-    y, counts = rows.y[:, 0], family == "poisson"
-    # The intercept of a task that lacks events, or a class, must stay finite.
-    lacking = (rows.sum_by_task(y) == 0) | ((rows.sum_by_task(1 - y) == 0) & (not counts))
-    y = y + (lacking / (np.diff(rows.bounds) + 1))[rows.task] * (0.5 - y)
-    eta = eta + best_intercepts(resolve("loss", family), replace(rows, y=y[:, None]), eta[None])[rows.task, 0]
-    step, curvature, deviance = working_response(counts, y, eta + rows.offset[0])
-    columns = np.column_stack([rows.X, eta + step, eta])
-    return replace(
-        found,
-        working=Moments.of(found.plain.terms, labels, 1, rows.task, columns, rows.weight * curvature),
-        deviance=dict(zip(labels, rows.sum_by_task(rows.weight * deviance).tolist(), strict=True)),
-    )
-
-
-def _with_cox(
-    found: Reduction, labels: tuple[Label, ...], rows: Tasks, eta: Floats, family: str, min_count: int
-) -> Reduction:
-    """Expand each task's partial likelihood at η. A task without events says nothing, and has no baseline."""
-    working = replace(Moments.empty(found.plain.terms, labels, 1), rows=found.plain.rows)
-    loss, baselines = resolve("loss", family), {}
-    total, gradient, _ = losses(loss, rows, eta + rows.offset)
-    for t, label in enumerate(labels):
-        if rows.y[own := rows.span(t), 1].any():
-            task = Likelihood(
-                "survival", rows.y[own], rows.weight[own], rows.offset[0, own], traits(loss).efron_ties, True
-            )
-            moments = cox_moments(task, rows.X[own], eta[own], -gradient[0, own])
-            working.mass[t], working.mean[t], working.scatter[t] = moments
-            baselines[label] = cox_baseline(task, eta[own] - working.mean[t, 0, BASE], min_count)
-    deviance = dict(zip(labels, (2 * total).tolist(), strict=True))
-    return replace(found, working=working, deviance=deviance, baselines=baselines)

@@ -75,6 +75,13 @@ def spectrum(sample: Sample, most: int) -> tuple[Floats, Floats, Floats]:
     return scale, values[kept], vectors[:, kept]
 
 
+def explained(features: Sample, cross: Floats) -> tuple[float, int]:
+    """Return the sum of squares that features explain of a column with these products, and their rank."""
+    scale, values, vectors = spectrum(features, features.rows - 1)
+    cross = np.divide(cross, scale, out=np.zeros_like(scale), where=scale > 0)
+    return float(((cross @ vectors) ** 2 / values).sum()), len(values)
+
+
 def _matched(draws: Floats, weight: Floats, sample: Sample) -> Floats:
     """Return the rows with the sample's moments whose whitened form is nearest to the draws."""
     scale, values, vectors = spectrum(sample, len(draws) - 1)

@@ -8,7 +8,7 @@ from kinlasso._errors import counted, first_few
 from kinlasso._input.labels import Label
 from kinlasso._model.atomic import write_atomically
 from kinlasso._printing import Printed
-from kinlasso._summaries.disclosure import Limits
+from kinlasso._summaries.disclosure import Limits, list_withheld
 from kinlasso._summaries.file import to_text
 from kinlasso._summaries.reduction import Reduction
 
@@ -68,15 +68,19 @@ class Summary(Printed):
         if found.working:
             sentences.append(
                 "It holds them again as weighted by this round's model, and that model's deviance."
+                + " The model met only the means of slices of the rows." * (limits.min_count > 1)
             )
         if points := sum(own.shape[1] for own in found.baselines.values()):
             sentences.append(f"It holds the baseline hazard at {counted(points, 'point')} in all.")
         if unused := [name for name in plain.terms.columns if name not in plain.terms.kinds]:
             sentences.append(f"Of these columns it holds only the name: {', '.join(unused)}.")
+        if found.withheld:
+            sentences.append(f"Withheld: {list_withheld(found.withheld, most=10_000)}.")
+        unit = "group" if found.independent_rows else "row"
         sentences += [
             "It counts the empty cells and the rows that were left out. It holds no row, and no least or"
             " greatest value.",
-            f"Limits{', LOWERED by the site' * limits.lowered}: at least {counted(limits.min_count, 'row')}"
+            f"Limits{', LOWERED by the site' * limits.lowered}: at least {counted(limits.min_count, unit)}"
             f" for any level, value or hole, and {limits.rows_per_feature:g} for each feature.",
         ]
         return rows, "<>", sentences

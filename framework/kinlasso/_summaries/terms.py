@@ -113,7 +113,9 @@ def _spelt_alike(levels: tuple[str, ...]) -> tuple[str, ...]:
 def read_features(X: Any, weight: Floats, *, whole: bool) -> tuple[Encoder, Floats]:
     """Encode a table or, unless `whole`, a part of one. Empty cells are NaN."""
     frame = Frame.of(X)
-    if frame is not None and all(frame.numeric):  # Nothing needs learning unless a cell is empty.
+    if (
+        frame is not None and all(frame.numeric) and not whole
+    ):  # Nothing needs learning unless a cell is empty.
         check_limit("summarised features", len(frame.columns))
         if has_finite_norm(numbers := frame.numbers(range(len(frame.columns)))):
             return Encoder(frame.columns, frame.named, {}, None), numbers
@@ -125,10 +127,6 @@ def read_features(X: Any, weight: Floats, *, whole: bool) -> tuple[Encoder, Floa
         matrix = matrix.toarray()
     check_finite(np.where(np.isnan(matrix), 0, matrix), lambda: encoder.names, squares=True)
     return encoder, matrix
-
-
-def filled(encoder: Encoder, features: Floats) -> Floats:
-    return features if encoder.fill is None else np.where(np.isnan(features), encoder.fill, features)
 
 
 def as_terms(encoder: Encoder, features: Floats) -> tuple[Terms, Floats]:

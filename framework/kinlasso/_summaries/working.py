@@ -12,7 +12,7 @@ from kinlasso._model.model import Model
 from kinlasso._summaries.encoding import overall, sample
 from kinlasso._summaries.moments import BASE, RESPONSE, Moments
 from kinlasso._summaries.reduction import OUTCOMES, Reduction
-from kinlasso._summaries.stand_ins import Sample, spectrum
+from kinlasso._summaries.stand_ins import Sample, explained
 
 SETTLED = 0.1
 """Another round is advised until the linear predictor changes by less than this, as a root mean square."""
@@ -35,7 +35,9 @@ class Round:
         plain, own = sample(self.plain, task, fold or 0), sample(self.working, task, fold or 0)
         mean = own.mean[:BASE] * np.sqrt(own.mass / (plain.mass or 1)) * (self._outcome != "survival")
         found = Sample(plain.rows, plain.mass, mean, own.scatter[:BASE, :BASE])
-        return self._with_known_noise(found) if fold is None else found
+        if fold is not None:
+            return found
+        return self._with_known_noise(self.found.as_independent(self.plain.tasks[task], found))
 
     def _with_known_noise(self, task: Sample) -> Sample:
         """Give the residuals the variance that the family implies, on which the simulated folds then rest.
@@ -43,18 +45,14 @@ class Round:
         The working residuals shrink as a task's own fit improves, and tuning by them would diverge.
         """
         features = Sample(task.rows, task.mass, task.mean[:-1], task.scatter[:-1, :-1])
-        scale, values, vectors = spectrum(features, task.rows - 1)
-        cross = np.divide(task.scatter[-1, :-1], scale, out=np.zeros_like(scale), where=scale > 0)
-        explained = ((cross @ vectors) ** 2 / values).sum()
-        dof, weight = task.rows - 1 - len(values), task.mass / task.rows
+        fitted, rank = explained(features, task.scatter[-1, :-1])
+        dof, weight = task.rows - 1 - rank, task.mass / task.rows
         residual = dof * weight  # A fold holds a row out whole, whatever its weight.
-        if self._outcome in (
-            "count",
-            "proportion",
-        ):  # Only the residuals tell trials from copies, or overdispersion.
-            residual = max(dof * min(weight, 1), task.scatter[-1, -1] - explained)
+        if self._outcome in ("count", "proportion"):
+            # Only the residuals tell trials from copies, or overdispersion.
+            residual = max(dof * min(weight, 1), task.scatter[-1, -1] - fitted)
         scatter = task.scatter.copy()
-        scatter[-1, -1] = explained + residual
+        scatter[-1, -1] = fitted + residual
         return task._replace(scatter=scatter)
 
     def model(self, fitted: Model, samples: list[Sample], number: int, intercepts: bool) -> Model:

@@ -67,7 +67,7 @@ def test_mistakes():
         ("fit north.kinsum --drop age", "--drop is for reading a table"),
         ("fit north.kinsum --family poisson", "has the family gaussian, not poisson"),
         ("summarize north.csv --y y --task sick --name a", "not both"),
-        ("summarize north.csv --y y --rows-per-feature 50", "features vary in 150 rows, which allow 3"),
+        ("summarize north.csv --y y --min-count 200", "has only 150 rows"),
     ]:
         assert message in run(f"{command} -o out", 2).stderr
 

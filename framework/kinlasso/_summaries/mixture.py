@@ -1,0 +1,89 @@
+"""The likelihood of slices of rows, each taken as normal with its own mean and the pooled covariance."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from kinlasso._data.arrays import Floats
+from kinlasso._summaries.expansion import best_intercept
+from kinlasso._summaries.moments import RESPONSE
+from kinlasso._summaries.stand_ins import Sample, explained
+
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
+
+
+class _Derivatives(NamedTuple):
+    """These are at the best intercept. The mass, the mean and the information are under the curvature."""
+
+    loss: float
+    intercept: float
+    score: Floats
+    mass: float
+    mean: Floats
+    information: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """A mixture holds no row. Its columns are the terms, y, and any offset that the masses do not include."""
+
+    counts: bool
+    """Whether the link is the logarithm, and not the logit."""
+    rows: int
+    origin: Floats
+    """The point from which the means and the sums below are measured."""
+    masses: Floats
+    means: Floats
+    covariance: Floats
+    total: float
+    """The weighted sum of y."""
+    products: Floats
+    """The weighted sums of y times each column."""
+    dispersion: float
+    null_dispersion: float
+    """The dispersion about the intercept alone, which includes what the features would explain."""
+
+    def expanded(self, coef: Floats) -> tuple[Sample, float]:
+        """Return the working moments at some coefficients, and the deviance there less that at 0."""
+        at = self._derivatives(np.r_[coef, 0, 1])
+        mean, score = at.mean[:RESPONSE], at.score[:RESPONSE]
+        terms = Sample(
+            self.rows, at.mass, self.origin[:RESPONSE] + mean, at.information[:RESPONSE, :RESPONSE]
+        )
+        gain, rank = explained(terms, score)
+        columns = np.column_stack([np.eye(len(coef)), coef, coef])
+        scatter = columns.T @ terms.scatter @ columns
+        scatter[RESPONSE] += score @ columns
+        scatter[:, RESPONSE] += score @ columns
+        dispersion = self.dispersion if coef.any() else self.null_dispersion
+        scatter[RESPONSE, RESPONSE] += gain + dispersion * max(self.rows - 1 - rank, 0)
+        level = at.intercept + mean @ coef - self.origin[-1]
+        working = Sample(self.rows, at.mass, np.r_[terms.mean, level, level], (scatter + scatter.T) / 2)
+        return working, 2 * (at.loss - self._derivatives(np.r_[0 * coef, 0, 1]).loss)
+
+    def _derivatives(self, coef: Floats) -> _Derivatives:
+        """Integrate along the linear predictor by Gauss–Hermite quadrature, and across it exactly."""
+        spread = np.sqrt(max(coef @ self.covariance @ coef, 0))
+        along = self.covariance @ coef / spread if spread > 1e-6 else 0 * coef
+        points = (self.means[:, None] + _NODES[:, None] * along).reshape(-1, len(coef))
+        weight = np.outer(self.masses, _WEIGHTS / _WEIGHTS.sum()).ravel()
+        intercept = best_intercept(self.counts, points @ coef, weight, self.total)
+        eta = points @ coef + intercept
+        if self.counts:
+            cumulant = fitted = variance = np.exp(eta)
+        else:
+            cumulant, fitted = np.logaddexp(0, eta), special.expit(eta)
+            variance = np.maximum(fitted * special.expit(-eta), 1e-12)
+        mass = float(weight @ variance)
+        mean = (weight * variance) @ points / mass
+        information = ((points - mean).T * (weight * variance)) @ (points - mean)
+        return _Derivatives(
+            float(weight @ cumulant - self.products @ coef - self.total * intercept),
+            intercept,
+            self.products - (weight * fitted) @ points,
+            mass,
+            mean,
+            information + mass * (self.covariance - np.outer(along, along)),
+        )
