@@ -133,7 +133,7 @@ def test_a_damaged_or_unknown_field_is_named(path, changes, message):
         (b"", "empty"),
         (b"task,y\n", "not a kinlasso model"),
         (pickle.dumps(print), "not a kinlasso model"),
-        (seal(0, 0, b"", version=3), "format 3.*Upgrade"),
+        (seal(0, 0, b"", version=4), "format 4.*Upgrade"),
         (seal(10, 2**60, b""), "the limit is"),
         (seal(10**5, 0, zlib.compress(b"[" * 10**5)), "not a valid"),
     ],

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from kinlasso._cli.messages import say
 from kinlasso._cli.options import ModelFile
 
 
@@ -24,8 +25,13 @@ def coef(
     from kinlasso._model.coef_table import coef_table
     from kinlasso._model.file import read
 
-    table = coef_table(read(model_file)[0], pooled)
+    model = read(model_file)[0]
+    table = coef_table(model, pooled)
     names = [name for name in table if details or name in ("task", "class", "feature", "coefficient")]
+    if model.outcome == "binary":
+        say(f"The coefficients give the log odds of {table['class'][0]!r}.")
+        if model.event_class:  # The second class is the usual one, and needs no column.
+            names.remove("class")
     listed = zeros | (table["coefficient"] != 0) | (table["feature"] == INTERCEPT)
     if details:  # A level at 0 still differs from a reference that is not.
         listed |= abs(table["contrast"]) > 0

@@ -1,6 +1,5 @@
 """`kinlasso predict`."""
 
-import math
 import sys
 from typing import Annotated
 
@@ -45,16 +44,16 @@ def predict(
     """Print a prediction for each row as CSV. A table may be larger than memory."""
     from kinlasso._cli.files import open_data
     from kinlasso._cli.predictions import Predictor, adding_up_filled_cells
-    from kinlasso._errors import warn_about_data
+    from kinlasso._errors import InputError
     from kinlasso._estimators import load
-    from kinlasso._model.unusual import warn_of_unusual
+    from kinlasso._model.unusual import can_check_values, warn_of_unusual
 
     fitted = load(model_file)
     model = fitted._model
-    if strict and model.training is None:
-        warn_about_data("This model is too old to know its training ranges, so --strict checks no value.")
-    if strict and model.training and any(map(math.isnan, model.training.low)):
-        warn_about_data("Summaries do not tell the training ranges, so --strict checks no value.")
+    if strict and not can_check_values(model):
+        raise InputError(
+            "This model is too old to know its features' values, which --strict needs. Fit it again."
+        )
     na, width = [*fitted._roles.get("na", ()), *(na or ())], len(model.encoder.columns)
     matrix, table = open_data(
         data, rows, sheet=sheet, decimal=decimal, na=na, transpose=transpose, width=width

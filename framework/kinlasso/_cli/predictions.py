@@ -1,6 +1,5 @@
 """A file's predictions, a batch of rows at a time."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ import polars as pl
 
 from kinlasso._cli.files import check_same_rows
 from kinlasso._data.arrays import Floats, Ints, Matrix
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, recorded, warn, warn_about_data
 from kinlasso._input.features import CellsFilled
 from kinlasso._input.tables import Kind, Table
 from kinlasso._input.tables.output import escaped
@@ -134,7 +133,10 @@ class Predictor:
         yield f"prediction{suffix}", means
         if self.times:
             survival = self.model.survival(eta, task, np.array(self.times))
-            yield from ((f"survival_{time:.15g}", survival[:, k]) for k, time in enumerate(self.times))
+            if np.isnan(survival).any():
+                warn_about_data("Survival is left empty at times past the follow-up of a row's task.")
+            for time, chance in zip(self.times, survival.T, strict=True):
+                yield f"survival_{time:.15g}", pl.Series(chance, nan_to_null=True)
 
 
 def _escaped(column: pl.Series) -> pl.Series:
@@ -147,16 +149,9 @@ def _escaped(column: pl.Series) -> pl.Series:
 def adding_up_filled_cells() -> Iterator[None]:
     """Warn once at the end about all filled cells, rather than once for each batch."""
     total: Counter[str] = Counter()
-    show = warnings.showwarning
-
-    def add(message: Warning | str, *rest: Any, **more: Any) -> None:
-        if isinstance(message, CellsFilled):
-            total.update(message.args[0])
-        else:
-            show(message, *rest, **more)
-
-    with warnings.catch_warnings(action="always", category=CellsFilled):
-        warnings.showwarning = add
+    with recorded(CellsFilled) as caught:
         yield
+    for one in caught:
+        total.update(one.message.args[0])
     if total:
-        warnings.warn(CellsFilled(total), stacklevel=2)
+        warn(CellsFilled(total))

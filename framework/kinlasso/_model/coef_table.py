@@ -19,7 +19,7 @@ def coef_table(model: Model, pooled: bool) -> dict[str, NDArray[Any]]:
     if pooled:
         tasks, coef, intercept = (POOLED_NAME,), model.pooled_coef[None], model.pooled_intercept[None]
         measured, varied = measured.any(axis=0) | (model.feature_scale > 0), model.feature_scale > 0
-    is_text = encoder.is_level
+    coef, intercept, is_text = model.sign * coef, model.sign * intercept, encoder.is_level
     first_level = np.searchsorted(encoder.origins, encoder.origins)
     unknown = np.full(len(is_text), np.nan)
 
@@ -31,8 +31,9 @@ def coef_table(model: Model, pooled: bool) -> dict[str, NDArray[Any]]:
 
     task, names = np.array(tasks, object)[:, None, None], np.array(encoder.names, object)
     table = {"task": column(task, task, object)}
-    if model.outcome == "classes":
-        classes = np.array(model.classes, object)[:, None]
+    if model.classes:
+        described = model.classes if model.outcome == "classes" else [model.classes[model.event_class]]
+        classes = np.array(described, object)[:, None]
         table["class"] = column(classes, classes, object)
     notes = np.where(varied, "", np.where(measured, "constant", "unmeasured"))
     return table | {

@@ -2,8 +2,8 @@
 
 The file stores no shapes. They follow from the header's names, so the numbers cannot disagree with them.
 
-Each format is the last with more optional fields. To add one, give it the same default in `Model` and in `_Header`.
-It is then written only where it has another value, and files without it still open.
+To add an optional field, give it the same default in `Model` and in `_Header`. It is then written only where
+it has another value, and files without it still open.
 """
 
 import base64
@@ -17,7 +17,15 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from kinlasso._data.arrays import Bools, Floats
 from kinlasso._errors import InputError
@@ -28,8 +36,9 @@ from kinlasso._interfaces.fit import Member, Panels
 from kinlasso._interfaces.response import Response
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._model.atomic import write_atomically
+from kinlasso._model.fingerprint import BANDS, Fingerprint
 from kinlasso._model.model import Factors, Links, Model, Recalibration
-from kinlasso._model.training import Training
+from kinlasso._model.training import Training, without_products
 
 MAGIC = b"KINLASSO"
 FORMAT = 3
@@ -61,6 +70,20 @@ class _Panels(BaseModel):
         )
 
 
+class _Fingerprint(BaseModel):
+    """The fields of `Fingerprint`, with its bands in hexadecimal."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    rows: PositiveInt
+    twins: NonNegativeInt
+    bands: str = Field(pattern="^[0-9a-f]*$", min_length=2 * BANDS, max_length=2 * BANDS)
+    check: tuple[int, ...] = Field(min_length=8, max_length=8)
+
+    def with_bytes(self) -> Fingerprint:
+        return Fingerprint(self.rows, self.twins, bytes.fromhex(self.bands), self.check)
+
+
 class _Training(BaseModel):
     """The fields of `Training` that are not among the numbers, with its flags as bits in Base64."""
 
@@ -76,11 +99,15 @@ class _Training(BaseModel):
     grouped: bool = False
     groups_column: str | None = None
     weight_kind: Literal["sampling", "counts"] | None = None
+    follow_up: tuple[float, ...] | None = None
+    fingerprint: _Fingerprint | None = None
 
     @classmethod
     def fields_of(cls, training: Training) -> dict[str, Any]:
         bits = {name: np.packbits(getattr(training, name)).tobytes() for name in ("measured", "varied")}
         plain = {name: getattr(training, name) for name in cls.model_fields}
+        if fingerprint := training.fingerprint:
+            plain["fingerprint"] = vars(fingerprint) | {"bands": fingerprint.bands.hex()}
         return plain | {name: base64.b64encode(packed).decode() for name, packed in bits.items()}
 
     def with_arrays(self, arrays: dict[str, Floats]) -> Training:
@@ -90,10 +117,13 @@ class _Training(BaseModel):
             bits = np.unpackbits(np.frombuffer(base64.b64decode(text, validate=True), np.uint8))
             return bits[: tasks * features].astype(bool).reshape(tasks, features)
 
-        parts: dict[str, Any] = {name: arrays[name] for name in ("low", "high", "feature_moments")}
+        parts: dict[str, Any] = vars(self) | {name: arrays[name] for name in ("low", "high")}
         parts |= {"measured": flags(self.measured), "varied": flags(self.varied)}
         parts["outcome_moments"] = np.array(self.outcome_moments)
-        return Training(**vars(self) | parts)
+        parts["fingerprint"] = self.fingerprint and self.fingerprint.with_bytes()
+        if "mean" in arrays:
+            return Training(**parts, mean=arrays["mean"])
+        return Training(**without_products(parts | {"feature_moments": arrays["feature_moments"]}))
 
 
 class _Header(BaseModel):
@@ -157,6 +187,9 @@ class _Header(BaseModel):
             "training events": self.training is None
             or self.training.events is None
             or len(self.training.events) == len(self.tasks),
+            "times of follow-up": self.training is None
+            or self.training.follow_up is None
+            or len(self.training.follow_up) == len(self.events or ()),
             "recalibrations": all(
                 task in self.tasks and len(own.shift) == self.outputs
                 for task, own in (self.recalibrated or {}).items()
@@ -166,7 +199,7 @@ class _Header(BaseModel):
             raise ValueError(f"its {broken[0]} do not fit the rest")
         return self
 
-    def shapes(self) -> dict[str, Shape]:
+    def shapes(self, version: int = FORMAT) -> dict[str, Shape]:
         """Return the arrays' shapes, in the order in which the arrays are stored."""
         tasks = len(self.tasks)
         features = len(self.columns) + sum(len(levels) - 1 for levels in self.levels.values())
@@ -186,7 +219,8 @@ class _Header(BaseModel):
             shapes["strength"] = shapes["flow"] = (groups, linked, linked)
         shapes |= {f"baseline {t}": (2, count) for t, count in enumerate(self.events or ())}
         if self.training:
-            shapes |= {"low": (features,), "high": (features,), "feature_moments": (2, features)}
+            shapes |= {"low": (features,), "high": (features,)}
+            shapes |= {"mean": (features,)} if version > 2 else {"feature_moments": (2, features)}
         return shapes
 
 
@@ -242,7 +276,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
     try:
         body = zlib.decompressobj().decompress(rest[:-_DIGEST], header_size + numbers_size + 1)
         header = _parse(body[:header_size])
-        arrays = _split(np.frombuffer(body, "<f8", offset=header_size), header.shapes())
+        arrays = _split(np.frombuffer(body, "<f8", offset=header_size), header.shapes(version))
         return _assemble(header, arrays), header.settings
     except ValidationError as error:
         first = error.errors()[0]

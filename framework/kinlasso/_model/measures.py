@@ -15,6 +15,8 @@ ERRORS: dict[Outcome, str] = {
     "survival": "deviance",
     "proportion": "log loss",
 }
+TIED = 1e-9
+"""Predictions that differ by no more than this share of their size are equal but for rounding."""
 
 
 def row_errors(
@@ -41,8 +43,10 @@ def row_errors(
 def scores(outcome: Outcome, y: Floats, predicted: Floats, weight: Floats, stratum: Ints) -> dict[str, float]:
     """Return the family's other measures, for which higher is better, or NaN where they are undefined."""
     if outcome in ("binary", "proportion"):
-        chance = predicted[:, 1] if outcome == "binary" else predicted
-        return {"AUC": _share(weight, *ranked_classes(y[:, 0], chance, weight, stratum))}
+        # Near 1, a lone probability has too few digits left to tell its log odds.
+        sides = predicted.T if outcome == "binary" else np.array([(1 - predicted).clip(1e-6), predicted])
+        failure, success = np.log(sides.clip(1e-300))
+        return {"AUC": _share(weight, *ranked_classes(y[:, 0], success - failure, weight, stratum))}
     if outcome == "classes":
         return {"accuracy": float(np.average(predicted.argmax(axis=1) == y[:, 0], weights=weight))}
     return {"concordance": concordance(y, predicted, weight, stratum)} if outcome == "survival" else {}
@@ -60,7 +64,7 @@ def ranked_classes(y: Floats, risk: Floats, weight: Floats, stratum: Ints) -> tu
     """
     right, pairs = np.zeros((2, len(y)))
     for rows in partition(stratum):
-        rank, share = np.unique(risk[rows], return_inverse=True)[1], y[rows]
+        rank, share = ranks(risk[rows]), y[rows]
         successes, failures = (np.bincount(rank, weight[rows] * side) for side in (share, 1 - share))
         below, above = np.cumsum(failures) - failures / 2, np.cumsum(successes[::-1])[::-1] - successes / 2
         right[rows] = share * below[rank] + (1 - share) * above[rank]
@@ -73,7 +77,7 @@ def ranked_times(y: Floats, risk: Floats, weight: Floats, stratum: Ints) -> tupl
     right, pairs = np.zeros((2, len(y)))
     for rows in partition(stratum):
         rows = rows[np.lexsort((-y[rows, 1], y[rows, 0]))]
-        rank, failed = np.unique(risk[rows], return_inverse=True)[1], y[rows, 1] > 0
+        rank, failed = ranks(risk[rows]), y[rows, 1] > 0
         times, (low, high) = y[rows[failed], 0], at_risk(y[rows], y[rows[failed], 0])
         high[failed] = np.searchsorted(times, times)  # Events at one time are no pair.
         lower, total = _weight_below(rank[failed], weight[rows[failed]], low, high, rank)
@@ -87,6 +91,16 @@ def ranked_times(y: Floats, risk: Floats, weight: Floats, stratum: Ints) -> tupl
         right[rows[failed]] += later[0]
         pairs[rows[failed]] += later[1]
     return right, pairs
+
+
+def ranks(predicted: Floats, unit: float = 1.0) -> Ints:
+    """Number predictions from the lowest, and give those that differ only by rounding the same number.
+
+    A prediction near 0 may be the difference of large terms, so its size counts as at least `unit`.
+    """
+    values, place = np.unique(predicted, return_inverse=True)
+    size = np.minimum(abs(values[:-1]), abs(values[1:])).clip(unit)
+    return np.asarray(np.r_[0, np.cumsum(np.diff(values) > TIED * size)][place])
 
 
 def partition(labels: Ints) -> list[Ints]:

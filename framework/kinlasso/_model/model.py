@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._input.features import Encoder
@@ -15,6 +16,8 @@ from kinlasso._model.training import Training
 
 POOLED = -1
 """This task number stands for a task that `fit` never saw, which gets the pooled model."""
+_MISSED_EVENTS = 7
+"""If this many events were due and none came, nobody was followed: the chance of that is under 0.001."""
 
 
 class Factors(NamedTuple):
@@ -131,6 +134,20 @@ class Model:
         return 0 if self.classes and self.event == self.classes[0] else 1
 
     @property
+    def sign(self) -> int:
+        """The factor that turns `coef` into effects on the event: -1 if that is the first of two classes."""
+        return 2 * self.event_class - 1
+
+    @property
+    def events(self) -> tuple[int, ...] | None:
+        """Each task's number of training rows with an event or of the event's class, if that is known."""
+        if not (self.training and self.training.events):
+            return None
+        return (
+            self.training.events if self.event_class else tuple((self.rows - self.training.events).tolist())
+        )
+
+    @property
     def needs_task(self) -> bool:
         """Whether each row's task must be given to predict."""
         return self.layout == "long" and len(self.tasks) + len(self.lenders) > 1
@@ -154,6 +171,27 @@ class Model:
         """Return the three features with the largest effects per deviation, of those that vary in a task."""
         return largest(abs(self.coef[task]).max(axis=0) * self.feature_scale * self.varied[task], 3)[0]
 
+    @property
+    def follow_up(self) -> Floats:
+        """The time up to which each baseline holds: that of the last row of its task, or of the pool."""
+        assert self.baselines is not None
+        stored = (self.training and self.training.follow_up) or [np.nan] * len(self.baselines)
+        return np.array(
+            [
+                _evident_end(own, self.baselines[POOLED]) if np.isnan(end) else end
+                for own, end in zip(self.baselines, stored, strict=True)
+            ]
+        )
+
+    @property
+    def hazards(self) -> tuple[Floats, ...]:
+        """The baselines, if any, each with a last step to NaN just past its follow-up."""
+        if self.baselines is None:
+            return ()
+        # A time may be a little off after a file has held it.
+        ends = np.nextafter(self.follow_up * (1 + 1e-12), np.inf)
+        return tuple(np.c_[own, [end, np.nan]] for own, end in zip(self.baselines, ends, strict=True))
+
     def linear_predictor(self, X: Matrix, task: Ints) -> Floats:
         """Return the predictor, rows × outputs, for encoded rows and each row's task number or `POOLED`."""
         eta = np.empty((X.shape[0], self.coef.shape[1]))
@@ -162,17 +200,33 @@ class Model:
         for t, rows in zip(present, np.split(order, starts[1:]), strict=False):
             coef = self.pooled_coef if t == POOLED else self.coef[t]
             intercept = self.pooled_intercept if t == POOLED else self.intercept[t]
-            eta[rows] = (X if len(present) == 1 else X[rows]) @ coef.T + intercept
+            own = X if len(present) == 1 else X[rows]
+            # BLAS rounds a row's sum differently by its place, so equal rows would not tie.
+            eta[rows] = (own @ coef.T if sparse.issparse(own) else np.einsum("ij,kj", own, coef)) + intercept
         return eta
 
     def survival(self, eta: Floats, task: Ints, times: Floats) -> Floats:
-        """Return the probability of no event up to and including each time, as rows × times."""
-        assert self.baselines is not None
+        """Return the probability of no event up to each time, as rows × times. It is NaN past follow-up."""
         log_hazard = np.array(
-            [np.r_[-np.inf, level][np.searchsorted(at, times, side="right")] for at, level in self.baselines]
+            [np.r_[-np.inf, level][np.searchsorted(at, times, side="right")] for at, level in self.hazards]
         )
         with np.errstate(over="ignore"):
             return np.asarray(np.exp(-np.exp(log_hazard[task] + eta)))
+
+
+def _evident_end(own: Floats, pooled: Floats) -> float:
+    """Return the time by which a task's follow-up must have ended, for a model that has not stored it.
+
+    The baseline's last step is at least one over the size of its risk set. Had those rows been followed on,
+    they would have had events in proportion to the pooled hazard, which past its end keeps its mean rate.
+    """
+    times, levels = pooled
+    if not own.size or not (passed := levels[times <= own[0, -1]]).size:
+        return float(np.r_[own[0], times, 0].max())
+    last_share = -np.expm1(np.r_[-np.inf, own[1]][-2] - own[1, -1])
+    enough = passed[-1] + np.log1p(_MISSED_EVENTS * last_share)
+    later = times[levels > enough]
+    return float(max(later[0] if later.size else times[-1] * np.exp(enough - levels[-1]), own[0, -1]))
 
 
 def largest(sizes: Floats, most: int) -> tuple[Ints, ...]:

@@ -43,6 +43,7 @@ def recalibrate(
     adapted = _with_tasks(model, seen, empty, default)
     coef, intercept = adapted.coef.copy(), adapted.intercept.copy()
     baselines, done = list(adapted.baselines or ()), dict(model.recalibrated or {})
+    follow_up = adapted.follow_up if baselines else None
     for k, label in enumerate(seen.tasks):
         t, own = adapted.tasks.index(label), seen.select(seen.task == k)
         rows = _likelihood(adapted, t, own)
@@ -51,13 +52,16 @@ def recalibrate(
         _warn_if_doubtful(label, rows, slope)
         coef[t], intercept[t] = slope * coef[t], slope * intercept[t]
         if isinstance(rows, Survival):
-            baselines[t] = rows.baseline(slope)
+            assert follow_up is not None
+            baselines[t], follow_up[t] = rows.baseline(slope), rows.follow_up
         else:
             intercept[t] += shift
         if before := done.get(label):
             shift, slope = shift + slope * np.array(before.shift), slope * before.slope
             own_baseline |= before.own_baseline
         done[label] = Recalibration(len(own.row), tuple(shift.tolist()), slope, own_baseline)
+    if adapted.training and follow_up is not None:
+        adapted = replace(adapted, training=replace(adapted.training, follow_up=tuple(follow_up.tolist())))
     return replace(
         adapted, coef=coef, intercept=intercept, baselines=tuple(baselines) or None, recalibrated=done
     )
@@ -138,6 +142,7 @@ def _with_tasks(model: Model, seen: Observations, empty: Bools | None, origin: i
             events=events and tuple(events),
             measured=extended(training.measured, measured),
             varied=extended(training.varied, varied),
+            follow_up=model.baselines and tuple(model.follow_up[[*copied, POOLED]].tolist()),
         )
     return replace(
         model,
@@ -158,7 +163,7 @@ def _likelihood(model: Model, task: int, own: Observations) -> Likelihood:
     eta = model.linear_predictor(own.X[own.row], np.full(len(own.row), task))
     rows = own.y, as_counts(own.weight), eta, own.offset
     if model.baselines is not None:
-        return Survival(*rows, model.baselines[task], efron=model.family == "cox-efron")
+        return Survival(*rows, model.baselines[task], model.follow_up[task], model.family == "cox-efron")
     if model.outcome == "real":
         return Real(*rows, robust=model.family == "huber")
     if model.outcome == "count":

@@ -1,17 +1,17 @@
 """What a model remembers of the table that it was fitted to."""
 
-import warnings
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
-from kinlasso._errors import DataWarning
+from kinlasso._errors import quiet
 from kinlasso._input.features import Encoder
 from kinlasso._input.labels import Label, places
 from kinlasso._input.observations import Observations
+from kinlasso._model.fingerprint import Fingerprint, Keys, row_keys
 
 _FIRST_ROWS = 8
 """Most features of a task vary within this many rows, and the others alone are read to the end."""
@@ -30,23 +30,33 @@ class Training:
     left_out_rows: dict[str, int]
     """The number of rows that were not used, by the reason."""
     low: Floats
-    """Each feature's least value."""
+    """Each feature's least value, rounded down so that it is no person's own."""
     high: Floats
-    """Each feature's greatest value."""
+    """Each feature's greatest value, rounded up."""
     measured: Bools
     """Whether any cell was not empty, as tasks × features."""
     varied: Bools
     """Whether the cells that were not empty had more than one value, as tasks × features."""
     outcome_moments: Floats
     """The number of observations, then the mean and the standard deviation of each column of encoded y."""
-    feature_moments: Floats
-    """Each feature's mean, and its mean product with a function of y and the task, as 2 × features."""
+    mean: Floats
+    """Each feature's mean over the observations, without weights."""
     grouped: bool = False
     """Whether the caller gave groups, or a column became them. Copies of rows do not count."""
     groups_column: str | None = None
     """The identifier among the features that became the groups, if one did."""
     weight_kind: str | None = None
     """Either "sampling" or "counts", or None if the rows had no weights or the model is too old to know."""
+    follow_up: tuple[float, ...] | None = None
+    """For survival, each task's last observed time, then the pool's. NaN means that it is not known."""
+    fingerprint: Fingerprint | None = None
+    """The sketch of the tasks' rows, unless they were few or often alike."""
+
+    def __post_init__(self) -> None:
+        vars(self)["mean"] = np.atleast_2d(self.mean)[0]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(without_products(state) if "feature_moments" in state else state)
 
     @classmethod
     def of(
@@ -64,22 +74,64 @@ class Training:
         measured, varied = zip(*(variation(X, empty, rows) for rows in own[: len(targets)]), strict=True)
         unused = len(np.unique(seen.row)) - len(used)
         events = event_counts(seen)
-        return cls(
+        follow_up = None
+        if seen.outcome == "survival":
+            last = np.zeros(len(targets + lenders))
+            np.maximum.at(last, number, seen.y[:, 0])
+            follow_up = (*last[: len(targets)].tolist(), float(seen.y[np.isin(seen.row, used), 0].max()))
+        facts = cls(
             seen.outcome_names,
             events and tuple(events[t] for t in places(targets, seen.tasks) if t is not None),
             {} if empty is None else dict(encoder.count_cells(empty[used])),
             dict(seen.left_out_rows) | ({"task that is no source": unused} if unused else {}),
-            *column_range(X if len(used) == X.shape[0] else X[used]),
+            *rounded_outward(*column_range(X if len(used) == X.shape[0] else X[used])),
             np.array(measured),
             np.array(varied),
-            *moments(X, seen.row, number, seen.y),
+            np.r_[len(seen.y), seen.y.mean(axis=0), seen.y.std(axis=0)],
+            np.bincount(seen.row, minlength=X.shape[0]) @ X / len(seen.row),
             seen.groups is not None,
+            follow_up=follow_up,
         )
+        rows = seen.select(number < len(targets))
+        unit = rows.row if rows.groups is None else rows.groups[rows.row]
+        return replace(facts, fingerprint=Fingerprint.of(*facts.keys_and_outcomes(X, rows), unit))
+
+    def keys_and_outcomes(self, X: Matrix, seen: Observations) -> tuple[Keys, Floats]:
+        """Return the observations as a fingerprint takes them: hashed, and with y as one standard score."""
+        mean, deviation = self.outcome_moments[1:].reshape(2, -1)[:, :2]  # A start time does not count.
+        score = ((seen.y[:, :2] - mean) / np.where(deviation > 1e-12 * abs(mean), deviation, np.inf)).sum(
+            axis=1
+        )
+        return row_keys(X, self.low, self.high, seen.row, seen.task, seen.tasks), score
+
+
+def without_products(fields: dict[str, Any]) -> dict[str, Any]:
+    """Convert the fields of format 2, whose exact ranges and products with y could give rows away."""
+    fields = dict(fields)
+    fields["mean"] = fields.pop("feature_moments")[0].copy()
+    fields["low"], fields["high"] = rounded_outward(fields["low"], fields["high"])
+    return fields
+
+
+def rounded_outward(low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """Widen ranges to multiples of 1, 2 or 5 times a power of ten, a step of a tenth to a quarter of each."""
+    wide = high > low
+    quarter = np.where(wide, high / 4 - low / 4, 1).clip(1e-300)
+    digits = np.floor(np.log10(quarter))
+    leading = quarter / 10**digits
+    step = np.select([leading >= 5, leading >= 2], [5, 2], 1)
+
+    def rounded(values: Floats, direction: np.ufunc) -> Floats:
+        # Dividing by a power of ten gives the nearest float to 0.3, which multiplying by 0.1 does not.
+        up, down = 10 ** digits.clip(min=0), 10 ** -digits.clip(max=0)
+        return np.where(wide, direction(values * down / up / step) * step * up / down, values)
+
+    return rounded(low, np.floor), rounded(high, np.ceil)
 
 
 def encode_quietly(encoder: Encoder, seen: Observations) -> tuple[Matrix, Bools | None]:
     """Return the features and their empty cells, without the warnings that the user has had or will get."""
-    with warnings.catch_warnings(action="ignore", category=DataWarning):
+    with quiet():
         return encoder.encode(seen.X)
 
 
@@ -106,18 +158,6 @@ def variation(X: Matrix, empty: Bools | None, rows: Ints) -> tuple[Bools, Bools]
     undecided = np.flatnonzero(~(low < high))
     low[undecided], high[undecided] = extremes(rows, undecided)
     return ~np.isnan(low), low < high
-
-
-def moments(X: Matrix, row: Ints, task: Ints, y: Floats) -> tuple[Floats, Floats]:
-    """Return the moments of y and of the features, which tell a table from others in any order of rows.
-
-    The products with the cosine change if rows trade their outcomes or their tasks, which no mean does.
-    """
-    mean, deviation = y.mean(axis=0), y.std(axis=0)
-    varies = np.ptp(y, axis=0) > 0
-    phase = task + (y - mean)[:, varies] @ (1 / deviation[varies])
-    shares = (np.bincount(row, factor, X.shape[0]) / len(row) for factor in (None, np.cos(phase + 1)))
-    return np.r_[len(y), mean, deviation], np.array([share @ X for share in shares])
 
 
 def column_range(X: Matrix) -> tuple[Floats, Floats]:

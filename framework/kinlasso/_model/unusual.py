@@ -1,6 +1,5 @@
 """Rows on which a prediction cannot be trusted: far outside the training range, or mostly empty."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,13 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
-from kinlasso._errors import UnusualRowWarning, counted, first_few, quoted
+from kinlasso._errors import UnusualRowWarning, counted, first_few, quoted, warn
 from kinlasso._input.suspects import warn_of_new_codes
 from kinlasso._model.model import POOLED, Model
-from kinlasso._model.training import Training, column_range
+from kinlasso._model.training import column_range
 
 WIDTHS = 2
 """A value is far out if it lies this many widths of the training range beyond it, or more on a long tail."""
+DEVIATIONS = 15
+"""Without a range, it is far out at this many deviations from the mean, as it would be in normal rows."""
 _MOST = 5
 
 
@@ -57,34 +58,60 @@ def describe(found: Iterable[Unusual]) -> str:
 
 def warn_of_unusual(found: list[Unusual]) -> None:
     if found:
-        warnings.warn(describe(found), UnusualRowWarning, stacklevel=2)
+        warn(UnusualRowWarning(describe(found)), stacklevel=2)
 
 
-def _limits(training: Training) -> tuple[Floats, Floats]:
+def _limits(model: Model) -> Floats:
     """Return each feature's least and greatest plausible value.
 
     New rows of a skewed feature often pass its training range. So where one end is r times as far from the
     mean as the other, the margin at that end grows by √r. It also grows below 100 rows, whose range says
-    less. A constant feature has no limits.
+    less. A constant feature has no limits, and one whose range is not known is judged by its deviation.
     """
-    low, high, mean = training.low, training.high, training.feature_moments[0]
+    if (training := model.training) is None:
+        return _limits_by_deviation(model)
+    low, high, mean = training.low, training.high, training.mean
     width = np.where(high > low, high - low, np.inf)
     above = ((mean - low) / width).clip(1e-9, 1 - 1e-9)
     skew = np.sqrt((1 - above) / above)
     margin = WIDTHS * width * max(1, np.sqrt(100 / training.outcome_moments[0]))
-    return low - margin * np.maximum(1, 1 / skew), high + margin * np.maximum(1, skew)
+    limits = low - margin * np.maximum(1, 1 / skew), high + margin * np.maximum(1, skew)
+    return np.where(np.isnan(low), _limits_by_deviation(model), limits)
+
+
+def _limits_by_deviation(model: Model) -> Floats:
+    """Judge by the mean and the deviation alone. A positive feature may be log-normal, or a rare flag."""
+    mean, deviation = _centre(model), np.where(model.feature_scale > 0, model.feature_scale, np.inf)
+    least, greatest = mean - DEVIATIONS * deviation, mean + DEVIATIONS * deviation
+    positive = mean > 3 * deviation / np.sqrt(model.rows.sum())
+    variance = np.log1p((deviation[positive] / mean[positive]) ** 2)
+    tail = mean[positive] * np.exp(5 * np.sqrt(variance) - variance / 2)
+    greatest[positive] = np.maximum(greatest[positive], tail)
+    is_flag = np.isclose(deviation**2, mean * (1 - mean), rtol=0.05, atol=0)
+    return np.array([least, np.where(is_flag, np.maximum(greatest, 1), greatest)])
+
+
+def _centre(model: Model) -> Floats:
+    """Return each feature's training mean, or NaN if the model has not kept it."""
+    mean = model.training.mean if model.training else model.encoder.fill
+    return np.full(len(model.feature_scale), np.nan) if mean is None else mean
+
+
+def can_check_values(model: Model) -> bool:
+    """Tell whether a model knows where its features lay. Release 0.1 kept nothing of that for an array."""
+    return not np.isnan(_centre(model)).all()
 
 
 def _far_out(model: Model, X: Matrix, ends: Floats, used: Bools) -> Iterator[Unusual]:
-    if (training := model.training) is None:
-        return
-    least, greatest = _limits(training)
-    for j in np.flatnonzero(used & ((ends[0] < least) | (ends[1] > greatest))):
+    least, greatest = _limits(model)
+    for j in np.flatnonzero(used & ~model.encoder.is_level & ((ends[0] < least) | (ends[1] > greatest))):
         values = X[:, [j]].toarray()[:, 0] if sparse.issparse(X) else X[:, j]
         rows, name = np.flatnonzero((values < least[j]) | (values > greatest[j])), model.encoder.names[j]
-        usual = f"{training.low[j]:g} to {training.high[j]:g}"
-        text = f"{quoted(name)} is {values[rows[0]]:g}, far outside its training range of {usual}"
-        yield Unusual(name, int(rows[0]), len(rows), text)
+        if (training := model.training) and not np.isnan(training.low[j]):
+            usual = f"outside its training range of {training.low[j]:g} to {training.high[j]:g}"
+        else:
+            usual = f"from its training mean of {_centre(model)[j]:.3g} ± {model.feature_scale[j]:.3g}"
+        yield Unusual(name, int(rows[0]), len(rows), f"{quoted(name)} is {values[rows[0]]:g}, far {usual}")
 
 
 def _mostly_empty(model: Model, X: Matrix, empty: Bools | None, task: Ints, used: Bools) -> Iterator[Unusual]:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from kinlasso._data.arrays import Floats
+from kinlasso._model.measures import TIED
 from kinlasso._model.risk_sets import RiskSets
 
 LEVEL = 0.05
@@ -67,7 +68,12 @@ class Likelihood(ABC):
         separation z falls to 0, so a few rows that happen to be ranked perfectly leave the slope alone.
         """
         freedom, spread = self.size / design_effect - 2, self.eta.std(axis=0).max()
-        if self.lacks_cases or freedom < 1 or not self.unit or spread <= 1e-9 * abs(self.eta).max():
+        if (
+            self.lacks_cases
+            or freedom < 1
+            or not self.unit
+            or spread <= TIED * max(abs(self.eta).max(), self.unit)
+        ):
             return 1.0
 
         def profile(change: float) -> float:
@@ -208,7 +214,13 @@ class Survival(Likelihood):
 
     old: Floats
     """The event times and the log cumulative hazards that went with η."""
+    old_follow_up: float
     efron: bool
+
+    @property
+    def follow_up(self) -> float:
+        """The time up to which the new baseline holds."""
+        return max(self.old_follow_up, self.y[:, 0].max()) if self.has_own_baseline else self.old_follow_up
 
     @property
     def lacks_cases(self) -> bool:

@@ -9,6 +9,7 @@ from scipy import special
 from kinlasso._analysis.evaluate.held_out import Estimate, HeldOut
 from kinlasso._analysis.evaluate.survival import cox_slope, observed_and_expected
 from kinlasso._data.arrays import Floats, Ints
+from kinlasso._model.measures import TIED
 
 
 class _Family(NamedTuple):
@@ -42,7 +43,7 @@ def slope(rows: HeldOut) -> Estimate:
     Only the predictor's variation within a fold counts. A fold's mean moves against its held-out outcomes.
     """
     x = rows.centred(rows.eta[:, 0] - rows.offset[:, 0], rows.stratum)
-    if not abs(x).max() > 1e-9 * abs(rows.eta).max():
+    if not abs(x).max() > TIED * max(abs(rows.eta).max(), rows.natural_unit):
         return rows.undefined()
     y, rest = rows.y[:, 0], rows.eta[:, 0] - x
     if rows.outcome == "survival":

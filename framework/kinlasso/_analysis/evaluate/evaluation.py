@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kinlasso._analysis.evaluate.held_out import HeldOut
 from kinlasso._analysis.evaluate.measures import measures
-from kinlasso._analysis.evaluate.survival import median_event_time
+from kinlasso._analysis.evaluate.survival import median_event_time, risk
 from kinlasso._errors import InputError, counted, first_few
 from kinlasso._input.labels import Label
 from kinlasso._input.numbers import as_numbers
@@ -85,7 +85,7 @@ def number(value: float, measure: str) -> str:
 
 def assess(rows: HeldOut, time: Any) -> Evaluation:
     """Measure each task, and all of them within tasks."""
-    horizon = _horizon(rows, time)
+    rows, horizon = rows.about_event(), _horizon(rows, time)
     lines: list[_Line] = []
     shifted: dict[str, list[Label]] = {"higher": [], "lower": []}
     parts = partition(rows.task)
@@ -155,6 +155,8 @@ def _sentence(
     ]
     if sides:
         said.append(f"The {what.get(rows.outcome, 'outcome')} is clearly {', and '.join(sides)}.")
+    elif rows.outcome == "binary" and rows.classes:
+        said.append(f"The event is {rows.classes[-1]!r}.")
     if rows.outcome == "survival":
         timed = (
             "Brier score and the calibration intercept are"
@@ -162,4 +164,9 @@ def _sentence(
             else "calibration intercept is"
         )
         said.append(f"The {timed} at time {time:g}.")
+        if len(short := np.unique(rows.task[np.isnan(risk(rows, time))])):
+            where = f" in {first_few(repr(rows.tasks[t]) for t in short)}" * bool(several)
+            said.append(
+                f"The model's follow-up ends before then{where}, so it predicts no risk for those rows."
+            )
     return " ".join(said)

@@ -60,10 +60,18 @@ class HeldOut:
     baseline: Ints
     """For survival, the index into `baselines`."""
     baselines: tuple[Floats, ...]
-    """The event times and log cumulative hazards, as in `Model`."""
+    """The event times and log cumulative hazards, as in `Model.hazards`."""
     efron: bool
     response: Response = Response()  # noqa: RUF009
     """It names the measure of error. `eta` is on the outcome's usual scale, whatever the model's link."""
+    event: Label | None = None
+    """Of two classes, the one to describe. None means the second."""
+
+    def about_event(self) -> "HeldOut":
+        """Return the observations with the event as the second of two classes."""
+        if self.outcome != "binary" or not self.classes or self.event != self.classes[0]:
+            return self
+        return replace(self, classes=self.classes[::-1], y=1 - self.y, eta=-self.eta, offset=-self.offset)
 
     def under(self, response: Response) -> "HeldOut":
         """Return the observations of a model that has its own link or measure of error."""
@@ -117,6 +125,11 @@ class HeldOut:
     def stratum(self) -> Ints:
         """Each observation's task and fold, as one number from 0 up."""
         return np.unique(self.fold * len(self.tasks) + self.task, return_inverse=True)[1]
+
+    @property
+    def natural_unit(self) -> float:
+        """The size against which a predictor's rounding is judged: that of y, or 1 on a log scale."""
+        return float(np.median(abs(self.y)) or abs(self.y).mean()) if self.outcome == "real" else 1.0
 
     def average(self, values: Floats) -> Estimate:
         centre = float(np.average(values, weights=self.weight))

@@ -14,7 +14,7 @@ from kinlasso._input.labels import Label, as_vector, factorise, places
 from kinlasso._input.observations import Observations, as_counts, as_groups, as_offset, as_weights, split_task
 from kinlasso._input.outcomes import Columns, encode_numbers, y_columns
 from kinlasso._model import POOLED, Model
-from kinlasso._model.provenance import is_training_table
+from kinlasso._model.provenance import has_training_rows
 from kinlasso._model.roles import by_roles
 
 
@@ -91,7 +91,7 @@ def evaluate(
         offset=None if offset is None else as_offset(offset, eta.shape)[cells],
         groups=None if groups is None else as_groups(groups, n_rows),
     )  # fmt: skip
-    if is_training_table(saved, seen):
+    if has_training_rows(saved, seen):
         warn_about_data(
             "These are the rows that the model was fitted to, so the measures are optimistic."
             " For honest ones, use new rows or compare."

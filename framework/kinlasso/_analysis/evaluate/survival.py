@@ -77,15 +77,24 @@ def risk(rows: HeldOut, time: float) -> Floats:
     return np.asarray(-np.expm1(-cumulative_hazard(rows, time)))
 
 
+def followed(rows: HeldOut, time: float) -> HeldOut:
+    """Return the rows whose risk by `time` the model can predict, since their task was followed that long."""
+    return rows.select(~np.isnan(risk(rows, time)))
+
+
 def observed_and_expected(rows: HeldOut, time: float) -> tuple[Floats, Floats]:
-    """Return each row's number of events by `time`, and the hazard that it was predicted to meet."""
+    """Return each row's number of events by `time`, and the hazard that it was predicted to meet.
+
+    Both are 0 in a task whose follow-up at fit ended before that time.
+    """
+    known = ~np.isnan(risk(rows, time))
     stop, observed = np.minimum(rows.y[:, 0], time), rows.y[:, 1] * (rows.y[:, 0] <= time)
     expected = cumulative_hazard(rows, stop)
     if rows.efron:  # Tied events are spread over their interval, so each met half of its hazard.
         expected -= observed * (expected - cumulative_hazard(rows, np.nextafter(stop, -np.inf))) / 2
     if rows.y.shape[1] > 2:
         expected -= cumulative_hazard(rows, np.minimum(rows.y[:, 2], time))
-    return observed, expected
+    return observed * known, np.where(known, expected, 0)
 
 
 def observed_risk(rows: HeldOut, time: float) -> Estimate:
@@ -101,18 +110,21 @@ def brier(rows: HeldOut, time: float) -> Estimate:
     """Return the Brier score at `time`, with inverse probability of censoring weights from each task's rows.
 
     A task whose follow-up ends in censoring before that time is left out, since its score is not identified.
+    So are rows for which the model has no prediction at that time.
     """
     stop, event = rows.y[:, 0], rows.y[:, 1] > 0
     failed, lost = event & (stop <= time), ~event & (stop < time)
     terms, correction, known = (failed - risk(rows, time)) ** 2 * ~lost, *np.zeros((2, len(stop)))
-    for own in partition(rows.task):
+    predicted = np.flatnonzero(~np.isnan(terms))
+    terms = np.nan_to_num(terms)
+    for own in (predicted[part] for part in partition(rows.task[predicted])):
         times, weight = np.unique(stop[own][lost[own]]), rows.weight[own]
         # An event comes before any censoring at the same time.
         high = np.searchsorted(times, stop[own]) + lost[own]
         censoring = _Exposure(np.zeros_like(high), high, lost[own], len(times))
-        followed = censoring.product_limit(weight)
-        if followed[-1] > 1e-12:
-            known[own], terms[own] = 1, terms[own] / followed[high]
+        uncensored = censoring.product_limit(weight)
+        if uncensored[-1] > 1e-12:
+            known[own], terms[own] = 1, terms[own] / uncensored[high]
             correction[own] = censoring.influence(weight, censoring.at_risk(weight * terms[own]))
     if not (total := rows.weight @ known):
         return rows.undefined()

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from kinlasso._analysis.evaluate.evaluation import TITLES, Evaluation
-from kinlasso._analysis.evaluate.held_out import Estimate, HeldOut
+from kinlasso._analysis.evaluate.held_out import FEWEST_CASES, Estimate, HeldOut
 from kinlasso._analysis.evaluate.measures import one_against_rest
-from kinlasso._analysis.evaluate.survival import observed_risk, risk
+from kinlasso._analysis.evaluate.survival import followed, observed_risk, risk
 from kinlasso._analysis.report.drawing import BLUE, GREY, ORANGE, name_ticks, new_figure, open_frame, plain
 from kinlasso._data.arrays import Floats
-from kinlasso._model.measures import partition
+from kinlasso._model.measures import partition, ranks
 from kinlasso._model.prediction import mean
 
 MOST_NAMED = 25
@@ -62,20 +62,28 @@ def binned(rows: HeldOut, time: float | None) -> Floats:
     """Return a column for each bin: its mean prediction, its observed outcome and that one's interval."""
     y = rows.y[:, 0]
     if time is not None:
+        rows = followed(rows, time)
         predicted = risk(rows, time)
+        if not len(predicted):
+            return np.empty((4, 0))
     else:
         predicted = mean("proportion" if rows.outcome == "binary" else rows.outcome, rows.eta)
     if np.ptp(rows.scale) > 0:
         within = rows.centred(predicted, rows.task)
         predicted, y = within / rows.scale, (y - predicted + within) / rows.scale
     count = int(np.clip(rows.count() // 20, 2, 10))
-    edges = np.quantile(predicted, np.arange(1, count) / count, weights=rows.weight, method="inverted_cdf")
+    unit = rows.natural_unit / (rows.scale.mean() if np.ptp(rows.scale) > 0 else 1)
+    rank = ranks(predicted, unit if rows.outcome == "real" else 1e-3)
+    edges = np.quantile(rank, np.arange(1, count) / count, weights=rows.weight, method="inverted_cdf")
     points = []
-    for index in partition(np.searchsorted(edges, predicted)):
-        own = rows.select(index)
+    for index in partition(np.searchsorted(edges, rank)):
+        if (
+            own := rows.select(index)
+        ).count() < FEWEST_CASES:  # Its point would show a few people's outcomes.
+            continue
         observed = own.average(y[index]) if time is None else observed_risk(own, time)
         points.append([own.average(predicted[index]).value, observed.value, *_interval(own, observed)])
-    return np.array(points).T
+    return np.reshape(points, (-1, 4)).T
 
 
 def _interval(rows: HeldOut, observed: Estimate) -> tuple[float, float]:

@@ -33,7 +33,7 @@ def coefficients(model: Model, top: int = TOP) -> Figure:
     if not size.any():
         raise InputError("Every coefficient is 0: the model predicts from its intercepts alone.")
     outputs, features = largest(size, top)
-    own, shared = own[:, outputs, features].T, shared[outputs, features]
+    own, shared = model.sign * own[:, outputs, features].T, model.sign * shared[outputs, features]
     varied, measured = model.varied[:, features].T, model.measured[:, features].T
     names = [plain(model.encoder.names[j]) for j in features]
     if model.outcome == "classes" and model.classes:
@@ -66,6 +66,8 @@ def coefficients(model: Model, top: int = TOP) -> Figure:
     panels[0].use_sticky_edges = False
     panels[0].set_yticks(places, names, fontsize=9)
     units = ", in deviations of y" * _scaled(model) + ",\non a typical task's scale" * bool(_rescaled(model))
+    if model.outcome == "binary" and model.classes:
+        units = f"\non the log odds of {plain(model.classes[model.event_class])}{units}"
     panels[0].set_xlabel(f"effect of one standard deviation{units}")
     labels = ["shared", plain(model.tasks[0]) if alone and model.layout != "single" else "a task's own"]
     panels[0].legend(

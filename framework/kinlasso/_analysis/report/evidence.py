@@ -1,6 +1,5 @@
 """What a table can tell about a saved model: by new fits if it is the training table, else by predictions."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +12,10 @@ from kinlasso._analysis.effects.result import Effects
 from kinlasso._analysis.evaluate.evaluation import Evaluation
 from kinlasso._analysis.evaluate.new_rows import evaluate
 from kinlasso._analysis.refitting import Estimator, missing_plugins, same_settings, warn_if_ungrouped
-from kinlasso._errors import DataWarning, InputError, warn_about_data
+from kinlasso._errors import InputError, Recorded, UnusualRowWarning, quiet, warn, warn_about_data
 from kinlasso._interfaces.registry import registry
 from kinlasso._model import Model
-from kinlasso._model.provenance import is_training_table
+from kinlasso._model.provenance import has_training_rows
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 
 
@@ -47,7 +46,7 @@ def can_borrow(fitted: Estimator) -> bool:
 def can_refit(fitted: Estimator) -> bool:
     """Tell whether the model's plugins are installed, and warn if they are not."""
     if missing := missing_plugins(fitted):
-        warnings.warn(f"The page has no held-out errors, which need the {', '.join(missing)}.", stacklevel=1)
+        warn(UserWarning(f"The page has no held-out errors, which need the {', '.join(missing)}."))
     return not missing
 
 
@@ -78,7 +77,7 @@ def gather(fitted: Estimator, arguments: dict[str, Any], time: float | None) -> 
     name = fitted._model.strategy
     rivals = [*BASELINES, name, *["auto"] * (name in NO_TRANSFER)] if can_borrow(fitted) else [name]
     comparison = compare(**arguments, strategies=rivals, **settings)
-    with warnings.catch_warnings(action="ignore", category=DataWarning):  # `compare` has given them.
+    with quiet():  # `compare` has given them.
         joint = _joint(again, arguments) if can_borrow(fitted) else None
         try:
             found, reason = effects(fitted, **arguments), ""
@@ -88,17 +87,25 @@ def gather(fitted: Estimator, arguments: dict[str, Any], time: float | None) -> 
     return Evidence(evaluation, comparison, found, reason, again.cv, retuned, joint, _caveats(caught))
 
 
-def _caveats(caught: list[warnings.WarningMessage]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(str(one.message) for one in caught if isinstance(one.message, DataWarning)))
+def _caveats(caught: list[Recorded]) -> tuple[str, ...]:
+    """Word the warnings for a page that is handed on, without the cells that they quote."""
+    return tuple(dict.fromkeys(_without_cells(one.message) for one in caught))
+
+
+def _without_cells(warning: Warning) -> str:
+    if isinstance(warning, UnusualRowWarning):
+        return "Some rows are mostly empty, or have values far outside the training range."
+    lead, _, _ = str(warning).partition(": ")
+    return f"{lead}." if "levels not seen" in lead else str(warning)
 
 
 def _is_own_table(fitted: Estimator, arguments: dict[str, Any]) -> bool:
     try:
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
+        with quiet():
             seen = fitted._observe(**arguments)
     except InputError:  # No model can be fitted to it, as to one class alone.
         return False
-    return is_training_table(fitted._model, seen) is not False
+    return has_training_rows(fitted._model, seen) is not False
 
 
 def _joint(again: Estimator, arguments: dict[str, Any]) -> Model:

@@ -24,10 +24,19 @@ def outcome(model: Model) -> str:
 
 def events(model: Model) -> str:
     """Return the words that follow the number of rows, for an outcome that has events."""
-    if not (model.training and model.training.events):
+    if not model.events:
         return ""
-    total = sum(model.training.events)
-    return f" ({total:,} with {model.classes[1]!r})" if model.classes else f" with {counted(total, 'event')}"
+    if model.classes:
+        return f" ({sum(model.events):,} with {model.classes[model.event_class]!r})"
+    return f" with {counted(sum(model.events), 'event')}"
+
+
+def follow_up(model: Model) -> list[tuple[Label, str]]:
+    """Return each task with the time past which it has no survival curve, the earliest first."""
+    ends = sorted(zip(model.follow_up.tolist(), range(len(model.tasks)), strict=False))
+    return [
+        (model.tasks[t], f"at about {end:.2g}" if end < 100 else f"at about {end:,.0f}") for end, t in ends
+    ]
 
 
 def filled(model: Model) -> list[tuple[str, str]]:

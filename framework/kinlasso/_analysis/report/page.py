@@ -53,7 +53,7 @@ def page(fitted: TransferRegressor | TransferClassifier, title: str, evidence: E
         comparison=comparison,
         evaluation=evidence and evidence.evaluation,
         effects=evidence and evidence.effects,
-        events=model.training and model.training.events,
+        events=model.events,
         facts=facts,
         can_borrow=can_borrow(fitted),
         pretrained=fitted.pretrained is not None,

@@ -1,0 +1,61 @@
+"""Estimators and a command's model that the last release of format 2 stored. These files never change."""
+
+import json
+import pickle
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from kinlasso import load
+from kinlasso._model import has_training_rows
+
+FOLDER = Path(__file__).parents[1] / "fixtures" / "format-2-pickles"
+EXPECTED = json.loads((FOLDER / "predictions.json").read_text(encoding="utf-8"))
+SCRIPT = runpy.run_path(FOLDER / "make_pickles.py")
+FEATURES, table = SCRIPT["FEATURES"], SCRIPT["table"]
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def opened(name):
+    return load(FOLDER / name) if name.endswith(".kin") else pickle.loads((FOLDER / name).read_bytes())
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_it_opens_whole_and_can_be_stored_again(name, tmp_path):
+    model = opened(name)
+    model.save(tmp_path / "again.kin")
+    for copy in model, load(tmp_path / "again.kin"), pickle.loads(pickle.dumps(model)):
+        found = SCRIPT["predictions"](copy)
+        for key, expected in EXPECTED[name].items():
+            if np.asarray(expected).dtype == float:
+                assert_allclose(found[key], expected, rtol=1e-10, atol=1e-12, err_msg=key)
+            else:
+                assert found[key] == expected
+        assert copy.get_params(deep=False).keys() == type(copy)().get_params(deep=False).keys()
+
+
+@pytest.mark.parametrize("name", ["auto.pickle", "command.kin"])
+def test_it_does_not_carry_on_its_products_with_y_or_anyones_value(name):
+    model, ages = opened(name), table()["age"].to_numpy()
+    assert ages.max().tobytes() in (FOLDER / "auto.pickle").read_bytes()
+    again = pickle.dumps(model)
+    assert b"feature_moments" not in again
+    assert ages.max().tobytes() not in again
+    assert model._model.training.mean.shape == model._model.feature_scale.shape
+
+
+def test_it_knows_its_table_less_a_row():
+    model = opened("auto.pickle")
+    for data, known in (table(), True), (table()[1:], True), (table(1), False):
+        seen = model._observe(data[FEATURES], data["score"], task=data["site"])
+        assert has_training_rows(model._model, seen) is known
+
+
+def test_its_survival_curves_end_where_its_baselines_show_that_follow_up_did():
+    rows = table(1, 3)
+    curves = opened("cox.pickle").predict_survival(rows[FEATURES], [1, 5, 50], rows["site"])
+    assert np.isnan(curves).tolist() == [[False, False, True], [False, False, True], [False, True, True]]
