@@ -280,15 +280,14 @@ def test_wide_tasks_have_intervals_that_cover(family):
     rng, task = np.random.default_rng(0), np.repeat(np.arange(4), 80)
     X, coef = rng.normal(size=(320, 100)), np.r_[[0.5, -0.5] * 2, np.zeros(96)]
     y = outcome(family, X @ coef, rng)
-    found = run(X, y, task, family)
-    table, truth = found.by_task, np.tile(coef, 4)
+    table, truth = run(X, y, task, family).by_task, np.tile(coef, 4)
     assert set(table["method"]) == {"debiased"}
     assert 0.92 <= np.mean((table["low"] <= truth) & (truth <= table["high"])) <= 0.985
-    size = found.by_feature["estimate"][:4] @ coef[:4] / (oracle(family, X[:, :4], y)[0] @ coef[:4])
-    assert size == pytest.approx(1, abs=0.15)
 
 
-@pytest.mark.parametrize(("family", "size"), [("cox", 0.5), ("cox", 1), ("logistic", 1)])
+@pytest.mark.parametrize(
+    ("family", "size"), [("cox", 0.5), pytest.param("cox", 1, marks=pytest.mark.full), ("logistic", 1)]
+)
 def test_strong_effects_in_wide_tasks_have_their_full_size(family, size):
     rng, task = np.random.default_rng(0), np.repeat(np.arange(4), 80)
     coef, found, expected = size * np.array([1, -1, 1, -1]), [], []

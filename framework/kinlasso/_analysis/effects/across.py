@@ -29,6 +29,8 @@ class Column:
     feature: Ints
     estimate: Floats
     covariance: Floats
+    steady: Floats
+    """The variances by which the estimates are weighed."""
     df: Floats
     size: Floats
     """The number of rows behind each estimate."""
@@ -73,7 +75,7 @@ class Column:
         fixed = 1 / variance / np.sum(1 / variance)
         excess = fixed @ (b - fixed @ b) ** 2 - (fixed @ variance - fixed @ covariance @ fixed)
         tau2 = max(float(excess) / max(1 - float(fixed @ fixed), 1e-12), 0.0)
-        precision = 1 / (variance + tau2)
+        precision = 1 / (self.steady[own] + tau2)
         random, trust = precision / precision.sum(), tau2 * precision
         weights = shares * trust + (1 - shares @ trust) * random
 
@@ -105,6 +107,7 @@ class Columns:
         self._noise, self._rows, self._sizes = [task.noise for task in tasks], rows, sizes
         self._estimate = np.array([task.estimate for task in tasks]) / scale[:, None]
         self._error = np.sqrt([one.variance for one in self._noise]) / scale[:, None]
+        self._steady = np.array([one.steady for one in self._noise]) / scale[:, None] ** 2
         self._df = np.array([one.df for one in self._noise])
         units = np.concatenate([one.units for one in self._noise])
         self._shared = len(np.unique(units)) < len(units)
@@ -120,10 +123,11 @@ class Columns:
             sandwich = _products([one.units for one, _ in pairs], [one.sandwich[:, j] for one, j in pairs])
             modelled = _products([self._rows[t] for t in task], [one.modelled[:, j] for one, j in pairs])
             correlation = _correlation(sandwich + modelled * self._residuals[np.ix_(task, task)])
-        estimate, error, df, size = (
-            values[task, feature] for values in (self._estimate, self._error, self._df, self._sizes)
+        estimate, error, steady, df, size = (
+            values[task, feature]
+            for values in (self._estimate, self._error, self._steady, self._df, self._sizes)
         )
-        return Column(feature, estimate, correlation * np.outer(error, error), df, size, self._shared)
+        return Column(feature, estimate, correlation * np.outer(error, error), steady, df, size, self._shared)
 
 
 def _departures(b: Floats, design: Floats, correlation: Floats) -> Floats:

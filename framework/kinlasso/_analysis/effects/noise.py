@@ -16,6 +16,11 @@ class Noise:
     """The variance of each feature's estimate, and the terms from which covariances follow."""
 
     variance: Floats
+    steady: Floats
+    """The variance by which to weigh an estimate: the family's own, if that needs no residuals.
+
+    Large estimates go with small residuals, so weights from the sandwich would inflate a mean.
+    """
     df: Floats
     units: Ints
     """The independent units, which are groups or rows."""
@@ -75,6 +80,7 @@ class Noise:
         variance = np.maximum(variance, ((scores / copies) ** 2).max(axis=0))
         return cls(
             variance,
+            modelled if least == most and not grouped else variance,
             df,
             units,
             influence * np.sqrt(share),

@@ -11,12 +11,14 @@ import numpy as np
 from scipy import special
 
 from kinlasso._analysis.effects.within import EVENTS_PER_FEATURE, LONGEST_STEP, Estimates, Task
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._model.likelihood import sums_by
 
 NOT_COLLAPSIBLE = "binary", "proportion", "survival"
+SCREEN = 0.01
+"""An effect is a candidate if its first estimate has a p-value below this."""
 LEVEL = 0.05
-"""The chance of taking noise for a strong effect. Fitting it would inflate the true ones."""
+"""The chance of taking any noise for a strong effect. Fitting it would inflate the true ones."""
 _RIDGE = 0.1
 """It is worth less than one row, and keeps the fit finite if the strong features separate together."""
 _NEWTON_STEPS = 50
@@ -27,30 +29,30 @@ def unshrunk(tasks: list[Task], first: list[Estimates]) -> list[Task]:
 
     One Newton step then takes each row out of that fit, so that its residual is still held out.
     """
-    scopes, features = _strong(tasks, first)
+    scopes, features, tests = _candidates(tasks, first)
+    if len(features):
+        kept = _significant(*_maximum(tasks, _columns(tasks, scopes, features)), LEVEL / tests)
+        scopes, features = scopes[:, kept], features[kept]
     if not len(features):
         return tasks
-    rests, columns = [], []
-    for task, scope in zip(tasks, scopes, strict=True):
-        rests.append(task.start * (np.bincount(features, scope, task.X.shape[1]) == 0))
-        columns.append(np.c_[(task.X * rests[-1]).sum(axis=1), task.X[:, features] * scope])
+    columns = _columns(tasks, scopes, features)
     coef, information = _maximum(tasks, columns)
     if coef[0] < 0:  # Held-out predictions of noise correlate negatively with the outcome.
         columns = [own * (np.arange(len(coef)) > 0) for own in columns]
         coef, information = _maximum(tasks, columns)
     refitted = []
-    for task, X, rest, scope in zip(tasks, columns, rests, scopes, strict=True):
+    for task, X, scope in zip(tasks, columns, scopes, strict=True):
         held_out = coef - _scores(task, X, coef) @ np.linalg.inv(information)
-        start = held_out[:, :1] * rest
+        start = held_out[:, :1] * _rest(task, features[scope])
         np.add.at(start.T, features, (held_out[:, 1:] * scope).T)
         refitted.append(replace(task, start=start))
     return refitted
 
 
-def _strong(tasks: list[Task], first: list[Estimates]) -> tuple[Floats, Ints]:
-    """Find the mean effects, and the departures of one task, that are significant by Bonferroni's rule.
+def _candidates(tasks: list[Task], first: list[Estimates]) -> tuple[Bools, Ints, Ints]:
+    """Find the mean effects, and the departures of one task from a mean, that may be strong.
 
-    Return their tasks, as a column of 0 and 1 for each, and their features.
+    Return for each a column that marks its tasks, its feature, and the number of its kind that were tested.
     """
     estimate, events = np.array([one.estimate for one in first]), [task.likelihood.events for task in tasks]
     variance = np.where(np.isnan(estimate), np.inf, [one.noise.variance for one in first])
@@ -61,13 +63,38 @@ def _strong(tasks: list[Task], first: list[Estimates]) -> tuple[Floats, Ints]:
     with np.errstate(divide="ignore", invalid="ignore"):
         mean_variance = 1 / np.sum(1 / variance, axis=0)
         mean = np.sum(estimate / variance, axis=0) * mean_variance
-        shared = mean**2 / mean_variance / special.chdtri(1, LEVEL / mean.size)
-        own = (estimate - mean) ** 2 / (variance - mean_variance) / special.chdtri(1, LEVEL / estimate.size)
+        shared = mean**2 / mean_variance
+        own = (estimate - mean) ** 2 / (variance - mean_variance)
     may_depart = finite & (np.isfinite(variance).sum(axis=0) > 1) & (np.c_[events] >= EVENTS_PER_FEATURE)
     evidence = np.where(np.vstack([finite.any(axis=0), may_depart]), np.vstack([shared, own]), 0)
-    count = min(np.sum(evidence > 1), int(sum(events) / EVENTS_PER_FEATURE))
+    count = min(np.sum(evidence > special.chdtri(1, SCREEN)), int(sum(events) / EVENTS_PER_FEATURE))
     scope, features = np.unravel_index(np.argsort(-evidence, axis=None)[:count], evidence.shape)
-    return ((scope == 0) | (scope == np.c_[1 : len(tasks) + 1])).astype(float), features
+    scopes = (scope == 0) | (scope == np.c_[1 : len(tasks) + 1])
+    return scopes, features, np.where(scope == 0, mean.size, estimate.size)
+
+
+def _significant(coef: Floats, information: Floats, levels: Floats) -> Ints:
+    """Drop the weakest effect until each passes Wald's test. The first coefficient is the rest's factor."""
+    coef, covariance = coef[1:], np.linalg.inv(information)[1:, 1:]
+    kept, needed = np.arange(len(coef)), special.chdtri(1, levels)
+    while len(kept) and (evidence := coef[kept] ** 2 / np.diag(covariance)[kept] / needed[kept]).min() < 1:
+        weakest = kept[evidence.argmin()]
+        slopes = covariance[weakest] / covariance[weakest, weakest]
+        coef, covariance = coef - slopes * coef[weakest], covariance - np.outer(slopes, covariance[weakest])
+        kept = kept[kept != weakest]
+    return kept
+
+
+def _columns(tasks: list[Task], scopes: Bools, features: Ints) -> list[Floats]:
+    """Return each task's held-out predictor without the strong features, and then those features."""
+    return [
+        np.c_[(task.X * _rest(task, features[scope])).sum(axis=1), task.X[:, features] * scope]
+        for task, scope in zip(tasks, scopes, strict=True)
+    ]
+
+
+def _rest(task: Task, features: Ints) -> Floats:
+    return task.start * ~np.isin(np.arange(task.X.shape[1]), features)
 
 
 def _maximum(tasks: list[Task], columns: list[Floats]) -> tuple[Floats, Floats]:
