@@ -1,6 +1,6 @@
 """The result of `compare`, as numbers, as a table and as a sentence."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from kinlasso._analysis.evaluate.evaluation import Evaluation, assess
 from kinlasso._analysis.evaluate.held_out import HeldOut
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._analysis.refitting import linear_predictor
+from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError, first_few
 from kinlasso._input.labels import Label, label_array
 from kinlasso._input.observations import Observations
 from kinlasso._interfaces.response import ERRORS as DECLARED
+from kinlasso._model import Model
 from kinlasso._model.measures import ERRORS, partition, scores
 from kinlasso._model.prediction import mean
 from kinlasso._printing import Printed
@@ -21,6 +23,10 @@ BASELINES = "separate", "pooled"
 ALL_BASELINES = *BASELINES, "ridge"
 """The verdict judges transfer against the best of these. Only `BASELINES` are compared by default."""
 NO_TRANSFER = {*ALL_BASELINES, "group-lasso"}
+NOTHING_PREDICTS = (
+    "Nothing predicts the outcome: on held-out rows, no strategy is clearly better with its features than"
+    " without them."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +49,8 @@ class Comparison(Printed):
         For each strategy, each task's error in that task's own units.
     verdict : str
         A sentence on whether transfer helped. It calls a difference clear when it exceeds two standard errors
-        of the paired difference. If whole tasks were held out, it says what a new one can expect.
+        of the paired difference. If whole tasks were held out, it says what a new one can expect. If no
+        strategy is clearly better with its features than without them, it says that nothing predicts.
     """
 
     measure: str
@@ -126,19 +133,45 @@ class Comparison(Printed):
         return rows, "<>>" + ">" * len(extras), [self.verdict]
 
 
-def summarize(seen: Observations, held_out: dict[str, HeldOut], new_tasks: bool) -> Comparison:
-    """Score each strategy's predictions of `seen`. With `new_tasks`, every fold held out whole tasks."""
+def without_features(model: Model, seen: Observations, train: Bools, test: Bools) -> Floats:
+    """Give each test row the mean linear predictor of its task's training rows, or else of all of them.
+
+    That keeps what the model knows of the tasks' levels, and drops what it knows of the features.
+    """
+    eta = linear_predictor(model, replace(seen, offset=None), train)
+    task, weight = seen.task[train], seen.weight[train]
+    means = np.tile(np.average(eta, axis=0, weights=weight), (len(seen.tasks), 1))
+    for own in partition(task):
+        means[task[own[0]]] = np.average(eta[own], axis=0, weights=weight[own])
+    return means[seen.task[test]] + (0 if seen.offset is None else seen.offset[test])
+
+
+def summarize(
+    seen: Observations,
+    held_out: dict[str, HeldOut],
+    new_tasks: bool,
+    featureless: dict[str, Floats] | None = None,
+) -> Comparison:
+    """Score each strategy's predictions of `seen`. With `new_tasks`, every fold held out whole tasks.
+
+    `featureless` has each strategy's linear predictors from `without_features`.
+    """
     rows = next(iter(held_out.values()))
     y, weight, task, stratum = seen.y, seen.weight, seen.task, rows.stratum
     # Rows of one group, and outcomes of one row, err together, so they count once in a standard error.
     units = seen.row if seen.groups is None else seen.groups[seen.row]
-    _, unit = np.unique(task if new_tasks and len(seen.tasks) > 1 else units, return_inverse=True)
 
-    def estimate(values: Floats) -> tuple[float, float]:
+    def estimate(values: Floats, by_task: bool = new_tasks and len(seen.tasks) > 1) -> tuple[float, float]:
+        _, unit = np.unique(task if by_task else units, return_inverse=True)
         values = values / rows.scale ** (1 if rows.response.error == "absolute" else 2)
         centre = float(np.average(values, weights=weight))
         parts = np.bincount(unit, weight * (values - centre)) / weight.sum()
         return centre, float(np.sqrt(parts @ parts * len(parts) / max(len(parts) - 1, 1)))
+
+    def predicts(name: str, eta: Floats) -> bool:
+        null = replace(held_out[name], eta=rows.response.on_usual_scale(eta)).errors(stratum)
+        gain, spread = np.divide(estimate(null - errors[name], by_task=False), error[name] or 1)
+        return gain > 0 and _is_clear(gain, spread)
 
     errors, error, standard_error, other_scores, by_task = {}, {}, {}, {}, {}
     means = {name: mean(seen.outcome, own.eta) for name, own in held_out.items()}
@@ -153,7 +186,9 @@ def summarize(seen: Observations, held_out: dict[str, HeldOut], new_tasks: bool)
     measure = DECLARED[rows.response.error] if rows.response.error else ERRORS[seen.outcome]
     if not (rows.scale == 1).all():
         measure += f" over each task's {'deviation' if rows.response.error else 'variance'}"
-    if new_tasks:
+    if featureless and not any(predicts(name, eta) for name, eta in featureless.items()):
+        verdict = NOTHING_PREDICTS
+    elif new_tasks:
         best = min(error, key=error.__getitem__)
         each = [
             {measure: float(np.average(errors[best][own] / rows.scale[own] ** 2, weights=weight[own]))}
@@ -188,9 +223,14 @@ def _outlook(best: str, each: list[dict[str, float]], tried: list[str]) -> str:
     )
 
 
+def _is_clear(gain: float, spread: float) -> bool:
+    """Tell whether a relative change in the error is beyond two standard errors, and large enough to show."""
+    return bool(abs(gain) > max(2 * spread, 5e-4))
+
+
 def _verdict(best: str, baseline: str, gain: float, spread: float, baselines: int, tried: int) -> str:
     """Word the verdict. `gain` is relative to the baseline's error, and `spread` is its standard error."""
-    clear = abs(gain) > max(2 * spread, 5e-4)
+    clear = _is_clear(gain, spread)
     finding = "made no clear difference" if not clear else "helped" if gain > 0 else "did not help"
     rank = {1: "", 2: ", the better baseline"}.get(baselines, ", the best baseline")
     return (

@@ -21,7 +21,8 @@ MOST_BORROWING = 8
 
 
 def summary(model: Model) -> str:
-    parts = [_choices(model), _tasks(model), _borrowed(model), _flows(model.links) if model.links else []]
+    flows = _flows(model.links) if model.links else []
+    parts = [_choices(model), _tasks(model), _nothing_predicts(model), _borrowed(model), flows]
     return "\n\n".join(filter(None, map("\n".join, parts)))
 
 
@@ -64,12 +65,12 @@ def _choices(model: Model) -> Iterator[str]:
         "Classes": first_few(model.classes or (), MOST_NAMES),
         "Chosen": ", ".join(f"{name}={_value(value)}" for name, value in model.params.items()),
     }
-    if model.sources is not None:
-        unused = [task for task in model.lenders if task not in model.sources]
-        facts["Sources"] = first_few(model.sources, MOST_NAMES) or "none"
-        facts["Not used"] = first_few(unused, MOST_NAMES)
     for title, text in facts.items():
         yield from _entry(title, text)
+    if model.sources is not None:
+        unused = [task for task in model.lenders if task not in model.sources]
+        yield from _entry("Sources", *_sources(model.sources, (model.extras or {}).get("source_shares")))
+        yield from _entry("Not used", first_few(unused, MOST_NAMES))
     yield from _entry("Averaged", *(f"{name} {text}" for name, text in averaged(model)))
     yield from _entry("Features", projection(model))
     odd = [f"{_clip(task)} {text}" for task, text in rescaled(model)]
@@ -77,6 +78,17 @@ def _choices(model: Model) -> Iterator[str]:
         odd[MOST_RESCALED:] = [f"and {counted(len(odd) - MOST_RESCALED, 'more task')}"]
     yield from _entry("Rescaled", *odd)
     yield from _entry("Note", caveat(model))
+
+
+def _sources(sources: Sequence[Label], shares: Sequence[float] | None) -> Iterator[str]:
+    """List the tasks that lent. If several pools were averaged, say in how much of the model each did."""
+    if shares is None:
+        yield first_few(sources, MOST_NAMES) or "none"
+        return
+    yield "The rows cannot tell which sources help, so the models of several pools are averaged."
+    for share in sorted(set(shares), reverse=True):
+        alike = [source for source, own in zip(sources, shares, strict=True) if own == share]
+        yield f"In {share:.0%} of the model: {first_few(alike, MOST_NAMES)}"
 
 
 def _entry(title: str, *texts: str) -> Iterator[str]:
@@ -101,7 +113,7 @@ def _tasks(model: Model) -> Iterator[str]:
     if shortened := len(shown) > MOST_TASKS:
         by_size = np.argsort(-model.rows, kind="stable")
         shown = np.r_[by_size[:half], by_size[-half:]]
-    rows = [["task", "rows", "features", "strongest, per standard deviation"]]
+    rows = [["task", "rows", "features", "strongest, per standard deviation" * bool(used.any())]]
     for t in shown.tolist():
         strongest = model.strongest(t)
         signs = [
@@ -114,11 +126,19 @@ def _tasks(model: Model) -> Iterator[str]:
     lines = aligned(rows, "<>><")
     if shortened:
         lines.insert(half + 1, f"... {len(model.tasks) - 2 * half:,} tasks of sizes in between")
+    if shortened and used.any():
         lines.append(
             f"Tasks use {used.min():,} to {used.max():,} features, {np.median(used):g} at the median. "
             "`kinlasso coef` lists them all."
         )
     yield from lines
+
+
+def _nothing_predicts(model: Model) -> list[str]:
+    """Say why a tuned model has no feature."""
+    if model.coef.any() or not model.results.get("loss"):
+        return []
+    return ["Nothing predicts the outcome better than chance on held-out rows, so the model uses no feature."]
 
 
 def _borrowed(model: Model) -> Iterator[str]:

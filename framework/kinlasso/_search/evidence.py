@@ -6,42 +6,44 @@ import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._interfaces.evaluation import linear_predictors
-from kinlasso._interfaces.fit import Fit
+from kinlasso._interfaces.fit import Fit, held_out
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.smooth import losses
 from kinlasso._interfaces.traits import traits
 
-PER_DOUBLING = 2.0
-"""A panel of k columns must gain this times log₂(k + 1) in held-out log-likelihood."""
+ODDS = 30
+"""Each column of a panel needs this held-out likelihood ratio: k columns need 30·k."""
+_TINY = 1e-300
 
 
 def supported(job: Job, fit: Fit, sizes: Ints, loss: Floats) -> Bools:
-    """Mark the panels up to the largest that beats the first by more than chance.
+    """Mark the panels whose size the held-out rows support, given each one's loss summed over the targets.
 
-    `loss` has each panel's held-out loss, summed over the targets. The first panel has only the unpenalised
-    features. A pretrained model, or sources that predict, are evidence that the targets need not repeat.
+    The first panel has only the unpenalised features, and the evidence is the best panel's gain over it. A
+    pretrained model, or sources that predict, are evidence that the targets need not repeat.
     """
-    needed = PER_DOUBLING * np.log2(sizes - sizes[0] + 1) * _design_effect(job, fit)
-    if job.pretrained is not None or _gain_of_sources(job, fit) > needed[-1]:
+    if job.pretrained is not None:
         return np.ones(len(sizes), dtype=bool)
-    rows = sum(fold.valid.sizes[job.targets].sum() for fold in job.scorer.folds[False])
-    clear = _gain(job, loss[0], loss + fit.optimism, rows) > needed
-    return np.arange(len(sizes)) <= np.flatnonzero(clear).max(initial=0)
+    rows = held_out(job, fit)[1].sum()
+    gain = _gain(job, 2 * loss[0] / rows, 2 * (loss.min() + fit.optimism) / rows, rows)
+    if (trial := fit.pooled_trial) and not np.isin(job.pool, job.targets).all():
+        gain = max(gain, _gain(job, trial.curve[0], trial.curve.min(), trial.sizes.sum()))
+    needed = np.log(np.maximum(ODDS * (sizes - sizes[0]), 1))
+    return np.asarray(needed <= max(gain / _design_effect(job, fit) - _choice_of_sources(job), 0))
 
 
-def _gain(job: Job, null: float, loss: Floats, rows: float) -> Floats:
-    """Return the logarithm of the likelihood ratio. An unknown dispersion is profiled out."""
+def _choice_of_sources(job: Job) -> float:
+    """Return the logarithm of the number of pools like those chosen. The held-out rows helped to choose."""
+    offered = job.data.n_tasks - len(job.targets)
+    counts = [len(pool) - len(job.targets) for pool, _ in job.pools]
+    return math.log(sum(math.comb(offered, count) for count in counts) or 1)
+
+
+def _gain(job: Job, null: float, deviance: float, rows: float) -> float:
+    """Return the log-likelihood ratio of two mean deviances. An unknown dispersion is profiled out."""
     if traits(job.setup.loss).outcome not in ("real", "count"):
-        return null - loss
-    return np.asarray(rows / 2 * np.log((null + 1e-300) / np.maximum(loss, 1e-12 * null + 1e-300)))
-
-
-def _gain_of_sources(job: Job, fit: Fit) -> float:
-    """Return what the pooled model gains on the pool's rows, if any task only lends."""
-    if (trial := fit.pooled_trial) is None or np.isin(job.pool, job.targets).all():
-        return -math.inf
-    loss = trial.by_task.sum(axis=1)
-    return float(_gain(job, loss[0], loss, trial.sizes.sum()).max())
+        return rows / 2 * (null - deviance)
+    return rows / 2 * math.log(max(null, _TINY) / max(deviance, 1e-12 * null, _TINY))
 
 
 def _design_effect(job: Job, fit: Fit) -> float:

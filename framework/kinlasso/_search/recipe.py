@@ -195,8 +195,7 @@ class Recipe(Strategy):
     def _borrows(self, fixed: Params) -> bool:
         """Tell whether any case lets a mechanism act, so that the stages are needed."""
         return any(
-            not mechanism.neutral
-            or any({**case, **fixed}.get(k) != v for k, v in mechanism.neutral.items())
+            not mechanism.neutral or any({**case, **fixed}.get(k) != v for k, v in mechanism.neutral.items())
             for mechanism in self.mechanisms
             for case in self._cases()
         )
