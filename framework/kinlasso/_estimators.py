@@ -10,28 +10,33 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_expit, log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from kinlasso._data.arrays import Floats, Ints
-from kinlasso._errors import InputError
-from kinlasso._input.arguments import Arguments, outcome_of
+from kinlasso._errors import InputError, quiet
+from kinlasso._input.arguments import Arguments, outcome_of, resolve
 from kinlasso._input.class_weight import weigh_classes
-from kinlasso._input.frames import Frame, key_as_at_fit
-from kinlasso._input.labels import Label, factorise, label_array, places
+from kinlasso._input.frames import Frame, count_rows, key_as_at_fit
+from kinlasso._input.labels import Label, factorise, label_array
 from kinlasso._input.numbers import as_numbers
 from kinlasso._input.observations import Observations, as_weights, observe, split_task
-from kinlasso._input.outcomes import USE_BINOMIAL, encode_numbers, y_columns
+from kinlasso._input.outcomes import USE_BINOMIAL, as_y, encode_numbers, is_table, y_columns
+from kinlasso._input.spelling import find_spelt
+from kinlasso._input.survival import with_event
+from kinlasso._input.suspects.outcomes import screen_outcomes
+from kinlasso._input.suspects.screening import AsIs
 from kinlasso._input.values import as_array
-from kinlasso._interfaces.traits import Outcome
+from kinlasso._interfaces.traits import Outcome, traits
 from kinlasso._model import Model, Recalibration
 from kinlasso._model.coef_table import coef_table
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.measures import concordance
 from kinlasso._model.prediction import in_task_order, model_mean, predictors
 from kinlasso._model.recalibration import recalibrate
-from kinlasso._model.roles import by_roles
+from kinlasso._model.roles import by_roles, design_as_at_fit
 from kinlasso._model.scikit_learn import Coefficients, column_importances, with_entries
 from kinlasso._model.stored_arguments import from_stored, to_stored
 from kinlasso._summaries.coordinator import fit_summaries
@@ -70,6 +75,9 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         forced: Any = None,
         bounds: Any = None,
         penalty_weights: Any = None,
+        as_is: Any = None,
+        weight_kind: str | None = None,
+        event_value: Any = None,
         relax: bool = False,
         one_se: bool = False,
         cv: Any = 5,
@@ -90,7 +98,8 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Give an estimator that an earlier release pickled the defaults of the arguments that it lacks."""
-        super().__setstate__({"max_features": None, "forced": None, "bounds": None} | state)
+        later = "max_features", "forced", "bounds", "as_is", "weight_kind", "event_value"
+        super().__setstate__(dict.fromkeys(later) | state)
 
     def __sklearn_clone__(self) -> Self:
         """Keep a `pretrained` estimator fitted, since it is an input and `fit` never changes it."""
@@ -171,7 +180,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         task : array-like of shape (n_rows,), optional
             Each row's task, as a string or an integer.
         sample_weight : array-like of shape (n_rows,), optional
-            Whole numbers count as repeated rows, and 0 drops a row. Other weights are rescaled to mean 1.
+            Each row's weight, of the kind that `weight_kind` says. 0 drops a row.
         offset : array-like of shape (n_rows,), optional
             A term added to the linear predictor, such as the log of an exposure. It may have a column for
             each class or for each column of y.
@@ -197,7 +206,13 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
             roles = {"task": self.task_column if task is None else task, "groups": groups, "offset": offset}
             return self._fit_partitions(DaskFrame(X, y=y, sample_weight=sample_weight, **roles))
         settings = self._settings()
-        seen = self._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
+        # scikit-learn requires that the whole weights of an array are repeated rows.
+        counts = self.weight_kind is None and sample_weight is not None and Frame.of(X) is None
+        counts = counts and not (as_weights(sample_weight, count_rows(X)) % 1).any()
+        seen = self._observe(
+            X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups,
+            weight_kind="counts" if counts else self.weight_kind,
+        )  # fmt: skip
         model, study = fit_model(seen, settings)
         frame = Frame.of(X) if self.task_column is not None else None
         self._task_position = None if frame is None else frame.labelled(self.task_column)
@@ -290,8 +305,9 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         >>> model.recalibrate(data.X[:10], data.y[:10] + 5, task=2).tasks_.tolist()
         [0, 1, 2]
         """
+        sample_weight, groups = self._design(X, sample_weight, groups)
         X, task, offset = self._parts(X, task, offset)
-        model = recalibrate(self._model, X, y, task, sample_weight, offset, groups)
+        model = recalibrate(self._model, X, self._new_outcomes(X, y), task, sample_weight, offset, groups)
         columns = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
         return copy.copy(self)._adopt(
             model, self.study_, getattr(self, "_columns", columns), dict(self._roles)
@@ -358,7 +374,24 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def _observe(self, X: Any, y: Any, **arguments: Any) -> Observations:
-        return observe(X, y, outcome=self._outcome(), task_column=self.task_column, **arguments)
+        outcome = self._outcome()
+        own = {name: getattr(self, name) for name in ("task_column", "as_is", "weight_kind", "event_value")}
+        least_squares = outcome == "real" and traits(resolve("loss", self.family)).least_squares
+        return observe(X, y, outcome=outcome, least_squares=least_squares, **own | arguments)
+
+    def _new_outcomes(self, X: Any, y: Any) -> Any:
+        """Return the y of new rows as `fit` would read it: with its events marked, and its codes empty."""
+        outcome, n_rows = self._model.outcome, count_rows(X)
+        tabular = is_table(X) or is_table(y)
+        if outcome == "survival" and self.event_value is not None:
+            y = with_event(y_columns(y, n_rows), self.event_value, new_rows=True)
+        if not tabular:
+            return y
+        with quiet(DataConversionWarning):
+            given = y_columns(y, n_rows)
+        task = np.zeros(n_rows, np.intp)
+        columns = screen_outcomes(y, given, outcome, AsIs.of(self.as_is), task, least_squares=False)
+        return y if all(columns[name] is given[name] for name in given) else as_y(columns)
 
     def _adopt(self, model: Model, study: Any, columns: Any, roles: dict[str, Any]) -> Self:
         self._model, self._roles, self._columns = model, roles, columns
@@ -397,6 +430,11 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         X, task = split_task(X, task, key_as_at_fit(X, self.task_column, self._task_position))
         return by_roles(self._model, self._roles, X, task, offset)
+
+    def _design(self, X: Any, sample_weight: Any, groups: Any) -> tuple[Any, Any]:
+        """Return the weights and the groups of new rows. X may hold both."""
+        check_is_fitted(self)
+        return design_as_at_fit(self._model, self._roles, X, sample_weight, groups)
 
     def _predictors(self, X: Any, task: Any, offset: Any) -> tuple[Floats, Ints]:
         """Return the linear predictor, rows × outputs, and each row's task number.
@@ -463,6 +501,15 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
     penalty_weights : array-like or mapping, optional
         A factor of λ for each feature, in order or by name. Infinity keeps a feature out. 0 leaves it
         unpenalised in every task, except that "auto" takes it as `forced`.
+    as_is : str, list or True, optional
+        The columns, or True for all, to which no rule about suspect data applies. Otherwise a table's codes
+        for a missing value are emptied, its identifiers left out, and so on. "y" and "task" name those two.
+    weight_kind : {"sampling", "counts"}, optional
+        Sampling weights say how much of the population a row stands for, so only their ratios matter. A count
+        stands for that many identical rows. The default is "sampling", except that `fit` counts the whole
+        weights of an array, as scikit-learn requires. Binomial trials always count.
+    event_value : label, optional
+        For survival, the value of y's status column that means an event. By default it is 1.
     relax : bool
         Whether to refit the selected features without shrinkage, as in the relaxed Lasso.
     one_se : bool
@@ -557,6 +604,9 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         forced: Any = None,
         bounds: Any = None,
         penalty_weights: Any = None,
+        as_is: Any = None,
+        weight_kind: str | None = None,
+        event_value: Any = None,
         relax: bool = False,
         one_se: bool = False,
         cv: Any = 5,
@@ -616,7 +666,7 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         Returns
         -------
         ndarray of shape (n_rows, n_times)
-            The probability of no event up to and including each time.
+            The probability of no event up to and including each time, or NaN past the task's follow-up.
 
         Examples
         --------
@@ -667,7 +717,9 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         """
         eta, numbers = self._predictors(X, task, offset)
         outcome, weight = self._model.outcome, as_weights(sample_weight, len(eta))
-        values = encode_numbers(in_task_order(self._model, y_columns(y, len(eta))), outcome)
+        values = encode_numbers(
+            in_task_order(self._model, y_columns(self._new_outcomes(X, y), len(eta))), outcome
+        )
         known = np.asarray(~np.isnan(values).any(axis=2))
         if outcome == "survival":
             rows = known[:, 0]
@@ -727,6 +779,14 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
         See `TransferRegressor`.
     bounds : pair or mapping, optional
         See `TransferRegressor`.
+    as_is : str, list or True, optional
+        See `TransferRegressor`.
+    weight_kind : {"sampling", "counts"}, optional
+        See `TransferRegressor`.
+    event_value : label, optional
+        Of two classes, the one that `effects`, the commands and the report describe. By default it is the
+        last in a declared order; or else the other class than one such as "control"; or else the second.
+        `classes_`, `predict_proba` and `coef_` stay in sorted order.
     relax, one_se : bool
         See `TransferRegressor`.
     cv : int, splitter or list
@@ -906,9 +966,9 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
         0.5
         """
         likeliest = self.predict_proba(X, task, offset).argmax(axis=-1)
-        columns = in_task_order(self._model, y_columns(y, len(likeliest)))
+        columns = in_task_order(self._model, y_columns(self._new_outcomes(X, y), len(likeliest)))
         labels, codes = factorise(np.column_stack(list(columns.values())).ravel())
-        right = np.array([*places(labels, self.classes_.tolist()), None])[codes] == likeliest.ravel()
+        right = np.array([*find_spelt(labels, self.classes_.tolist()), None])[codes] == likeliest.ravel()
         weight = np.repeat(as_weights(sample_weight, len(likeliest)), len(codes) // len(likeliest))
         return float(np.average(right, weights=weight * (codes >= 0)))
 

@@ -15,11 +15,11 @@ from kinlasso._errors import InputError, quiet
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import Arguments, as_seed, models_classes
 from kinlasso._input.class_weight import weigh_classes
-from kinlasso._input.features import Encoder, check_finite
-from kinlasso._input.observations import Observations, count_rows
+from kinlasso._input.features import check_finite
+from kinlasso._input.frames import count_rows
+from kinlasso._input.observations import Observations
 from kinlasso._input.outcomes import looks_categorical, y_columns
 from kinlasso._input.splits import split, split_by_task
-from kinlasso._input.suspects import warn_of_suspects
 from kinlasso._input.training import roles, task_scale
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.traits import traits
@@ -141,11 +141,9 @@ def _estimator(y: Any, n_rows: int, settings: dict[str, Any]) -> TransferRegress
 
 
 def _check_columns(seen: Observations) -> None:
-    encoder = Encoder.learn(seen.X, seen.row_weight)
+    encoder = seen.learn_encoder()
     X = encoder.transform(seen.X)
     check_finite(X, lambda: encoder.names, squares=True)
-    if isinstance(X, np.ndarray):
-        warn_of_suspects(X, encoder, seen)
 
 
 def _candidates(strategies: Any, base: Arguments) -> dict[str, Arguments]:

@@ -13,7 +13,6 @@ from kinlasso._input.arguments import Arguments
 from kinlasso._input.frames import take_rows
 from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
-from kinlasso._input.suspects import ignore_suspects
 from kinlasso._interfaces.registry import registry
 from kinlasso._model import POOLED, Model
 from kinlasso._model.fitting import fit_model
@@ -75,7 +74,6 @@ def fit_part(
 ) -> Model:
     """Fit and tune on some observations. The warnings go to `repeated`, under a strategy's name."""
     with listen(None), repeated.of(name):
-        ignore_suspects()
         return fit_model(seen.select(train), arguments.within(seen.tasks, np.unique(seen.task[train])))[0]
 
 

@@ -22,6 +22,12 @@ CLOSED_PIPE = 141
 """A shell reports this exit code for any program that a closed pipe has ended."""
 
 _FLAGS = {
+    "as_is keeps": "--as-is keeps",
+    "in as_is": "in --as-is",
+    "as_is names": "--as-is names",
+    "event_value ": "--event-value ",
+    "pass sample_weight=1": "give --weight none",
+    "pass groups=False": "give --groups none",
     "class_weight ": "--class-weight ",
     "unknown_task='pooled'": "--unknown-task pooled",
     "feature_groups names": "--feature-groups names",

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, quiet
 
 
 def _column(flag: str, about: str) -> Any:
@@ -52,6 +52,10 @@ Csv = Annotated[bool, Option("--csv", help="Print CSV, with all digits, in place
 Horizon = Annotated[
     float | None, Option(metavar="T", help="For survival: the horizon; by default the median event time.")
 ]
+WeightKind = Annotated[
+    Literal["sampling", "counts"] | None,
+    Option(help="Whether a weight is a sampling weight, the default, or a count of identical rows."),
+]
 UnknownTask = Literal["error", "pooled"]
 
 
@@ -66,14 +70,22 @@ class TableOptions:
         str | None, _column("--event", "For survival: 1 for an event at time y, 0 if censored.")
     ] = None
     event_value: Annotated[
-        list[str] | None, Option(metavar="LABEL", help="The value of --event that means an event. Repeat.")
+        list[str] | None,
+        Option(
+            metavar="LABEL",
+            help="The event: a value of --event (repeat), or a class of y.",
+        ),
     ] = None
     start: Annotated[str | None, _column("--start", "For survival: when each row came to be at risk.")] = None
     groups: Annotated[str | None, _column("--groups", "Names rows that no fold may split.")] = None
     weight: Annotated[str | None, _column("--weight", "Each row's weight.")] = None
+    weight_kind: WeightKind = None
     offset: Annotated[str | None, _column("--offset", "Added to the linear predictor.")] = None
     drop: Annotated[list[str] | None, _column("--drop", "Not a feature. Repeat, or use commas.")] = None
     text: Annotated[list[str] | None, _column("--text", "Categories, though they look like numbers.")] = None
+    as_is: Annotated[
+        list[str] | None, _column("--as-is", "Exempt from the rules about suspect data. Repeat, or give all.")
+    ] = None
     rows: Rows = None
     sheet: Sheet = None
     decimal: Decimal = None
@@ -168,6 +180,7 @@ class FitOptions(Options):
 
 Name = Annotated[str | None, Option(metavar="TASK", help="The task of all rows, in place of a column.")]
 _AS_AT_FIT = "As for fit, if the model does not know it or this table has another."
+_OR_NONE = " For a table without any, give none."
 
 
 @dataclass(frozen=True)
@@ -180,8 +193,8 @@ class Reading:
     event: Annotated[str | None, _column("--event", _AS_AT_FIT)] = None
     event_value: Annotated[list[str] | None, Option(metavar="LABEL", help=_AS_AT_FIT)] = None
     start: Annotated[str | None, _column("--start", _AS_AT_FIT)] = None
-    groups: Annotated[str | None, _column("--groups", _AS_AT_FIT)] = None
-    weight: Annotated[str | None, _column("--weight", _AS_AT_FIT)] = None
+    groups: Annotated[str | None, _column("--groups", _AS_AT_FIT + _OR_NONE)] = None
+    weight: Annotated[str | None, _column("--weight", _AS_AT_FIT + _OR_NONE)] = None
     offset: Annotated[str | None, _column("--offset", _AS_AT_FIT)] = None
     rows: Rows = None
     sheet: Sheet = None
@@ -214,6 +227,17 @@ def listed(values: list[str] | None, is_whole: Callable[[str], object] = lambda 
     ]
 
 
+def as_is_setting(options: TableOptions, column: Callable[[str], str | None] = lambda _: None) -> Any:
+    """Return the estimators' `as_is`. `column` finds a loosely named column."""
+    names = [column(name) or name for name in listed(options.as_is, column)]
+    if names == ["all"] and not column("all"):
+        return True
+    # A survival time and the task reach the estimator without their names.
+    outcome = {column(name) or name for name in options.y or ()} if options.event else set()
+    task = options.task and (column(options.task) or options.task)
+    return ["y" if name in outcome else "task" if name == task else name for name in names] or None
+
+
 def assigned(flag: str, values: list[str] | None) -> dict[str, float]:
     """Parse an option that takes NAME=VALUE. The name may itself hold an equals sign."""
     numbers = {}
@@ -234,5 +258,15 @@ def check_output(path: Path, *inputs: Path | None) -> None:
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise InputError(f"Cannot write {path}: permission denied.")
-    if path.exists() and any(other and other.exists() and path.samefile(other) for other in inputs):
-        raise InputError(f"{path} is an input, and would be overwritten. Give another name.")
+    for other in (other for other in inputs if other and other.exists() and path.exists()):
+        # The files of a folder may be links, so each is compared.
+        files = _parts(other) if other.is_dir() else [other]
+        if any(map(path.samefile, files)):
+            raise InputError(f"{path} is an input, and would be overwritten. Give another name.")
+
+
+def _parts(folder: Path) -> list[Path]:
+    from kinlasso._input.tables.folder import list_parts
+
+    with quiet():
+        return list_parts(folder)

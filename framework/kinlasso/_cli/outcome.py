@@ -7,49 +7,49 @@ import numpy as np
 import polars as pl
 
 from kinlasso._cli.messages import say
-from kinlasso._cli.options import Options
-from kinlasso._errors import InputError, counted, first_few, warn_about_data
-from kinlasso._input.cells import Cells, folded
+from kinlasso._cli.options import Options, as_is_setting
+from kinlasso._errors import InputError, counted, first_few, quiet
+from kinlasso._input.cells import Cells
+from kinlasso._input.labels import factorise
 from kinlasso._input.outcomes import looks_categorical, y_columns
-from kinlasso._input.survival import means_censored
+from kinlasso._input.survival import find_events, means_censored
+from kinlasso._input.suspects.outcomes import screen_outcomes
+from kinlasso._input.suspects.screening import AsIs
 from kinlasso._input.tables import Table
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.traits import traits
 
 
-def read_y(table: Table, frame: pl.DataFrame, roles: Mapping[str, Any]) -> pl.Series | pl.DataFrame:
+def read_y(
+    table: Table, frame: pl.DataFrame, roles: Mapping[str, Any], new_rows: bool
+) -> pl.Series | pl.DataFrame:
     """Return the outcomes or, for survival, the start if there is one, the time and the event."""
     columns = [frame[name] for name in roles["y"]]
     if not roles["event"]:
         return columns[0] if len(columns) == 1 else pl.DataFrame(columns)
     times = {"start": frame[roles["start"]]} if roles["start"] else {}
-    event = _events(table, frame[roles["event"]], roles["event_value"])
+    event = _events(table, frame[roles["event"]], roles["event_value"], new_rows)
     return pl.DataFrame(times | {"stop" if times else "time": columns[0], "event": event})
 
 
-def _events(table: Table, status: pl.Series, labels: Sequence[str]) -> pl.Series:
+def _events(table: Table, status: pl.Series, labels: Sequence[str], new_rows: bool) -> pl.Series:
     """Return 1 where the status is among the labels, by default 1, and 0 where it is censored."""
     cells = Cells.of(status.to_list())
-    found = f"Its values are {first_few(map(repr, sorted(cells.words)))}."
     if not labels:
         if len(wrong := np.flatnonzero(cells.filled & ~np.isin(cells.numbers, (0, 1)))):
             raise InputError(
                 f"{table.place(int(wrong[0]))}: --event {status.name} must be 1 for an event and 0 if"
-                f" censored, not {cells.words[cells.codes[wrong[0]]]}. {found} Name the one that means an"
-                " event with --event-value."
+                f" censored, not {cells.words[cells.codes[wrong[0]]]}. Its values are"
+                f" {first_few(map(repr, sorted(cells.words)))}. Name the one that means an event with"
+                " --event-value."
             )
         if means_censored(status.name):
-            warn_about_data(
-                f"--event {status.name} is read as 1 for an event and 0 if censored. If its 1 means censored,"
-                " as the name suggests, give --event-value 0. If not, give --event-value 1."
+            raise InputError(
+                f"In --event {status.name}, 1 may mean censored, as the name suggests, or an event. Say which"
+                " value is the event: --event-value 0 or --event-value 1."
             )
         return pl.Series(cells.numbers)
-    event = np.zeros(len(status), bool)
-    for label in labels:
-        same_word = cells.matching(lambda word: folded(word) == folded(label))  # noqa: B023
-        if not (own := same_word | (cells.numbers == Cells.of([label]).numbers)).any():
-            raise InputError(f"--event-value {label} is not in the column {status.name!r}. {found}")
-        event |= own
+    event = find_events(cells, labels, f"the column {status.name!r}", new_rows)
     censored = sorted(cells.words[code] for code in np.unique(cells.codes[cells.filled & ~event]))
     say(f"{counted(int(event.sum()), 'event')}. Censored: {first_few(map(repr, censored)) or 'none'}.")
     return pl.Series(np.where(cells.filled, event, np.nan))
@@ -69,8 +69,10 @@ def choose_family(options: Options, y: pl.Series | pl.DataFrame) -> str:
     if options.event:
         family, reason = "cox", "there is an --event"
     elif looks_categorical(y_columns(y, len(y))):
-        first = y if isinstance(y, pl.Series) else y.to_series()
-        count = (first.fill_nan(None) if first.dtype.is_float() else first).drop_nulls().n_unique()
+        as_is, task = AsIs.of(as_is_setting(options)), np.zeros(len(y), np.intp)
+        with quiet():
+            columns = screen_outcomes(y, y_columns(y, len(y)), "classes", as_is, task, least_squares=False)
+        count = len(factorise(next(iter(columns.values())))[0])
         family, reason = "multinomial" if count > 2 else "logistic", f"y has {count:,} classes"
     else:
         family, reason = "gaussian", "y holds numbers"

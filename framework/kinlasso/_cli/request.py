@@ -8,12 +8,12 @@ from typing import Any, Self
 import polars as pl
 
 from kinlasso._cli.files import check_same_rows, open_data
-from kinlasso._cli.options import Options, Reading, assigned, listed
+from kinlasso._cli.options import Options, Reading, as_is_setting, assigned, listed
 from kinlasso._cli.outcome import choose_family, read_y
-from kinlasso._errors import InputError, warn_about_data
+from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import models_classes
-from kinlasso._input.cells import warn_of_lookalikes
+from kinlasso._input.cells import as_text
 from kinlasso._input.tables import Kind, Table
 from kinlasso._input.tables.by_feature import read_coefficients, read_groups
 from kinlasso._input.tables.table import as_integers
@@ -84,17 +84,17 @@ class Columns:
 
     def typed(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Make the columns of --text categorical."""
-        return frame.cast(dict.fromkeys(self.text, pl.Categorical))
+        return frame.cast({name: pl.Categorical for name in self.text if frame[name].dtype != pl.Enum})
 
     def X(self, frame: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame([frame[name] for name in self.features])
 
 
-def read_request(options: Options, only: Sequence[str] = (), optional: Sequence[str] = ()) -> Request:
+def read_request(options: Options, only: Sequence[str] = (), new_rows: bool = False) -> Request:
     """Read the files that the options name, and announce the family if it follows from y.
 
-    The features are the columns in `only`, or by default all that have no other role. The table may
-    lack the columns of the roles in `optional`.
+    The features are the columns in `only`, or by default all that have no other role. `new_rows` are
+    those that a saved model is applied to.
     """
     matrix, table = open_data(
         options.data,
@@ -108,19 +108,14 @@ def read_request(options: Options, only: Sequence[str] = (), optional: Sequence[
         raise InputError(
             f"{options.data} holds only features. Give y and the task in a table, with --rows FILE."
         )
-    for role in optional:
-        if (name := getattr(options, role)) and table.get(name) is None:
-            warn_about_data(f"{table.path} has no column {name!r}, so it is read without --{role}.")
-            options = replace(options, **{role: None})  # type: ignore[arg-type]
+    if new_rows:
+        options = _with_design(options, table)
     columns = Columns.of(options, table, only, has_features=matrix is None)
     roles, frame = columns.roles, columns.typed(table.read(columns.kinds))
     if matrix is not None:
         check_same_rows(matrix, table, len(frame))
 
-    y = read_y(table, frame, roles)
-    for name in (roles["task"], *roles["y"]):
-        if name and frame[name].dtype in (pl.String, pl.Categorical):
-            warn_of_lookalikes(name, frame[name].drop_nulls().unique(maintain_order=True))
+    y = read_y(table, frame, roles, new_rows)
     task = as_integers(frame[roles["task"]]) if roles["task"] else None
     arguments = {
         "X": columns.X(frame) if matrix is None else matrix,
@@ -140,6 +135,10 @@ def read_settings(
 ) -> dict[str, Any]:
     """Return the estimator's arguments. `column` finds a loosely named column; `labels` are the tasks."""
     settings = _settings(options, column, labels)
+    if options.event_value and not options.event:
+        if len(options.event_value) > 1 or not models_classes(family, y):
+            raise InputError("--event-value names one of y's two classes, or else goes with --event.")
+        settings["event_value"] = options.event_value[0]
     if models_classes(family, y) and settings.pop("scale_tasks", False):
         raise InputError("--scale-tasks needs a y that is a real number: classes cannot be rescaled.")
     if options.class_weight:
@@ -161,6 +160,10 @@ def read_again(
     given["na"] = [*fitted._roles.get("na", ()), *(reading.na or ())]
     if (task := given.pop("name")) is not None:
         given["task"] = None
+    if not given["groups"] and model.training:
+        given["groups"] = model.training.groups_column
+    if not given["event_value"] and fitted.event_value is not None:
+        given["event_value"] = [as_text(fitted.event_value)]
     options = Options(data, **given)
     if isinstance(fitted.task_column, str) and task is None:
         options = replace(options, task=options.task or fitted.task_column)
@@ -178,21 +181,40 @@ def read_again(
 
     text = [name for name, levels in encoder.levels.items() if levels and encoder.named]
     options = replace(options, family=model.family, text=text)
-    # Other rows need not share the training table's design, but a binomial weight is a number of trials.
-    design = ["groups"] if model.outcome == "proportion" else ["groups", "weight"]
-    optional = [role for role in design if not getattr(reading, role)]
-    arguments = read_request(options, encoder.columns if encoder.named else (), optional).arguments
-    X = arguments["X"]
+    used = [name for name in encoder.columns if encoder.levels.get(name) != () or not encoder.named]
+    request = read_request(options, used if encoder.named else (), new_rows=True)
+    arguments, X = request.arguments, request.arguments["X"]
+    for role, name, none in ("weight", "sample_weight", 1), ("groups", "groups", False):
+        if getattr(options, role) and not request.roles[role]:
+            arguments[name] = none
+    if model.outcome == "survival" and fitted.event_value is not None:  # The model will look for its label.
+        label = as_text(fitted.event_value)
+        status = pl.col("event").replace_strict({1: label, 0: "censored"}, default=None)
+        arguments["y"] = arguments["y"].with_columns(status)
     if task is not None:
         arguments["task"] = as_integers(pl.repeat(task, X.shape[0], eager=True))
-    if X.shape[1] != len(encoder.columns):
+    if X.shape[1] != len(used):
         raise InputError(
             f"The model was fitted to {len(encoder.columns):,} columns, but {options.data} has"
             f" {X.shape[1]:,} besides y, the task and the like."
         )
     if isinstance(X, pl.DataFrame):
-        X.columns = list(encoder.columns)
+        X.columns = used
+        # The columns that the model left out are not read, but they keep their places.
+        arguments["X"] = pl.DataFrame(
+            [X[n] if n in X else pl.repeat(None, len(X), eager=True).alias(n) for n in encoder.columns]
+        )
     return arguments
+
+
+def _with_design(options: Options, table: Table) -> Options:
+    """Take `--weight none` and `--groups none` out of the options, and refuse a table that lacks either."""
+    for role in "weight", "groups":
+        if (name := getattr(options, role)) and table.get(name) is None:
+            if name != "none":
+                table.find(name, f"for --{role} (to do without, give --{role} none)")
+            options = replace(options, **{role: None})  # type: ignore[arg-type]
+    return options
 
 
 def _columns(table: Table, flag: str, names: list[str] | None) -> list[str]:
@@ -217,10 +239,8 @@ def _roles(options: Options, table: Table) -> dict[str, Any]:
             f"With several --y each column is a task, which does not go with --{clash}."
             " For survival, give the time as --y and the status as --event."
         )
-    if not roles["event"] and (options.start or options.event_value):
-        raise InputError(
-            f"--{'start' if options.start else 'event-value'} is for survival, and needs --event."
-        )
+    if options.start and not roles["event"]:
+        raise InputError("--start is for survival, and needs --event.")
     return roles | {"na": options.na or [], "event_value": options.event_value or []}
 
 
@@ -234,8 +254,19 @@ def _settings(options: Options, column: Callable[[str], str | None], labels: set
 
     lower, upper = renamed(assigned("--lower", options.lower)), renamed(assigned("--upper", options.upper))
     plugins = "penalty", "solver", "criterion", "tuner"
-    same_name = *plugins, "unknown_task", "cv", "one_se", "relax", "scale_tasks", "tol", "max_iter"
+    same_name = (
+        *plugins,
+        "unknown_task",
+        "cv",
+        "one_se",
+        "relax",
+        "scale_tasks",
+        "tol",
+        "max_iter",
+        "weight_kind",
+    )
     settings = {name: getattr(options, name) for name in same_name} | {
+        "as_is": as_is_setting(options, column),
         "n_jobs": options.jobs,
         "random_state": options.seed,
         "fit_intercept": not options.no_intercept,

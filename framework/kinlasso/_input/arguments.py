@@ -58,6 +58,12 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
     "params": (lambda v: isinstance(v, Mapping | None), "a mapping such as {'kappa': 1}"),
     "max_features": (_is_cap, "a positive whole number or 'all'"),
     "forced": (_names_features, "the names or the positions of features"),
+    "as_is": (
+        lambda v: isinstance(v, bool | np.bool_) or _names_features(v),
+        "True, or the names of columns",
+    ),
+    "weight_kind": (lambda v: v in (None, "sampling", "counts"), "'sampling' or 'counts'"),
+    "event_value": (lambda v: np.ndim(v) == 0, "one label"),
     "tol": (lambda v: isinstance(v, Real) and 0 < float(v) < math.inf, "a positive number"),
     "max_iter": (lambda v: isinstance(v, Integral) and int(v) > 0, "a positive whole number"),
     "n_jobs": (lambda v: isinstance(v, Integral | None) and v != 0, "a number of cores, or -1"),
@@ -96,6 +102,9 @@ class Arguments:
     max_features: Any = None
     forced: Any = None
     bounds: Any = None
+    as_is: Any = None
+    weight_kind: Any = None
+    event_value: Any = None
 
     def __post_init__(self) -> None:
         check_arguments(**{name: getattr(self, name) for name in _RULES})

@@ -10,7 +10,6 @@ from functools import cache, cached_property
 import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._errors import quoted, warn_about_data
 from kinlasso._input.labels import as_label
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
@@ -95,16 +94,7 @@ def folded(word: str) -> str:
     return unicodedata.normalize("NFKC", word).casefold().strip().removesuffix(".")
 
 
-def warn_of_lookalikes(column: str, words: Iterable[str]) -> None:
-    """Warn if two labels are probably one label typed in two ways."""
-    first: dict[str, str] = {}
-    for word in words:
-        if (other := first.setdefault(folded(word), word)) != word:
-            warn_about_data(
-                f"Column {column!r} has both {quoted(other)} and {quoted(word)},"
-                " which count as different labels."
-            )
-            return
+def warn_of_lookalikes(*_: object) -> None: ...
 
 
 def _as_number(word: str) -> float:

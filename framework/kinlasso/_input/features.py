@@ -25,15 +25,13 @@ from kinlasso._errors import (
     warn,
     warn_about_data,
 )
-from kinlasso._input.cells import Cells, warn_of_lookalikes
-from kinlasso._input.frames import Frame, check_distinct, column_key, default_names, match_labels
+from kinlasso._input.cells import Cells, as_text
+from kinlasso._input.frames import Frame, check_distinct, column_key, count_rows, default_names, match_labels
 from kinlasso._input.labels import places
 from kinlasso._input.limits import check_limit
-from kinlasso._input.observations import count_rows
-from kinlasso._input.values import as_array
-
-NEARLY_ALL = 0.8
-"""A text column with more levels than this proportion of its cells is taken as an identifier."""
+from kinlasso._input.spelling import find_spelt, merged, tell_merged
+from kinlasso._input.suspects.screening import Screening
+from kinlasso._input.values import as_array, declared_order
 
 
 class CellsFilled(DataWarning):
@@ -58,7 +56,7 @@ class Encoder:
     named: bool
     """Whether the names are the user's, which pandas' default labels 0, 1, 2, … are not."""
     levels: dict[str, tuple[str, ...]]
-    """The levels of each column that is not a number. One with no levels is left out."""
+    """The levels of each text column, the reference first. A column with no levels is left out."""
     fill: Floats | None
     """Each feature's weighted training mean, which replaces an empty cell or a new level.
 
@@ -66,31 +64,42 @@ class Encoder:
     """
     other_labels: tuple[str, ...] = ()
     """The frame's labels that were not strings, as text. An older file or pickle lacks them."""
+    codes: tuple[tuple[str, float], ...] = ()
+    """Pairs of a column and a value that stands for an empty cell in it."""
+    as_is: tuple[str, ...] = ()
+    """The columns to which no rule about suspect data applies."""
 
     @classmethod
-    def learn(cls, X: Any, weight: Floats | None = None, *, whole: bool = True) -> "Encoder":
-        """Learn from the rows of X whose weight is positive.
+    def learn(
+        cls, X: Any, weight: Floats | None = None, screening: Screening | None = None, *, whole: bool = True
+    ) -> "Encoder":
+        """Learn from the rows of X whose weight is positive, and heed what the `screening` of X found.
 
-        Unless X is the `whole` table, nothing is said of its columns, and none is taken for an identifier.
+        Unless X is the `whole` table, nothing is said of its columns.
         """
         frame = Frame.of(X)
         if frame is None:
             return cls(default_names(_limited_matrix(X).shape[1]), False, {}, None)
         _check_not_empty(frame)
         weight = np.ones(len(frame)) if weight is None else np.asarray(weight, np.float64)
+        screening = screening or Screening()
+        left_out, as_is = set(screening.identifiers), set(screening.as_is)
         stored = [j for j, numeric in enumerate(frame.numeric) if numeric]
         means = dict(zip(stored, _means(frame.numbers(stored), weight)[:, None], strict=True))
         levels: dict[str, tuple[str, ...]] = {}
         for j, name in enumerate(frame.columns):
-            if j not in means:
-                found, means[j] = _learn_text(frame, j, weight, whole)
+            if name in left_out:
+                levels[name], means[j] = (), np.empty(0)
+            elif j not in means:
+                found, means[j] = _learn_text(frame, j, weight, whole, name in as_is)
                 if found is not None:
                     levels[name] = found
         fill = np.concatenate([means[j] for j in range(len(means))])
         check_limit("columns", len(fill))
         if whole and not len(fill):
             raise InputError("No column is left to use as a feature.")
-        encoder = cls(frame.columns, frame.named, levels, fill, frame.other_labels)
+        codes = tuple((name, code) for name, own in screening.codes.items() for code in own)
+        encoder = cls(frame.columns, frame.named, levels, fill, frame.other_labels, codes, screening.as_is)
         if levels:
             check_distinct(encoder.names)
         return encoder
@@ -149,12 +158,17 @@ class Encoder:
         """Encode X as rows × features in float64: a contiguous array, or a CSR array if X is sparse."""
         return self.encode(X, owner)[0]
 
-    def encode(self, X: Any, owner: str = "the model") -> tuple[Matrix, Bools | None]:
-        """Return what `transform` does, and which of its cells were empty, or None if none was."""
+    def encode(
+        self, X: Any, owner: str = "the model", needed: Bools | None = None
+    ) -> tuple[Matrix, Bools | None]:
+        """Return what `transform` does, and which of its cells were empty, or None if none was.
+
+        A frame may lack the columns of the features that are not `needed`, which are then at their means.
+        """
         frame = Frame.of(X)
         if frame is not None:
             _check_not_empty(frame)
-            return self._filled(self._encode(frame, self._match(frame, owner)))
+            return self._filled(self._encode(frame, self._match(frame, owner, needed)))
         if self.levels:
             raise InputError(
                 f"X must be a data frame, as it was at fit: {next(iter(self.levels))!r} is not a number."
@@ -174,13 +188,14 @@ class Encoder:
         counts = dict(zip(self.origins.tolist(), marked.sum(axis=0).tolist(), strict=True))
         return Counter({self.columns[j]: count for j, count in counts.items() if count})
 
-    def _match(self, frame: Frame, owner: str) -> dict[int, int]:
+    def _match(self, frame: Frame, owner: str, needed: Bools | None = None) -> dict[int, int]:
         """Return the position in the frame of each input column that is used."""
         used = [j for j, name in enumerate(self.columns) if self.levels.get(name) != ()]
         if (found := match_labels(self, frame)) is None:
             self._check_width(len(frame.columns), owner)
             return {j: j for j in used}
-        if absent := [self.labels[j] for j in used if found[j] is None]:
+        required = used if needed is None or self.fill is None else np.unique(self.origins[needed]).tolist()
+        if absent := [self.labels[j] for j in required if found[j] is None]:
             hint = nearest(absent[0], sorted(set(frame.labels) - set(self.labels)))
             raise InputError(f"Columns seen at fit are missing: {first_few(map(repr, absent))}.{hint}")
         return {j: at for j in used if (at := found[j]) is not None}
@@ -189,10 +204,13 @@ class Encoder:
         """Return the features, with NaN in the cells that are to be filled."""
         plain = [j for j, at in positions.items() if frame.numeric[at] and self.columns[j] not in self.levels]
         numbers = frame.numbers([positions[j] for j in plain])
-        if len(plain) == len(positions):
-            return _contiguous(numbers)
+        if len(plain) == len(positions) == len(self.names):
+            return self._without_codes(_contiguous(numbers))
         check_limit("cells", len(frame) * len(self.names))
         matrix = np.empty((len(frame), len(self.names)), order="F")
+        if self.fill is not None:
+            absent = ~np.isin(self.origins, list(positions))
+            matrix[:, absent] = self.fill[absent]
         matrix[:, self._bounds[plain]] = numbers
         for j in sorted(positions.keys() - set(plain)):
             name, values = self.columns[j], frame.values(positions[j])
@@ -202,6 +220,13 @@ class Encoder:
             else:
                 _refuse_strays(name, cells := Cells.of(values))
                 block[:, 0] = cells.numbers
+        return self._without_codes(matrix)
+
+    def _without_codes(self, matrix: Floats) -> Floats:
+        matrix = matrix.copy("K") if self.codes else matrix  # It may be a view of the user's data.
+        for name, code in self.codes:
+            column = matrix[:, self._bounds[self.columns.index(name)]]
+            column[column == code] = np.nan
         return matrix
 
     def _one_hot(self, column: int, values: NDArray[Any], block: Floats) -> None:
@@ -210,7 +235,8 @@ class Encoder:
         codes, first = np.unique(cells.codes, return_index=True)
         examples = zip(cells.words, values[first[codes >= 0]], strict=True)
         # A number finds its level however that is spelt, which text does not.
-        found = places([v if isinstance(v, Number) else word for word, v in examples], self.levels[name])
+        find = places if name in self.as_is else find_spelt
+        found = find([v if isinstance(v, Number) else word for word, v in examples], self.levels[name])
         level = np.array([-1 if k is None else k for k in [*found, None]])[cells.codes]
         block[:] = level[:, None] == np.arange(block.shape[1])
         block[~cells.filled] = np.nan
@@ -329,7 +355,7 @@ def _means(numbers: Floats, weight: Floats) -> Floats:
 
 
 def _learn_text(
-    frame: Frame, position: int, weight: Floats, whole: bool
+    frame: Frame, position: int, weight: Floats, whole: bool, as_is: bool
 ) -> tuple[tuple[str, ...] | None, Floats]:
     """Return a text column's levels and its features' means. The levels are None if it holds numbers."""
     name, dtype = frame.columns[position], frame.series(position).dtype
@@ -339,15 +365,14 @@ def _learn_text(
     cells = Cells(cells.words, np.where(weight > 0, cells.codes, -1))
     used = cells.filled
     totals = np.bincount(cells.codes[used], weight[used], len(cells.words))
-    present = sorted(np.flatnonzero(totals), key=lambda code: cells.words[code])
-    levels = tuple(cells.words[code] for code in present)
+    shares = {word: total / totals.sum() for word, total in zip(cells.words, totals, strict=True) if total}
 
     def leave_out(reason: str) -> tuple[tuple[str, ...], Floats]:
         if whole:
             warn_about_data(f"Left out column {name!r}: {reason}.")
         return (), np.empty(0)
 
-    if not levels:
+    if not shares:
         return leave_out("it is empty")
     if dtype not in (nw.Categorical, nw.Enum):
         if (dtype.is_temporal() and dtype != nw.Duration) or cells.are_dates():
@@ -355,11 +380,15 @@ def _learn_text(
         if cells.are_numbers():
             _refuse_strays(name, cells)
             return None, _means(cells.numbers[:, None], weight)
-    if whole and len(levels) > max(2, NEARLY_ALL * used.sum()):
-        return leave_out(f"nearly every row has its own value ({len(levels):,} in {used.sum():,})")
-    check_limit("levels", len(levels), f"Column {name!r}")
-    warn_of_lookalikes(name, levels if whole else ())
-    return levels, totals[present] / totals.sum()
+    spellings = {word: word for word in shares} if as_is else merged(shares)
+    tell_merged(name, spellings if whole else {})
+    by_level = dict.fromkeys(sorted(spellings.values()), 0.0)
+    for word, share in shares.items():
+        by_level[spellings[word]] += share
+    check_limit("levels", len(by_level), f"Column {name!r}")
+    rank = {as_text(level): k for k, level in enumerate(declared_order(frame.column(position)))}
+    levels = tuple(sorted(by_level, key=lambda level: rank.get(level, 0)))
+    return levels, np.array([by_level[level] for level in levels])
 
 
 def _refuse_strays(name: str, cells: Cells) -> None:

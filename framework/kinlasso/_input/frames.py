@@ -1,7 +1,7 @@
 """A uniform view of any data frame, and the selection of rows and columns from any X."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Protocol, cast
@@ -12,7 +12,7 @@ import scipy.sparse
 from narwhals.dependencies import is_pandas_dataframe, is_pyarrow_table
 from numpy.typing import NDArray
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError, first_few, nearest, warn_about_data
 from kinlasso._input.labels import Label, as_label, places
 from kinlasso._input.values import as_array
@@ -101,7 +101,22 @@ class Frame:
 
     def values(self, position: int) -> NDArray[Any]:
         """Return one column in the form that `as_array` gives."""
-        return as_array(self.native.iloc[:, position] if self._pandas else self.series(position).to_native())
+        return as_array(self.column(position))
+
+    def column(self, position: int) -> Any:
+        return self.native.iloc[:, position] if self._pandas else self.series(position).to_native()
+
+    def emptied(self, cells: Mapping[int, Bools], numbers: Floats) -> Any:
+        """Return a copy in which some cells are empty. Their columns are taken from the matrix `numbers`."""
+        columns = {j: np.where(empty, np.nan, numbers[:, j]) for j, empty in cells.items()}
+        if self._pandas:
+            native = self.native.copy(deep=False)
+            for j, values in columns.items():
+                native.isetitem(j, values)
+            return native
+        backend = self._frame.implementation
+        series = [nw.new_series(self.columns[j], values, backend=backend) for j, values in columns.items()]
+        return self._frame.with_columns(series).to_native()
 
     def labelled(self, key: Any) -> int | None:
         """Return the position of the column whose label is `key` and is no string, if there is one."""
@@ -170,6 +185,16 @@ def check_distinct(names: Sequence[str]) -> None:
     if len(set(names)) < len(names):
         name, count = Counter(names).most_common(1)[0]
         raise InputError(f"{count} columns are named {name!r}. Give each its own name.")
+
+
+def count_rows(X: Any) -> int:
+    if (frame := Frame.of(X)) is not None:
+        return len(frame)
+    sparse = scipy.sparse.issparse(X)
+    shape = X.shape if sparse else np.shape(X if isinstance(X, list | tuple) else np.asarray(X))
+    if len(shape) != 2:
+        raise InputError(f"X must be rows × features, but has shape {shape}. Reshape your data.")
+    return int(shape[0])
 
 
 def take_rows(X: Any, indices: Any) -> Any:

@@ -10,14 +10,16 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from kinlasso._data.arrays import Floats
-from kinlasso._errors import InputError, quiet, warn, warn_about_data
-from kinlasso._input.cells import Cells
+from kinlasso._errors import InputError, first_few, nearest, quiet, warn
+from kinlasso._input.cells import Cells, folded
 from kinlasso._input.frames import Frame
 from kinlasso._input.labels import Label, as_vector, factorise
 from kinlasso._input.limits import check_limit
 from kinlasso._input.numbers import as_numbers, refuse
-from kinlasso._input.survival import encode_survival, warn_if_survival
-from kinlasso._input.values import as_array, marks_holes
+from kinlasso._input.spelling import find_spelt
+from kinlasso._input.survival import encode_survival
+from kinlasso._input.suspects.cells import find_codes
+from kinlasso._input.values import as_array, declared_order, marks_holes
 from kinlasso._interfaces.traits import Outcome
 
 Columns = dict[Label, NDArray[Any]]
@@ -27,6 +29,10 @@ USE_BINOMIAL = (
     " successes, and sample_weight the number of trials."
 )
 _COUNTS = re.compile(r"(n_?)?(success(es)?|failures|wins|losses|trials|cases|controls)", re.IGNORECASE)
+_NO_EVENT = re.compile(
+    r"controls?|ctrl|healthy|normal|benign|alive|living|surviv(ed|or)|negative|none|(no|not|non)([ _-].*)?"
+)
+"""A class with such a name is what the other is compared with."""
 
 
 def y_columns(y: Any, n_rows: int | None) -> Columns:
@@ -55,6 +61,13 @@ def y_columns(y: Any, n_rows: int | None) -> Columns:
     }
 
 
+def as_y(columns: Columns) -> Any:
+    """Return a y that has these columns."""
+    if len(columns) == 1 or list(columns) == list(range(len(columns))):
+        return next(iter(columns.values())) if len(columns) == 1 else np.column_stack(list(columns.values()))
+    return np.rec.fromarrays(list(columns.values()), names=list(map(str, columns))).view(np.ndarray)
+
+
 def is_table(values: Any) -> bool:
     """Tell whether this is a data frame or a series, in which an empty cell is not a mistake."""
     return marks_holes(values) or Frame.of(values) is not None
@@ -63,7 +76,30 @@ def is_table(values: Any) -> bool:
 def looks_categorical(columns: Columns) -> bool:
     """Tell whether y evidently holds classes, because it has just two values or mostly words."""
     cells = Cells.of(np.concatenate([column.astype(object) for column in columns.values()]))
-    return len(cells.words) == 2 or 2 * len(cells.strays) > cells.filled.sum()
+    if 2 * len(cells.strays) > cells.filled.sum() or len(cells.words) == 2:
+        return True
+    values, counts = np.unique(cells.numbers[~np.isnan(cells.numbers)], return_counts=True)
+    return not len(cells.strays) and np.sum(~(find_codes(values, counts) & (values < 0))) == 2
+
+
+def event_class(classes: tuple[Label, ...], y: Any, event_value: Any) -> Label | None:
+    """Choose the class that outputs describe, of two: by `event_value`, a declared order, or its name."""
+    if event_value is not None:
+        if len(classes) > 2:
+            raise InputError(f"event_value chooses one of two classes, but y has {len(classes):,}.")
+        if (k := find_spelt([event_value], classes)[0]) is None and len(classes) == 2:
+            raise InputError(
+                f"event_value is {event_value!r}, but y has {first_few(map(repr, classes))}."
+                f"{nearest(event_value, classes)}"
+            )
+        return None if k is None else classes[k]
+    if len(classes) != 2:
+        return None
+    order = declared_order(y if (frame := Frame.of(y)) is None else frame.column(0))
+    if declared := [k for k in find_spelt(order, classes) if k is not None]:
+        return classes[declared[-1]]
+    first, second = (bool(_NO_EVENT.fullmatch(folded(str(label)))) for label in classes)
+    return classes[0 if second and not first else 1]
 
 
 def are_proportions(y: Any) -> bool:
@@ -89,8 +125,6 @@ def encode_y(columns: Columns, outcome: Outcome) -> tuple[tuple[Label, ...] | No
 
     A class is encoded as its index, and what was not observed as NaN.
     """
-    if outcome != "survival":
-        warn_if_survival(columns)
     if outcome not in ("binary", "classes"):
         y = encode_numbers(columns, outcome)
         if outcome == "proportion" and not ((y > 0).any() and (y < 1).any()):
@@ -103,17 +137,16 @@ def encode_y(columns: Columns, outcome: Outcome) -> tuple[tuple[Label, ...] | No
         shares = all(not isinstance(label, str) and 0 <= label <= 1 for label in classes)
         advice = USE_BINOMIAL if shares else "Use TransferRegressor."
         raise InputError(f"Unknown label type: y is continuous, not classes. {advice}")
-    if len(columns) == 2 and len(classes) > 2 and all(isinstance(k, int) and k >= 0 for k in classes):
-        _check_not_counts(
-            columns, np.array(classes)[codes.reshape(-1, 2)[(codes.reshape(-1, 2) >= 0).all(1)]]
-        )
     check_limit("levels", len(classes), "y")
     check_limit("class cells", len(classes) * len(codes), "y")
     return classes, np.where(codes < 0, np.nan, codes).reshape(*values.shape, 1)
 
 
-def _check_not_counts(columns: Columns, pairs: NDArray[Any]) -> None:
-    """Refuse two columns of classes that must be R's successes and failures, and warn if they may be."""
+def refuse_counts(columns: Columns, classes: tuple[Label, ...], y: Floats) -> None:
+    """Refuse two columns of classes that may be R's successes and failures, or successes and trials."""
+    if len(columns) != 2 or len(classes) <= 2 or not all(isinstance(k, int) and k >= 0 for k in classes):
+        return
+    pairs = np.array(classes)[y[~np.isnan(y).any(axis=(1, 2)), :, 0].astype(np.intp)]
     totals = np.unique(pairs.sum(axis=1))
     if len(totals) == 1 and len(np.unique(pairs[:, 0])) > 2:
         raise InputError(
@@ -121,10 +154,10 @@ def _check_not_counts(columns: Columns, pairs: NDArray[Any]) -> None:
             f" {USE_BINOMIAL}"
         )
     named = any(_COUNTS.fullmatch(str(name)) for name in columns)
-    if named or len(np.unique(pairs)) > 5 or (pairs[:, 0] <= pairs[:, 1]).all():
-        warn_about_data(
-            f"y's two columns look like counts, but are fitted as two tasks with a class for each number."
-            f" {USE_BINOMIAL}"
+    if named or len(classes) > 5 or (len(pairs) and (pairs[:, 0] <= pairs[:, 1]).all()):
+        raise InputError(
+            f"y's two columns look like counts. {USE_BINOMIAL} For two tasks with a class for each number,"
+            " name 'y' in as_is."
         )
 
 

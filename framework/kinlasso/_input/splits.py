@@ -28,10 +28,15 @@ def split(seen: Observations, cv: Any, random_state: int) -> list[tuple[Bools, B
         train, valid = _masks(pair, seen.n_rows, number)
         if (train & valid).any():
             raise InputError(f"Split {number} of cv has row {np.argmax(train & valid)} on both sides.")
-        if seen.groups is not None and np.isin(seen.groups[valid], seen.groups[train]).any():
-            raise InputError(
-                f"Split {number} of cv divides one of the groups. Use a number of folds, or GroupKFold."
-            )
+        if seen.groups is not None:
+            divided = train & np.isin(seen.groups, seen.groups[valid])
+            if divided.any() and (seen.groups_given or seen.groups_column):
+                way_out = f" If {seen.groups_column!r} names no groups, name it in as_is."
+                raise InputError(
+                    f"Split {number} of cv divides one of the groups. Use a number of folds, or GroupKFold."
+                    + way_out * bool(seen.groups_column)
+                )
+            train &= ~divided  # These are copies of rows that are held out.
         masks.append((train[seen.row], valid[seen.row]))
     if not masks:
         raise InputError("cv gave no splits. If it is a generator that has been used up, make it a list.")
@@ -88,8 +93,9 @@ def _splitter_splits(splitter: Any, seen: Observations) -> list[Any]:
     stratify = seen.classes is None and "Stratified" in type(splitter).__name__
     y = np.zeros(seen.n_rows)
     y[seen.row] = seen.task if stratify else seen.y[:, 0]
+    by_group = seen.groups_given or "Group" in type(splitter).__name__
     try:
-        return list(splitter.split(seen.X, y, seen.groups))
+        return list(splitter.split(seen.X, y, seen.groups if by_group else None))
     except ValueError as error:
         raise InputError(f"cv could not split the rows: {error}") from error
 

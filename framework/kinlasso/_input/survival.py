@@ -1,15 +1,16 @@
 """Survival times as they are recorded: which column is which, and what each may hold."""
 
+import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kinlasso._data.arrays import Floats
-from kinlasso._errors import InputError, first_few, warn_about_data
-from kinlasso._input.cells import Cells
+from kinlasso._data.arrays import Bools, Floats
+from kinlasso._errors import InputError, first_few
+from kinlasso._input.cells import Cells, as_text, folded
 from kinlasso._input.frames import Frame
 from kinlasso._input.labels import Label
 from kinlasso._input.numbers import as_numbers, refuse
@@ -60,19 +61,19 @@ def check_late_entry(loss: Loss, y: Floats) -> None:
         )
 
 
-def warn_if_survival(columns: Mapping[Label, NDArray[Any]]) -> None:
-    """Warn if y's columns, which are about to become tasks, are named like a time and its event."""
+def refuse_survival_as_tasks(columns: Mapping[Label, NDArray[Any]]) -> None:
+    """Refuse columns of y that are about to become tasks, but are named like a time and its event."""
     times = [name for name in columns if _role(name) in ("stop", "time")]
     events = [name for name in columns if _role(name) in ("event", "censored")]
     if times and (events := [name for name in events if len(Cells.of(columns[name].tolist()).words) <= 3]):
-        warn_about_data(
-            f"y's columns {times[0]!r} and {events[0]!r} look like a survival time and its event, but are"
-            ' fitted as separate tasks. For survival, use TransferRegressor with family="cox".'
+        raise InputError(
+            f"y's columns {times[0]!r} and {events[0]!r} look like a survival time and its event. For"
+            f' survival, use TransferRegressor with family="cox". For two tasks, name {events[0]!r} in as_is.'
         )
 
 
-def warn_if_event_is_feature(time: Label, X: Frame) -> None:
-    """Warn if a y that is about to be fitted as a number is named like a time, and a feature like its event.
+def refuse_event_as_feature(time: Label, X: Frame, as_is: Container[str]) -> None:
+    """Refuse to fit as a number a y that is named like a time, with a feature that is named like its event.
 
     Every word of the feature's name must speak of an event or be one of y's, so `smoking_status` is none.
     """
@@ -81,13 +82,53 @@ def warn_if_event_is_feature(time: Label, X: Frame) -> None:
     for j, name in enumerate(X.columns):
         own = _words(name) - _words(time) - {"is", "vital"}
         named = own and all(_role(word) in ("event", "censored") for word in own)
-        if named and 2 <= len(Cells.of(X.values(j).tolist()).words) <= 3:
-            warn_about_data(
-                f"{time!r} and {name!r} look like a survival time and its event, but the time is fitted as if"
-                " none were censored, with the event as a feature. For survival, use TransferRegressor with"
-                ' family="cox".'
+        if named and name not in as_is and 2 <= len(Cells.of(X.values(j).tolist()).words) <= 3:
+            raise InputError(
+                f"{time!r} and {name!r} look like a survival time and its event. For survival, use"
+                f' TransferRegressor with family="cox". If no time is censored, name {name!r} in as_is.'
             )
-            return
+
+
+def with_event(columns: Mapping[Label, NDArray[Any]], label: Any, *, new_rows: bool = False) -> Any:
+    """Return a survival y as records, in which the event is 1 where the status is `label`."""
+    if len(columns) not in (2, 3):
+        encode_survival(columns)
+    status = min(reversed(list(columns)), key=lambda name: _role(name) not in ("event", "censored"))
+    cells = Cells.of(columns[status].tolist())
+    event = find_events(cells, [as_text(label)], f"y's column {status!r}", new_rows)
+    times = {str(name): values for name, values in columns.items() if name != status}
+    arrays = [*times.values(), np.where(cells.filled, event, np.nan)]
+    return np.rec.fromarrays(arrays, names=[*times, "event"]).view(np.ndarray)
+
+
+def find_events(status: Cells, labels: Sequence[str], where: str, new_rows: bool) -> Bools:
+    """Mark the rows whose status is one of `labels`, in any spelling.
+
+    A label that no row has is a mistake at fit. `new_rows` may have no event, so there it is a mistake only
+    if they seem to be coded in another way.
+    """
+    event = np.zeros(len(status.codes), bool)
+    absent = []
+    for label in labels:
+        own = status.matching(lambda word: folded(word) == folded(label))  # noqa: B023
+        event |= (own := own | (status.numbers == Cells.of([label]).numbers))
+        absent += [] if own.any() else [label]
+    if absent and not (new_rows and (event.any() or not _coded_otherwise(status, absent[0]))):
+        raise InputError(
+            f"event_value {absent[0]!r} is not in {where}, whose values are"
+            f" {first_few(map(repr, sorted(status.words)))}."
+        )
+    return event
+
+
+def _coded_otherwise(status: Cells, label: str) -> bool:
+    """Tell whether a status has numbers for words, another word for an event, or the label misspelt."""
+    words = [folded(word) for word in status.words]
+    if status.are_numbers() != Cells.of([label]).are_numbers():
+        return True
+    affirmed = [word for word in words if not re.match(r"(no|not|non)\b", word)]
+    misspelt = not status.are_numbers() and difflib.get_close_matches(folded(label), affirmed, cutoff=0.75)
+    return bool(misspelt) or any(_role(word) == "event" for word in affirmed)
 
 
 def means_censored(name: Label) -> bool:
@@ -130,14 +171,14 @@ def _as_events(values: NDArray[Any], name: Label) -> Floats:
             advice = "The columns go in the order time, event, or start, stop, event."
         else:
             value = max(found, key=lambda word: (_role(word) == "event", word))
-            advice = f"Pass a comparison with the value that means an event, such as `status == {value}`."
+            advice = f"Name the value that means an event, such as event_value={value}."
         raise InputError(
             f"The event, y's column {name!r}, must be 1 for an event and 0 if censored, but it holds"
             f" {first_few(found)}. {advice}"
         )
     if means_censored(name):
-        warn_about_data(
-            f"y's column {name!r} is read as 1 for an event and 0 if censored. If its 1 means censored, as"
-            " the name suggests, pass its opposite. If not, name it 'event'."
+        raise InputError(
+            f"In y's column {name!r}, 1 may mean censored, as the name suggests, or an event. Say which value"
+            " is the event: event_value=0 or event_value=1."
         )
     return as_numbers(values, f"y's column {name!r}")

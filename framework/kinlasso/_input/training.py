@@ -23,7 +23,6 @@ from kinlasso._input.observations import Observations
 from kinlasso._input.splits import split
 from kinlasso._input.standardization import Standardization
 from kinlasso._input.survival import check_late_entry
-from kinlasso._input.suspects import warn_of_suspects
 from kinlasso._interfaces.criterion import Fold
 from kinlasso._interfaces.loss import Loss
 from kinlasso._interfaces.traits import traits, within
@@ -58,15 +57,13 @@ class TrainingSet:
         if len(used) < len(all_tasks):
             seen = seen.select(np.isin(seen.task, used))
         real = seen.stand_ins
-        encoder = real.encoder if real else Encoder.learn(seen.X, seen.row_weight)
+        encoder = real.encoder if real else seen.learn_encoder()
         check_limit("coefficients", len(used) * seen.n_outputs * len(encoder.names))
         forced = find_forced(arguments.forced, encoder)
         groups = group_features(arguments.feature_groups, encoder, forced)
         centre = arguments.fit_intercept or seen.outcome == "survival"
         X, members = seen.X if real else encoder.transform(seen.X), list(groups.values())
         check_finite(X, lambda: encoder.names, squares=True)
-        if isinstance(X, np.ndarray) and not real:
-            warn_of_suspects(X, encoder, seen)
         standardized = Standardization.of(
             X,
             seen.row_weight,

@@ -33,6 +33,19 @@ def marks_holes(values: Any) -> bool:
     return isinstance(values, np.ma.MaskedArray) or _as_series(values) is not None
 
 
+def declared_order(values: Any) -> list[Any]:
+    """Return the categories of an ordered Categorical or an Enum, and nothing for any other column."""
+    if (series := _as_series(values)) is None:
+        return []
+    if not isinstance(series, nw.Series):
+        return list(series.cat.categories) if getattr(series.dtype, "ordered", False) else []
+    if isinstance(series.dtype, nw.Enum):
+        return list(series.dtype.categories)
+    native = series.to_native()
+    ordered = getattr(getattr(native, "type", None), "ordered", False)  # An Arrow dictionary can be.
+    return native.combine_chunks().dictionary.to_pylist() if ordered else []
+
+
 def as_scalar(value: Any) -> Any:
     """Convert one value as `as_array` does."""
     if type(value) in _PLAIN:

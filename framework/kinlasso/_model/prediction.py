@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._errors import InputError, first_few, nearest, quoted, warn_about_data
+from kinlasso._input.frames import Frame
 from kinlasso._input.labels import Label, as_vector, factorise, places
 from kinlasso._input.observations import as_offset
 from kinlasso._input.outcomes import Columns, encode_numbers
+from kinlasso._input.spelling import find_spelt
 from kinlasso._input.survival import encode_survival
+from kinlasso._input.suspects.cells import implausible
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._model.model import POOLED, Model
 from kinlasso._model.unusual import Unusual, find_unusual, warn_of_unusual
@@ -35,11 +38,46 @@ def predictors(
     There is one outcome, unless the model was fitted to several columns of y and `task` is None.
     """
     check_offset(model, offset)
-    X, empty = model.encoder.encode(X, owner)
+    X, empty, emptied = encode_new_rows(model, X, owner)
     numbers = _task_numbers(model, task, X.shape[0], unknown_task)
-    on_unusual(find_unusual(model, X, empty, numbers))
+    on_unusual(emptied + find_unusual(model, X, empty, numbers))
     eta = np.stack([model.linear_predictor(X, column) for column in numbers.T], axis=1)
     return eta if offset is None else eta + as_offset(offset, eta.shape), numbers
+
+
+def used_features(model: Model) -> Bools:
+    return np.asarray(model.coef.any(axis=(0, 1)) | model.pooled_coef.any(axis=0))
+
+
+def needed_features(model: Model) -> Bools:
+    """Mark the features whose columns new rows must have: those of the panel, if the model has one."""
+    return used_features(model) | (model.panels is None)
+
+
+def encode_new_rows(
+    model: Model, X: Any, owner: str = "the model"
+) -> tuple[Matrix, Bools | None, list[Unusual]]:
+    """Return the features, their empty cells, and the codes and slips of a table that were taken as such."""
+    encoder, is_frame = model.encoder, Frame.of(X) is not None
+    X, empty = encoder.encode(X, owner, needed_features(model))
+    if not is_frame or encoder.fill is None:
+        return X, empty, []
+    low, high = encoder.fill - 3 * model.feature_scale, encoder.fill + 3 * model.feature_scale
+    if model.training:  # An older model, or one of summaries, knows no ranges.
+        low, high = np.where(
+            np.isnan(model.training.low), (low, high), (model.training.low, model.training.high)
+        )
+    outside = (X.min(axis=0) < low) | (X.max(axis=0) > high)
+    found: list[Unusual] = []
+    for j in np.flatnonzero(outside & used_features(model) & ~encoder.is_level):
+        name = encoder.names[j]
+        if name not in encoder.as_is and len(rows := np.flatnonzero(implausible(X[:, j], low[j], high[j]))):
+            usual = f"{low[j]:g} to {high[j]:g}"
+            text = f"{quoted(name)} is {X[rows[0], j]:g}, far outside its training range of {usual}"
+            X, empty = X if found else X.copy(), np.zeros(X.shape, bool) if empty is None else empty
+            X[rows, j], empty[rows, j] = encoder.fill[j], True
+            found.append(Unusual(name, int(rows[0]), len(rows), f"{text}, and taken as empty"))
+    return X, empty, found
 
 
 def check_offset(model: Model, offset: Any) -> None:
@@ -87,7 +125,7 @@ def encode_outcomes(model: Model, columns: Columns) -> Floats:
         return encode_numbers(columns, model.outcome)
     encoded = []
     for labels, codes in map(factorise, columns.values()):
-        if None in (found := places(labels, classes)):
+        if None in (found := find_spelt(labels, classes)):
             new = labels[found.index(None)]
             raise InputError(
                 f"y holds the class {new!r}, but the model has only {first_few(map(repr, classes))}."
@@ -108,7 +146,7 @@ def _task_numbers(model: Model, task: Any, n_rows: int, unknown_task: str) -> In
     labels, codes = task_labels(task, n_rows)
     # The lenders take part, so that none of them passes for a target of the same value.
     seen = model.tasks + model.lenders
-    known = places(labels, seen)
+    known = find_spelt(labels, seen)
     if None in known and all(isinstance(label, int) and label % _MINUTE == 0 for label in seen):
         # Release 0.1 kept a `timedelta64[ns]` as its nanoseconds.
         in_days = places(labels, [int(label) / (24 * 60 * _MINUTE) for label in seen])

@@ -38,6 +38,32 @@ def by_roles(model: Model, roles: Mapping[str, Any], X: Any, task: Any, offset: 
     return X, find("task", task, model.needs_task), find("offset", offset, model.needs_offset)
 
 
+def design_as_at_fit(
+    model: Model, roles: Mapping[str, Any], X: Any, sample_weight: Any, groups: Any
+) -> tuple[Any, Any]:
+    """Return the weights and the groups of the rows that a model is applied to.
+
+    If the fit had either and the caller gives none, they are taken from their column of X, or else refused:
+    estimates would be of another population, and intervals too short. `groups=False` says there are none.
+    """
+    training, frame = model.training, Frame.of(X)
+
+    def column(name: str | None, what: str, none: str) -> Any:
+        if frame is None or name is None or name not in frame.columns:
+            keep = f", or keep the column {name!r} in X" if name else ""
+            raise InputError(
+                f"This model was fitted with {what}. Give them here too{keep}. If there are none, {none}."
+            )
+        return frame.column(frame.columns.index(name))
+
+    if sample_weight is None and (roles.get("weight") or (training and training.weight_kind)):
+        sample_weight = column(roles.get("weight"), "weights", "pass sample_weight=1")
+    if groups is None and (roles.get("groups") or (training and training.grouped)):
+        name = roles.get("groups") or (training.groups_column if training else None)
+        groups = column(name, "groups", "pass groups=False")
+    return sample_weight, None if groups is False else groups
+
+
 def _without_codes(X: Any, na: Sequence[str], features: Sequence[str], offset: str | None) -> Any:
     """Return X with its codes for a missing value emptied. An array that holds any becomes a frame."""
     import polars as pl

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from kinlasso._errors import InputError
-from kinlasso._input.cells import warn_of_lookalikes
 from kinlasso._input.tables import Kind, open_table
 from kinlasso._input.tables.output import INTERCEPT, unescaped
 
@@ -16,7 +15,6 @@ def read_groups(path: Path) -> dict[str, list[str]]:
     for feature, group in _pairs(path, "group", "label"):
         if group is not None:
             groups.setdefault(group, []).append(feature)
-    warn_of_lookalikes("group", groups)
     return groups
 
 

@@ -67,7 +67,10 @@ class StatisticalTable(Table):
             return words if kind == "label" else as_kind(column, kind)
         present = set(codes.drop_nulls())
         if present <= labels.keys() or not column.dtype.is_numeric():
-            return words.cast(pl.Categorical)
+            if not column.dtype.is_numeric():
+                return words.cast(pl.Categorical)
+            declared = (labels[code] or code for code in sorted(present, key=float))
+            return words.cast(pl.Enum(list(dict.fromkeys(declared))))
         if some := [f"{code} = {label!r}" for code, label in labels.items() if code in present]:
             warn_about_data(
                 f"Column {name!r} is read as numbers, as only some have a label ({', '.join(some[:3])}). "

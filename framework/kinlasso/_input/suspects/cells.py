@@ -1,0 +1,135 @@
+"""Cells that are no measurements: codes for a missing value, and slips of the finger.
+
+The rules read a column as its distinct `values`, in rising order, and their `counts`. Those can be added up
+over the parts of a table that is too large to hold.
+"""
+
+import numpy as np
+
+from kinlasso._data.arrays import Bools, Floats, Ints
+
+_NINES = 10.0 ** np.arange(3, 10) - 1
+_LONG = np.r_[99, 99.9, 99.99, 999.9, 9999.9, _NINES, _NINES - 1, _NINES - 2, _NINES / 9 * 8, _NINES / 9 * 7]
+_SHORT = np.array([77, 88, 97, 98])
+"""These may as well be real, so they are never emptied unasked."""
+_CODES = np.r_[_LONG, -_LONG, -_SHORT, -np.arange(1, 10)]
+
+LEAST_ROWS = 10
+"""Fewer values than this do not show what is usual."""
+FAR = 10
+"""A slip is at least this many times as far from the median as any other cell."""
+_FEW = 3
+"""More slips than this could be a population of their own, so they must be `FAR` times farther still."""
+
+
+def could_be_code(values: Floats) -> Bools:
+    """Mark values such as 99, 998, 777, −9, −9999 and −200."""
+    return np.isin(values, _CODES) | ((values <= -100) & (values % 100 == 0))
+
+
+def could_be_slip(low: Floats, high: Floats, mean: Floats, deviation: Floats, n_cells: Floats) -> Bools:
+    """Mark the columns whose farthest cell holds enough of the variance to be a slip."""
+    return np.asarray(np.maximum(high - mean, mean - low) > np.minimum(np.sqrt(n_cells / 5), 4) * deviation)
+
+
+def find_codes(values: Floats, counts: Ints, n_columns: int = 1) -> Bools:
+    """Mark the values that are written like codes, and that stand apart from the rest of their column."""
+    found, plain = np.zeros(len(values), bool), np.flatnonzero(~could_be_code(values))
+    if len(plain) < 2 or counts.sum() < LEAST_ROWS:
+        return found
+    first, last = plain[0], plain[-1]
+    for k in range(first - 1, -1, -1):
+        rest = slice(first, last + 1)
+        found[k] = _is_low_code(values[k], counts[k], values[rest], counts[rest], n_columns)
+        first = first if found[k] else k
+    if np.mean(values[plain] % 10 == 9) > 0.5:  # Among prices such as 49 and 199, 999 is one more.
+        return found
+    for k in range(last + 1, len(values)):
+        rest = slice(first, last + 1)
+        found[k] = values[k] >= 99 and _is_apart(values[k], counts[k], values[rest], counts[rest], n_columns)
+        last = last if found[k] else k
+    return found
+
+
+def find_doubtful_codes(values: Floats, counts: Ints) -> Bools:
+    """Mark the positive values below 99 that would pass for codes: a 9 beside 0 and 1, or a far 88."""
+    doubtful = np.isin(values, np.r_[_SHORT, 9]) & (counts > 1)
+    rest = values[~doubtful]
+    if len(rest) < 2:
+        return np.zeros(len(values), bool)
+    return np.asarray(doubtful & (values - rest[-1] > 2 * np.ptp(rest)) & ((values > 9) | (len(rest) == 2)))
+
+
+def find_slips(values: Floats, counts: Ints, n_columns: int = 1) -> Bools:
+    """Mark the few values that a wide gap parts from the rest of their column.
+
+    The gap must be wider in a heavy tail, where large ratios between neighbours are natural, in a column that
+    is mostly one value, and among many columns.
+    """
+    found, distance = np.zeros(len(values), bool), abs(values - _median(values, counts))
+    order = np.argsort(-distance)[: np.count_nonzero(distance)]
+    distance, beyond = distance[order], np.cumsum(counts[order])
+    if not len(order):
+        return found
+    usual, mostly_one = _median(distance[::-1], counts[order][::-1]), 2 * beyond[-1] < counts.sum()
+    few = beyond[:-1] <= min(max(_FEW, counts.sum() // 20), beyond[-1] - LEAST_ROWS)
+    for k in np.flatnonzero(few & (distance[:-1] > FAR * distance[1:]))[::-1]:
+        # Hill's estimate of the tail's index, from the next cells.
+        ranks = beyond[k] + np.arange(min(20, (beyond[-1] - beyond[k]) // 2))
+        tail = np.log(distance[np.searchsorted(beyond, ranks, "right")])
+        least = FAR ** (2 if mostly_one or beyond[k] > _FEW else 1) * _among(n_columns)
+        natural = max(2 * distance[k + 1] / usual, np.exp(7 * np.mean(tail[:-1] - tail[-1])))
+        if distance[k] / distance[k + 1] > max(least, natural * _among(n_columns)):
+            found[order[: k + 1]] = True
+            break
+    return found
+
+
+def implausible(cells: Floats, low: float, high: float) -> Bools:
+    """Mark the codes and slips among new cells, each judged alone by its column's training range."""
+    gap, width = np.maximum(low - cells, cells - high), high - low
+    long_code = np.isin(abs(cells), _LONG) | ((cells <= -100) & could_be_code(cells))
+    impossible = long_code & (cells < 0) & (low >= 0)
+    apart = (long_code | np.isin(cells, (-7, -8, -9))) & (gap > 3 * width)
+    return np.asarray((width > 0) & (impossible | apart | (gap > 5 * FAR * width)))
+
+
+def _is_low_code(value: float, count: int, rest: Floats, counts: Ints, n_columns: int) -> bool:
+    varied, gap = len(rest) >= LEAST_ROWS, rest[0] - value
+    if value > 0:
+        return value >= 99 and _is_apart(value, count, rest, counts, n_columns) and varied
+    # In a column that is never negative, a code need not be far away.
+    impossible = (
+        rest[0] >= 0 and varied and gap > (5 / 4 * (rest[4] - rest[0]) if count > 1 else np.ptp(rest) / 2)
+    )
+    if -value in _LONG or -value in _SHORT:
+        return bool(impossible or _is_apart(value, count, rest, counts, n_columns))
+    # Any other value may be a fee or a total loss, and is taken for that if it is common.
+    if 4 * count > counts.sum():
+        return False
+    if value <= -100:
+        return bool(count > 1 and varied and (impossible or _is_apart(value, 2, rest, counts, n_columns)))
+    usual = value in (-1, -7, -8, -9) and (varied or rest[0] >= 0)
+    return bool(
+        (impossible and (usual or count > 1)) or (usual and _is_apart(value, count, rest, counts, n_columns))
+    )
+
+
+def _is_apart(value: float, count: int, rest: Floats, counts: Ints, n_columns: int) -> bool:
+    """Tell whether a value lies too far beyond the others to be of their tail. Repeats are evidence too."""
+    gap, width = max(rest[0] - value, value - rest[-1]), np.ptp(rest)
+    if count > 2:
+        return bool(gap > width * (1 if len(rest) >= LEAST_ROWS else 2))
+    distance = abs(rest - _median(rest, counts))
+    order = np.argsort(distance)[int(distance.min() == 0) :]
+    heaviness = max(1.0, width / _median(distance[order], counts[order]) / 8)
+    return bool(gap > width * heaviness * (2 if count > 1 else 3 * _among(n_columns)))
+
+
+def _median(values: Floats, counts: Ints) -> float:
+    return float(values[np.searchsorted(np.cumsum(counts), counts.sum() / 2)])
+
+
+def _among(n_columns: int) -> float:
+    """Return the factor by which the widest gap that chance makes grows with the number of columns."""
+    return float(max(n_columns / 100, 1) ** 0.5)

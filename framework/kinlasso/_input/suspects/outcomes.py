@@ -1,0 +1,50 @@
+"""The rules about suspect data, for y."""
+
+from typing import Any
+
+import numpy as np
+
+from kinlasso._data.arrays import Ints
+from kinlasso._errors import InputError, first_few
+from kinlasso._input.cells import Cells
+from kinlasso._input.outcomes import Columns
+from kinlasso._input.spelling import respelt
+from kinlasso._input.suspects.screening import AsIs, Findings
+from kinlasso._interfaces.traits import Outcome
+
+
+def screen_outcomes(
+    y: Any, columns: Columns, outcome: Outcome, as_is: AsIs, task: Ints, *, least_squares: bool
+) -> Columns:
+    """Return the `columns` of y with their codes emptied, and each class spelt in one way.
+
+    A slip in y is refused under least squares, where it would decide the fit. Other losses expect far values.
+    """
+    findings, screened = Findings(len(columns)), dict(columns)
+    classes = outcome in ("binary", "classes")
+    for key, values in columns.items():
+        name = str((getattr(y, "name", None) or "y") if list(columns) == [0] else key)
+        if name in as_is or "y" in as_is or values.dtype.kind in "bcM":
+            continue
+        if values.dtype.kind in "fiu":
+            numbers = values.astype(np.float64)
+        elif len((cells := Cells.of(values.tolist())).strays):
+            screened[key] = respelt(values, name) if classes else values
+            continue
+        else:
+            numbers = cells.numbers
+        # A class may well be numbered 99.
+        codes, _ = findings.add(name, np.where(numbers >= 99, np.nan, numbers) if classes else numbers, task)
+        if codes:
+            screened[key] = np.where(
+                np.isin(numbers, codes), np.nan if values.dtype.kind == "f" else None, values
+            )
+    if findings.slips and least_squares and outcome == "real":
+        raise InputError(
+            f"The outcome has values so far from all others that they would decide a least-squares fit:"
+            f" {first_few(findings.slips)}. Correct or empty them, or choose a family that expects them,"
+            " such as 'huber' or 'gamma'. If they are meant, name the outcome in as_is."
+        )
+    findings.slips.clear()
+    findings.tell()
+    return screened

@@ -1,0 +1,248 @@
+"""The rules about suspect data, applied once to a whole table, so that all its folds are read alike."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+
+from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._errors import InputError, counted, first_few, nearest, quoted, warn_about_data
+from kinlasso._input.cells import Cells
+from kinlasso._input.frames import Frame, column_key
+from kinlasso._input.labels import Label
+from kinlasso._input.suspects import cells as rules
+from kinlasso._input.suspects import identifiers
+from kinlasso._input.suspects.units import FACTOR, find_other_units, refuse_other_units
+
+_CELLS = 2**17
+_MOST_COUNTERS = 3
+"""More columns than this that each number the rows are ranks."""
+
+
+@dataclass(frozen=True)
+class AsIs:
+    """The columns to which no rule applies."""
+
+    names: frozenset[str] = frozenset()
+    everything: bool = False
+
+    @classmethod
+    def of(cls, setting: Any, frame: Frame | None = None, others: Iterable[object] | None = None) -> Self:
+        """Read `as_is`. Given the `others` that it may name besides X's columns, refuse any further name."""
+        if setting is None or isinstance(setting, bool | np.bool_):
+            return cls(everything=bool(setting))
+        keys = setting if isinstance(setting, Iterable) and not isinstance(setting, str) else [setting]
+        names = frozenset(_column_name(key, frame) for key in keys)
+        if others is not None and frame is not None:
+            known = {*frame.columns, *map(str, others)}
+            if wrong := sorted(names - known):
+                raise InputError(f"as_is names the unknown column {wrong[0]!r}.{nearest(wrong[0], known)}")
+        return cls(names)
+
+    def __contains__(self, name: object) -> bool:
+        return self.everything or str(name) in self.names
+
+
+def _column_name(key: Any, frame: Frame | None) -> str:
+    position = None if frame is None else frame.labelled(key)
+    if position is None and isinstance(key, Integral):
+        position = int(key)
+    known = frame is not None and position is not None and 0 <= position < len(frame.columns)
+    return frame.columns[position] if frame and known and position is not None else str(column_key(key))
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    """What the rules have decided about X's columns."""
+
+    as_is: tuple[str, ...] = ()
+    identifiers: tuple[str, ...] = ()
+    codes: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    """The values that stand for an empty cell, by column."""
+
+
+class Screen:
+    """A frame's columns as numbers, in which a level is its number, and the rules that read them."""
+
+    def __init__(self, frame: Frame, as_is: AsIs, rows: Ints, task: Ints) -> None:
+        """Only the `rows` that will be fitted are evidence. `task` has a number for each of those."""
+        self.frame, self.rows, self.task = frame, rows, task
+        self.ruled = np.array([name not in as_is for name in frame.columns], bool)
+        self.is_number, self.is_text = np.array(frame.numeric, bool), np.zeros(len(frame.columns), bool)
+        self.matrix = frame.numbers(np.flatnonzero(self.is_number).tolist())
+        if not self.is_number.all():
+            numbers, self.matrix = self.matrix, np.zeros((len(frame), len(frame.columns)), order="F")
+            self.matrix[:, self.is_number] = numbers
+            for j in np.flatnonzero(~self.is_number).tolist():
+                self._read_text(j)
+        self.identifiers: list[int] = []
+        self.groups: int | None = None
+        self.codes: dict[str, tuple[float, ...]] = {}
+        self.emptied: dict[int, Bools] = {}
+
+    @property
+    def screening(self) -> Screening:
+        names = np.array(self.frame.columns, object)
+        return Screening(tuple(names[~self.ruled]), tuple(names[sorted(self.identifiers)]), self.codes)
+
+    @property
+    def features(self) -> Floats:
+        """The columns that will be fitted, with 0 in the others."""
+        if not self.identifiers:
+            return self.matrix
+        return np.where(np.isin(np.arange(self.matrix.shape[1]), self.identifiers), 0.0, self.matrix)
+
+    def find_identifiers(self, find_groups: bool) -> int | None:
+        """Mark the identifiers. If asked, return the one that should become the groups, if any should."""
+        names, repeating, counters = self.frame.columns, dict[int, tuple[bool, int]](), list[int]()
+        head = self.matrix[self.rows[: rules.LEAST_ROWS]]
+        whole = self.is_number & ((head == head.round()) | np.isnan(head)).all(axis=0)
+        distinct = ~(np.diff(np.sort(head, axis=0), axis=0) == 0).any(axis=0)
+        for j in np.flatnonzero(self.ruled & (whole | self.is_text)).tolist():
+            if not (self.is_text[j] or distinct[j] or identifiers.names_an_id(names[j])):
+                continue
+            filled = np.isfinite(self.matrix[self.rows, j])
+            cells = self.matrix[self.rows[filled], j]
+            count, named = len(np.unique(cells)), identifiers.is_named_id(names[j], cells)
+            labels_rows = self.is_text[j] and identifiers.is_mostly_unique(count, len(cells))
+            # A text that hardly ever repeats is a remark or a barcode, and ties no rows together.
+            ties_rows = named or (labels_rows and count < 0.8 * len(cells))
+            if ties_rows and identifiers.can_be_groups(cells, self.task[filled]):
+                repeating[j] = identifiers.names_a_person(names[j]), count
+            # Text such as `doctor_id` can be a category, where numbers would make a meaningless slope.
+            if labels_rows or (named and (self.is_number[j] or identifiers.names_a_person(names[j]))):
+                self.identifiers.append(j)
+            elif self.is_number[j] and identifiers.counts_the_rows(names[j], cells):
+                counters.append(j)
+        if len(counters) <= _MOST_COUNTERS and len(counters) + len(self.identifiers) < len(names):
+            self.identifiers += counters
+        if repeating and find_groups:
+            self.groups = max(repeating, key=repeating.__getitem__)
+            self.identifiers = list({*self.identifiers, self.groups})
+            warn_about_data(
+                f"Took {quoted(names[self.groups])} as the groups, whose rows belong together, and not as a"
+                " feature. as_is keeps a column."
+            )
+        return self.groups
+
+    def tell_identifiers(self) -> None:
+        if names := [quoted(self.frame.columns[j]) for j in sorted(self.identifiers) if j != self.groups]:
+            what = "an identifier" if len(names) == 1 else "identifiers"
+            warn_about_data(f"Left out {first_few(names)}, as {what}. as_is keeps a column.")
+
+    def empty_cells(self, labels: Sequence[Label]) -> None:
+        """Empty the codes and the slips, and refuse a column that some tasks have in other units."""
+        judged, task = self.ruled & self.is_number, self.task
+        judged[self.identifiers] = False
+        findings, units = Findings(int(judged.sum())), []
+        for j, has_odd_cells, has_odd_tasks in self._candidates(np.flatnonzero(judged), task):
+            name, column = self.frame.columns[j], self.matrix[:, j]
+            codes, slips = findings.add(name, column[self.rows], task) if has_odd_cells else ((), ())
+            if codes:
+                self.codes[name] = codes
+            if codes or slips:
+                self.emptied[j] = np.isin(column, codes + slips)
+                column = np.where(self.emptied[j], np.nan, column)
+            if (has_odd_tasks or codes) and (
+                found := find_other_units(name, column[self.rows], task, labels)
+            ):
+                units.append(found)
+        refuse_other_units(units, int(judged.sum()))
+        findings.tell()
+
+    def _candidates(self, columns: Ints, task: Ints) -> Iterator[tuple[int, bool, bool]]:
+        """Screen all columns cheaply, so that only a few are ever sorted."""
+        order = np.argsort(task, kind="stable")
+        starts = np.flatnonzero(np.diff(task[order], prepend=-1))
+        step = max(_CELLS // len(order), 1)
+        for some in (columns[start : start + step] for start in range(0, len(columns), step)):
+            block = self.matrix.T[some][:, self.rows[order]]
+            lows, highs = (ends.reduceat(block, starts, axis=1) for ends in (np.fmin, np.fmax))
+            low, high = np.fmin.reduce(lows, axis=1), np.fmax.reduce(highs, axis=1)
+            filled = ~np.isnan(block)
+            with np.errstate(all="ignore"):  # An infinity, or a column of no values, is dealt with later.
+                size = filled.sum(axis=1)
+                block = np.where(filled, block - low[:, None], 0)
+                mean = block.sum(axis=1) / size
+                deviation = np.sqrt(np.einsum("ij,ij->i", block, block) / size - mean**2)
+                cells = (
+                    rules.could_be_code(low) | rules.could_be_code(high) | np.isin(high, (9, 77, 88, 97, 98))
+                )
+                cells |= rules.could_be_slip(low, high, low + mean, deviation, size)
+                spread = np.where(highs > lows, highs - lows, np.nan)
+                tasks = np.fmax.reduce(spread, axis=1) > FACTOR / 2 * np.fmin.reduce(spread, axis=1)
+                usable = np.isfinite(deviation)
+            for k in np.flatnonzero(usable & (cells | tasks)):
+                yield int(some[k]), bool(cells[k]), bool(tasks[k])
+
+    def _read_text(self, j: int) -> None:
+        dtype = self.frame.series(j).dtype
+        if dtype.is_nested() or dtype == nw.Binary:
+            return
+        cells = Cells.of(self.frame.values(j))
+        if dtype not in (nw.Categorical, nw.Enum):
+            if (dtype.is_temporal() and dtype != nw.Duration) or cells.are_dates():
+                return
+            self.is_number[j] = cells.are_numbers() and not len(cells.strays)
+            if (
+                cells.are_numbers()
+                and not self.is_number[j]
+                and not identifiers.names_an_id(self.frame.columns[j])
+            ):
+                return  # The encoder names the stray cell.
+        self.is_text[j] = not self.is_number[j]
+        self.matrix[:, j] = (
+            cells.numbers if self.is_number[j] else np.where(cells.filled, cells.codes, np.nan)
+        )
+
+
+class Findings:
+    """The codes and slips of several columns, which are told together."""
+
+    def __init__(self, n_columns: int) -> None:
+        self._n_columns = n_columns
+        self.codes: list[str] = []
+        self.slips: list[str] = []
+        self._doubtful: dict[str, float] = {}
+
+    def add(self, name: str, cells: Floats, task: Ints) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """Return a column's codes and its slips. Far values that fill a task are its units, and no slips."""
+        values, counts = np.unique(cells[np.isfinite(cells)], return_counts=True)
+        codes = self.add_codes(name, values, counts)
+        slips = self._slips(values, counts, codes)
+        far, sizes = (np.bincount(task, mask) for mask in (np.isin(cells, slips), abs(cells) > 0))
+        if ((far > 1) & (2 * far > sizes)).any():
+            return codes, ()
+        self.slips += [f"{value:.15g} in {quoted(name)}" for value in slips]
+        return codes, slips
+
+    def add_codes(self, name: str, values: Floats, counts: Ints) -> tuple[float, ...]:
+        found = rules.find_codes(values, counts, self._n_columns)
+        for code, count in zip(values[found], counts[found], strict=True):
+            self.codes.append(f"{code:.15g} in {quoted(name)} ({counted(count, 'cell')})")
+        for code in values[~found][rules.find_doubtful_codes(values[~found], counts[~found])]:
+            self._doubtful[f"{code:g} in {quoted(name)}"] = code
+        return tuple(values[found].tolist())
+
+    def _slips(self, values: Floats, counts: Ints, codes: tuple[float, ...]) -> tuple[float, ...]:
+        rest = ~np.isin(values, codes)
+        if not rest.any():
+            return ()
+        return tuple(values[rest][rules.find_slips(values[rest], counts[rest], self._n_columns)].tolist())
+
+    def tell(self) -> None:
+        for found, what in (
+            (self.codes, "codes for a missing value"),
+            (self.slips, "slips, far from all others"),
+        ):
+            if found:
+                warn_about_data(f"Took as empty these {what}: {first_few(found)}. as_is keeps a column.")
+        if self._doubtful:
+            flags = " ".join(f"--na {code:g}" for code in dict.fromkeys(self._doubtful.values()))
+            warn_about_data(
+                f"Took these as numbers: {first_few(self._doubtful)}. If they are codes for a missing value,"
+                f" empty those cells, or on the command line give {flags}."
+            )
