@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -376,6 +377,8 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
     def _observe(self, X: Any, y: Any, **arguments: Any) -> Observations:
         outcome = self._outcome()
         own = {name: getattr(self, name) for name in ("task_column", "as_is", "weight_kind", "event_value")}
+        if not isinstance(self.cv, Integral) and not (is_table(X) or is_table(y)):
+            own["as_is"] = True  # Arrays are taken as they are, and so are the folds that come with them.
         least_squares = outcome == "real" and traits(resolve("loss", self.family)).least_squares
         return observe(X, y, outcome=outcome, least_squares=least_squares, **own | arguments)
 

@@ -34,6 +34,9 @@ from kinlasso._input.suspects.screening import Screening
 from kinlasso._input.values import as_array, declared_order
 
 
+NEARLY_ALL = 0.8
+
+
 class CellsFilled(DataWarning):
     """Empty cells were filled. The argument counts them by column, so that batches can be added up."""
 
