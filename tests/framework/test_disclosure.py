@@ -38,7 +38,7 @@ def ward(family, seed, weighted=False, offset=False, visits=1, n=200):
     X["a"], X["b"], X["d"] = 1.0 * ((kind == 0) | first), 1.0 * ((kind == 1) | first), rng.integers(2, size=n)
     case = (rng.random(n) < expit(X.age - 2)) | first
     X["c"] = 1.0 * ((~case & (rng.random(n) < 0.1)) | first)
-    time = np.where(first, 99, rng.exponential(size=n).round(2) + 0.01)
+    time = np.where(first, 12, rng.exponential(size=n).round(2) + 0.01)
     y = {
         "gaussian": X.age + rng.normal(size=n),
         "logistic": 1 * case,

@@ -15,6 +15,7 @@ from sklearn.metrics import log_loss
 
 from kinlasso import TransferClassifier, TransferRegressor, load, summarize
 from kinlasso._errors import DataWarning
+from kinlasso._input.limits import LIMITS
 from kinlasso._summaries import stand_ins
 from kinlasso.plugin import InputError, registered
 
@@ -243,6 +244,147 @@ def plain(rows=40, seed=0):
 FIRST = np.arange(40)
 
 
+def pooled(*summaries, **settings):
+    return TransferRegressor("pooled", params={"lambda_pool": 0.01}, **settings).fit_summaries(summaries)
+
+
+def labs(seed, n=100):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"creatinine": rng.lognormal(0, 0.3, n), "age": rng.normal(60, 10, n)})
+    X["sex"] = rng.choice(["female", "male"], n)
+    return X, 2.9 * X.creatinine + (X.sex == "male") + rng.normal(0, 0.3, n)
+
+
+def test_the_order_of_a_sites_columns_does_not_count():
+    X, eta, site, rng = clinics()
+    X, y = X.drop(columns="stage"), outcome("logistic", eta, rng)
+    fits = [
+        TransferClassifier("offset").fit_summaries([summarize(own, y, site, family="logistic")])
+        for own in (X, X.iloc[:, ::-1])
+    ]
+    assert_allclose(fits[0].coef_, fits[1].coef_[:, ::-1], atol=1e-4)
+
+
+@pytest.mark.parametrize("holes", [0, 30])
+def test_a_site_in_other_units_is_refused(holes):
+    (X, y), usual = labs(2), [summarize(*labs(k), k) for k in range(2)]
+    odd = summarize(X.assign(creatinine=88 * X.creatinine.where(X.index >= holes)), y, 2)
+    with pytest.raises(InputError, match=r"'creatinine' in 2 \(×\d\d\).*as_is"):
+        pooled(*usual, odd)
+    assert pooled(*usual, odd, as_is=["creatinine"]).coef_.shape == (3, 4)
+
+
+def test_a_rarer_condition_or_expense_is_not_in_other_units():
+    summaries = []
+    for k, share in enumerate((0.6, 0.004)):
+        X, y = labs(k, 1000)
+        X["smokes"], X["cost"] = X.index < 1000 * share, (X.index >= 1000 * (1 - share)) * X.age
+        summaries.append(summarize(X, y, k))
+    assert pooled(*summaries).coef_[0, 0] == pytest.approx(2.9, abs=0.1)
+
+
+def test_spellings_of_a_level_are_one_level_in_every_round():
+    def fit(spelling):
+        (X, y), (other, z), model = (
+            labs(0, 200),
+            labs(1),
+            TransferClassifier("pooled", params={"lambda_pool": 0.01}),
+        )
+        tables = (X, y), (other.assign(sex=other.sex.map(spelling)), z)
+        for at in None, model:
+            model.fit_summaries(
+                [summarize(A, b > 3.5, k, family="logistic", at=at) for k, (A, b) in enumerate(tables)]
+            )
+        return model
+
+    found, expected = fit(str.title), fit(str.lower)
+    assert list(found.coef_names_) == list(expected.coef_names_)
+    assert_allclose(found.predict_proba(labs(2)[0], 1), expected.predict_proba(labs(2)[0], 1), atol=1e-3)
+
+
+def test_codes_are_empty_cells_in_the_summary_and_in_its_model(tmp_path):
+    X, y = labs(0, 200)
+    coded, empty = (X.assign(creatinine=X.creatinine.where(X.index >= 5, own)) for own in (-9999, np.nan))
+    summarize(coded, y).save(tmp_path / "a.kinsum")
+    assert_allclose(pooled(tmp_path / "a.kinsum").predict(coded), pooled(summarize(empty, y)).predict(empty))
+
+
+def test_weights_at_only_one_site_do_not_drown_the_others():
+    (X, y), (other, z) = labs(0), labs(1)
+    weight = np.arange(100) % 3 + 1
+    with pytest.warns(DataWarning, match=r"summaries\[1\] has no weights"):
+        found = pooled(summarize(X, y, 0, sample_weight=500 * weight), summarize(other, -z, 1))
+    expected = TransferRegressor("pooled", params={"lambda_pool": 0.01}).fit(
+        pd.concat([X, other]),
+        np.r_[y, -z],
+        np.arange(200) // 100,
+        np.r_[weight / weight.mean(), np.ones(100)],
+    )
+    assert_allclose(found.coef_[:, :2], expected.coef_[:, :2], atol=1e-3)
+
+
+def test_sites_that_name_different_events_are_refused():
+    X, y = labs(0)
+    times = pd.DataFrame({"time": np.exp(-y), "status": np.where(X.index % 3, "dead", "alive")})
+    summaries = [summarize(X, times, name, family="cox", event_value=name) for name in ("dead", "alive")]
+    with pytest.raises(InputError, match=r"what marks an event: dead in summaries\[0\], alive in"):
+        pooled(*summaries, family="cox")
+    assert len(pooled(*summaries, family="cox", as_is="y").tasks_) == 2
+
+
+def test_the_sites_event_class_reaches_the_model(tmp_path):
+    X, y = labs(0)
+    summarize(X, np.where(y > 3.5, "ill", "well"), family="logistic", event_value="ill").save(
+        tmp_path / "a.kinsum"
+    )
+    assert TransferClassifier("pooled").fit_summaries([tmp_path / "a.kinsum"])._model.event == "ill"
+
+
+@pytest.mark.parametrize("family", ["gaussian", "logistic"])
+def test_folds_keep_people_whole(family):
+    """The outcome is noise, and five visits of a person are nearly alike."""
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(90), 5)
+    X, y = rng.normal(size=(90, 25))[person] + rng.normal(0, 0.1, (450, 25)), rng.normal(size=90)[person]
+    y = y > 0 if family == "logistic" else y + rng.normal(0, 0.1, 450)
+    whole, split = (
+        np.sum(
+            estimator(family, "pooled").fit_summaries([summarize(X, y, family=family, groups=own)]).coef_ ** 2
+        )
+        for own in (person, None)
+    )
+    assert whole < split / 10
+
+
+@pytest.mark.parametrize("family", ["logistic", "binomial", "poisson", "cox"])
+def test_rounds_on_slices_come_near_the_fit_to_the_rows(family):
+    """A rare, strong mark and a skewed dose are far from normal, so the moments alone would not do."""
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.random(1500) < 0.05, rng.exponential(size=1500), rng.normal(size=1500)]
+    offset, weight = rng.normal(0, 0.3, 1500), rng.uniform(0.5, 2, 1500)
+    y, rows = (
+        outcome(family, X @ [2.5, 0.6, -0.5] - 2 + offset, rng),
+        {"offset": offset, "sample_weight": weight},
+    )
+    found, expected = (estimator(family, "pooled", params={"lambda_pool": 1e-4}) for _ in range(2))
+    for number in range(7):
+        found.fit_summaries([summarize(X, y, family=family, at=found if number else None, **rows)])
+    assert_allclose(found.coef_, expected.fit(X, y, **rows).coef_, rtol=0.04)
+    if family == "cox":
+        curves = [one.predict_survival(X, [1, 3, 99], offset=offset) for one in (found, expected)]
+        assert abs(curves[0] - curves[1])[:, :2].mean() < 0.02
+        assert np.isnan(curves[0][:, 2]).all()
+    else:
+        assert_allclose(found.intercept_, expected.intercept_, atol=0.05)
+
+
+def test_the_limit_on_moments_holds_for_summaries(monkeypatch, tmp_path):
+    summarize(*plain()).save(tmp_path / "a.kinsum")
+    for most in 15, 50:  # The file has 16 moments, and its folds have more.
+        monkeypatch.setitem(LIMITS, "moments", LIMITS["moments"]._replace(most=most))
+        with pytest.raises(InputError, match=f"moments.*the limit is {most}"):
+            TransferRegressor().fit_summaries([tmp_path / "a.kinsum"])
+
+
 def test_survey_weights_do_not_pass_for_more_rows():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 25))
@@ -273,6 +415,7 @@ def test_the_file_holds_no_cell_and_no_identifier(tmp_path):
         (lambda X, y: {"task": "north"}, "and .* both have the task 'north'"),
         (lambda X, y: dict(zip("Xy", plain(), strict=True)), "describes the same rows as"),
         (lambda X, y: {"X": X.assign(a=["u", "v"] * 20)}, "Correct it"),
+        (lambda X, y: {"task": "North"}, "has the task 'North', and .* has 'north'"),
         (lambda X, y: {"X": X.to_numpy()}, "cannot be matched"),
     ],
 )
@@ -337,3 +480,14 @@ def test_the_first_format_still_opens(name, family):
     assert_allclose(*(one._predictors(X, site, None)[0] for one in (found, expected)), atol=1e-4)
     if family == "cox":
         assert_allclose(*(one.predict_survival(X, [1], site) for one in (found, expected)), atol=0.1)
+
+
+def test_the_second_format_still_opens():
+    """The file is a summary of the rows below, with weights, groups, a code and a withheld column."""
+    X, eta, site, rng = clinics()
+    y = outcome("cox", eta, rng)
+    found = estimator("cox", "joint", params=FIXED).fit_summaries([FIXTURES / "summary-2/cox.kinsum"])
+    expected = estimator("cox", "joint", params=FIXED).fit(X, y, site)
+    assert_allclose(found.coef_[:, 1], expected.coef_[:, 1], atol=0.25)
+    training, encoder = found._model.training, found._model.encoder
+    assert (training.grouped, training.weight_kind, encoder.codes) == (True, "sampling", (("noise", -9999),))

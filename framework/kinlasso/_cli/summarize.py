@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from kinlasso._cli.request import Request
     from kinlasso._model.model import Model
 
+_SETTINGS = "as_is", "weight_kind", "event_value"
+"""These options go to `summarize`, and to `fit` on summaries too."""
+
 
 @with_options
 def summarize(
@@ -27,31 +30,31 @@ def summarize(
     ] = None,
     at: Annotated[Path | None, Option(metavar="MODEL", help="The model of the round before.")] = None,
     min_count: Annotated[
-        int, Option(metavar="N", min=1, help="The fewest rows that may have a level, a rare value or a hole.")
+        int, Option(metavar="N", min=1, help="The fewest people whom anything that is sent may describe.")
     ] = 3,
     rows_per_feature: Annotated[
-        float, Option(metavar="N", min=0, help="The fewest rows that a task needs for each feature.")
+        float, Option(metavar="N", min=0, help="The fewest people that a task needs for each feature.")
     ] = 3.0,
 ) -> None:
     """Reduce a site's table to means and scatter matrices, which a coordinator fits without its rows."""
     check_output(output, table.data, table.rows, at)
     if name and table.task:
         raise InputError("Give --task, a column, or --name, for all rows, but not both.")
-    if table.groups:
-        raise InputError(
-            "A summary has no folds, so --groups cannot be kept together. Use --drop for that column."
-        )
     import kinlasso
     from kinlasso._cli.request import read_request
 
     before = kinlasso.load(at) if at else None
     family = table.family or (before._model.family if before else None)
     request = read_request(replace(Options(**vars(table)), family=family))
-    arguments = {key: value for key, value in request.arguments.items() if key != "groups"}
+    arguments = request.arguments | {
+        key: request.settings[key] for key in _SETTINGS if key in request.settings
+    }
     if arguments["task"] is None:
         arguments["task"] = name or table.data.name.partition(".")[0]
     limits: dict[str, Any] = {"min_count": min_count, "rows_per_feature": rows_per_feature}
-    summary = kinlasso.summarize(**arguments, family=request.family, at=before, **limits)
+    summary = kinlasso.summarize(
+        **arguments, family=request.family if table.family or not at else None, at=before, **limits
+    )
     roles = request.roles
     names = tuple(filter(None, (roles["start"], *roles["y"], roles["event"])))
     summary = replace(summary, _outcome_names=names, _roles=roles)
@@ -65,7 +68,7 @@ def read_summaries(options: Options, paths: list[Path]) -> "Request":
     from kinlasso._cli.request import Request, read_settings
     from kinlasso._summaries.collection import collect
 
-    for flag in vars(options).keys() & TableOptions.__annotations__.keys() - {"data", "family"}:
+    for flag in vars(options).keys() & TableOptions.__annotations__.keys() - {"data", "family", *_SETTINGS}:
         if getattr(options, flag):
             raise InputError(f"--{flag.replace('_', '-')} is for reading a table, so it goes to `summarize`.")
     first, *others = collect(paths).values()

@@ -77,7 +77,7 @@ class Cohort:
         return np.asarray(known * (apart - apart.sum(axis=0) / known.sum(axis=0).clip(1)))
 
     def independent_rows(self) -> int:
-        """Return the number of rows over Kish's design effect, by which people's rows widen the scores' spread.
+        """Return the number of rows over the design effect, by which groups raise the scores' variance.
 
         It is an average over the features, in which the larger effects count for more.
         """

@@ -1,7 +1,7 @@
 """The summaries of one fit, checked against each other."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,10 @@ import numpy as np
 from kinlasso._errors import InputError, first_few, warn_about_data
 from kinlasso._input.cells import folded
 from kinlasso._input.labels import Label, places
+from kinlasso._input.spelling import merged
+from kinlasso._input.suspects.screening import AsIs
 from kinlasso._summaries import file
+from kinlasso._summaries.reduction import OUTCOMES, Reduction, combined
 from kinlasso._summaries.summary import Summary
 
 _MUST_AGREE: dict[str, Callable[[Summary], object]] = {
@@ -19,10 +22,7 @@ _MUST_AGREE: dict[str, Callable[[Summary], object]] = {
     "was made at the model {}": lambda one: one._start,
     "has {} offset": lambda one: "an" if one._reduction.has_offset else "no",
 }
-_SHOULD_AGREE: dict[str, Callable[[Summary], str]] = {
-    "what marks an event": lambda one: " or ".join(sorted(map(folded, one._roles.get("event_value") or "1"))),
-    "their rows' weights": lambda one: "some" if _is_weighted(one) else "none",
-}
+_EVENT = {"1", "true", "yes"}
 
 
 def collect(given: Iterable[Any]) -> dict[str, Summary]:
@@ -43,17 +43,60 @@ def collect(given: Iterable[Any]) -> dict[str, Summary]:
     return found
 
 
-def warn_of_differences(summaries: dict[str, Summary]) -> None:
-    """Name the sites that differ in a way that may well be meant."""
-    for what, fact in _SHOULD_AGREE.items():
-        examples = {fact(one): name for name, one in summaries.items()}
-        if len(examples) > 1:
-            listed = first_few(f"{value} in {name}" for value, name in examples.items())
-            warn_about_data(f"The sites differ in {what}: {listed}. Check that this is meant.")
+def reconciled(summaries: dict[str, Summary], as_is: AsIs) -> Reduction:
+    """Return the reduction of all sites' rows, with their weights on one scale."""
+    if "y" not in as_is:
+        _check_events(summaries)
+    if "task" not in as_is:
+        _check_spelling("the task", {name: one._reduction.plain.tasks for name, one in summaries.items()})
+    columns = {name: one._reduction.plain.terms.columns for name, one in summaries.items()}
+    _check_spelling("the column", {name: [c for c in own if c not in as_is] for name, own in columns.items()})
+    # The order of the files must not count, so the columns take theirs from the first task.
+    ordered = sorted(summaries.items(), key=lambda pair: str(pair[1]._reduction.plain.tasks[0]))
+    return combined(_on_one_scale({name: one._reduction for name, one in ordered}))
 
 
-def _is_weighted(one: Summary) -> bool:
-    return not np.array_equal(one._reduction.plain.mass, one._reduction.plain.rows)
+def _check_events(summaries: dict[str, Summary]) -> None:
+    """Refuse survival times whose events the sites name differently, as one may have named the censored."""
+    marks = {}
+    for name, one in summaries.items():
+        if OUTCOMES[one.family] == "survival":
+            words = {folded(word) for word in one._roles.get("event_value") or "1"}
+            marks["1" if words <= _EVENT else " or ".join(sorted(words))] = name
+    if len(marks) > 1:
+        raise InputError(
+            f"The sites differ in what marks an event: {first_few(f'{m} in {n}' for m, n in marks.items())}."
+            " If a site has named the wrong value, it must summarise again. If all mean the same event, give"
+            ' as_is="y" (--as-is y).'
+        )
+
+
+def _check_spelling(what: str, labels: Mapping[str, Sequence[Label]]) -> None:
+    """Refuse a name that one site spells in one way, and another site in another."""
+    words = {name: {word for word in own if isinstance(word, str)} for name, own in labels.items()}
+    chosen, first = merged(set().union(*words.values())), dict[str, tuple[str, str]]()
+    for name, own in words.items():
+        for word in sorted(own):
+            other, there = first.setdefault(chosen[word], (word, name))
+            if other not in own and word not in words[there]:
+                raise InputError(
+                    f"{name} has {what} {word!r}, and {there} has {other!r}. If these are the same, rename"
+                    " one. If they are not, give as_is=True (--as-is all)."
+                )
+
+
+def _on_one_scale(parts: dict[str, Reduction]) -> list[Reduction]:
+    """Give each site's sampling weights a mean of 1, if another site has no weights."""
+    kinds = {part.weight_kind: name for name, part in parts.items()}
+    if "sampling" in kinds and "counts" in kinds:
+        raise InputError(
+            f"The weights of {kinds['counts']} count rows, but {kinds['sampling']} has sampling weights. Give"
+            " all sites one weight_kind (--weight-kind)."
+        )
+    if not ("sampling" in kinds and None in kinds):
+        return list(parts.values())
+    warn_about_data(f"{kinds[None]} has no weights, so each other site's were brought to a mean of 1.")
+    return [part.reweighted(part.plain.rows.sum() / part.plain.mass.sum()) for part in parts.values()]
 
 
 def _check_pair(name: str, one: Summary, other_name: str, other: Summary) -> None:
@@ -71,7 +114,9 @@ def _check_pair(name: str, one: Summary, other_name: str, other: Summary) -> Non
         task for task, t in zip(here.tasks, places(here.tasks, there.tasks), strict=True) if t is not None
     ]
     same_rows = any(
-        np.array_equal(mine, theirs) for mine in here.scatter if mine.any() for theirs in there.scatter
+        np.array_equal(here.mean[s], there.mean[t]) and np.array_equal(here.scatter[s], there.scatter[t])
+        for s, t in np.ndindex(len(here.tasks), len(there.tasks))
+        if here.scatter[s].any()
     )
     if same_rows:
         raise InputError(f"{name} describes the same rows as {other_name}. Give each site's summary once.")

@@ -8,21 +8,32 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, first_few
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.labels import Label
 from kinlasso._input.limits import check_limit
-from kinlasso._input.observations import Observations, StandIns
+from kinlasso._input.observations import Observations, StandIns, weight_kind_of
+from kinlasso._input.outcomes import event_class
+from kinlasso._input.suspects.screening import AsIs
 from kinlasso._input.training import roles
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.model import Model
 from kinlasso._summaries import stand_ins
-from kinlasso._summaries.collection import collect, warn_of_differences
-from kinlasso._summaries.encoding import learn_encoder, overall, sample, training_facts, warn_of_holes
+from kinlasso._summaries.collection import collect, reconciled
+from kinlasso._summaries.encoding import (
+    learn_encoder,
+    overall,
+    respelt,
+    sample,
+    training_facts,
+    warn_of_holes,
+)
 from kinlasso._summaries.moments import BASE, RESPONSE, Moments
-from kinlasso._summaries.reduction import OUTCOMES, Reduction, combined, family_name
+from kinlasso._summaries.reduction import OUTCOMES, Reduction, family_name
 from kinlasso._summaries.stand_ins import Rows, Sample
+from kinlasso._summaries.summary import Summary
 from kinlasso._summaries.terms import Terms
+from kinlasso._summaries.units import check_units
 from kinlasso._summaries.working import Round, check_informative
 
 _UNEVEN = 1e-6
@@ -36,6 +47,7 @@ class Target:
     family: str
     names: tuple[str, ...] = ()
     classes: tuple[Label, ...] | None = None
+    event: Label | None = None
 
 
 def fit_summaries(given: Iterable[Any], arguments: Arguments) -> tuple[Model, Any]:
@@ -46,13 +58,23 @@ def fit_summaries(given: Iterable[Any], arguments: Arguments) -> tuple[Model, An
     if wanted != first.family:
         right = "TransferClassifier()" if first._classes else f"TransferRegressor(family={first.family!r})"
         raise InputError(f"{name} has the family {first.family}, not {wanted}. Fit it with {right}.")
-    warn_of_differences(summaries)
-    # The order of the files must not count, so the columns take theirs from the first task.
+    found = reconciled(summaries, AsIs.of(arguments.as_is))
     ordered = sorted(summaries.values(), key=lambda one: str(one._reduction.plain.tasks[0]))
     names = next((one._outcome_names for one in ordered if one._outcome_names), ())
-    found = combined([one._reduction for one in ordered])
-    model, study = fit_reduction(found, Target(first.family, names, first._classes), arguments, first.round)
+    target = Target(first.family, names, first._classes, _event(summaries, arguments))
+    model, study = fit_reduction(found, target, arguments, first.round)
     return replace(model, late_entry=any(one._late_entry for one in ordered)), study
+
+
+def _event(summaries: dict[str, Summary], arguments: Arguments) -> Label | None:
+    """Return the class that the sites take for the event."""
+    named = {one._event: name for name, one in summaries.items() if one._event is not None}
+    if len(named) > 1 and arguments.event_value is None:
+        listed = first_few(f"{event!r} in {name}" for event, name in named.items())
+        raise InputError(
+            f"The sites differ in the event's class: {listed}. Give event_value (--event-value)."
+        )
+    return next(iter(named), None)
 
 
 def fit_reduction(
@@ -64,13 +86,20 @@ def fit_reduction(
     if found.working and arguments.scale_tasks is True:
         raise InputError("scale_tasks needs a y that is a real number, not a count, a proportion or a time.")
     used = np.union1d(*roles(found.plain.tasks, arguments))
-    encoder = learn_encoder(found.plain.select(used))
+    as_is, weighted = AsIs.of(arguments.as_is), not np.array_equal(found.plain.mass, found.plain.rows)
+    kind = weight_kind_of(
+        weighted or None, arguments.weight_kind or found.weight_kind, OUTCOMES[target.family]
+    )
+    found = replace(respelt(found, as_is), weight_kind=kind, grouped=grouped or found.grouped)
+    encoder = learn_encoder(found, used, as_is)
+    if encoder.named:
+        check_units(found, found.plain.select(used).over_folds(), encoder.as_is)
     warn_of_holes(found, encoder)
-    unit = 1.0 if found.whole_weights else found.plain.rows.sum() / found.plain.mass.sum()
+    counts = found.whole_weights and kind == "counts"
+    unit = 1.0 if counts else found.plain.rows.sum() / found.plain.mass.sum()
 
     def encoded(moments: Moments) -> Moments:
-        moments = moments.expressed(Terms.of(encoder))
-        return replace(moments, mass=unit * moments.mass, scatter=unit * moments.scatter)
+        return moments.expressed(Terms.of(encoder)).reweighted(unit)
 
     plain = encoded(found.plain)
     totals = plain.over_folds()
@@ -99,10 +128,12 @@ def fit_reduction(
     if found.working is not None:
         model = whole.model(model, wholes, number, arguments.fit_intercept and not survival)
     tasks = [plain.tasks.index(task) for task in model.tasks]
+    chosen = target.event if arguments.event_value is None else arguments.event_value
     events = OUTCOMES[target.family] in ("binary", "survival")
     return replace(
         model,
         classes=target.classes,
+        event=target.classes and event_class(target.classes, None, chosen),
         needs_offset=found.has_offset,
         rows=totals.rows[tasks, 0],
         training=training_facts(found, encoder, tasks, target.names, events),
@@ -131,7 +162,7 @@ def _rows(
 ) -> list[Rows]:
     """Return each task's stand-ins, in its own folds if those are sound.
 
-    They are drawn with the features in the order of their names, so that the order of the columns does not count.
+    They are drawn in the order of the features' names, so that the order of the columns does not count.
     """
     order = np.r_[np.argsort(names), len(names)]
 

@@ -88,9 +88,9 @@ class Screen:
         if (people := self.rows.n_people) < least:
             noun = "row" if people == len(self.rows.y) else "group"
             raise InputError(
-                f"The task {self._task!r} has only {counted(people, noun)} that can be summarised, and a summary"
-                f" needs {least}. Leave the task out or merge it. If your rules allow it, lower min_count"
-                " (--min-count); the file records that."
+                f"The task {self._task!r} has only {counted(people, noun)} that can be summarised, and a"
+                f" summary needs {least}. Leave the task out or merge it. If your rules allow it, lower"
+                " min_count (--min-count); the file records that."
             )
         if self.outcome_withheld:
             return True
@@ -229,7 +229,7 @@ class Screen:
         self.outcome_withheld = True
 
     def _flatten(self, column: str) -> None:
-        """Give every row the column's trimmed mean, which keeps the task's intercept right, or else nothing."""
+        """Give every row the column's trimmed mean, which keeps the intercept right, or else nothing."""
         rows, own, trim = self.rows, self._columns[column], self._limits.min_count - 1
         if not (filled := ~self._empty(column)).any():
             return

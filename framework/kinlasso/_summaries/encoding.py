@@ -1,16 +1,18 @@
 """The features that a fit to all the rows would have had, found from their moments."""
 
-import warnings
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 
-from kinlasso._data.arrays import Bools
-from kinlasso._errors import InputError, first_few, warn_about_data
-from kinlasso._input.cells import warn_of_lookalikes
-from kinlasso._input.features import NEARLY_ALL, CellsFilled, Encoder
+from kinlasso._data.arrays import Bools, Ints
+from kinlasso._errors import InputError, first_few, warn, warn_about_data
+from kinlasso._input.features import CellsFilled, Encoder
 from kinlasso._input.frames import check_distinct
-from kinlasso._model.training import Training
+from kinlasso._input.spelling import merged, tell_merged
+from kinlasso._input.suspects.identifiers import is_mostly_unique
+from kinlasso._input.suspects.screening import AsIs
+from kinlasso._model.training import Training, rounded_outward
 from kinlasso._summaries.moments import RESPONSE, Moments
 from kinlasso._summaries.reduction import Reduction
 from kinlasso._summaries.stand_ins import Sample, deviations
@@ -28,12 +30,32 @@ def overall(moments: Moments) -> Sample:
     return sample(tasks_as_folds.over_folds(), 0)
 
 
-def learn_encoder(plain: Moments) -> Encoder:
-    """Return the union of the levels, and the means over all tasks with which to fill empty cells."""
-    terms, total = plain.terms, overall(plain)
+def respelt(found: Reduction, as_is: AsIs) -> Reduction:
+    """Make one level of those that the sites spell differently."""
+    total, terms, renamed = overall(found.plain), found.plain.terms, dict[Term, Term]()
+    shares: dict[str, dict[str, float]] = defaultdict(dict)
+    for term, j in terms.places.items():
+        if term.kind == "level" and term.column not in as_is and term.column not in found.as_is:
+            shares[term.column][term.level] = total.mean[j]
+    for column, own in shares.items():
+        tell_merged(column, spellings := merged(own))
+        renamed |= {
+            Term(column, "level", a): Term(column, "level", b) for a, b in spellings.items() if a != b
+        }
+    if not renamed:
+        return found
+    return replace(
+        found, plain=found.plain.renamed(renamed), working=found.working and found.working.renamed(renamed)
+    )
+
+
+def learn_encoder(found: Reduction, tasks: Ints, as_is: AsIs) -> Encoder:
+    """Return the union of the levels, and the means over some tasks with which to fill empty cells."""
+    terms, total = found.plain.terms, overall(found.plain.select(tasks))
     mean = dict(zip(terms.fills, total.mean.tolist(), strict=False))
     levels: dict[str, tuple[str, ...]] = {}
     fill: list[float] = []
+    kept = tuple(column for column in terms.columns if column in as_is or column in found.as_is)
     for column in terms.columns:
         empty = mean.get(Term(column, "hole"), 0.0)
         own = sorted(
@@ -42,16 +64,18 @@ def learn_encoder(plain: Moments) -> Encoder:
         if terms.kinds.get(column) == "number" and empty < 1:
             before = terms.fills[number := Term(column, "number")]
             fill.append(before + (mean[number] - before) / (1 - empty))
-        elif 0 < len(own) <= max(2, NEARLY_ALL * total.rows * (1 - empty)):
+        elif own and (column in kept or not is_mostly_unique(len(own), round(total.rows * (1 - empty)))):
             levels[column] = tuple(term.level for term in own)
             fill += [mean[term] / (1 - empty) for term in own]
-            warn_of_lookalikes(column, levels[column])
         else:
             levels[column] = ()
-            warn_about_data(f"Left out column {column!r}: it is empty, or holds dates or identifiers.")
+            warn_about_data(
+                f"Left out column {column!r}: it is empty or withheld, or holds dates or identifiers."
+            )
     if not fill:
         raise InputError("No column is left to use as a feature.")
-    encoder = Encoder(terms.columns, terms.named, levels, np.array(fill))
+    codes = tuple(pair for pair in found.codes if pair[0] not in levels)
+    encoder = Encoder(terms.columns, terms.named, levels, np.array(fill), codes=codes, as_is=kept)
     check_distinct(encoder.names)
     return encoder
 
@@ -60,7 +84,7 @@ def warn_of_holes(found: Reduction, encoder: Encoder) -> None:
     """Count the cells that are filled, and name the tasks that lack a column, which may be misspelt."""
     used = Terms.of(encoder)
     if filled := Counter({name: n for name, n in found.empty_cells.items() if name in used.kinds}):
-        warnings.warn(CellsFilled(filled), stacklevel=2)
+        warn(CellsFilled(filled))
     tasks, measured = np.array(found.plain.tasks, object), _measured(found.plain.over_folds(), used)
     lacking = {term.column: tasks[~own] for term, own in zip(used.fills, measured.T, strict=True)}
     if named := [f"{column!r} in {first_few(own, 3)}" for column, own in lacking.items() if len(own)]:
@@ -73,7 +97,7 @@ def training_facts(
     """Describe the training rows as far as their moments do. What is not known is NaN."""
     used, plain = Terms.of(encoder), found.plain.over_folds()
     encoded, own = plain.expressed(used), plain.select(tasks)
-    total, unknown = overall(encoded), np.full(len(used), np.nan)
+    total, ends = overall(encoded), [found.follow_up.get(task, np.nan) for task in own.tasks]
     low, high = np.array(
         [(0, 1) if t.kind == "level" else found.ranges.get(t.column, (np.nan, np.nan)) for t in used.fills],
         float,
@@ -83,12 +107,15 @@ def training_facts(
         tuple(np.round(own.rows[:, 0] * own.mean[:, 0, RESPONSE]).astype(int).tolist()) if events else None,
         {name: count for name, count in found.empty_cells.items() if name in used.kinds},
         found.left_out_rows,
-        low,
-        high,
+        *rounded_outward(low, high),
         _measured(own, used),
         np.array([_varied(sample(own, t), own.terms, used) for t in range(len(tasks))]),
         np.array([total.rows, np.nan, np.nan]),
-        np.array([total.mean[:RESPONSE], unknown]),
+        total.mean[:RESPONSE],
+        grouped=found.grouped,
+        groups_column=found.groups_column,
+        weight_kind=found.weight_kind,
+        follow_up=(*ends, max(found.follow_up.values())) if found.follow_up else None,
     )
 
 

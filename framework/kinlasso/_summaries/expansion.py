@@ -31,7 +31,7 @@ class Start:
 
     def expressed(self, terms: Terms, tasks: tuple[Label, ...]) -> tuple[Floats, Floats]:
         """Return some tasks' coefficients and intercepts in other terms."""
-        A, b = terms.map_to(self.terms)
+        A, b = terms.spelt_as(self.terms).map_to(self.terms)
         own = [-1 if t is None else t for t in places(tasks, self.tasks)]
         return self.coef[own] @ A, self.coef[own] @ b + self.intercept[own]
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from kinlasso._summaries.summary import Summary
 
 FORMAT = 2
-"""Format 1 has the same fields but for those that are optional, and its rounds were made from single rows."""
+"""Format 1 lacks some fields, and its rounds were made from single rows."""
 _MARK = "kinlasso_summary_format"
 
 
@@ -45,6 +45,8 @@ def to_text(summary: "Summary") -> str:
         "min_count": int(summary._limits.min_count),
         "rows_per_feature": float(summary._limits.rows_per_feature),
         **{name: getattr(found, name) for name in _FACTS},
+        **{name: getattr(found, name) for name in _LATER_FACTS},
+        "event": summary._event,
         "roles": summary._roles,
         "columns": terms.columns,
         "named": terms.named,
@@ -83,7 +85,8 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 _FACTS = "has_tasks", "has_offset", "whole_weights", "left_out_rows", "empty_cells"
-_OPTIONAL = "independent_rows", "withheld"
+_LATER_FACTS = "grouped", "groups_column", "weight_kind", "as_is", "codes"
+_OPTIONAL = "independent_rows", "withheld", "follow_up"
 """These are stored with the tasks that have them."""
 
 
@@ -111,10 +114,17 @@ def _parsed(content: dict[str, Any]) -> dict[str, Any]:
         arrays = stacked("weight"), stacked("mean", width), stacked("scatter", width, width)
         return Moments(terms, labels, rows, *arrays)
 
+    weighted = any(own["rows"] != own["plain"]["weight"] for own in tasks)
+    kind = ("counts" if content["whole_weights"] else "sampling") if weighted else None
     gaussian = OUTCOMES[content["family"]] == "real"
     reduction = Reduction(
         moments("plain"),
         **{name: content[name] for name in _FACTS},
+        grouped=content.get("grouped", False),
+        groups_column=content.get("groups_column"),
+        weight_kind=content.get("weight_kind", kind),
+        as_is=tuple(content.get("as_is", ())),
+        codes=tuple((column, float(code)) for column, code in content.get("codes", ())),
         working=None if gaussian else moments("working"),
         deviance={} if gaussian else {own["task"]: float(own["deviance"]) for own in tasks},
         baselines={own["task"]: np.array(own["baseline"], np.float64) for own in tasks if "baseline" in own},
@@ -129,5 +139,6 @@ def _parsed(content: dict[str, Any]) -> dict[str, Any]:
         "_classes": content["classes"] and tuple(content["classes"]),
         "_late_entry": content["late_entry"],
         "_limits": Limits(content["min_count"], content["rows_per_feature"]),
+        "_event": content.get("event"),
         "_roles": dict(content["roles"]),
     }

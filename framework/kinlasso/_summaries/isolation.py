@@ -26,8 +26,8 @@ class Isolation(NamedTuple):
 def find_isolation(vectors: Floats, person: Ints, most: int) -> Isolation | None:
     """Look for `most` people or fewer whom a combination of the columns of `vectors` isolates.
 
-    With U an orthonormal basis, those are people whose rows of U have a singular value of nearly 1. The search
-    finds any one or two rows. Larger sets it grows greedily, since to try them all is NP-hard.
+    With U an orthonormal basis, those are people whose rows of U have a singular value of nearly 1. The
+    search finds any one or two rows. Larger sets it grows greedily, since to try them all is NP-hard.
     """
     basis, independent = _orthonormal(vectors)
     leverage = np.bincount(person, (basis**2).sum(axis=1))

@@ -35,6 +35,8 @@ class Mixture:
     origin: Floats
     """The point from which the means and the sums below are measured."""
     masses: Floats
+    fitted: Floats
+    """Each slice's total of y under the site's own fit."""
     means: Floats
     covariance: Floats
     total: float
@@ -76,6 +78,7 @@ class Mixture:
         else:
             cumulant, fitted = np.logaddexp(0, eta), special.expit(eta)
             variance = np.maximum(fitted * special.expit(-eta), 1e-12)
+        variance = variance * np.repeat(self._damping(weight * fitted), len(_NODES))
         mass = float(weight @ variance)
         mean = (weight * variance) @ points / mass
         information = ((points - mean).T * (weight * variance)) @ (points - mean)
@@ -87,3 +90,18 @@ class Mixture:
             mean,
             information + mass * (self.covariance - np.outer(along, along)),
         )
+
+    def _damping(self, fitted: Floats) -> Floats:
+        """Return the factor by which each slice's curvature must rise, lest a step overshoot the own fit.
+
+        That is the slope of the chord between the two fitted means, over the slope of the tangent.
+        """
+        top = np.inf if self.counts else 1 - 1e-12
+        here, there = (
+            (own / self.masses).clip(1e-12, top)
+            for own in (fitted.reshape(-1, len(_NODES)).sum(axis=1), self.fitted)
+        )
+        link = np.log if self.counts else special.logit
+        apart = link(there) - link(here)
+        chord = np.divide(there - here, apart, out=np.zeros_like(apart), where=abs(apart) > 1e-6)
+        return np.asarray(np.maximum(chord / (here if self.counts else here * (1 - here)), 1))

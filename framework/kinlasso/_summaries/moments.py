@@ -1,6 +1,6 @@
 """The weighted means and scatter matrices of rows by task and fold, which is all that least squares sees."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any, Self
@@ -11,7 +11,7 @@ from scipy import linalg
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._input.labels import Label
 from kinlasso._input.limits import check_limit
-from kinlasso._summaries.terms import Terms
+from kinlasso._summaries.terms import Term, Terms
 
 RESPONSE, BASE = -2, -1
 """Two columns follow the terms: y and the offset or, in a round, the working response and the predictor."""
@@ -61,7 +61,17 @@ class Moments:
 
     def expressed(self, terms: Terms) -> Self:
         """Return the moments that the same rows have in other terms."""
-        A, b = self.terms.map_to(terms)
+        return self._mapped(terms, *self.terms.map_to(terms))
+
+    def renamed(self, levels: Mapping[Term, Term]) -> Self:
+        """Return the moments with the rows of some levels counted in others."""
+        terms = replace(
+            self.terms, fills={t: fill for t, fill in self.terms.fills.items() if t not in levels}
+        )
+        places = [terms.places[levels.get(term, term)] for term in self.terms.fills]
+        return self._mapped(terms, np.eye(len(terms))[:, places], np.zeros(len(terms)))
+
+    def _mapped(self, terms: Terms, A: Floats, b: Floats) -> Self:
         if np.array_equal(A, np.eye(len(self.terms))):
             return replace(self, terms=terms)
         check_limit("moments", self.rows.size * (len(terms) + 2) ** 2)
@@ -69,6 +79,9 @@ class Moments:
         return replace(
             self, terms=terms, mean=self.mean @ A.T + np.r_[b, 0, 0], scatter=A @ self.scatter @ A.T
         )
+
+    def reweighted(self, factor: float) -> Self:
+        return replace(self, mass=factor * self.mass, scatter=factor * self.scatter)
 
     def rearranged(self, tasks: Sequence[Label], how: Callable[[Any], Any]) -> "Moments":
         """Apply a function that acts on the first two axes to every array."""

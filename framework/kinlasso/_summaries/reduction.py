@@ -9,6 +9,7 @@ from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
 from kinlasso._input.arguments import resolve
 from kinlasso._input.labels import Label
+from kinlasso._input.observations import WeightKind
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._summaries.moments import Moments, merged
@@ -52,12 +53,28 @@ class Reduction:
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     """The least and the greatest value of each numeric column. A site keeps these to itself."""
     independent_rows: dict[Label, int] = field(default_factory=dict)
-    """For a site's task in which people have several rows, the number of independent rows that those are worth."""
+    """Where a site's people have several rows, the number of independent rows that a task's are worth."""
     withheld: dict[Label, list[str]] = field(default_factory=dict)
     """For a site's task, what the limits held back, in words."""
+    follow_up: dict[Label, float] = field(default_factory=dict)
+    """For survival, the time up to which each task's baseline holds."""
+    grouped: bool = False
+    groups_column: str | None = None
+    weight_kind: WeightKind | None = None
+    as_is: tuple[str, ...] = ()
+    codes: tuple[tuple[str, float], ...] = ()
+    """This and `as_is` are as in `Encoder`, so that the model reads new rows as these were read."""
+
+    def reweighted(self, factor: float) -> "Reduction":
+        return replace(
+            self,
+            plain=self.plain.reweighted(factor),
+            working=self.working and self.working.reweighted(factor),
+            deviance={task: factor * own for task, own in self.deviance.items()},
+        )
 
     def as_independent(self, task: Label, sample: Sample) -> Sample:
-        """Take a task's moments as those of fewer and heavier rows, so that simulated folds keep people whole."""
+        """Take moments as those of fewer and heavier rows, so that simulated folds keep people whole."""
         if (rows := self.independent_rows.get(task)) is None:
             return sample
         rank = len(spectrum(sample, sample.rows - 1)[1])
@@ -90,6 +107,12 @@ def combined(parts: Sequence[Reduction]) -> Reduction:
         deviance=deviance,
         baselines={task: own for part in parts for task, own in part.baselines.items()},
         ranges=ranges,
+        follow_up={task: own for part in parts for task, own in part.follow_up.items()},
+        grouped=any(part.grouped for part in parts),
+        groups_column=next((part.groups_column for part in parts if part.groups_column), None),
+        weight_kind=next((part.weight_kind for part in parts if part.weight_kind), None),
+        as_is=tuple(sorted({name for part in parts for name in part.as_is})),
+        codes=tuple(sorted({pair for part in parts for pair in part.codes})),
         independent_rows={task: own for part in parts for task, own in part.independent_rows.items()},
         withheld={task: own for part in parts for task, own in part.withheld.items()},
     )

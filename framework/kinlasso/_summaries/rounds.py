@@ -1,5 +1,6 @@
 """A task's part in a round: its likelihood, expanded at the coordinator's coefficients."""
 
+from decimal import ROUND_CEILING, Context
 from typing import NamedTuple
 
 import numpy as np
@@ -106,6 +107,7 @@ def _baseline(rows: Cohort, eta: Floats, min_count: int) -> tuple[Floats, Floats
 
 
 def follow_up(rows: Cohort, min_count: int) -> float:
-    """Return the mean of the last times of the `min_count` people who were followed longest."""
+    """Return the mean of the last times of the `min_count` people who were followed longest, rounded up."""
     last = np.unique(rows.person[::-1], return_index=True)[1]
-    return float(np.sort(rows.y[::-1, 0][last])[-min_count:].mean())
+    mean = np.sort(rows.y[::-1, 0][last])[-min_count:].mean()
+    return float(Context(2, ROUND_CEILING).create_decimal(f"{mean:.9g}"))

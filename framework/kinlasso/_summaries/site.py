@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
@@ -10,11 +11,14 @@ import numpy as np
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, counted, first_few, warn_about_data
 from kinlasso._input.arguments import resolve
+from kinlasso._input.cells import as_text
 from kinlasso._input.features import Encoder
+from kinlasso._input.frames import Frame, count_rows
 from kinlasso._input.labels import Label, places
-from kinlasso._input.observations import Observations, as_weights, count_rows, observe
+from kinlasso._input.observations import Observations, WeightKind, as_weights, observe
 from kinlasso._input.outcomes import y_columns
 from kinlasso._input.survival import check_late_entry
+from kinlasso._input.suspects.screening import AsIs
 from kinlasso._model import file as model_file
 from kinlasso._model.model import Model
 from kinlasso._summaries.cohort import Cohort
@@ -22,9 +26,9 @@ from kinlasso._summaries.disclosure import Limits, Screen, list_withheld, may_na
 from kinlasso._summaries.expansion import Start
 from kinlasso._summaries.moments import Moments
 from kinlasso._summaries.reduction import OUTCOMES, Reduction, family_name
-from kinlasso._summaries.rounds import expand
+from kinlasso._summaries.rounds import expand, follow_up
 from kinlasso._summaries.summary import Summary
-from kinlasso._summaries.terms import Terms, as_terms, read_features
+from kinlasso._summaries.terms import Terms, as_terms, dense_features
 
 
 def summarize(
@@ -38,6 +42,8 @@ def summarize(
     offset: Any = None,
     groups: Any = None,
     as_is: Any = None,
+    weight_kind: WeightKind | None = None,
+    event_value: Any = None,
     min_count: int = 3,
     rows_per_feature: float = 3.0,
 ) -> Summary:
@@ -56,22 +62,26 @@ def summarize(
     at : estimator or path, optional
         The model that the coordinator fitted in the round before.
     sample_weight, offset : array-like of shape (n_rows,), optional
-        These are as for `fit`. Weights must be on one scale at all sites.
+        These are as for `fit`. Weights must be on one scale at all sites that have any.
+    groups : array-like of shape (n_rows,), optional
+        Each row's person, if people have several rows. The limits then count people. No label is sent.
+    as_is, weight_kind, event_value : optional
+        These are as for the estimators. The limits apply to every column, whatever `as_is` says.
     min_count : int
-        In each task, the fewest rows that may have a level, an empty cell, or other than a column's usual
-        value. 1 turns this limit off.
+        The fewest people whose rows any combination of what is sent may describe. 1 turns this limit off.
     rows_per_feature : float
-        The fewest rows that a task needs for each feature that varies in it. 0 turns this limit off.
+        The fewest people that a task needs for each feature that varies in it. 0 turns this limit off.
 
     Returns
     -------
     Summary
-        It prints what it holds, and `save(path)` writes it.
+        It prints what it holds, and `save(path)` writes it. A column or a level that would break a limit in
+        some task is withheld there, and listed.
 
     Raises
     ------
     InputError
-        If the summary would break a limit. The message names the columns.
+        If a task has fewer than `min_count` people.
 
     Examples
     --------
@@ -90,13 +100,14 @@ def summarize(
             if name == model.family
             else f"The model of the round before has the family {model.family}, not {name}."
         )
-    seen = _observe(X, y, task, name, model, sample_weight, offset, groups)
+    settings = {"as_is": as_is, "weight_kind": weight_kind, "event_value": event_value}
+    seen = _observe(X, y, task, name, model, sample_weight, offset=offset, groups=groups, **settings)
     if not family:
         _check_family_is_plain(name, seen)
-    encoder, features = read_features(seen.X, seen.row_weight, whole=True)
-    features = features[seen.row]
+    encoder = seen.learn_encoder()
+    features = dense_features(encoder, seen.X)[seen.row]
     if groups is None and limits.min_count > 1:
-        _blank_names_of_people(encoder, features, as_is)
+        _blank_names_of_people(encoder, features, AsIs.of(as_is, Frame.of(seen.X)).names)
     screens = _screens(seen, name, Terms.of(encoder), features, limits)
     cohorts = [screen.rows for screen in screens.values()]
     terms, values = _as_terms(encoder, cohorts)
@@ -117,7 +128,7 @@ def summarize(
         Moments.of(terms, seen.tasks, 1, number, np.column_stack([values, outcome, base]), weight),
         has_tasks=task is not None,
         has_offset=offset is not None,
-        whole_weights=not (seen.weight % 1).any(),
+        whole_weights=seen.weight_kind != "sampling" and not (seen.weight % 1).any(),
         left_out_rows=left_out,
         empty_cells={column: int(values[:, j].sum()) for column, j in holes.items()},
         independent_rows={
@@ -126,12 +137,19 @@ def summarize(
             if screen.rows.n_people < len(screen.rows.y)
         },
         withheld={label: own for label, screen in screens.items() if (own := screen.account(False))},
+        grouped=seen.groups_given or seen.groups_column is not None,
+        groups_column=seen.groups_column,
+        weight_kind=seen.weight_kind,
+        as_is=encoder.as_is,
+        codes=encoder.codes,
     )
     if name != "gaussian":
         found = _with_round(found, screens, np.split(values, np.cumsum(sizes)[:-1]), model, min_count)
     round_ = 1 + (model.extras or {}).get("round", 1) if model else 1
     late = seen.y.shape[1] == 3
-    return Summary(found, name, round_, _digest(model), seen.outcome_names, seen.classes, late, limits)
+    roles = {} if event_value is None else {"event_value": [as_text(event_value)]}
+    about_y = seen.outcome_names, seen.classes, late
+    return Summary(found, name, round_, _digest(model), *about_y, limits, roles, seen.event)
 
 
 def _check_family_is_plain(family: str, seen: Observations) -> None:
@@ -144,18 +162,19 @@ def _check_family_is_plain(family: str, seen: Observations) -> None:
         )
 
 
-def _blank_names_of_people(encoder: Encoder, features: Floats, as_is: Any) -> None:
+def _blank_names_of_people(encoder: Encoder, features: Floats, kept: Container[str]) -> None:
+    """Empty the text columns that may name people, but for those that the site has vouched for by name."""
     numbers = features[:, ~encoder.is_level]
     for j, column in enumerate(encoder.columns):
-        if (levels := encoder.levels.get(column)) and as_is is not True and column not in (as_is or ()):
+        if (levels := encoder.levels.get(column)) and column not in kept:
             block = features[:, own := encoder.origins == j]
             if may_name_people(
                 list(levels), np.where(np.isnan(block[:, 0]), -1, block.argmax(axis=1)), numbers
             ):
                 features[:, own] = np.nan
                 warn_about_data(
-                    f"Withheld column {column!r}, whose {len(levels):,} levels may be people. If they are, give"
-                    " it as groups (--groups). If they are not, name it in as_is (--as-is)."
+                    f"Withheld column {column!r}, whose {len(levels):,} levels may be people. If they are,"
+                    " give it as groups (--groups). If they are not, name it in as_is (--as-is)."
                 )
 
 
@@ -176,7 +195,7 @@ def _screens(
 
 
 def _as_terms(encoder: Encoder, cohorts: list[Cohort]) -> tuple[Terms, Floats]:
-    """Return terms that tell nothing of what is withheld, by a level's name or by a mean, and their values."""
+    """Return terms whose names and fills tell nothing of what is withheld, and their values."""
     features = np.vstack([rows.features for rows in cohorts])
     known, weight = ~np.isnan(features), np.concatenate([rows.weight for rows in cohorts])
     origin = np.nan_to_num(np.fmin.reduce(features))
@@ -205,6 +224,11 @@ def _with_round(
         working=Moments(terms, tasks, *arrays),
         deviance={label: part.deviance for label, part in parts.items()},
         baselines={label: part.baseline for label, part in parts.items() if part.baseline is not None},
+        follow_up={
+            label: follow_up(screen.rows, min_count)
+            for label, screen in screens.items()
+            if screen.rows.kind == "survival"
+        },
     )
 
 
@@ -225,7 +249,7 @@ def _digest(model: Model | None) -> str:
 
 
 def _observe(
-    X: Any, y: Any, task: Any, family: str, model: Model | None, sample_weight: Any, offset: Any, groups: Any
+    X: Any, y: Any, task: Any, family: str, model: Model | None, sample_weight: Any, **others: Any
 ) -> Observations:
     """Validate as `fit` does, but keep the weights' scale, and accept a site that has only one class."""
     n_rows, outcome = count_rows(X), OUTCOMES[family]
@@ -234,16 +258,10 @@ def _observe(
     columns = y_columns(y, n_rows)
     if outcome != "survival" and len(columns) > 1:
         raise InputError("A summary is of one outcome. Make one for each of y's columns, under its own task.")
-    seen = observe(
-        X,
-        y,
-        outcome=outcome,
-        task=task,
-        sample_weight=sample_weight,
-        offset=offset,
-        groups=groups,
-        lone_class=True,
-    )
+    weight = as_weights(sample_weight, n_rows)
+    if Frame.of(X) is None and not (weight % 1).any():
+        others["weight_kind"] = others["weight_kind"] or "counts"
+    seen = observe(X, y, outcome=outcome, task=task, sample_weight=sample_weight, lone_class=True, **others)
     if seen.classes and len(seen.classes) == 1:
         classes = _both_classes(seen.classes[0], model)
         seen = replace(seen, classes=classes, y=seen.y + (places(seen.classes, classes) == [1]))
@@ -254,7 +272,7 @@ def _observe(
             f"y has the classes {seen.classes}, but the model of the round before {model.classes}."
         )
     check_late_entry(resolve("loss", family), seen.y)
-    return replace(seen, weight=as_weights(sample_weight, n_rows)[seen.row])
+    return replace(seen, weight=weight[seen.row])
 
 
 def _both_classes(only: Label, model: Model | None) -> tuple[Label, ...]:

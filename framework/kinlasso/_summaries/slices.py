@@ -1,10 +1,10 @@
 """A task's rows in a few slices, whose means are all that a coordinator's model ever meets.
 
-A model that the coordinator sends could weigh one row and no other, and the difference of two exact scores can
-be one row too. So the rows are cut into slices along a risk score of the site's own, which is the same in
+A model that the coordinator sends could weigh one row and no other, and the difference of two exact scores
+can be one row too. So the rows are cut into slices along a risk score of the site's own, which is the same in
 every round, and all rounds together can tell no more than the slices' means.
 
-Counts weigh a row by its exposure. So does survival, where that is the cumulative hazard under the risk score.
+For counts, a row weighs its exposure. For survival, that is its cumulative hazard under the site's own fit.
 """
 
 from dataclasses import dataclass, field, replace
@@ -33,7 +33,7 @@ class Slices:
     """The linear predictor of the site's own fit, without the offset."""
     leverage: Floats
     tilted: bool = False
-    """Whether a row counts in its slice by its fitted count. The mixture is then exact at the site's own fit."""
+    """Whether a row weighs its fitted count, which makes the mixture exact at the site's own fit."""
     cuts: Floats = field(default_factory=lambda: np.empty(0))
 
     @classmethod
@@ -107,11 +107,13 @@ class Slices:
             shares = rows.weight * apart / rows.weight.sum()
             means = means - shares @ (columns - origin)
             masses = masses * np.exp(shares @ apart / 2 - (self.exposure * self.score) @ inside / masses)
+        fitted = rows.weight * y - (rows.likelihood.around(self.score).residual if rows.informative else 0)
         return Mixture(
             rows.counts,
             len(y),
             origin,
             masses,
+            np.bincount(self._number, fitted, len(masses)),
             means - origin,
             covariance,
             float(rows.weight @ y),

@@ -36,6 +36,8 @@ class Summary(Printed):
     _limits: Limits
     _roles: dict[str, Any] = field(default_factory=dict)
     """If the command line made it, this names the table's columns for y, the task and so on."""
+    _event: Label | None = None
+    """Of two classes, the one that outputs describe."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the summary as JSON text, so that the file is either complete or as it was.

@@ -5,7 +5,7 @@ adds a column that marks them. Any other encoding of the same rows is then an af
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
@@ -17,6 +17,7 @@ from kinlasso._errors import InputError
 from kinlasso._input.features import Encoder, check_finite, has_finite_norm
 from kinlasso._input.frames import Frame
 from kinlasso._input.limits import check_limit
+from kinlasso._input.spelling import find_spelt
 
 
 class Term(NamedTuple):
@@ -76,6 +77,24 @@ class Terms:
                     " holds categories, make it categorical everywhere, on the command line with --text."
                 )
 
+    def spelt_as(self, other: "Terms") -> "Terms":
+        """Return these terms with the other's spelling of each level that it has in just one."""
+        renamed = {}
+        for column in {
+            term.column for term in self.fills.keys() - other.fills.keys() if term.kind == "level"
+        }:
+            mine, theirs = (
+                [term for term in own.fills if term.column == column and term.kind == "level"]
+                for own in (self, other)
+            )
+            found = find_spelt([term.level for term in mine], [term.level for term in theirs])
+            renamed |= {
+                a: theirs[k]
+                for a, k in zip(mine, found, strict=True)
+                if k is not None and found.count(k) == 1
+            }
+        return replace(self, fills={renamed.get(term, term): fill for term, fill in self.fills.items()})
+
     def union(self, other: "Terms") -> "Terms":
         """Return terms in which the rows of both can be expressed."""
         alone = sorted(self.kinds.keys() ^ other.kinds.keys())
@@ -113,20 +132,27 @@ def _spelt_alike(levels: tuple[str, ...]) -> tuple[str, ...]:
 def read_features(X: Any, weight: Floats, *, whole: bool) -> tuple[Encoder, Floats]:
     """Encode a table or, unless `whole`, a part of one. Empty cells are NaN."""
     frame = Frame.of(X)
-    if (
-        frame is not None and all(frame.numeric) and not whole
-    ):  # Nothing needs learning unless a cell is empty.
+    if frame is not None and all(frame.numeric):  # Nothing needs learning unless a cell is empty.
         check_limit("summarised features", len(frame.columns))
         if has_finite_norm(numbers := frame.numbers(range(len(frame.columns)))):
             return Encoder(frame.columns, frame.named, {}, None), numbers
     encoder = Encoder.learn(X, weight, whole=whole)
+    return encoder, dense_features(encoder, X)
+
+
+def dense_features(encoder: Encoder, X: Any) -> Floats:
+    """Encode X as an array in which empty cells are NaN."""
     check_limit("summarised features", len(encoder.names))
     matrix = encoder.with_holes(X)
     if sparse.issparse(matrix):
         check_limit("cells", matrix.shape[0] * matrix.shape[1])
         matrix = matrix.toarray()
     check_finite(np.where(np.isnan(matrix), 0, matrix), lambda: encoder.names, squares=True)
-    return encoder, matrix
+    return matrix
+
+
+def filled(encoder: Encoder, features: Floats) -> Floats:
+    return features if encoder.fill is None else np.where(np.isnan(features), encoder.fill, features)
 
 
 def as_terms(encoder: Encoder, features: Floats) -> tuple[Terms, Floats]:

@@ -50,8 +50,8 @@ def test_rounds_until_the_command_says_stop(outcome):
     model, table = load("model.kin"), pd.read_csv("south.csv")
     assert (abs(model.coef_[:, 0]) > 0.3).all()
     assert "--name" in run("predict model.kin south.csv", 2).stderr
-    result = run("predict model.kin south.csv --name south --strict")
-    assert "--strict checks no value" in result.stderr
+    run("predict model.kin south.csv --name south --strict", 2)
+    result = run("predict model.kin south.csv --name south")
     if "--y sick" not in outcome:
         assert_allclose(pd.read_csv(io.StringIO(result.stdout)).iloc[:, 0], model.predict(table, "south"))
     assert "calibration" in run("evaluate model.kin south.csv --name south").stdout.lower()
@@ -70,6 +70,18 @@ def test_mistakes():
         ("summarize north.csv --y y --min-count 200", "has only 150 rows"),
     ]:
         assert message in run(f"{command} -o out", 2).stderr
+
+
+def test_groups_and_what_is_withheld():
+    table = pd.read_csv("north.csv")[["age", "y"]]
+    table["who"] = [f"MRN{k // 5}" for k in range(150)]
+    table["ward"] = np.select([table.index < 10, table.index < 80], ["leprosy", "east"], "west")
+    table.to_csv("north.csv", index=False)
+    result = run("summarize north.csv --y y --groups who --as-is age -o north.kinsum")
+    assert "'ward=leprosy'" in result.stderr
+    assert "some levels of 'ward'." in result.stdout
+    assert not any(word in Path("north.kinsum").read_text("utf-8") for word in ("MRN", "leprosy"))
+    assert "This model is final" in run("fit north.kinsum --as-is age -o model.kin").stdout
 
 
 def test_several_lenders():
