@@ -10,10 +10,11 @@ import statsmodels.api as sm
 from scipy import special
 from sklearn import metrics
 
-from kinlasso import evaluate, plots
+from kinlasso import TransferRegressor, compare, evaluate, load, plots
 from kinlasso._analysis.evaluate.measures import measures
 from kinlasso._analysis.report.calibration import binned
-from kinlasso._model.measures import concordance
+from kinlasso._model.measures import concordance, scores
+from kinlasso._model.prediction import mean
 from kinlasso.plugin import InputError
 from samples import estimator, related
 
@@ -155,10 +156,15 @@ def test_weights_are_repeated_rows_and_copies_in_a_group_add_nothing(family):
     X, y, task = new(family)
     model, count = fitted(family), np.random.default_rng(0).integers(0, 4, len(y))
     index, twice = np.repeat(np.arange(len(y)), count), np.repeat(np.arange(len(y)), 2)
-    weighted = numbers(evaluate(model, X, y, task, sample_weight=count))
-    assert weighted == pytest.approx(numbers(evaluate(model, X[index], y[index], task[index])), rel=1e-5)
+    weighted = numbers(evaluate(model, X, y, task, sample_weight=count, weight_kind="counts"))
+    repeated = evaluate(model, X[index], y[index], task[index], groups=False)
+    assert weighted == pytest.approx(numbers(repeated), rel=1e-5)
+    once = numbers(evaluate(model, X, y, task))
     grouped = numbers(evaluate(model, X[twice], y[twice], task[twice], groups=twice))
-    assert grouped == pytest.approx(numbers(evaluate(model, X, y, task)), rel=1e-5)
+    assert grouped == pytest.approx(once, rel=1e-5)
+    with pytest.warns(UserWarning, match="Copies of a row"):
+        assert numbers(evaluate(model, X[twice], y[twice], task[twice])) == pytest.approx(once, rel=1e-5)
+    assert numbers(evaluate(model, X, y, task, sample_weight=1000)) == pytest.approx(once, rel=1e-5)
 
 
 def test_a_proportion_is_measured_as_its_trials():
@@ -192,8 +198,8 @@ def test_classes_are_the_models_whatever_the_rows_hold():
     assert found(evaluation)["brier"] == pytest.approx(np.mean((1 - chance) ** 2))
     assert np.isnan([found(evaluation)[name] for name in ("auc", "calibration_slope")]).all()
     assert np.isnan(evaluation.table["low"]).all()
-    with pytest.raises(InputError, match="holds the class 'Well', but the model has only 'ill'"):
-        evaluate(model, X, np.where(well, "Well", y), task)
+    with pytest.raises(InputError, match="holds the class 'fine', but the model has only 'ill'"):
+        evaluate(model, X, np.where(well, "fine", y), task)
 
 
 def test_separation_has_no_slope():
@@ -227,11 +233,13 @@ def test_a_new_site_is_refused_or_pooled_and_its_shift_is_named():
     assert "clearly higher than predicted in 'north'" in evaluation.sentence
 
 
-@pytest.mark.filterwarnings("ignore:.*optimistic")
 def test_several_outcomes_are_matched_by_name():
     X, y, _ = new("gaussian")
     Y = pd.DataFrame({"a": y, "b": np.where(X[:, 7] > 1, np.nan, 100 * (y + X[:, 4]))})
-    model = estimator("gaussian", "separate", cv=2).fit(X, Y)
+    model = estimator("gaussian", "separate", cv=2).fit(X[::2], Y[::2])
+    with pytest.warns(UserWarning, match="cross-validation"):
+        assert set(evaluate(model, X[::2], Y[::2][["b", "a"]]).table["task"]) == {"a", "b", None}
+    X, y, Y = X[1::2], y[1::2], Y[1::2]
     evaluation = evaluate(model, X, Y[["b", "a"]])
     r2 = [found(evaluation, name)["r2"] for name in "ab"]
     assert np.mean(r2) == pytest.approx(model.score(X, Y))
@@ -257,7 +265,90 @@ def test_a_time_that_means_nothing_is_refused(family, time):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_the_training_rows_are_called_optimistic(family):
-    X, y, task = related(family)
+def test_training_rows_are_cross_validated(family):
+    X, y, task = (part[:0:-1] for part in related(family))
     with pytest.warns(UserWarning, match="rows that the model was fitted to"):
-        evaluate(fitted(family), X[::-1], y[::-1], task[::-1])
+        evaluation = evaluate(fitted(family), X, y, task)
+    expected = compare(X, y, task, ["pooled"], cv=2, family=family).evaluation("pooled")
+    assert numbers(evaluation) == pytest.approx(numbers(expected), nan_ok=True)
+    assert evaluation.sentence.startswith("In cross-validation on")
+
+
+def test_noise_that_was_fitted_is_not_found_again_and_no_other_column_becomes_a_feature():
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame(rng.normal(size=(80, 41)), [*(f"x{j}" for j in range(40)), "y"])
+    model = TransferRegressor("separate", params={"lambda_task": 0.02}).fit(table.drop("y"), table["y"])
+    assert model.score(table, table["y"]) > 0.3
+    with pytest.warns(UserWarning, match="cross-validation"):
+        assert found(evaluate(model, table[1:], table["y"][1:]))["r2"] < 0
+    adapted = model.recalibrate(table[:9], table["y"][:9] + 1)
+    with pytest.raises(InputError, match=r"fitted to.*Give new rows.*recalibrated"):
+        evaluate(adapted, table, table["y"])
+
+
+def test_weights_and_groups_are_as_needed_as_at_fit():
+    X, y, task = related("gaussian")
+    model = estimator("gaussian", "pooled", cv=2).fit(X, y, task, 1 + task, groups=np.arange(len(y)) // 2)
+    X, y, task = new("gaussian")
+    with pytest.raises(InputError, match="fitted with weights"):
+        evaluate(model, X, y, task, groups=False)
+    with pytest.raises(InputError, match="fitted with groups"):
+        evaluate(model, X, y, task, sample_weight=1)
+    whole, halved = (
+        evaluate(model, X, y, task, sample_weight=(1 + task) * f, groups=False) for f in (9, 0.5)
+    )
+    assert numbers(whole) == pytest.approx(numbers(halved))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("terms", [1, 1e5])
+def test_no_measure_depends_on_rounding(family, terms):
+    rng, rows = np.random.default_rng(0), evaluate(fitted(family), *new(family))._rows
+    # There are few distinct predictions, and one of them is 0.
+    rows = replace(rows, eta=np.round(rows.eta - np.median(rows.eta, axis=0)))
+    moved = replace(rows, eta=rows.eta + rng.integers(-4, 5, rows.eta.shape) * np.spacing(1.0 * terms))
+    for name, exact in measures(rows, 4.0).items():
+        if name != "accuracy":
+            rounded = measures(moved, 4.0)[name]
+            assert rounded.value == pytest.approx(exact.value, rel=1e-8), name
+            assert moved.interval(rounded) == pytest.approx(rows.interval(exact), rel=1e-6), name
+    if family != "multinomial":
+        time = 4.0 if family == "cox" else None
+        assert binned(moved, time) == pytest.approx(binned(rows, time), abs=1e-8, nan_ok=True)
+        both = (
+            scores(own.outcome, own.y, mean(own.outcome, own.eta), own.weight, own.task)
+            for own in (rows, moved)
+        )
+        assert next(both) == next(both)
+
+
+@pytest.mark.filterwarnings("ignore::kinlasso.UnusualRowWarning")
+def test_equal_rows_tie_however_large_the_terms_of_their_predictions():
+    X, y, _ = new("cox")
+    X = np.tile(X[0] + 1e9, (len(y) - 1, 1))
+    for order in "CF":
+        assert fitted("cox").score(np.asarray(X, order=order), y[1:], task=0) == pytest.approx(0.5, abs=1e-12)
+
+
+def test_survival_is_unknown_past_a_tasks_follow_up(tmp_path):
+    def cut_short(X, y, task):
+        end = np.where(task == 1, 2, np.inf)
+        return X, np.c_[np.minimum(y[:, 0], end), y[:, 1] * (y[:, 0] <= end)], task
+
+    estimator("cox", "pooled", cv=2).fit(*cut_short(*new("cox", (90, 90, 90)))).save(tmp_path / "m.kin")
+    model, (X, y, task) = load(tmp_path / "m.kin"), related("cox", seed=2, sizes=(80, 80, 80))
+    assert np.isnan(model.predict_survival(X[:2], [2, 2.01], [0, 1])).tolist() == [[0, 0], [0, 1]]
+
+    evaluation, long = evaluate(model, X, y, task, time=5), task != 1
+    assert "follow-up ends before then in 1," in evaluation.sentence
+    expected = evaluate(model, X[long], y[long], task[long], time=5)
+    for name in "brier", "calibration_intercept":
+        assert np.isnan(found(evaluation, 1)[name])
+        assert found(evaluation)[name] == pytest.approx(found(expected)[name])
+    assert binned(evaluation._rows, 5) == pytest.approx(binned(expected._rows, 5), nan_ok=True)
+    plots.calibration(evaluate(model, X[~long], y[~long], 1, time=5))
+
+    # A few rows only scale the old baseline, while many give their own.
+    few, many = (model.recalibrate(X[:rows], y[:rows], 1) for rows in (10, 80))
+    assert np.isnan(few.predict_survival(X[:1], [5], 1))
+    assert np.isnan(many.predict_survival(X[:1], [5, 1e9], 1)).tolist() == [[0, 1]]

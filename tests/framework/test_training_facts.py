@@ -57,7 +57,7 @@ def test_the_facts_are_those_of_the_rows_that_were_used(tmp_path):
     assert facts.events == tuple(used.groupby("site").ill.sum())
     assert facts.filled == {"lab": 30, "ward": 1}
     assert facts.left_out_rows == {"empty outcome": 1, "empty task": 1, "weight of zero": 2}
-    assert_array_equal([facts.low[:3], facts.high[:3]], [[30, 0, -3], [80, 1, 2]])
+    assert_array_equal([facts.low[:3], facts.high[:3]], [[35, 0, -2.5], [80, 1, 1.5]])
     assert np.argwhere(~facts.measured).tolist() == [[2, 2]]
     assert np.argwhere(~facts.varied).tolist() == [[1, 1], [2, 2]]
 

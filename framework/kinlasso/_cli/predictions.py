@@ -17,7 +17,7 @@ from kinlasso._input.features import CellsFilled
 from kinlasso._input.tables import Kind, Table
 from kinlasso._input.tables.output import escaped
 from kinlasso._model import Model
-from kinlasso._model.prediction import model_mean, predictors
+from kinlasso._model.prediction import model_mean, needed_features, predictors
 from kinlasso._model.unusual import Unusual, describe
 
 
@@ -81,6 +81,9 @@ class Predictor:
         """Match the model's columns to the table's by name, or in order if it was fitted to an array."""
         encoder = self.model.encoder
         used = [name for name in encoder.columns if encoder.levels.get(name) != ()]
+        if encoder.named and encoder.fill is not None:
+            needed = {encoder.columns[j] for j in encoder.origins[needed_features(self.model)]}
+            used = [name for name in used if name in needed or table.get(name)] or used[:1]
         if encoder.named or all(map(table.get, used)):
             return {name: table.find(name, "to give the model") for name in used}
         if encoder.labels and all(map(table.get, encoder.labels)):

@@ -45,6 +45,7 @@ FORMAT = 3
 _PREFIX = struct.Struct("<8sIQQ")  # magic, format, bytes of header, bytes of numbers
 _DIGEST = hashlib.sha256().digest_size
 _PAIRS = "$pairs"
+_SKETCHES = "fingerprint", "panel_fingerprint"
 
 Shape = tuple[int, ...]
 
@@ -101,13 +102,14 @@ class _Training(BaseModel):
     weight_kind: Literal["sampling", "counts"] | None = None
     follow_up: tuple[float, ...] | None = None
     fingerprint: _Fingerprint | None = None
+    panel_fingerprint: _Fingerprint | None = None
 
     @classmethod
     def fields_of(cls, training: Training) -> dict[str, Any]:
         bits = {name: np.packbits(getattr(training, name)).tobytes() for name in ("measured", "varied")}
         plain = {name: getattr(training, name) for name in cls.model_fields}
-        if fingerprint := training.fingerprint:
-            plain["fingerprint"] = vars(fingerprint) | {"bands": fingerprint.bands.hex()}
+        for name in _SKETCHES:
+            plain[name] = (own := plain[name]) and vars(own) | {"bands": own.bands.hex()}
         return plain | {name: base64.b64encode(packed).decode() for name, packed in bits.items()}
 
     def with_arrays(self, arrays: dict[str, Floats]) -> Training:
@@ -120,7 +122,7 @@ class _Training(BaseModel):
         parts: dict[str, Any] = vars(self) | {name: arrays[name] for name in ("low", "high")}
         parts |= {"measured": flags(self.measured), "varied": flags(self.varied)}
         parts["outcome_moments"] = np.array(self.outcome_moments)
-        parts["fingerprint"] = self.fingerprint and self.fingerprint.with_bytes()
+        parts |= {name: parts[name] and parts[name].with_bytes() for name in _SKETCHES}
         if "mean" in arrays:
             return Training(**parts, mean=arrays["mean"])
         return Training(**without_products(parts | {"feature_moments": arrays["feature_moments"]}))
@@ -154,6 +156,8 @@ class _Header(BaseModel):
     settings: dict[str, Any]
 
     other_labels: tuple[str, ...] = ()
+    codes: tuple[tuple[str, float], ...] = ()
+    as_is: tuple[str, ...] = ()
     members: tuple[Member, ...] = ()
     panels: _Panels | None = None
     rescaling: dict[Label, Factors] | None = None
@@ -175,6 +179,7 @@ class _Header(BaseModel):
             if self.named
             else len(self.other_labels) in (0, len(self.columns)),
             "levels": self.levels.keys() <= set(self.columns) and (self.fills or not self.levels),
+            "codes": all(name in self.columns and self.levels.get(name) != () for name, _ in self.codes),
             "classes": (classes > 0) == (self.outcome in ("binary", "classes")),
             "events and classes": self.event is None or self.event in (self.classes or ()),
             "outputs": self.outputs == (classes if self.outcome == "classes" else 1),
@@ -231,6 +236,8 @@ def write(model: Model, settings: Mapping[str, Any], path: str | os.PathLike[str
         "columns": encoder.columns,
         "named": encoder.named,
         "other_labels": encoder.other_labels,
+        "codes": encoder.codes,
+        "as_is": encoder.as_is,
         "levels": encoder.levels,
         "fills": encoder.fill is not None,
         "outputs": model.coef.shape[1],
@@ -320,7 +327,13 @@ def _assemble(header: _Header, arrays: dict[str, Floats]) -> Model:
     parts: dict[str, Any] = {
         "rows": arrays["rows"].astype(np.intp),
         "encoder": Encoder(
-            header.columns, header.named, header.levels, arrays.get("fill"), header.other_labels
+            header.columns,
+            header.named,
+            header.levels,
+            arrays.get("fill"),
+            header.other_labels,
+            header.codes,
+            header.as_is,
         ),
         "links": header.link_axes and Links(*header.link_axes, arrays["strength"], arrays["flow"]),
         "baselines": header.events and tuple(arrays[f"baseline {t}"] for t in range(len(header.events))),

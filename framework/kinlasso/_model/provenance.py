@@ -11,6 +11,7 @@ from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
 from kinlasso._input.standardization import column_moments
 from kinlasso._model.model import Model
+from kinlasso._model.prediction import needed_features
 from kinlasso._model.training import Training, encode_quietly, event_counts
 
 ROUNDING = 2e-6
@@ -30,14 +31,17 @@ def has_training_rows(model: Model, observations: Observations) -> bool | None:
     if (seen := _in_model_terms(model, observations)) is None:
         return False
     try:
-        X, _ = encode_quietly(model.encoder, seen)
+        X, _ = encode_quietly(model.encoder, seen, panel := needed_features(model))
     except InputError:
         return False
     if (known := model.training) is None:
         return None if _has_as_many_rows(model, seen) and _has_the_same_spread(model, seen, X) else False
+    if (own := seen.task < len(model.tasks)).any():
+        for sketch, features in (known.fingerprint, np.ones_like(panel)), (known.panel_fingerprint, panel):
+            if sketch and sketch.matches(*known.keys_and_outcomes(X, seen.select(own), features)):
+                return True
     if known.fingerprint:
-        own = seen.task < len(model.tasks)
-        return bool(own.any()) and known.fingerprint.matches(*known.keys_and_outcomes(X, seen.select(own)))
+        return False
     mean = np.bincount(seen.row, minlength=X.shape[0]) @ X / len(seen.row)
     if _has_as_many_rows(model, seen) and _agree(mean, known.mean, abs(mean) + 3 * model.feature_scale):
         return None if np.isnan(known.outcome_moments).any() else _has_the_same_outcomes(model, known, seen)

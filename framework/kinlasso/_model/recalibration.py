@@ -5,40 +5,63 @@ from typing import Any
 
 import numpy as np
 
-from kinlasso._data.arrays import Bools, Matrix
+from kinlasso._data.arrays import Bools, Ints, Matrix
 from kinlasso._errors import InputError, counted, first_few, quoted, warn_about_data
+from kinlasso._input.frames import Frame
 from kinlasso._input.labels import Label, places
-from kinlasso._input.observations import Observations, as_counts, as_groups, as_offset, as_weights
+from kinlasso._input.observations import (
+    Observations,
+    as_groups,
+    as_offset,
+    as_weights,
+    scaled,
+    weight_kind_of,
+    with_groups_found,
+)
 from kinlasso._input.outcomes import y_columns
+from kinlasso._input.spelling import find_spelt, merged
 from kinlasso._model.model import POOLED, Model, Recalibration
-from kinlasso._model.prediction import check_offset, encode_outcomes, task_labels
+from kinlasso._model.prediction import check_offset, encode_new_rows, encode_outcomes, task_labels
 from kinlasso._model.training import event_counts, variation
 from kinlasso._model.unusual import find_unusual, warn_of_unusual
 from kinlasso._model.updating import Classes, Counts, Likelihood, Proportions, Real, Survival
 
-_FAMILIES = "gaussian", "huber", "poisson", "logistic", "multinomial", "binomial", "cox", "cox-efron"
-
 
 def recalibrate(
-    model: Model, X: Any, y: Any, task: Any, sample_weight: Any, offset: Any, groups: Any
+    model: Model,
+    X: Any,
+    y: Any,
+    task: Any,
+    sample_weight: Any,
+    offset: Any,
+    groups: Any,
+    weight_kind: Any = None,
 ) -> Model:
     """Return a model in which each task of these rows has a new intercept or baseline, and maybe a slope."""
     check_offset(model, offset)
     if model.response.link:
         raise InputError(f"A model with the link {model.response.link!r} cannot be recalibrated.")
-    if model.family not in _FAMILIES:
-        warn_about_data(
-            f"Recalibration uses the usual likelihood of a {model.outcome} outcome, and not the loss of the"
-            f" family {model.family!r}."
+    # Other outcomes' losses all predict a mean, which the usual likelihood estimates. This may be a quantile.
+    if (
+        model.outcome == "real"
+        and model.family not in ("gaussian", "huber")
+        and model.response.error != "squared"
+    ):
+        raise InputError(
+            f"A model of the family {model.family!r} cannot be recalibrated. Fit it again with the new rows."
         )
-    X, empty = model.encoder.encode(X)
+    # As in `fit`, the whole weights of an array are counts unless the estimator says otherwise.
+    weight_kind = weight_kind or ("counts" if Frame.of(X) is None else None)
+    X, empty, emptied = encode_new_rows(model, X)
     seen = _observe(model, X, y, task, sample_weight, offset, groups)
+    seen = replace(seen, weight_kind=weight_kind_of(sample_weight, weight_kind, model.outcome))
+    seen = with_groups_found(seen, None)
     # A model without tasks predicts every row alike, so that is where its new tasks start.
     default = 0 if model.layout == "single" else POOLED
     origins = np.array([default if place is None else place for place in places(seen.tasks, model.tasks)])
     numbers = np.full((seen.n_rows, 1), origins[0])
     numbers[seen.row, 0] = origins[seen.task]
-    warn_of_unusual(find_unusual(model, X, empty, numbers))
+    warn_of_unusual(emptied + find_unusual(model, X, empty, numbers))
 
     adapted = _with_tasks(model, seen, empty, default)
     coef, intercept = adapted.coef.copy(), adapted.intercept.copy()
@@ -75,18 +98,14 @@ def _observe(
     columns = y_columns(y, n_rows)
     values = encode_outcomes(model, columns)
     if model.layout == "wide" and task is None:
-        labels = _column_tasks(model, list(columns), getattr(y, "name", None))
-        codes = np.broadcast_to(np.arange(len(labels)), values.shape[:2])
+        tasks, place = _as_known(model, _column_tasks(model, list(columns), getattr(y, "name", None)))
+        codes = np.broadcast_to(place, values.shape[:2])
     elif values.shape[1] > 1:
         raise InputError(f"y must have one column here, but it has {first_few(map(repr, columns))}.")
     elif task is None and model.needs_task:
         raise InputError("Say which task these rows belong to: pass task=, as one label or one for each row.")
     else:
-        labels, codes = task_labels(model.tasks[0] if task is None else task, n_rows)
-        codes = codes[:, None]
-    known = model.tasks + model.lenders
-    named = [label if k is None else known[k] for label, k in zip(labels, places(labels, known), strict=True)]
-    tasks = tuple(dict.fromkeys(named))
+        tasks, codes = known_tasks(model, model.tasks[0] if task is None else task, n_rows)
 
     weight, observed = as_weights(sample_weight, n_rows), ~np.isnan(values).any(axis=2) & (codes >= 0)
     if unobserved := int((~observed.any(axis=1)).sum()):
@@ -97,11 +116,30 @@ def _observe(
     shape = *observed.shape, model.coef.shape[1]
     seen = Observations(
         X, n_rows, model.layout, model.outcome, tasks, model.classes, row,
-        np.array(list(map(tasks.index, named)))[codes[cells]], values[cells], weight[row],
+        codes[cells], values[cells], weight[row],
         offset=as_offset(np.zeros(n_rows) if offset is None else offset, shape)[cells],
         groups=None if groups is None else as_groups(groups, n_rows),
     )  # fmt: skip
     return seen.select(np.arange(len(row)))
+
+
+def known_tasks(model: Model, task: Any, n_rows: int) -> tuple[tuple[Label, ...], Ints]:
+    """Return the rows' distinct tasks as the model spells them, and a column of each row's place, or -1."""
+    labels, codes = task_labels(task, n_rows)
+    tasks, place = _as_known(model, labels)
+    return tasks, np.r_[place, -1][codes, None]
+
+
+def _as_known(model: Model, labels: tuple[Label, ...]) -> tuple[tuple[Label, ...], Ints]:
+    """Give labels the model's spelling or, if they are new, one of theirs. Return them with each's place."""
+    known = model.tasks + model.lenders
+    spelling: dict[Any, Label] = dict(merged(label for label in labels if isinstance(label, str)))
+    named = [
+        spelling.get(label, label) if k is None else known[k]
+        for label, k in zip(labels, find_spelt(labels, known), strict=True)
+    ]
+    tasks = tuple(dict.fromkeys(named))
+    return tasks, np.array(list(map(tasks.index, named)), np.intp)
 
 
 def _column_tasks(model: Model, names: list[Label], series: object) -> tuple[Label, ...]:
@@ -123,7 +161,6 @@ def _with_tasks(model: Model, seen: Observations, empty: Bools | None, origin: i
     if not (new := [k for k, label in enumerate(seen.tasks) if label not in model.tasks]):
         return model
     tasks = model.tasks + tuple(seen.tasks[k] for k in new)
-    _warn_of_respellings(tasks[len(model.tasks) :], model.tasks)
     order = list(range(len(tasks)))
     if model.layout != "wide":
         order.sort(key=lambda t: (isinstance(tasks[t], str), tasks[t]))
@@ -161,7 +198,7 @@ def _with_tasks(model: Model, seen: Observations, empty: Bools | None, origin: i
 def _likelihood(model: Model, task: int, own: Observations) -> Likelihood:
     assert own.offset is not None
     eta = model.linear_predictor(own.X[own.row], np.full(len(own.row), task))
-    rows = own.y, as_counts(own.weight), eta, own.offset
+    rows = own.y, scaled(own.weight, own.weight_kind), eta, own.offset
     if model.baselines is not None:
         return Survival(*rows, model.baselines[task], model.follow_up[task], model.family == "cox-efron")
     if model.outcome == "real":
@@ -175,7 +212,7 @@ def _design_effect(own: Observations, rows: Likelihood) -> float:
     """Return how many rows count as one: those of a group do, and unequal sampling weights cost some."""
     if own.groups is not None:
         totals = np.bincount(own.groups[own.row], rows.weight).astype(np.float64)
-    elif not np.array_equal(own.weight, own.weight.round()):
+    elif own.weight_kind == "sampling" or (own.weight % 1).any():
         totals = rows.weight
     else:
         return 1.0
@@ -194,10 +231,3 @@ def _warn_if_doubtful(task: Label, rows: Likelihood, slope: float) -> None:
             f"The model ranks the rows of the task {quoted(task)} backwards, and a slope of {slope:.2g} now"
             " reverses every effect. Check how y and the features are coded."
         )
-
-
-def _warn_of_respellings(new: tuple[Label, ...], known: tuple[Label, ...]) -> None:
-    spellings = {"".join(str(label).casefold().split()): label for label in known}
-    for label in new:
-        if (same := spellings.get("".join(str(label).casefold().split()))) is not None:
-            warn_about_data(f"The task {quoted(label)} is taken as new, though the model has {quoted(same)}.")

@@ -51,6 +51,8 @@ class Training:
     """For survival, each task's last observed time, then the pool's. NaN means that it is not known."""
     fingerprint: Fingerprint | None = None
     """The sketch of the tasks' rows, unless they were few or often alike."""
+    panel_fingerprint: Fingerprint | None = None
+    """The same for a table that has only the columns of the model's panel."""
 
     def __post_init__(self) -> None:
         vars(self)["mean"] = np.atleast_2d(self.mean)[0]
@@ -66,8 +68,12 @@ class Training:
         targets: tuple[Label, ...],
         lenders: tuple[Label, ...],
         used: Ints,
+        panel: Bools | None = None,
     ) -> Self:
-        """Describe all observations that `fit` had, of which it trained on the rows `used` of X."""
+        """Describe all observations that `fit` had, of which it trained on the rows `used` of X.
+
+        `panel` marks the features that new rows must have, if those are not all.
+        """
         X, empty = encode_quietly(encoder, seen)
         number = np.array(places(seen.tasks, targets + lenders))[seen.task]
         own = np.split(seen.row[np.argsort(number, kind="stable")], np.bincount(number).cumsum())
@@ -89,20 +95,31 @@ class Training:
             np.array(varied),
             np.r_[len(seen.y), seen.y.mean(axis=0), seen.y.std(axis=0)],
             np.bincount(seen.row, minlength=X.shape[0]) @ X / len(seen.row),
-            seen.groups is not None,
-            follow_up=follow_up,
+            seen.groups_given or seen.groups_column is not None,
+            seen.groups_column,
+            seen.weight_kind,
+            follow_up,
         )
         rows = seen.select(number < len(targets))
         unit = rows.row if rows.groups is None else rows.groups[rows.row]
-        return replace(facts, fingerprint=Fingerprint.of(*facts.keys_and_outcomes(X, rows), unit))
+        facts = replace(facts, fingerprint=Fingerprint.of(*facts.keys_and_outcomes(X, rows), unit))
+        if panel is None or panel.all():
+            return facts
+        return replace(
+            facts, panel_fingerprint=Fingerprint.of(*facts.keys_and_outcomes(X, rows, panel), unit)
+        )
 
-    def keys_and_outcomes(self, X: Matrix, seen: Observations) -> tuple[Keys, Floats]:
+    def keys_and_outcomes(
+        self, X: Matrix, seen: Observations, panel: Bools | bool = True
+    ) -> tuple[Keys, Floats]:
         """Return the observations as a fingerprint takes them: hashed, and with y as one standard score."""
         mean, deviation = self.outcome_moments[1:].reshape(2, -1)[:, :2]  # A start time does not count.
         score = ((seen.y[:, :2] - mean) / np.where(deviation > 1e-12 * abs(mean), deviation, np.inf)).sum(
             axis=1
         )
-        return row_keys(X, self.low, self.high, seen.row, seen.task, seen.tasks), score
+        return row_keys(
+            X, self.low, np.where(panel, self.high, self.low), seen.row, seen.task, seen.tasks
+        ), score
 
 
 def without_products(fields: dict[str, Any]) -> dict[str, Any]:
@@ -129,10 +146,12 @@ def rounded_outward(low: Floats, high: Floats) -> tuple[Floats, Floats]:
     return rounded(low, np.floor), rounded(high, np.ceil)
 
 
-def encode_quietly(encoder: Encoder, seen: Observations) -> tuple[Matrix, Bools | None]:
+def encode_quietly(
+    encoder: Encoder, seen: Observations, needed: Bools | None = None
+) -> tuple[Matrix, Bools | None]:
     """Return the features and their empty cells, without the warnings that the user has had or will get."""
     with quiet():
-        return encoder.encode(seen.X)
+        return encoder.encode(seen.X, needed=needed)
 
 
 def event_counts(seen: Observations) -> tuple[int, ...] | None:

@@ -8,7 +8,6 @@ from scipy import sparse
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._errors import UnusualRowWarning, counted, first_few, quoted, warn
-from kinlasso._input.suspects import warn_of_new_codes
 from kinlasso._model.model import POOLED, Model
 from kinlasso._model.training import column_range
 
@@ -40,8 +39,6 @@ def find_unusual(model: Model, X: Matrix, empty: Bools | None, task: Ints) -> li
     if used.any():
         # Picking columns copies them, which pays only if they are few.
         ends[:, used] = column_range(X[:, used]) if used.mean() < 0.2 else np.array(column_range(X))[:, used]
-    if not sparse.issparse(X):
-        warn_of_new_codes(ends, model.encoder, model.feature_scale, used)
     return [*_far_out(model, X, ends, used), *_mostly_empty(model, X, empty, task, used)]
 
 

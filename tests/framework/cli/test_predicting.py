@@ -84,16 +84,49 @@ def test_a_mostly_empty_row_is_named_unless_its_task_never_had_those_columns(mod
     assert "line 5, the cells are mostly empty" in run("predict model.kin empty.csv --strict", 2).stderr
 
 
-def test_a_model_without_ranges_predicts_and_says_what_strict_cannot_check(model):
-    model._model = dataclasses.replace(model._model, training=None)
+@pytest.mark.parametrize("kept", ["nothing", "the means"])
+def test_a_model_without_ranges_checks_values_by_their_deviation(model, kept):
+    facts, unknown = model._model.training, np.full(6, np.nan)
+    facts = dataclasses.replace(facts, low=unknown, high=unknown) if kept == "the means" else None
+    model._model = dataclasses.replace(model._model, training=facts)
     model.save("old.kin")
     changed(NEW, 0, age=630).write_csv("odd.csv")
-    assert "--strict checks no value" in run("predict old.kin odd.csv --strict").stderr
+    assert "'age' is 630, far " in run("predict old.kin odd.csv --strict", 2).stderr
+    changed(NEW, 0, age=104).write_csv("old.csv")
+    assert not run("predict old.kin old.csv --strict").stderr
     assert np.isnan(model.coef_table()["low"]).all()
     assert "Geneva" in model.recalibrate(NEW, [0, 1] * 20, "Geneva").tasks_
 
 
-@pytest.mark.filterwarnings("ignore:These cells are far")
+def test_every_output_describes_the_event_that_was_named(model):
+    fit = "fit data.csv --y ill --task site --strategy pooled --cv 2 --event-value 0 -o well.kin"
+    assert f"({(DATA['ill'] == 0).sum()} with 0)" in run(fit).stdout
+    ill, well = (run(f"coef {name}.kin") for name in ("model", "well"))
+    assert "log odds of 1." in ill.stderr
+    assert "log odds of 0." in well.stderr
+    ill, well = (pl.read_csv(io.StringIO(one.stdout)) for one in (ill, well))
+    assert set(well["class"]) == {0}
+    assert well["coefficient"].to_list() == pytest.approx((-ill["coefficient"]).to_list())
+    assert np.array_equal(load("well.kin").coef_, model.coef_)
+
+    patients("Cleveland", 100, 7).with_columns(pl.col("age") - 30).write_csv("sicker.csv")
+    assert "share of 1 is clearly higher" in run("evaluate model.kin sicker.csv").stdout.replace("\n", " ")
+    assert "share of 0 is clearly lower" in run("evaluate well.kin sicker.csv").stdout.replace("\n", " ")
+    assert "log odds of 0" in plots.coefficients(load("well.kin")).axes[0].get_xlabel()
+
+
+def test_a_panel_is_all_that_new_rows_need(model):
+    run("fit data.csv --y ill --task site --strategy pooled --cv 2 --max-features 2 -o panel.kin")
+    panel = load("panel.kin")
+    used = {name.partition("=")[0] for name in panel.coef_names_[panel.coef_.any(axis=0)]}
+    assert len(used) == 2
+    NEW.write_csv("all.csv")
+    NEW.select("site", *used).write_csv("few.csv")
+    assert run("predict panel.kin few.csv").stdout == run("predict panel.kin all.csv").stdout
+    adapted = panel.recalibrate(NEW.select(used), [0, 1] * 20, "Geneva")
+    assert np.array_equal(adapted.coef_.any(axis=0), panel.coef_.any(axis=0))
+
+
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_skewed_features_and_the_librarys_own_folds_raise_no_alarm(container):
     rng = np.random.default_rng(0)

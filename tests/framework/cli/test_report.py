@@ -105,11 +105,11 @@ def test_the_page_leads_with_the_data_and_ends_with_the_tuning(data):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("change", ["fewer rows", "other outcomes", "new site"])
+@pytest.mark.parametrize("change", ["other rows", "other outcomes", "new site"])
 def test_on_another_table_the_saved_model_is_evaluated(data, change):
     run("fit data.csv --y y --task site --strategy offset --cv 2 -o model.kin")
     other = {
-        "fewer rows": data[:60],
+        "other rows": data[:60].assign(**{data.select_dtypes(float).columns[0]: np.linspace(-1, 1, 60)}),
         "other outcomes": data.assign(y=data.y[::-1].to_numpy()),
         "new site": data.assign(site="new"),
     }[change]

@@ -150,16 +150,24 @@ def test_a_few_separated_rows_or_one_row_leave_the_slope_alone():
     )
 
 
-def test_copies_of_a_row_are_no_evidence_if_they_are_grouped():
+def test_copies_of_a_row_are_no_evidence_nor_are_rows_of_one_group():
     model, rows = fit("gaussian"), draw("gaussian", 12, 1)
     X, y, offset = (np.repeat(part, 50, axis=0) for part in rows)
+    with pytest.warns(UserWarning, match="Copies of a row"):
+        assert model.recalibrate(X, y, "c", offset=offset).recalibration_["c"].slope == 1
+    y = y + np.linspace(0, 1e-3, len(y))
+    X = X + np.linspace(0, 1e-3, len(y))[:, None]
     assert model.recalibrate(X, y, "c", offset=offset).recalibration_["c"].slope != 1
-    assert model.recalibrate(X, y, "c", offset=offset, groups=X[:, 0]).recalibration_["c"].slope == 1
+    assert (
+        model.recalibrate(X, y, "c", offset=offset, groups=np.arange(600) // 50).recalibration_["c"].slope
+        == 1
+    )
 
 
 @pytest.mark.parametrize("family", ["gaussian", "cox"])
 def test_several_tasks_at_once_leave_the_rest_alone_and_survive_storage(family, tmp_path):
     model, (X, y, offset) = fit(family), draw(family, 120, 1, 1.0)
+    model.predict(X, "b", offset)  # The encoder caches what it derives.
     stored, task = pickle.dumps(model), np.array(["e", "a", "b"] * 40)
     new = model.recalibrate(X, y, task, offset=offset)
     assert pickle.dumps(model) == stored
@@ -212,8 +220,8 @@ def test_mistakes_are_named():
         model.recalibrate(X, y, offset=offset)
     with pytest.raises(InputError, match="the class 2"):
         model.recalibrate(X, y + 1, "c", offset=offset)
-    with pytest.warns(UserWarning, match="'B' is taken as new, though the model has 'b'"):
-        model.recalibrate(X, y, "B", offset=offset)
+    respelt = model.recalibrate(X, y, "Bern", offset=offset).recalibrate(X, y, "bern ", offset=offset)
+    assert list(respelt.recalibration_) == ["Bern"]
     with pytest.warns(UserWarning, match="backwards"):
         model.recalibrate(X, 1 - y, "c", offset=offset)
     with warnings.catch_warnings(action="error"):

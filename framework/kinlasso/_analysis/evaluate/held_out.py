@@ -98,7 +98,9 @@ class HeldOut:
     ) -> "HeldOut":
         """Pair observations with their predictors. `scale` has a number for each of `seen.tasks`."""
         whole = np.array_equal(seen.weight, np.round(seen.weight))
-        repeats = whole and seen.groups is None and seen.outcome != "proportion"
+        repeats = (
+            seen.weight_kind == "counts" and whole and seen.groups is None and seen.outcome != "proportion"
+        )
         return cls(
             seen.outcome,
             seen.tasks,
@@ -115,6 +117,7 @@ class HeldOut:
             baseline=baseline,
             baselines=baselines,
             efron=efron,
+            event=seen.event,
         )
 
     def select(self, index: Bools | Ints) -> "HeldOut":

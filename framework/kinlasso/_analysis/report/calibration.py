@@ -62,10 +62,9 @@ def binned(rows: HeldOut, time: float | None) -> Floats:
     """Return a column for each bin: its mean prediction, its observed outcome and that one's interval."""
     y = rows.y[:, 0]
     if time is not None:
-        rows = followed(rows, time)
-        predicted = risk(rows, time)
-        if not len(predicted):
+        if not len((rows := followed(rows, time)).y):
             return np.empty((4, 0))
+        predicted = risk(rows, time)
     else:
         predicted = mean("proportion" if rows.outcome == "binary" else rows.outcome, rows.eta)
     if np.ptp(rows.scale) > 0:

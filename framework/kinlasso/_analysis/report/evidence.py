@@ -5,14 +5,16 @@ from typing import Any
 
 from sklearn.base import clone
 
-from kinlasso._analysis.compare import compare
 from kinlasso._analysis.comparison import BASELINES, NO_TRANSFER, Comparison
 from kinlasso._analysis.effects.analysis import effects
 from kinlasso._analysis.effects.result import Effects
 from kinlasso._analysis.evaluate.evaluation import Evaluation
 from kinlasso._analysis.evaluate.new_rows import evaluate
-from kinlasso._analysis.refitting import Estimator, missing_plugins, same_settings, warn_if_ungrouped
+from kinlasso._analysis.evaluate.training_rows import check_repeatable, compare_again
+from kinlasso._analysis.refitting import Estimator, missing_plugins, same_settings
 from kinlasso._errors import InputError, Recorded, UnusualRowWarning, quiet, warn, warn_about_data
+from kinlasso._input.features import CellsFilled
+from kinlasso._input.observations import Observations
 from kinlasso._interfaces.registry import registry
 from kinlasso._model import Model
 from kinlasso._model.provenance import has_training_rows
@@ -53,38 +55,36 @@ def can_refit(fitted: Estimator) -> bool:
 def gather(fitted: Estimator, arguments: dict[str, Any], time: float | None) -> Evidence | None:
     """Measure a loaded model on a table, if that can be done. `arguments` are those of `fit`."""
     fitted.set_params(task_column=None)
-    if not _is_own_table(fitted, arguments):
+    weight, groups = fitted._design(arguments["X"], arguments["sample_weight"], arguments["groups"])
+    rows = arguments | {"sample_weight": weight, "groups": groups}
+    if (seen := _training_rows(fitted, rows)) is None:
         warn_about_data(
             "This is not the model's training table, so the page evaluates the saved model on it."
         )
         with RepeatedWarnings().of(None) as caught:
             evaluation = evaluate(fitted, **arguments, time=time)
         return Evidence(evaluation, caveats=_caveats(caught))
-    if fitted._model.recalibrated:
+    try:
+        check_repeatable(fitted, seen.tasks)
+    except InputError as obstacle:
         raise InputError(
-            "This is the table that the model was fitted to before it was recalibrated. Report on it with the"
-            " model as it was then, or give new rows."
-        )
+            f"These are rows that the model was fitted to. {obstacle} Or give new rows."
+        ) from None
     if not can_refit(fitted):
         return None
 
-    with RepeatedWarnings().of(None) as caught:
-        warn_if_ungrouped(fitted._model, arguments["groups"])
-    again = same_settings(fitted)
+    again, name = same_settings(fitted), fitted._model.strategy
     retuned = fitted.tuner not in ("auto", "grid") or again.criterion != fitted.criterion
-    settings = again.get_params(deep=False) | {"family": fitted._model.family}
-    del settings["strategy"]
-    name = fitted._model.strategy
-    rivals = [*BASELINES, name, *["auto"] * (name in NO_TRANSFER)] if can_borrow(fitted) else [name]
-    comparison = compare(**arguments, strategies=rivals, **settings)
-    with quiet():  # `compare` has given them.
-        joint = _joint(again, arguments) if can_borrow(fitted) else None
+    rivals = [*BASELINES, name, *["auto"] * (name in NO_TRANSFER)] if can_borrow(fitted) else []
+    comparison = compare_again(fitted, rows, rivals)
+    with quiet():  # `compare` has given the warnings.
+        joint = _joint(again, rows) if can_borrow(fitted) else None
         try:
             found, reason = effects(fitted, **arguments), ""
         except InputError as refusal:
             found, reason = None, str(refusal)
     evaluation = comparison.evaluation(name, time=time)
-    return Evidence(evaluation, comparison, found, reason, again.cv, retuned, joint, _caveats(caught))
+    return Evidence(evaluation, comparison, found, reason, again.cv, retuned, joint)
 
 
 def _caveats(caught: list[Recorded]) -> tuple[str, ...]:
@@ -95,17 +95,19 @@ def _caveats(caught: list[Recorded]) -> tuple[str, ...]:
 def _without_cells(warning: Warning) -> str:
     if isinstance(warning, UnusualRowWarning):
         return "Some rows are mostly empty, or have values far outside the training range."
-    lead, _, _ = str(warning).partition(": ")
-    return f"{lead}." if "levels not seen" in lead else str(warning)
+    # What follows a colon lists cells or levels, except in the count of empty cells by column.
+    lead, colon, _ = str(warning).partition(": ")
+    return f"{lead}." if colon and not isinstance(warning, CellsFilled) else str(warning)
 
 
-def _is_own_table(fitted: Estimator, arguments: dict[str, Any]) -> bool:
+def _training_rows(fitted: Estimator, arguments: dict[str, Any]) -> Observations | None:
+    """Return the observations of a table if the model was fitted to a large part of them."""
     try:
         with quiet():
             seen = fitted._observe(**arguments)
     except InputError:  # No model can be fitted to it, as to one class alone.
-        return False
-    return has_training_rows(fitted._model, seen) is not False
+        return None
+    return None if has_training_rows(fitted._model, seen) is False else seen
 
 
 def _joint(again: Estimator, arguments: dict[str, Any]) -> Model:
