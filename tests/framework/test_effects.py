@@ -157,23 +157,24 @@ def test_unequal_noise_gives_the_robust_errors():
     assert_agrees(run(X, y).by_task, ..., *oracle("gaussian", X, y, cov_type="HC1"))
 
 
-@pytest.mark.parametrize("family", GLM)
-def test_whole_weights_count_rows(family):
+@pytest.mark.parametrize("family", FAMILIES)
+def test_counts_are_repeated_rows(family):
     X, y, task = two_tasks(family, 300)
     weight = np.random.default_rng(0).integers(0, 4, len(y))
-    weighted = run(X, y, task, family, sample_weight=weight)
-    repeated = run(*(np.repeat(values, weight, axis=0) for values in (X, y, task)), family)
+    weighted = run(X, y, task, family, sample_weight=weight, weight_kind="counts")
+    rows = (np.repeat(values, weight, axis=0) for values in (X, y, task))
+    repeated = effects(estimator(family, as_is=True), *rows, cv=2)
     for name in ("estimate", "low", "high"):
         assert_allclose(weighted.by_task[name], repeated.by_task[name], rtol=1e-5)
-    assert "each counts as that many independent rows" in str(weighted)
+    assert "Each weight counts as that many rows" in str(weighted)
     assert "weights" not in str(repeated)
 
 
 @pytest.mark.parametrize("scale", [0.001, 1000])
 @pytest.mark.parametrize("family", GLM)
-def test_other_weights_are_sampling_weights_of_any_scale(family, scale):
+def test_weights_are_sampling_weights_of_any_scale(family, scale):
     X, y, _ = (values[:2000] for values in two_tasks(family))
-    weight = np.random.default_rng(0).uniform(0.2, 3, len(y))
+    weight = np.random.default_rng(0).integers(2, 30, len(y))
     found = run(X, y, None, family, sample_weight=scale * weight)
     assert_agrees(found.by_task, ..., *oracle(family, X, y, weight, cov_type="HC0"))
 
@@ -354,7 +355,7 @@ def test_a_fitted_model_is_left_alone_and_needs_its_columns():
     before = model.coef_.copy()
     assert str(effects(model, X, y, site, cv=2)) == str(run(X, y, site))
     assert (model.coef_ == before).all()
-    with pytest.raises(InputError, match="only one of the two has 'dose'"):
+    with pytest.raises(InputError, match="lacks columns that the model has: 'dose'"):
         effects(model, X.drop(columns="dose"), y, site)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from kinlasso._cli.messages import showing_progress
-from kinlasso._cli.options import Csv, Data, ModelFile, Reading, with_options
+from kinlasso._cli.options import Csv, Data, ModelFile, Reading, WeightKind, with_options
 from kinlasso._errors import InputError
 
 
@@ -17,6 +17,7 @@ def effects(
     data: Data,
     by_task: Annotated[bool, Option("--by-task", help="Show each task's estimates, not their mean.")] = False,
     csv: Csv = False,
+    weight_kind: WeightKind = None,
     reference: Annotated[
         list[str] | None, Option(metavar="COLUMN=LEVEL", help="A text column's reference level. Repeat.")
     ] = None,
@@ -39,8 +40,12 @@ def effects(
     fitted = load(model_file)
     arguments = read_again(fitted, data, reading)
     fitted.set_params(n_jobs=jobs, task_column=None)  # The table's task has been taken out of X.
+    if reading.event_value and fitted._model.outcome == "binary":
+        fitted.set_params(event_value=reading.event_value[0])
     with showing_progress():
-        found = analysis.effects(fitted, **arguments, reference=references, level=level, fdr=fdr, cv=cv)
+        found = analysis.effects(
+            fitted, **arguments, weight_kind=weight_kind, reference=references, level=level, fdr=fdr, cv=cv
+        )
     if csv:
         write_columns(found.by_task if by_task else found.by_feature, sys.stdout)
     else:

@@ -47,8 +47,8 @@ class Likelihood:
     weight: Floats
     offset: Floats
     efron: bool
-    whole_weights: bool
-    """Whether the weights of all tasks are whole numbers. If not, they are sampling weights."""
+    counts: bool
+    """Whether a weight stands for that many rows. If not, it is a sampling weight."""
 
     def around(self, eta: Floats) -> Expansion:
         """Expand around a linear predictor that does not include the offset."""
@@ -60,7 +60,7 @@ class Likelihood:
 
         The trials of a proportion, and the exposure of a rate, make one precise row and not many.
         """
-        return self.weight if self.whole_weights and not self._averaged else np.ones_like(self.weight)
+        return self.weight if self.counts and not self._averaged else np.ones_like(self.weight)
 
     @cached_property
     def _averaged(self) -> bool:
@@ -69,7 +69,7 @@ class Likelihood:
     @property
     def sampling_weight(self) -> Floats:
         """The factor by which the variance of an observation's score exceeds its curvature."""
-        return np.ones_like(self.weight) if self.whole_weights else self.weight
+        return np.ones_like(self.weight) if self.counts else self.weight
 
     @cached_property
     def events(self) -> float:

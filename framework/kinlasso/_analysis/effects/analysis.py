@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from kinlasso._analysis.effects import tables
 from kinlasso._analysis.effects.across import Columns
-from kinlasso._analysis.effects.as_at_fit import as_at_fit, check_width
+from kinlasso._analysis.effects.as_at_fit import check_width, observe_as_at_fit
 from kinlasso._analysis.effects.design import Design
 from kinlasso._analysis.effects.result import SEPARATES, Effects
 from kinlasso._analysis.effects.strong import NOT_COLLAPSIBLE, unshrunk
@@ -22,7 +22,7 @@ from kinlasso._errors import InputError, first_few
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import Arguments, as_seed
 from kinlasso._input.class_weight import weigh_classes
-from kinlasso._input.observations import Observations
+from kinlasso._input.observations import Observations, WeightKind
 from kinlasso._input.splits import split
 from kinlasso._input.training import roles, task_scale
 from kinlasso._interfaces.registry import registry
@@ -48,6 +48,7 @@ def effects(
     task: Any = None,
     *,
     sample_weight: Any = None,
+    weight_kind: WeightKind | None = None,
     offset: Any = None,
     groups: Any = None,
     reference: Mapping[str, Any] | None = None,
@@ -72,15 +73,20 @@ def effects(
         The outcome, as for `fit`.
     task : array-like of shape (n_rows,), optional
         Each row's task.
-    sample_weight, offset : array-like of shape (n_rows,), optional
-        These are as for `fit`. Weights count rows if all are whole numbers, and are otherwise taken as
-        sampling weights.
+    sample_weight : array-like of shape (n_rows,), optional
+        Each row's weight. A model that was fitted with weights needs them here too, or 1 to do without.
+    weight_kind : {"sampling", "counts"}, optional
+        Whether a weight is a sampling weight, or stands for that many independent rows. The default is the
+        model's `weight_kind`, or else "sampling". Binomial trials always count.
+    offset : array-like of shape (n_rows,), optional
+        This is as for `fit`.
     groups : array-like of shape (n_rows,), optional
         Labels of rows that are not independent, such as the visits of one patient. No fold splits a group,
-        and the standard errors allow for any correlation within it.
+        and the standard errors allow for any correlation within it. A model that was fitted with groups
+        needs them here too, or False to do without.
     reference : mapping, optional
         The reference level of some text columns, such as ``{"smoking": "never"}``. By default it is the
-        first level in sorted order, whatever order a categorical column declares.
+        model's first level, which is the first in a declared order or else in sorted order.
     level : float
         The confidence level of the intervals.
     fdr : float
@@ -105,14 +111,18 @@ def effects(
     """
     _check_options(level, fdr, cv)
     estimator = _estimator(model)
-    if hasattr(model, "_model"):
-        X, task, offset, groups = as_at_fit(model, X, task, offset, groups)
-        estimator.set_params(task_column=None)
+    estimator.set_params(weight_kind=weight_kind or estimator.weight_kind)
     # Class weights steer the fits, but the rows are the evidence as they stand.
     class_weight = vars(estimator).get("class_weight")
     if class_weight is not None:
         estimator.set_params(class_weight=None)
-    seen = estimator._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
+    encoder = model._model.encoder if hasattr(model, "_model") else None
+    if encoder:
+        seen = observe_as_at_fit(model, estimator, X, y, task, sample_weight, offset, groups)
+    else:
+        seen = estimator._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
+    if seen.weight_kind == "counts" and seen.outcome != "proportion" and (seen.weight % 1).any():
+        raise InputError("Weights that are counts must be whole numbers. Others are of the kind 'sampling'.")
     arguments = estimator._settings()
     _check_family(seen, arguments)
     used = np.union1d(*roles(seen.tasks, arguments))
@@ -120,9 +130,9 @@ def effects(
 
     repeated = RepeatedWarnings()
     with repeated.of(None):  # What concerns the columns is told once, of all rows.
-        design = Design.of(seen, arguments, reference or {})
-    if hasattr(model, "_model"):
-        check_width(model._model.encoder, design.encoder)
+        design = Design.of(seen, arguments, encoder.levels if encoder else {}, reference or {})
+    if encoder:
+        check_width(encoder, design.encoder)
     start, stability = _cross_fit(weigh_classes(seen, class_weight), arguments, design, int(cv), repeated)
     repeated.warn("estimating effects by")
     return _analyse(seen, arguments, design, start, stability, float(level), float(fdr))
@@ -155,13 +165,15 @@ def _analyse(
 ) -> Effects:
     tasks, targets = _tasks(seen, arguments, design, start), np.sort(roles(seen.tasks, arguments)[0])
     notes, found = design.notes.copy(), _estimates(tasks, targets.tolist())
+    # The fits give the log odds of the second class.
+    sign = -1 if seen.classes and seen.event == seen.classes[0] else 1
     for t in targets.tolist():
         if tasks[t].obstacle:
             notes[t, notes[t] == ""] = tasks[t].obstacle
             continue
         own = found[t]
         notes[t, (notes[t] == "") & np.isnan(own.estimate)] = "collinear"
-        found[t] = replace(own, estimate=np.where(notes[t] == "", own.estimate, np.nan))
+        found[t] = replace(own, estimate=np.where(notes[t] == "", sign * own.estimate, np.nan))
         notes[t, (design.notes[t] == "") & own.separating] = SEPARATES
     if not found:
         reasons = first_few(f"{seen.tasks[t]!r} ({tasks[t].obstacle})" for t in targets)
@@ -170,15 +182,18 @@ def _analyse(
     scale = task_scale(seen, arguments) if len(targets) > 1 else np.ones(len(tasks))
     rows = [seen.row[design.parts[t]] for t in found]
     columns = Columns([*found.values()], rows, design.measured[[*found]], scale[[*found]])
+    by_task = tables.by_task(design, {seen.tasks[t]: found.get(t) for t in targets}, notes[targets], level)
+    by_feature = tables.by_feature(design, columns, notes[targets], stability, level)
     return Effects(
-        tables.by_task(design, {seen.tasks[t]: found.get(t) for t in targets}, notes[targets], level),
-        tables.by_feature(design, columns, notes[targets], stability, level),
+        tables.with_event(by_task, seen.event),
+        tables.with_event(by_feature, seen.event),
         RATIOS.get(seen.outcome),
         level,
         fdr,
         scale[targets],
         np.where(design.indicator, np.nan, design.scale),
-        tuple(_remarks(seen, design, tasks, notes)),
+        tuple(_remarks(seen, design, notes)),
+        seen.event,
     )
 
 
@@ -196,13 +211,13 @@ def _estimates(tasks: list[Task], targets: list[int]) -> dict[int, Estimates]:
     return found | {t: estimate(usable[t], instruments) for t in debiased}
 
 
-def _remarks(
-    seen: Observations, design: Design, tasks: list[Task], notes: NDArray[np.object_]
-) -> Iterator[str]:
-    if seen.classes is not None:
-        yield f"The odds are those of the outcome {seen.classes[1]!r}."
-    if seen.groups is None and any((task.likelihood.copies > 1).any() for task in tasks):
-        yield "The weights are whole numbers, so each counts as that many independent rows."
+def _remarks(seen: Observations, design: Design, notes: NDArray[np.object_]) -> Iterator[str]:
+    if seen.event is not None:
+        yield f"The odds are those of the outcome {seen.event!r}."
+    if seen.weight_kind == "sampling" and np.ptp(seen.weight):
+        yield "The weights are sampling weights. If each stands for that many rows, their kind is 'counts'."
+    if seen.weight_kind == "counts" and seen.outcome != "proportion":
+        yield "Each weight counts as that many rows."
     if len(separating := np.flatnonzero((notes == SEPARATES).any(axis=0))):
         yield (
             f"Features that {CAUSES[seen.outcome]} have no finite {RATIOS[seen.outcome]} in that task:"
@@ -217,12 +232,13 @@ def _remarks(
 
 
 def _tasks(seen: Observations, arguments: Arguments, design: Design, start: Floats) -> list[Task]:
-    efron, whole = traits(arguments.loss(seen.outcome)).efron_ties, not (seen.weight % 1).any()
+    efron = traits(arguments.loss(seen.outcome)).efron_ties
+    counts = seen.weight_kind != "sampling" and not (seen.weight % 1).any()
     offset = np.zeros(len(seen.y)) if seen.offset is None else seen.offset[:, 0]
     unit = seen.row if seen.groups is None else seen.groups[seen.row]
     tasks = [
         Task(
-            Likelihood(seen.outcome, seen.y[rows], seen.weight[rows], offset[rows], efron, whole),
+            Likelihood(seen.outcome, seen.y[rows], seen.weight[rows], offset[rows], efron, counts),
             design.X[rows],
             start[rows],
             unit[rows],

@@ -1,7 +1,6 @@
 """The features as the effects refer to them: centred within tasks, and text against a reference level."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -11,13 +10,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._errors import DataWarning, InputError, first_few, nearest
+from kinlasso._errors import InputError, first_few, nearest, quiet
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.feature_groups import weigh_features
 from kinlasso._input.features import Encoder, check_finite
-from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
-from kinlasso._input.suspects import warn_of_suspects
+from kinlasso._input.spelling import find_spelt
 from kinlasso._model import POOLED, Model
 from kinlasso._model.separation import separate_alone
 
@@ -49,14 +47,19 @@ class Design:
     """The columns that had empty cells, the emptiest first."""
 
     @classmethod
-    def of(cls, seen: Observations, arguments: Arguments, references: Mapping[str, Any]) -> "Design":
-        learnt = Encoder.learn(seen.X, seen.row_weight)
-        encoder = _references_first(learnt, references)
+    def of(
+        cls,
+        seen: Observations,
+        arguments: Arguments,
+        orders: Mapping[str, Sequence[str]],
+        references: Mapping[str, Any],
+    ) -> "Design":
+        """Encode the rows. Levels follow a fitted model's `orders`, but for the chosen `references`."""
+        learnt = seen.learn_encoder()
+        encoder = _reordered(learnt, orders, references)
         _check_size(seen, encoder)
         X = encoder.transform(seen.X)
         check_finite(X, lambda: encoder.names, squares=True)
-        if isinstance(X, np.ndarray):
-            warn_of_suspects(X, encoder, seen)
         measured = _measured(X, encoder, seen)
         X = X[seen.row].toarray() if sparse.issparse(X) else X[seen.row]
         is_text = encoder.is_level
@@ -101,28 +104,34 @@ class Design:
         return np.pad(values, [(0, 0), (0, 1)])[:, [place.get(name, -1) for name in self.encoder.names]]
 
 
-def _references_first(encoder: Encoder, references: Mapping[str, Any]) -> Encoder:
-    """Move the chosen level of some text columns to the front, where the reference is."""
+def _reordered(
+    encoder: Encoder, orders: Mapping[str, Sequence[str]], references: Mapping[str, Any]
+) -> Encoder:
+    """Put each text column's levels in order, with any chosen one at the front, where the reference is."""
     if not isinstance(references, Mapping):
         raise InputError(f"reference must map columns to levels, and not be {references!r}.")
     for column, level in references.items():
         if not (levels := encoder.levels.get(column)):
             hint = nearest(column, list(encoder.levels))
             raise InputError(f"{column!r} is not a text column of X, so it has no reference level.{hint}")
-        if (k := places([level], levels)[0]) is None:
+        if find_spelt([level], levels)[0] is None:
             raise InputError(f"{column!r} has no level {level!r}, only {first_few(map(repr, levels))}.")
-        assert encoder.fill is not None
-        moved = replace(encoder, levels=encoder.levels | {column: (levels[k], *levels[:k], *levels[k + 1 :])})
-        fill = dict(zip(encoder.names, encoder.fill, strict=True))
-        encoder = replace(moved, fill=np.array([fill[name] for name in moved.names]))
-    return encoder
+    if encoder.fill is None:
+        return encoder
+    ordered = {}
+    for column, levels in encoder.levels.items():
+        chosen = [references[column]] if column in references else []
+        ranked = [*find_spelt([*chosen, *orders.get(column, ())], levels), *range(len(levels))]
+        ordered[column] = tuple(levels[k] for k in dict.fromkeys(ranked) if k is not None)
+    moved, fill = replace(encoder, levels=ordered), dict(zip(encoder.names, encoder.fill, strict=True))
+    return replace(moved, fill=np.array([fill[name] for name in moved.names]))
 
 
 def _measured(X: Floats, encoder: Encoder, seen: Observations) -> Bools:
     """Find the cells that were not filled, which are those that do not change with the fill values."""
     if encoder.fill is None:
         return np.ones((len(seen.row), X.shape[1]), bool)
-    with warnings.catch_warnings(action="ignore", category=DataWarning):
+    with quiet():
         other = replace(encoder, fill=np.where(encoder.fill == 0, 1.0, 0.0)).transform(seen.X)
     return np.asarray(other == X)[seen.row]
 

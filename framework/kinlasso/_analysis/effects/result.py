@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import counted, first_few
+from kinlasso._input.labels import Label
 from kinlasso._printing import Printed
 
 SHOWN = 25
@@ -38,13 +39,15 @@ class Effects(Printed):
         discovery rate, and `stability` is the share of the folds whose model uses the feature. Those five are
         of the whole input `column`, so all levels of a text column have the same. `tau` is the standard
         deviation of the effect between tasks, and `population_low` and `population_high` bound its mean in a
-        population from which independent tasks were drawn. The last column is `note`.
+        population from which independent tasks were drawn. Then comes `note`.
     ratio : str or None
         What the exponential of an estimate is: "odds ratio", "rate ratio", "hazard ratio", or None.
     level : float
         The confidence level of the intervals.
     fdr : float
         The false discovery rate at which `sentence` names features.
+    event : label or None
+        Of two classes, the one whose odds are given. Both tables then end with a column `event` as well.
     """
 
     by_task: dict[str, NDArray[Any]]
@@ -58,6 +61,7 @@ class Effects(Printed):
     """Each feature's standard deviation within the tasks, or NaN if it is only ever 0 or 1."""
     _remarks: tuple[str, ...]
     """Sentences on how the outcome and the weights were read."""
+    event: Label | None = None
 
     @property
     def sentence(self) -> str:

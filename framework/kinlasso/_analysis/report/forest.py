@@ -61,6 +61,8 @@ def forest(effects: Effects, top: int = TOP) -> Figure:
         "yes against no" if kind else "per standard deviation" for kind in np.unique(is_contrast)
     )
     of_y = ", in standard deviations of y" * effects._scaled
+    if effects.event is not None:
+        of_y += f" of the outcome {plain(effects.event, 20)}"
     axes.set_xlabel(f"{effects.ratio or 'effect'}{of_y}, {per}, with {100 * effects.level:g}% intervals")
     open_frame(axes)
     return figure
