@@ -14,7 +14,7 @@ from kinlasso._interfaces.smooth import information, losses
 from kinlasso._interfaces.traits import traits
 
 MOST_GRAM = 1500
-"""Up to this many features, or while it is smaller than X, Σ is formed whole. Otherwise a column at a time."""
+"""Σ is formed whole up to this many features, or if it is smaller than X. Otherwise a column at a time."""
 _CELLS, _TINY = 2**18, 1e-300
 
 
