@@ -239,11 +239,12 @@ def test_several_outcomes_are_matched_by_name():
     model = estimator("gaussian", "separate", cv=2).fit(X[::2], Y[::2])
     with pytest.warns(UserWarning, match="cross-validation"):
         assert set(evaluate(model, X[::2], Y[::2][["b", "a"]]).table["task"]) == {"a", "b", None}
-    X, y, Y = X[1::2], y[1::2], Y[1::2]
+    X, y, Y, Y_fitted = X[1::2], y[1::2], Y[1::2], Y[::2]
     evaluation = evaluate(model, X, Y[["b", "a"]])
     r2 = [found(evaluation, name)["r2"] for name in "ab"]
     assert np.mean(r2) == pytest.approx(model.score(X, Y))
-    assert found(evaluation)["r2"] == pytest.approx(np.average(r2, weights=Y.count()))
+    spread = Y.count() * Y.var(ddof=0) / Y_fitted.var(ddof=0)
+    assert found(evaluation)["r2"] == pytest.approx(np.average(r2, weights=spread))
     assert found(evaluate(model, X, y, "a")) == pytest.approx(found(evaluation, "a"))
     with pytest.raises(InputError, match="y must have the columns 'a'"):
         evaluate(model, X, y)

@@ -54,9 +54,6 @@ class Training:
     panel_fingerprint: Fingerprint | None = None
     """The same for a table that has only the columns of the model's panel."""
 
-    def __post_init__(self) -> None:
-        vars(self)["mean"] = np.atleast_2d(self.mean)[0]
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(without_products(state) if "feature_moments" in state else state)
 
