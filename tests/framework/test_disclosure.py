@@ -201,6 +201,18 @@ def test_a_withheld_cell_changes_nothing_in_the_file(tmp_path):
     assert files[0] == files[1]
 
 
+def test_the_order_of_the_rows_changes_nothing_in_the_file(tmp_path):
+    """Otherwise two rounds from two exports of a table could withhold different columns."""
+    rng = np.random.default_rng(0)
+    X, y = 1.0 * (rng.random((40, 12)) < 0.12), rng.integers(2, size=40)
+    first, *others = (
+        content(summarize(X[order], y[order], family="logistic"), tmp_path)
+        for order in (rng.permutation(40) for _ in range(4))
+    )
+    assert first["tasks"][0]["withheld"]
+    assert others == [first] * 3
+
+
 def test_a_larger_min_count_holds_for_combinations_too():
     X, y = plain()
     X = X.assign(ever=ROW < 20, now=ROW < 16)
@@ -221,7 +233,7 @@ def test_a_site_with_many_columns_sends_as_many_as_it_may(tmp_path):
         for file in [content(summarize(table, rng.normal(size=30), name), tmp_path)]
     ]
     assert len(sent[0]) == 10
-    assert sent[0] == sent[1] != sent[2]
+    assert sent[0] == sent[1] == sent[2]
 
 
 @pytest.mark.parametrize("family", ["logistic", "poisson", "cox"])

@@ -15,7 +15,7 @@ from kinlasso._summaries.reduction import OUTCOMES
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """The rows are in the order of `Observations`, and empty cells of the features are NaN."""
+    """The rows are in the order of y's first column, and empty cells of the features are NaN."""
 
     family: str
     features: Floats
@@ -66,9 +66,15 @@ class Cohort:
         """Count the people who have a marked row, in each column of marks."""
         return np.asarray(np.count_nonzero(self.by_person(marked), axis=0))
 
-    def select(self, rows: Bools) -> Self:
+    def select(self, rows: Bools | Ints) -> Self:
         names = "features", "y", "weight", "offset", "person"
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+    def in_order(self, columns: list[int]) -> Self:
+        """Return a copy in which the values alone decide the order of the rows and the people's numbers."""
+        rows = self.select(np.lexsort((*self.features.T[columns], self.offset, self.weight, *self.y.T[::-1])))
+        _, first, person = np.unique(rows.person, return_index=True, return_inverse=True)
+        return replace(rows, person=first[person])
 
     def filled(self) -> Floats:
         """Return the features less their means, with 0 in the empty cells and in constant columns."""

@@ -5,7 +5,6 @@ outcome and the terms. In a round it sends functions of the products with its sl
 all those vectors may isolate fewer than `min_count` people.
 """
 
-import hashlib
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -52,7 +51,7 @@ class Screen:
     """
 
     def __init__(self, task: Label, rows: Cohort, terms: Terms, limits: Limits) -> None:
-        self.rows = replace(rows, features=rows.features.copy())
+        self.rows = rows.in_order([j for _, j in sorted(terms.places.items())])
         self.slices: Slices | None = None
         self.withheld: set[Term] = set()
         """A column's number stands for the whole column, even if it holds text."""
@@ -140,7 +139,7 @@ class Screen:
     def _ranked(self) -> list[Term]:
         """List the terms that vary, with the rarer ones later, and the marks of empty cells last.
 
-        Ties fall differently in each task, so that sites with too many columns do not all withhold the same.
+        Common terms go by their names, so that sites with too many columns all withhold the same.
         """
         apart = self.rows.count(_unusual(self.rows.features))
         counts = {term: int(count) for term, count in zip(self._terms, apart, strict=True) if count}
@@ -148,14 +147,8 @@ class Screen:
             if 0 < (empty := self._empty(column)).sum() < len(empty):
                 counts[Term(column, "hole")] = int(min(empty.sum(), (~empty).sum()))
 
-        def rank(term: Term) -> tuple[bool, int, bytes]:
-            return (
-                term.kind == "hole",
-                -counts[term],
-                hashlib.sha256(f"{self._task} {term}".encode()).digest(),
-            )
-
-        return sorted(counts, key=rank)
+        common = self.rows.n_people // 4 + 1
+        return sorted(counts, key=lambda term: (term.kind == "hole", -min(counts[term], common), term))
 
     def _withhold_rare(self, column: str) -> None:
         """Withhold the levels, the values and the empty cells that few people have."""
