@@ -9,7 +9,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from kinlasso import TransferRegressor, compare
-from kinlasso._errors import DataWarning
+from kinlasso._errors import DataWarning, warn
 from kinlasso._input.features import CellsFilled
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso.plugin import registered
@@ -69,11 +69,11 @@ def test_each_kind_of_warning_is_told_once():
     with warnings.catch_warnings(record=True, action="always") as caught:
         for number, strategy in enumerate([None, "separate", "separate", "auto"]):
             with repeated.of(strategy):
-                warnings.warn(f"Left out {number}.", DataWarning, stacklevel=1)
+                warn(DataWarning(f"Left out {number}."))
                 if strategy:
-                    warnings.warn(f"Gap {number}.", ConvergenceWarning, stacklevel=1)
+                    warn(ConvergenceWarning(f"Gap {number}."))
                 if strategy == "auto":
-                    warnings.warn(CellsFilled(Counter(age=1)), stacklevel=1)
+                    warn(CellsFilled(Counter(age=1)))
         repeated.warn()
     assert [(one.category, str(one.message)[:64]) for one in caught] == [
         (DataWarning, "Left out 0."),

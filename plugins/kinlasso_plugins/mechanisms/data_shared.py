@@ -36,7 +36,7 @@ class DataShared(Mechanism):
             raise InputError(f"task_ratio must be a finite number above 0, not {ratio:g}.")
         # Every row counts alike, so a task counts by its share of them. An empty task takes u as it is.
         sizes = problem.data.sizes[problem.tasks]
-        shares = np.where(sizes > 0, sizes / (sizes.sum() or 1), 1e-12)
+        shares = np.where(sizes > 0, sizes / (sizes.sum() or 1), 1.0)
         return problem.changed(loss_weight=shares, penalty=SharedPlusOwn(ratio * np.sqrt(shares)))
 
 

@@ -14,6 +14,8 @@ from kinlasso import TransferRegressor
 from kinlasso._interfaces.registry import registry
 from kinlasso.plugin import Recipe, declare, prox, traits, value
 from kinlasso_plugins.losses import Squared
+from kinlasso_plugins.mechanisms.data_shared import DataShared
+from kinlasso_plugins.mechanisms.low_rank import SquaredTraceNorm
 from kinlasso_plugins.penalties import L1, Group
 from kinlasso_plugins.solvers import CoordinateDescent
 from kinlasso_plugins.solvers.cd import design
@@ -97,6 +99,30 @@ def test_a_norm_leaves_a_constant_feature_at_exactly_zero(on_rows, monkeypatch):
 @pytest.mark.parametrize("sizes", [(14, 20, 11), (14, 0, 20), (14, 1, 20)])
 def test_a_penalty_that_fuses_tasks(sizes, changes, fused_oracle):
     check(make_problem(with_constants(sizes=sizes), Squared(), FusedTasks(), *changes))
+
+
+@full
+@pytest.mark.parametrize("sizes", [(14, 20, 11), (14, 0, 20)])
+def test_the_data_shared_lasso(sizes, monkeypatch):
+    plain = make_problem(with_constants(sizes=sizes), Squared(), L1())
+    problem = DataShared().apply(plain, None, {"task_ratio": 1.6})
+
+    def term(penalty, block):
+        u = cp.Variable((1, block.shape[1]))
+        return cp.norm1(u) + cp.sum(penalty.ratios @ cp.abs(block - np.ones((3, 1)) @ u))
+
+    monkeypatch.setattr(oracle, "penalty_term", term)
+    reference = Reference(problem, 0.02)
+    path = CoordinateDescent().solve(problem, np.array([0.02]), None, 1e-10, 10_000)
+    assert path.gap[0] <= 1e-10
+    assert abs(path.coef[0, 0, 0, 0]) > 0.1
+    assert_allclose(path.coef[0], reference.coef, atol=1e-4)
+
+
+@full
+def test_the_squared_trace_norm(monkeypatch):
+    monkeypatch.setattr(oracle, "penalty_term", lambda penalty, block: cp.square(cp.normNuc(block)) / 2)
+    check(make_problem(replace(with_constants(), groups=np.array([0, 6])), Squared(), SquaredTraceNorm()))
 
 
 @exhaustive

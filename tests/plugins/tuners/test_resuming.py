@@ -118,3 +118,13 @@ def test_a_released_study_resumes(name, resume):
 def test_a_released_study_is_refused_under_another_threshold(resume):
     with pytest.raises(InputError, match="its best trial had the loss"):
         resume("huber", family=Huber(0.02))
+
+
+@pytest.mark.parametrize(
+    ("name", "way_out"),
+    [("weights", {"weight_kind": "counts"}), ("identifier", {"as_is": True}), ("ordered", {"plain": True})],
+)
+def test_where_a_table_is_now_read_otherwise_the_refusal_names_the_way_out(name, way_out, resume):
+    with pytest.raises(InputError, match=rf"release 0\.1 stored it.*{next(iter(way_out))}"):
+        resume(name)
+    assert len(resume(name, **way_out).study_.trials) == 4

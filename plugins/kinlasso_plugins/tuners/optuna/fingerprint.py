@@ -14,24 +14,16 @@ from kinlasso_plugins.tuners.optuna.sketch import TOLERANCE, are_alike, projecti
 FORMAT = 1
 KEY = "kinlasso"
 """This user attribute of the study holds the format, the fingerprint and the space."""
-_AS_IN_RELEASE_0_1: dict[str | tuple[str, ...], str] = {
-    "the rows' weights": "That took whole weights as counts, as weight_kind='counts' (--weight-kind) does.",
+_SCREENED = "It took identifiers, codes, spellings and copied rows as they are: set as_is=True (--as-is)."
+_AS_IN_RELEASE_0_1 = {
+    "the rows' weights": "It took whole weights as counts: set weight_kind='counts' (--weight-kind).",
+    "the features' values": f"{_SCREENED} It sorted levels: give a column of ordered levels as plain text.",
     "y": (
-        "That modelled the class that sorts last, which event_value (--event-value) can name. Its trials"
-        " under a robust loss are of no use if some y lies over 100 robust deviations out."
+        f"{_SCREENED} It modelled the class that sorts last: name that as event_value (--event-value). Under"
+        " a robust loss, a y over 100 robust deviations out has spoilt its trials."
     ),
-    (
-        "y",
-        "the number of obs",
-        "the number of features",
-        "the number of tasks",
-        "the features' values",
-        "the rows' tasks",
-        "the folds",
-    ): (
-        "That took identifiers, codes, spellings and copies of rows as they are, as as_is (--as-is) does,"
-        " and sorted the levels of a column, as for plain text."
-    ),
+    **dict.fromkeys(["the rows' tasks", "the folds"], _SCREENED),
+    **{f"the number of {things}": _SCREENED for things in ("observations", "features", "tasks")},
 }
 """Release 0.1 read some tables in another way. By what differs, these say how to have it that way again."""
 
@@ -106,7 +98,7 @@ def check_same(stored: Mapping[str, Any], own: Mapping[str, Any], label: str) ->
     )
     ways = [way for start, way in _AS_IN_RELEASE_0_1.items() if any(d.startswith(start) for d in differences)]
     if ways and "plugins" not in stored:
-        message += f" If the data is unchanged, the cause is that release 0.1 stored it. {' '.join(ways)}"
+        message += f" If the data is unchanged, the cause is that release 0.1 stored it. {ways[0]}"
     raise InputError(message)
 
 
