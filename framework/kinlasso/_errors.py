@@ -3,6 +3,7 @@
 import difflib
 import re
 import sys
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -39,6 +40,8 @@ class Recorded(NamedTuple):
 
 # `warnings.catch_warnings` changes the whole process, and threads that use it undo each other's changes.
 _recorders: ContextVar[tuple[tuple[type[Warning], list[Recorded]], ...]] = ContextVar("recorders", default=())
+FILTERS = threading.RLock()
+"""This is held around a library's call that uses `catch_warnings` all the same."""
 
 
 def warn(message: Warning, stacklevel: int = 1) -> None:
@@ -74,7 +77,7 @@ def quiet(category: type[Warning] = DataWarning) -> AbstractContextManager[objec
 
 def counted(count: int, noun: str) -> str:
     """Return a count with its noun, such as "1 row" or "1,200 rows"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def quoted(value: object) -> str:

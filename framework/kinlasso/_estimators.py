@@ -42,7 +42,8 @@ from kinlasso._model.scikit_learn import Coefficients, column_importances, with_
 from kinlasso._model.stored_arguments import from_stored, to_stored
 from kinlasso._summaries.coordinator import fit_summaries
 from kinlasso._summaries.dask_frame import DaskFrame, is_dask_frame
-from kinlasso._summaries.partitions import Partitions, fit_partitions
+from kinlasso._summaries.partitions import fit_partitions
+from kinlasso._summaries.parts import Partitions
 
 
 class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
@@ -325,8 +326,9 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         Returns
         -------
         dict of ndarray
-            Columns, which any data frame takes: `task`, `class` if there are more than two, `feature` and
-            `coefficient`; `fill`, which replaces an empty cell; `low` and `high`, the training range; for a
+            Columns, which any data frame takes: `task`, a classifier's `class`, `feature` and
+            `coefficient`; `fill`, which replaces an empty cell; `low` and `high`, the training range,
+            rounded outward; for a
             level of a text column, its `reference` level and its `contrast` with that; and `note`, which is
             "constant" or "unmeasured" if the task's own rows say nothing of the feature.
 
@@ -335,7 +337,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         >>> from kinlasso import TransferRegressor
         >>> table = TransferRegressor("separate").fit([[x] for x in range(20)], range(20)).coef_table()
         >>> table["feature"].tolist(), table["high"].tolist()
-        (['(intercept)', 'x0'], [nan, 19.0])
+        (['(intercept)', 'x0'], [nan, 20.0])
         """
         check_is_fitted(self)
         return coef_table(self._model, pooled)
@@ -545,6 +547,7 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         The encoded columns that `coef_` applies to. A text column gives one `column=level` for each level.
     pooled_coef_ : ndarray of shape (n_features,)
         The pooled stage's coefficients. For a strategy without one, the tasks' mean, weighted by their rows.
+        If the model has a panel of features, these keep to it.
     pooled_intercept_ : float
         The intercept that goes with `pooled_coef_`.
     params_ : dict
@@ -559,7 +562,8 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
     links_ : ndarray of shape (n_groups, n_tasks, n_tasks) or None
         GAMTL's transfer matrices B, indexed by feature group, giving task and receiving task.
     sources_ : list or None
-        The tasks that lent their rows, if `target` or `sources` was given.
+        The tasks that lent their rows, if `target` or `sources` was given. If several pools of them were
+        averaged, `extras_["source_shares"]` has the share of the model that each lends to.
     pretrained_weights_ : ndarray
         If `pretrained` is a list, the weight of each of its models.
     extras_ : dict

@@ -215,3 +215,39 @@ def test_a_cluster_that_loses_a_worker(table, monkeypatch):
         frame = dd.read_parquet(str(Path("parts/0.parquet").absolute()))
         assert list(TransferRegressor().fit(frame[["a", "y"]], "y").coef_names_) == ["a"]
     assert_same(found, expected, table, 1e-5)
+
+
+@pytest.mark.parametrize("y", ["y", "sick"])
+def test_suspect_data_in_a_later_file_is_read_as_in_one_table(table, y):
+    table["site"] = table.site.map({2: "north", 9: "south", 10: "west"})
+    clean, odd = table.copy(), table.assign(record=np.arange(900), patient_id=np.arange(900) // 3)
+    clean["patient_id"] = odd.patient_id
+    for rows, column, value in (slice(700, 720), "a", -9999), (800, "c", 2500), (slice(850, 853), "y", -999):
+        odd.loc[rows, column], clean.loc[rows, column] = value, None
+    for column in "site", "ward", "sick":
+        odd.loc[880:, column] = odd[column].str.upper() if column != "ward" else odd[column]
+    write(odd, "odd", 3, "csv")
+    write(clean, "clean", 3, "csv")
+    found, expected = fit("odd", y, SET), fit("clean", y, f"{SET} --groups patient_id")
+    assert found.tasks_.tolist() == ["north", "south", "west"]
+    assert_allclose(
+        found.predict(odd) if y == "y" else found.coef_,
+        expected.predict(clean) if y == "y" else expected.coef_,
+        atol=1e-6,
+    )
+    assert found._model.training.groups_column == "patient_id"
+
+
+def test_a_slip_in_a_folders_y_is_refused(table):
+    table.loc[800, "y"] = 4321
+    write(table, "parts", 3, "csv")
+    command = f"fit parts --y y --task site --drop sick,count,w {SET} -o model.kin"
+    assert "4321 in 'y'" in run(command, 2).stderr
+    run(f"{command} --as-is y")
+
+
+def test_a_file_of_the_folder_is_not_overwritten(table):
+    write(table, "parts", 2, "csv")
+    before = Path("parts/0.csv").read_bytes()
+    assert "is an input" in run("fit parts --y y --task site -o parts/0.csv", 2).stderr
+    assert Path("parts/0.csv").read_bytes() == before

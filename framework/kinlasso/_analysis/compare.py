@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kinlasso._analysis.comparison import Comparison, summarize
+from kinlasso._analysis.comparison import Comparison, summarize, without_features
 from kinlasso._analysis.evaluate.held_out import HeldOut
 from kinlasso._analysis.refitting import fit_part, linear_predictor, task_numbers
 from kinlasso._data.arrays import Floats
@@ -105,24 +105,27 @@ def compare(
     fold = np.repeat(np.arange(len(folds)), [test.sum() for _, test in folds])
     tested = replace(observed.select(index), groups=inner.groups)
     held_out, steps = dict[str, HeldOut](), len(candidates) * len(folds)
+    featureless = {}
     for name, candidate in candidates.items():
-        eta, baseline, baselines = [], [], list[Floats]()
+        eta, flat, baseline, baselines = [], [], [], list[Floats]()
         for number, (train, test) in enumerate(folds, start=len(held_out) * len(folds)):
             report_progress(f"Comparing: {name}", number, steps)
             model = fit_part(inner, candidate, train, repeated, name)
             with quiet():
                 eta.append(linear_predictor(model, seen, test))
+                flat.append(without_features(model, seen, train, test))
             baseline.append(
                 len(baselines) + task_numbers(model, seen)[seen.task[test]] % (len(model.tasks) + 1)
             )
-            baselines += model.baselines or ()
+            baselines += model.hazards
+        featureless[name] = np.concatenate(flat)
         own_scale = scale[np.unique(seen.task[index])]
         held_out[name] = HeldOut.of(
             tested, np.concatenate(eta), own_scale, np.concatenate(baseline), tuple(baselines), efron, fold
         ).under(model.response)
     repeated.warn()
     report_progress("Comparing", steps, steps)
-    return summarize(seen.select(index), held_out, new_tasks)
+    return summarize(seen.select(index), held_out, new_tasks, featureless)
 
 
 def _groups_hold_tasks(seen: Observations) -> bool:

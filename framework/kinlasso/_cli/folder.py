@@ -10,22 +10,20 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from kinlasso._cli.options import Options
+from kinlasso._cli.options import Options, as_is_setting
 from kinlasso._cli.outcome import choose_family
 from kinlasso._cli.request import Columns, Request, read_settings
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, quiet
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.labels import Label, factorise
-from kinlasso._input.observations import observe
-from kinlasso._input.suspects import warn_of_suspects
+from kinlasso._input.suspects.screening import AsIs
 from kinlasso._input.tables.folder import PartTable, list_parts
 from kinlasso._input.tables.table import NoRows, as_integers
 from kinlasso._search.progress import report_progress
-from kinlasso._summaries.partitions import Coded, Part, distinct_outcomes, sum_of
-from kinlasso._summaries.terms import filled, read_features
+from kinlasso._summaries.partitions import distinct_outcomes
+from kinlasso._summaries.parts import FIRST_ROWS, Coded, Part, sum_of
 
 _T = TypeVar("_T")
-_SCREENED = 10_000
 _PATIENCE = 60
 """The seconds to wait for a cluster's first worker."""
 
@@ -45,26 +43,17 @@ def fit_folder(
         table, columns, frame = folder.first
         if len(columns.roles["y"]) > 1:
             raise InputError("A folder takes one --y.")
-        _screen(columns, frame)
         y = frame[columns.roles["y"][0]]
         # A few rows can prove that y has many numbers, but not that it has two classes.
         if options.family in (None, "binomial") and not (
-            y.dtype.is_numeric() and y.drop_nulls().n_unique() > 3
+            y.dtype.is_numeric() and y.filter(y >= 0).n_unique() > 3
         ):
-            y = pl.Series(distinct_outcomes(folder), strict=False)
+            y = pl.Series(distinct_outcomes(folder, AsIs.of(as_is_setting(options, table.get))), strict=False)
         family = choose_family(options, y)
         request = Request(
             {"y": y}, read_settings(options, table.get, set(), family, y), family, columns.roles
         )
         return request, request.estimator(strategy=strategy)._fit_partitions(folder)
-
-
-def _screen(columns: Columns, frame: pl.DataFrame) -> None:
-    """Warn of identifiers, codes and the like among the first rows."""
-    X, task = columns.X(frame), columns.roles["task"]
-    encoder, features = read_features(X, np.ones(len(X)), whole=False)
-    seen = observe(X, np.zeros(len(X)), outcome="real", task=task and frame[task].fill_null("?"))
-    warn_of_suspects(filled(encoder, features), encoder, seen)
 
 
 class Folder:
@@ -74,8 +63,21 @@ class Folder:
         first = next((batch for path in self._paths for batch in self._reader.batches(path)), None)
         if first is None:
             raise InputError(f"{options.data} has no rows.")
-        self.first = *first[:2], first[2].head(_SCREENED)
-        self.outcome_names, self.grouped = tuple(first[1].roles["y"]), bool(options.groups)
+        self.first = *first[:2], first[2].head(FIRST_ROWS)
+        self.outcome_names = tuple(first[1].roles["y"])
+
+    def first_rows(self) -> Part:
+        frames, (table, columns, _) = list[pl.DataFrame](), self.first
+        with quiet():  # The files are read again, and their messages come then.
+            for *_, frame in (batch for path in self._paths for batch in self._reader.batches(path)):
+                frames.append(frame.head(FIRST_ROWS - sum(map(len, frames))))
+                if sum(map(len, frames)) == FIRST_ROWS:
+                    break
+        if any(
+            frame.schema != frames[0].schema for frame in frames
+        ):  # Categories have no common type with numbers.
+            frames = [frame.cast({pl.Categorical: pl.String, pl.Enum: pl.String}) for frame in frames]
+        return _part(table, columns, pl.concat(frames, how="diagonal_relaxed"), complete=False)
 
     def reduce(
         self, about: str, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]
@@ -119,12 +121,17 @@ class _Reader:
     ) -> _T | None:
         total = None
         for table, columns, frame in self.batches(path):
-            roles = columns.roles
-            labels = (roles[role] and _coded(frame[roles[role]]) for role in ("task", "groups"))
-            numbers = (roles[role] and table.require(frame[roles[role]]) for role in ("weight", "offset"))
-            part = Part(str(path), columns.X(frame), frame[roles["y"][0]], *labels, *numbers)
-            total = sum_of(add, total, of_part(part))
+            total = sum_of(add, total, of_part(_part(table, columns, frame)))
         return total
+
+
+def _part(table: PartTable, columns: Columns, frame: pl.DataFrame, complete: bool = True) -> Part:
+    """Return rows by their roles. If they must be `complete`, an empty weight or offset is refused."""
+    roles = columns.roles
+    labels = (roles[role] and _coded(frame[roles[role]]) for role in ("task", "groups"))
+    numbers = (roles[role] and frame[roles[role]] for role in ("weight", "offset"))
+    numbers = (table.require(own) if complete and own is not None else own for own in numbers)
+    return Part(str(table.path), columns.X(frame), frame[roles["y"][0]], *labels, *numbers)
 
 
 def _coded(labels: pl.Series) -> Coded:

@@ -203,7 +203,11 @@ class Arguments:
             else:
                 pairs = zip(by_task, [value] * len(by_task), strict=True)
             for task, number in pairs:
-                by_task.get(task, {})[name] = _number(name, number)
+                if task not in by_task:
+                    raise InputError(
+                        f"params[{name!r}] names {tasks[task]!r}, which is no target, so has no model."
+                    )
+                by_task[task][name] = _number(name, number)
         alike = defaultdict(list)
         for task, params in by_task.items():
             alike[tuple(params.items())].append(task)

@@ -94,9 +94,6 @@ def folded(word: str) -> str:
     return unicodedata.normalize("NFKC", word).casefold().strip().removesuffix(".")
 
 
-def warn_of_lookalikes(*_: object) -> None: ...
-
-
 def _as_number(word: str) -> float:
     if "_" in word:  # Python reads the label 1_2 as twelve
         return math.nan

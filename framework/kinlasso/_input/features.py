@@ -16,6 +16,7 @@ from sklearn.utils import check_array
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._errors import (
+    FILTERS,
     DataWarning,
     InputError,
     counted,
@@ -32,9 +33,6 @@ from kinlasso._input.limits import check_limit
 from kinlasso._input.spelling import find_spelt, merged, tell_merged
 from kinlasso._input.suspects.screening import Screening
 from kinlasso._input.values import as_array, declared_order
-
-
-NEARLY_ALL = 0.8
 
 
 class CellsFilled(DataWarning):
@@ -78,7 +76,7 @@ class Encoder:
     ) -> "Encoder":
         """Learn from the rows of X whose weight is positive, and heed what the `screening` of X found.
 
-        Unless X is the `whole` table, nothing is said of its columns.
+        Unless X is the `whole` table, nothing is said of its columns, and no spellings are merged.
         """
         frame = Frame.of(X)
         if frame is None:
@@ -312,7 +310,8 @@ def as_matrix(X: Any) -> Matrix:
     """Return X in float64, as a contiguous array or a canonical CSR array, copied only if it is neither."""
     unchecked = {"ensure_all_finite": False, "ensure_2d": False, "allow_nd": True}
     try:
-        X = check_array(_plain(X), accept_sparse="csr", dtype=np.float64, input_name="X", **unchecked)
+        with FILTERS:
+            X = check_array(_plain(X), accept_sparse="csr", dtype=np.float64, input_name="X", **unchecked)
     except TypeError as error:
         raise NotNumeric(str(error)) from error
     except ValueError as error:
@@ -383,13 +382,15 @@ def _learn_text(
         if cells.are_numbers():
             _refuse_strays(name, cells)
             return None, _means(cells.numbers[:, None], weight)
-    spellings = {word: word for word in shares} if as_is else merged(shares)
-    tell_merged(name, spellings if whole else {})
+    spellings = {word: word for word in shares} if as_is or not whole else merged(shares)
+    tell_merged(name, spellings)
     by_level = dict.fromkeys(sorted(spellings.values()), 0.0)
     for word, share in shares.items():
         by_level[spellings[word]] += share
     check_limit("levels", len(by_level), f"Column {name!r}")
-    rank = {as_text(level): k for k, level in enumerate(declared_order(frame.column(position)))}
+    rank = {
+        as_text(level): k for k, level in enumerate([] if as_is else declared_order(frame.column(position)))
+    }
     levels = tuple(sorted(by_level, key=lambda level: rank.get(level, 0)))
     return levels, np.array([by_level[level] for level in levels])
 

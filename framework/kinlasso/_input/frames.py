@@ -12,8 +12,8 @@ import scipy.sparse
 from narwhals.dependencies import is_pandas_dataframe, is_pyarrow_table
 from numpy.typing import NDArray
 
-from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._errors import InputError, first_few, nearest, warn_about_data
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._errors import FILTERS, InputError, first_few, nearest, warn_about_data
 from kinlasso._input.labels import Label, as_label, places
 from kinlasso._input.values import as_array
 
@@ -79,7 +79,8 @@ class Frame:
     def numeric(self) -> list[bool]:
         """Whether each column is stored as numbers or booleans."""
         if self._pandas:
-            return [dtype.kind in "fiub" for dtype in self.native.dtypes]
+            with FILTERS:
+                return [dtype.kind in "fiub" for dtype in self.native.dtypes]
         return [dtype.is_numeric() or dtype == nw.Boolean for dtype in self._frame.schema.dtypes()]
 
     def numbers(self, positions: Sequence[int]) -> Floats:
@@ -106,9 +107,8 @@ class Frame:
     def column(self, position: int) -> Any:
         return self.native.iloc[:, position] if self._pandas else self.series(position).to_native()
 
-    def emptied(self, cells: Mapping[int, Bools], numbers: Floats) -> Any:
-        """Return a copy in which some cells are empty. Their columns are taken from the matrix `numbers`."""
-        columns = {j: np.where(empty, np.nan, numbers[:, j]) for j, empty in cells.items()}
+    def replaced(self, columns: Mapping[int, Floats]) -> Any:
+        """Return a copy with other numbers in some columns."""
         if self._pandas:
             native = self.native.copy(deep=False)
             for j, values in columns.items():

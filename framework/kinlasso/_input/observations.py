@@ -210,7 +210,7 @@ def _screened(seen: Observations, as_is: AsIs) -> Observations:
         return seen
     screen.tell_identifiers()
     screen.empty_cells(seen.tasks)
-    X = screen.frame.emptied(screen.emptied, screen.matrix) if screen.emptied else seen.X
+    X = screen.frame.replaced(screen.emptied) if screen.emptied else seen.X
     return replace(seen, X=X, screening=screen.screening)
 
 

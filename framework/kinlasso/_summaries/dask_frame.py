@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 
 from kinlasso._errors import InputError, nearest
 from kinlasso._input.labels import Label, as_vector, factorise
-from kinlasso._summaries.partitions import Part, sum_of
+from kinlasso._summaries.parts import FIRST_ROWS, Part, sum_of
 
 _T = TypeVar("_T")
 _BRANCHES = 8
 
 
 def is_dask_frame(X: Any) -> bool:
-    return hasattr(X, "to_delayed") and hasattr(X, "columns")
+    return hasattr(type(X), "to_delayed") and hasattr(X, "columns")
 
 
 class DaskFrame:
@@ -33,17 +33,25 @@ class DaskFrame:
                 raise InputError(f"X is a Dask frame, so {role} must be a Dask series or a column's name.")
         name = getattr(roles["y"], "name", roles["y"])
         self.outcome_names: tuple[str, ...] = (name,) if isinstance(name, str) else ()
-        self.grouped = roles["groups"] is not None
+
+    def first_rows(self) -> Part:
+        import pandas as pd
+        from dask.base import compute
+
+        heads: list[Any] = []
+        for own in zip(*self._delayed(), strict=True):
+            heads.append(compute(*(one.head(FIRST_ROWS) for one in own)))
+            if sum(len(frame) for frame, *_ in heads) >= FIRST_ROWS:
+                break
+        whole = (pd.concat(parts).head(FIRST_ROWS) for parts in zip(*heads, strict=True))
+        return _reduced(lambda part: part, self._columns, tuple(self._series), 0, *whole)
 
     def reduce(
         self, about: str, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]
     ) -> _T | None:
         from dask.delayed import delayed
 
-        # Unoptimised, the frame and its series share their tasks and partitions. Joining them could shuffle.
-        frames, *series = (
-            one.to_delayed(optimize_graph=not self._series) for one in (self._frame, *self._series.values())
-        )
+        frames, *series = self._delayed()
         reduced = delayed(partial(_reduced, of_part, self._columns, tuple(self._series)), pure=False)
         level = [reduced(number, *own) for number, own in enumerate(zip(frames, *series, strict=True))]
         while len(level) > 1:
@@ -53,6 +61,12 @@ class DaskFrame:
 
     def labels(self, tasks: tuple[Label, ...]) -> Sequence[Label]:
         return tasks
+
+    def _delayed(self) -> list[Any]:
+        # Unoptimised, the frame and its series share their tasks and partitions. Joining them could shuffle.
+        return [
+            one.to_delayed(optimize_graph=not self._series) for one in (self._frame, *self._series.values())
+        ]
 
 
 def _reduced(

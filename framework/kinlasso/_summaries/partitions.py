@@ -1,10 +1,11 @@
 """Fits to a table that is read a part at a time, in as many passes as the family needs."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -13,48 +14,26 @@ from sklearn.exceptions import ConvergenceWarning
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError, counted, first_few, quiet, warn, warn_about_data
 from kinlasso._input.arguments import Arguments
-from kinlasso._input.labels import Label, as_vector, factorise, places
+from kinlasso._input.frames import Frame
+from kinlasso._input.labels import Label, as_vector, factorise
 from kinlasso._input.observations import ONLY_TASK, as_offset, as_weights
-from kinlasso._input.outcomes import encode_numbers, refuse_one_class
+from kinlasso._input.outcomes import encode_numbers, event_class, refuse_one_class
+from kinlasso._input.spelling import find_spelt, merged, tell_merged
+from kinlasso._input.suspects.findings import Findings
+from kinlasso._input.suspects.screening import AsIs
 from kinlasso._model.model import Model
 from kinlasso._summaries.coordinator import Target, count_folds, fit_reduction
 from kinlasso._summaries.expansion import Start, working_response
 from kinlasso._summaries.moments import BASE, RESPONSE, Moments
+from kinlasso._summaries.parts import Part, Partitions
 from kinlasso._summaries.reduction import OUTCOMES, Reduction, combined, family_name
+from kinlasso._summaries.suspects import OUTCOME, Corrections
 from kinlasso._summaries.terms import Terms, as_terms, read_features
 from kinlasso._summaries.working import MOST_ROUNDS
 
 SETTLED = 0.01
 """A pass needs no one's time, so rounds go on until the linear predictor changes by less than this."""
-_T = TypeVar("_T")
-Coded = tuple[tuple[Label, ...], Ints]
-"""Distinct labels, and each row's index among them, or −1 if it has none."""
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    """Some rows of the table, as `fit` takes them."""
-
-    name: str
-    X: Any
-    y: Any
-    task: Coded | None = None
-    groups: Coded | None = None
-    sample_weight: Any = None
-    offset: Any = None
-
-
-class Partitions(Protocol):
-    outcome_names: tuple[str, ...]
-    grouped: bool
-
-    def reduce(
-        self, about: str, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]
-    ) -> _T | None:
-        """Apply a function to each part, and add up the results that are not None."""
-
-    def labels(self, tasks: tuple[Label, ...]) -> Sequence[Label]:
-        """Return the tasks' final labels, which can depend on all of them."""
+_FEW = 12
 
 
 def fit_partitions(table: Partitions, arguments: Arguments) -> tuple[Model, Any]:
@@ -64,20 +43,39 @@ def fit_partitions(table: Partitions, arguments: Arguments) -> tuple[Model, Any]
         raise InputError(
             "Cox's risk sets span the partitions. Summarise each task whole, and fit the summaries."
         )
-    target = Target(family, table.outcome_names, _two_classes(table) if family == "logistic" else None)
-    folds = count_folds(arguments)
-    one_pass = _Pass(target, folds if table.grouped or family == "gaussian" else 1, arguments.seed)
+    first = table.first_rows()
+    as_is = AsIs.of(
+        arguments.as_is, Frame(first.X), ("task", "y", arguments.task_column, *table.outcome_names)
+    )
+    roles = {arguments.task_column: "task"} | dict.fromkeys(table.outcome_names, "y")
+    as_is = replace(as_is, names=as_is.names | {role for name, role in roles.items() if name in as_is})
+    classes = _two_classes(table, as_is) if family == "logistic" else None
+    target = Target(family, table.outcome_names, classes, classes and event_class(classes, first.y, None))
+    corrections = Corrections.of(first, as_is)
+    grouped = bool(first.groups or corrections.groups_column)
+    folds = count_folds(arguments) if grouped or corrections.has_copies or family == "gaussian" else 1
+    one_pass = _Pass(target, folds, arguments.seed, corrections)
     found = one_pass.over(table, "Reading")
+    if further := corrections.after(found, table, first, least_squares=family == "gaussian"):
+        one_pass = replace(one_pass, corrections=further)
+        found = one_pass.over(table, "Reading again")
     for reason, count in found.left_out_rows.items():
         if reason != "weight of zero":
             warn_about_data(f"Left out {counted(count, 'row')} with an {reason}.")
+
+    def fit(found: Reduction, number: int = 1) -> tuple[Model, Any]:
+        model, study = fit_reduction(
+            found, target, arguments, number, grouped=grouped or corrections.has_copies
+        )
+        return replace(model, training=model.training and replace(model.training, grouped=grouped)), study
+
     if family == "gaussian":
-        return fit_reduction(found, target, arguments, grouped=table.grouped)
+        return fit(found)
     start = _intercepts_alone(found.plain.over_folds(), family)
     for number in range(1, MOST_ROUNDS + 1):
         found = replace(one_pass, start=start).over(table, f"Round {number}")
         with quiet() if number > 1 else nullcontext():
-            model, study = fit_reduction(found, target, arguments, number, grouped=table.grouped)
+            model, study = fit(found, number)
         if (change := (model.extras or {})["change"]) < SETTLED:
             break
         start = Start.of(model)
@@ -87,21 +85,31 @@ def fit_partitions(table: Partitions, arguments: Arguments) -> tuple[Model, Any]
     return model, study
 
 
-def distinct_outcomes(table: Partitions) -> tuple[Label, ...]:
-    """Return the values of y, or a few of them if there are more than two."""
-    return table.reduce("Finding the classes", _few_outcomes, _few_of_both) or ()
+def distinct_outcomes(table: Partitions, as_is: AsIs) -> tuple[Label, ...]:
+    """Return the values of y, or a few if there are many. Codes and other spellings are left out."""
+    counts = table.reduce("Finding the classes", _few_outcomes, _few_of_both) or Counter()
+    if "y" not in as_is:
+        spellings = merged({label: count for label, count in counts.items() if isinstance(label, str)})
+        tell_merged("y", spellings)
+        numbers = sorted(label for label in counts if not isinstance(label, str))
+        codes = Findings(1).add("y", np.array(numbers, np.float64), np.array([counts[n] for n in numbers]))[0]
+        counts = Counter(
+            v for v in counts if (spellings[v] == v if isinstance(v, str) else v >= 0 or v not in codes)
+        )
+    return factorise(np.array(list(counts), object))[0]
 
 
-def _few_outcomes(part: Part) -> tuple[Label, ...]:
-    return factorise(as_vector(part.y, "y", len(part.y)))[0][:4]
+def _few_outcomes(part: Part) -> Counter[Label]:
+    labels, codes = factorise(as_vector(part.y, "y", len(part.y)))
+    return Counter(dict(zip(labels[:_FEW], np.bincount(codes[codes >= 0]).tolist(), strict=False)))
 
 
-def _few_of_both(some: tuple[Label, ...], more: tuple[Label, ...]) -> tuple[Label, ...]:
-    return factorise(np.array(some + more, object))[0][:4]
+def _few_of_both(some: Counter[Label], more: Counter[Label]) -> Counter[Label]:
+    return Counter(dict((some + more).most_common(_FEW)))
 
 
-def _two_classes(table: Partitions) -> tuple[Label, ...]:
-    if len(classes := distinct_outcomes(table)) > 2 or not classes:
+def _two_classes(table: Partitions, as_is: AsIs) -> tuple[Label, ...]:
+    if len(classes := distinct_outcomes(table, as_is)) > 2 or not classes:
         raise InputError(
             f"Partitions serve for two classes, but y has {first_few(classes, 3) or 'no value'}."
         )
@@ -123,6 +131,7 @@ class _Pass:
     target: Target
     folds: int
     seed: int
+    corrections: Corrections
     start: Start | None = None
 
     def over(self, table: Partitions, about: str) -> Reduction:
@@ -137,6 +146,9 @@ class _Pass:
         order = present[np.argsort(number)]
         return replace(
             found,
+            codes=tuple((name, code) for name, own in self.corrections.codes.items() for code in own if name),
+            as_is=tuple(name for name in found.plain.terms.columns if name in self.corrections.as_is),
+            groups_column=self.corrections.groups_column,
             plain=replace(found.plain.select(order), tasks=tasks),
             working=found.working and replace(found.working.select(order), tasks=tasks),
             deviance={
@@ -146,7 +158,7 @@ class _Pass:
 
     def _reduced(self, part: Part) -> tuple[str, Reduction] | None:
         try:
-            return (part.name, self._reduction(part)) if len(part.y) else None
+            return (part.name, self._reduction(self.corrections.applied(part))) if len(part.y) else None
         except InputError as error:
             raise InputError(f"In {part.name}: {error}") from error
 
@@ -176,6 +188,11 @@ class _Pass:
             *(f.reduce(features, initial=np.nan) for f in (np.fmin, np.fmax)),
             strict=True,
         )
+        ranges = {
+            term.column: (low, high) for term, low, high in ends if term.kind == "number" and low <= high
+        }
+        if len(y) and self.target.classes is None:
+            ranges[OUTCOME] = y.min(), y.max()
         found = Reduction(
             Moments.of(terms, tasks, self.folds, cell, columns, weight),
             has_tasks=part.task is not None,
@@ -183,9 +200,7 @@ class _Pass:
             whole_weights=not (weight % 1).any(),
             left_out_rows={name: count for name, count in left_out.items() if count},
             empty_cells={name: count for name, count in empty.items() if name in terms.kinds},
-            ranges={
-                term.column: (low, high) for term, low, high in ends if term.kind == "number" and low <= high
-            },
+            ranges=ranges,
         )
         if self.start is None:
             return found
@@ -202,7 +217,7 @@ class _Pass:
         if self.target.classes is None:
             return encode_numbers({0: y}, OUTCOMES[self.target.family])[:, 0, 0]
         labels, codes = factorise(y)
-        return np.array([*places(labels, self.target.classes), np.nan], np.float64)[codes]
+        return np.array([*find_spelt(labels, self.target.classes), np.nan], np.float64)[codes]
 
 
 def _added(one: tuple[str, Reduction], other: tuple[str, Reduction]) -> tuple[str, Reduction]:
@@ -233,11 +248,3 @@ def _fold(hashes: Any, folds: int, seed: int) -> Ints:
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         hashes = (hashes ^ (hashes >> np.uint64(shift))) * np.uint64(factor)
     return np.asarray((hashes >> np.uint64(32)) % np.uint64(folds), np.intp)
-
-
-def sum_of(add: Callable[[_T, _T], _T], *results: _T | None) -> _T | None:
-    """Add up the results that are not None."""
-    total = None
-    for result in results:
-        total = total if result is None else result if total is None else add(total, result)
-    return total

@@ -53,7 +53,6 @@ def test_a_new_level_is_the_average_level(frame):
 @pytest.mark.parametrize(
     ("values", "reason"),
     [
-        ([f"patient {i}" for i in range(20)], "its own value"),
         ([datetime.datetime(2020, 1, 1 + i % 2) for i in range(20)], "dates"),
         (["2020-01-01", "2020-01-02"] * 10, "dates"),
         (["", "NA"] * 10, "empty"),

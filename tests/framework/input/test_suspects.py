@@ -1,88 +1,238 @@
-import warnings
+"""Each rule about suspect data gives the model of the table as it was meant, and leaves clean tables alone."""
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.model_selection import KFold
 
-from kinlasso import TransferRegressor
-from kinlasso._errors import DataWarning
+from kinlasso import TransferClassifier, TransferRegressor, UnusualRowWarning, compare, load
+from kinlasso._errors import recorded
+from kinlasso.plugin import InputError
 
 N = 90
+FIXED = {"strategy": "pooled", "params": {"lambda_pool": 0.02}}
 
 
 @pytest.fixture
 def table():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"age": rng.integers(30, 81, N), "z": rng.normal(size=N)}, dtype=float)
-    frame["smoker"], frame["site"] = rng.integers(0, 2, N), np.repeat(["a", "b", "c"], N // 3)
-    return frame.assign(y=2 * frame.z + rng.normal(size=N))
+    frame["crp"], frame["smoker"] = rng.lognormal(size=N).round(2), rng.integers(0, 2, N).astype(float)
+    frame["site"] = np.repeat(["Basel", "Bern", "Genf"], N // 3)
+    return frame.assign(y=2 * frame.z + frame.age / 10 + frame.crp + frame.smoker + rng.normal(size=N))
 
 
-def messages(frame):
-    model = TransferRegressor("pooled", params={"lambda_pool": 0.1})
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", DataWarning)
-        model.fit(frame.drop(columns=["y", "site"]), frame.y, frame.site)
-    return [str(one.message) for one in caught if one.category is DataWarning]
+def fit(frame, kind=TransferRegressor, **settings):
+    """Return the model and its messages."""
+    with recorded() as caught:
+        model = kind(**FIXED | settings).fit(frame.drop(columns=["y", "site"]), frame.y, frame.site)
+    return model, " ".join(str(one.message) for one in caught)
+
+
+def with_cells(table, column, value, rows=(3, 40)):
+    return table.assign(**{column: table[column].mask(table.index.isin(rows), value)})
 
 
 @pytest.mark.parametrize(
     ("column", "code"),
-    [("age", -9999), ("age", 999), ("age", -9), ("age", -1), ("z", -99), ("smoker", 9), ("y", -999)],
+    [
+        *[("age", -9999), ("age", 999), ("age", -9), ("age", -1), ("z", -99), ("z", -200), ("crp", -1)],
+        *[("smoker", 99), ("smoker", -9), ("y", -999), ("y", -200), ("y", 9999)],
+    ],
 )
-def test_a_code_for_missing_is_named_with_its_flag(table, column, code):
-    table.loc[[3, 40], column] = code
-    (message,) = messages(table)
-    assert f"{code} in {column if column == 'y' else repr(column)} (2 cells)" in message
-    assert f"--na {code}." in message
+def test_a_code_is_an_empty_cell(table, column, code):
+    coded = with_cells(table, column, code)
+    given = coded.copy()
+    model, said = fit(coded)
+    assert_allclose(model.coef_, fit(with_cells(table, column, np.nan))[0].coef_)
+    assert f"{code} in {column!r} (2 cells)" in said
+    assert coded.equals(given)
 
 
-def test_codes_share_one_warning(table):
-    table.loc[:2, "age"], table.loc[3, "age"], table.loc[50:, "z"] = 999, 998, -9999
-    (message,) = messages(table)
-    assert "--na 998 --na 999 --na -9999" in message
+def test_several_codes_in_text_and_in_most_of_a_task(table):
+    coded = with_cells(with_cells(table, "age", 998, [50]), "age", -9999, range(28))
+    expected = fit(with_cells(table, "age", np.nan, [50, *range(28)]))[0]
+    assert_allclose(fit(coded.astype({"age": str}))[0].coef_, expected.coef_)
 
 
-@pytest.mark.parametrize(("column", "value"), [("z", 999), ("z", -70.5), ("age", 6300), ("y", 1234)])
-def test_an_outlying_cell_is_named(table, column, value):
-    table.loc[17, column] = value
-    (message,) = messages(table)
-    assert f"{value} in {column if column == 'y' else repr(column)} at row 17" in message
+@pytest.mark.filterwarnings("ignore:Filled")
+@pytest.mark.parametrize("seen_at_fit", [True, False])
+@pytest.mark.parametrize(("column", "value"), [("age", -9999), ("z", 999), ("crp", -200), ("age", 63000)])
+def test_a_code_or_slip_is_empty_at_predict(table, tmp_path, seen_at_fit, column, value):
+    fit(with_cells(table, column, value) if seen_at_fit else table)[0].save(tmp_path / "m.kin")
+    model = load(tmp_path / "m.kin")
+    with recorded() as caught:
+        found = model.predict(pl.from_pandas(with_cells(table, column, value)[3:4]), "Bern")
+    assert_allclose(found, model.predict(with_cells(table, column, np.nan)[3:4], "Bern"))
+    assert seen_at_fit or isinstance(caught[0].message, UnusualRowWarning)
+
+
+@pytest.mark.parametrize("column", ["age", "z", "crp"])
+def test_a_slip_in_a_feature_is_an_empty_cell(table, column):
+    row = (table[column].abs() - table[column].abs().median()).abs().idxmin()
+    model, said = fit(with_cells(table, column, 1000 * table[column][row], [row]))
+    assert_allclose(model.coef_, fit(with_cells(table, column, np.nan, [row]))[0].coef_)
+    assert "far from all others" in said
+
+
+def test_a_slip_in_y_is_refused_only_under_least_squares(table):
+    slipped = with_cells(table.assign(y=table.y.abs().round() + 1), "y", 7000, [17])
+    with pytest.raises(InputError, match=r"7000 in 'y'.*huber.*as_is"):
+        fit(slipped)
+    for settings in [{"family": f} for f in ("huber", "gamma", "tweedie", "poisson")] + [{"as_is": "y"}]:
+        model, said = fit(slipped, **settings)
+        assert (said, model._model.rows.sum()) == ("", N)
+
+
+def test_a_task_whose_y_is_in_other_units_has_no_slips(table):
+    table.loc[:2, ["site", "y"]] = "Chur", 7000.0
+    table.loc[1, "y"] = 9000
+    assert fit(table)[0]._model.rows.sum() == N
+
+
+def test_a_code_among_classes_is_no_class(table):
+    classes = with_cells(table.assign(y=(table.y > 7).astype(int)), "y", -9999)
+    assert fit(classes, TransferClassifier)[0].classes_.tolist() == [0, 1]
+
+
+def test_as_is_and_arrays_keep_every_number(table):
+    odd = with_cells(with_cells(table, "age", -9999), "z", 555.0, [9]).assign(id=np.arange(N))
+    X = odd.drop(columns=["y", "site"]).to_numpy()
+    expected = TransferRegressor(**FIXED).fit(X, odd.y.to_numpy(), odd.site.to_numpy())
+    for as_is in True, ["age", "z", "id"]:
+        model, said = fit(odd, as_is=as_is)
+        assert_allclose(model.coef_, expected.coef_)
+        assert_allclose(model.predict(odd, odd.site), expected.predict(X, odd.site))
+        assert not said
+    with pytest.raises(InputError, match="as_is names the unknown column 'agee'.*'age'"):
+        fit(odd, as_is="agee")
 
 
 @pytest.mark.parametrize(
     ("name", "values"),
     [
-        ("id", np.arange(1, N + 1)),
-        ("n", np.random.default_rng(0).permutation(N) + 1000),
-        ("in_site", np.tile(np.arange(N // 3), 3)),
-        ("PatientID", np.repeat(np.arange(N // 3) ** 2, 3)),
+        ("id", np.arange(N) ** 2),
+        ("n", np.arange(N) + 1000),
+        ("RecordNo", 7 * np.arange(N)),
+        ("note", [f"person {k % 60}" for k in range(N)]),
     ],
 )
-def test_an_identifier_is_named(table, name, values):
-    (message,) = messages(table.assign(**{name: values}))
-    assert f"features: {name!r}." in message
-    assert "--drop" in message
+def test_an_identifier_is_left_out(table, tmp_path, name, values):
+    table = table.sort_values("y")
+    model, said = fit(table.assign(**{name: values}))
+    assert_allclose(model.coef_, fit(table)[0].coef_)
+    assert repr(name) in said
+    model.save(tmp_path / "m.kin")
+    assert b"person" not in (tmp_path / "m.kin").read_bytes()
+    assert len(model.predict(table, table.site)) == N
 
 
-@pytest.mark.parametrize("factor", [88, 1 / 88])
-def test_a_column_in_other_units_in_one_task_is_named(table, factor):
-    table.loc[table.site == "b", "age"] *= factor
-    (message,) = messages(table)
-    assert "other units in one task: 'age' in 'b'" in message
+@pytest.mark.parametrize("factor", [88, 1 / 88, 18])
+@pytest.mark.parametrize("column", ["age", "z"])
+def test_a_column_in_other_units_in_one_task_is_refused(table, column, factor):
+    table.loc[table.site == "Bern", column] *= factor
+    with pytest.raises(InputError, match=f"other units.*{column!r} in 'Bern'.*as_is"):
+        fit(table)
+    assert column in fit(table, as_is=column)[0].coef_names_
 
 
-def test_ordinary_columns_get_no_warning(table):
-    rng = np.random.default_rng(1)
+@pytest.mark.parametrize("seed", range(3))
+def test_ordinary_columns_are_left_alone(table, seed):
+    rng = np.random.default_rng(seed)
     columns = {
         "old": np.r_[99, 98, 99, rng.integers(60, 98, N - 3)],
         "sign": rng.integers(-1, 2, N),
-        "score": rng.integers(0, 10, N),
+        "children": np.r_[9, 9, 2, rng.poisson(0.6, N - 3).clip(max=2)],
         "rare": np.eye(N)[0],
-        "dose": 99 * rng.integers(0, 2, N),
-        "lipid": rng.integers(100, 300, N),
+        "bolus": 99 * rng.integers(0, 2, N),
+        "dose": np.tile(np.arange(1, 31), 3),
+        "year": np.arange(N) + 1930,
+        "price": rng.choice([9, 49, 199, 999], N),
+        "winnings": np.where(rng.random(N) < 0.6, -1, rng.gamma(2, size=N)),
+        "drug_id": rng.integers(1, 5, N),
+        "county": [f"county {k}" for k in rng.integers(0, 25, N)],
+        "size": np.repeat([20, 400, 9000], N // 3),
     }
-    columns |= {f"skewed{j}": rng.lognormal(0, 1.5, N) for j in range(200)}
-    columns |= {f"count{j}": rng.negative_binomial(0.5, 0.1, N) for j in range(200)}
+    columns |= {f"skewed{j}": rng.lognormal(0, 1.5, N) for j in range(20)}
+    columns |= {f"count{j}": rng.negative_binomial(0.5, 0.1, N) for j in range(20)}
+    columns |= {f"claim{j}": (rng.random(N) < 0.25) * rng.lognormal(5, 1.5, N).round() for j in range(20)}
     columns |= {f"rank{j}": rng.permutation(N) for j in range(5)}
-    assert messages(pd.concat([table, pd.DataFrame(columns)], axis=1)) == []
+    assert fit(pd.concat([table, pd.DataFrame(columns)], axis=1))[1] == ""
+
+
+def test_a_small_positive_code_is_kept_and_named(table):
+    coded = with_cells(table, "smoker", 9)
+    model, said = fit(coded)
+    assert_allclose(model.coef_, fit(coded, as_is=True)[0].coef_)
+    assert "--na 9" in said
+
+
+def held_out_r2(X, y, task, **arguments):
+    with recorded():
+        error = compare(X, y, task, ["pooled"], **{"cv": 3} | arguments).error["pooled"]
+    return 1 - error / np.var(y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])
+def test_noise_with_every_row_twice_predicts_nothing(form):
+    rng, twice = np.random.default_rng(0), np.tile(np.arange(60), 2)
+    X, y, task = form(rng.normal(size=(60, 90))[twice]), rng.normal(size=60)[twice], twice % 2
+    assert held_out_r2(X, y, task) < 0.1
+    assert held_out_r2(X, y, task, as_is=True) > 0.4
+    assert held_out_r2(X, y, task, cv=KFold(3, shuffle=True, random_state=0)) < 0.1
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_rows_that_are_equal_by_chance_are_not_grouped(deterministic):
+    rng = np.random.default_rng(0)
+    kind = rng.integers(0, 12, 600)
+    X = np.c_[np.eye(12)[kind], rng.integers(0, 2, 600)] if deterministic else rng.normal(size=(12, 9))[kind]
+    y = kind % 2 if deterministic else rng.random(600) < 0.3
+    with recorded() as caught:
+        TransferClassifier(**FIXED).fit(X, y)
+    assert not caught
+
+
+@pytest.mark.parametrize(("name", "label"), [("patient_id", "P{}".format), ("Subject", int), ("mrn", int)])
+def test_noise_with_five_visits_each_predicts_nothing(name, label):
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(40), 5)
+    X = pd.DataFrame(rng.normal(size=(40, 50))[person] + 0.1 * rng.normal(size=(200, 50))).add_prefix("x")
+    X[name], y = list(map(label, person)), rng.normal(size=40)[person] + 0.2 * rng.normal(size=200)
+    assert held_out_r2(X, y, person % 2) < 0.15
+    assert held_out_r2(X, y, person % 2, as_is=name) > 0.6
+    with pytest.raises(InputError, match=f"divides one of the groups.*{name!r}.*as_is"):
+        held_out_r2(X, y, person % 2, cv=KFold(3, shuffle=True, random_state=0))
+
+
+def test_an_id_of_the_tasks_is_not_taken_for_groups():
+    rng, school = np.random.default_rng(0), np.repeat(np.arange(12), 8)
+    X = pd.DataFrame({"x": rng.normal(size=96), "school_id": 100 + school})
+    with pytest.warns(match="Left out 'school_id'"):
+        assert TransferRegressor("pooled").fit(X, 3 * X.x + rng.normal(size=96), school).coef_.min() > 2
+
+
+def test_spellings_of_a_word_are_one_label(table):
+    table["sex"] = np.where(table.pop("smoker"), "Male", "Female")
+    table["y"] = np.where(table.y > 7, "yes", "no")
+    odd = table.copy()
+    for column in "sex", "site", "y":
+        odd.loc[::7, column] = odd[column].str.swapcase()
+    (model, said), expected = fit(odd, TransferClassifier), fit(table, TransferClassifier)[0]
+    assert model.coef_names_.tolist() == expected.coef_names_.tolist()
+    assert_allclose(model.predict_proba(odd, odd.site), expected.predict_proba(table, table.site))
+    assert model.score(odd, odd.y, task=odd.site) == expected.score(table, table.y, task=table.site)
+    assert "'bASEL' as 'Basel'" in said
+
+
+def test_genotypes_groups_and_columns_taken_as_they_are_keep_their_case(table):
+    table["one"], table["two"] = ["Aa", "AA", "aa"] * 30, ["AABB", "aabb", "AaBb"] * 30
+    table["sex"] = ["Male", "male"] * 45
+    table["y"] += 5 * (table.sex == "male")
+    model, said = fit(table, as_is="sex")
+    assert (len(model.coef_names_), said) == (12, "")
+    predicted = model.predict(table.iloc[[0, 0]].assign(sex=["Male", "male"]), "Bern")
+    assert predicted[1] - predicted[0] == pytest.approx(5, abs=0.7)
+    assert len(set(model._observe(table[["z"]], table.y, groups=table.sex).groups)) == 2

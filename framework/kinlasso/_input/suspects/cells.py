@@ -74,12 +74,15 @@ def find_slips(values: Floats, counts: Ints, n_columns: int = 1) -> Bools:
     usual, mostly_one = _median(distance[::-1], counts[order][::-1]), 2 * beyond[-1] < counts.sum()
     few = beyond[:-1] <= min(max(_FEW, counts.sum() // 20), beyond[-1] - LEAST_ROWS)
     for k in np.flatnonzero(few & (distance[:-1] > FAR * distance[1:]))[::-1]:
+        least = FAR ** (2 if mostly_one or beyond[k] > _FEW else 1)
         # Hill's estimate of the tail's index, from the next cells.
         ranks = beyond[k] + np.arange(min(20, (beyond[-1] - beyond[k]) // 2))
         tail = np.log(distance[np.searchsorted(beyond, ranks, "right")])
-        least = FAR ** (2 if mostly_one or beyond[k] > _FEW else 1) * _among(n_columns)
         natural = max(2 * distance[k + 1] / usual, np.exp(7 * np.mean(tail[:-1] - tail[-1])))
-        if distance[k] / distance[k + 1] > max(least, natural * _among(n_columns)):
+        natural = min(
+            natural, _ratio_among_amounts(*(np.delete(a, order[: k + 1]) for a in (values, counts)))
+        )
+        if distance[k] / distance[k + 1] > max(least, natural) * _among(n_columns):
             found[order[: k + 1]] = True
             break
     return found
@@ -94,13 +97,29 @@ def implausible(cells: Floats, low: float, high: float) -> Bools:
     return np.asarray((width > 0) & (impossible | apart | (gap > 5 * FAR * width)))
 
 
+def _ratio_among_amounts(values: Floats, counts: Ints) -> float:
+    """Return the most by which a log-normal amount, such as a concentration, may pass all the others."""
+    logs, counts = np.log(values[values > 0]), counts[values > 0]
+    if values[0] < 0 or counts.sum() < 3 * LEAST_ROWS:
+        return np.inf
+    above = np.maximum(logs - _median(logs, counts), 0)
+    return float(max(2 * FAR, np.exp(3.2 * np.sqrt(2 * np.average(above**2, weights=counts)))))
+
+
 def _is_low_code(value: float, count: int, rest: Floats, counts: Ints, n_columns: int) -> bool:
     varied, gap = len(rest) >= LEAST_ROWS, rest[0] - value
     if value > 0:
         return value >= 99 and _is_apart(value, count, rest, counts, n_columns) and varied
     # In a column that is never negative, a code need not be far away.
     impossible = (
-        rest[0] >= 0 and varied and gap > (5 / 4 * (rest[4] - rest[0]) if count > 1 else np.ptp(rest) / 2)
+        rest[0] >= 0
+        and varied
+        and gap
+        > (
+            5 / 4 * (rest[4] - rest[0])
+            if count > 1
+            else np.ptp(rest) / (2 if counts.sum() >= 5 * LEAST_ROWS else 1)
+        )
     )
     if -value in _LONG or -value in _SHORT:
         return bool(impossible or _is_apart(value, count, rest, counts, n_columns))

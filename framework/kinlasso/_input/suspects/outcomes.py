@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from kinlasso._data.arrays import Ints
-from kinlasso._errors import InputError, first_few
 from kinlasso._input.cells import Cells
 from kinlasso._input.outcomes import Columns
 from kinlasso._input.spelling import respelt
-from kinlasso._input.suspects.screening import AsIs, Findings
+from kinlasso._input.suspects.findings import Findings
+from kinlasso._input.suspects.screening import AsIs
 from kinlasso._interfaces.traits import Outcome
 
 
@@ -34,17 +34,14 @@ def screen_outcomes(
         else:
             numbers = cells.numbers
         # A class may well be numbered 99.
-        codes, _ = findings.add(name, np.where(numbers >= 99, np.nan, numbers) if classes else numbers, task)
+        codes, _ = findings.add_cells(
+            name, np.where(numbers >= 99, np.nan, numbers) if classes else numbers, task
+        )
         if codes:
             screened[key] = np.where(
                 np.isin(numbers, codes), np.nan if values.dtype.kind == "f" else None, values
             )
-    if findings.slips and least_squares and outcome == "real":
-        raise InputError(
-            f"The outcome has values so far from all others that they would decide a least-squares fit:"
-            f" {first_few(findings.slips)}. Correct or empty them, or choose a family that expects them,"
-            " such as 'huber' or 'gamma'. If they are meant, name the outcome in as_is."
-        )
-    findings.slips.clear()
-    findings.tell()
+    if least_squares and outcome == "real":
+        findings.refuse_slips()
+    findings.tell(slips=False)
     return screened

@@ -8,13 +8,14 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 
-from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._errors import InputError, counted, first_few, nearest, quoted, warn_about_data
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._errors import InputError, first_few, nearest, quoted, warn_about_data
 from kinlasso._input.cells import Cells
 from kinlasso._input.frames import Frame, column_key
 from kinlasso._input.labels import Label
 from kinlasso._input.suspects import cells as rules
 from kinlasso._input.suspects import identifiers
+from kinlasso._input.suspects.findings import Findings
 from kinlasso._input.suspects.units import FACTOR, find_other_units, refuse_other_units
 
 _CELLS = 2**17
@@ -81,7 +82,8 @@ class Screen:
         self.identifiers: list[int] = []
         self.groups: int | None = None
         self.codes: dict[str, tuple[float, ...]] = {}
-        self.emptied: dict[int, Bools] = {}
+        self.emptied: dict[int, Floats] = {}
+        """The columns that had codes or slips, with NaN in their place."""
 
     @property
     def screening(self) -> Screening:
@@ -140,12 +142,11 @@ class Screen:
         findings, units = Findings(int(judged.sum())), []
         for j, has_odd_cells, has_odd_tasks in self._candidates(np.flatnonzero(judged), task):
             name, column = self.frame.columns[j], self.matrix[:, j]
-            codes, slips = findings.add(name, column[self.rows], task) if has_odd_cells else ((), ())
+            codes, slips = findings.add_cells(name, column[self.rows], task) if has_odd_cells else ((), ())
             if codes:
                 self.codes[name] = codes
             if codes or slips:
-                self.emptied[j] = np.isin(column, codes + slips)
-                column = np.where(self.emptied[j], np.nan, column)
+                column = self.emptied[j] = np.where(np.isin(column, codes + slips), np.nan, column)
             if (has_odd_tasks or codes) and (
                 found := find_other_units(name, column[self.rows], task, labels)
             ):
@@ -197,52 +198,3 @@ class Screen:
         self.matrix[:, j] = (
             cells.numbers if self.is_number[j] else np.where(cells.filled, cells.codes, np.nan)
         )
-
-
-class Findings:
-    """The codes and slips of several columns, which are told together."""
-
-    def __init__(self, n_columns: int) -> None:
-        self._n_columns = n_columns
-        self.codes: list[str] = []
-        self.slips: list[str] = []
-        self._doubtful: dict[str, float] = {}
-
-    def add(self, name: str, cells: Floats, task: Ints) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        """Return a column's codes and its slips. Far values that fill a task are its units, and no slips."""
-        values, counts = np.unique(cells[np.isfinite(cells)], return_counts=True)
-        codes = self.add_codes(name, values, counts)
-        slips = self._slips(values, counts, codes)
-        far, sizes = (np.bincount(task, mask) for mask in (np.isin(cells, slips), abs(cells) > 0))
-        if ((far > 1) & (2 * far > sizes)).any():
-            return codes, ()
-        self.slips += [f"{value:.15g} in {quoted(name)}" for value in slips]
-        return codes, slips
-
-    def add_codes(self, name: str, values: Floats, counts: Ints) -> tuple[float, ...]:
-        found = rules.find_codes(values, counts, self._n_columns)
-        for code, count in zip(values[found], counts[found], strict=True):
-            self.codes.append(f"{code:.15g} in {quoted(name)} ({counted(count, 'cell')})")
-        for code in values[~found][rules.find_doubtful_codes(values[~found], counts[~found])]:
-            self._doubtful[f"{code:g} in {quoted(name)}"] = code
-        return tuple(values[found].tolist())
-
-    def _slips(self, values: Floats, counts: Ints, codes: tuple[float, ...]) -> tuple[float, ...]:
-        rest = ~np.isin(values, codes)
-        if not rest.any():
-            return ()
-        return tuple(values[rest][rules.find_slips(values[rest], counts[rest], self._n_columns)].tolist())
-
-    def tell(self) -> None:
-        for found, what in (
-            (self.codes, "codes for a missing value"),
-            (self.slips, "slips, far from all others"),
-        ):
-            if found:
-                warn_about_data(f"Took as empty these {what}: {first_few(found)}. as_is keeps a column.")
-        if self._doubtful:
-            flags = " ".join(f"--na {code:g}" for code in dict.fromkeys(self._doubtful.values()))
-            warn_about_data(
-                f"Took these as numbers: {first_few(self._doubtful)}. If they are codes for a missing value,"
-                f" empty those cells, or on the command line give {flags}."
-            )

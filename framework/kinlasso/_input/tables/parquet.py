@@ -1,5 +1,6 @@
 """Reads Parquet files, whose columns have types already."""
 
+import importlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -7,12 +8,13 @@ from pathlib import Path
 
 import polars as pl
 
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, warn_about_data
 from kinlasso._input.cells import as_text
 from kinlasso._input.limits import check_limit
 from kinlasso._input.tables.missing import MissingCodes
 from kinlasso._input.tables.table import BATCH_CELLS, Kind, NoRows, Table
 from kinlasso._input.tables.typed import as_kind
+from kinlasso._input.values import declared_order
 
 
 class ParquetTable(Table):
@@ -71,12 +73,27 @@ class ParquetTable(Table):
     def _column(self, column: pl.Series, kind: Kind) -> pl.Series:
         column = self._missing.emptied(column)
         if kind == "any" and column.name in self._categorical:
-            return as_kind(column, "label").cast(pl.Categorical)
+            order = _declared_order(self.path, column.name) if self._categorical[column.name] else []
+            return as_kind(column, "label").cast(pl.Enum(order) if order else pl.Categorical)
         return as_kind(column, kind)
 
 
-def _pandas_columns(path: Path) -> tuple[dict[str, range | None], set[str]]:
-    """Return the columns that pandas noted as its index, and those that it noted as categorical.
+def _declared_order(path: Path, name: str) -> list[str]:
+    """Return the categories of an ordered Categorical. Polars drops their order, so this takes pyarrow."""
+    try:
+        parquet = importlib.import_module("pyarrow.parquet")
+    except ImportError:
+        warn_about_data(
+            f"Took the categories of {name!r} in sorted order. To read their own, install pyarrow."
+        )
+        return []
+    file = parquet.ParquetFile(path)
+    order = declared_order(file.read_row_group(0, [name])[name]) if file.num_row_groups else []
+    return list(dict.fromkeys(filter(None, map(as_text, order))))
+
+
+def _pandas_columns(path: Path) -> tuple[dict[str, range | None], dict[str, bool]]:
+    """Return the columns that pandas noted as its index, and whether each categorical one is ordered.
 
     An index of evenly spaced integers is not stored, so it comes with its range.
     """
@@ -88,9 +105,10 @@ def _pandas_columns(path: Path) -> tuple[dict[str, range | None], set[str]]:
                 index[one] = None
             elif one["name"] is not None and all(one["name"] != other["name"] for other in notes["columns"]):
                 index[str(one["name"])] = range(one["start"], one["stop"], one["step"])
-        return index, {one["field_name"] for one in notes["columns"] if one["pandas_type"] == "categorical"}
+        categorical = (one for one in notes["columns"] if one["pandas_type"] == "categorical")
+        return index, {one["field_name"]: bool(one["metadata"]["ordered"]) for one in categorical}
     except (LookupError, TypeError, ValueError):
-        return {}, set()
+        return {}, {}
 
 
 @contextmanager

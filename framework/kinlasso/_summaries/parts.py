@@ -1,0 +1,50 @@
+"""A table that is read a part at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from kinlasso._data.arrays import Ints
+from kinlasso._input.labels import Label
+
+FIRST_ROWS = 10_000
+"""This many rows show which columns are identifiers."""
+_T = TypeVar("_T")
+Coded = tuple[tuple[Label, ...], Ints]
+"""Distinct labels, and each row's index among them, or −1 if it has none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some rows of the table, as `fit` takes them."""
+
+    name: str
+    X: Any
+    y: Any
+    task: Coded | None = None
+    groups: Coded | None = None
+    sample_weight: Any = None
+    offset: Any = None
+
+
+class Partitions(Protocol):
+    outcome_names: tuple[str, ...]
+
+    def first_rows(self) -> Part:
+        """Return up to `FIRST_ROWS` rows, from as many parts as that takes."""
+
+    def reduce(
+        self, about: str, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]
+    ) -> _T | None:
+        """Apply a function to each part, and add up the results that are not None."""
+
+    def labels(self, tasks: tuple[Label, ...]) -> Sequence[Label]:
+        """Return the tasks' final labels, which can depend on all of them."""
+
+
+def sum_of(add: Callable[[_T, _T], _T], *results: _T | None) -> _T | None:
+    """Add up the results that are not None."""
+    total = None
+    for result in results:
+        total = total if result is None else result if total is None else add(total, result)
+    return total
