@@ -81,7 +81,7 @@ def test_a_folder_gives_the_fit_of_its_rows(table, suffix):
     assert_same(found, expected, table)
     for fact in "filled", "left_out_rows":
         assert getattr(found._model.training, fact) == getattr(expected._model.training, fact)
-    with pytest.warns(UnusualRowWarning, match=f"training range of {table.a.min():g} to"):
+    with pytest.warns(UnusualRowWarning, match="training range of -4 to 4"):
         found.predict(table[:1].assign(a=500))
 
 
@@ -138,7 +138,7 @@ def test_codes_that_a_hole_has_turned_into_floats(table):
     table[400:].to_csv("parts/1.csv", index=False)
     warnings.simplefilter("always")
     said = run("fit parts --y y --task site --text ward --drop sick,count,w -o model.kin").stderr
-    assert "identifiers" in said
+    assert "as an identifier" in said
     assert [name for name in load("model.kin").coef_names_ if "ward" in name] == [
         "ward=1",
         "ward=2",

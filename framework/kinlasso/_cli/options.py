@@ -232,8 +232,8 @@ def as_is_setting(options: TableOptions, column: Callable[[str], str | None] = l
     names = [column(name) or name for name in listed(options.as_is, column)]
     if names == ["all"] and not column("all"):
         return True
-    # A survival time and the task reach the estimator without their names.
-    outcome = {column(name) or name for name in options.y or ()} if options.event else set()
+    # The outcome and the task may reach a saved model under other names.
+    outcome = {column(name) or name for name in options.y or ()} if len(options.y or ()) == 1 else set()
     task = options.task and (column(options.task) or options.task)
     return ["y" if name in outcome else "task" if name == task else name for name in names] or None
 

@@ -33,13 +33,13 @@ def run(command, code=0):
 
 def test_whole_weights_of_a_table_are_sampling_weights_unless_they_are_said_to_count(table):
     def coef(X, weight, **settings):
-        return TransferRegressor("offset", **settings).fit(X, table.y, table.site, weight).params_
+        return TransferRegressor(**settings).fit(X, table.y, table.site, weight).coef_
 
     X = table[["x", "z"]]
     assert coef(X, table.w) == pytest.approx(coef(X, table.w / table.w.mean()))
     assert coef(X.to_numpy(), table.w, weight_kind="sampling") == pytest.approx(coef(X, table.w))
-    model = TransferRegressor(weight_kind="counts")
-    assert model._observe(X, table.y, sample_weight=table.w).weight.sum() == table.w.sum()
+    assert coef(X, table.w, weight_kind="counts") == pytest.approx(coef(X.to_numpy(), table.w))
+    assert coef(X, table.w, weight_kind="counts") != pytest.approx(coef(X, table.w))
     with pytest.raises(InputError, match="weight_kind must be"):
         coef(X, table.w, weight_kind="frequency")
 
@@ -75,7 +75,7 @@ def test_new_rows_need_no_event_but_must_be_coded_alike(table):
 
 
 def test_survival_data_is_refused_under_another_family(table):
-    with pytest.raises(InputError, match="cox.*as_is"):
+    with pytest.raises(InputError, match=r"cox.*as_is"):
         TransferRegressor(**FIXED).fit(table[["x", "died"]], table.days)
     assert TransferRegressor(as_is="died", **FIXED).fit(table[["x", "died"]], table.days).coef_[0, 0] < 0
 
@@ -116,7 +116,7 @@ def test_a_declared_order_sets_the_reference_in_frames_and_files(table):
         assert "Died" in run(f"fit {name} --y y {FIT}").stdout
         found = load("m.kin").coef_table()
         assert load("m.kin").coef_names_.tolist() == expected
-        assert (set(found["class"]), found["reference"][-1]) == ({"Died"}, "placebo")
+        assert (set(found["class"]), found["reference"][-1]) == ({"Died"}, "arm=placebo")
 
 
 def test_a_panel_needs_only_its_columns(table):

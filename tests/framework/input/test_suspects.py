@@ -1,4 +1,4 @@
-"""Each rule about suspect data gives the model of the table as it was meant, and leaves clean tables alone."""
+"""Each rule about suspect data gives the model of the table as it was meant, and spares clean tables."""
 
 import numpy as np
 import pandas as pd
@@ -107,7 +107,7 @@ def test_as_is_and_arrays_keep_every_number(table):
         assert_allclose(model.coef_, expected.coef_)
         assert_allclose(model.predict(odd, odd.site), expected.predict(X, odd.site))
         assert not said
-    with pytest.raises(InputError, match="as_is names the unknown column 'agee'.*'age'"):
+    with pytest.raises(InputError, match=r"as_is names the unknown column 'agee'.*'age'"):
         fit(odd, as_is="agee")
 
 
@@ -172,14 +172,14 @@ def test_a_small_positive_code_is_kept_and_named(table):
 
 def held_out_r2(X, y, task, **arguments):
     with recorded():
-        error = compare(X, y, task, ["pooled"], **{"cv": 3} | arguments).error["pooled"]
+        error = compare(X, y, task, ["pooled"], **{"cv": 5} | arguments).error["pooled"]
     return 1 - error / np.var(y)
 
 
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])
 def test_noise_with_every_row_twice_predicts_nothing(form):
     rng, twice = np.random.default_rng(0), np.tile(np.arange(60), 2)
-    X, y, task = form(rng.normal(size=(60, 90))[twice]), rng.normal(size=60)[twice], twice % 2
+    X, y, task = form(rng.normal(size=(60, 200))[twice]), rng.normal(size=60)[twice], twice % 2
     assert held_out_r2(X, y, task) < 0.1
     assert held_out_r2(X, y, task, as_is=True) > 0.4
     assert held_out_r2(X, y, task, cv=KFold(3, shuffle=True, random_state=0)) < 0.1
@@ -235,4 +235,4 @@ def test_genotypes_groups_and_columns_taken_as_they_are_keep_their_case(table):
     assert (len(model.coef_names_), said) == (12, "")
     predicted = model.predict(table.iloc[[0, 0]].assign(sex=["Male", "male"]), "Bern")
     assert predicted[1] - predicted[0] == pytest.approx(5, abs=0.7)
-    assert len(set(model._observe(table[["z"]], table.y, groups=table.sex).groups)) == 2
+    assert len(set(model._observe(table[["z", "sex"]], table.y, groups=table.sex).groups)) == 2
