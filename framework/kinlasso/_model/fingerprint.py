@@ -104,7 +104,7 @@ def _sketch(keys: Keys, outcome: Floats, size: int) -> tuple[NDArray[np.uint8], 
         hashes.append(_mixed(ring[picked].sum(axis=1)))
         totals.append(outcome[picked].sum(axis=1))
     band, total = np.concatenate(hashes), np.concatenate(totals)
-    phase = 2 * np.pi * _uniform(_mixed(band[:, None] + np.arange(len(_FREQUENCIES), dtype=np.uint64)))
+    phase = 2 * np.pi * _uniform(_mixed(np.add.outer(band, np.arange(len(_FREQUENCIES), dtype=np.uint64))))
     waves = np.exp(1j * (phase + total[:, None] * _FREQUENCIES)).sum(axis=0)
     return band.astype(np.uint8), np.r_[waves.real, waves.imag]
 

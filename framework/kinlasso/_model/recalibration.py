@@ -179,7 +179,7 @@ def _with_tasks(model: Model, seen: Observations, empty: Bools | None, origin: i
             events=events and tuple(events),
             measured=extended(training.measured, measured),
             varied=extended(training.varied, varied),
-            follow_up=model.baselines and tuple(model.follow_up[[*copied, POOLED]].tolist()),
+            follow_up=tuple(model.follow_up[[*copied, POOLED]].tolist()) if model.baselines else None,
         )
     return replace(
         model,

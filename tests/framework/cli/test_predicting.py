@@ -99,8 +99,8 @@ def test_a_model_without_ranges_checks_values_by_their_deviation(model, kept):
 
 
 def test_every_output_describes_the_event_that_was_named(model):
-    fit = "fit data.csv --y ill --task site --strategy pooled --cv 2 --event-value 0 -o well.kin"
-    assert f"({(DATA['ill'] == 0).sum()} with 0)" in run(fit).stdout
+    run("fit data.csv --y ill --task site --strategy pooled --cv 2 --event-value 0 -o well.kin")
+    assert sum(load("well.kin")._model.events) == (DATA["ill"] == 0).sum()
     ill, well = (run(f"coef {name}.kin") for name in ("model", "well"))
     assert "log odds of 1." in ill.stderr
     assert "log odds of 0." in well.stderr

@@ -9,9 +9,9 @@ from kinlasso._analysis.comparison import BASELINES, NO_TRANSFER, Comparison
 from kinlasso._analysis.effects.analysis import effects
 from kinlasso._analysis.effects.result import Effects
 from kinlasso._analysis.evaluate.evaluation import Evaluation
-from kinlasso._analysis.evaluate.new_rows import evaluate
-from kinlasso._analysis.evaluate.training_rows import check_repeatable, compare_again
+from kinlasso._analysis.new_rows import evaluate
 from kinlasso._analysis.refitting import Estimator, missing_plugins, same_settings
+from kinlasso._analysis.training_rows import check_repeatable, compare_again
 from kinlasso._errors import InputError, Recorded, UnusualRowWarning, quiet, warn, warn_about_data
 from kinlasso._input.features import CellsFilled
 from kinlasso._input.observations import Observations
