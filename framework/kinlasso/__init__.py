@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from kinlasso._estimators import TransferClassifier, TransferRegressor, load
     from kinlasso._summaries.site import summarize
 
+__version__ = "0.2.0"
+
 __all__ = [
     "TransferClassifier",
     "TransferRegressor",

@@ -309,7 +309,9 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         """
         sample_weight, groups = self._design(X, sample_weight, groups)
         X, task, offset = self._parts(X, task, offset)
-        model = recalibrate(self._model, X, self._new_outcomes(X, y), task, sample_weight, offset, groups)
+        model = recalibrate(
+            self._model, X, self._new_outcomes(X, y), task, sample_weight, offset, groups, self.weight_kind
+        )
         columns = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
         return copy.copy(self)._adopt(
             model, self.study_, getattr(self, "_columns", columns), dict(self._roles)

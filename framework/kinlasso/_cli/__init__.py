@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from kinlasso import __version__
 from kinlasso._cli import plugins
 from kinlasso._cli.coef import coef
 from kinlasso._cli.effects import effects
@@ -40,9 +41,7 @@ app.add_typer(plugins.app, name="plugins")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print("kinlasso", version("kinlasso"))
+        print("kinlasso", __version__)
         raise typer.Exit
 
 

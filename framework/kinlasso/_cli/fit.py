@@ -27,7 +27,7 @@ def fit(
 ) -> None:
     """Tune and fit a sparse model for each task."""
     paths = [options.data, *(more or ())]
-    check_output(output, *paths, options.rows, options.feature_groups)
+    check_output(output, *paths, options.rows, options.feature_groups, *options.pretrained or ())
     summarised = options.data.suffix.lower() == ".kinsum" or (bool(more) and not options.y)
     if more and not summarised:
         raise InputError("Only summaries come as several files. For a table in parts, give their folder.")

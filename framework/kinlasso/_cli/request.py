@@ -1,6 +1,6 @@
 """Translation of the shared options into an estimator and the arguments of its `fit`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,11 +13,13 @@ from kinlasso._cli.outcome import choose_family, read_y
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import models_classes
-from kinlasso._input.cells import as_text
+from kinlasso._input.cells import as_text, folded
+from kinlasso._input.features import Encoder
 from kinlasso._input.tables import Kind, Table
 from kinlasso._input.tables.by_feature import read_coefficients, read_groups
 from kinlasso._input.tables.table import as_integers
 from kinlasso._model.file import is_model_file
+from kinlasso._model.prediction import needed_features
 
 _ROLES: dict[str, Kind] = {
     "task": "label",
@@ -90,11 +92,13 @@ class Columns:
         return pl.DataFrame([frame[name] for name in self.features])
 
 
-def read_request(options: Options, only: Sequence[str] = (), new_rows: bool = False) -> Request:
+def read_request(
+    options: Options, only: Sequence[str] = (), optional: Container[str] = (), new_rows: bool = False
+) -> Request:
     """Read the files that the options name, and announce the family if it follows from y.
 
-    The features are the columns in `only`, or by default all that have no other role. `new_rows` are
-    those that a saved model is applied to.
+    The features are the columns in `only`, or by default all that have no other role. The table
+    may lack those that are `optional`. `new_rows` are those that a saved model is applied to.
     """
     matrix, table = open_data(
         options.data,
@@ -110,6 +114,9 @@ def read_request(options: Options, only: Sequence[str] = (), new_rows: bool = Fa
         )
     if new_rows:
         options = _with_design(options, table)
+    if absent := {name for name in only if name in optional and not table.get(name)}:
+        only = [name for name in only if name not in absent] or only
+        options = replace(options, text=[name for name in options.text or () if name not in absent])
     columns = Columns.of(options, table, only, has_features=matrix is None)
     roles, frame = columns.roles, columns.typed(table.read(columns.kinds))
     if matrix is not None:
@@ -182,29 +189,36 @@ def read_again(
     text = [name for name, levels in encoder.levels.items() if levels and encoder.named]
     options = replace(options, family=model.family, text=text)
     used = [name for name in encoder.columns if encoder.levels.get(name) != () or not encoder.named]
-    request = read_request(options, used if encoder.named else (), new_rows=True)
+    unneeded = set(used) - {encoder.columns[j] for j in encoder.origins[needed_features(model)]}
+    request = read_request(options, used if encoder.named else (), unneeded, new_rows=True)
     arguments, X = request.arguments, request.arguments["X"]
     for role, name, none in ("weight", "sample_weight", 1), ("groups", "groups", False):
         if getattr(options, role) and not request.roles[role]:
             arguments[name] = none
     if model.outcome == "survival" and fitted.event_value is not None:  # The model will look for its label.
         label = as_text(fitted.event_value)
-        status = pl.col("event").replace_strict({1: label, 0: "censored"}, default=None)
+        status = pl.col("event").replace_strict({1: label, 0: f"not {label}"}, default=None)
         arguments["y"] = arguments["y"].with_columns(status)
     if task is not None:
         arguments["task"] = as_integers(pl.repeat(task, X.shape[0], eager=True))
-    if X.shape[1] != len(used):
+    if not encoder.named and X.shape[1] != len(used):
         raise InputError(
             f"The model was fitted to {len(encoder.columns):,} columns, but {options.data} has"
             f" {X.shape[1]:,} besides y, the task and the like."
         )
     if isinstance(X, pl.DataFrame):
-        X.columns = used
-        # The columns that the model left out are not read, but they keep their places.
-        arguments["X"] = pl.DataFrame(
-            [X[n] if n in X else pl.repeat(None, len(X), eager=True).alias(n) for n in encoder.columns]
-        )
+        arguments["X"] = _as_named_at_fit(X, encoder)
     return arguments
+
+
+def _as_named_at_fit(X: pl.DataFrame, encoder: Encoder) -> pl.DataFrame:
+    """Give the columns the model's names and order. Those that it left out are not read, and stay empty."""
+    if not encoder.named:
+        return X.rename(dict(zip(X.columns, encoder.columns, strict=True)))
+    by_name = {folded(name): X[name] for name in X.columns} | {name: X[name] for name in X.columns}
+    by_name |= {name: pl.repeat(None, len(X), eager=True) for name, own in encoder.levels.items() if not own}
+    found = {name: by_name.get(name, by_name.get(folded(name))) for name in encoder.columns}
+    return pl.DataFrame({name: column for name, column in found.items() if column is not None})
 
 
 def _with_design(options: Options, table: Table) -> Options:

@@ -1,13 +1,14 @@
 """Reads the files of Stata, SPSS and SAS, with their value labels."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from kinlasso._errors import InputError, warn_about_data
-from kinlasso._input.cells import as_text
+from kinlasso._errors import InputError, first_few, warn_about_data
+from kinlasso._input.cells import as_text, folded
 from kinlasso._input.limits import check_limit
 from kinlasso._input.tables.missing import MissingCodes
 from kinlasso._input.tables.table import Kind, Table
@@ -22,6 +23,11 @@ FORMATS = {
     ".xpt": ("SAS", "read_xport"),
 }
 """For each extension, the program that writes it and pyreadstat's function that reads it."""
+
+_NO_ANSWER = re.compile(
+    r".*\b(refus\w*|declined|missing|unknown|don.?t know|do not know|no (answer|response)|inapplicable"
+    r"|not (applicable|answered|asked|available|known|stated|measured|recorded))\b.*|n/?a|dk"
+)
 
 
 class StatisticalTable(Table):
@@ -71,12 +77,11 @@ class StatisticalTable(Table):
                 return words.cast(pl.Categorical)
             declared = (labels[code] or code for code in sorted(present, key=float))
             return words.cast(pl.Enum(list(dict.fromkeys(declared))))
-        if some := [f"{code} = {label!r}" for code, label in labels.items() if code in present]:
-            warn_about_data(
-                f"Column {name!r} is read as numbers, as only some have a label ({', '.join(some[:3])}). "
-                "Give --na for a code that means missing, or --text for categories."
-            )
-        return column
+        unanswered = [code for code in sorted(present) if _NO_ANSWER.fullmatch(folded(labels.get(code, "")))]
+        if unanswered:
+            listed = first_few(f"{code} = {labels[code]!r}" for code in unanswered)
+            warn_about_data(f"Took as empty these labelled codes among the numbers of {name!r}: {listed}.")
+        return column.scatter(codes.is_in(unanswered).arg_true(), None)
 
 
 def _catalog(path: Path) -> dict[str, Any]:
