@@ -1,11 +1,17 @@
 """The projection to few features, and the cap `max_features`."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from kinlasso import TransferRegressor
+from kinlasso import TransferRegressor, compare
+from kinlasso._model.prediction import needed_features
+from kinlasso.plugin import Recipe
+from kinlasso_plugins.stages import Hierarchical
+from kinlasso_plugins.strategies.default import AUTO
 from tests.samples import estimator, related
 
 
@@ -50,6 +56,7 @@ def test_a_cap_holds_for_all_tasks_together(family, strategy):
     model = estimator(family, strategy, max_features=2).fit(*related(family, sizes=(80, 80, 80)))
     assert len(used(model)) == 2
     assert used(model)[0] == 0
+    assert np.flatnonzero(needed_features(model._model)).tolist() == used(model)
 
 
 def test_a_cap_holds_when_nothing_is_tuned():
@@ -82,3 +89,48 @@ def test_a_column_that_groups_share_counts_once():
 def test_a_cap_below_every_group_is_an_error():
     with pytest.raises(ValueError, match=r"group enters whole.*max_features=3"):
         TransferRegressor(max_features=3, feature_groups=np.arange(8) // 4).fit(*related())
+
+
+def test_the_pooled_model_is_its_least_squares_imitation_on_the_panel():
+    X, y, task = related(sizes=(3000, 3000, 3000), features=6)
+    X = X + X[:, ::-1] / 2 + X[:, [0]] + task[:, None]
+    whole, panel = (TransferRegressor("offset", max_features=cap).fit(X, y, task) for cap in ("all", 3))
+    kept, within = used(panel), X - np.array([X[task == t].mean(axis=0) for t in range(3)])[task]
+    expected = np.zeros(6)
+    expected[kept] = np.linalg.lstsq(within[:, kept], within @ whole.pooled_coef_)[0]
+    assert np.count_nonzero(whole.pooled_coef_) > 3
+    assert_allclose(panel.pooled_coef_, expected, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"max_features": 2},
+        {"max_features": 2, "target": 0},
+        {"max_features": 2, "pretrained": dict.fromkeys(["x0", "x5", "x6", "x7"], 1), "params": {"kappa": 0}},
+        *({"max_features": 2, "strategy": name} for name in ("support", "ridge", "hierarchical")),
+    ],
+    ids=str,
+)
+def test_a_new_task_gets_only_the_columns_of_the_panel(settings):
+    X, y, task = related(features=20)
+    model = TransferRegressor(unknown_task="pooled", **settings).fit(X, y, task)
+    assert 0 < len(used(model)) < 20
+    assert set(np.flatnonzero(model.pooled_coef_)) <= set(used(model))
+
+
+def test_held_out_tasks_are_predicted_from_the_panel():
+    X, y, task = related(sizes=(80, 80, 80))
+    found = compare(X, y, task, ["auto"], cv="tasks", max_features=1).predictions
+    for rows in found["task"] == np.arange(3)[:, None]:
+        assert np.corrcoef(found["prediction"][rows], X[found["row"][rows], 0])[0, 1] == pytest.approx(1)
+
+
+def test_the_projection_stays_when_a_member_is_left_out():
+    too_small = Recipe("", [Hierarchical(most_work=1)], space={"lambda_task": 0})
+    data, strategy = related(sizes=(100, 100, 100), features=40), replace(AUTO, optional={"dense": too_small})
+    few, whole = (TransferRegressor(strategy, max_features=cap).fit(*data) for cap in (None, "all"))
+    assert few._model.members[1].left_out
+    assert set(range(6)) <= set(used(few))
+    assert len(used(few)) <= 10 < len(used(whole))

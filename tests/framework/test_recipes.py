@@ -262,3 +262,27 @@ def test_released_ways_of_changing_a_two_stage_strategy_still_work():
 class Forgetful(Stage):
     def learn(self, data, known, setup):
         known.changed(pooled=np.zeros((1, data.n_features)))
+
+
+@pytest.mark.parametrize(
+    ("strategy", "settings", "message"),
+    [
+        (Average("", ["offset", "pooled"]), {"params": {"kappa": 0}}, "'pooled'.* fixes kappa at 1"),
+        (Average("", ["offset", "pooled"]), {"params": {"kappa": {0: 1, 1: 1, 2: 0}}}, "fixes kappa at 1"),
+        (Average("", ["offset", Average("", ["pooled"])]), {"params": {"kappa": 0}}, "fixes kappa at 1"),
+        ("auto", {"params": {"relevance_rounds": 1, "kappa": 1}}, "relevance_rounds.* would ignore"),
+        ("auto", {"params": {"relevance_rounds": 1}, "sources": [0, 1]}, "relevance_rounds.* would ignore"),
+        ("separate", {"params": {"lambda_pool": 0.1}}, "no hyperparameter 'lambda_pool'"),
+        ("offset", {"params": {"lambda_pool": 0.1}, "pretrained": {"x0": 1}}, "lambda_pool cannot be set"),
+        ("hierarchical", {"one_se": True}, "one_se has nothing to choose"),
+    ],
+)
+def test_a_setting_that_would_be_ignored_is_refused(strategy, settings, message):
+    with pytest.raises(InputError, match=message):
+        TransferRegressor(strategy, **settings).fit(*related())
+
+
+def test_an_average_fixes_a_hyperparameter_in_every_member_that_has_it():
+    names, data = ["offset", "pooled"], related()
+    both, *alone = (TransferRegressor(s, params={"kappa": 1}).fit(*data) for s in (Average("", names), *names))
+    assert_allclose(both.coef_, (alone[0].coef_ + alone[1].coef_) / 2, atol=1e-6)

@@ -68,10 +68,10 @@ class Comparison(Printed):
         """The out-of-fold predictions, as the columns `strategy`, `row`, `task`, `fold` and `prediction`.
 
         `row` is the position in X, and `row` and `fold` count from 0. A prediction is the mean outcome, the
-        probability of the second of two classes, or the log relative hazard. With more classes there is a
+        probability of the event among two classes, or the log relative hazard. With more classes there is a
         column `class`, and a line for the probability of each.
         """
-        held_out = self._out_of_fold()
+        held_out = {name: own.about_event() for name, own in self._out_of_fold().items()}
         rows = next(iter(held_out.values()))
         assert self._row is not None
         order, outputs = np.lexsort((rows.fold, rows.task, self._row)), rows.eta.shape[1]
@@ -130,7 +130,14 @@ class Comparison(Printed):
             others = (f"{score:.3f}" for score in self.scores[name].values())
             rows.append([name, f"{error:#.4g}", f"{self.standard_error[name]:#.2g}", *others])
         rows = [[name, *(cell.rstrip(".") for cell in cells)] for name, *cells in rows]
-        return rows, "<>>" + ">" * len(extras), [self.verdict]
+        return rows, "<>>" + ">" * len(extras), [*self._event(), self.verdict]
+
+    def _event(self) -> list[str]:
+        """Name the one of two classes that the predictions describe."""
+        rows = next(iter((self._held_out or {}).values()), None)
+        if rows is None or rows.outcome != "binary" or not (classes := rows.about_event().classes):
+            return []
+        return [f"The predictions are probabilities of {classes[1]!r}."]
 
 
 def without_features(model: Model, seen: Observations, train: Bools, test: Bools) -> Floats:

@@ -63,6 +63,7 @@ def _choices(model: Model) -> Iterator[str]:
         "Data": f"{counted(len(model.tasks), 'task')}, {rows}, {counted(len(encoder.names), 'feature')}",
         "Text": first_few(text_columns, MOST_NAMES),
         "Classes": first_few(model.classes or (), MOST_NAMES),
+        "Event": _event(model),
         "Chosen": ", ".join(f"{name}={_value(value)}" for name, value in model.params.items()),
     }
     for title, text in facts.items():
@@ -78,6 +79,13 @@ def _choices(model: Model) -> Iterator[str]:
         odd[MOST_RESCALED:] = [f"and {counted(len(odd) - MOST_RESCALED, 'more task')}"]
     yield from _entry("Rescaled", *odd)
     yield from _entry("Note", caveat(model))
+
+
+def _event(model: Model) -> str:
+    """Name the one of two classes that the signs describe."""
+    if model.outcome != "binary" or not model.classes:
+        return ""
+    return f"{model.classes[model.event_class]}: a feature marked + makes it more likely"
 
 
 def _sources(sources: Sequence[Label], shares: Sequence[float] | None) -> Iterator[str]:
@@ -116,9 +124,8 @@ def _tasks(model: Model) -> Iterator[str]:
     rows = [["task", "rows", "features", "strongest, per standard deviation" * bool(used.any())]]
     for t in shown.tolist():
         strongest = model.strongest(t)
-        signs = [
-            "" if model.outcome == "classes" else "+" if model.coef[t, 0, j] > 0 else "-" for j in strongest
-        ]
+        effects = model.sign * model.coef[t, 0, strongest]
+        signs = ["" if model.outcome == "classes" else "+" if effect > 0 else "-" for effect in effects]
         names = "  ".join(
             sign + _clip(model.encoder.names[j]) for sign, j in zip(signs, strongest, strict=True)
         )

@@ -74,8 +74,9 @@ class Job:
     columns : array of shape (features,), optional
         The input column from which each feature comes. By default each feature is its own.
     units : array of shape (observations,), optional
-        Observations with the same number are one draw: a group, or a row with a sampling weight. By default
-        all are independent, and a weight counts rows.
+        Observations with the same number err together: a group's rows, or one row's outcomes.
+    weights_count : bool, default True
+        Whether a weight stands for that many rows or trials, unlike a sampling weight.
     in_study : bool, default False
         Whether the tuner judges each candidate alone, as an Optuna study does.
     rescaling : Rescaling, optional
@@ -104,6 +105,7 @@ class Job:
     max_features: int | str | None = None
     columns: Ints | None = None
     units: Ints | None = None
+    weights_count: bool = True
     in_study: bool = False
     rescaling: Rescaling | None = None
     lender: "Stage | None" = None

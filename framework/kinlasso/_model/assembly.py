@@ -71,6 +71,7 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         else (),
         sources=tuple(seen.tasks[t] for t in lent) if chose_sources else None,
         classes=seen.classes,
+        event=seen.event,
         needs_offset=seen.offset is not None,
         coef=coef,
         intercept=intercept,

@@ -25,6 +25,7 @@ from kinlasso._model.blas import one_blas_thread
 from kinlasso._model.bounds import bound_features, in_fit_units, within
 from kinlasso._model.model import Model
 from kinlasso._model.outliers import Clipping
+from kinlasso._model.prediction import needed_features
 from kinlasso._model.pretrained import match_lender, match_pretrained
 from kinlasso._model.separation import warn_of_separation
 from kinlasso._model.training import Training
@@ -66,7 +67,8 @@ def fit_model(
     _warn_of_units(model)
     if seen.stand_ins:
         return model, fit.study
-    facts = Training.of(seen, model.encoder, model.tasks, model.lenders, np.unique(training.seen.row))
+    used, panel = np.unique(training.seen.row), needed_features(model)
+    facts = Training.of(seen, model.encoder, model.tasks, model.lenders, used, panel)
     return replace(model, training=facts), fit.study
 
 
@@ -160,12 +162,13 @@ def _job(training: TrainingSet, arguments: Arguments, default_penalty: str) -> J
         max_features=arguments.max_features,
         columns=training.encoder.origins[training.standardized.source],
         units=_units(training.seen),
+        weights_count=training.seen.weight_kind == "counts" or training.seen.stand_ins is not None,
         linearised=(training.seen.stand_ins or training.seen).outcome != training.seen.outcome,
     )
 
 
 def _units(seen: Observations) -> Ints | None:
-    """Number the independent draws, unless every observation is one or counts several."""
+    """Number the sets of observations that err together, unless each stands alone."""
     if seen.groups is not None:
         return seen.groups[seen.row]
-    return seen.row if seen.layout == "wide" or getattr(seen, "weight_kind", None) == "sampling" else None
+    return seen.row if seen.layout == "wide" else None

@@ -48,8 +48,10 @@ def _gain(job: Job, null: float, deviance: float, rows: float) -> float:
 
 def _design_effect(job: Job, fit: Fit) -> float:
     """Return the factor by which groups and sampling weights inflate the variance of a held-out gain."""
+    weight = job.data.weight[np.isin(job.data.task, job.targets)]
+    kish = 1.0 if job.weights_count else float(weight @ weight / weight.sum())
     if job.units is None:
-        return 1.0
+        return kish
     together = apart = 0.0
     for fold, model in zip(job.scorer.folds[False], fit.folds, strict=True):
         valid = fold.valid
@@ -59,5 +61,5 @@ def _design_effect(job: Job, fit: Fit) -> float:
         score = (losses(fold.loss, valid, eta).gradient * signal).sum(axis=0)
         score *= np.isin(valid.task, job.targets)
         together += np.square(np.bincount(job.units[valid.kept], score)).sum()
-        apart += score**2 @ (1 / valid.weight)
-    return max(together / (apart or 1), 1.0)
+        apart += score @ score
+    return kish * max(together / (apart or 1), 1.0)

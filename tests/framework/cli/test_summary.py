@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from kinlasso import TransferRegressor, load
+from kinlasso import TransferClassifier, TransferRegressor, compare, load
 from kinlasso._cli.summary import summary
 from kinlasso._interfaces.fit import Member, Panels
 from kinlasso._interfaces.job import Rescaling
@@ -96,3 +96,14 @@ def test_of_many_rescaled_tasks_the_most_unusual_are_named(plain):
     assert "Rescaled  t8 has 256 times" in text
     assert "t4 has 16 times the noise of a typical task\n          and 3 more tasks\n" in text
     assert "optimistic" not in text
+
+
+@pytest.mark.parametrize(("event", "sign"), [("high", "+"), ("low", "-")])
+def test_the_summary_and_the_comparison_describe_the_event(event, sign):
+    y = np.where(Y > 0, "high", "low")
+    printed = summary(TransferClassifier("pooled", event_value=event).fit(X, y, TASK)._model)
+    assert f"Event     {event}:" in printed
+    assert printed.count(f"{sign}x0") == 4
+    comparison = compare(X, y, TASK, ["pooled"], cv=2, event_value=event)
+    assert f"probabilities of {event!r}" in str(comparison)
+    assert np.corrcoef(comparison.predictions["prediction"], y == event)[0, 1] > 0.3

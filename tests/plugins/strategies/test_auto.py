@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from kinlasso import TransferRegressor
+from kinlasso._cli.summary import summary
 from studies import simulations
 from tests.samples import related
 
@@ -19,6 +20,11 @@ def sparse_coef(rng, count, features=60, size=0.7):
 def error(model, coef):
     """The expected squared error on new rows, the noise's 1 included."""
     return 1 + np.mean(((model.coef_ - coef) ** 2).sum(axis=1) + model.intercept_**2)
+
+
+def source_shares(model):
+    shares = model.extras_.get("source_shares", [1] * len(model.sources_))
+    return dict(zip(model.sources_, shares, strict=True))
 
 
 @pytest.mark.full
@@ -130,7 +136,8 @@ def test_a_source_that_leads_by_chance_does_not_hide_those_that_belong_together(
     near = [own + simulations.sparse(rng, 2) / 2 for _ in range(8)]
     coef = np.array([own, *near[:4], *(simulations.sparse(rng, 8) for _ in range(4))])
     data = simulations.draw(rng, coef, [15, *[100] * 8])
-    assert TransferRegressor(target=0).fit(*data).sources_ == [1, 2, 3, 4]
+    shares = source_shares(TransferRegressor(target=0).fit(*data))
+    assert {source for source, share in shares.items() if share > 0.6} == {1, 2, 3, 4}
 
 
 @pytest.mark.parametrize("seed", [0, 24, 29])
@@ -139,3 +146,36 @@ def test_sources_that_all_point_the_wrong_way_never_lend(seed):
     own = simulations.sparse(rng, 8)
     coef = np.array([own, *(-own - simulations.sparse(rng, 2) / 2 for _ in range(8))])
     assert TransferRegressor(target=0).fit(*simulations.draw(rng, coef, [15, *[100] * 8])).sources_ == []
+
+
+@pytest.fixture(scope="module")
+def faint_sources():
+    """A small target and six sources that share one faint effect, and have a strong one each."""
+    rng = np.random.default_rng(1)
+    coef = np.c_[np.full(7, 0.3), np.eye(7)[:, 1:] / 2, np.zeros((7, 5))]
+    return draw(rng, coef, [20, *[50] * 6])
+
+
+def test_pools_that_the_rows_cannot_tell_apart_are_averaged(faint_sources):
+    models = [TransferRegressor(target=0, random_state=seed).fit(*faint_sources) for seed in range(4)]
+    assert all(model.sources_ == [1, 2, 3, 4, 5, 6] for model in models)
+    assert np.ptp([list(source_shares(model).values()) for model in models], axis=0).max() < 0.25
+    assert "cannot tell which sources help" in summary(models[0]._model)
+    assert f"In {min(source_shares(models[0]).values()):.0%} of the model: " in summary(models[0]._model)
+
+
+def test_the_model_of_a_target_is_the_mean_of_its_pools(faint_sources, monkeypatch):
+    def fitted(*pools):
+        pools = [(np.array(pool), share) for pool, share in pools]
+        monkeypatch.setattr("kinlasso_plugins.stages.sources._shares", lambda job, trials: pools)
+        return TransferRegressor(target=0, max_features="all").fit(*faint_sources)
+
+    both, large, small = (
+        fitted(([0, 1, 2], 0.25), ([0, 2], 0.75)),
+        fitted(([0, 1, 2], 1)),
+        fitted(([0, 2], 1)),
+    )
+    assert source_shares(both) == {1: 0.25, 2: 1}
+    for name in "coef_", "intercept_", "pooled_coef_":
+        mean = 0.25 * getattr(large, name) + 0.75 * getattr(small, name)
+        np.testing.assert_allclose(getattr(both, name), mean, atol=1e-9)
