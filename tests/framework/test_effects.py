@@ -250,7 +250,7 @@ def test_a_level_that_separates_everywhere_has_no_mean_but_is_found(level, marke
     assert list(by_feature.index[by_feature.note == "separates"]) == marked
     assert by_feature.loc[marked, ["estimate", "low", "population_high", "tau"]].isna().all(axis=None)
     assert by_feature.q["stage=III"] < 0.001
-    assert f"no finite odds ratio in that task: {', '.join(marked)}." in str(found)
+    assert f"separate the classes of some rows: {', '.join(marked)}." in str(found)
     labels = [label.get_text() for label in plots.forest(found).axes[0].get_yticklabels()]
     assert "stage=III vs I (separates)" in labels
 

@@ -220,9 +220,9 @@ def _remarks(seen: Observations, design: Design, notes: NDArray[np.object_]) -> 
         yield "Each weight counts as that many rows."
     if len(separating := np.flatnonzero((notes == SEPARATES).any(axis=0))):
         yield (
-            f"Features that {CAUSES[seen.outcome]} have no finite {RATIOS[seen.outcome]} in that task:"
-            f" {first_few(design.encoder.names[j] for j in separating)}. A penalised estimate stands in for"
-            " it in q and in any mean."
+            f"These features have no finite {RATIOS[seen.outcome]} in the tasks where they"
+            f" {CAUSES[seen.outcome]}: {first_few(design.encoder.names[j] for j in separating)}. In q and in"
+            " any mean, a penalised estimate stands in."
         )
     if design.filled:
         yield (
