@@ -2,18 +2,17 @@
 
     python -m studies.summaries [SECTION ...] [--data FOLDER] [--splits 10] [--scratch FOLDER]
 
-The sections are sites, refusals, lenders and large. The last writes 8 GB under the scratch folder.
+The sections are sites, limits, lenders and large. The last writes 8 GB under the scratch folder.
 """
 
 import argparse
 import os
-import re
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
-from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +24,7 @@ from studies.effects import correlated, estimator, outcome
 from studies.real_sets.sets import Rows, read
 
 OFF = {"min_count": 1, "rows_per_feature": 0}
-ROUNDS = 1, 2, 3, 10
+ROUNDS = 1, 2, 3, 5
 REAL = "demo", "school", "heart", "landmine"
 BASELINE = """
 import sys, pathlib, polars
@@ -58,13 +57,13 @@ def error(model, test):
     return total / test.y[:, 1].sum()
 
 
-def by_round(train, test):
+def by_round(train, test, **limits):
     """Return the test error of the fit to the rows, and then of the fit after each round."""
     model, errors = estimator(train.family), []
     errors.append(error(model.fit(train.X, train.y, train.task), test))
     for number in range(1 if train.family == "gaussian" else max(ROUNDS)):
         at = model if number else None
-        model.fit_summaries([summarize(train.X, train.y, train.task, family=train.family, at=at, **OFF)])
+        model.fit_summaries([summarize(train.X, train.y, train.task, family=train.family, at=at, **limits)])
         errors.append(error(model, test))
     return errors
 
@@ -78,19 +77,28 @@ def sites(options):
     for name, splits in pairs.items():
         rows, *rounds = np.mean([by_round(*pair) for pair in splits], axis=0)
         print(name, *(f"{rounds[k - 1] / rows - 1:+.2%}" for k in ROUNDS if k <= len(rounds)), sep=" | ")
+        if len(rounds) == 1:
+            rows, whole = np.mean([by_round(*pair, **OFF) for pair in splits], axis=0)
+            print(name, f"with the limits off {whole / rows - 1:+.2%}", sep=" | ")
 
 
-def refusals(options):
+def limits(options):
+    """Count the tasks that can send a summary on their own, and the columns that they withhold whole."""
     for name in REAL if options.data else REAL[:1]:
-        rows, reasons = read(name, options.data), Counter()
+        rows, withheld = read(name, options.data), []
         for task in np.unique(rows.task):
             own = rows[np.flatnonzero(rows.task == task)]
-            try:
-                summarize(own.X, own.y, family=rows.family)
-            except InputError as refusal:
-                found = re.findall("features vary|the level|usual value|are empty|single out", str(refusal))
-                reasons.update({"refused", *found})
-        print(name, f"{len(np.unique(rows.task))} tasks", dict(reasons), sep=" | ")
+            with suppress(InputError):
+                listed = summarize(own.X, own.y, "site", family=rows.family)._reduction.withheld.get(
+                    "site", ()
+                )
+                withheld.append(sum(repr(column) in listed for column in own.X.columns))
+        print(
+            name,
+            f"{len(withheld)} of {len(np.unique(rows.task))} tasks",
+            f"{np.mean(withheld):.1f} of {rows.X.shape[1]} columns",
+            sep=" | ",
+        )
 
 
 def lenders(options):
@@ -148,7 +156,7 @@ def large(options):
 
 
 def main():
-    sections = {section.__name__: section for section in (sites, refusals, lenders, large)}
+    sections = {section.__name__: section for section in (sites, limits, lenders, large)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sections", nargs="*", help="by default all")
     parser.add_argument("--data", help="the folder of the real sets")

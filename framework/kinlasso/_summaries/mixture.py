@@ -47,14 +47,18 @@ class Mixture:
     null_dispersion: float
     """The dispersion about the intercept alone, which includes what the features would explain."""
 
-    def expanded(self, coef: Floats) -> tuple[Sample, float]:
-        """Return the working moments at some coefficients, and the deviance there less that at 0."""
+    def expanded(self, coef: Floats, null_deviance: float) -> tuple[Sample, float]:
+        """Return the working moments at some coefficients, and the deviance there."""
         at = self._derivatives(np.r_[coef, 0, 1])
         mean, score = at.mean[:RESPONSE], at.score[:RESPONSE]
         terms = Sample(
             self.rows, at.mass, self.origin[:RESPONSE] + mean, at.information[:RESPONSE, :RESPONSE]
         )
         gain, rank = explained(terms, score)
+        deviance = max(null_deviance + 2 * (at.loss - self._derivatives(np.r_[0 * coef, 0, 1]).loss), 0)
+        # Rows can be better separated than normal ones, whose deviance would then fall without end.
+        if gain > deviance:
+            score, gain = score * deviance / gain, deviance**2 / gain
         columns = np.column_stack([np.eye(len(coef)), coef, coef])
         scatter = columns.T @ terms.scatter @ columns
         scatter[RESPONSE] += score @ columns
@@ -63,7 +67,7 @@ class Mixture:
         scatter[RESPONSE, RESPONSE] += gain + dispersion * max(self.rows - 1 - rank, 0)
         level = at.intercept + mean @ coef - self.origin[-1]
         working = Sample(self.rows, at.mass, np.r_[terms.mean, level, level], (scatter + scatter.T) / 2)
-        return working, 2 * (at.loss - self._derivatives(np.r_[0 * coef, 0, 1]).loss)
+        return working, deviance
 
     def _derivatives(self, coef: Floats) -> _Derivatives:
         """Integrate along the linear predictor by Gauss–Hermite quadrature, and across it exactly."""

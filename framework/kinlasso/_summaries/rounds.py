@@ -36,8 +36,7 @@ def expand(
         working = _of_risk_sets(rows, values, eta) if survival else _of_rows(rows, terms, values, eta)
         deviance, score, level = _deviance(rows, eta), eta - working.mean[BASE], 0.0
     else:
-        working, change = slices.mixture(terms, values).expanded(coef)
-        deviance = _deviance(rows, np.zeros(len(values))) + change
+        working, deviance = slices.mixture(terms, values).expanded(coef, _deviance(rows, 0 * rows.weight))
         score, level = slices.score, working.mean[BASE]
     if not survival:
         return Expanded(working, deviance)
