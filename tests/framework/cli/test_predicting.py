@@ -142,10 +142,10 @@ def test_skewed_features_and_the_librarys_own_folds_raise_no_alarm(container):
 
 
 def test_the_pooled_model_comes_with_the_nearest_label(model):
-    message = "'switzerland' was not seen at fit, and gets the pooled model. The nearest is 'Switzerland'."
+    message = "'Switzerlnd' was not seen at fit, and gets the pooled model. The nearest is 'Switzerland'."
     with pytest.warns(UserWarning, match=message):
-        model.set_params(unknown_task="pooled").predict(NEW, "switzerland")
-    changed(NEW, 0, site="switzerland").write_csv("typo.csv")
+        model.set_params(unknown_task="pooled").predict(NEW, "Switzerlnd")
+    changed(NEW, 0, site="Switzerlnd").write_csv("typo.csv")
     assert message in run("predict model.kin typo.csv --unknown-task pooled").stderr
 
 
