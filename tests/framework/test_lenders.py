@@ -72,3 +72,14 @@ def test_lenders_with_other_features(tmp_path):
     for lenders, message in ([], "empty list"), ([{"g0": 1}, {"other": 1}], r"pretrained\[1\]: .*'other'"):
         with pytest.raises(InputError, match=message):
             TransferRegressor(pretrained=lenders).fit(X, y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_level_that_the_lender_spells_otherwise_is_lent():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.normal(size=60), "sex": ["Male", "Female"] * 30})
+    y = X["age"] + 3 * (X["sex"] == "Male") + rng.normal(size=60)
+    lender = TransferRegressor("separate").fit(X, y)
+    lower = X.assign(sex=X["sex"].str.lower())
+    model = TransferRegressor("offset", params={"kappa": 1, "lambda_task": np.inf}, pretrained=lender)
+    assert_allclose(model.fit(lower, y).predict(lower), lender.predict(X), atol=1e-4)

@@ -13,6 +13,7 @@ from kinlasso._input.features import Encoder
 from kinlasso._input.frames import match_labels
 from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
+from kinlasso._input.spelling import find_spelt
 from kinlasso._model.file import read
 from kinlasso._model.model import Model
 
@@ -40,7 +41,10 @@ def match_pretrained(
     elif hasattr(pretrained, "_model"):
         given = _of_model(pretrained._model, pretrained.pretrained is not None, encoder, seen)
     elif hasattr(pretrained, "items"):
-        given = {encoder.column_labelled(key) or _name(key): value for key, value in pretrained.items()}
+        names = _respelt(
+            [encoder.column_labelled(key) or _name(key) for key, _ in pretrained.items()], encoder
+        )
+        given = {name: value for name, (_, value) in zip(names, pretrained.items(), strict=True)}
     else:
         raise InputError(
             "pretrained must be a fitted model, its file, or a mapping from feature to coefficient."
@@ -74,6 +78,19 @@ def _name(key: Any) -> Any:
     return str(key) if isinstance(key, Integral) else key
 
 
+def _respelt(names: Sequence[Any], encoder: Encoder) -> list[Any]:
+    """Spell the lender's levels as the data does, as `sex=male` for `sex=Male`. An exact match wins."""
+    spelt, taken = {}, set(names)
+    for column, levels in encoder.levels.items():
+        lent = [name for name in names if str(name).startswith(f"{column}=")]
+        found = find_spelt([name.removeprefix(f"{column}=") for name in lent], levels)
+        for name, place in zip(lent, found, strict=True):
+            if place is not None and (own := f"{column}={levels[place]}") not in taken:
+                spelt[name] = own
+                taken.add(own)
+    return [spelt.get(name, name) for name in names]
+
+
 def _names_in(encoder: Encoder, lender: Encoder) -> Sequence[str]:
     """Return the names that the lender's features have in the data."""
     if (found := match_labels(lender, encoder)) is None:
@@ -96,7 +113,7 @@ def _of_model(
     if model.outcome != seen.outcome or not same_classes:
         there, here = model.classes or model.outcome, seen.classes or seen.outcome
         raise InputError(f"The pretrained model predicts another kind of outcome: {there}, not {here}.")
-    names = _names_in(encoder, model.encoder)
+    names = _respelt(_names_in(encoder, model.encoder), encoder)
     if new := sorted(set(encoder.names) - set(names)):
         listed = first_few(map(repr, new))
         warn_about_data(

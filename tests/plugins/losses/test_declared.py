@@ -89,9 +89,9 @@ def test_a_model_predicts_with_its_link_without_the_plugin(tmp_path):
     model, expected = load(tmp_path / "m"), sm.Probit(y, sm.add_constant(X)).fit(disp=0).predict()
     assert model.family == "Probit"
     assert_allclose(model.predict(X), expected, atol=1e-6)
-    table = evaluate(model, X[::2], y[::2]).table
+    table = evaluate(model, X + 0.1, y).table
     assert table["estimate"][table["measure"] == "brier"][0] == pytest.approx(
-        np.mean((y - expected)[::2] ** 2), rel=1e-5
+        np.mean((y - model.predict(X + 0.1)) ** 2), rel=1e-5
     )
 
 
