@@ -8,7 +8,7 @@ from kinlasso._compat import modules as _old_modules
 if TYPE_CHECKING:
     from kinlasso._analysis.compare import compare
     from kinlasso._analysis.effects.analysis import effects
-    from kinlasso._analysis.evaluate.new_rows import evaluate
+    from kinlasso._analysis.new_rows import evaluate
     from kinlasso._analysis.regularization_path import regularization_path
     from kinlasso._errors import UnusualRowWarning
     from kinlasso._estimators import TransferClassifier, TransferRegressor, load
@@ -32,7 +32,7 @@ _HOMES = {
     "UnusualRowWarning": "_errors",
     "compare": "_analysis.compare",
     "effects": "_analysis.effects.analysis",
-    "evaluate": "_analysis.evaluate.new_rows",
+    "evaluate": "_analysis.new_rows",
     "regularization_path": "_analysis.regularization_path",
     "summarize": "_summaries.site",
 }

@@ -138,7 +138,7 @@ def test_codes_that_a_hole_has_turned_into_floats(table):
     table[400:].to_csv("parts/1.csv", index=False)
     warnings.simplefilter("always")
     said = run("fit parts --y y --task site --text ward --drop sick,count,w -o model.kin").stderr
-    assert "as an identifier" in said
+    assert "is an identifier" in said
     assert [name for name in load("model.kin").coef_names_ if "ward" in name] == [
         "ward=1",
         "ward=2",

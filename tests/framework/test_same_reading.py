@@ -50,13 +50,12 @@ def test_effects_refuse_to_go_without_what_the_model_had(forgotten):
         effects(fit(data, **given), data[FEATURES], data.y, **given | {forgotten: None})
 
 
-def test_a_saved_model_remembers_that_it_had_groups(tmp_path):
+def test_a_saved_model_remembers_that_it_had_groups():
     (data := table()).to_csv("data.csv", index=False)
     fit(data, groups=data.patient).save("model.kin")
-    with pytest.warns(DataWarning, match="fitted with groups"):
+    with pytest.raises(InputError, match=r"fitted with groups.*groups=False"):
         effects(load("model.kin"), data[FEATURES], data.y, cv=2)
-    run("report model.kin --data data.csv --y y -o page.html")
-    assert "fitted with groups" in (tmp_path / "page.html").read_text("utf-8")
+    assert "fitted with groups" in run("report model.kin --data data.csv --y y -o page.html", 2).stderr
 
 
 @pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])
@@ -119,21 +118,20 @@ def test_a_validation_page_says_what_was_wrong_with_its_table(tmp_path):
     new.loc[0, "age"], new.loc[1:3, "y"], new.loc[4:8, "smoking"] = 630, np.nan, None
     new.to_csv("new.csv", index=False)
     warnings.simplefilter("default", DataWarning)
-    said = run("report model.kin --data new.csv --unknown-task pooled -o page.html").stderr
+    said = run("report model.kin --data new.csv --unknown-task pooled --groups none -o page.html").stderr
     page = (tmp_path / "page.html").read_text("utf-8")
-    assert "read without --groups" in said
     assert "<B>" not in page
     for fact in "'age' is 630", "Left out 3 rows", "Filled 5 empty cells", "'<B>' was not seen":
         assert fact in said
         assert fact in html.unescape(page)
-    assert "no column 'patient'" in run("evaluate model.kin new.csv --groups patient", 2).stderr
+    assert "no column 'patient'" in run("evaluate model.kin new.csv", 2).stderr
 
 
 @pytest.mark.parametrize("site", ["a", "ab", "c"])
 def test_a_recalibrated_model_still_knows_its_training_table(site):
     (data := table()).to_csv("data.csv", index=False)
     model = fit(data, task=data.site).recalibrate(table(1)[FEATURES], table(1).y, task=site)
-    with pytest.warns(DataWarning, match="optimistic"):
+    with pytest.raises(InputError, match="rows that the model was fitted to"):
         evaluate(model, data[FEATURES], data.y, task=data.site)
     model.save("model.kin")
     refusal = run("report model.kin --data data.csv --y y --task site -o page.html", 2).stderr

@@ -45,13 +45,9 @@ def predictors(
     return eta if offset is None else eta + as_offset(offset, eta.shape), numbers
 
 
-def used_features(model: Model) -> Bools:
-    return np.asarray(model.coef.any(axis=(0, 1)) | model.pooled_coef.any(axis=0))
-
-
 def needed_features(model: Model) -> Bools:
-    """Mark the features whose columns new rows must have: those of the panel, if the model has one."""
-    return used_features(model) | (model.panels is None)
+    """Mark the features that any task or the pooled model uses. New rows need no others."""
+    return np.asarray(model.coef.any(axis=(0, 1)) | model.pooled_coef.any(axis=0))
 
 
 def encode_new_rows(
@@ -69,7 +65,7 @@ def encode_new_rows(
         )
     outside = (X.min(axis=0) < low) | (X.max(axis=0) > high)
     found: list[Unusual] = []
-    for j in np.flatnonzero(outside & used_features(model) & ~encoder.is_level):
+    for j in np.flatnonzero(outside & needed_features(model) & ~encoder.is_level):
         name = encoder.names[j]
         if name not in encoder.as_is and len(rows := np.flatnonzero(implausible(X[:, j], low[j], high[j]))):
             usual = f"{low[j]:g} to {high[j]:g}"

@@ -20,15 +20,15 @@ FIT = "fit data.csv --strategy pooled --set lambda_pool=0.01 --cv 2 -o new.kin"
 SETTINGS = {"params": {"lambda_pool": 0.01}, "cv": 2}
 
 
-def run(command):
+def run(command, code=0):
     result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
-    assert result.exit_code == 0, result.stderr
+    assert result.exit_code == code, result.stderr
     return result
 
 
-def fit(frame, flags="--y y"):
+def fit(frame, flags="--y y", code=0):
     frame.to_csv("data.csv", index=False)
-    return run(f"{FIT} {flags}").stderr
+    return run(f"{FIT} {flags}", code).stderr
 
 
 def warnings_of(function, *arguments, **keywords):
@@ -74,11 +74,14 @@ def test_codes_at_predict_add_to_the_models(data):
     assert_allclose(found, found[2])
 
 
-@pytest.mark.parametrize(("age", "warns"), [(-9999, True), (99999999, True), (99, False), (555, False)])
-def test_a_code_that_is_new_at_predict(data, age, warns):
+@pytest.mark.parametrize(("age", "empty"), [(-9999, True), (99999999, True), (99, False), (555, False)])
+def test_a_code_that_is_new_at_predict(data, age, empty):
     fit(data)
     data.assign(age=data.age.mask(data.index == 3, age)).to_csv("new.csv", index=False)
-    assert (f"--na {age}." in run("predict new.kin new.csv").stderr) == warns
+    found = pd.read_csv(io.StringIO(run("predict new.kin new.csv").stdout)).prediction[3]
+    assert found == pytest.approx(
+        load("new.kin").predict([[data.age.mean() if empty else age, data.b[3]]])[0]
+    )
 
 
 def test_the_report_of_proportions(data):
@@ -88,7 +91,7 @@ def test_the_report_of_proportions(data):
 
 
 @pytest.mark.parametrize(
-    ("time", "event", "warns"),
+    ("time", "event", "refused"),
     [
         ("time", "status", True),
         ("OS_MONTHS", "OS_STATUS", True),
@@ -98,29 +101,22 @@ def test_the_report_of_proportions(data):
         ("weight", "status", False),
     ],
 )
-def test_an_event_left_among_the_features(data, time, event, warns):
+def test_an_event_left_among_the_features(data, time, event, refused):
     frame = data.rename(columns={"y": time}).assign(**{event: [1, 2] * 30})
-    assert ("the status as --event" in fit(frame, f"--y {time}")) == warns
-    found = warnings_of(TransferRegressor("pooled", **SETTINGS).fit, frame.drop(columns=time), frame[time])
-    assert any('family="cox"' in message for message in found) == warns
-
-
-def test_an_event_column_named_censored(data):
-    frame = data.assign(censored=[0, 1] * 30)
-    assert "--event-value 0" in fit(frame, "--y y --event censored")
-    assert "Warning" not in fit(frame, "--y y --event censored --event-value 0")
+    assert ("the status as --event" in fit(frame, f"--y {time}", 2 * refused)) == refused
+    assert "Warning" not in fit(frame, f"--y {time} --as-is {event}")
 
 
 def test_compare_tells_each_kind_of_suspect_once_and_of_all_rows(data):
     X = data[["age", "b"]].assign(age=data.age.mask(data.index < 5, -9999), id=range(60))
     expected = warnings_of(TransferRegressor("pooled", **SETTINGS).fit, X, data.y)
-    assert len(expected) == 2
+    assert len(expected) == 3
     assert warnings_of(compare, X, data.y, strategies=["pooled"], **SETTINGS) == expected
 
 
 def test_the_years_of_a_panel_are_no_identifier(data):
     assert "Warning" not in fit(data.assign(year=range(1960, 2020)))
-    assert "--drop" in fit(data.assign(no=range(1960, 2020)))
+    assert "Left out column 'no'" in fit(data.assign(no=range(1960, 2020)))
 
 
 def test_default_labels_meet_a_frame_that_lost_its_first_column(data):
@@ -136,4 +132,5 @@ def test_default_labels_meet_a_frame_that_lost_its_first_column(data):
 
 def test_a_code_among_survival_times(data):
     frame = data.assign(y=data.y.mask(data.index < 4, 9999), status=[0, 1] * 30)
-    assert "9999 in the time (4 cells)" in fit(frame, "--y y --event status")
+    assert "9999 in 'time' (4 cells)" in fit(frame, "--y y --event status")
+    assert load("new.kin").event_times_.max() < 20

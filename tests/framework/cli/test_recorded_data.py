@@ -47,7 +47,7 @@ def test_a_code_for_missing_is_a_hole_at_fit_and_at_predict(data):
         predictions = expected.predict(holes[["a", "b"]], data.site)
     assert_allclose(fitted(holes.fillna(-9999), "--y y --na -9999").coef_, expected.coef_)
     assert_allclose(output("predict new.kin data.csv").prediction, predictions)
-    assert "--na -9999" in run(f"{FIT} --y y").stderr
+    assert_allclose(fitted(holes.fillna(-9999), "--y y").coef_, expected.coef_)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from scipy import sparse, special
 
 from kinlasso import TransferClassifier, TransferRegressor, compare, regularization_path
-from kinlasso._errors import DataWarning
 from kinlasso._input.observations import observe
 from kinlasso.plugin import InputError
 from samples import folds_by, related
@@ -98,9 +97,10 @@ def test_counts_in_the_wrong_form_get_the_way_out(fit, y, message):
         pd.DataFrame({"successes": ROWS % 3, "failures": ROWS % 2}),
     ],
 )
-def test_counts_of_varying_trials_get_a_warning(y):
-    with pytest.warns(DataWarning, match='family="binomial"'):
+def test_counts_of_varying_trials_are_refused_unless_they_are_said_to_be_classes(y):
+    with pytest.raises(InputError, match=r'family="binomial".*as_is'):
         observe(X, y, outcome="classes")
+    assert len(observe(X, y, outcome="classes", as_is="y").tasks) == 2
 
 
 @pytest.mark.parametrize("y", [(ROWS % 2, 1 - ROWS % 2), (1 + ROWS % 2, 2 - ROWS % 2), (ROWS % 3, ROWS % 4)])

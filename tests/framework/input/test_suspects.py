@@ -210,7 +210,7 @@ def test_noise_with_five_visits_each_predicts_nothing(name, label):
 def test_an_id_of_the_tasks_is_not_taken_for_groups():
     rng, school = np.random.default_rng(0), np.repeat(np.arange(12), 8)
     X = pd.DataFrame({"x": rng.normal(size=96), "school_id": 100 + school})
-    with pytest.warns(match="Left out 'school_id'"):
+    with pytest.warns(match="Left out column 'school_id'"):
         assert TransferRegressor("pooled").fit(X, 3 * X.x + rng.normal(size=96), school).coef_.min() > 2
 
 

@@ -185,8 +185,8 @@ def test_value_labels_and_declared_missing_codes(tmp_path, suffix):
     frame = pd.DataFrame({"sex": [1, 2, code], "age": [50.5, 999, 61]})
     labels = {"sex": {1: "male", 2: "female", code: "not asked"}, "age": {999: "refused"}}
     WRITERS[suffix](frame, path := tmp_path / f"data.{suffix}", variable_value_labels=labels, **declared)
-    with pytest.warns(DataWarning, match="'age'.*999 = 'refused'.*--na"):
-        assert values(path) == {"sex": ["male", "female", None], "age": [50.5, 999, 61]}
+    with pytest.warns(DataWarning, match=r"'age'.*999 = 'refused'"):
+        assert values(path) == {"sex": ["male", "female", None], "age": [50.5, None, 61]}
     assert values(path, na=["999"])["age"] == values(path, na=["refused"])["age"] == [50.5, None, 61]
     assert values(path, "number")["sex"] == [1, 2, None]
 

@@ -132,8 +132,8 @@ class Screen:
 
     def tell_identifiers(self) -> None:
         if names := [quoted(self.frame.columns[j]) for j in sorted(self.identifiers) if j != self.groups]:
-            what = "an identifier" if len(names) == 1 else "identifiers"
-            warn_about_data(f"Left out {first_few(names)}, as {what}. as_is keeps a column.")
+            what = "column {}: it is an identifier" if len(names) == 1 else "columns {}: they are identifiers"
+            warn_about_data(f"Left out {what.format(first_few(names))}. as_is keeps a column.")
 
     def empty_cells(self, labels: Sequence[Label]) -> None:
         """Empty the codes and the slips, and refuse a column that some tasks have in other units."""
