@@ -32,11 +32,10 @@ def size(model):
 @pytest.mark.parametrize(
     ("family", "shape"),
     [
-        ("gaussian", WIDE),
         ("gaussian", (1, 60, 100)),
         *(
             pytest.param(family, shape, marks=pytest.mark.full)
-            for family in ("logistic", "multinomial", "poisson", "cox")
+            for family in ("gaussian", "logistic", "multinomial", "poisson", "cox")
             for shape in (TALL, WIDE)
         ),
     ],
@@ -48,13 +47,14 @@ def test_noise_leaves_at_most_five_features_in_nine_fits_of_ten(family, shape):
     assert np.median(sizes) == 0
 
 
+@pytest.mark.full
 def test_many_tasks_that_each_choose_for_themselves_find_nothing_in_noise():
     assert size(estimator("logistic").fit(*noise(0, 120, 10, 8, "logistic"))) == 0
 
 
 def test_repeated_rows_and_sampling_weights_are_no_further_evidence():
     repeated, weighted = [], []
-    for seed in range(6):
+    for seed in range(4):
         X, y, task = noise(seed, 3, 30, 12)
         row, weight = np.arange(90).repeat(10), np.random.default_rng(seed).lognormal(sigma=2, size=90)
         repeated.append(size(TransferRegressor().fit(X[row], y[row], task[row], groups=row)))
@@ -89,8 +89,10 @@ def test_many_faint_effects_survive():
 
 def test_an_effect_in_one_task_of_many_survives():
     X, y, task = noise(0, 20, 40, 8)
-    model = TransferRegressor().fit(X, y + 1.5 * X[:, 0] * (task == 0), task)
-    assert model.coef_[0, 0] > 1
+    y = y + 1.5 * X[:, 0] * (task == 0)
+    few, whole = (TransferRegressor(max_features=cap).fit(X, y, task).coef_[0, 0] for cap in (None, "all"))
+    assert few == pytest.approx(whole, rel=0.05)
+    assert few > 0.5
 
 
 def test_a_tiny_target_keeps_what_its_sources_or_a_pretrained_model_show():

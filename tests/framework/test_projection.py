@@ -62,6 +62,7 @@ def test_a_cap_holds_for_all_tasks_together(family, strategy):
 def test_a_cap_holds_when_nothing_is_tuned():
     model = TransferRegressor("separate", params={"lambda_task": 0.01}, max_features=1)
     assert used(model.fit(*related(sizes=(80, 80, 80)))) == [0]
+    assert np.flatnonzero(needed_features(model._model)).tolist() == [0]
 
 
 def test_a_sparse_model_within_the_cap_is_left_alone():

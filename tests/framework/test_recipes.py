@@ -284,5 +284,7 @@ def test_a_setting_that_would_be_ignored_is_refused(strategy, settings, message)
 
 def test_an_average_fixes_a_hyperparameter_in_every_member_that_has_it():
     names, data = ["offset", "pooled"], related()
-    both, *alone = (TransferRegressor(s, params={"kappa": 1}).fit(*data) for s in (Average("", names), *names))
+    both, *alone = (
+        TransferRegressor(s, params={"kappa": 1}).fit(*data) for s in (Average("", names), *names)
+    )
     assert_allclose(both.coef_, (alone[0].coef_ + alone[1].coef_) / 2, atol=1e-6)

@@ -33,14 +33,16 @@ def project(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     With `needs_evidence`, the panel is no larger than held-out rows support, and so is empty on noise.
     """
     fit = _on_panel(job, fit, needs_evidence)
+    if fit.panels is None and job.max_features is not None:  # No panels were compared, but this is one.
+        unmeasured = np.full(1, math.nan)
+        fit = fit.changed(panels=Panels(np.array([_columns_used(job, fit)]), unmeasured, unmeasured, 0))
     return fit if fit.pooled is None else fit.changed(pooled=_pooled_on_panel(job, fit, fit.pooled))
 
 
 def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     """Project the tasks on the fewest input columns that cost little, or on the best `max_features`."""
     cap = job.max_features if isinstance(job.max_features, int) else math.inf
-    features = np.flatnonzero(fit.coef.any(axis=(0, 1)))
-    used = len(features if job.columns is None else np.unique(job.columns[features]))
+    used = _columns_used(job, fit)
     # The model of a single strategy is sparse already, so it stays if it is within the cap and supported.
     may_stay = used <= cap and len(fit.members) < 2
     if not used or (may_stay and not needs_evidence):
@@ -88,6 +90,11 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     chosen = int(cost.argmin())
     fit = fit.changed(panels=Panels(counts, *_deviances(np.c_[loss, whole], rows), chosen))
     return fit if chosen == len(sizes) else _with(fit, selection.at(sizes[chosen]))
+
+
+def _columns_used(job: Job, fit: Fit) -> int:
+    features = np.flatnonzero(fit.coef.any(axis=(0, 1)))
+    return len(features if job.columns is None else np.unique(job.columns[features]))
 
 
 def _pooled_on_panel(job: Job, fit: Fit, pooled: Floats) -> Floats:

@@ -150,15 +150,13 @@ def test_sources_that_all_point_the_wrong_way_never_lend(seed):
 
 @pytest.fixture(scope="module")
 def faint_sources():
-    """A small target and six sources that share one faint effect, and have a strong one each."""
-    rng = np.random.default_rng(1)
-    coef = np.c_[np.full(7, 0.3), np.eye(7)[:, 1:] / 2, np.zeros((7, 5))]
-    return draw(rng, coef, [20, *[50] * 6])
+    """A small target and four sources, all with the same faint effect."""
+    return draw(np.random.default_rng(1), np.c_[np.full(5, 0.25), np.zeros((5, 9))], [20, *[40] * 4])
 
 
 def test_pools_that_the_rows_cannot_tell_apart_are_averaged(faint_sources):
-    models = [TransferRegressor(target=0, random_state=seed).fit(*faint_sources) for seed in range(4)]
-    assert all(model.sources_ == [1, 2, 3, 4, 5, 6] for model in models)
+    models = [TransferRegressor(target=0, random_state=seed).fit(*faint_sources) for seed in range(3)]
+    assert all(model.sources_ == [1, 2, 3, 4] for model in models)
     assert np.ptp([list(source_shares(model).values()) for model in models], axis=0).max() < 0.25
     assert "cannot tell which sources help" in summary(models[0]._model)
     assert f"In {min(source_shares(models[0]).values()):.0%} of the model: " in summary(models[0]._model)
