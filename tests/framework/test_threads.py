@@ -5,6 +5,7 @@ import os
 import pickle
 import random
 import sys
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,6 +22,7 @@ from kinlasso import TransferRegressor
 from kinlasso._model.blas import one_blas_thread
 from kinlasso_plugins.tuners import Optuna
 from samples import related
+from tiers import tier
 
 
 def blas_threads():
@@ -42,9 +44,16 @@ def global_state():
 
 
 @pytest.fixture
-def eager_threads():
-    """Makes threads take turns often, and gives BLAS a number of threads that a fit must restore."""
-    interval = sys.getswitchinterval()
+def eager_threads(monkeypatch):
+    """Makes threads take turns often, above all in `catch_warnings`, and gives BLAS two threads."""
+    enter, interval = warnings.catch_warnings.__enter__, sys.getswitchinterval()
+
+    def enter_slowly(self):
+        log = enter(self)
+        time.sleep(0.002)
+        return log
+
+    monkeypatch.setattr(warnings.catch_warnings, "__enter__", enter_slowly)
     sys.setswitchinterval(1e-5)
     with threadpool_limits(2, "blas"):
         yield
@@ -71,7 +80,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", [*list(CASES)[:-1], pytest.param("default", marks=pytest.mark.full)])
+@pytest.mark.parametrize("case", [pytest.param(name, marks=tier(name, ["outliers"], [])) for name in CASES])
 def test_eight_fits_at_once(case, eager_threads):
     settings, features, outcome = CASES[case]
 

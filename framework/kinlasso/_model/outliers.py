@@ -141,8 +141,9 @@ def ever_less_clipped(problem: Problem) -> Iterator[Problem]:
 
 def solves_both(path: Path, clipped: Problem, problem: Problem) -> bool:
     """Tell whether the gradients along a clipped problem's path are those of the problem itself."""
+    loss = problem.loss
     return clipped is problem or all(
-        np.array_equal(*(losses(problem.loss, one.data, eta).gradient for one in (clipped, problem)))
+        np.array_equal(losses(loss, clipped.data, eta).gradient, losses(loss, problem.data, eta).gradient)
         for eta in linear_predictors(problem.data, path, problem.tasks)
     )
 

@@ -41,10 +41,8 @@ def match_pretrained(
     elif hasattr(pretrained, "_model"):
         given = _of_model(pretrained._model, pretrained.pretrained is not None, encoder, seen)
     elif hasattr(pretrained, "items"):
-        names = _respelt(
-            [encoder.column_labelled(key) or _name(key) for key, _ in pretrained.items()], encoder
-        )
-        given = {name: value for name, (_, value) in zip(names, pretrained.items(), strict=True)}
+        given = {encoder.column_labelled(key) or _name(key): value for key, value in pretrained.items()}
+        given = dict(zip(_respelt(list(given), encoder), given.values(), strict=True))
     else:
         raise InputError(
             "pretrained must be a fitted model, its file, or a mapping from feature to coefficient."

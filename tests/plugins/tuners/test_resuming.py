@@ -122,7 +122,7 @@ def test_a_released_study_is_refused_under_another_threshold(resume):
 
 @pytest.mark.parametrize(
     ("name", "way_out"),
-    [("weights", {"weight_kind": "counts"}), ("identifier", {"as_is": True}), ("ordered", {"plain": True})],
+    [("weights", {"weight_kind": "counts"}), ("identifier", {"as_is": True}), ("ordered", {"as_is": True})],
 )
 def test_where_a_table_is_now_read_otherwise_the_refusal_names_the_way_out(name, way_out, resume):
     with pytest.raises(InputError, match=rf"release 0\.1 stored it.*{next(iter(way_out))}"):

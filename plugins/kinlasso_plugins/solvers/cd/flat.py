@@ -18,8 +18,8 @@ def isolated(problem: Problem, curvature: Floats) -> Bools:
     kind, free = traits(problem.penalty), problem.weights < np.inf
     curved = free & (curvature + problem.pull > 0)
     if not kind.separable:
-        curved = curved.any(axis=0, keepdims=True) if kind.couples_tasks else curved
-        by_block = np.logical_or.reduceat(curved, problem.blocks[:-1], axis=1)
+        rows = curved.any(axis=0, keepdims=True) if kind.couples_tasks else curved
+        by_block = np.logical_or.reduceat(rows, problem.blocks[:-1], axis=1)
         curved = by_block.repeat(np.diff(problem.blocks), axis=1)
     return np.asarray(free & ~curved)
 

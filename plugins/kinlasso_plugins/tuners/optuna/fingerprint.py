@@ -14,15 +14,14 @@ from kinlasso_plugins.tuners.optuna.sketch import TOLERANCE, are_alike, projecti
 FORMAT = 1
 KEY = "kinlasso"
 """This user attribute of the study holds the format, the fingerprint and the space."""
-_SCREENED = "It took identifiers, codes, spellings and copied rows as they are: set as_is=True (--as-is)."
+_SCREENED = "It took identifiers, codes, levels and copied rows as they are: set as_is=True (--as-is)."
 _AS_IN_RELEASE_0_1 = {
     "the rows' weights": "It took whole weights as counts: set weight_kind='counts' (--weight-kind).",
-    "the features' values": f"{_SCREENED} It sorted levels: give a column of ordered levels as plain text.",
     "y": (
         f"{_SCREENED} It modelled the class that sorts last: name that as event_value (--event-value). Under"
         " a robust loss, a y over 100 robust deviations out has spoilt its trials."
     ),
-    **dict.fromkeys(["the rows' tasks", "the folds"], _SCREENED),
+    **dict.fromkeys(["the features' values", "the rows' tasks", "the folds"], _SCREENED),
     **{f"the number of {things}": _SCREENED for things in ("observations", "features", "tasks")},
 }
 """Release 0.1 read some tables in another way. By what differs, these say how to have it that way again."""
