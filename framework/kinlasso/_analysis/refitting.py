@@ -1,13 +1,13 @@
 """Fits of a model's settings to parts of the rows, which comparisons and intervals share."""
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._errors import InputError, warn_about_data
+from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.frames import take_rows
@@ -58,15 +58,6 @@ def same_settings(fitted: Estimator) -> Estimator:
     params = {name: value for name, value in (fitted.params or {}).items() if name not in constants}
     again.set_params(params=params, tuner="grid", **absent)
     return again  # type: ignore[no-any-return]
-
-
-def warn_if_ungrouped(model: Model, groups: Any) -> None:
-    """Warn if folds are about to split the groups that the model's own folds kept together."""
-    if groups is None and model.training and model.training.grouped:
-        warn_about_data(
-            "The model was fitted with groups, but none are given here. If rows of one group are alike,"
-            " held-out errors are then too low and intervals too short. Give the groups."
-        )
 
 
 def fit_part(

@@ -283,11 +283,6 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats:
     return weight
 
 
-def as_counts(weight: Floats) -> Floats:
-    """Keep whole numbers, which are frequency weights, and rescale other weights to a mean of 1."""
-    return weight if np.array_equal(weight, np.round(weight)) else weight / weight.mean()
-
-
 def weight_kind_of(sample_weight: Any, chosen: WeightKind | None, outcome: Outcome) -> WeightKind | None:
     """Return the kind of the weights, or None if there are none. Binomial trials always count."""
     if chosen not in (None, "sampling", "counts"):
@@ -296,8 +291,8 @@ def weight_kind_of(sample_weight: Any, chosen: WeightKind | None, outcome: Outco
 
 
 def scaled(weight: Floats, kind: WeightKind | None) -> Floats:
-    """Keep weights that count rows, and bring others to a mean of 1, as their scale means nothing."""
-    return as_counts(weight) if kind == "counts" else weight / weight.mean()
+    """Keep whole weights that count rows, and bring others to a mean of 1, as their scale means nothing."""
+    return weight if kind == "counts" and not (weight % 1).any() else weight / weight.mean()
 
 
 def as_groups(groups: Any, n_rows: int) -> Ints:
