@@ -1,6 +1,6 @@
 """Fits without the rows, against fits to them: the figures of docs/summaries.md.
 
-    python -m studies.summaries [SECTION ...] [--data FOLDER] [--splits 10] [--scratch FOLDER]
+    python -m studies.summaries [SECTION ...] [--data FOLDER] [--splits 5] [--scratch FOLDER]
 
 The sections are sites, limits, lenders and large. The last writes 8 GB under the scratch folder.
 """
@@ -57,14 +57,16 @@ def error(model, test):
     return total / test.y[:, 1].sum()
 
 
-def by_round(train, test, **limits):
-    """Return the test error of the fit to the rows, and then of the fit after each round."""
+def by_round(train, test):
+    """Return the test error of the fit to the rows, and then of the fit after each round or without limits."""
     model, errors = estimator(train.family), []
     errors.append(error(model.fit(train.X, train.y, train.task), test))
     for number in range(1 if train.family == "gaussian" else max(ROUNDS)):
         at = model if number else None
-        model.fit_summaries([summarize(train.X, train.y, train.task, family=train.family, at=at, **limits)])
+        model.fit_summaries([summarize(train.X, train.y, train.task, family=train.family, at=at)])
         errors.append(error(model, test))
+    if train.family == "gaussian":
+        errors.append(error(model.fit_summaries([summarize(train.X, train.y, train.task, **OFF)]), test))
     return errors
 
 
@@ -76,10 +78,10 @@ def sites(options):
     pairs |= {f"simulated {f}": [simulated(f, k) for k in range(options.splits)] for f in ("poisson", "cox")}
     for name, splits in pairs.items():
         rows, *rounds = np.mean([by_round(*pair) for pair in splits], axis=0)
-        print(name, *(f"{rounds[k - 1] / rows - 1:+.2%}" for k in ROUNDS if k <= len(rounds)), sep=" | ")
-        if len(rounds) == 1:
-            rows, whole = np.mean([by_round(*pair, **OFF) for pair in splits], axis=0)
-            print(name, f"with the limits off {whole / rows - 1:+.2%}", sep=" | ")
+        shown = {f"round {k}": rounds[k - 1] for k in ROUNDS if k <= len(rounds)}
+        if len(rounds) == 2:
+            shown = dict(zip(("round 1", "limits off"), rounds, strict=True))
+        print(name, *(f"{label} {loss / rows - 1:+.2%}" for label, loss in shown.items()), sep=" | ")
 
 
 def limits(options):
@@ -104,7 +106,7 @@ def limits(options):
 def lenders(options):
     """A site of 30 × 100, and lenders fitted to 200 rows each; 10 effects of ±0.5 vary by 0.1."""
     errors = []
-    for seed in range(10 * options.splits):
+    for seed in range(20 * options.splits):
         rng = np.random.default_rng(seed)
         shared, drawn = rng.choice([-0.5, 0.5], 10), []
         for rows, sign in (30, 1), (200, 1), (200, 1), (200, -1):
@@ -160,7 +162,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sections", nargs="*", help="by default all")
     parser.add_argument("--data", help="the folder of the real sets")
-    parser.add_argument("--splits", type=int, default=10)
+    parser.add_argument("--splits", type=int, default=5)
     parser.add_argument("--scratch")
     options = parser.parse_args()
     warnings.simplefilter("ignore")

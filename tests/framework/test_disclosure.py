@@ -164,7 +164,6 @@ WAVE = np.sin(ROW)
         ({"sex": np.where(ROW < 2, "other", np.where(ROW % 2, "f", "m"))}, "some levels of 'sex'"),
         ({"hiv": ROW == 0}, "'hiv'"),
         ({"dose": np.where(ROW == 0, 7.5, 0)}, "'dose'"),
-        ({"dose": np.where(ROW == 0, 300, WAVE)}, "'dose'"),
         ({"hiv": np.select([ROW == 0, ROW < 9], [1, np.nan], 0)}, "'hiv'"),
         ({"bmi": np.where(ROW < 2, np.nan, WAVE)}, "the empty cells of 'bmi'"),
         ({"bmi": np.where(ROW < 2, ROW, np.nan)}, "'bmi'"),
@@ -262,6 +261,13 @@ def test_a_row_that_its_offset_or_weight_singles_out_is_left_out(rows, tmp_path)
     with pytest.warns(DataWarning, match="Left out 1 row"):
         (task,) = content(summarize(X, y, **rows), tmp_path)["tasks"]
     assert_allclose(task["plain"]["mean"][:2], X[1:].mean())
+
+
+def test_a_row_whose_value_dwarfs_the_others_is_left_out(tmp_path):
+    X, y = plain()
+    (task,) = content(summarize(X.assign(dose=np.where(ROW, WAVE, 300)), y, as_is=True), tmp_path)["tasks"]
+    assert_allclose(task["plain"]["mean"][:2], X[1:].mean())
+    assert "withheld" not in task
 
 
 def test_the_only_censored_row_is_left_out(tmp_path):

@@ -94,4 +94,4 @@ class Cohort:
             return self.n_people
         effect = (self.by_person(scores[:, varies]) ** 2).sum(axis=0) / (scores[:, varies] ** 2).sum(axis=0)
         rows = len(self.y) * effect.sum() / max(effect @ effect, 1e-300)
-        return round(np.clip(rows, self.n_people, len(self.y)))
+        return round(float(np.clip(rows, self.n_people, len(self.y))))

@@ -133,7 +133,7 @@ def fit_reduction(
     return replace(
         model,
         classes=target.classes,
-        event=target.classes and event_class(target.classes, None, chosen),
+        event=event_class(target.classes, None, chosen) if target.classes else None,
         needs_offset=found.has_offset,
         rows=totals.rows[tasks, 0],
         training=training_facts(found, encoder, tasks, target.names, events),

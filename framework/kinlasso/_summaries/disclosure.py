@@ -22,6 +22,8 @@ from kinlasso._summaries.terms import Term, Terms
 
 _CONSTANT, _OFFSET, _OUTCOME, _EXPOSURE, _TERMS = range(5)
 """The places of the vectors that are searched."""
+_FEW_OUTLIERS = 0.05
+"""To leave out a smaller share of the rows than this costs less than to withhold a column."""
 _FEW_LEVELS, _MANY_LEVELS, _SMALL_LEVEL = 5, 20, 30
 _RECORD_NUMBER = re.compile(r"\d{3}")
 
@@ -191,7 +193,9 @@ class Screen:
 
     def _withhold_for(self, found: Isolation, ranked: list[Term]) -> None:
         theirs = np.isin(self.rows.person, found.people)
-        if found.vector >= _TERMS:
+        if found.vector >= _TERMS and not found.exact and theirs.mean() < _FEW_OUTLIERS:
+            self.rows = self.rows.select(~theirs)
+        elif found.vector >= _TERMS:
             term = ranked[found.vector - _TERMS]
             if term.kind == "hole":
                 self._fill(term.column)
@@ -241,9 +245,9 @@ class Screen:
         if empty.mean() > 0.5:
             self._flatten(column)
             return
-        cells = features[np.ix_(~empty, own)]
+        cells = features[:, own][~empty]
         if self._is_text(column):
-            features[np.ix_(empty, own)] = np.eye(len(own))[cells.sum(axis=0).argmax()]
+            features[np.ix_(np.flatnonzero(empty), own)] = np.eye(len(own))[cells.sum(axis=0).argmax()]
         else:
             features[empty, own[0]] = np.quantile(cells, 0.5, method="lower")
         self.withheld.add(Term(column, "hole"))

@@ -117,6 +117,9 @@ def _parsed(content: dict[str, Any]) -> dict[str, Any]:
     weighted = any(own["rows"] != own["plain"]["weight"] for own in tasks)
     kind = ("counts" if content["whole_weights"] else "sampling") if weighted else None
     gaussian = OUTCOMES[content["family"]] == "real"
+    by_task: dict[str, Any] = {
+        name: {own["task"]: own[name] for own in tasks if name in own} for name in _OPTIONAL
+    }
     reduction = Reduction(
         moments("plain"),
         **{name: content[name] for name in _FACTS},
@@ -128,7 +131,7 @@ def _parsed(content: dict[str, Any]) -> dict[str, Any]:
         working=None if gaussian else moments("working"),
         deviance={} if gaussian else {own["task"]: float(own["deviance"]) for own in tasks},
         baselines={own["task"]: np.array(own["baseline"], np.float64) for own in tasks if "baseline" in own},
-        **{name: {own["task"]: own[name] for own in tasks if name in own} for name in _OPTIONAL},
+        **by_task,
     )
     return {
         "_reduction": reduction,

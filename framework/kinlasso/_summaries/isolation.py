@@ -21,6 +21,8 @@ class Isolation(NamedTuple):
     vector: int
     """The first vector that isolates the people, in combination with those before it."""
     people: Ints
+    exact: bool
+    """Whether the combination is 0 in all other rows. If not, these are outliers."""
 
 
 def find_isolation(vectors: Floats, person: Ints, most: int) -> Isolation | None:
@@ -30,7 +32,7 @@ def find_isolation(vectors: Floats, person: Ints, most: int) -> Isolation | None
     search finds any one or two rows. Larger sets it grows greedily, since to try them all is NP-hard.
     """
     basis, independent = _orthonormal(vectors)
-    leverage = np.bincount(person, (basis**2).sum(axis=1))
+    leverage = np.bincount(person, (basis**2).sum(axis=1)).astype(np.float64)
     order = np.argsort(-leverage.round(9), kind="stable")
     if leverage[order[:most]].sum() < NEARLY_ALL:
         return None
@@ -40,7 +42,8 @@ def find_isolation(vectors: Floats, person: Ints, most: int) -> Isolation | None
         if people := _grown(basis, person, leverage, [start], most):
             own = basis[np.isin(person, people)]
             first = bisect_left(range(len(independent)), True, key=lambda j: _isolated(own[:, : j + 1]))
-            return Isolation(independent[first], _needed(basis[:, : first + 1], person, people))
+            exact = np.linalg.norm(own, 2) > 1 - _DEPENDENT
+            return Isolation(independent[first], _needed(basis[:, : first + 1], person, people), bool(exact))
     return None
 
 

@@ -71,7 +71,7 @@ class Mixture:
 
     def _derivatives(self, coef: Floats) -> _Derivatives:
         """Integrate along the linear predictor by Gauss–Hermite quadrature, and across it exactly."""
-        spread = np.sqrt(max(coef @ self.covariance @ coef, 0))
+        spread = np.sqrt(max(float(coef @ self.covariance @ coef), 0))
         along = self.covariance @ coef / spread if spread > 1e-6 else 0 * coef
         points = (self.means[:, None] + _NODES[:, None] * along).reshape(-1, len(coef))
         weight = np.outer(self.masses, _WEIGHTS / _WEIGHTS.sum()).ravel()

@@ -171,7 +171,7 @@ class _Pass:
         counts = np.bincount(reason, minlength=4)[1:].tolist()
         left_out = dict(zip(("empty outcome", "empty task", "weight of zero"), counts, strict=True))
         kept = slice(None) if not reason.any() else reason == 0
-        encoder, features = read_features(part.X, weight * (reason == 0), whole=False)
+        encoder, features = read_features(part.X, weight * (reason == 0))
         features, y, weight, offset, task = features[kept], y[kept], weight[kept], offset[kept], task[kept]
 
         hashes = _row_hashes(list(map(str, Terms.of(encoder).fills)), features, y)

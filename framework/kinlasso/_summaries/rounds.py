@@ -47,7 +47,7 @@ def expand(
 def _newton(rows: Cohort, eta: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """Return η with its best intercept, and each row's step, curvature and deviance there."""
     y = with_finite_intercept(rows.counts, rows.outcome)
-    eta = eta + best_intercept(rows.counts, eta + rows.offset, rows.weight, rows.weight @ y)
+    eta = eta + best_intercept(rows.counts, eta + rows.offset, rows.weight, float(rows.weight @ y))
     return eta, *working_response(rows.counts, y, eta + rows.offset)
 
 

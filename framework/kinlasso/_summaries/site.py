@@ -113,9 +113,9 @@ def summarize(
     terms, values = _as_terms(encoder, cohorts)
     left_out = dict(seen.left_out_rows)
     if apart := len(features) - len(values):
-        left_out["weight, offset or time that would single it out"] = apart
+        left_out["value that would single it out"] = apart
         warn_about_data(
-            f"Left out {counted(apart, 'row')} that a weight, an offset or a time would single out."
+            f"Left out {counted(apart, 'row')} that an extreme value, a weight or a time would single out."
         )
 
     sizes = [len(rows.y) for rows in cohorts]

@@ -66,6 +66,11 @@ class Slices:
         return np.searchsorted(self.cuts, self._risk, "right")
 
     @cached_property
+    def _inside(self) -> Bools:
+        """Whether each row is in each slice."""
+        return np.equal.outer(self._number, np.arange(len(self.cuts) + 1))
+
+    @cached_property
     def exposure(self) -> Floats:
         """Each row's weight in the mean of its slice."""
         rows = self.rows
@@ -79,14 +84,14 @@ class Slices:
 
     def vectors(self) -> Floats:
         """Return the vectors whose products with the rows the slices add, as rows × cuts × 2."""
-        return (self._risk[:, None] >= self.cuts)[..., None] * np.c_[self.rows.weight, self.exposure][:, None]
+        above = self._risk[:, None] >= self.cuts
+        return np.asarray(above[..., None] * np.c_[self.rows.weight, self.exposure][:, None])
 
     def too_small(self, min_count: int) -> Bools:
         """Mark the slices that have few people, or whose weight a few people hold."""
-        inside = self._number[:, None] == np.arange(len(self.cuts) + 1)
-        small = self.rows.count(inside) < max(min_count, LEAST_PEOPLE)
+        small = self.rows.count(self._inside) < max(min_count, LEAST_PEOPLE)
         for weight in self.rows.weight, self.exposure:
-            own = self.rows.by_person(inside * weight[:, None])
+            own = self.rows.by_person(self._inside * weight[:, None])
             small |= own.sum(axis=0) ** 2 <= min_count * (own**2).sum(axis=0)
         return small
 
@@ -101,8 +106,8 @@ class Slices:
         )
         origin, masses, means = exposed.mean[0, 0], exposed.mass[0], exposed.mean[0]
         covariance = weighted.scatter[0].sum(axis=0) / rows.weight.sum()
+        inside = self._inside
         if self.tilted:  # Find the normal distributions that the score would tilt into these.
-            inside = self._number[:, None] == np.arange(len(masses))
             apart = self.score - inside @ ((rows.weight * self.score) @ inside / weighted.mass[0])
             shares = rows.weight * apart / rows.weight.sum()
             means = means - shares @ (columns - origin)
@@ -113,7 +118,7 @@ class Slices:
             len(y),
             origin,
             masses,
-            np.bincount(self._number, fitted, len(masses)),
+            fitted @ inside,
             means - origin,
             covariance,
             float(rows.weight @ y),

@@ -79,7 +79,7 @@ class Terms:
 
     def spelt_as(self, other: "Terms") -> "Terms":
         """Return these terms with the other's spelling of each level that it has in just one."""
-        renamed = {}
+        renamed: dict[Term, Term] = {}
         for column in {
             term.column for term in self.fills.keys() - other.fills.keys() if term.kind == "level"
         }:
@@ -129,14 +129,14 @@ def _spelt_alike(levels: tuple[str, ...]) -> tuple[str, ...]:
     return plain if len(set(plain)) == len(plain) else levels
 
 
-def read_features(X: Any, weight: Floats, *, whole: bool) -> tuple[Encoder, Floats]:
-    """Encode a table or, unless `whole`, a part of one. Empty cells are NaN."""
+def read_features(X: Any, weight: Floats) -> tuple[Encoder, Floats]:
+    """Encode a part of a table. Empty cells are NaN."""
     frame = Frame.of(X)
     if frame is not None and all(frame.numeric):  # Nothing needs learning unless a cell is empty.
         check_limit("summarised features", len(frame.columns))
         if has_finite_norm(numbers := frame.numbers(range(len(frame.columns)))):
             return Encoder(frame.columns, frame.named, {}, None), numbers
-    encoder = Encoder.learn(X, weight, whole=whole)
+    encoder = Encoder.learn(X, weight, whole=False)
     return encoder, dense_features(encoder, X)
 
 
@@ -148,11 +148,7 @@ def dense_features(encoder: Encoder, X: Any) -> Floats:
         check_limit("cells", matrix.shape[0] * matrix.shape[1])
         matrix = matrix.toarray()
     check_finite(np.where(np.isnan(matrix), 0, matrix), lambda: encoder.names, squares=True)
-    return matrix
-
-
-def filled(encoder: Encoder, features: Floats) -> Floats:
-    return features if encoder.fill is None else np.where(np.isnan(features), encoder.fill, features)
+    return np.asarray(matrix)
 
 
 def as_terms(encoder: Encoder, features: Floats) -> tuple[Terms, Floats]:
