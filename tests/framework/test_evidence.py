@@ -6,27 +6,7 @@ import pytest
 from kinlasso import TransferRegressor, compare
 from kinlasso._cli.summary import summary
 from samples import estimator, related
-
-TALL, WIDE = (3, 100, 15), (3, 25, 100)
-
-
-def noise(seed, tasks, rows, features, family="gaussian"):
-    """X, y and task, where y depends on the task alone."""
-    rng = np.random.default_rng(seed)
-    task = np.repeat(np.arange(tasks), rows)
-    X, level = rng.normal(size=(len(task), features)), task % 3 - 1
-    y = {
-        "gaussian": level + rng.normal(size=len(task)),
-        "logistic": level + rng.logistic(size=len(task)) > 0,
-        "multinomial": np.digitize(level + rng.logistic(size=len(task)), [-0.7, 0.7]),
-        "poisson": rng.poisson(np.exp(1 + level / 2)),
-        "cox": np.c_[rng.exponential(np.exp(level)), rng.random(len(task)) < 0.7],
-    }[family]
-    return X, y, task
-
-
-def size(model):
-    return np.count_nonzero(model.coef_.reshape(-1, model.n_features_in_).any(axis=0))
+from studies.noise import FAMILIES, TALL, WIDE, noise, size
 
 
 @pytest.mark.parametrize(
@@ -35,7 +15,7 @@ def size(model):
         ("gaussian", (1, 60, 100)),
         *(
             pytest.param(family, shape, marks=pytest.mark.full)
-            for family in ("gaussian", "logistic", "multinomial", "poisson", "cox")
+            for family in FAMILIES
             for shape in (TALL, WIDE)
         ),
     ],

@@ -55,6 +55,10 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     folds = list(zip(job.scorer.folds[False], fit.folds, strict=True)) if fit.folds else []
     whole, rows = held_out(job, fit)
     enough = NEGLIGIBLE * whole.sum() / (rows.sum() or 1)
+    if may_stay and rows.sum():
+        null = sum(_scores(job, *pair, np.zeros(1, np.intp), enough)[0][0] for pair in folds)
+        if supported(job, fit, np.array([0, used]), np.array([null, whole.sum()]))[-1]:
+            return fit
     selection = ForwardSelection(
         job, job.data, Path(fit.coef[None], fit.intercept[None], np.zeros(1)), cap, enough
     )
@@ -79,10 +83,7 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     # The largest panel always counts as cheap beside the gain, or a weak model would keep every column.
     allowance = min(OF_LOSS * whole.sum(), max(OF_GAIN * max(rise[0], distance[0]), cost[-2]))
     if needs_evidence:
-        allowed = supported(job, fit, counts, np.c_[loss, whole].sum(axis=0))
-        if may_stay and allowed[-1]:
-            return fit
-        cost[~allowed] = math.inf
+        cost[~supported(job, fit, counts, np.c_[loss, whole].sum(axis=0))] = math.inf
     if cap == math.inf:
         # Each halving of the panel is worth the allowance, which the panel must also keep to.
         cost -= cost[np.isfinite(cost)][-1]  # If the whole model is not supported, a panel takes its place.
@@ -99,7 +100,7 @@ def _columns_used(job: Job, fit: Fit) -> int:
 
 def _pooled_on_panel(job: Job, fit: Fit, pooled: Floats) -> Floats:
     """Return the nearest model to the pooled one, by the distance D, on the features that the tasks use."""
-    inside = fit.coef.any(axis=(0, 1))
+    inside = np.asarray(fit.coef.any(axis=(0, 1)))
     kept, features = pooled * inside, np.flatnonzero(inside | pooled.any(axis=0))
     constrained = isinstance(fit.penalty, NonNegative) or job.setup.bounds is not None
     if constrained or not inside.any() or inside[features].all():
