@@ -49,7 +49,7 @@ def written(options=""):
 def test_a_saved_models_whole_weights_are_sampling_weights_from_its_column():
     (data := survey()[["x", "noise", "people", "y"]]).to_csv("data.csv", index=False)
     kinlasso("fit data.csv --y y --weight people --strategy pooled --cv 2 -o model.kin")
-    expected = smf.wls("y ~ x + noise", data, data.people).fit(cov_type="HC1")
+    expected = smf.wls("y ~ x + noise", data, weights=data.people).fit(cov_type="HC1")
     for table in written(), effects(load("model.kin"), data, data.y, cv=2).by_feature:
         assert_allclose(table["estimate"], expected.params[1:])
         assert_allclose(table["standard_error"], expected.bse[1:], rtol=0.08)

@@ -106,10 +106,9 @@ def _with_text(frame: Frame, encoder: Encoder) -> Any:
 
 def _without_codes(frame: Frame, encoder: Encoder) -> Any:
     """Empty the model's codes for a missing value, even if these rows hold too few to give them away."""
-    numbers, cells = np.empty((len(frame), len(frame.columns))), dict[int, Any]()
-    for name, code in encoder.codes:
-        if name in frame.columns:
-            j = frame.columns.index(name)
-            numbers[:, j] = Cells.of(frame.values(j)).numbers
-            cells[j] = cells.get(j, False) | (numbers[:, j] == code)
-    return frame.emptied(cells, numbers) if cells else frame.native
+    emptied = {}
+    for j, name in enumerate(frame.columns):
+        if codes := [code for column, code in encoder.codes if column == name]:
+            numbers = Cells.of(frame.values(j)).numbers
+            emptied[j] = np.where(np.isin(numbers, codes), np.nan, numbers)
+    return frame.replaced(emptied) if emptied else frame.native
