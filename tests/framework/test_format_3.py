@@ -46,7 +46,7 @@ def test_it_keeps_how_its_table_was_read(opened):
 def test_it_knows_its_rows_by_the_columns_of_its_panel(opened):
     model, data = opened("panel.kin"), table()[10:]
     used = {name.partition("=")[0] for name in model.coef_names_[model.coef_.any(axis=0)]}
-    with pytest.raises(InputError, match=r"fitted to.*panel was chosen among more columns"):
+    with pytest.raises(InputError, match=r"fitted to.*features were chosen among more columns"):
         evaluate(model, data.select(used), data["state"], data["site"], sample_weight=1, groups=False)
 
 

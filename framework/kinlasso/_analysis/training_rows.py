@@ -23,7 +23,7 @@ def cross_validate(
     """Evaluate a model's settings on its training rows, or refuse. `arguments` are those of `compare`."""
     model = fitted._model
     try:
-        arguments = arguments | {"X": _own_columns(fitted, arguments["X"])}
+        arguments = arguments | {"X": own_columns(fitted, arguments["X"])}
         check_repeatable(fitted, tasks)
         with quiet():  # `fit` has told what there is to tell of these rows.
             comparison = compare_again(fitted, arguments, [])
@@ -58,7 +58,7 @@ def compare_again(fitted: Estimator, arguments: dict[str, Any], rivals: Sequence
     return compare(strategies=strategies, **settings | arguments)
 
 
-def _own_columns(fitted: Estimator, X: Any) -> Any:
+def own_columns(fitted: Estimator, X: Any) -> Any:
     """Return the columns that the model had. Any other, such as the outcome, must not become a feature."""
     encoder = fitted._model.encoder
     if (frame := Frame.of(X)) is None or (found := match_labels(encoder, frame)) is None:
@@ -67,7 +67,7 @@ def _own_columns(fitted: Estimator, X: Any) -> Any:
     if absent := [
         quoted(name) for name, at in places.items() if at is None and encoder.levels.get(name) != ()
     ]:
-        raise InputError(f"The model's panel was chosen among more columns: {first_few(absent)}.")
+        raise InputError(f"The model's features were chosen among more columns: {first_few(absent)}.")
     return frame.only(
         [at for name, at in places.items() if at is not None and encoder.levels.get(name) != ()]
     )

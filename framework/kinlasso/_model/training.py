@@ -52,7 +52,7 @@ class Training:
     fingerprint: Fingerprint | None = None
     """The sketch of the tasks' rows, unless they were few or often alike."""
     panel_fingerprint: Fingerprint | None = None
-    """The same for a table that has only the columns of the model's panel."""
+    """The same for a table that has only the columns that the model uses."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(without_products(state) if "feature_moments" in state else state)

@@ -190,3 +190,11 @@ def test_the_command_recalibrates_as_python_does_and_keeps_the_old_file(model):
     np.testing.assert_allclose(predicted["probability_1"], expected.predict_proba(first)[:, 1])
     assert predicted["probability_1"].sum() == pytest.approx(first["ill"].sum(), abs=1e-4)
     assert "would be overwritten" in run("recalibrate model.kin first.csv -o model.kin", 2).stderr
+
+
+def test_the_report_refuses_training_rows_that_lack_the_columns_not_chosen(model):
+    table = DATA.with_columns(pl.col("lab").fill_null(pl.col("age") / 10) + pl.int_range(len(DATA)) / 1e3)
+    table.write_csv("full.csv")
+    run("fit full.csv --y ill --task site --strategy pooled --cv 2 --penalty-weights smoking=inf -o lean.kin")
+    table.drop("smoking").write_csv("lean.csv")
+    assert "among more columns: 'smoking'" in run("report lean.kin --data lean.csv -o r.html", 2).stderr

@@ -149,10 +149,10 @@ DAY = datetime.date(2020, 1, 1)
         (Y - [1, 0, 0], "cannot be negative"),
         (Y[:, [2, 1]], "in the order time, event"),
         (np.c_[Y, EVENT], "start, stop and event. It has 4"),
-        (np.c_[STOP, 1 + EVENT], "holds 1, 2.*status == 2"),
-        ({"status": 1 + EVENT, "stop": STOP, "start": 0 * START}, "'status'.*status == 2"),
-        ({"time": STOP, "status": np.where(EVENT, "1:DECEASED", "0:LIVING")}, "status == '1:DECEASED'"),
-        ({"vital_status": np.where(EVENT, "Dead", "Living"), "days": STOP}, "status == 'Dead'"),
+        (np.c_[STOP, 1 + EVENT], "holds 1, 2.*event_value=2"),
+        ({"status": 1 + EVENT, "stop": STOP, "start": 0 * START}, "'status'.*event_value=2"),
+        ({"time": STOP, "status": np.where(EVENT, "1:DECEASED", "0:LIVING")}, "event_value='1:DECEASED'"),
+        ({"vital_status": np.where(EVENT, "Dead", "Living"), "days": STOP}, "event_value='Dead'"),
         ({"time": pd.date_range(DAY, periods=60, unit="ns"), "event": EVENT}, "holds dates"),
         ({"time": [DAY] * 59 + [None], "event": EVENT}, "holds dates"),
     ],
@@ -163,14 +163,14 @@ def test_a_wrong_y_is_refused_with_the_way_out(y, message):
 
 
 @pytest.mark.parametrize("name", ["censored", "CNSR", "is_alive"])
-def test_a_column_whose_name_suggests_the_opposite_gets_a_warning(name):
-    with pytest.warns(DataWarning, match="pass its opposite"):
+def test_a_column_whose_name_suggests_the_opposite_is_refused(name):
+    with pytest.raises(InputError, match="event_value=0 or event_value=1"):
         observe(X, pl.DataFrame({"time": STOP, name: EVENT}), outcome="survival")
 
 
 @pytest.mark.parametrize("names", [("time", "event"), ("OS_MONTHS", "os_status"), ("futime", "fustat")])
-def test_survival_columns_without_the_family_get_a_warning(names):
-    with pytest.warns(DataWarning, match='family="cox"'):
+def test_survival_columns_without_the_family_are_refused(names):
+    with pytest.raises(InputError, match='family="cox"'):
         TransferRegressor("pooled").fit(X, pd.DataFrame(dict(zip(names, [STOP, 1 + EVENT], strict=True))))
     observe(X, pd.DataFrame(dict(zip(names, [STOP, X[:, 0]], strict=True))), outcome="real")
 

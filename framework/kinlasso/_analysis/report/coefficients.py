@@ -95,7 +95,7 @@ def _own_and_shared(model: Model) -> tuple[Floats, Floats]:
     scale = model.task_scale * [factors.get(task, 1.0) for task in model.tasks]
     own = model.coef * model.feature_scale / scale[:, None, None]
     projected = model.panels is not None
-    # The pooled model is in units that no scaled task has, and it keeps features that a projection drops.
+    # The pooled model is in units that no scaled task has, and an older one has features beyond the panel.
     if _scaled(model) or (len(model.tasks) > 1 and (projected or model.rescaling)):
         return own, np.average(own, axis=0, weights=model.rows)
     # A lone task's mean is its own model, which would say nothing of what it borrowed.

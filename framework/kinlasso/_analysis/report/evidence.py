@@ -11,7 +11,7 @@ from kinlasso._analysis.effects.result import Effects
 from kinlasso._analysis.evaluate.evaluation import Evaluation
 from kinlasso._analysis.new_rows import evaluate
 from kinlasso._analysis.refitting import Estimator, missing_plugins, same_settings
-from kinlasso._analysis.training_rows import check_repeatable, compare_again
+from kinlasso._analysis.training_rows import check_repeatable, compare_again, own_columns
 from kinlasso._errors import InputError, Recorded, UnusualRowWarning, quiet, warn, warn_about_data
 from kinlasso._input.features import CellsFilled
 from kinlasso._input.observations import Observations
@@ -66,6 +66,7 @@ def gather(fitted: Estimator, arguments: dict[str, Any], time: float | None) -> 
         return Evidence(evaluation, caveats=_caveats(caught))
     try:
         check_repeatable(fitted, seen.tasks)
+        rows["X"] = own_columns(fitted, rows["X"])
     except InputError as obstacle:
         raise InputError(
             f"These are rows that the model was fitted to. {obstacle} Or give new rows."
