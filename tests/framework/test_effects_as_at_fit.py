@@ -105,7 +105,7 @@ def test_codes_are_emptied_unless_the_model_took_them_as_they_are():
 
     def estimate(x, **settings):
         model = regressor(task_column="site", **settings).fit(X.assign(x=x), data.y)
-        return effects(model, X.assign(x=x), data.y, cv=2).by_feature["estimate"][0]
+        return effects(model, X.assign(x=x), data.y, cv=2).by_task["estimate"][0]
 
     assert estimate(X.x.mask(coded, -9999)) == pytest.approx(estimate(X.x.mask(coded)))
     assert abs(estimate(X.x.mask(coded, -9999), as_is=["x", "site"])) < 0.001

@@ -104,7 +104,7 @@ def separate_together(X: Floats, y: Floats, outcome: Outcome) -> Bools:
     signed = sparse.csr_array(np.c_[X, np.ones(len(X))])
     A = _contrasts(y, np.array([0, len(y)]), outcome) @ sparse.hstack([signed, -signed], "csr")
     found = _directions(A, np.tile(np.arange(signed.shape[1]) < X.shape[1], 2))
-    return np.asarray(found.reshape(2, -1).any(axis=0)[:-1])
+    return np.asarray(found.reshape(2, -1)[:, :-1].any(axis=0))
 
 
 def _directions(A: Matrix, costly: Bools) -> Bools:
