@@ -19,7 +19,7 @@ from kinlasso._input.numbers import as_numbers, refuse
 from kinlasso._input.spelling import find_spelt
 from kinlasso._input.survival import encode_survival
 from kinlasso._input.suspects.cells import find_codes
-from kinlasso._input.values import as_array, declared_order, marks_holes
+from kinlasso._input.values import as_array, as_records, declared_order, marks_holes
 from kinlasso._interfaces.traits import Outcome
 
 Columns = dict[Label, NDArray[Any]]
@@ -65,7 +65,7 @@ def as_y(columns: Columns) -> Any:
     """Return a y that has these columns."""
     if len(columns) == 1 or list(columns) == list(range(len(columns))):
         return next(iter(columns.values())) if len(columns) == 1 else np.column_stack(list(columns.values()))
-    return np.rec.fromarrays(list(columns.values()), names=list(map(str, columns))).view(np.ndarray)
+    return as_records(columns)
 
 
 def is_table(values: Any) -> bool:

@@ -14,6 +14,7 @@ from kinlasso._input.cells import Cells, as_text, folded
 from kinlasso._input.frames import Frame
 from kinlasso._input.labels import Label
 from kinlasso._input.numbers import as_numbers, refuse
+from kinlasso._input.values import as_records
 from kinlasso._interfaces.loss import Loss
 from kinlasso._interfaces.traits import traits
 
@@ -96,9 +97,8 @@ def with_event(columns: Mapping[Label, NDArray[Any]], label: Any, *, new_rows: b
     status = min(reversed(list(columns)), key=lambda name: _role(name) not in ("event", "censored"))
     cells = Cells.of(columns[status].tolist())
     event = find_events(cells, [as_text(label)], f"y's column {status!r}", new_rows)
-    times = {str(name): values for name, values in columns.items() if name != status}
-    arrays = [*times.values(), np.where(cells.filled, event, np.nan)]
-    return np.rec.fromarrays(arrays, names=[*times, "event"]).view(np.ndarray)
+    times = {name: values for name, values in columns.items() if name != status}
+    return as_records(times | {"event": np.where(cells.filled, event, np.nan)})
 
 
 def find_events(status: Cells, labels: Sequence[str], where: str, new_rows: bool) -> Bools:

@@ -1,6 +1,7 @@
 """Values from any container as a NumPy array, with one form for empty cells, durations and dates."""
 
 import datetime
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -26,6 +27,15 @@ def as_array(values: Any) -> NDArray[Any]:
         return _of_series(series)
     # NumPy would turn a list of numbers and words into words.
     return _converted(np.array(values, dtype=object if isinstance(values, list | tuple) else None, copy=None))
+
+
+def as_records(columns: Mapping[Any, NDArray[Any]]) -> NDArray[Any]:
+    """Return named columns as one structured array."""
+    length = len(next(iter(columns.values())))
+    records = np.empty(length, [(str(name), column.dtype) for name, column in columns.items()])
+    for name, column in columns.items():
+        records[str(name)] = column
+    return records
 
 
 def marks_holes(values: Any) -> bool:

@@ -1,5 +1,6 @@
 """A Dask frame as partitions. Dask's current scheduler reduces them where they are."""
 
+import importlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -35,15 +36,13 @@ class DaskFrame:
         self.outcome_names: tuple[str, ...] = (name,) if isinstance(name, str) else ()
 
     def first_rows(self) -> Part:
-        import pandas as pd
-        from dask.base import compute
-
+        pandas, dask = map(importlib.import_module, ("pandas", "dask"))
         heads: list[Any] = []
         for own in zip(*self._delayed(), strict=True):
-            heads.append(compute(*(one.head(FIRST_ROWS) for one in own)))
+            heads.append(dask.compute(*(one.head(FIRST_ROWS) for one in own)))
             if sum(len(frame) for frame, *_ in heads) >= FIRST_ROWS:
                 break
-        whole = (pd.concat(parts).head(FIRST_ROWS) for parts in zip(*heads, strict=True))
+        whole = (pandas.concat(parts).head(FIRST_ROWS) for parts in zip(*heads, strict=True))
         return _reduced(lambda part: part, self._columns, tuple(self._series), 0, *whole)
 
     def reduce(

@@ -50,7 +50,7 @@ def fit_partitions(table: Partitions, arguments: Arguments) -> tuple[Model, Any]
     roles = {arguments.task_column: "task"} | dict.fromkeys(table.outcome_names, "y")
     as_is = replace(as_is, names=as_is.names | {role for name, role in roles.items() if name in as_is})
     classes = _two_classes(table, as_is) if family == "logistic" else None
-    target = Target(family, table.outcome_names, classes, classes and event_class(classes, first.y, None))
+    target = Target(family, table.outcome_names, classes, event_class(classes or (), first.y, None))
     corrections = Corrections.of(first, as_is)
     grouped = bool(first.groups or corrections.groups_column)
     folds = count_folds(arguments) if grouped or corrections.has_copies or family == "gaussian" else 1

@@ -24,7 +24,7 @@ _FEW = 3
 
 def could_be_code(values: Floats) -> Bools:
     """Mark values such as 99, 998, 777, −9, −9999 and −200."""
-    return np.isin(values, _CODES) | ((values <= -100) & (values % 100 == 0))
+    return np.asarray(np.isin(values, _CODES) | ((values <= -100) & (values % 100 == 0)))
 
 
 def could_be_slip(low: Floats, high: Floats, mean: Floats, deviation: Floats, n_cells: Floats) -> Bools:
@@ -79,9 +79,8 @@ def find_slips(values: Floats, counts: Ints, n_columns: int = 1) -> Bools:
         ranks = beyond[k] + np.arange(min(20, (beyond[-1] - beyond[k]) // 2))
         tail = np.log(distance[np.searchsorted(beyond, ranks, "right")])
         natural = max(2 * distance[k + 1] / usual, np.exp(7 * np.mean(tail[:-1] - tail[-1])))
-        natural = min(
-            natural, _ratio_among_amounts(*(np.delete(a, order[: k + 1]) for a in (values, counts)))
-        )
+        rest = np.delete(np.arange(len(values)), order[: k + 1])
+        natural = min(natural, _ratio_among_amounts(values[rest], counts[rest]))
         if distance[k] / distance[k + 1] > max(least, natural) * _among(n_columns):
             found[order[: k + 1]] = True
             break

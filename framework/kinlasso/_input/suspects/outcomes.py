@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinlasso._data.arrays import Ints
 from kinlasso._input.cells import Cells
-from kinlasso._input.outcomes import Columns
+from kinlasso._input.labels import Label
 from kinlasso._input.spelling import respelt
 from kinlasso._input.suspects.findings import Findings
 from kinlasso._input.suspects.screening import AsIs
@@ -14,8 +15,14 @@ from kinlasso._interfaces.traits import Outcome
 
 
 def screen_outcomes(
-    y: Any, columns: Columns, outcome: Outcome, as_is: AsIs, task: Ints, *, least_squares: bool
-) -> Columns:
+    y: Any,
+    columns: dict[Label, NDArray[Any]],
+    outcome: Outcome,
+    as_is: AsIs,
+    task: Ints,
+    *,
+    least_squares: bool,
+) -> dict[Label, NDArray[Any]]:
     """Return the `columns` of y with their codes emptied, and each class spelt in one way.
 
     A slip in y is refused under least squares, where it would decide the fit. Other losses expect far values.
@@ -38,9 +45,8 @@ def screen_outcomes(
             name, np.where(numbers >= 99, np.nan, numbers) if classes else numbers, task
         )
         if codes:
-            screened[key] = np.where(
-                np.isin(numbers, codes), np.nan if values.dtype.kind == "f" else None, values
-            )
+            screened[key] = values.astype(values.dtype if values.dtype.kind == "f" else object)
+            screened[key][np.isin(numbers, codes)] = None
     if least_squares and outcome == "real":
         findings.refuse_slips()
     findings.tell(slips=False)
