@@ -58,7 +58,7 @@ def error(model, test):
 
 
 def by_round(train, test):
-    """Return the test error of the fit to the rows, and then of the fit after each round or without limits."""
+    """Return the test error of the fit to the rows, then after each round, or with the limits off."""
     model, errors = estimator(train.family), []
     errors.append(error(model.fit(train.X, train.y, train.task), test))
     for number in range(1 if train.family == "gaussian" else max(ROUNDS)):

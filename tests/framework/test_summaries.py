@@ -168,9 +168,11 @@ def test_rounds_at_a_fixed_lambda_are_newtons_method(family, tmp_path):
     X, eta, site, rng = clinics((150, 120, 200))
     X, y, offset = X.drop(columns="stage"), outcome(family, eta, rng), rng.normal(0, 0.2, len(X))
     rows = {"offset": offset, "sample_weight": rng.integers(1, 3, len(X))}
-    settings = {"params": {"lambda_task": 0.02}, "tol": 1e-12}
+    settings = {"params": {"lambda_task": 0.02}, "tol": 1e-12, "weight_kind": "counts"}
     expected = estimator(family, "separate", **settings).fit(X, y, site, **rows)
-    found = in_rounds(estimator(family, "separate", **settings), 14, X, y, site, family=family, **rows)
+    found = in_rounds(
+        estimator(family, "separate", **settings), 14, X, y, site, family=family, weight_kind="counts", **rows
+    )
     assert (found.extras_["round"], found.extras_["another_round"]) == (14, False)
     found.save(tmp_path / "model.kin")
     found = load(tmp_path / "model.kin")
@@ -375,6 +377,15 @@ def test_rounds_on_slices_come_near_the_fit_to_the_rows(family):
         assert np.isnan(curves[0][:, 2]).all()
     else:
         assert_allclose(found.intercept_, expected.intercept_, atol=0.05)
+
+
+def test_the_scale_of_sampling_weights_does_not_count_in_efrons_rule():
+    X, eta, site, rng = clinics()
+    X, y, weight = X[["age", "noise"]], outcome("cox", eta, rng), rng.integers(1, 4, len(X))
+    summaries = (
+        summarize(X, y, site, family="cox-efron", sample_weight=unit * weight) for unit in (0.1, 300)
+    )
+    assert_allclose(*(pooled(one, family="cox-efron").coef_ for one in summaries), atol=1e-6)
 
 
 def test_the_limit_on_moments_holds_for_summaries(monkeypatch, tmp_path):

@@ -145,6 +145,8 @@ def summarize(
     )
     if name != "gaussian":
         found = _with_round(found, screens, np.split(values, np.cumsum(sizes)[:-1]), model, min_count)
+    # Efron's rule needs sampling weights with a mean of 1, but the coordinator needs their scale.
+    found = found.reweighted(as_weights(sample_weight, seen.n_rows)[seen.row].sum() / seen.weight.sum())
     round_ = 1 + (model.extras or {}).get("round", 1) if model else 1
     late = seen.y.shape[1] == 3
     roles = {} if event_value is None else {"event_value": [as_text(event_value)]}
@@ -251,15 +253,14 @@ def _digest(model: Model | None) -> str:
 def _observe(
     X: Any, y: Any, task: Any, family: str, model: Model | None, sample_weight: Any, **others: Any
 ) -> Observations:
-    """Validate as `fit` does, but keep the weights' scale, and accept a site that has only one class."""
+    """Validate as `fit` does, but accept a site that has only one class."""
     n_rows, outcome = count_rows(X), OUTCOMES[family]
     if task is not None and np.ndim(task) == 0:
         task = np.full(n_rows, task, object)
     columns = y_columns(y, n_rows)
     if outcome != "survival" and len(columns) > 1:
         raise InputError("A summary is of one outcome. Make one for each of y's columns, under its own task.")
-    weight = as_weights(sample_weight, n_rows)
-    if Frame.of(X) is None and not (weight % 1).any():
+    if Frame.of(X) is None and not (as_weights(sample_weight, n_rows) % 1).any():
         others["weight_kind"] = others["weight_kind"] or "counts"
     seen = observe(X, y, outcome=outcome, task=task, sample_weight=sample_weight, lone_class=True, **others)
     if seen.classes and len(seen.classes) == 1:
@@ -272,7 +273,7 @@ def _observe(
             f"y has the classes {seen.classes}, but the model of the round before {model.classes}."
         )
     check_late_entry(resolve("loss", family), seen.y)
-    return replace(seen, weight=weight[seen.row])
+    return seen
 
 
 def _both_classes(only: Label, model: Model | None) -> tuple[Label, ...]:
