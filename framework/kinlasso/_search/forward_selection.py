@@ -18,13 +18,15 @@ from kinlasso._search.covariance import Covariance
 
 LITTLE_WORK, MOST_WORK = 1e8, 1e10
 """Without a cap, k²·p for k columns stays below the second, and below the first once k exceeds the rows."""
+LEFT = 0.005
+"""However weak the models are, the selection goes on until only this share of the first D is left."""
 
 
 class ForwardSelection:
     """The projections of the targets' models, given as a path of length one, on nested sets of input columns.
 
     A feature group or a text column enters whole, and unpenalised features are always in. The selection ends
-    at `most` input columns, or once D has fallen to `enough`.
+    at `most` input columns, or once D has fallen to `enough` and to a small share of its first value.
     """
 
     def __init__(self, job: Job, data: Tasks, model: Path, most: float, enough: float) -> None:
@@ -57,6 +59,7 @@ class ForwardSelection:
         """The number of input columns, and of features in the factor, after each step."""
         affordable = np.clip(data.X.shape[0], *np.sqrt(np.array([LITTLE_WORK, MOST_WORK]) / len(features)))
         longest = most if most < math.inf else affordable
+        enough = min(enough, LEFT * self._distance)
         while self._distance > enough and self.sizes[-1] < longest:
             width = np.bincount(owner, ~chosen[member])  # A column that groups share counts once.
             waiting &= self.sizes[-1] + width <= most

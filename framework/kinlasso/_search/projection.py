@@ -15,7 +15,7 @@ from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.traits import traits
 from kinlasso._search.covariance import Covariance, curvature
-from kinlasso._search.evidence import supported
+from kinlasso._search.evidence import ODDS, supported
 from kinlasso._search.forward_selection import ForwardSelection
 
 OF_LOSS, OF_GAIN = 0.01, 0.06
@@ -80,12 +80,13 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     dispersion = 2 * whole.sum() / rows.sum() if traits(job.setup.loss).outcome in ("real", "count") else 1
     cost = np.r_[_expected_rise(rise, distance, whole.sum(), dispersion), 0 if used <= cap else math.inf]
     counts = np.r_[sizes, used]
-    # The largest panel always counts as cheap beside the gain, or a weak model would keep every column.
-    allowance = min(OF_LOSS * whole.sum(), max(OF_GAIN * max(rise[0], distance[0]), cost[-2]))
     if needs_evidence:
         cost[~supported(job, fit, counts, np.c_[loss, whole].sum(axis=0))] = math.inf
     if cap == math.inf:
+        # A gain too small to count as evidence is too noisy to set the size of a panel.
+        gain = max(rise[0], distance[0], dispersion * math.log(ODDS))
         # Each halving of the panel is worth the allowance, which the panel must also keep to.
+        allowance = min(OF_LOSS * whole.sum(), OF_GAIN * gain)
         cost -= cost[np.isfinite(cost)][-1]  # If the whole model is not supported, a panel takes its place.
         cost = np.where(cost <= allowance, cost + allowance * np.log2(counts + 1), math.inf)
     chosen = int(cost.argmin())
