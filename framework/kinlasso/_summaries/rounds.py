@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kinlasso._data.arrays import Floats
+from kinlasso._data.tasks import Tasks
+from kinlasso._input.arguments import resolve
+from kinlasso._interfaces.smooth import losses
 from kinlasso._model.risk_sets import RiskSets
 from kinlasso._summaries.cohort import Cohort
 from kinlasso._summaries.encoding import sample
@@ -67,11 +70,22 @@ def _of_rows(rows: Cohort, terms: Terms, values: Floats, eta: Floats) -> Sample:
 
 def _of_risk_sets(rows: Cohort, values: Floats, eta: Floats) -> Sample:
     """Return moments that have the partial likelihood's score and information."""
-    at = rows.likelihood.around(eta)
+    at, n = rows.likelihood.around(eta), len(eta)
+    task = Tasks(
+        values,
+        np.arange(n),
+        np.array([0, n]),
+        rows.y,
+        rows.weight,
+        rows.offset[None],
+        np.arange(values.shape[1] + 1),
+    )
+    # The loss has Efron's rule exactly for rows that count several events, which the likelihood approximates.
+    gradient = losses(resolve("loss", rows.family), task, (eta + rows.offset)[None])[1]
     columns = np.column_stack([values, eta, eta])
     mean = columns[0] + at.curvature @ (columns - columns[0]) / at.curvature.sum()
     columns = columns - mean
-    scatter, score = columns.T @ at.information(columns), at.residual @ columns
+    scatter, score = columns.T @ at.information(columns), -gradient[0] @ columns
     scatter[RESPONSE] += score
     scatter[:, RESPONSE] += score
     return Sample(len(eta), float(at.curvature.sum()), mean, (scatter + scatter.T) / 2)

@@ -50,7 +50,8 @@ def test_rounds_until_the_command_says_stop(outcome):
     model, table = load("model.kin"), pd.read_csv("south.csv")
     assert (abs(model.coef_[:, 0]) > 0.3).all()
     assert "--name" in run("predict model.kin south.csv", 2).stderr
-    run("predict model.kin south.csv --name south --strict", 2)
+    table.assign(age=table.age + 50).to_csv("far.csv", index=False)
+    assert "age" in run("predict model.kin far.csv --name south --strict", 2).stderr
     result = run("predict model.kin south.csv --name south")
     if "--y sick" not in outcome:
         assert_allclose(pd.read_csv(io.StringIO(result.stdout)).iloc[:, 0], model.predict(table, "south"))
