@@ -1,8 +1,8 @@
 """The limits on what a site sends, and the withholding by which a task comes within them.
 
 A task sends the products of its rows with these vectors, each times the rows' weights: 1, the offset, the
-outcome and the terms. In a round it sends functions of the products with its slices too. No combination of
-all those vectors may isolate fewer than `min_count` people.
+outcome and the terms. In a round it sends functions of the products with its slices, and with its own
+fitted means, too. No combination of all those vectors may isolate fewer than `min_count` people.
 """
 
 import re
@@ -112,14 +112,13 @@ class Screen:
         return not found
 
     def _safe_slices(self, slices: Slices) -> Slices:
-        """Tilt and cut one slice of all rows, as far as that isolates no one either."""
+        """Anchor and cut one slice of all rows, as far as that isolates no one either."""
         ranked, least = self._ranked(), self._limits.min_count
-        if self.rows.counts:
-            tilted = replace(slices, tilted=True)
-            if not (tilted.too_small(least).any() or self._isolation(ranked, tilted.exposure)):
-                slices = tilted
+        anchored = replace(slices, anchored=True)
+        if not (anchored.too_small(least).any() or self._isolation(ranked, anchored.summed)):
+            slices = anchored
         slices = slices.cut(least)
-        while len(slices.cuts) and (found := self._isolation(ranked, slices.exposure, slices.vectors())):
+        while len(slices.cuts) and (found := self._isolation(ranked, slices.summed, slices.vectors())):
             slices = slices.without(max(found.vector - _TERMS - len(ranked), 0) // 2)
         return slices
 

@@ -1,6 +1,6 @@
 """The likelihood of slices of rows, each taken as normal with its own mean and the pooled covariance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,11 @@ class Mixture:
     dispersion: float
     null_dispersion: float
     """The dispersion about the intercept alone, which includes what the features would explain."""
+
+    def with_score(self, score: Floats, coef: Floats) -> "Mixture":
+        """Shift the products with y, so that the terms have a given score at some coefficients."""
+        error = score - self._derivatives(np.r_[coef, 0, 1]).score[:RESPONSE]
+        return replace(self, products=self.products + np.r_[error, 0, 0])
 
     def expanded(self, coef: Floats, null_deviance: float) -> tuple[Sample, float]:
         """Return the working moments at some coefficients, and the deviance there."""

@@ -2,7 +2,7 @@
 
 A model that the coordinator sends could weigh one row and no other, and the difference of two exact scores
 can be one row too. So the rows are cut into slices along a risk score of the site's own, which is the same in
-every round, and all rounds together can tell no more than the slices' means.
+every round, and all rounds together can tell no more than that score and the slices' means.
 
 For counts, a row weighs its exposure. For survival, that is its cumulative hazard under the site's own fit.
 """
@@ -23,6 +23,8 @@ from kinlasso._summaries.terms import Terms
 LEAST_PEOPLE = 10
 """No slice has fewer people than this, nor than `min_count`."""
 _CUTS = 12
+_NEGLIGIBLE = 0.01
+"""A risk score with a smaller range is taken as 0."""
 _MOST_STEPS, _LONGEST_STEP = 50, 3.0
 
 
@@ -32,8 +34,8 @@ class Slices:
     score: Floats
     """The linear predictor of the site's own fit, without the offset."""
     leverage: Floats
-    tilted: bool = False
-    """Whether a row weighs its fitted count, which makes the mixture exact at the site's own fit."""
+    anchored: bool = False
+    """Whether the mixture has the exact score at the site's own fit, which takes one more sum of rows."""
     cuts: Floats = field(default_factory=lambda: np.empty(0))
 
     @classmethod
@@ -80,7 +82,25 @@ class Slices:
             fitted = rows.likelihood.around(self.score).curvature.clip(0)
         else:
             fitted = rows.weight * np.exp(rows.offset + self.score)
-        return np.asarray(fitted if self.tilted else fitted / np.exp(self.score))
+        return np.asarray(fitted if self.anchored else fitted / np.exp(self.score))
+
+    @property
+    def summed(self) -> Floats:
+        """The vector whose product with the rows the mixture holds, even without any cut."""
+        return self._fitted if self.anchored else self.exposure
+
+    @property
+    def _y(self) -> Floats:
+        rows = self.rows
+        return rows.outcome if rows.kind == "survival" else with_finite_intercept(rows.counts, rows.outcome)
+
+    @cached_property
+    def _fitted(self) -> Floats:
+        """Each row's weight times its mean under the site's own fit."""
+        rows = self.rows
+        return rows.weight * self._y - (
+            rows.likelihood.around(self.score).residual if rows.informative else 0
+        )
 
     def vectors(self) -> Floats:
         """Return the vectors whose products with the rows the slices add, as rows × cuts × 2."""
@@ -98,7 +118,7 @@ class Slices:
     def mixture(self, terms: Terms, values: Floats) -> Mixture:
         """Reduce the slices, given the rows' values of some terms."""
         rows = self.rows
-        y = rows.outcome if rows.kind == "survival" else with_finite_intercept(rows.counts, rows.outcome)
+        y = self._y
         columns = np.column_stack([values, y, rows.offset * (not rows.counts)])
         weighted, exposed = (
             Moments.of(terms, [""], len(self.cuts) + 1, self._number, columns, weight)
@@ -107,18 +127,17 @@ class Slices:
         origin, masses, means = exposed.mean[0, 0], exposed.mass[0], exposed.mean[0]
         covariance = weighted.scatter[0].sum(axis=0) / rows.weight.sum()
         inside = self._inside
-        if self.tilted:  # Find the normal distributions that the score would tilt into these.
+        if self.anchored and rows.counts:  # Find the distributions that the score would tilt into these.
             apart = self.score - inside @ ((rows.weight * self.score) @ inside / weighted.mass[0])
             shares = rows.weight * apart / rows.weight.sum()
             means = means - shares @ (columns - origin)
             masses = masses * np.exp(shares @ apart / 2 - (self.exposure * self.score) @ inside / masses)
-        fitted = rows.weight * y - (rows.likelihood.around(self.score).residual if rows.informative else 0)
-        return Mixture(
+        found = Mixture(
             rows.counts,
             len(y),
             origin,
             masses,
-            fitted @ inside,
+            self._fitted @ inside,
             means - origin,
             covariance,
             float(rows.weight @ y),
@@ -126,6 +145,15 @@ class Slices:
             _dispersion(rows, self.score, self.leverage),
             _dispersion(rows, 0 * y, 0 * y),
         )
+        if not self.anchored or rows.counts:
+            return found
+        X = values - values[0]
+        X -= X.mean(axis=0)
+        scale = np.linalg.norm(X, axis=0).clip(1e-300)
+        coef = (
+            np.linalg.lstsq(X / scale, self.score - self.score.mean(), rcond=None)[0] / scale * X.any(axis=0)
+        )
+        return found.with_score((rows.weight * y - self._fitted) @ X, coef)
 
 
 def _own_fit(rows: Cohort) -> tuple[Floats, Floats]:
@@ -151,7 +179,7 @@ def _own_fit(rows: Cohort) -> tuple[Floats, Floats]:
         noise = max(_dispersion(rows, score, leverage), min(unit, 1))
         dof = (values / (values + penalty)).sum()
         penalty = np.clip(noise * dof / max(coef @ coef, 1e-12), 0.1 * noise, 1e8 * noise)
-    return score, leverage
+    return score * (np.ptp(score) > _NEGLIGIBLE), leverage
 
 
 def _dispersion(rows: Cohort, score: Floats, leverage: Floats) -> float:
