@@ -246,7 +246,7 @@ class Screen:
             return
         cells = features[:, own][~empty]
         if self._is_text(column):
-            features[np.ix_(np.flatnonzero(empty), own)] = np.eye(len(own))[cells.sum(axis=0).argmax()]
+            features[np.flatnonzero(empty)[:, None], own] = np.eye(len(own))[cells.sum(axis=0).argmax()]
         else:
             features[empty, own[0]] = np.quantile(cells, 0.5, method="lower")
         self.withheld.add(Term(column, "hole"))
