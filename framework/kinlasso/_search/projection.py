@@ -15,7 +15,7 @@ from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.traits import traits
 from kinlasso._search.covariance import Covariance, curvature
-from kinlasso._search.evidence import ODDS, supported
+from kinlasso._search.evidence import supported
 from kinlasso._search.forward_selection import ForwardSelection
 
 OF_LOSS, OF_GAIN = 0.01, 0.06
@@ -83,10 +83,8 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     if needs_evidence:
         cost[~supported(job, fit, counts, np.c_[loss, whole].sum(axis=0))] = math.inf
     if cap == math.inf:
-        # A gain too small to count as evidence is too noisy to set the size of a panel.
-        gain = max(rise[0], distance[0], dispersion * math.log(ODDS))
         # Each halving of the panel is worth the allowance, which the panel must also keep to.
-        allowance = min(OF_LOSS * whole.sum(), OF_GAIN * gain)
+        allowance = min(OF_LOSS * whole.sum(), OF_GAIN * max(rise[0], distance[0]))
         cost -= cost[np.isfinite(cost)][-1]  # If the whole model is not supported, a panel takes its place.
         cost = np.where(cost <= allowance, cost + allowance * np.log2(counts + 1), math.inf)
     chosen = int(cost.argmin())
