@@ -146,7 +146,10 @@ def test_every_strategy_at_fixed_hyperparameters(strategy):
         registered("strategy")[strategy],
         TransferRegressor(strategy, cv=2).fit(X, y, site).params_,
     )
-    params = {name: tuned.get(name, 0.5) for name in chosen.hyperparameters() - chosen.constants().keys()}
+    names = chosen.hyperparameters() - chosen.constants().keys()
+    if strategy == "auto":  # With all else fixed, the hierarchical member does not serve.
+        names &= registered("strategy")["two-stage-average"].hyperparameters()
+    params = {name: tuned.get(name, 0.5) for name in names}
     settings = {"params": params | {"y_scale": 1}, "tol": 1e-12, "max_features": "all"}
     expected = TransferRegressor(strategy, **settings).fit(X, y, site)
     found = TransferRegressor(strategy, **settings).fit_summaries(by_site(X, y, site))
