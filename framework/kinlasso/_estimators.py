@@ -11,23 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_expit, log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from kinlasso._data.arrays import Floats, Ints
-from kinlasso._errors import InputError, quiet
+from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments, outcome_of, resolve
 from kinlasso._input.class_weight import weigh_classes
 from kinlasso._input.frames import Frame, count_rows, key_as_at_fit
 from kinlasso._input.labels import Label, factorise, label_array
 from kinlasso._input.numbers import as_numbers
 from kinlasso._input.observations import Observations, as_weights, observe, split_task
-from kinlasso._input.outcomes import USE_BINOMIAL, as_y, encode_numbers, is_table, y_columns
+from kinlasso._input.outcomes import USE_BINOMIAL, encode_numbers, is_table, y_columns
 from kinlasso._input.spelling import find_spelt
 from kinlasso._input.survival import with_event
-from kinlasso._input.suspects.outcomes import screen_outcomes
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._input.values import as_array
 from kinlasso._interfaces.traits import Outcome, traits
@@ -35,9 +33,9 @@ from kinlasso._model import Model, Recalibration
 from kinlasso._model.coef_table import coef_table
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.measures import concordance
-from kinlasso._model.prediction import in_task_order, model_mean, predictors
+from kinlasso._model.prediction import in_task_order, model_mean, predictors, screen_new_outcomes
 from kinlasso._model.recalibration import recalibrate
-from kinlasso._model.roles import by_roles, design_as_at_fit
+from kinlasso._model.roles import by_roles, design_as_at_fit, events_as_at_fit
 from kinlasso._model.scikit_learn import Coefficients, column_importances, with_entries
 from kinlasso._model.stored_arguments import from_stored, to_stored
 from kinlasso._summaries.coordinator import fit_summaries
@@ -388,17 +386,10 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _new_outcomes(self, X: Any, y: Any) -> Any:
         """Return the y of new rows as `fit` would read it: with its events marked, and its codes empty."""
-        outcome, n_rows = self._model.outcome, count_rows(X)
-        tabular = is_table(X) or is_table(y)
-        if outcome == "survival" and self.event_value is not None:
-            y = with_event(y_columns(y, n_rows), self.event_value, new_rows=True)
-        if not tabular:
-            return y
-        with quiet(DataConversionWarning):
-            given = y_columns(y, n_rows)
-        task = np.zeros(n_rows, np.intp)
-        columns = screen_outcomes(y, given, outcome, AsIs.of(self.as_is), task, least_squares=False)
-        return y if all(columns[name] is given[name] for name in given) else as_y(columns)
+        tabular, y = is_table(X) or is_table(y), events_as_at_fit(self._roles, y)
+        if self._model.outcome == "survival" and self.event_value is not None:
+            y = with_event(y_columns(y, count_rows(X)), [self.event_value], new_rows=True)
+        return screen_new_outcomes(self._model, y, count_rows(X), AsIs.of(self.as_is)) if tabular else y
 
     def _adopt(self, model: Model, study: Any, columns: Any, roles: dict[str, Any]) -> Self:
         self._model, self._roles, self._columns = model, roles, columns

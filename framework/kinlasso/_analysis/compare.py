@@ -1,5 +1,6 @@
 """Nested cross-validation of several strategies: each is tuned anew inside every outer fold."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -12,7 +13,7 @@ from kinlasso._analysis.evaluate.held_out import HeldOut
 from kinlasso._analysis.refitting import fit_part, linear_predictor, task_numbers
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, quiet
-from kinlasso._estimators import TransferClassifier, TransferRegressor
+from kinlasso._estimators import TransferClassifier, TransferRegressor, load
 from kinlasso._input.arguments import Arguments, as_seed, models_classes
 from kinlasso._input.class_weight import weigh_classes
 from kinlasso._input.features import check_finite
@@ -23,6 +24,7 @@ from kinlasso._input.splits import split, split_by_task
 from kinlasso._input.training import roles, task_scale
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.traits import traits
+from kinlasso._model.provenance import has_training_rows
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso._search.progress import report_progress
 
@@ -87,6 +89,7 @@ def compare(
         cv=cv if isinstance(cv, Integral) else 5, random_state=as_seed(estimator.random_state)
     )
     base = estimator._settings()
+    _refuse_lenders_of(observed, base.pretrained)
     candidates = _candidates(strategies, base)
     of_target = np.isin(seen.task, roles(seen.tasks, base)[0])
     splits = split_by_task(seen) if isinstance(cv, str) and cv == "tasks" else split(seen, cv, base.seed)
@@ -126,6 +129,17 @@ def compare(
     repeated.warn()
     report_progress("Comparing", steps, steps)
     return summarize(seen.select(index), held_out, new_tasks, featureless)
+
+
+def _refuse_lenders_of(seen: Observations, pretrained: Any) -> None:
+    """Refuse a pretrained model that was fitted to these rows, since no fold would be new to it."""
+    for lender in pretrained if isinstance(pretrained, list | tuple) else [pretrained]:
+        lender = load(lender) if isinstance(lender, str | os.PathLike) else lender
+        if hasattr(lender, "_model") and has_training_rows(lender._model, seen):
+            raise InputError(
+                "A pretrained model was fitted to many of these rows, so every held-out error would be too"
+                " low. Give a model of other rows."
+            )
 
 
 def _groups_hold_tasks(seen: Observations) -> bool:

@@ -232,10 +232,13 @@ def as_is_setting(options: TableOptions, column: Callable[[str], str | None] = l
     names = [column(name) or name for name in listed(options.as_is, column)]
     if names == ["all"] and not column("all"):
         return True
-    # The outcome and the task may reach a saved model under other names.
+    # Columns with a role may reach a saved model under other names.
     outcome = {column(name) or name for name in options.y or ()} if len(options.y or ()) == 1 else set()
-    task = options.task and (column(options.task) or options.task)
-    return ["y" if name in outcome else "task" if name == task else name for name in names] or None
+    others = {options.task: "task", options.weight: "sample_weight", options.offset: "offset"}
+    roles = dict.fromkeys(outcome, "y") | {
+        column(name) or name: role for name, role in others.items() if name
+    }
+    return [roles.get(name, name) for name in names] or None
 
 
 def assigned(flag: str, values: list[str] | None) -> dict[str, float]:

@@ -29,7 +29,9 @@ def read_y(
         return columns[0] if len(columns) == 1 else pl.DataFrame(columns)
     times = {"start": frame[roles["start"]]} if roles["start"] else {}
     event = _events(table, frame[roles["event"]], roles["event_value"], new_rows)
-    return pl.DataFrame(times | {"stop" if times else "time": columns[0], "event": event})
+    # Under its own name, a model of this table would read the status by --event-value once more.
+    name = "is_event" if roles["event"] == "event" else "event"
+    return pl.DataFrame(times | {"stop" if times else "time": columns[0], name: event})
 
 
 def _events(table: Table, status: pl.Series, labels: Sequence[str], new_rows: bool) -> pl.Series:

@@ -197,7 +197,7 @@ def read_again(
             arguments[name] = none
     if model.outcome == "survival" and fitted.event_value is not None:  # The model will look for its label.
         label = as_text(fitted.event_value)
-        status = pl.col("event").replace_strict({1: label, 0: f"not {label}"}, default=None)
+        status = pl.last().replace_strict({1: label, 0: f"not {label}"}, default=None)
         arguments["y"] = arguments["y"].with_columns(status)
     if task is not None:
         arguments["task"] = as_integers(pl.repeat(task, X.shape[0], eager=True))

@@ -170,10 +170,9 @@ class Encoder:
         if frame is not None:
             _check_not_empty(frame)
             return self._filled(self._encode(frame, self._match(frame, owner, needed)))
-        if self.levels:
-            raise InputError(
-                f"X must be a data frame, as it was at fit: {next(iter(self.levels))!r} is not a number."
-            )
+        for name, levels in self.levels.items():
+            why = "is not a number" if levels else "was left out"
+            raise InputError(f"X must be a data frame, as it was at fit: {name!r} {why}.")
         matrix = _limited_matrix(X)
         self._check_width(matrix.shape[1], owner)
         check_finite(matrix, lambda: self.names)

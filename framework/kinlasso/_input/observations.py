@@ -25,7 +25,7 @@ from kinlasso._input.outcomes import (
 from kinlasso._input.spelling import respelt
 from kinlasso._input.survival import refuse_event_as_feature, refuse_survival_as_tasks, with_event
 from kinlasso._input.suspects.copies import find_copies, joined
-from kinlasso._input.suspects.outcomes import screen_outcomes
+from kinlasso._input.suspects.outcomes import refuse_codes, screen_outcomes
 from kinlasso._input.suspects.screening import AsIs, Screen, Screening
 from kinlasso._input.values import as_array
 from kinlasso._interfaces.traits import Outcome
@@ -131,7 +131,7 @@ def observe(
     task_name = task_column if isinstance(task_column, str) else _name(task, "task")
     X, task = split_task(X, task, task_column)
     n_rows, frame, outcome_names = count_rows(X), Frame.of(X), _names(y)
-    as_is = AsIs.of(as_is, frame, (task_name, "task", "y", *outcome_names))
+    as_is = AsIs.of(as_is, frame, (task_name, "task", "y", "sample_weight", "offset", *outcome_names))
     tasks: tuple[Label, ...]
     tasks, codes = (ONLY_TASK,), np.zeros(n_rows, np.intp)
     if task is not None:
@@ -185,6 +185,8 @@ def observe(
     )  # fmt: skip
     if offset is not None:
         found = replace(found, offset=as_offset(offset, (*observed.shape, found.n_outputs))[row, column])
+    if is_table(X):
+        refuse_codes({"sample_weight": weight[row] if kind else None, "offset": found.offset}, as_is)
     return _screened(found, as_is).select(np.lexsort((found.y[:, 0], found.task)))
 
 
@@ -192,7 +194,7 @@ def _outcome_columns(X: Any, y: Any, outcome: Outcome, as_is: AsIs, event_value:
     """Return y's columns. Survival data is refused under any other family, which would ignore censoring."""
     columns = y_columns(y, count_rows(X))
     if outcome == "survival":
-        return columns if event_value is None else y_columns(with_event(columns, event_value), None)
+        return columns if event_value is None else y_columns(with_event(columns, [event_value]), None)
     if event_value is not None and outcome not in ("binary", "classes"):
         raise InputError("event_value is for two classes or for survival, but y is neither here.")
     if "y" not in as_is:
@@ -227,15 +229,22 @@ def _grouped(seen: Observations, as_is: AsIs) -> tuple[Observations, Screen | No
     if (j := screen.find_identifiers(find_groups=seen.groups is None)) is not None:
         groups = as_groups(screen.matrix[:, j], seen.n_rows)
         seen = replace(seen, groups=groups, groups_column=frame.columns[j])
-    return seen if as_is.everything else _with_copies_grouped(seen, screen.features), screen
+    if as_is.everything:
+        return seen, screen
+    # A table that was appended twice may have a column of text that says from which load each row is.
+    forms = (
+        (screen.features * ~screen.is_text, screen.features) if screen.is_text.any() else (screen.features,)
+    )
+    return _with_copies_grouped(seen, *forms), screen
 
 
-def _with_copies_grouped(seen: Observations, X: Matrix) -> Observations:
-    """Put in one group the copies of a row that chance cannot explain."""
+def _with_copies_grouped(seen: Observations, *forms: Matrix) -> Observations:
+    """Put in one group the copies of a row that chance cannot explain, in the first form of X with any."""
     rows, place = np.unique(seen.row, return_inverse=True)
     y = np.full((len(rows), len(seen.tasks) if seen.layout == "wide" else 1, seen.y.shape[1]), np.nan)
     y[place, seen.task if seen.layout == "wide" else 0] = seen.y
-    if (copies := find_copies(X, rows, y.reshape(len(rows), -1))) is None:
+    found = (find_copies(X, rows, y.reshape(len(rows), -1)) for X in forms)
+    if (copies := next((own for own in found if own is not None), None)) is None:
         return seen
     before = np.arange(seen.n_rows) if seen.groups is None else seen.groups
     groups = joined(before, rows, copies)

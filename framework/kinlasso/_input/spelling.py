@@ -13,8 +13,10 @@ from kinlasso._input.cells import as_text, folded
 from kinlasso._input.labels import Label, as_label, places
 
 _WORD = re.compile(r"[^\W\d_]{3}|^no$")
-_GENOTYPE = re.compile(r"(?:([a-z])\1+[ /]?)+")
-"""In `AaBb` and `AABB`, as in any short code, the case is the meaning."""
+_GENOTYPE = re.compile(r"(?:([a-z])\1+[ /]?)+|(\w+)/\2")
+"""In `AaBb` and `Cys/cys`, as in any short code, the case is the meaning."""
+_HAPLOTYPE = re.compile(r"[A-Za-z]{1,2}[a-z][A-Z]|[a-z]?[A-Za-z][A-Z][a-z]")
+"""Nobody types a short word as `DCe` or `DcE`."""
 
 
 def merged(words: Iterable[str] | Mapping[str, float]) -> dict[str, str]:
@@ -22,7 +24,8 @@ def merged(words: Iterable[str] | Mapping[str, float]) -> dict[str, str]:
     counts, chosen = Counter(words), dict[str, str]()
     for word in sorted(counts, key=lambda word: (-counts[word], word)):
         chosen.setdefault(_key(word), word)
-    return {word: chosen[_key(word)] for word in counts}
+    coded = {_key(word) for word in counts if _HAPLOTYPE.fullmatch(word)}
+    return {word: word if _key(word) in coded else chosen[_key(word)] for word in counts}
 
 
 def tell_merged(column: str, spellings: Mapping[str, str]) -> None:

@@ -90,13 +90,19 @@ def refuse_event_as_feature(time: Label, X: Frame, as_is: Container[str]) -> Non
             )
 
 
-def with_event(columns: Mapping[Label, NDArray[Any]], label: Any, *, new_rows: bool = False) -> Any:
-    """Return a survival y as records, in which the event is 1 where the status is `label`."""
+def with_event(
+    columns: Mapping[Label, NDArray[Any]],
+    labels: Sequence[Any],
+    *,
+    status: Label | None = None,
+    new_rows: bool = False,
+) -> Any:
+    """Return a survival y as records, in which the event is 1 where the `status` is among `labels`."""
     if len(columns) not in (2, 3):
         encode_survival(columns)
-    status = min(reversed(list(columns)), key=lambda name: _role(name) not in ("event", "censored"))
+    status = status or min(reversed(list(columns)), key=lambda name: _role(name) not in ("event", "censored"))
     cells = Cells.of(columns[status].tolist())
-    event = find_events(cells, [as_text(label)], f"y's column {status!r}", new_rows)
+    event = find_events(cells, list(map(as_text, labels)), f"y's column {status!r}", new_rows)
     times = {name: values for name, values in columns.items() if name != status}
     return as_records(times | {"event": np.where(cells.filled, event, np.nan)})
 
@@ -122,9 +128,11 @@ def find_events(status: Cells, labels: Sequence[str], where: str, new_rows: bool
 
 
 def _coded_otherwise(status: Cells, label: str) -> bool:
-    """Tell whether a status has numbers for words, another word for an event, or the label misspelt."""
+    """Tell whether a status has 0 and 1, numbers for words, another word for an event, or a misspelling."""
     words = [folded(word) for word in status.words]
     if status.are_numbers() != Cells.of([label]).are_numbers():
+        return True
+    if {0, 1} <= set(status.numbers):
         return True
     affirmed = [word for word in words if not re.match(r"(no|not|non)\b", word)]
     misspelt = not status.are_numbers() and difflib.get_close_matches(folded(label), affirmed, cutoff=0.75)

@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 from scipy import special
+from sklearn.exceptions import DataConversionWarning
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
-from kinlasso._errors import InputError, first_few, nearest, quoted, warn_about_data
+from kinlasso._errors import InputError, first_few, nearest, quiet, quoted, warn_about_data
 from kinlasso._input.frames import Frame
 from kinlasso._input.labels import Label, as_vector, factorise, places
 from kinlasso._input.observations import as_offset
-from kinlasso._input.outcomes import Columns, encode_numbers
+from kinlasso._input.outcomes import Columns, as_y, encode_numbers, y_columns
 from kinlasso._input.spelling import find_spelt
 from kinlasso._input.survival import encode_survival
 from kinlasso._input.suspects.cells import implausible
+from kinlasso._input.suspects.outcomes import screen_outcomes
+from kinlasso._input.suspects.screening import AsIs
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._model.model import POOLED, Model
 from kinlasso._model.unusual import Unusual, find_unusual, warn_of_unusual
@@ -74,6 +77,19 @@ def encode_new_rows(
             X[rows, j], empty[rows, j] = encoder.fill[j], True
             found.append(Unusual(name, int(rows[0]), len(rows), f"{text}, and taken as empty"))
     return X, empty, found
+
+
+def screen_new_outcomes(model: Model, y: Any, n_rows: int, as_is: AsIs) -> Any:
+    """Return a table's y with its codes empty. As at fit, least squares refuse a slip."""
+    with quiet(DataConversionWarning):
+        given = y_columns(y, n_rows)
+    usual = None
+    if model.training and model.outcome in ("real", "count") and model.layout != "wide":
+        _, mean, deviation = model.training.outcome_moments
+        usual = mean - 4 * deviation, mean + 4 * deviation
+    task, squares = np.zeros(n_rows, np.intp), model.family == "gaussian"
+    columns = screen_outcomes(y, given, model.outcome, as_is, task, least_squares=squares, usual=usual)
+    return y if all(columns[name] is given[name] for name in given) else as_y(columns)
 
 
 def check_offset(model: Model, offset: Any) -> None:

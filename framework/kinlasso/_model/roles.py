@@ -9,6 +9,8 @@ import numpy as np
 from kinlasso._errors import InputError
 from kinlasso._input.cells import as_text
 from kinlasso._input.frames import Frame, take_column
+from kinlasso._input.outcomes import y_columns
+from kinlasso._input.survival import with_event
 from kinlasso._model.model import Model
 
 
@@ -62,6 +64,14 @@ def design_as_at_fit(
         name = roles.get("groups") or (training.groups_column if training else None)
         groups = column(name, "groups", "pass groups=False")
     return sample_weight, None if groups is False else groups
+
+
+def events_as_at_fit(roles: Mapping[str, Any], y: Any) -> Any:
+    """If y has the status column that the command line read by `--event-value`, read it in that way."""
+    frame = Frame.of(y) if roles.get("event") and roles.get("event_value") else None
+    if frame is None or roles["event"] not in frame.columns:
+        return y
+    return with_event(y_columns(y, None), roles["event_value"], status=roles["event"], new_rows=True)
 
 
 def _without_codes(X: Any, na: Sequence[str], features: Sequence[str], offset: str | None) -> Any:

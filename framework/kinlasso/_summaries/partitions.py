@@ -45,7 +45,9 @@ def fit_partitions(table: Partitions, arguments: Arguments) -> tuple[Model, Any]
         )
     first = table.first_rows()
     as_is = AsIs.of(
-        arguments.as_is, Frame(first.X), ("task", "y", arguments.task_column, *table.outcome_names)
+        arguments.as_is,
+        Frame(first.X),
+        ("task", "y", "sample_weight", "offset", arguments.task_column, *table.outcome_names),
     )
     roles = {arguments.task_column: "task"} | dict.fromkeys(table.outcome_names, "y")
     as_is = replace(as_is, names=as_is.names | {role for name, role in roles.items() if name in as_is})

@@ -58,6 +58,7 @@ def test_an_event_column_named_censored_is_refused_until_its_value_is_named(tabl
     assert "--event-value 0 or --event-value 1" in run(f"fit t.csv --y days --event censored {FIT}", 2).stderr
     run(f"fit t.csv --y days --event censored --event-value 0 {FIT}")
     assert_allclose(load("m.kin").coef_, expected.coef_)
+    assert load("m.kin").score(X, y, task=table.site) == score
     X[:60].join(y).assign(x=X.x + 0.3 * X.z, site="n").to_csv("new.csv", index=False)
     by_python = run("evaluate p.kin new.csv --y days --event censored --task site --csv").stdout
     assert by_python == run("evaluate m.kin new.csv --csv").stdout

@@ -236,3 +236,70 @@ def test_genotypes_groups_and_columns_taken_as_they_are_keep_their_case(table):
     predicted = model.predict(table.iloc[[0, 0]].assign(sex=["Male", "male"]), "Bern")
     assert predicted[1] - predicted[0] == pytest.approx(5, abs=0.7)
     assert len(set(model._observe(table[["z", "sex"]], table.y, groups=table.sex).groups)) == 2
+
+
+@pytest.mark.parametrize(
+    ("code", "share", "dtype"),
+    [
+        (-999.9, 0.05, "float32"),
+        (-999.25, 0.1, float),
+        (-32768, 0.1, float),
+        (1e20, 0.1, float),
+        (-200, 0.3, float),
+    ],
+)
+def test_an_instruments_code_is_an_empty_cell(table, code, share, dtype):
+    table["z"], rows = (50 + 3 * table.z).astype(dtype), range(0, N, round(1 / share))
+    found = fit(with_cells(table, "z", np.dtype(dtype).type(code), rows))[0]
+    assert_allclose(found.coef_, fit(with_cells(table, "z", np.nan, rows))[0].coef_)
+
+
+def test_a_code_among_signs_weights_and_censored_times(table):
+    signs = table.assign(smoker=2 * table.smoker - 1)
+    assert_allclose(*(fit(with_cells(signs, "smoker", cell))[0].coef_ for cell in (-9999, np.nan)))
+    with pytest.raises(InputError, match="sample_weight holds 99999"):
+        TransferRegressor(**FIXED).fit(
+            table[["z"]], table.y, sample_weight=with_cells(table, "age", 99999).age
+        )
+    y = pd.DataFrame({"time": np.where(table.smoker, table.age, 999), "event": table.smoker})
+    with pytest.raises(InputError, match=r"999 in 'time'.*last seen"):
+        TransferRegressor(family="cox", **FIXED).fit(table[["z"]], y)
+
+
+def test_a_tiny_task_in_other_units_harms_no_other(table):
+    table.loc[:2, "site"] = "Chur"
+    found = fit(table.assign(age=table.age * np.where(table.site == "Chur", 1000, 1)))[0]
+    assert_allclose(found.coef_, fit(with_cells(table, "age", np.nan, range(3)))[0].coef_)
+
+
+def test_the_y_of_a_few_new_rows_is_judged_by_the_training_rows(table):
+    model, new = fit(table)[0], table[:6].assign(age=lambda t: t.age + 1)
+    with recorded():
+        found, expected = (model.recalibrate(new, with_cells(new, "y", y).y, "Chur") for y in (-9999, np.nan))
+    assert_allclose(found.intercept_, expected.intercept_)
+    with pytest.raises(InputError, match=r"3456\.7 in 'y'"):
+        model.recalibrate(new, with_cells(new, "y", 3456.7).y, "Chur")
+
+
+@pytest.mark.parametrize("name", ["Patient No.", "subject#", "RID", "idnum", "child", "PatientID"])
+def test_the_usual_names_of_an_identifier(table, name):
+    assert f"Took {name!r} as the groups" in fit(table.assign(**{name: np.arange(N) // 3}))[1]
+
+
+def test_columns_that_resemble_suspects_are_left_alone(table):
+    rng = np.random.default_rng(0)
+    columns = {name: rng.integers(10, 25, N) for name in ("PT", "id_score", "children")}
+    columns |= {"week_number": range(N), "ageMonths": range(N), "county": [f"c{k % 50}" for k in range(N)]}
+    columns |= {"price": rng.choice([9.99, 19.99, 29.99, 99.99], N), "fee": rng.choice([10, 20, 30, 99], N)}
+    columns |= {"rh": ["DCe", "Dce", "dce"] * 30, "p53": ["Cys/Cys", "Cys/cys"] * 45}
+    assert fit(table.assign(**columns))[1] == ""
+
+
+def test_a_table_that_was_appended_twice_with_a_mark(table):
+    assert "They add 90 rows" in fit(pd.concat([table.assign(load="old"), table.assign(load="new")]))[1]
+
+
+def test_compare_refuses_a_lender_that_has_seen_its_rows(table):
+    X = table.drop(columns=["y", "site"])
+    with pytest.raises(InputError, match="pretrained model was fitted to many of these rows"):
+        compare(X, table.y, table.site, ["offset"], pretrained=fit(table)[0])

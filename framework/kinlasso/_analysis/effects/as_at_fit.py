@@ -13,6 +13,7 @@ from kinlasso._input.features import Encoder
 from kinlasso._input.frames import Frame, match_labels
 from kinlasso._input.observations import Observations
 from kinlasso._input.suspects.screening import AsIs
+from kinlasso._model.roles import events_as_at_fit
 
 
 def observe_as_at_fit(
@@ -42,6 +43,7 @@ def observe_as_at_fit(
         }
         frame = _in_order(_without_left_out(frame, encoder), encoder, roles)
         X = _without_codes(Frame(_with_text(frame, encoder)), encoder)
+    y = events_as_at_fit(fitted._roles, y)
     seen = again._observe(
         X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups, task_column=None,
         **_settings(fitted),

@@ -9,10 +9,25 @@ import numpy as np
 from kinlasso._data.arrays import Bools, Floats, Ints
 
 _NINES = 10.0 ** np.arange(3, 10) - 1
-_LONG = np.r_[99, 99.9, 99.99, 999.9, 9999.9, _NINES, _NINES - 1, _NINES - 2, _NINES / 9 * 8, _NINES / 9 * 7]
+_LONG = np.r_[
+    99,
+    99.9,
+    99.99,
+    999.9,
+    999.99,
+    9999.9,
+    9999.99,
+    99999.9,
+    _NINES,
+    _NINES - 1,
+    _NINES - 2,
+    _NINES / 9 * 8,
+    _NINES / 9 * 7,
+]
 _SHORT = np.array([77, 88, 97, 98])
 """These may as well be real, so they are never emptied unasked."""
 _CODES = np.r_[_LONG, -_LONG, -_SHORT, -np.arange(1, 10)]
+_USUAL = -1, -7, -8, -9
 
 LEAST_ROWS = 10
 """Fewer values than this do not show what is usual."""
@@ -24,7 +39,7 @@ _FEW = 3
 
 def could_be_code(values: Floats) -> Bools:
     """Mark values such as 99, 998, 777, −9, −9999 and −200."""
-    return np.asarray(np.isin(values, _CODES) | ((values <= -100) & (values % 100 == 0)))
+    return np.asarray(_is_among(values, _CODES) | ((values <= -100) & (values % 100 == 0)))
 
 
 def could_be_slip(low: Floats, high: Floats, mean: Floats, deviation: Floats, n_cells: Floats) -> Bools:
@@ -33,21 +48,21 @@ def could_be_slip(low: Floats, high: Floats, mean: Floats, deviation: Floats, n_
 
 
 def find_codes(values: Floats, counts: Ints, n_columns: int = 1) -> Bools:
-    """Mark the values that are written like codes, and that stand apart from the rest of their column."""
-    found, plain = np.zeros(len(values), bool), np.flatnonzero(~could_be_code(values))
-    if len(plain) < 2 or counts.sum() < LEAST_ROWS:
+    """Mark the values that stand apart from the rest of their column, and are written like codes or repeat."""
+    found, suspect = np.zeros(len(values), bool), could_be_code(values)
+    if len(values) > LEAST_ROWS + 1:
+        suspect[[0, -1]] |= (counts[[0, -1]] > 2) & (values[[0, -1]] != 0)
+    if (~suspect).sum() < 2:  # Beside 1 alone, −1 is a sign.
+        suspect &= values != -1
+    if len(plain := np.flatnonzero(~suspect)) < 2 or counts.sum() < LEAST_ROWS:
         return found
     first, last = plain[0], plain[-1]
-    for k in range(first - 1, -1, -1):
+    prices = np.mean(np.floor(values[plain]) % 10 == 9) > 0.5  # Beside 49 and 199, 999 is one more.
+    for k in (*range(first - 1, -1, -1), *range(last + 1, 0 if prices else len(values))):
         rest = slice(first, last + 1)
-        found[k] = _is_low_code(values[k], counts[k], values[rest], counts[rest], n_columns)
-        first = first if found[k] else k
-    if np.mean(values[plain] % 10 == 9) > 0.5:  # Among prices such as 49 and 199, 999 is one more.
-        return found
-    for k in range(last + 1, len(values)):
-        rest = slice(first, last + 1)
-        found[k] = values[k] >= 99 and _is_apart(values[k], counts[k], values[rest], counts[rest], n_columns)
-        last = last if found[k] else k
+        found[k] = _is_code(values[k], counts[k], values[rest], counts[rest], n_columns)
+        if not found[k]:
+            first, last = min(first, k), max(last, k)
     return found
 
 
@@ -73,6 +88,7 @@ def find_slips(values: Floats, counts: Ints, n_columns: int = 1) -> Bools:
         return found
     usual, mostly_one = _median(distance[::-1], counts[order][::-1]), 2 * beyond[-1] < counts.sum()
     few = beyond[:-1] <= min(max(_FEW, counts.sum() // 20), beyond[-1] - LEAST_ROWS)
+    few &= beyond[:-1] <= np.maximum(_FEW, 2 * np.arange(1, len(order)))  # Slips seldom repeat a value.
     for k in np.flatnonzero(few & (distance[:-1] > FAR * distance[1:]))[::-1]:
         least = FAR ** (2 if mostly_one or beyond[k] > _FEW else 1)
         # Hill's estimate of the tail's index, from the next cells.
@@ -88,12 +104,15 @@ def find_slips(values: Floats, counts: Ints, n_columns: int = 1) -> Bools:
 
 
 def implausible(cells: Floats, low: float, high: float) -> Bools:
-    """Mark the codes and slips among new cells, each judged alone by its column's training range."""
+    """Mark the codes and slips among new cells, by their column's training range."""
     gap, width = np.maximum(low - cells, cells - high), high - low
-    long_code = np.isin(abs(cells), _LONG) | ((cells <= -100) & could_be_code(cells))
-    impossible = long_code & (cells < 0) & (low >= 0)
-    apart = (long_code | np.isin(cells, (-7, -8, -9))) & (gap > 3 * width)
-    return np.asarray((width > 0) & (impossible | apart | (gap > 5 * FAR * width)))
+    long_code = could_be_code(cells) & (abs(cells) >= 99)
+    short_code = np.isin(cells, _USUAL) & (width >= LEAST_ROWS) & (gap > width / 5)
+    impossible = (long_code | short_code) & (cells < 0) & (low >= 0)
+    apart = (long_code | np.isin(cells, _USUAL[1:])) & (gap > 3 * width)
+    # Where some cells are absurd, the others that are far are in the same wrong units.
+    slips = gap > (3 if ((gap > 5 * FAR * width) & ~long_code).sum() > _FEW else 5 * FAR) * width
+    return np.asarray((width > 0) & (impossible | apart | slips))
 
 
 def _ratio_among_amounts(values: Floats, counts: Ints) -> float:
@@ -105,43 +124,45 @@ def _ratio_among_amounts(values: Floats, counts: Ints) -> float:
     return float(max(2 * FAR, np.exp(3.2 * np.sqrt(2 * np.average(above**2, weights=counts)))))
 
 
-def _is_low_code(value: float, count: int, rest: Floats, counts: Ints, n_columns: int) -> bool:
-    varied, gap = len(rest) >= LEAST_ROWS, rest[0] - value
-    if value > 0:
-        return value >= 99 and _is_apart(value, count, rest, counts, n_columns) and varied
-    # In a column that is never negative, a code need not be far away.
-    impossible = (
-        rest[0] >= 0
-        and varied
-        and gap
-        > (
-            5 / 4 * (rest[4] - rest[0])
-            if count > 1
-            else np.ptp(rest) / (2 if counts.sum() >= 5 * LEAST_ROWS else 1)
-        )
-    )
-    if -value in _LONG or -value in _SHORT:
-        return bool(impossible or _is_apart(value, count, rest, counts, n_columns))
-    # Any other value may be a fee or a total loss, and is taken for that if it is common.
-    if 4 * count > counts.sum():
-        return False
-    if value <= -100:
-        return bool(count > 1 and varied and (impossible or _is_apart(value, 2, rest, counts, n_columns)))
-    usual = value in (-1, -7, -8, -9) and (varied or rest[0] >= 0)
-    return bool(
-        (impossible and (usual or count > 1)) or (usual and _is_apart(value, count, rest, counts, n_columns))
-    )
-
-
-def _is_apart(value: float, count: int, rest: Floats, counts: Ints, n_columns: int) -> bool:
-    """Tell whether a value lies too far beyond the others to be of their tail. Repeats are evidence too."""
-    gap, width = max(rest[0] - value, value - rest[-1]), np.ptp(rest)
-    if count > 2:
-        return bool(gap > width * (1 if len(rest) >= LEAST_ROWS else 2))
+def _is_code(value: float, count: int, rest: Floats, counts: Ints, n_columns: int) -> bool:
+    """Tell whether a value that lies beyond the `rest` is too far for their tail. Repeats are evidence too."""
+    width, varied = rest[-1] - rest[0], len(rest) >= LEAST_ROWS
+    gap = max(rest[0] - value, value - rest[-1]) / width
     distance = abs(rest - _median(rest, counts))
     order = np.argsort(distance)[int(distance.min() == 0) :]
     heaviness = max(1.0, width / _median(distance[order], counts[order]) / 8)
-    return bool(gap > width * heaviness * (2 if count > 1 else 3 * _among(n_columns)))
+    if not could_be_code(np.array(value)):
+        return bool(gap > 2 * FAR * heaviness)
+    apart = (
+        gap
+        > (heaviness * 3 * _among(n_columns), heaviness * 2, 1 if varied else 5 if value > 0 else 2)[
+            min(count, 3) - 1
+        ]
+    )
+    if value > 0:
+        return bool(apart and (varied or value > rest[-1]))
+
+    # In a column that is never negative, a code need not be far away.
+    lone = 1 / 2 if counts.sum() >= 5 * LEAST_ROWS else 1
+    impossible = (
+        varied
+        and rest[0] >= 0
+        and gap > (lone, 1 / 4, 5 / 4 * (rest[4] - rest[0]) / width)[min(count, 3) - 1]
+    )
+    if _is_among(np.array(-value), np.r_[_LONG, _SHORT]):
+        return bool(apart or impossible)
+    # Any other value may be a fee or a total loss, and is taken for that if it is common and near.
+    if 4 * count > counts.sum() and gap < 2:
+        return False
+    if value <= -100:
+        return bool(count > 1 and varied and (impossible or gap > 2 * heaviness))
+    usual = value in _USUAL and (varied or rest[0] >= 0)
+    return bool((impossible and (usual or count > 1)) or (usual and apart))
+
+
+def _is_among(values: Floats, codes: Floats) -> Bools:
+    """Find codes also as single precision rounds them."""
+    return np.isin(values, np.r_[codes, codes.astype(np.float32)])
 
 
 def _median(values: Floats, counts: Ints) -> float:

@@ -7,33 +7,33 @@ import numpy as np
 from kinlasso._data.arrays import Floats, Ints
 
 _PERSON = (
-    r"patient|pat|pt|subject|subj|usubj|participant|person|individual|respondent|donor|student|pupil"
-    r"|customer|client|user|employee|animal|mouse"
+    r"patient|subject|participant|person|individual|respondent|donor|child|infant|student|pupil|customer"
+    r"|client|user|employee|worker"
 )
+_ABBREVIATED = r"pat|pt|subj|usubj|animal|mouse"
+"""Without a word such as `id`, these may be a measurement or a species."""
 _NUMBER = r"id|no|nr|num|number|code|name|key"
 _NAMES_A_PERSON = re.compile(
-    rf"(?i)({_PERSON})|(.*[\W_])?(({_PERSON})[\W_]?({_NUMBER})|mrn|ssn)|id[\W_]?({_PERSON})"
-    r"|((first|last|full|sur)[\W_]?)?name"
+    rf"{_PERSON}|subj|(.* )?(({_PERSON}|{_ABBREVIATED}) ?({_NUMBER})|mrn|ssn)|id ?({_PERSON}|{_ABBREVIATED})"
+    r"|((first|last|full|sur) ?)?name"
 )
 _NAMES_AN_ID = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|guid|identifier)|id[\W_].*|pid|uid|seqn"
-    r"|(record|sample|case|row|study)[\W_]?(id|no|nr|num|number))|.*[a-z]I[dD]"
+    r"(.* )?(id|uuid|guid|identifier)|[peru]id|seqn|(id|record|sample|case|row|study) ?(id|no|nr|num|number)"
 )
-_NAMES_A_TIME = re.compile(
-    r"(?i)(.*[\W_])?(year|quarter|month|week|day|date|hour|minute|second|time|period|age|t)s?"
-)
+_NAMES_A_TIME = re.compile(r"\b(year|quarter|month|week|day|date|hour|minute|second|time|period|age|t)s?\b")
 """A series or a life table has one row for each value of these, which are measurements all the same."""
+_NAMES_A_PLACE = re.compile(r"\b(county|country|city|town|district|region|state|province|zip|postcode)\b")
 _LEAST_VALUES = 10
 """A column of fewer values, such as `drug_id`, holds categories."""
 _LEAST_COUNTED = 30
 
 
 def names_a_person(name: str) -> bool:
-    return bool(_NAMES_A_PERSON.fullmatch(name))
+    return bool(_NAMES_A_PERSON.fullmatch(_words(name)))
 
 
 def names_an_id(name: str) -> bool:
-    return names_a_person(name) or bool(_NAMES_AN_ID.fullmatch(name))
+    return names_a_person(name) or bool(_NAMES_AN_ID.fullmatch(_words(name)))
 
 
 def is_named_id(name: str, cells: Floats) -> bool:
@@ -41,16 +41,18 @@ def is_named_id(name: str, cells: Floats) -> bool:
     return names_an_id(name) and not (cells % 1).any() and len(np.unique(cells)) >= _LEAST_VALUES
 
 
-def is_mostly_unique(n_levels: int, n_cells: int) -> bool:
+def is_mostly_unique(name: str, n_levels: int, n_cells: int) -> bool:
     """Tell whether a text column has too few rows for each level to be anything but labels of rows."""
-    return n_levels > max(2, n_cells * (0.5 if n_levels >= 2 * _LEAST_VALUES else 0.8))
+    category = n_levels < 2 * _LEAST_VALUES or _NAMES_A_PLACE.search(_words(name))
+    return n_levels > max(2, n_cells * (0.8 if category else 0.5))
 
 
 def counts_the_rows(name: str, cells: Floats) -> bool:
-    """Tell whether a column gives each row its own whole number, with few of them skipped."""
-    if len(cells) < _LEAST_COUNTED or not len(cells) <= np.ptp(cells) + 1 <= 1.5 * len(cells):
+    """Tell whether a column gives each row its own whole number, with few of them skipped or repeated."""
+    least = 0.98 * len(cells)
+    if len(cells) < _LEAST_COUNTED or not least <= np.ptp(cells) + 1 <= 1.5 * len(cells):
         return False
-    return not ((cells % 1).any() or _NAMES_A_TIME.fullmatch(name)) and len(np.unique(cells)) == len(cells)
+    return not ((cells % 1).any() or _NAMES_A_TIME.search(_words(name))) and len(np.unique(cells)) >= least
 
 
 def can_be_groups(cells: Floats, task: Ints) -> bool:
@@ -58,3 +60,9 @@ def can_be_groups(cells: Floats, task: Ints) -> bool:
     values, own = np.unique(cells, return_inverse=True)
     in_task = np.bincount(np.unique(task * len(values) + own) // len(values))
     return len(values) < len(cells) and bool(np.median(in_task[task]) > 1)
+
+
+def _words(name: str) -> str:
+    """Spell `PatientID`, `Patient No.` and `patient#` as words in lower case."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("#", " no")
+    return " ".join(re.findall(r"[^\W_]+", spaced.lower()))

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kinlasso._data.arrays import Ints
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._errors import InputError
 from kinlasso._input.cells import Cells
 from kinlasso._input.labels import Label
 from kinlasso._input.spelling import respelt
+from kinlasso._input.suspects.cells import find_codes
 from kinlasso._input.suspects.findings import Findings
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._interfaces.traits import Outcome
@@ -22,10 +24,12 @@ def screen_outcomes(
     task: Ints,
     *,
     least_squares: bool,
+    usual: tuple[float, float] | None = None,
 ) -> dict[Label, NDArray[Any]]:
     """Return the `columns` of y with their codes emptied, and each class spelt in one way.
 
     A slip in y is refused under least squares, where it would decide the fit. Other losses expect far values.
+    For new rows, which may be too few to tell by themselves, `usual` is the range of the training y.
     """
     findings, screened = Findings(len(columns)), dict(columns)
     classes = outcome in ("binary", "classes")
@@ -35,15 +39,23 @@ def screen_outcomes(
             continue
         if values.dtype.kind in "fiu":
             numbers = values.astype(np.float64)
-        elif len((cells := Cells.of(values.tolist())).strays):
+        elif len((text := Cells.of(values.tolist())).strays):
             screened[key] = respelt(values, name) if classes else values
             continue
         else:
-            numbers = cells.numbers
-        # A class may well be numbered 99.
-        codes, _ = findings.add_cells(
-            name, np.where(numbers >= 99, np.nan, numbers) if classes else numbers, task
-        )
+            numbers = text.numbers
+        cells = (
+            np.where(numbers >= 99, np.nan, numbers) if classes else numbers
+        )  # A class may be numbered 99.
+        codes, _ = findings.add_cells(name, cells, task, units_from=2)
+        if usual is not None:
+            codes += findings.add_new_cells(name, np.where(np.isin(cells, codes), np.nan, cells), *usual)
+        if outcome == "survival" and np.isin(cells, [code for code in codes if code > 0]).mean() > 0.2:
+            raise InputError(
+                f"Many rows have {max(codes):g} in {name!r}. If it means that the event never came, give the"
+                " time at which they were last seen. If it means unknown, empty those cells. If it is a time,"
+                " name the outcome in as_is."
+            )
         if codes:
             screened[key] = values.astype(values.dtype if values.dtype.kind == "f" else object)
             screened[key][np.isin(numbers, codes)] = None
@@ -51,3 +63,15 @@ def screen_outcomes(
         findings.refuse_slips()
     findings.tell(slips=False)
     return screened
+
+
+def refuse_codes(arguments: dict[str, Floats | None], as_is: AsIs) -> None:
+    """Refuse a code for a missing value among the weights or the offsets, which nothing can fill in."""
+    for name, given in arguments.items():
+        if given is not None and name not in as_is:
+            values, counts = np.unique(given, return_counts=True)
+            if len(codes := values[find_codes(values, counts)]):
+                raise InputError(
+                    f"{name} holds {codes[0]:g}, which looks like a code for a missing value. Leave out those"
+                    f" rows or, if it is meant, name {name!r} in as_is."
+                )

@@ -102,14 +102,14 @@ class Screen:
         names, repeating, counters = self.frame.columns, dict[int, tuple[bool, int]](), list[int]()
         head = self.matrix[self.rows[: rules.LEAST_ROWS]]
         whole = self.is_number & ((head == head.round()) | np.isnan(head)).all(axis=0)
-        distinct = ~(np.diff(np.sort(head, axis=0), axis=0) == 0).any(axis=0)
+        distinct = (np.diff(np.sort(head, axis=0), axis=0) == 0).sum(axis=0) < 2
         for j in np.flatnonzero(self.ruled & (whole | self.is_text)).tolist():
             if not (self.is_text[j] or distinct[j] or identifiers.names_an_id(names[j])):
                 continue
             filled = np.isfinite(self.matrix[self.rows, j])
             cells = self.matrix[self.rows[filled], j]
             count, named = len(np.unique(cells)), identifiers.is_named_id(names[j], cells)
-            labels_rows = self.is_text[j] and identifiers.is_mostly_unique(count, len(cells))
+            labels_rows = self.is_text[j] and identifiers.is_mostly_unique(names[j], count, len(cells))
             # A text that hardly ever repeats is a remark or a barcode, and ties no rows together.
             ties_rows = named or (labels_rows and count < 0.8 * len(cells))
             if ties_rows and identifiers.can_be_groups(cells, self.task[filled]):
@@ -172,6 +172,9 @@ class Screen:
                 cells = (
                     rules.could_be_code(low) | rules.could_be_code(high) | np.isin(high, (9, 77, 88, 97, 98))
                 )
+                span = high - low
+                inner = np.where((block > 0) & (block < span[:, None]), block, np.nan)
+                cells |= span > rules.FAR * (np.fmax.reduce(inner, axis=1) - np.fmin.reduce(inner, axis=1))
                 cells |= rules.could_be_slip(low, high, low + mean, deviation, size)
                 spread = np.where(highs > lows, highs - lows, np.nan)
                 tasks = np.fmax.reduce(spread, axis=1) > FACTOR / 2 * np.fmin.reduce(spread, axis=1)
