@@ -48,7 +48,7 @@ def could_be_slip(low: Floats, high: Floats, mean: Floats, deviation: Floats, n_
 
 
 def find_codes(values: Floats, counts: Ints, n_columns: int = 1) -> Bools:
-    """Mark the values that stand apart from the rest of their column, and are written like codes or repeat."""
+    """Mark the values that stand apart from their column's others, and look like codes or repeat."""
     found, suspect = np.zeros(len(values), bool), could_be_code(values)
     if len(values) > LEAST_ROWS + 1:
         suspect[[0, -1]] |= (counts[[0, -1]] > 2) & (values[[0, -1]] != 0)
@@ -125,7 +125,7 @@ def _ratio_among_amounts(values: Floats, counts: Ints) -> float:
 
 
 def _is_code(value: float, count: int, rest: Floats, counts: Ints, n_columns: int) -> bool:
-    """Tell whether a value that lies beyond the `rest` is too far for their tail. Repeats are evidence too."""
+    """Tell whether a value beyond the `rest` is too far for their tail. Repeats are evidence too."""
     width, varied = rest[-1] - rest[0], len(rest) >= LEAST_ROWS
     gap = max(rest[0] - value, value - rest[-1]) / width
     distance = abs(rest - _median(rest, counts))
@@ -143,12 +143,8 @@ def _is_code(value: float, count: int, rest: Floats, counts: Ints, n_columns: in
         return bool(apart and (varied or value > rest[-1]))
 
     # In a column that is never negative, a code need not be far away.
-    lone = 1 / 2 if counts.sum() >= 5 * LEAST_ROWS else 1
-    impossible = (
-        varied
-        and rest[0] >= 0
-        and gap > (lone, 1 / 4, 5 / 4 * (rest[4] - rest[0]) / width)[min(count, 3) - 1]
-    )
+    lone, spacing = 1 / 2 if counts.sum() >= 5 * LEAST_ROWS else 1, np.diff(rest[:5]).mean() / width
+    impossible = varied and rest[0] >= 0 and gap > (lone, min(1 / 4, 16 * spacing), 5 * spacing)[repeats]
     if _is_among(np.array(-value), np.r_[_LONG, _SHORT]):
         return bool(apart or impossible)
     # Any other value may be a fee or a total loss, and is taken for that if it is common and near.
