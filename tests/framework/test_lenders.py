@@ -83,3 +83,13 @@ def test_a_level_that_the_lender_spells_otherwise_is_lent():
     lower = X.assign(sex=X["sex"].str.lower())
     model = TransferRegressor("offset", params={"kappa": 1, "lambda_task": np.inf}, pretrained=lender)
     assert_allclose(model.fit(lower, y).predict(lower), lender.predict(X), atol=1e-4)
+
+
+def test_a_saved_model_keeps_all_that_was_lent_to_it(tmp_path):
+    rng, lent = np.random.default_rng(0), {"x0": 2.0, "x1": 0.5, "x2": -0.1}
+    X = rng.normal(size=(60, 3))
+    model = TransferRegressor(pretrained=lent, max_features=1).fit(X, X @ [2, 0.5, 0] + rng.normal(size=60))
+    for name in "first.kin", "second.kin":
+        model.save(tmp_path / name)
+        model = load(tmp_path / name)
+        assert {feature: coef for feature, (coef,) in model.pretrained.items()} == pytest.approx(lent)

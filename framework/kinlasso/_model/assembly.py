@@ -56,6 +56,8 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
     chose_sources = arguments.target is not None or arguments.sources is not None
     coef, intercept = _in_user_units(training, job, fit, coef, intercept)
     pooled, pooled_intercept = _in_user_units(training, job, fit, pooled, pooled_intercept)
+    if (given := job.pretrained) is not None:
+        given = _in_user_units(training, job, fit, given * training.typical_scale, pooled_intercept)[0]
     strategy = fit.strategy or registry().name("strategy", arguments.strategy)
     binomial = seen.outcome == "proportion" and not traits(job.setup.loss).link
     return Model(
@@ -72,6 +74,7 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         sources=tuple(seen.tasks[t] for t in lent) if chose_sources else None,
         classes=seen.classes,
         event=seen.event,
+        pretrained_coef=given,
         needs_offset=seen.offset is not None,
         coef=coef,
         intercept=intercept,

@@ -127,6 +127,8 @@ class Model:
     """What else the strategy has reported, as JSON values."""
     event: Label | None = None
     """Of two classes, the one that outputs describe. None means the second, whose log odds `coef` gives."""
+    pretrained_coef: Floats | None = None
+    """What the pretrained models lent, as outputs × features. A file keeps it among the arguments."""
 
     @property
     def event_class(self) -> int:

@@ -27,8 +27,11 @@ def to_stored(arguments: Mapping[str, Any], model: Model) -> dict[str, Any]:
     values["tuner"] = tuners.get(type(arguments["tuner"]), values["tuner"])
     if "family" in arguments:
         values["family"] = model.family
-    if arguments["pretrained"] is not None:
-        pairs = zip(model.encoder.names, model.pooled_coef.T, strict=True)
+    lent = model.pretrained_coef
+    if lent is None and not isinstance(arguments["pretrained"], Mapping | None):  # This is an older pickle.
+        lent = model.pooled_coef
+    if lent is not None:
+        pairs = zip(model.encoder.names, lent.T, strict=True)
         values["pretrained"] = {name: coef for name, coef in pairs if coef.any()}
     for name in ("cv", "random_state"):
         if not isinstance(values[name], Integral | None):

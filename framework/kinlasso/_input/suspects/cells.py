@@ -133,12 +133,9 @@ def _is_code(value: float, count: int, rest: Floats, counts: Ints, n_columns: in
     heaviness = max(1.0, width / _median(distance[order], counts[order]) / 8)
     if not could_be_code(np.array(value)):
         return bool(gap > 2 * FAR * heaviness)
-    apart = (
-        gap
-        > (heaviness * 3 * _among(n_columns), heaviness * 2, 1 if varied else 5 if value > 0 else 2)[
-            min(count, 3) - 1
-        ]
-    )
+    repeats = min(count - 1, 2)  # Each tuple below has the least gap for one cell, for two, and for more.
+    for_many = 1 if varied else 5 if value > 0 else 2
+    apart = gap > (3 * heaviness * _among(n_columns), 2 * heaviness, for_many)[repeats]
     if value > 0:
         return bool(apart and (varied or value > rest[-1]))
 
