@@ -339,6 +339,7 @@ def _assemble(header: _Header, arrays: dict[str, Floats]) -> Model:
         "baselines": header.events and tuple(arrays[f"baseline {t}"] for t in range(len(header.events))),
         "panels": header.panels and header.panels.as_arrays(),
         "training": header.training and header.training.with_arrays(arrays),
+        "pretrained_coef": None,
     }
     known: dict[str, Any] = vars(header) | arrays | parts
     return Model(**{name: known[name] for name in Model.__dataclass_fields__})

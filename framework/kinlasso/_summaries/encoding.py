@@ -64,7 +64,9 @@ def learn_encoder(found: Reduction, tasks: Ints, as_is: AsIs) -> Encoder:
         if terms.kinds.get(column) == "number" and empty < 1:
             before = terms.fills[number := Term(column, "number")]
             fill.append(before + (mean[number] - before) / (1 - empty))
-        elif own and (column in kept or not is_mostly_unique(len(own), round(total.rows * (1 - empty)))):
+        elif own and (
+            column in kept or not is_mostly_unique(column, len(own), round(total.rows * (1 - empty)))
+        ):
             levels[column] = tuple(term.level for term in own)
             fill += [mean[term] / (1 - empty) for term in own]
         else:
