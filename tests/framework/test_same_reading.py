@@ -121,7 +121,9 @@ def test_a_validation_page_says_what_was_wrong_with_its_table(tmp_path):
     said = run("report model.kin --data new.csv --unknown-task pooled --groups none -o page.html").stderr
     page = (tmp_path / "page.html").read_text("utf-8")
     assert "<B>" not in page
-    for fact in "'age' is 630", "Left out 3 rows", "Filled 5 empty cells", "'<B>' was not seen":
+    assert "'age' is 630" in said
+    assert "values far outside the training range" in page
+    for fact in "Left out 3 rows", "Filled 5 empty cells", "'<B>' was not seen":
         assert fact in said
         assert fact in html.unescape(page)
     assert "no column 'patient'" in run("evaluate model.kin new.csv", 2).stderr
@@ -135,7 +137,7 @@ def test_a_recalibrated_model_still_knows_its_training_table(site):
         evaluate(model, data[FEATURES], data.y, task=data.site)
     model.save("model.kin")
     refusal = run("report model.kin --data data.csv --y y --task site -o page.html", 2).stderr
-    assert "before it was recalibrated" in refusal
+    assert "Use it as it was before that" in refusal
 
 
 def test_a_row_of_new_levels_is_as_unusual_as_an_empty_one():

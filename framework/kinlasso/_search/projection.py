@@ -33,9 +33,6 @@ def project(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     With `needs_evidence`, the panel is no larger than held-out rows support, and so is empty on noise.
     """
     fit = _on_panel(job, fit, needs_evidence)
-    if fit.panels is None and job.max_features is not None:  # No panels were compared, but this is one.
-        unmeasured = np.full(1, math.nan)
-        fit = fit.changed(panels=Panels(np.array([_columns_used(job, fit)]), unmeasured, unmeasured, 0))
     return fit if fit.pooled is None else fit.changed(pooled=_pooled_on_panel(job, fit, fit.pooled))
 
 

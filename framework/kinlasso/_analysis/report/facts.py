@@ -112,6 +112,5 @@ def rescaled(model: Model) -> list[tuple[Label, str]]:
 
 def caveat(model: Model) -> str:
     """Return the warning that goes with the held-out losses of members and panels, if there are any."""
-    compared = model.panels is not None and len(model.panels.loss) > 1
-    measured = compared or any(not math.isnan(member.loss) for member in model.members)
+    measured = model.panels is not None or any(not math.isnan(member.loss) for member in model.members)
     return OPTIMISM if measured else ""

@@ -18,7 +18,7 @@ MOST_LINEAR = 60
 
 
 def features(model: Model) -> Figure:
-    if (panels := model.panels) is None or len(panels.loss) < 2:
+    if (panels := model.panels) is None:
         raise InputError(
             "The model was not projected to fewer features, so it has no panels to compare. Fit it with a"
             " number as max_features."
