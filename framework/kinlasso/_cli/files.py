@@ -18,11 +18,12 @@ def open_data(
     sheet: str | None,
     decimal: str | None,
     na: Sequence[str] | None,
+    encoding: str | None,
     transpose: bool,
     width: int | None = None,
 ) -> tuple[Matrix | None, Table | None]:
     """Return the sparse matrix, if DATA is one, and the table, which a bare npz file lacks."""
-    how: dict[str, Any] = {"sheet": sheet, "decimal": decimal, "na": na or ()}
+    how: dict[str, Any] = {"sheet": sheet, "decimal": decimal, "na": na or (), "encoding": encoding}
     if is_sparse(data):
         if transpose:
             raise InputError(

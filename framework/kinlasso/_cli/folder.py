@@ -111,7 +111,9 @@ class _Reader:
 
     def batches(self, path: Path) -> Iterator[tuple[PartTable, Columns, pl.DataFrame]]:
         with suppress(NoRows):
-            table = PartTable(self.folder, path, self.options.decimal, self.options.na or ())
+            table = PartTable(
+                self.folder, path, self.options.decimal, self.options.na or (), self.options.encoding
+            )
             columns = Columns.of(self.options, table)
             for frame in table.batches(columns.kinds):
                 yield table, columns, columns.typed(frame)

@@ -47,6 +47,10 @@ Missing = Annotated[
     list[str] | None,
     Option("--na", metavar="CODE", help="A code for a missing value, such as -9999. Repeat."),
 ]
+Encoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The encoding of the file's text, such as cp1250, if it is misread."),
+]
 Transpose = Annotated[bool, Option("--transpose", help="DATA has features in rows and samples in columns.")]
 Csv = Annotated[bool, Option("--csv", help="Print CSV, with all digits, in place of text.")]
 Horizon = Annotated[
@@ -90,6 +94,7 @@ class TableOptions:
     sheet: Sheet = None
     decimal: Decimal = None
     na: Missing = None
+    encoding: Encoding = None
     transpose: Transpose = False
     family: Annotated[
         str | None,
@@ -200,6 +205,7 @@ class Reading:
     sheet: Sheet = None
     decimal: Decimal = None
     na: Missing = None
+    encoding: Encoding = None
     transpose: Transpose = False
 
 

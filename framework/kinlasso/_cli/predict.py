@@ -8,6 +8,7 @@ from typer import Option
 from kinlasso._cli.options import (
     Data,
     Decimal,
+    Encoding,
     Missing,
     ModelFile,
     Name,
@@ -39,6 +40,7 @@ def predict(
     sheet: Sheet = None,
     decimal: Decimal = None,
     na: Missing = None,
+    encoding: Encoding = None,
     transpose: Transpose = False,
 ) -> None:
     """Print a prediction for each row as CSV. A table may be larger than memory."""
@@ -56,7 +58,7 @@ def predict(
         )
     na, width = [*fitted._roles.get("na", ()), *(na or ())], len(model.encoder.columns)
     matrix, table = open_data(
-        data, rows, sheet=sheet, decimal=decimal, na=na, transpose=transpose, width=width
+        data, rows, sheet=sheet, decimal=decimal, na=na, encoding=encoding, transpose=transpose, width=width
     )
     own_task = fitted.task_column if isinstance(fitted.task_column, str) else None
     predictor = Predictor(

@@ -106,6 +106,7 @@ def read_request(
         sheet=options.sheet,
         decimal=options.decimal,
         na=options.na,
+        encoding=options.encoding,
         transpose=options.transpose,
     )
     if table is None:

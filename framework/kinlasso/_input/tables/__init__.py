@@ -20,6 +20,7 @@ def open_table(
     decimal: str | None = None,
     na: Sequence[str] = (),
     unnamed: str = "",
+    encoding: str | None = None,
 ) -> Table:
     """Open a table in the format that its extension names. Any other file is read as delimited text.
 
@@ -30,9 +31,9 @@ def open_table(
     if suffix in (".parquet", ".pq"):
         return ParquetTable(path, na, unnamed)
     if suffix in FORMATS:
-        return StatisticalTable(path, na)
+        return StatisticalTable(path, na, encoding)
     if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
         # A cell that the spreadsheet knows to be a number reaches us with a point.
         return TextTable(path, sheet_rows(path, sheet), ".", ".", na, unnamed)
-    separator, rows, row_names = delimited_rows(path)
+    separator, rows, row_names = delimited_rows(path, encoding)
     return TextTable(path, rows, decimal, None if separator == ";" else ".", na, unnamed, row_names)

@@ -40,7 +40,7 @@ class Delimited(NamedTuple):
 # DuckDB's `sniff_csv` misreads files that this module reads. By default, one short or long row makes it take
 # the whole file for a single column. With `null_padding` it takes a title for the header, and picks the comma
 # in a tab- or semicolon-separated file that has decimal commas and labels such as "Smith, J".
-def delimited_rows(path: Path) -> Delimited:
+def delimited_rows(path: Path, encoding: str | None = None) -> Delimited:
     """Open a text file, plain or gzipped. The file may be a pipe."""
     lines = _lines(path)
     comments, head = sample(lines, str)

@@ -36,8 +36,10 @@ def list_parts(folder: Path) -> list[Path]:
 class PartTable(Table):
     """One file of a folder. A folder on its path that is named `column=value` gives it that column."""
 
-    def __init__(self, folder: Path, path: Path, decimal: str | None, na: Sequence[str]) -> None:
-        self._file = open_table(path, decimal=decimal, na=na)
+    def __init__(
+        self, folder: Path, path: Path, decimal: str | None, na: Sequence[str], encoding: str | None = None
+    ) -> None:
+        self._file = open_table(path, decimal=decimal, na=na, encoding=encoding)
         pairs = (name.partition("=") for name in path.relative_to(folder).parts[:-1] if "=" in name)
         self._constants = {
             unquote(name): "" if value == _EMPTY or unquote(value) in na else unquote(value)

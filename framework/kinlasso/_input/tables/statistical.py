@@ -33,7 +33,7 @@ _NO_ANSWER = re.compile(
 class StatisticalTable(Table):
     """A table that is read whole. The values that the file declares missing arrive empty."""
 
-    def __init__(self, path: Path, na: Sequence[str]) -> None:
+    def __init__(self, path: Path, na: Sequence[str], encoding: str | None = None) -> None:
         path.open("rb").close()  # This reports a missing file as usual.
         program, reader = FORMATS[path.suffix.lower()]
         _, about = _read(path, program, reader, metadataonly=True)

@@ -33,17 +33,20 @@ def open_transposed(
     sheet: str | None = None,
     decimal: str | None = None,
     na: Sequence[str] = (),
+    encoding: str | None = None,
 ) -> Table:
     """Return a table with a row for each sample in `path`: the columns of `rows`, then the features.
 
     `sheet` is a sheet of `path`. Without `rows`, the first column is "sample".
     """
-    data = open_table(path, sheet=sheet, decimal=decimal, na=na, unnamed=UNNAMED)
+    data = open_table(path, sheet=sheet, decimal=decimal, na=na, unnamed=UNNAMED, encoding=encoding)
     if rows is None:
         frame, names = _read_all(data)
         samples = Samples.named(path, names)
     else:
-        samples = match_samples(data, open_table(rows, decimal=decimal, na=na, unnamed=UNNAMED), UNNAMED)
+        samples = match_samples(
+            data, open_table(rows, decimal=decimal, na=na, unnamed=UNNAMED, encoding=encoding), UNNAMED
+        )
         frame = _read_matched(data, samples)
     annotations = frame.drop(samples.names)
     return TransposedTable(
