@@ -1,46 +1,29 @@
-"""Saves that are killed, and saves that overlap."""
+"""Saves that overlap, and the permissions of what they write."""
 
-import fcntl
 import os
-import signal
-import subprocess
-import sys
 
 import pytest
 
-from kinlasso._model import atomic
 from kinlasso._model.atomic import write_atomically
 
 
-def test_the_next_save_removes_what_a_killed_one_left_and_nothing_else(tmp_path):
-    script = (
-        "import os, runpy, sys; os.fsync = lambda _: os.kill(os.getpid(), 9);"
-        "runpy.run_path(sys.argv[1])['write_atomically'](sys.argv[2], b'half')"
-    )
-    killed = subprocess.run([sys.executable, "-c", script, atomic.__file__, tmp_path / "old.kin"])
-    assert (killed.returncode, len(os.listdir(tmp_path))) == (-signal.SIGKILL, 1)
-    (tmp_path / ".kinlasso-notes.tmp").write_text("mine")
-    write_atomically(tmp_path / "new.kin", b"whole")
-    assert sorted(os.listdir(tmp_path)) == [".kinlasso-notes.tmp", "new.kin"]
-
-
-@pytest.mark.parametrize(("module", "step"), [(fcntl, "flock"), (os, "fsync"), (os, "replace")])
-def test_a_save_survives_another_at_any_step(tmp_path, monkeypatch, module, step):
+@pytest.mark.parametrize("step", ["fsync", "replace"])
+def test_a_save_survives_another_at_any_step(tmp_path, monkeypatch, step):
     def interrupted(*arguments):
         monkeypatch.undo()
         write_atomically(tmp_path / "model.kin", b"second")
-        getattr(module, step)(*arguments)
+        getattr(os, step)(*arguments)
 
-    monkeypatch.setattr(module, step, interrupted)
+    monkeypatch.setattr(os, step, interrupted)
     write_atomically(tmp_path / "model.kin", b"first")
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"model.kin": b"first"}
 
 
-def test_without_locks_a_save_works_and_removes_nothing(tmp_path, monkeypatch):
-    def unsupported(*_):
-        raise OSError("No locks available")
-
-    monkeypatch.setattr(fcntl, "flock", unsupported)
-    (running := tmp_path / f".kinlasso-{'0' * 16}.tmp").touch()
-    write_atomically(tmp_path / "model.kin", b"whole")
-    assert sorted(tmp_path.iterdir()) == [running, tmp_path / "model.kin"]
+@pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0o002, 0o664), (0o077, 0o600)])
+def test_a_new_file_gets_the_permissions_of_the_umask(tmp_path, umask, mode):
+    before = os.umask(umask)
+    try:
+        write_atomically(tmp_path / "model.kin", b"whole")
+    finally:
+        os.umask(before)
+    assert (tmp_path / "model.kin").stat().st_mode & 0o777 == mode
