@@ -1,6 +1,7 @@
 """A table that is stored as a folder of files, as Spark, Dask, Arrow and DuckDB write it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -11,26 +12,64 @@ from kinlasso._input.cells import Cells
 from kinlasso._input.tables import open_table
 from kinlasso._input.tables.table import Kind, Table
 
-_SUFFIXES = {".parquet", ".pq", ".csv", ".tsv", ".part"}
+PART_SUFFIXES = frozenset({".parquet", ".pq", ".csv", ".tsv", ".part"})
 _EMPTY = "__HIVE_DEFAULT_PARTITION__"
 
 
-def list_parts(folder: Path) -> list[Path]:
-    """Return the table files at any depth. Names that start with . or _ are their writers' notes."""
+def list_parts(
+    folder: Path, suffixes: Collection[str] = PART_SUFFIXES, kind: str = "Parquet or CSV"
+) -> list[Path]:
+    """Return the files at any depth that have one of the suffixes, perhaps before .gz, each of them once.
+
+    Messages call them `kind` files.
+    """
+    parts, others, repeated = dict[Path, Path](), list[Path](), list[Path]()
+    for path in _files(folder):
+        if Path(path.name.lower().removesuffix(".gz")).suffix not in suffixes:
+            others.append(path)
+        elif parts.setdefault(path.resolve(), path) != path:
+            repeated.append(path)
+    if not parts:
+        raise InputError(f"{folder} holds no {kind} file.")
+    for paths, why in (others, f"are not {kind} files"), (repeated, "are read under another name"):
+        if paths:
+            names = first_few(path.relative_to(folder) for path in sorted(paths))
+            warn_about_data(f"Left out files of {folder} that {why}: {names}.")
+    return sorted(parts.values())
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    """Yield the files at any depth, and last those that links lead to. No folder is entered twice.
+
+    Names that start with . or _ are their writers' notes.
+    """
+    waiting, entered = deque([folder]), set[Path]()
+    while waiting:
+        path = waiting.popleft()
+        if not path.exists():
+            raise InputError(f"{path} is a link that leads nowhere, so rows may be missing.")
+        if path.is_file():
+            yield path
+        elif path.is_dir() and (real := path.resolve()) not in entered and not _leads_back(path, folder):
+            entered.add(real)
+            _refuse_versioned_table(path)
+            visible = sorted(child for child in path.iterdir() if child.name[0] not in "._")
+            waiting.extendleft(child for child in visible if not child.is_symlink())
+            waiting.extend(child for child in visible if child.is_symlink())
+
+
+def _leads_back(path: Path, folder: Path) -> bool:
+    """Tell whether a link closes a circle, by leading to a folder that holds one of those on its way."""
+    way = (folder / step for step in path.relative_to(folder).parents)
+    return any(step.resolve().is_relative_to(path.resolve()) for step in way)
+
+
+def _refuse_versioned_table(folder: Path) -> None:
     if any(any(folder.glob(log)) for log in ("_delta_log", ".hoodie", "metadata/*.metadata.json")):
         raise InputError(
             f"{folder} is a Delta, Hudi or Iceberg table, whose files hold deleted rows too. Export it to"
             " plain Parquet, or give `fit` a Dask frame of it."
         )
-    visible = (p for p in folder.rglob("*") if not any(n[0] in "._" for n in p.relative_to(folder).parts))
-    files = sorted(path for path in visible if path.is_file())
-    parts = [path for path in files if Path(path.name.lower().removesuffix(".gz")).suffix in _SUFFIXES]
-    if not parts:
-        raise InputError(f"{folder} holds no Parquet or CSV file.")
-    if others := sorted(set(files) - set(parts)):
-        names = first_few(str(path.relative_to(folder)) for path in others)
-        warn_about_data(f"Left out files of {folder} that are neither Parquet nor CSV: {names}.")
-    return parts
 
 
 class PartTable(Table):
