@@ -5,11 +5,12 @@ import re
 import sys
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+_T = TypeVar("_T")
 _LONGEST = 200
 """A message shows this many characters of a name or a cell."""
 
@@ -68,6 +69,13 @@ def recorded(category: type[Warning] = Warning) -> Iterator[list[Recorded]]:
         yield caught
     finally:
         _recorders.reset(token)
+
+
+def with_warnings(function: Callable[..., _T], *arguments: Any) -> tuple[_T, dict[str, Warning]]:
+    """Return a call's result, and its warnings by their text, for a worker to send to the user's process."""
+    with recorded() as caught:
+        result = function(*arguments)
+    return result, {str(one.message): one.message for one in caught}
 
 
 def quiet(category: type[Warning] = DataWarning) -> AbstractContextManager[object]:

@@ -39,7 +39,7 @@ from kinlasso._model.roles import by_roles, design_as_at_fit, events_as_at_fit
 from kinlasso._model.scikit_learn import Coefficients, column_importances, with_entries
 from kinlasso._model.stored_arguments import from_stored, to_stored
 from kinlasso._summaries.coordinator import fit_summaries
-from kinlasso._summaries.dask_frame import DaskFrame, is_dask_frame
+from kinlasso._summaries.dask_frame import DaskFrame, gathered, is_dask_frame
 from kinlasso._summaries.partitions import fit_partitions
 from kinlasso._summaries.parts import Partitions
 
@@ -172,7 +172,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         X : array, sparse matrix or data frame of shape (n_rows, n_columns)
             The features. In a data frame, text columns are one-hot encoded and empty cells get the mean.
             A Dask frame is reduced to moments and never gathered; the other arguments are then Dask series,
-            or names of its columns.
+            or names of its columns. A Dask array is gathered.
         y : array-like of shape (n_rows,) or (n_rows, n_tasks)
             The outcome. Without `task`, each column is a task, and NaN means not observed. For the family
             "cox", the columns are time and event (1, or 0 if censored), or start, stop and event. For
@@ -205,6 +205,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
                 split_task(X, task, self.task_column)  # This refuses a task that is given twice.
             roles = {"task": self.task_column if task is None else task, "groups": groups, "offset": offset}
             return self._fit_partitions(DaskFrame(X, y=y, sample_weight=sample_weight, **roles))
+        X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
         settings = self._settings()
         # scikit-learn requires that the whole weights of an array are repeated rows.
         counts = self.weight_kind is None and sample_weight is not None and Frame.of(X) is None
@@ -305,6 +306,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         >>> model.recalibrate(data.X[:10], data.y[:10] + 5, task=2).tasks_.tolist()
         [0, 1, 2]
         """
+        X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
         sample_weight, groups = self._design(X, sample_weight, groups)
         X, task, offset = self._parts(X, task, offset)
         model = recalibrate(
@@ -439,7 +441,7 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
 
         If y had several columns and `task` is None, both have an axis of tasks after the rows.
         """
-        X, task, offset = self._parts(X, task, offset)
+        X, task, offset = self._parts(*gathered(X, task, offset))
         eta, numbers = predictors(self._model, X, task, offset, self.unknown_task, type(self).__name__)
         return (eta, numbers) if self._model.layout == "wide" and task is None else (eta[:, 0], numbers[:, 0])
 
@@ -715,6 +717,7 @@ class TransferRegressor(RegressorMixin, _TransferEstimator):  # type: ignore[mis
         >>> model.score(data.X, data.y, task=data.task) > 0.5
         True
         """
+        X, y, task, sample_weight, offset = gathered(X, y, task, sample_weight, offset)
         eta, numbers = self._predictors(X, task, offset)
         outcome, weight = self._model.outcome, as_weights(sample_weight, len(eta))
         values = encode_numbers(
@@ -965,6 +968,7 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
         >>> TransferClassifier("separate").fit(X, y).score([[2], [17]], ["ill", "ill"])
         0.5
         """
+        X, y, task, sample_weight, offset = gathered(X, y, task, sample_weight, offset)
         likeliest = self.predict_proba(X, task, offset).argmax(axis=-1)
         columns = in_task_order(self._model, y_columns(self._new_outcomes(X, y), len(likeliest)))
         labels, codes = factorise(np.column_stack(list(columns.values())).ravel())

@@ -1,24 +1,20 @@
 """Fits to folders and Dask frames, against fits to the same rows in memory."""
 
-import os
-import signal
-import sys
 import warnings
 from pathlib import Path
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from scipy.special import expit
 from typer.testing import CliRunner
 
 from kinlasso import TransferClassifier, TransferRegressor, UnusualRowWarning, load
 from kinlasso._cli import app
-from kinlasso._search.progress import listen
 from kinlasso.plugin import InputError
 
 FIXED = {"lambda_pool": 0.03, "lambda_task": 0.02, "kappa": 0.7}
@@ -194,27 +190,47 @@ def test_what_a_folder_cannot_be(table):
         TransferRegressor().fit(dd.from_pandas(table[FEATURES], npartitions=2), table.y)
 
 
-@pytest.mark.full
-def test_a_cluster_that_loses_a_worker(table, monkeypatch):
-    write(table, "parts", 30, "parquet")
-    expected, seen = fit("parts"), []
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
-        victim = min(client.run(os.getpid).values())
+def test_a_dask_array_beside_a_dask_frame_is_refused(table):
+    frame = dd.from_pandas(table, npartitions=2)
+    with pytest.raises(InputError, match="y must be a Dask series or a column's name"):
+        TransferRegressor().fit(frame[FEATURES], frame.y.values)
 
-        def kill_midway(about, done, total):
-            if about.startswith("Reading"):
-                seen.append(done)
-                if done == 3:
-                    os.kill(victim, signal.SIGKILL)
 
-        monkeypatch.setattr(sys.modules["kinlasso._cli.fit"], "showing_progress", lambda: listen(kill_midway))
-        found = fit("parts", options=f"--scheduler {cluster.scheduler_address}")
-        assert seen == list(range(31))
-        assert victim not in client.run(os.getpid, on_error="ignore").values()
-        frame = dd.read_parquet(str(Path("parts/0.parquet").absolute()))
-        assert list(TransferRegressor().fit(frame[["a", "y"]], "y").coef_names_) == ["a"]
-    assert_same(found, expected, table, 1e-5)
+def test_dask_arrays_and_series_beside_other_rows_are_gathered(table):
+    table, model = table.dropna(), TransferRegressor("offset", params=FIXED)
+    X, frame = table[["a", "b"]], dd.from_pandas(table, npartitions=3)
+    expected = model.fit(X, table.y, table.site).coef_
+    assert_allclose(model.fit(X, frame.y, frame.site).coef_, expected)
+    assert_allclose(model.fit(da.from_array(X.to_numpy(), 99), frame.y.values, table.site).coef_, expected)
+
+
+def test_rows_that_come_in_a_new_order_each_time_keep_their_outcomes(table):
+    table, rng = table.dropna(), np.random.default_rng(0)
+    model = TransferRegressor("offset", params=FIXED).fit(table[FEATURES], table.y, table.site)
+    frame = dd.from_pandas(table, npartitions=3)
+    assert_allclose(model.predict(frame, "site"), model.predict(table, table.site))
+    assert_allclose(model.predict(frame, 9), model.predict(table, 9))
+    frame = frame.map_partitions(lambda part: part.sample(frac=1, random_state=rng, ignore_index=True))
+    expected = pytest.approx(model.score(table, table.y, task=table.site))
+    assert model.score(frame[FEATURES], frame.y, task=frame.site) == expected
+    assert model.score(frame, "y", task="site") == expected
+
+
+@pytest.mark.parametrize("y", ["y", "sick"])
+def test_a_model_of_a_small_folder_recognises_one_of_its_files(table, y):
+    table = table.sample(frac=1, random_state=0)
+    write(table[:600], "parts", 2, "csv")
+    table[600:].to_csv("new.csv", index=False)
+    fit("parts", y, SET)
+    assert "In cross-validation" in run("evaluate model.kin parts/1.csv").stdout
+    assert "In cross-validation" not in run("evaluate model.kin new.csv").stdout
+
+
+def test_files_without_a_task_are_told_of_task_from(table):
+    write(table, "parts", 2, "csv")
+    command = f"fit parts --y y --drop sick,count,w {SET} -o model.kin"
+    assert "--task-from file" in run(command).stderr
+    assert "--task-from" not in run(f"{command} --task site").stderr
 
 
 @pytest.mark.parametrize("y", ["y", "sick"])

@@ -1,19 +1,22 @@
 """`kinlasso fit FOLDER`: the files are reduced one by one, here or on the workers of a Dask cluster."""
 
 import importlib
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
+from kinlasso._cli.messages import say
 from kinlasso._cli.options import Options, as_is_setting
 from kinlasso._cli.outcome import choose_family
 from kinlasso._cli.request import Columns, Request, read_settings
-from kinlasso._errors import InputError, quiet
+from kinlasso._errors import InputError, quiet, warn, with_warnings
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.labels import Label, factorise
 from kinlasso._input.suspects.screening import AsIs
@@ -43,6 +46,8 @@ def fit_folder(
         table, columns, frame = folder.first
         if len(columns.roles["y"]) > 1:
             raise InputError("A folder takes one --y.")
+        if len(folder.paths) > 1 and not options.task:
+            say("The files are fitted as one task. --task-from file makes each file a task.")
         y = frame[columns.roles["y"][0]]
         # A few rows can prove that y has many numbers, but not that it has two classes.
         if options.family in (None, "binomial") and not (
@@ -59,8 +64,8 @@ def fit_folder(
 class Folder:
     def __init__(self, options: Options, client: Any) -> None:
         self._reader, self._client = _Reader(options, options.data.absolute()), client
-        self._paths = list_parts(self._reader.folder)
-        first = next((batch for path in self._paths for batch in self._reader.batches(path)), None)
+        self.paths = list_parts(self._reader.folder)
+        first = next((batch for path in self.paths for batch in self._reader.batches(path)), None)
         if first is None:
             raise InputError(f"{options.data} has no rows.")
         self.first = *first[:2], first[2].head(FIRST_ROWS)
@@ -69,7 +74,7 @@ class Folder:
     def first_rows(self) -> Part:
         frames, (table, columns, _) = list[pl.DataFrame](), self.first
         with quiet():  # The files are read again, and their messages come then.
-            for *_, frame in (batch for path in self._paths for batch in self._reader.batches(path)):
+            for *_, frame in (batch for path in self.paths for batch in self._reader.batches(path)):
                 frames.append(frame.head(FIRST_ROWS - sum(map(len, frames))))
                 if sum(map(len, frames)) == FIRST_ROWS:
                     break
@@ -83,25 +88,28 @@ class Folder:
         self, about: str, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]
     ) -> _T | None:
         total = None
-        report_progress(f"{about}: files", 0, len(self._paths))
+        report_progress(f"{about}: files", 0, len(self.paths))
         for done, result in enumerate(self._each(of_part, add), start=1):
             total = sum_of(add, total, result)
-            report_progress(f"{about}: files", done, len(self._paths))
+            report_progress(f"{about}: files", done, len(self.paths))
         return total
 
     def labels(self, tasks: tuple[Label, ...]) -> Sequence[Label]:
         return as_integers(pl.Series(tasks, dtype=pl.String)).to_list()
 
     def _each(self, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]) -> Iterator[_T | None]:
+        """Yield the files' results in the files' order, so that no sum depends on which worker is faster."""
+        reduce = partial(self._reader.reduce, of_part=of_part, add=add)
         if not self._client:
-            yield from (self._reader.reduce(path, of_part, add) for path in self._paths)
+            yield from map(reduce, self.paths)
             return
-        distributed = _distributed()
-        # No list keeps the futures, so each result is released once it is added. Dask repeats lost work.
-        calls = (
-            self._client.submit(self._reader.reduce, path, of_part, add, pure=False) for path in self._paths
-        )
-        yield from (future.result() for future in distributed.as_completed(calls))
+        # Dask repeats lost work, and releases a result once its future has left the queue.
+        futures = deque(self._client.submit(with_warnings, reduce, path, pure=False) for path in self.paths)
+        for path in self.paths:
+            result, messages = _answer(futures.popleft(), path)
+            for message in messages.values():
+                warn(message)
+            yield result
 
 
 @dataclass(frozen=True)
@@ -143,15 +151,26 @@ def _coded(labels: pl.Series) -> Coded:
     return distinct, np.asarray(codes)
 
 
-def _distributed() -> Any:
+def _answer(future: Any, path: Path) -> Any:
+    """Wait for a worker's result. Whatever has failed in the cluster becomes an error of one line."""
     try:
-        return importlib.import_module("distributed")
-    except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'kinlasso[dask]'.") from None
+        return future.result()
+    except InputError:
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"A worker finds no {path}. Each must see the folder under that path.") from error
+    except Exception as error:
+        raise InputError(
+            f"The cluster failed on {path}. Its scheduler and its workers all need this version of kinlasso."
+            f" {type(error).__name__}: {error}"
+        ) from error
 
 
 def _connect(address: str) -> Any:
-    distributed = _distributed()
+    try:
+        distributed = importlib.import_module("distributed")
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'kinlasso[dask]'.") from None
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

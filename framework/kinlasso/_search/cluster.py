@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import distributed
 
+from kinlasso._errors import warn, with_warnings
+
 _T = TypeVar("_T")
 
 
@@ -24,7 +26,10 @@ class Cluster:
     def map(self, function: Callable[..., _T], calls: Sequence[tuple[Any, ...]]) -> list[_T]:
         """Do as `Workers.map` does. Unlike joblib's Dask backend, it serves several threads at once."""
         futures = [self._client.submit(_call, self._name, function, *call, pure=False) for call in calls]
-        return list(self._client.gather(futures))
+        answers = self._client.gather(futures)
+        for message in {text: one for _, messages in answers for text, one in messages.items()}.values():
+            warn(message)
+        return [result for result, _ in answers]
 
 
 class _Holder(distributed.WorkerPlugin):
@@ -32,9 +37,9 @@ class _Holder(distributed.WorkerPlugin):
         self.shared = shared
 
 
-def _call(name: str, function: Callable[..., _T], *arguments: Any) -> _T:
+def _call(name: str, function: Callable[..., _T], *arguments: Any) -> tuple[_T, dict[str, Warning]]:
     holder: Any = distributed.get_worker().plugins[name]
-    return function(holder.shared, *arguments)
+    return with_warnings(function, holder.shared, *arguments)
 
 
 def _release(client: Any, name: str) -> None:

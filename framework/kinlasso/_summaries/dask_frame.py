@@ -1,20 +1,51 @@
-"""A Dask frame as partitions. Dask's current scheduler reduces them where they are."""
+"""A Dask frame as partitions, which Dask's current scheduler reduces where they are, or else gathered."""
 
 import importlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from kinlasso._errors import InputError, nearest
+from kinlasso._errors import InputError, nearest, warn, with_warnings
 from kinlasso._input.labels import Label, as_vector, factorise
 from kinlasso._summaries.parts import FIRST_ROWS, Part, sum_of
 
 _T = TypeVar("_T")
+_Answer = tuple[_T | None, dict[str, Warning]]
 _BRANCHES = 8
 
 
 def is_dask_frame(X: Any) -> bool:
-    return hasattr(type(X), "to_delayed") and hasattr(X, "columns")
+    return _has_partitions(X) and X.ndim == 2
+
+
+def _is_dask(given: Any) -> bool:
+    return hasattr(type(given), "to_delayed")
+
+
+def _has_partitions(given: Any) -> bool:
+    """Tell a Dask frame or series from a Dask array, and from all else."""
+    return _is_dask(given) and hasattr(type(given), "map_partitions")
+
+
+def gathered(X: Any, *columns: Any) -> tuple[Any, ...]:
+    """Return X and the other arguments about its rows, with those of Dask brought into memory.
+
+    They are computed once and together, since a frame's rows can come in another order each time. Beside a
+    Dask frame, the name of a column stands for that column, which then leaves X.
+    """
+    given = [X, *columns]
+    if not (lazy := {k: one for k, one in enumerate(given) if _is_dask(one)}):
+        return tuple(given)
+    # Unoptimised, a frame and its series share their tasks.
+    parts = {k: one.to_delayed(optimize_graph=False) for k, one in lazy.items() if _has_partitions(one)}
+    for k, one in importlib.import_module("dask").compute(lazy | parts)[0].items():
+        given[k] = importlib.import_module("pandas").concat(one) if k in parts else one
+    if not is_dask_frame(X):
+        return tuple(given)
+    frame, *others = given
+    names = {one for one in others if isinstance(one, str) and one in frame.columns}
+    others = [frame[one] if isinstance(one, str) and one in names else one for one in others]
+    return frame.drop(columns=list(names)), *others
 
 
 class DaskFrame:
@@ -26,7 +57,7 @@ class DaskFrame:
                 if given not in X.columns:
                     raise InputError(f"X has no column {given!r} for {role}.{nearest(given, X.columns)}")
                 self._columns[role] = given
-            elif hasattr(given, "to_delayed") and hasattr(given, "name") and given.ndim == 1:
+            elif _has_partitions(given) and given.ndim == 1:
                 if given.npartitions != X.npartitions:
                     raise InputError(f"X has {X.npartitions} partitions, but {role} has {given.npartitions}.")
                 self._series[role] = given
@@ -34,6 +65,7 @@ class DaskFrame:
                 raise InputError(f"X is a Dask frame, so {role} must be a Dask series or a column's name.")
         name = getattr(roles["y"], "name", roles["y"])
         self.outcome_names: tuple[str, ...] = (name,) if isinstance(name, str) else ()
+        self._told = set[str]()
 
     def first_rows(self) -> Part:
         pandas, dask = map(importlib.import_module, ("pandas", "dask"))
@@ -51,12 +83,20 @@ class DaskFrame:
         from dask.delayed import delayed
 
         frames, *series = self._delayed()
-        reduced = delayed(partial(_reduced, of_part, self._columns, tuple(self._series)), pure=False)
+        reduced = delayed(
+            partial(with_warnings, _reduced, of_part, self._columns, tuple(self._series)), pure=False
+        )
         level = [reduced(number, *own) for number, own in enumerate(zip(frames, *series, strict=True))]
         while len(level) > 1:
             starts = range(0, len(level), _BRANCHES)
-            level = [delayed(partial(sum_of, add))(*level[k : k + _BRANCHES]) for k in starts]
-        return level[0].compute()  # type: ignore[no-any-return]
+            level = [delayed(partial(_added, add))(*level[k : k + _BRANCHES]) for k in starts]
+        answer: _Answer[_T] = level[0].compute()
+        total, messages = answer
+        for text, message in messages.items():
+            if text not in self._told:  # Each pass gives the same warnings.
+                self._told.add(text)
+                warn(message)
+        return total
 
     def labels(self, tasks: tuple[Label, ...]) -> Sequence[Label]:
         return tasks
@@ -66,6 +106,11 @@ class DaskFrame:
         return [
             one.to_delayed(optimize_graph=not self._series) for one in (self._frame, *self._series.values())
         ]
+
+
+def _added(add: Callable[[_T, _T], _T], *answers: _Answer[_T]) -> _Answer[_T]:
+    messages = {text: message for _, own in answers for text, message in own.items()}
+    return sum_of(add, *(result for result, _ in answers)), messages
 
 
 def _reduced(

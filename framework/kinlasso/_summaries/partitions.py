@@ -16,16 +16,18 @@ from kinlasso._errors import InputError, counted, first_few, quiet, warn, warn_a
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.frames import Frame
 from kinlasso._input.labels import Label, as_vector, factorise
-from kinlasso._input.observations import ONLY_TASK, as_offset, as_weights
+from kinlasso._input.observations import ONLY_TASK, Observations, as_offset, as_weights
 from kinlasso._input.outcomes import encode_numbers, event_class, refuse_one_class
 from kinlasso._input.spelling import find_spelt, merged, tell_merged
 from kinlasso._input.suspects.findings import Findings
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._model.model import Model
+from kinlasso._model.prediction import needed_features
+from kinlasso._model.training import Training
 from kinlasso._summaries.coordinator import Target, count_folds, fit_reduction
 from kinlasso._summaries.expansion import Start, working_response
 from kinlasso._summaries.moments import BASE, RESPONSE, Moments
-from kinlasso._summaries.parts import Part, Partitions
+from kinlasso._summaries.parts import FIRST_ROWS, Part, Partitions
 from kinlasso._summaries.reduction import OUTCOMES, Reduction, combined, family_name
 from kinlasso._summaries.suspects import OUTCOME, Corrections
 from kinlasso._summaries.terms import Terms, as_terms, read_features
@@ -71,8 +73,14 @@ def fit_partitions(table: Partitions, arguments: Arguments) -> tuple[Model, Any]
         )
         return replace(model, training=model.training and replace(model.training, grouped=grouped)), study
 
+    def finished(model: Model, study: Any) -> tuple[Model, Any]:
+        if len(first.y) < FIRST_ROWS:  # The first rows are then the whole table.
+            with quiet():
+                model = _with_fingerprints(model, one_pass.observations(first, table))
+        return model, study
+
     if family == "gaussian":
-        return fit(found)
+        return finished(*fit(found))
     start = _intercepts_alone(found.plain.over_folds(), family)
     for number in range(1, MOST_ROUNDS + 1):
         found = replace(one_pass, start=start).over(table, f"Round {number}")
@@ -84,7 +92,17 @@ def fit_partitions(table: Partitions, arguments: Arguments) -> tuple[Model, Any]
     else:
         message = f"After {MOST_ROUNDS} passes, the linear predictor still changes by {change:.2g}."
         warn(ConvergenceWarning(message))
-    return model, study
+    return finished(model, study)
+
+
+def _with_fingerprints(model: Model, seen: Observations) -> Model:
+    """Let a model recognise its training rows, as a fit to those rows would."""
+    used, panel = np.unique(seen.row), needed_features(model)
+    of_rows = Training.of(seen, model.encoder, model.tasks, model.lenders, used, panel)
+    # A fingerprint is relative to the features' ranges and to the moments of y.
+    names = "low", "high", "outcome_moments", "fingerprint", "panel_fingerprint"
+    facts = {name: getattr(of_rows, name) for name in names}
+    return replace(model, training=model.training and replace(model.training, **facts))
 
 
 def distinct_outcomes(table: Partitions, as_is: AsIs) -> tuple[Label, ...]:
@@ -157,6 +175,20 @@ class _Pass:
                 new: found.deviance.get(found.plain.tasks[t], 0) for new, t in zip(tasks, order, strict=True)
             },
         )
+
+    def observations(self, whole: Part, table: Partitions) -> Observations:
+        """Return the rows that a pass reduces, from a part that is the whole table."""
+        part, n_rows = self.corrections.applied(whole), len(whole.y)
+        y, weight = self._outcome(as_vector(part.y, "y", n_rows)), as_weights(part.sample_weight, n_rows)
+        tasks, task = part.task or ((ONLY_TASK,), np.zeros(n_rows, np.intp))
+        row = np.flatnonzero(~np.isnan(y) & (task >= 0) & (weight > 0))
+        present, task = np.unique(task[row], return_inverse=True)
+        groups = part.groups and np.where(part.groups[1] < 0, n_rows + np.arange(n_rows), part.groups[1])
+        return Observations(
+            part.X, n_rows, "long" if part.task else "single", OUTCOMES[self.target.family],
+            tuple(table.labels(tuple(tasks[t] for t in present))), self.target.classes,
+            row, task, y[row, None], weight[row], None, groups,
+        )  # fmt: skip
 
     def _reduced(self, part: Part) -> tuple[str, Reduction] | None:
         try:
