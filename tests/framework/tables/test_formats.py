@@ -188,7 +188,8 @@ def test_value_labels_and_declared_missing_codes(tmp_path, suffix):
     with pytest.warns(DataWarning, match=r"'age'.*999 = 'refused'"):
         assert values(path) == {"sex": ["male", "female", None], "age": [50.5, None, 61]}
     assert values(path, na=["999"])["age"] == values(path, na=["refused"])["age"] == [50.5, None, 61]
-    assert values(path, "number")["sex"] == [1, 2, None]
+    with pytest.warns(DataWarning, match=r"'age'.*999 = 'refused'"):
+        assert values(path, "number") == {"sex": [1, 2, None], "age": [50.5, None, 61]}
 
 
 def test_a_foreign_file_and_a_missing_extra_are_named(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ import polars as pl
 from kinlasso._errors import InputError, warn_about_data
 from kinlasso._input.cells import as_text
 from kinlasso._input.limits import check_limit
+from kinlasso._input.tables.arrow_types import as_plain
 from kinlasso._input.tables.missing import MissingCodes
 from kinlasso._input.tables.table import BATCH_CELLS, Kind, NoRows, Table
 from kinlasso._input.tables.typed import as_kind
@@ -23,7 +24,7 @@ class ParquetTable(Table):
         with _reading(path):
             self._scan = pl.scan_parquet(path.absolute(), glob=False)
             self._length: int = self._scan.select(pl.len()).collect().item()
-            index, self._categorical = _pandas_columns(path)
+            index, self._categorical, self._pandas_types = _pandas_columns(path)
             for name, steps in index.items():
                 if steps and len(steps) == self._length:
                     numbers = steps.start + steps.step * pl.col(name).cast(pl.Int64)
@@ -71,7 +72,7 @@ class ParquetTable(Table):
             )
 
     def _column(self, column: pl.Series, kind: Kind) -> pl.Series:
-        column = self._missing.emptied(column)
+        column = self._missing.emptied(as_plain(column, self._pandas_types.get(column.name, ""), kind))
         if kind == "any" and column.name in self._categorical:
             order = _declared_order(self.path, column.name) if self._categorical[column.name] else []
             return as_kind(column, "label").cast(pl.Enum(order) if order else pl.Categorical)
@@ -92,8 +93,8 @@ def _declared_order(path: Path, name: str) -> list[str]:
     return list(dict.fromkeys(filter(None, map(as_text, order))))
 
 
-def _pandas_columns(path: Path) -> tuple[dict[str, range | None], dict[str, bool]]:
-    """Return the columns that pandas noted as its index, and whether each categorical one is ordered.
+def _pandas_columns(path: Path) -> tuple[dict[str, range | None], dict[str, bool], dict[str, str]]:
+    """Return what pandas noted: its index, whether each categorical column is ordered, and all types.
 
     An index of evenly spaced integers is not stored, so it comes with its range.
     """
@@ -106,9 +107,10 @@ def _pandas_columns(path: Path) -> tuple[dict[str, range | None], dict[str, bool
             elif one["name"] is not None and all(one["name"] != other["name"] for other in notes["columns"]):
                 index[str(one["name"])] = range(one["start"], one["stop"], one["step"])
         categorical = (one for one in notes["columns"] if one["pandas_type"] == "categorical")
-        return index, {one["field_name"]: bool(one["metadata"]["ordered"]) for one in categorical}
+        ordered = {one["field_name"]: bool(one["metadata"]["ordered"]) for one in categorical}
+        return index, ordered, {one.get("field_name"): str(one.get("numpy_type")) for one in notes["columns"]}
     except (LookupError, TypeError, ValueError):
-        return {}, {}
+        return {}, {}, {}
 
 
 @contextmanager

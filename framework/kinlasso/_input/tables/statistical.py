@@ -1,28 +1,25 @@
 """Reads the files of Stata, SPSS and SAS, with their value labels."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from kinlasso._errors import InputError, first_few, warn_about_data
-from kinlasso._input.cells import as_text, folded
+from kinlasso._input.cells import MISSING, as_text, folded
 from kinlasso._input.limits import check_limit
+from kinlasso._input.spelling import merged
+from kinlasso._input.tables.display_formats import conversion, format_name, is_built_into_sas
 from kinlasso._input.tables.missing import MissingCodes
+from kinlasso._input.tables.readstat import FORMATS, StatisticalFile
 from kinlasso._input.tables.table import Kind, Table
 from kinlasso._input.tables.typed import as_kind
 
-FORMATS = {
-    ".dta": ("Stata", "read_dta"),
-    ".sav": ("SPSS", "read_sav"),
-    ".zsav": ("SPSS", "read_sav"),
-    ".por": ("SPSS", "read_por"),
-    ".sas7bdat": ("SAS", "read_sas7bdat"),
-    ".xpt": ("SAS", "read_xport"),
-}
-"""For each extension, the program that writes it and pyreadstat's function that reads it."""
+__all__ = ["FORMATS", "StatisticalTable"]
 
 _NO_ANSWER = re.compile(
     r".*\b(refus\w*|declined|missing|unknown|don.?t know|do not know|no (answer|response)|inapplicable"
@@ -31,24 +28,31 @@ _NO_ANSWER = re.compile(
 
 
 class StatisticalTable(Table):
-    """A table that is read whole. The values that the file declares missing arrive empty."""
+    """A table whose columns are read whole. The values that the file declares missing arrive empty."""
 
     def __init__(self, path: Path, na: Sequence[str], encoding: str | None = None) -> None:
         path.open("rb").close()  # This reports a missing file as usual.
-        program, reader = FORMATS[path.suffix.lower()]
-        _, about = _read(path, program, reader, metadataonly=True)
+        self._file = StatisticalFile(path, encoding)
+        about = self._file.about
         check_limit("cells", (about.number_rows or 0) * len(about.column_names), str(path))
         super().__init__(path, list(map(as_text, about.column_names)))
-        frame, _ = _read(path, program, reader)
-        if not len(frame):
-            raise InputError(f"{path} has no rows.")
-        sets = about.value_labels | (_catalog(path) if program == "SAS" else {})
-        self._labels = {as_text(name): sets.get(key, {}) for name, key in about.variable_to_label.items()}
-        self._columns: dict[str, pl.Series] = dict(zip(self.columns, frame, strict=True))
+        self._stored: dict[str, str] = dict(zip(self.columns, about.column_names, strict=True))
         self._missing = MissingCodes(na)
+        self._told: set[Path] = set()
 
     def read(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
-        return pl.DataFrame([self._column(name, kind).alias(name) for name, kind in kinds.items()])
+        if not kinds:
+            return pl.DataFrame()
+        frame = self._file.columns([self._stored[name] for name in kinds])
+        if not len(frame):
+            raise InputError(f"{self.path} has no rows.")
+        words = (
+            word for column in frame if column.dtype == pl.String for word in column.unique().drop_nulls()
+        )
+        self._tell_encoding(self._file, [*kinds, *words])
+        return pl.DataFrame(
+            [self._column(frame[self._stored[name]], kind).alias(name) for name, kind in kinds.items()]
+        )
 
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
         yield self.read(kinds)
@@ -56,53 +60,97 @@ class StatisticalTable(Table):
     def place(self, row: int) -> str:
         return f"{self.path}, row {row + 1}"
 
-    def _column(self, name: str, kind: Kind) -> pl.Series:
-        """Return labels in place of codes, unless numbers are asked for or some numbers have no label."""
-        column = self._missing.emptied(self._columns[name])
-        if not (
-            labels := {as_text(code): as_text(label) for code, label in self._labels.get(name, {}).items()}
-        ):
+    def _column(self, column: pl.Series, kind: Kind) -> pl.Series:
+        about = self._file.about
+        if about.readstat_variable_types[column.name] == "float":
+            column = column.cast(pl.Float32)  # pyreadstat has widened it.
+        display = about.original_variable_types[column.name] or ""
+        labels = self._value_labels(column, display)
+        if column.dtype.is_numeric() and (convert := conversion(self._file.program, display, kind)):
+            shown = convert(_answered(column, labels).cast(pl.Float64).fill_nan(None))
+            return as_kind(self._missing.emptied(shown), kind)
+        column = self._missing.emptied(column)
+        if not labels:
             return as_kind(column, kind)
-        codes = as_kind(column, "label")
-        words = codes.replace({code: label for code, label in labels.items() if label})
-        kept = ~self._missing.found_in(words)
-        column, codes, words = (
-            one.scatter((~kept).arg_true(), None) for one in (column.clone(), codes, words)
-        )
-        if kind != "any":
-            return words if kind == "label" else as_kind(column, kind)
-        present = set(codes.drop_nulls())
-        if present <= labels.keys() or not column.dtype.is_numeric():
-            if not column.dtype.is_numeric():
-                return words.cast(pl.Categorical)
-            declared = (labels[code] or code for code in sorted(present, key=float))
-            return words.cast(pl.Enum(list(dict.fromkeys(declared))))
-        unanswered = [code for code in sorted(present) if _NO_ANSWER.fullmatch(folded(labels.get(code, "")))]
-        if unanswered:
-            listed = first_few(f"{code} = {labels[code]!r}" for code in unanswered)
-            warn_about_data(f"Took as empty these labelled codes among the numbers of {name!r}: {listed}.")
-        return column.scatter(codes.is_in(unanswered).arg_true(), None)
+        words = as_kind(column, "label").replace(labels)
+        return _labelled(column.set(self._missing.found_in(words), None), labels, kind)
+
+    def _value_labels(self, column: pl.Series, display: str) -> dict[str, str]:
+        """Return the label of each code that has one."""
+        labels: dict[Any, str]
+        if self._file.program != "SAS":
+            source, labels = self._file, self._file.about.variable_value_labels.get(column.name, {})
+        elif is_built_into_sas(display) or self._catalog is None:
+            return {}
+        else:
+            source, labels = self._catalog, _from_catalog(self._catalog, column.name, display)
+        self._tell_encoding(source, labels.values())
+        return {
+            as_text(code): as_text(label) or as_text(code)
+            for code, label in labels.items()
+            if not (isinstance(code, str) and column.dtype.is_numeric())  # A letter is a missing value.
+        }
+
+    @cached_property
+    def _catalog(self) -> StatisticalFile | None:
+        """The file beside the data in which SAS keeps its value labels."""
+        paths = (self.path.with_suffix(".sas7bcat"), self.path.with_name("formats.sas7bcat"))
+        return next((StatisticalFile(path, self._file.encoding) for path in paths if path.exists()), None)
+
+    def _tell_encoding(self, file: StatisticalFile, words: Iterable[str]) -> None:
+        """Name an encoding that is not Unicode once, if any word depends on it."""
+        if file.encoding or file.path in self._told or all(map(str.isascii, words)):
+            return
+        self._told.add(file.path)
+        if not file.own_encoding.upper().startswith("UTF"):
+            warn_about_data(f"Read {file.path} as {file.own_encoding}. --encoding names another.")
 
 
-def _catalog(path: Path) -> dict[str, Any]:
-    """Return the sets of value labels, which SAS keeps in a file beside the data."""
-    for catalog in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
-        if catalog.exists():
-            return dict(_read(catalog, "SAS", "read_sas7bcat")[1].value_labels)
-    return {}
-
-
-def _read(path: Path, program: str, reader: str, **options: bool) -> tuple[pl.DataFrame, Any]:
+def _from_catalog(catalog: StatisticalFile, name: str, display: str) -> dict[Any, str]:
     try:
-        import pyreadstat
-    except ImportError as error:
+        sets = catalog.about.value_labels
+    except InputError as error:
         raise InputError(
-            f"Reading {path}, a file of {program}, needs: pip install 'kinlasso[readstat]'"
+            f"Column {name!r} has the format {display}, whose labels are in a catalog. {error} "
+            "To read codes in place of labels, move the catalog away."
         ) from error
-    try:
-        frame, about = getattr(pyreadstat, reader)(str(path), output_format="polars", **options)
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
-        raise InputError(
-            f"{path} cannot be read as a file of {program}: {error}. Save it again, or export it as CSV."
-        ) from error
-    return frame, about
+    return next((labels for key, labels in sets.items() if format_name(key) == format_name(display)), {})
+
+
+def _labelled(column: pl.Series, labels: dict[str, str], kind: Kind) -> pl.Series:
+    """Return labels in place of codes, unless numbers are asked for or some numbers have no label."""
+    codes = as_kind(column, "label")
+    present, numeric = set(codes.drop_nulls().unique()), column.dtype.is_numeric()
+    if kind == "number" or (kind == "any" and numeric and not present <= labels.keys()):
+        return _answered(column, labels)
+    names = _distinct({code: code for code in present} | labels)
+    if renamed := [repr(names[code]) for code in sorted(present) if names[code] != labels.get(code, code)]:
+        warn_about_data(f"Kept apart the codes of {column.name!r} that share a label: {first_few(renamed)}.")
+    words = codes.replace(names)
+    if kind == "label":
+        return words
+    if not numeric:
+        return words.cast(pl.Categorical)
+    return words.cast(pl.Enum(list(dict.fromkeys(names[code] for code in sorted(present, key=float)))))
+
+
+def _distinct(labels: dict[str, str]) -> dict[str, str]:
+    """Add the code to each label that another code has too, in any spelling, unless it means empty."""
+    spelling = merged(dict.fromkeys(labels.values(), 1.0))
+    uses = Counter(spelling[label] for label in labels.values())
+    return {
+        code: f"{label} ({code})" if uses[spelling[label]] > 1 and label.lower() not in MISSING else label
+        for code, label in labels.items()
+    }
+
+
+def _answered(column: pl.Series, labels: dict[str, str]) -> pl.Series:
+    """Empty the codes with a label such as "refused"."""
+    if not labels:
+        return column
+    codes = as_kind(column, "label")
+    present = sorted(codes.drop_nulls().unique())
+    if unanswered := [code for code in present if _NO_ANSWER.fullmatch(folded(labels.get(code, "")))]:
+        listed = first_few(f"{code} = {labels[code]!r}" for code in unanswered)
+        warn_about_data(f"Took as empty these labelled codes among the numbers of {column.name!r}: {listed}.")
+    return column.clone().scatter(codes.is_in(unanswered).arg_true(), None)

@@ -15,7 +15,10 @@ def as_kind(column: pl.Series, kind: Kind) -> pl.Series:
 def _labels(column: pl.Series) -> pl.Series:
     """Spell each value as a text file would, with a date for a timestamp at midnight."""
     if column.dtype.is_float():
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        # In single precision, the shortest spelling of a large whole number has other digits.
+        column = column.fill_nan(None)
+        whole = column.cast(pl.Float64).cast(pl.String)
+        return whole.zip_with(whole.str.ends_with(".0"), column.cast(pl.String)).str.strip_suffix(".0")
     if column.dtype == pl.Datetime:
         text = pl.Series(column.name, [value and str(value) for value in column], dtype=pl.String)
         return text.str.strip_suffix(" 00:00:00")

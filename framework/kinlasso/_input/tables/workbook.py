@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from kinlasso._errors import InputError, nearest, warn_about_data
 from kinlasso._input.cells import as_text
+from kinlasso._input.tables import durations
 from kinlasso._input.tables.rows import Row
 
 
@@ -29,6 +31,8 @@ def sheet_rows(path: Path, name: str | None) -> Iterator[Row]:
             raise InputError(f"{path} has no sheet {name!r}.{nearest(name, workbook.sheet_names)}")
         sheet = workbook.get_sheet_by_name(name)
         rows = sheet.to_python(skip_empty_area=False)
+    if path.suffix.lower() == ".ods":
+        _restore_durations(rows)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         for cells in rows[top + 1 : bottom + 1]:
             cells[left : left + 1] = rows[top][left : left + 1]
@@ -78,6 +82,18 @@ def _tables(path: Path, workbook: CalamineWorkbook) -> Iterator[str]:
             f"{', '.join(map(repr, workbook.sheet_names))}, and --sheet can name a hidden one."
         )
     yield from () if found else narrow
+
+
+def _restore_durations(rows: list[list[Any]]) -> None:
+    """Convert the columns of durations in OpenDocument, which arrive as text, or below 24 hours as times."""
+    for j, column in enumerate(zip(*rows, strict=True)):
+        spans = [durations.from_iso(cell) if isinstance(cell, str) else None for cell in column]
+        if any(span is not None for span in spans):
+            for cells, span in zip(rows, spans, strict=True):
+                if isinstance(cells[j], time):
+                    cells[j] = datetime.combine(date.min, cells[j]) - datetime.min
+                elif span is not None:
+                    cells[j] = span
 
 
 def _spelt(value: object) -> str:
