@@ -1,6 +1,7 @@
 """What a coordinator can compute from a site's files."""
 
 import json
+import warnings
 from dataclasses import replace
 from itertools import combinations
 from types import SimpleNamespace
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from kinlasso import TransferClassifier, TransferRegressor, summarize
+from kinlasso import TransferClassifier, TransferRegressor, UnusualRowWarning, summarize
 from kinlasso._errors import DataWarning
 from kinlasso._summaries.isolation import find_isolation
 from kinlasso.plugin import InputError
@@ -313,3 +314,140 @@ def test_a_model_cannot_choose_between_families(family, y):
     with pytest.raises(InputError, match="give it as family"):
         summarize(X, y, at=model)
     assert summarize(X, y, at=model, family=family).round == 2
+
+
+def visits(people, column, kind, ageing=0):
+    """Return five visits of each person. Only the first person has `rare`."""
+    rng = np.random.default_rng(people)
+    X, y = plain(5 * people)
+    numbers, person = rng.choice(900_000, people, replace=False) + 100_000, np.repeat(np.arange(people), 5)
+    labels = {
+        "number": numbers,
+        "short": np.arange(people),
+        "text": np.char.add("R", numbers.astype(str)),
+        "name": np.array(["".join(rng.choice([*"klmnopqr"], 7)) for _ in numbers]),
+    }[kind]
+    age = rng.permutation(60)[person] + 30 + ageing * np.tile(np.arange(5), people)
+    return X.assign(**{column: labels[person]}, age=age, rare=1 * (person == 0)), y, person
+
+
+@pytest.mark.parametrize(
+    ("people", "column", "kind", "ageing"),
+    [
+        (4, "patient_id", "text", 0),
+        (4, "mrn", "number", 0),
+        (6, "PatientID", "short", 1),
+        (6, "patient", "name", 1),
+        (4, "ref", "text", 0),
+        (40, "chart", "number", 0),
+        (12, "record", "number", 1),
+        (12, "ref", "name", 1),
+        (40, "ref", "name", 1),
+    ],
+)
+def test_a_column_of_people_is_the_groups_and_is_not_sent(people, column, kind, ageing, tmp_path):
+    X, y, person = visits(people, column, kind, ageing)
+    with pytest.warns(DataWarning, match=f"Took '{column}' as the groups"):
+        file = content(summarize(X, y), tmp_path)
+    declared = content(summarize(X.drop(columns=column), y, groups=person), tmp_path)
+    assert "'rare'" in file["tasks"][0]["withheld"]
+    assert file["terms"] == declared["terms"]
+    assert_allclose(file["tasks"][0]["plain"]["scatter"], declared["tasks"][0]["plain"]["scatter"], atol=1e-9)
+
+
+def test_a_short_number_that_tells_people_apart_makes_the_limits_count_them(tmp_path):
+    X, y, _ = visits(40, "chart", "short")
+    assert content(summarize(X, y), tmp_path)["tasks"][0]["withheld"] == ["'rare'"]
+    assert "withheld" not in content(summarize(X, y, as_is="chart"), tmp_path)["tasks"][0]
+
+
+def test_a_small_column_of_people_is_not_sent_beside_other_groups(tmp_path):
+    X, y, _ = visits(6, "patient_id", "text")
+    file = content(summarize(X, y, groups=np.arange(30)), tmp_path)
+    assert "patient_id" not in [column for column, *_ in file["terms"]]
+
+
+STEP = np.arange(120) % 6
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"patient": np.where(STEP % 2, "inpatient", "outpatient")},
+        {"patient": np.array(["in", "out", "day"])[STEP % 3]},
+        {"student": STEP % 2},
+        {"inc": np.array(["0-2500", "2500-5000", "5000-7500", "7500-10000", "10000-12500", "12500+"])[STEP]},
+        {
+            "pay": np.array(["<$1,000", "$1,000 to $1,999", "$2,000 to $2,999", "over 3000", "<500", "≥900"])[
+                STEP
+            ]
+        },
+        {"band": [f"({100 * k}, {100 * k + 100}]" for k in STEP], "middle": 100 * STEP + 50},
+        {"grade": STEP, "points": STEP**2},
+        {"loan": 10_000 + 2_500 * STEP},
+    ],
+    ids=lambda columns: next(iter(columns)),
+)
+def test_ordinary_columns_are_not_taken_for_people(columns):
+    X, y = plain(120)
+    with warnings.catch_warnings(action="error"):
+        summarize(X.assign(**columns), y)
+
+
+@pytest.mark.parametrize("outcome", [False, True])
+@pytest.mark.parametrize(
+    "male", [np.arange(200) % 2, np.where(np.arange(200) % 2, "m", "f")], ids=["flag", "text"]
+)
+def test_an_amount_that_one_person_of_a_level_has_is_not_sent(male, outcome, tmp_path):
+    X, y = plain(200)
+
+    def sums(treated):
+        dose = np.zeros(200)
+        dose[treated] = np.r_[35.71, np.linspace(28, 42, len(treated) - 1)]
+        table = X.assign(male=male) if outcome else X.assign(male=male, dose=dose)
+        own = content(summarize(table, dose if outcome else y), tmp_path)["tasks"][0]["plain"]
+        return np.array(own["scatter"]) + 200 * np.outer(own["mean"], own["mean"])
+
+    assert not np.isclose(sums([1, 0, 2, 4, 6]), 35.71).any()
+    assert np.isclose(sums([1, 3, 5, 0, 2, 4]), 35.71 + 28 + 31.5).any()
+
+
+def test_the_mean_of_a_withheld_amount_is_no_one_s_value(tmp_path):
+    X, y = plain()
+    X = X.assign(male=ROW % 2, dose=np.r_[28.5, 35.5, 42.5, np.zeros(37)])
+    assert content(summarize(X, y), tmp_path)["tasks"][0]["plain"]["mean"][3] == 0
+
+
+@pytest.mark.parametrize("varies_somewhere", [False, True])
+def test_a_withheld_level_does_not_take_the_effect_of_the_holes(varies_somewhere):
+    """Level c is common only at a site that withholds the column. Elsewhere it counts as empty."""
+    rng, tables = np.random.default_rng(0), []
+    for site in range(12):
+        kind = np.r_[["c"] * (4 if varies_somewhere and site == 1 else 2), [*"ddeeff"], [*"ab"] * 50][:100]
+        tables.append(pd.DataFrame({"kind": kind, "u": rng.normal(size=100), "site": site}))
+    tables[0] = pd.DataFrame({"kind": [*"aaabbbccc"], "u": rng.normal(size=9), "site": 0})
+    X = pd.concat(tables, ignore_index=True)
+    site, mean = X.pop("site"), X.u + 3 * X.kind.isin([*"def"])
+    summary = summarize(X, mean + rng.normal(size=len(X)), site, rows_per_feature=5)
+    predicted = TransferRegressor().fit_summaries([summary]).predict(X, site)
+    assert abs(predicted - mean)[X.kind == "c"].max() < 3
+
+
+def test_a_column_that_every_site_withholds_gets_no_coefficient():
+    """Its means predict the sites' outcomes, but say nothing of a row's."""
+    rng, site = np.random.default_rng(0), np.repeat(np.arange(40), 8)
+    X = pd.DataFrame(rng.normal(size=(320, 3)), columns=[*"uvw"])
+    y = X.u + 5 * X.w.groupby(site).transform("mean") + rng.normal(size=320)
+    model = TransferRegressor("hierarchical").fit_summaries([summarize(X, y, site)])
+    assert model.coef_[:, 0].all()
+    assert not model.coef_[:, 2].any()
+
+
+def test_a_model_of_summaries_reports_a_slip_in_a_skewed_column():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"depression": rng.gamma(0.7, 1.25, 900)})
+    model = TransferRegressor().fit_summaries([summarize(X, X.depression + rng.normal(size=900))])
+    with warnings.catch_warnings(action="error"):
+        model.predict(pd.DataFrame({"depression": [15.0]}))
+    with pytest.warns(UnusualRowWarning, match="'depression' is 50"):
+        model.predict(pd.DataFrame({"depression": [50.0]}))

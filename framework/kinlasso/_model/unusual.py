@@ -15,6 +15,8 @@ WIDTHS = 2
 """A value is far out if it lies this many widths of the training range beyond it, or more on a long tail."""
 DEVIATIONS = 15
 """Without a range, it is far out at this many deviations from the mean, as it would be in normal rows."""
+LOG_DEVIATIONS = 4.5
+"""A positive feature may reach this far on a logarithmic scale. One log-normal value in 300,000 does."""
 _MOST = 5
 
 
@@ -82,7 +84,7 @@ def _limits_by_deviation(model: Model) -> Floats:
     least, greatest = mean - DEVIATIONS * deviation, mean + DEVIATIONS * deviation
     positive = mean > 3 * deviation / np.sqrt(model.rows.sum())
     variance = np.log1p((deviation[positive] / mean[positive]) ** 2)
-    tail = mean[positive] * np.exp(5 * np.sqrt(variance) - variance / 2)
+    tail = mean[positive] * np.exp(LOG_DEVIATIONS * np.sqrt(variance) - variance / 2)
     greatest[positive] = np.maximum(greatest[positive], tail)
     is_flag = np.isclose(deviation**2, mean * (1 - mean), rtol=0.05, atol=0)
     return np.array([least, np.where(is_flag, np.maximum(greatest, 1), greatest)])

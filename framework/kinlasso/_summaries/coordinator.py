@@ -22,18 +22,18 @@ from kinlasso._summaries import stand_ins
 from kinlasso._summaries.collection import collect, reconciled
 from kinlasso._summaries.encoding import (
     learn_encoder,
-    overall,
     respelt,
     sample,
     training_facts,
     warn_of_holes,
 )
-from kinlasso._summaries.moments import BASE, RESPONSE, Moments
+from kinlasso._summaries.moments import BASE, Moments
 from kinlasso._summaries.reduction import OUTCOMES, Reduction, family_name
 from kinlasso._summaries.stand_ins import Rows, Sample
 from kinlasso._summaries.summary import Summary
 from kinlasso._summaries.terms import Terms
 from kinlasso._summaries.units import check_units
+from kinlasso._summaries.withheld import Withheld
 from kinlasso._summaries.working import Round, check_informative
 
 _UNEVEN = 1e-6
@@ -98,8 +98,10 @@ def fit_reduction(
     counts = found.whole_weights and kind == "counts"
     unit = 1.0 if counts else found.plain.rows.sum() / found.plain.mass.sum()
 
+    withheld = Withheld(found, Terms.of(encoder))
+
     def encoded(moments: Moments) -> Moments:
-        return moments.expressed(Terms.of(encoder)).reweighted(unit)
+        return withheld.expressed(moments).reweighted(unit)
 
     plain = encoded(found.plain)
     totals = plain.over_folds()
@@ -119,8 +121,7 @@ def fit_reduction(
     check_limit("moments", len(wholes) * n_folds * (len(encoder.names) + 2) ** 2)
     rows = _rows(wholes, folds, encoder.names, n_folds, grouped, arguments.seed)
 
-    total = overall(totals.select(used))
-    deviation = stand_ins.deviations(total)[:RESPONSE] / np.sqrt(total.mass)
+    deviation = withheld.deviation(totals, used.tolist())
     facts = StandIns(encoder, deviation, OUTCOMES[target.family], target.classes)
     survival = facts.outcome == "survival"  # The partial likelihood centres the rows, as an intercept does.
     settings = replace(arguments, family="gaussian", fit_intercept=arguments.fit_intercept or survival)

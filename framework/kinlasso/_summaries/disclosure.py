@@ -5,18 +5,18 @@ outcome and the terms. In a round it sends functions of the products with its sl
 fitted means, too. No combination of all those vectors may isolate fewer than `min_count` people.
 """
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
 import numpy as np
 
-from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._data.arrays import Bools, Floats
 from kinlasso._errors import InputError, counted, first_few
 from kinlasso._input.labels import Label
 from kinlasso._summaries.cohort import Cohort
 from kinlasso._summaries.isolation import Isolation, find_isolation
+from kinlasso._summaries.reduction import ONLY_MEANS
 from kinlasso._summaries.slices import Slices
 from kinlasso._summaries.terms import Term, Terms
 
@@ -24,8 +24,7 @@ _CONSTANT, _OFFSET, _OUTCOME, _EXPOSURE, _TERMS = range(5)
 """The places of the vectors that are searched."""
 _FEW_OUTLIERS = 0.05
 """To leave out a smaller share of the rows than this costs less than to withhold a column."""
-_FEW_LEVELS, _MANY_LEVELS, _SMALL_LEVEL = 5, 20, 30
-_RECORD_NUMBER = re.compile(r"\d{3}")
+_OFTEN, _SMALL_COUNT = 0.25, 9
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class Screen:
     def account(self, name_levels: bool) -> list[str]:
         """Say what is withheld. A rare level's name is for the site's eyes alone."""
         if self.outcome_withheld:
-            return ["all but its means"]
+            return [ONLY_MEANS]
         whole = {term.column for term in self.withheld if term.kind == "number"}
         words = [
             f"the empty cells of {term.column!r}"
@@ -103,6 +102,9 @@ class Screen:
         if least == 1:
             return True
         ranked = self._ranked()
+        if thin := self._thin_amount(ranked):
+            self._withhold(thin)
+            return False
         found = self._isolation(ranked, self.rows.weight)
         if not found and self.rows.kind != "real":
             self.slices = Slices.of(self.rows)
@@ -178,6 +180,28 @@ class Screen:
                 if ((counts > 0) & (counts < self._limits.min_count)).any():
                     self._fill(column)
 
+    def _thin_amount(self, ranked: list[Term]) -> Term | None:
+        """Find an amount, such as a dose that is mostly 0, that few people of some level have at all.
+
+        Its sum in that level is theirs. Return the rarer of the two terms, and never the outcome.
+        """
+        rows, least = self.rows, self._limits.min_count
+        values = np.column_stack([rows.features, rows.outcome])
+        unusual = _unusual(values)
+        others = np.where(unusual, values, np.nan)
+        binary = ~(np.fmin.reduce(others) < np.fmax.reduce(others))
+        terms: list[Term | None] = [*self._terms, None]
+        marks = {terms[j]: unusual[:, j] for j in np.flatnonzero(binary)}
+        marks |= {term: self._empty(term.column) for term in ranked if term.kind == "hole"}
+        rank = {term: k for k, term in enumerate([None, *ranked])}
+        amounts = np.flatnonzero(_are_amounts(values, unusual) & ~binary)
+        for j in sorted(amounts, key=lambda j: -rank[terms[j]]):
+            for term in sorted(marks.keys() & rank.keys(), key=rank.__getitem__):
+                counts = rows.count(np.c_[marks[term], ~marks[term]] & unusual[:, [j]])
+                if ((counts > 0) & (counts < least)).any():
+                    return max(terms[j], term, key=rank.__getitem__)
+        return None
+
     def _withhold_excess(self) -> None:
         """Withhold columns until each term that varies has its share of people."""
         ranked = self._ranked()
@@ -195,17 +219,19 @@ class Screen:
         if found.vector >= _TERMS and not found.exact and theirs.mean() < _FEW_OUTLIERS:
             self.rows = self.rows.select(~theirs)
         elif found.vector >= _TERMS:
-            term = ranked[found.vector - _TERMS]
-            if term.kind == "hole":
-                self._fill(term.column)
-            elif term.kind == "level":
-                self._merge(term)
-            else:
-                self._flatten(term.column)
+            self._withhold(ranked[found.vector - _TERMS])
         elif found.vector != _OUTCOME or self._are_censored(theirs):
             self.rows = self.rows.select(~theirs)  # Their weight, offset or censoring sets them apart.
         else:
             self._withhold_outcome()
+
+    def _withhold(self, term: Term) -> None:
+        if term.kind == "hole":
+            self._fill(term.column)
+        elif term.kind == "level":
+            self._merge(term)
+        else:
+            self._flatten(term.column)
 
     def _are_censored(self, theirs: Bools) -> bool:
         """Tell whether a survival task keeps enough events without some rows."""
@@ -234,8 +260,12 @@ class Screen:
         middle = np.sort(means, axis=0)[trim : len(means) - trim]
         if len(middle) <= trim:
             rows.features[:, own] = np.nan
+        elif self._is_text(column):
+            rows.features[:, own] = means.mean(axis=0)
         else:
-            rows.features[:, own] = (means if self._is_text(column) else middle).mean(axis=0)
+            usual = middle[~_unusual(middle)]  # If few others are left, the mean would give their sum.
+            few = len(middle) - len(usual) <= trim < len(usual)
+            rows.features[:, own] = usual[0] if few else middle.mean(axis=0)
         self.withheld.add(Term(column, "number"))
 
     def _fill(self, column: str) -> None:
@@ -279,21 +309,12 @@ def list_withheld(accounts: dict[Label, list[str]], most: int = 12) -> str:
     )
 
 
-def may_name_people(levels: list[str], level: Ints, numbers: Floats) -> bool:
-    """Tell whether a text column may hold record numbers or names, given each row's level or −1.
-
-    Its levels are then many and small, or they are long numbers, or they fix a number such as the age.
-    """
-    if len(levels) < _FEW_LEVELS:
-        return False
-    small = (level >= 0).sum() < _SMALL_LEVEL * len(levels)
-    if small and (len(levels) > _MANY_LEVELS or all(_RECORD_NUMBER.search(word) for word in levels)):
-        return True
-    order = np.argsort(level, kind="stable")[(level < 0).sum() :]
-    starts = np.flatnonzero(np.diff(level[order], prepend=-1))
-    low, high = (extreme.reduceat(numbers[order], starts) for extreme in (np.fmin, np.fmax))
-    fixed = low[:, ~(low < high).any(axis=0)]
-    return any(len(np.unique(own[~np.isnan(own)])) > max(len(levels) / 2, 3) for own in fixed.T)
+def _are_amounts(values: Floats, unusual: Bools) -> Bools:
+    """Mark the columns that often have one usual value, and otherwise hold more than a small count."""
+    filled, apart = ~np.isnan(values), values - np.fmin.reduce(values)
+    usual = (filled & ~unusual).sum(axis=0)
+    graded = ((apart % 1 > 0) | (apart > _SMALL_COUNT)).any(axis=0)
+    return np.asarray(graded & (usual > 2) & (usual >= _OFTEN * filled.sum(axis=0)))
 
 
 def _unusual(features: Floats) -> Bools:

@@ -111,7 +111,7 @@ def training_facts(
         found.left_out_rows,
         *rounded_outward(low, high),
         _measured(own, used),
-        np.array([_varied(sample(own, t), own.terms, used) for t in range(len(tasks))]),
+        np.array([varied(sample(own, t), own.terms, used) for t in range(len(tasks))]),
         np.array([total.rows, np.nan, np.nan]),
         total.mean[:RESPONSE],
         grouped=found.grouped,
@@ -127,15 +127,15 @@ def _measured(plain: Moments, used: Terms) -> Bools:
     return np.array([full if j is None else plain.mean[:, 0, j] < 1 - 1e-12 for j in holes]).T
 
 
-def _varied(task: Sample, terms: Terms, used: Terms) -> Bools:
+def varied(task: Sample, terms: Terms, used: Terms) -> Bools:
     """Mark the features that vary among the cells that are not empty."""
-    varied = deviations(task) > 0
+    varies = deviations(task) > 0
     found = []
     for term in used.fills:
         j, hole = terms.places[term], terms.places.get(Term(term.column, "hole"))
-        if hole is not None and varied[hole]:
-            varied[j] &= (
+        if hole is not None and varies[hole]:
+            varies[j] &= (
                 task.scatter[j, hole] ** 2 < (1 - 1e-9) * task.scatter[j, j] * task.scatter[hole, hole]
             )
-        found.append(varied[j])
+        found.append(varies[j])
     return np.array(found)

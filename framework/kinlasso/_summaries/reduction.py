@@ -23,6 +23,7 @@ OUTCOMES: dict[str, Outcome] = {
     "cox": "survival",
     "cox-efron": "survival",
 }
+ONLY_MEANS = "all but its means"
 
 
 def family_name(family: Any) -> str:
@@ -72,6 +73,11 @@ class Reduction:
             working=self.working and self.working.reweighted(factor),
             deviance={task: factor * own for task, own in self.deviance.items()},
         )
+
+    def withholds(self, task: Label, column: str) -> bool:
+        """Tell whether a task withheld a column, or some of its levels."""
+        words = {ONLY_MEANS, repr(column), f"some levels of {column!r}"}
+        return not words.isdisjoint(self.withheld.get(task, ()))
 
     def as_independent(self, task: Label, sample: Sample) -> Sample:
         """Take moments as those of fewer and heavier rows, so that simulated folds keep people whole."""

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
@@ -22,9 +21,10 @@ from kinlasso._input.suspects.screening import AsIs
 from kinlasso._model import file as model_file
 from kinlasso._model.model import Model
 from kinlasso._summaries.cohort import Cohort
-from kinlasso._summaries.disclosure import Limits, Screen, list_withheld, may_name_people
+from kinlasso._summaries.disclosure import Limits, Screen, list_withheld
 from kinlasso._summaries.expansion import Start
 from kinlasso._summaries.moments import Moments
+from kinlasso._summaries.people import protect_people
 from kinlasso._summaries.reduction import OUTCOMES, Reduction, family_name
 from kinlasso._summaries.rounds import expand, follow_up
 from kinlasso._summaries.summary import Summary
@@ -106,8 +106,8 @@ def summarize(
         _check_family_is_plain(name, seen)
     encoder = seen.learn_encoder()
     features = dense_features(encoder, seen.X)[seen.row]
-    if groups is None and limits.min_count > 1:
-        _blank_names_of_people(encoder, features, AsIs.of(as_is, Frame.of(seen.X)).names)
+    if limits.min_count > 1 and (frame := Frame.of(seen.X)) is not None:
+        seen = protect_people(seen, encoder, features, AsIs.of(as_is, frame).names)
     screens = _screens(seen, name, Terms.of(encoder), features, limits)
     cohorts = [screen.rows for screen in screens.values()]
     terms, values = _as_terms(encoder, cohorts)
@@ -162,22 +162,6 @@ def _check_family_is_plain(family: str, seen: Observations) -> None:
             f"The model has the family {family}, but y suits another too. If this site has used {family} in"
             " every round, give it as family (--family)."
         )
-
-
-def _blank_names_of_people(encoder: Encoder, features: Floats, kept: Container[str]) -> None:
-    """Empty the text columns that may name people, but for those that the site has vouched for by name."""
-    numbers = features[:, ~encoder.is_level]
-    for j, column in enumerate(encoder.columns):
-        if (levels := encoder.levels.get(column)) and column not in kept:
-            block = features[:, own := encoder.origins == j]
-            if may_name_people(
-                list(levels), np.where(np.isnan(block[:, 0]), -1, block.argmax(axis=1)), numbers
-            ):
-                features[:, own] = np.nan
-                warn_about_data(
-                    f"Withheld column {column!r}, whose {len(levels):,} levels may be people. If they are,"
-                    " give it as groups (--groups). If they are not, name it in as_is (--as-is)."
-                )
 
 
 def _screens(

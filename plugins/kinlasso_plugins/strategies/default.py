@@ -11,6 +11,7 @@ from kinlasso.plugin import (
     Floats,
     InputError,
     Job,
+    NonNegative,
     Pooled,
     Range,
     Recipe,
@@ -86,12 +87,14 @@ def several_lend(job: Job) -> Job:
 
 def two_stage_if_asked(job: Job) -> Strategy | None:
     """Hand over a job whose settings belong to the two-stage method, and a lone task."""
-    settings = job.one_se or job.setup.relax or job.fixed.keys() & TWO_STAGE_AVERAGE.hyperparameters()
-    if settings or job.setup.bounds is not None:
+    fixed, lasso = job.fixed.keys() & TWO_STAGE_AVERAGE.hyperparameters(), plain_lasso_if_alone(job)
+    constrained = job.setup.bounds is not None or isinstance(job.setup.penalty, NonNegative)
+    # A projection would break a constraint, or change the one Lasso that these settings ask for.
+    if constrained or job.in_study or job.one_se or fixed & {"lambda_task", "lambda_pool"}:
         return TWO_STAGE_AVERAGE
-    if job.names.get("penalty", "auto") != "auto" or job.in_study:
-        return TWO_STAGE_AVERAGE
-    return (lasso := plain_lasso_if_alone(job)) and replace(lasso, projected=True)
+    if lasso or fixed or job.setup.relax or job.names.get("penalty", "auto") not in ("auto", "l1"):
+        return replace(lasso or TWO_STAGE_AVERAGE, projected=True)
+    return None
 
 
 AUTO = Average(

@@ -44,7 +44,7 @@ def test_against_the_better_baseline_on_identical_unrelated_and_similar_tasks(sh
 @pytest.mark.parametrize(
     "settings",
     [
-        {"penalty": "l1"},
+        {"penalty": "elastic-net"},
         {"params": {"kappa": 1}},
         {"params": {"lambda_pool": 0.1}},
         {"one_se": True},
@@ -55,6 +55,22 @@ def test_against_the_better_baseline_on_identical_unrelated_and_similar_tasks(sh
 def test_settings_of_the_two_stage_method_select_it(settings):
     auto, named = (TransferRegressor(s, **settings).fit(*related()) for s in ("auto", "two-stage-average"))
     assert (auto.coef_ == named.coef_).all()
+
+
+def test_to_name_the_default_penalty_changes_nothing():
+    auto, named = (TransferRegressor(**own).fit(*related()) for own in ({}, {"penalty": "l1"}))
+    assert (auto.coef_ == named.coef_).all()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"penalty": "l1"}, {"penalty": "elastic-net"}, {"relax": True}, {"params": {"kappa": 1}}],
+    ids=str,
+)
+def test_noise_gives_no_feature_under_other_settings(settings):
+    data = draw(np.random.default_rng(1), np.zeros((3, 20)), 50)
+    assert TransferRegressor("two-stage-average", **settings).fit(*data).coef_.any()
+    assert not TransferRegressor(**settings).fit(*data).coef_.any()
 
 
 def test_one_task_gets_a_plain_lasso():

@@ -32,6 +32,15 @@ def names_a_person(name: str) -> bool:
     return bool(_NAMES_A_PERSON.fullmatch(_words(name)))
 
 
+def numbers_a_person(name: str) -> bool:
+    """Tell whether a name is such as `patient_id` or `mrn`, and no bare word such as `patient`."""
+    return names_a_person(name) and not re.fullmatch(rf"{_PERSON}|name", _words(name))
+
+
+def names_a_time_or_place(name: str) -> bool:
+    return bool(_NAMES_A_TIME.search(_words(name)) or _NAMES_A_PLACE.search(_words(name)))
+
+
 def names_an_id(name: str) -> bool:
     return names_a_person(name) or bool(_NAMES_AN_ID.fullmatch(_words(name)))
 
