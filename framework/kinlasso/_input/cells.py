@@ -12,8 +12,17 @@ import numpy as np
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._input.labels import as_label
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
-"""R, Excel, pandas, SQL and Weka write a missing value in these ways, here in lower case."""
+SPREADSHEET_ERRORS = frozenset(
+    {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!"}
+    | {"#field!", "#blocked!", "#connect!", "#busy!", "#unknown!", "#getting_data", "err:502"}
+    | {"#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#nom?", "#nombre!", "#n/b", "#deel/0!", "#waarde!"}
+    | {"#n/d", "#¡div/0!", "#¡valor!", "#¡ref!", "#¡num!", "#¿nombre?", "#valor!", "#valore!", "#rif!"}
+    | {"#nome?", "#núm!", "#н/д", "#дел/0!", "#знач!", "#ссылка!", "#имя?", "#число!"}
+)
+"""What a formula that fails leaves in a CSV file, in lower case. Excel translates these."""
+
+MISSING = frozenset({"", "na", "n/a", "<na>", "nan", "null", "?"}) | SPREADSHEET_ERRORS
+"""R, pandas, SQL, Weka and spreadsheets write a missing value in these ways, here in lower case."""
 
 DASHES = frozenset({".", "-", "–", "—"})
 """A dash is a missing value among numbers, but a level among words, as in a column of + and -."""
@@ -33,6 +42,15 @@ _TIME = re.compile(
 )
 
 _TITRE = re.compile(r"[<>≤≥]?1:\d+")
+
+_BAND = re.compile(r"\d\s*([-–:]|to)\s*\d")
+
+BEYOND_LIMIT = re.compile(
+    r"[<>≤≥＜＞]=?\s*([-−]?[.,]?\d.*|[a-z]{2,4})"
+    r"|n\.?d\.?|b[dq]l|bl?lo?[dq]|not detected|undetect\w+|below .+",
+    re.IGNORECASE,
+)
+"""A laboratory's result outside the range that it can measure, such as <1.1, <LOD or ND."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +96,25 @@ class Cells:
         return 2 * int((times | self.matching(_DATE.fullmatch)).sum()) > int(self.filled.sum())
 
     def are_numbers(self) -> bool:
-        """Tell whether at least half of the cells are meant as numbers, counting unreadable ones like 12%."""
+        """Tell whether the cells are meant as numbers, counting unreadable ones like 12%.
+
+        They are if half of them are numbers, or if a few words stand among many different numbers. Results
+        such as <1.1 do not count against that, except beside bands such as 18-65.
+        """
         meant = ~np.isnan(self.numbers) | self.matching(_FORMATTED_NUMBER.fullmatch)
-        return bool(meant.any() and meant.sum() >= (~meant[self.strays]).sum())
+        if not meant.any():
+            return False
+        others = ~meant & self.matching(lambda word: word not in DASHES)
+        if not (others & self.matching(_BAND.search)).any():
+            others &= ~self.matching(BEYOND_LIMIT.fullmatch)
+        numbers, words = (len(np.unique(self.codes[rows])) for rows in (meant, others))
+        return bool(meant.sum() >= others.sum() or numbers >= 10 * words)
+
+
+def is_value(word: str) -> bool:
+    """Tell whether a word is a number, in any format, a truth value, a date or a time."""
+    patterns = (_FORMATTED_NUMBER, BEYOND_LIMIT, _DATE, _TIME)
+    return not math.isnan(_as_number(word)) or any(pattern.fullmatch(word) for pattern in patterns)
 
 
 def as_text(value: object) -> str:

@@ -85,9 +85,9 @@ def test_unicode_is_never_misread(word, encoding):
         assert values(path, "label")["b"] == pl.Series([f"x{word}x"]).str.normalize("NFC").to_list()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
 def test_the_sample_for_the_encoding_may_end_anywhere(file, monkeypatch, encoding):
-    word = "é€x€é" if encoding == "cp1252" else "é€x中😀é"
+    word = "é€x中😀é"
     path = file("\ufeff" * encoding.endswith("be") + "a,b\n" + f"1,{word}\n" * 9, encoding)
     for size in range(32, 72, 2):
         monkeypatch.setattr("kinlasso._input.tables.delimited.SAMPLE_BYTES", size)

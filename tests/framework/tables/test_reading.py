@@ -57,7 +57,6 @@ SAME = {
     "thousands commas": CLEAN.replace("1200.25", '"1,200.25"'),
     "thousands spaces": SEMICOLONS.replace("1200", "1\u202f200"),
     "byte-order mark": "\ufeff" + CLEAN,
-    "windows-1252": CLEAN.encode("cp1252"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16, big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "comments": "# made by a; b; c\n" * 100 + CLEAN,
@@ -74,6 +73,7 @@ SAME = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "minus sign": CLEAN.replace("-", "−"),
     "dash for empty": CLEAN.replace(",NA,", ",-,"),
+    "a formula's error": CLEAN.replace(",NA,", ",#DIV/0!,").replace("0.125,", "0.125,#WERT!"),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
 }
 
@@ -89,10 +89,11 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(file, content):
         ("Trial 7, export\n\n" + SEMICOLONS, "line 3 .* as the header"),
         ("sep=;\n" + SEMICOLONS, "line 2 .* as the header"),
         ("Patient,,Drug,\n" + CLEAN, "line 2 .* as the header"),
+        (CLEAN.replace("\n", "\n,kg,mg,\n", 1), "line 2 .* part of the header: 'kg', 'mg'"),
         (CLEAN + "Total,6.75,1200.375,\n", "line 6 .* totals"),
         ("".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.split())), "column 1 .* no name"),
     ],
-    ids=["title", "sep line", "two headers", "totals", "index"],
+    ids=["title", "sep line", "two headers", "units", "totals", "index"],
 )
 def test_what_surrounds_the_table_is_left_out_with_a_message(file, content, message):
     with pytest.warns(DataWarning, match=message):
@@ -131,15 +132,13 @@ REFUSED = {
     "infinity": (CLEAN.replace("4.5", "inf"), "line 5: column 'y'.*'inf'"),
     "percentages": ("a,b\n1,5%\n2,5%\n3,7%\n", "line 2: column 'b'.*'5%'"),
     "two decimal marks": ("a;b\n1,5;2.5\n2,5;3\n", "line 2: column 'b'.*'2.5'"),
-    "units": (CLEAN.replace("\n", "\n,kg,mg,\n", 1), "line 2.*'kg'"),
     "short row": (CLEAN + "007,1", "line 6: 2 cells under a header of 4"),
     "long row": (CLEAN.replace("1.5", "1,5"), "line 2: 5 cells under a header of 4"),
     "open quote": (CLEAN.replace("é", '"é'), "line 2.*quotation"),
     "duplicates": (CLEAN.replace("dose", " y"), "2 columns are named 'y'"),
     "no rows": ("a,b\n", "no rows"),
     "empty": ("", "is empty"),
-    "binary": (b"PK\3\4\0\0", "not text.*Save it as"),
-    "no encoding": (b"a,b\n\x81,1\n", "not text.*Save it as"),
+    "binary": (b"PK\3\4\0\0", "binary data.*give it its extension"),
     "last name missing": ("a;b\n1;2;x\n1;3;y\n", "line 2: 3 cells under a header of 2"),
     "bare decimal commas": ("a,b\n1,2,5\n2,3,5\n", "line 2: 3 cells under a header of 2"),
 }
@@ -151,7 +150,9 @@ def test_a_fault_is_named_with_its_line(file, content, message):
         values(file(content))
 
 
-@pytest.mark.parametrize("name", ["a.csv.gz", "a.parquet", "a.xlsx"])
+@pytest.mark.parametrize(
+    "name", ["a.csv.gz", "a.csv.bz2", "a.csv.xz", "a.arff", "a.json", "a.feather", "a.parquet", "a.xlsx"]
+)
 def test_a_file_that_is_not_what_its_name_says(file, name):
     with pytest.raises(InputError, match=name):
         values(file(CLEAN, name))

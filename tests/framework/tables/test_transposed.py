@@ -31,6 +31,10 @@ def values(table):
 SAME = {
     "cBioPortal": GENES,
     "write.csv": '"","T.01","T.02","X3"\n"TP53",1.5,2,3\n"EGFR",4,NA,6\n',
+    "GEO": '!Series_title\t"A 5" gel"\n\n'
+    + '!Sample_title\t"a"\t"b"\t"c"\n' * 80
+    + '!series_matrix_table_begin\n"ID_REF"\t"T-01"\t"T-02"\t"3"\n"TP53"\t1.5\t2\t3\n"EGFR"\t4\tnull\t6\n'
+    + "!series_matrix_table_end\n",
     "row numbers": ",gene,about,T-01,T-02,3\n0,TP53,a b,1.5,2,3\n1,EGFR,c,4,,6\n",
     "decimal commas": "gene;T-01;T-02;3\nTP53;1,5;2;3\nEGFR;4;;6\n",
 }

@@ -1,31 +1,39 @@
 """Splits a text file into numbered rows of cells."""
 
+import bz2
 import csv
 import gzip
 import io
 import itertools
+import lzma
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from charset_normalizer import from_bytes
+import chardet
 
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, warn_about_data
 from kinlasso._input.limits import LIMITS, check_limit
 from kinlasso._input.tables.rows import Row, sample
 
 SEPARATORS = "\t;|,"
 """In a tie the earlier wins, because commas also occur inside numbers and names."""
 
-ENCODINGS = {"utf_8": "utf_8_sig", "utf_16": "utf_16", "cp1252": "cp1252"}
-"""What spreadsheets write, in order of preference, each with the codec that reads it."""
+ENCODINGS = [
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
+]
+"""What spreadsheets write, but for the Baltic and Vietnamese code pages, as western text passes for those."""
 
 SAMPLE_BYTES = 2**23
 
-NOT_TEXT = "is not text in UTF-8, UTF-16 or Windows-1252 throughout. Save it as 'CSV UTF-8', xlsx or Parquet."
+COMPRESSED: dict[str, Callable[[Path, str], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+_GEO_COMMENT = re.compile(r'"?[!^](annotation|database|dataset|platform|sample|series|subset)(_| =)', re.I)
 
 _NAMES_FROM_R = re.compile(r'"[^"]*"( "[^"]*")+\s*')
 
@@ -37,13 +45,10 @@ class Delimited(NamedTuple):
     """Whether an extra cell in each row can be R's row name. Between bare commas it may be half a number."""
 
 
-# DuckDB's `sniff_csv` misreads files that this module reads. By default, one short or long row makes it take
-# the whole file for a single column. With `null_padding` it takes a title for the header, and picks the comma
-# in a tab- or semicolon-separated file that has decimal commas and labels such as "Smith, J".
 def delimited_rows(path: Path, encoding: str | None = None) -> Delimited:
-    """Open a text file, plain or gzipped. The file may be a pipe."""
-    lines = _lines(path)
-    comments, head = sample(lines, str)
+    """Open a text file, plain or compressed. The file may be a pipe."""
+    lines: Iterator[str] = ("\n" if _GEO_COMMENT.match(line) else line for line in _lines(path, encoding))
+    comments, head = sample(lines, lambda line: line.startswith("#") or line.isspace())
     lines = itertools.chain(comments, head, lines)
     if head and _NAMES_FROM_R.fullmatch(head[0]):
         # `write.table` puts a backslash before a quotation mark in a cell, and may leave a cell empty.
@@ -56,39 +61,69 @@ def delimited_rows(path: Path, encoding: str | None = None) -> Delimited:
     return Delimited(separator, _parse(path, lines, separator, padded=True), row_names)
 
 
-def _lines(path: Path) -> Iterator[str]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+def opened(path: Path) -> Any:
+    """Open a file of bytes, which are unpacked if its extension names a compression."""
+    return COMPRESSED.get(path.suffix.lower(), open)(path, "rb")
+
+
+def _lines(path: Path, encoding: str | None) -> Iterator[str]:
     where = str(path)
-    try:
-        with opener(path, "rb") as raw:
-            buffer = io.BufferedReader(raw, SAMPLE_BYTES)
-            file = io.TextIOWrapper(buffer, _encoding(path, buffer.peek()))
+    with opened(path) as raw:
+        try:
+            file = _as_text(path, io.BufferedReader(raw, SAMPLE_BYTES), encoding)
             while line := file.readline(LIMITS["line"].most + 1):
                 check_limit("line", len(line), where)
                 if "\0" in line:
-                    raise InputError(f"{path} {NOT_TEXT}")
-                yield line
-    except UnicodeError as error:
-        raise InputError(f"{path} {NOT_TEXT}") from error
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is damaged, or not a gzip file: {error}.") from error
+                    raise _unknown_format(path)
+                yield line.removeprefix("\ufeff")
+        except UnicodeError as error:
+            raise InputError(
+                f"{path} has bytes that are not {file.encoding}. Name its encoding, as in --encoding cp1252, "
+                "or save it as 'CSV UTF-8'."
+            ) from error
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise InputError(f"{path} is damaged, or not what its extension says: {error}.") from error
 
 
-def _encoding(path: Path, start: bytes) -> str:
-    if len(start) == SAMPLE_BYTES:  # The sample must not end inside a character.
-        start = start[: next((i for i in range(SAMPLE_BYTES, 0, -2) if start[i - 2 : i].isascii()), 0)]
-    # A table is not prose, so no encoding is ruled out for the look of its text.
-    matches = from_bytes(
-        start, cp_isolation=list(ENCODINGS), threshold=float("inf"), preemptive_behaviour=False
+def _as_text(path: Path, buffer: io.BufferedReader, encoding: str | None) -> io.TextIOWrapper:
+    if encoding is None:
+        words = _words(buffer.peek())
+        encoding = chardet.detect(words, include_encodings=ENCODINGS, compat_names=False)["encoding"]
+        if encoding is None:
+            raise _unknown_format(path)
+        if not encoding.startswith("utf"):
+            warn_about_data(f"Read {path} as {encoding}. If its letters look wrong, give --encoding.")
+    try:
+        return io.TextIOWrapper(buffer, encoding)
+    except LookupError as error:
+        raise InputError(f"--encoding {encoding} is unknown. Give a name such as utf-8 or cp1250.") from error
+
+
+def _words(start: bytes) -> bytes:
+    """Return each word of the header and of the lines beyond ASCII once, or nothing if there is no such line.
+
+    chardet is made for prose, and a table's numbers and repeated labels mislead it.
+    """
+    if b"\0" in start:  # A word of UTF-16 does not end at a byte.
+        return start
+    lines = start.splitlines()
+    telling = [line for line in lines if not line.isascii()]
+    text = b" ".join(telling and lines[:1] + telling)
+    return b" ".join(dict.fromkeys(re.findall(rb"[@-\xff]+", text)))
+
+
+def _unknown_format(path: Path) -> InputError:
+    return InputError(
+        f"{path} holds binary data, and its extension names no format that kinlasso reads. If it is a "
+        "workbook or compressed, give it its extension, such as .xlsx or .gz. Otherwise save it as CSV."
     )
-    possible = {name for match in matches for name in match.could_be_from_charset}
-    if not possible:
-        raise InputError(f"{path} {NOT_TEXT}")
-    return next(codec for name, codec in ENCODINGS.items() if name in possible)
 
 
 def _separator(head: list[str]) -> str:
-    """Choose the separator that splits the lines most evenly. Spaces count only where no other one does."""
+    """Choose the separator that splits the lines most evenly. Spaces count only where no other one does.
+
+    Titles and rows of the wrong length must not sway the choice, so that they can be named afterwards.
+    """
     lines = [line for line in "x".join("".join(head).split('"')[::2]).split("\n") if line.strip()]
     even = {one: _most_alike(line.count(one) for line in lines if one in line) for one in SEPARATORS}
     best = max(even, key=even.__getitem__)

@@ -9,7 +9,7 @@ import polars as pl
 
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError, warn_about_data
-from kinlasso._input.cells import DASHES, MISSING, TRUTHS, Cells, folded
+from kinlasso._input.cells import BEYOND_LIMIT, DASHES, MISSING, SPREADSHEET_ERRORS, TRUTHS, Cells, folded
 from kinlasso._input.limits import check_limit
 from kinlasso._input.tables import decimals, durations
 from kinlasso._input.tables.missing import MissingCodes
@@ -35,7 +35,7 @@ class TextTable(Table):
     ) -> None:
         """If `decimal` is None, the mark is inferred. `likely_decimal` decides where no cell has a comma."""
         self._rows: Iterable[Row]
-        header, self._rows = split_header(path, rows, row_names)
+        header, self._rows = split_header(path, rows, row_names, na)
         self._header = [header.names[0] or unnamed, *header.names[1:]]
         self._missing = MissingCodes([*na, *header.missing])
         self._decimal, self._likely_decimal = decimal, likely_decimal
@@ -170,16 +170,21 @@ class TextTable(Table):
             return words if cells.are_dates() else words.cast(pl.Categorical)
         if len(invalid := np.flatnonzero(unparsed & ~cells.matching(DASHES.__contains__))):
             row = int(invalid[0])
-            advice = f", or if it holds categories, give --text {text.name}" if kind == "any" else ""
-            raise InputError(
-                f"{self.place(row)}: column {text.name!r} holds numbers, but has {text[row][:40]!r}. "
-                f"Write it as a plain, finite number or leave it empty{advice}. "
+            as_text = f", or if it holds categories, give --text {text.name}" if kind == "any" else ""
+            advice = (
+                f"Replace each result beyond a limit by a number, such as the limit or half of it{as_text}."
+                if BEYOND_LIMIT.fullmatch(text[row])
+                else f"Write it as a plain, finite number or leave it empty{as_text}. "
                 "If it means missing, give it to --na."
+            )
+            raise InputError(
+                f"{self.place(row)}: column {text.name!r} holds numbers, but has {text[row][:40]!r}. {advice}"
             )
         return pl.Series(text.name, numbers)
 
     def _labels(self, text: pl.Series) -> pl.Series:
         """Return labels, with a point for a decimal comma, so that a number is one label in any file."""
+        text = text.set(text.str.to_lowercase().is_in(list(SPREADSHEET_ERRORS)), "")
         if (self._decimal or self._likely_decimal) == ".":
             return as_labels(text)
         return self._missing.emptied(as_labels(text).str.replace(r"^(-?\d+),(\d+)$", "${1}.${2}"))
