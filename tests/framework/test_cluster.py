@@ -1,11 +1,13 @@
 """A Dask cluster that is started from a shell, and used by fresh processes that hold no client of ours."""
 
 import json
+import re
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -60,7 +62,7 @@ def python(*arguments, code=0):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    """Yield the address and the workers. They run in a folder of their own, which `die` may be put in."""
+    """A scheduler and two workers in a folder of their own. A file `die` there ends the second worker."""
     home = tmp_path_factory.mktemp("cluster")
     (home / "mortal.py").write_text(MORTAL)
     with ExitStack() as stack:
@@ -81,7 +83,13 @@ def cluster(tmp_path_factory):
         worker = "worker --scheduler-file address.json --no-nanny --nthreads 1 --local-directory ."
         start("steady", worker, "Registered to")
         mortal = start("mortal", f"{worker} --preload mortal.py", "Registered to")
-        yield json.loads((home / "address.json").read_text())["address"], home, mortal
+        address = json.loads((home / "address.json").read_text())["address"]
+        yield SimpleNamespace(
+            address=address,
+            home=home,
+            mortal=mortal,
+            add_worker=lambda name: start(name, f"{worker} --preload {name}.py", "Registered to"),
+        )
 
 
 @pytest.fixture
@@ -103,7 +111,7 @@ def test_a_frame_on_a_cluster(cluster, parts):
     for k, part in enumerate(parts):
         part.write_parquet(f"stored/{k:02}.parquet")
     rows, error, messages = python(
-        "-c", ON_A_FRAME, cluster[0], Path("stored").absolute()
+        "-c", ON_A_FRAME, cluster.address, Path("stored").absolute()
     ).stdout.splitlines()
     assert (rows, messages) == ("1200", "From a worker.")
     assert "Counts cannot be negative" in error
@@ -115,18 +123,29 @@ def test_a_workers_error_is_one_line(cluster, parts):
     for k in 7, 15:
         parts[k].drop("y").write_csv(f"parts/{k:02}.csv")
     pl.concat(parts * 9).write_csv("parts/00.csv")  # The command reads no further than this by itself.
-    said = python(*f"{FIT} --family gaussian --scheduler {cluster[0]} -o model.kin".split(), code=2).stderr
+    said = python(
+        *f"{FIT} --family gaussian --scheduler {cluster.address} -o model.kin".split(), code=2
+    ).stderr
     assert len(said.splitlines()) == 1
     assert "07.csv has no column 'y'" in said
 
 
+def test_a_worker_without_kinlasso_is_named_and_left_alive(cluster, parts):
+    (cluster.home / "bare.py").write_text("import sys; sys.modules['kinlasso'] = None")
+    with ExitStack() as stack:
+        stack.callback((bare := cluster.add_worker("bare")).wait)
+        stack.callback(bare.terminate)
+        said = python(*f"{FIT} --scheduler {cluster.address} -o model.kin".split(), code=2).stderr
+        assert bare.poll() is None
+    assert re.fullmatch(r"Error: The worker at \S+ needs kinlasso \S+, but has none\.\n", said)
+
+
 def test_the_command_gives_the_same_model_and_messages_though_a_worker_dies(cluster, parts):
-    address, home, mortal = cluster
     with Path("parts/13.csv").open("a") as file:
         file.write("Total,1,2,3,4\n")
     python(*f"{FIT} -o here.kin".split())
-    (home / "die").touch()
-    said = python(*f"{FIT} --scheduler {address} -o there.kin".split()).stderr
-    assert mortal.poll() == 1
+    (cluster.home / "die").touch()
+    said = python(*f"{FIT} --scheduler {cluster.address} -o there.kin".split()).stderr
+    assert cluster.mortal.poll() == 1
     assert said.count("13.csv, which holds totals") == 1
     assert_array_equal(load("there.kin").coef_, load("here.kin").coef_)

@@ -1,9 +1,10 @@
 """`kinlasso fit FOLDER`: the files are reduced one by one, here or on the workers of a Dask cluster."""
 
 import importlib
+import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from kinlasso import __version__
 from kinlasso._cli.messages import say
 from kinlasso._cli.options import Options, as_is_setting
 from kinlasso._cli.outcome import choose_family
@@ -103,13 +105,20 @@ class Folder:
         if not self._client:
             yield from map(reduce, self.paths)
             return
-        # Dask repeats lost work, and releases a result once its future has left the queue.
-        futures = deque(self._client.submit(with_warnings, reduce, path, pure=False) for path in self.paths)
-        for path in self.paths:
-            result, messages = _answer(futures.popleft(), path)
-            for message in messages.values():
-                warn(message)
-            yield result
+        try:
+            # Dask repeats lost work, and releases a result once its future has left the queue.
+            futures = deque(self._client.submit(with_warnings, reduce, p, pure=False) for p in self.paths)
+            while futures:
+                result, messages = futures.popleft().result()
+                for message in messages.values():
+                    warn(message)
+                yield result
+        except InputError:
+            raise
+        except FileNotFoundError as error:
+            raise InputError(f"Each worker must see the folder under the same path. {error}") from error
+        except Exception as error:
+            raise InputError(f"The cluster failed with {type(error).__name__}: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -151,33 +160,31 @@ def _coded(labels: pl.Series) -> Coded:
     return distinct, np.asarray(codes)
 
 
-def _answer(future: Any, path: Path) -> Any:
-    """Wait for a worker's result. Whatever has failed in the cluster becomes an error of one line."""
-    try:
-        return future.result()
-    except InputError:
-        raise
-    except FileNotFoundError as error:
-        raise InputError(f"A worker finds no {path}. Each must see the folder under that path.") from error
-    except Exception as error:
-        raise InputError(
-            f"The cluster failed on {path}. Its scheduler and its workers all need this version of kinlasso."
-            f" {type(error).__name__}: {error}"
-        ) from error
-
-
-def _connect(address: str) -> Any:
+@contextmanager
+def _connect(address: str) -> Iterator[Any]:
     try:
         distributed = importlib.import_module("distributed")
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'kinlasso[dask]'.") from None
-    try:
-        client = distributed.Client(address, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
-    try:
-        client.wait_for_workers(1, _PATIENCE)
-    except TimeoutError:
-        client.close()
-        raise InputError(f"The Dask scheduler at {address} has no worker.") from None
-    return client
+    with distributed.utils.silence_logging_cmgr(logging.CRITICAL):  # It logs the errors that it also raises.
+        try:
+            client = distributed.Client(address, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+        with client:
+            try:
+                client.wait_for_workers(1, _PATIENCE)
+            except TimeoutError:
+                raise InputError(f"The Dask scheduler at {address} has no worker.") from None
+            _check_workers(client)
+            yield client
+
+
+def _check_workers(client: Any) -> None:
+    """Refuse workers that lack this version. One that cannot unpickle its task would die of it."""
+    # A lambda is pickled by value, so a worker needs no kinlasso to run it.
+    versions = client.run(lambda: importlib.import_module("kinlasso").__version__, on_error="return")
+    for address, found in versions.items():
+        if isinstance(found, str | ImportError) and found != __version__:
+            has = found if isinstance(found, str) else "none"
+            raise InputError(f"The worker at {address} needs kinlasso {__version__}, but has {has}.")
