@@ -16,7 +16,6 @@ from kinlasso._errors import InputError, quiet
 from kinlasso._estimators import TransferClassifier, TransferRegressor, load
 from kinlasso._input.arguments import Arguments, as_seed, models_classes
 from kinlasso._input.class_weight import weigh_classes
-from kinlasso._input.features import check_finite
 from kinlasso._input.frames import count_rows
 from kinlasso._input.observations import Observations
 from kinlasso._input.outcomes import looks_categorical, y_columns
@@ -101,7 +100,7 @@ def compare(
     inner = replace(seen, groups=None) if _groups_hold_tasks(seen) else seen
     repeated = RepeatedWarnings()
     with repeated.of(None):  # What concerns the columns is told once, of all rows.
-        _check_columns(seen)
+        seen.encoded(seen.learn_encoder())
 
     scale, efron = task_scale(seen, base), traits(base.loss(seen.outcome)).efron_ties
     index = np.concatenate([np.flatnonzero(test) for _, test in folds])
@@ -155,12 +154,6 @@ def _estimator(y: Any, n_rows: int, settings: dict[str, Any]) -> TransferRegress
     if looks_categorical(y_columns(y, n_rows)) if family is None else models_classes(family, y):
         return TransferClassifier(**settings)
     return TransferRegressor(family=family or "gaussian", **settings)
-
-
-def _check_columns(seen: Observations) -> None:
-    encoder = seen.learn_encoder()
-    X = encoder.transform(seen.X)
-    check_finite(X, lambda: encoder.names, squares=True)
 
 
 def _candidates(strategies: Any, base: Arguments) -> dict[str, Arguments]:

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from kinlasso._cli.messages import say, showing_progress
 from kinlasso._cli.options import FitOptions, Options, Output, check_output, listed, with_options
@@ -16,30 +16,25 @@ from kinlasso._errors import InputError
 def fit(
     options: FitOptions,
     output: Output,
-    more: Annotated[
-        list[Path] | None,
-        Argument(metavar="[SUMMARY]...", help="The other sites' summaries.", show_default=False),
-    ] = None,
     strategy: Annotated[str, Option(metavar="NAME", help="How the tasks borrow from each other.")] = "auto",
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers read the folder's files.")
     ] = None,
 ) -> None:
     """Tune and fit a sparse model for each task."""
-    paths = [options.data, *(more or ())]
-    check_output(output, *paths, options.rows, options.feature_groups, *options.pretrained or ())
-    summarised = options.data.suffix.lower() == ".kinsum" or (bool(more) and not options.y)
-    if more and not summarised:
-        raise InputError("Only summaries come as several files. For a table in parts, give their folder.")
+    paths = [options.data, *(options.more or ())]
+    check_output(output, *options.inputs)
+    summarised = options.data.suffix.lower() == ".kinsum" or (bool(options.more) and not options.y)
+    streamed = options.data.is_dir() and not (options.task_from or options.more)
     if not (summarised or options.y):
         raise InputError("Missing option '--y', the column of the outcome.")
-    if scheduler and not options.data.is_dir():
-        raise InputError("--scheduler is for a folder of files.")
+    if scheduler and not streamed:
+        raise InputError("--scheduler is for a folder of files, and does not go with --task-from.")
     from kinlasso._cli.folder import fit_folder
     from kinlasso._cli.request import read_request
     from kinlasso._cli.summary import lenders, summary
 
-    if options.data.is_dir():
+    if streamed:
         with showing_progress():
             request, fitted = fit_folder(options, strategy, scheduler)
     else:
@@ -69,9 +64,7 @@ def compare(
 ) -> None:
     """Measure on held-out rows whether transfer helps."""
     if predictions:
-        check_output(
-            predictions, options.data, options.rows, options.feature_groups, *options.pretrained or ()
-        )
+        check_output(predictions, *options.inputs)
     import kinlasso
     from kinlasso._cli.request import read_request
     from kinlasso._input.tables.output import write_columns

@@ -40,7 +40,14 @@ Rows = Annotated[
     ),
 ]
 Sheet = Annotated[
-    str | None, Option(metavar="NAME", help="The workbook's sheet, if not the first with data.")
+    list[str] | None,
+    Option(
+        metavar="NAME", help="The workbook's sheet, if not the first with data. With --task-from, repeat."
+    ),
+]
+TaskFrom = Annotated[
+    Literal["sheet", "file"] | None,
+    Option(help="Make a task of each sheet of the workbook, or of each file of the folder."),
 ]
 Decimal = Annotated[Literal[".", ","] | None, Option(help="The decimal mark, if the numbers leave it open.")]
 Missing = Annotated[
@@ -70,6 +77,11 @@ class TableOptions:
     data: Data
     y: Annotated[list[str], _column("--y", "The outcome. Repeated, each column is a task.")]
     task: Annotated[str | None, _column("--task", "Names each row's task.")] = None
+    more: Annotated[
+        list[Path] | None,
+        Argument(metavar="[MORE]...", help="Further files, with --task-from file.", show_default=False),
+    ] = None
+    task_from: TaskFrom = None
     event: Annotated[
         str | None, _column("--event", "For survival: 1 for an event at time y, 0 if censored.")
     ] = None
@@ -100,6 +112,11 @@ class TableOptions:
         str | None,
         _plugin("--family", "Such as gaussian, poisson, logistic, binomial or cox; by default from y."),
     ] = None
+
+    @property
+    def inputs(self) -> list[Path | None]:
+        """The files that are read, which no output may replace."""
+        return [self.data, *(self.more or ()), self.rows]
 
 
 @dataclass(frozen=True)
@@ -167,6 +184,10 @@ class Options(TableOptions):
     jobs: Annotated[int | None, Option(metavar="N", help="The cores to use; -1 for all.")] = None
     seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Fixes the folds.")] = 0
 
+    @property
+    def inputs(self) -> list[Path | None]:
+        return [*super().inputs, self.feature_groups, *(self.pretrained or ())]
+
 
 @dataclass(frozen=True)
 class FitOptions(Options):
@@ -178,6 +199,10 @@ class FitOptions(Options):
             metavar="DATA", help="A table, a sparse matrix, a folder of Parquet or CSV files, or a summary."
         ),
     ]
+    more: Annotated[
+        list[Path] | None,
+        Argument(metavar="[MORE]...", help="The other sites' summaries or tables.", show_default=False),
+    ] = None
     y: Annotated[
         list[str] | None, _column("--y", "The outcome of a table. Repeated, each column is a task.")
     ] = None  # type: ignore[assignment]
@@ -194,6 +219,7 @@ class Reading:
 
     y: Annotated[list[str] | None, _column("--y", _AS_AT_FIT)] = None
     task: Annotated[str | None, _column("--task", _AS_AT_FIT)] = None
+    task_from: TaskFrom = None
     name: Name = None
     event: Annotated[str | None, _column("--event", _AS_AT_FIT)] = None
     event_value: Annotated[list[str] | None, Option(metavar="LABEL", help=_AS_AT_FIT)] = None
@@ -275,7 +301,8 @@ def check_output(path: Path, *inputs: Path | None) -> None:
 
 
 def _parts(folder: Path) -> list[Path]:
+    from kinlasso._input.tables import SUFFIXES
     from kinlasso._input.tables.folder import list_parts
 
     with quiet():
-        return list_parts(folder)
+        return list_parts(folder, SUFFIXES | {".part"})

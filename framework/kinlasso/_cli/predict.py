@@ -14,6 +14,7 @@ from kinlasso._cli.options import (
     Name,
     Rows,
     Sheet,
+    TaskFrom,
     Transpose,
     UnknownTask,
     listed,
@@ -24,6 +25,7 @@ def predict(
     model_file: ModelFile,
     data: Data,
     task: Annotated[str | None, Option(metavar="COLUMN", help="The task's column, if not as at fit.")] = None,
+    task_from: TaskFrom = None,
     name: Name = None,
     offset: Annotated[
         str | None, Option(metavar="COLUMN", help="The offset's column, if not as at fit.")
@@ -44,7 +46,7 @@ def predict(
     transpose: Transpose = False,
 ) -> None:
     """Print a prediction for each row as CSV. A table may be larger than memory."""
-    from kinlasso._cli.files import open_data
+    from kinlasso._cli.files import Source
     from kinlasso._cli.predictions import Predictor, adding_up_filled_cells
     from kinlasso._errors import InputError
     from kinlasso._estimators import load
@@ -56,14 +58,13 @@ def predict(
         raise InputError(
             "This model is too old to know its features' values, which --strict needs. Fit it again."
         )
-    na, width = [*fitted._roles.get("na", ()), *(na or ())], len(model.encoder.columns)
-    matrix, table = open_data(
-        data, rows, sheet=sheet, decimal=decimal, na=na, encoding=encoding, transpose=transpose, width=width
-    )
+    source = Source(data, None, rows, sheet, decimal, na, encoding, transpose, task_from, task)
+    source = source.as_at_fit(fitted._roles, name)
+    matrix, table = source.open(width=len(model.encoder.columns))
     own_task = fitted.task_column if isinstance(fitted.task_column, str) else None
     predictor = Predictor(
         model,
-        task=task or fitted._roles.get("task") or own_task,
+        task=source.task_column(table) or fitted._roles.get("task") or own_task,
         offset=offset or fitted._roles.get("offset"),
         keep=listed(keep, table.get) if table else listed(keep),
         times=time or [],

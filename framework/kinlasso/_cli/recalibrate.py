@@ -15,8 +15,8 @@ def recalibrate(reading: Reading, model_file: ModelFile, data: Data, output: Out
     fitted = load(model_file)
     arguments, task_column = read_again(fitted, data, reading), fitted.task_column
     adapted = fitted.set_params(task_column=None).recalibrate(**arguments).set_params(task_column=task_column)
-    if fitted._model.layout == "single" and reading.task:
-        adapted._roles["task"] = reading.task
+    if fitted._model.layout == "single" and (reading.task or reading.task_from):
+        adapted._roles |= {"task": reading.task or "task", "task_from": reading.task_from}
     adapted.save(output)
     print(recalibrations(adapted._model, fitted._model))
     say(f"Saved {output}.")

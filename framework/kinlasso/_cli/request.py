@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from kinlasso._cli.files import check_same_rows, open_data
+from kinlasso._cli.files import Source, check_same_rows
 from kinlasso._cli.options import Options, Reading, as_is_setting, assigned, listed
 from kinlasso._cli.outcome import choose_family, read_y
 from kinlasso._errors import InputError
@@ -43,7 +43,8 @@ class Request:
     roles: dict[str, Any]
     """The columns by their role: a list for "y", and a name or None for the other `_ROLES`.
 
-    The lists "na" and "event_value" hold the codes by which the table was read.
+    The lists "na" and "event_value" hold the codes by which the table was read, and "task_from" is there
+    if sheets or files were the tasks.
     """
 
     def estimator(self, **settings: Any) -> TransferRegressor | TransferClassifier:
@@ -93,26 +94,21 @@ class Columns:
 
 
 def read_request(
-    options: Options, only: Sequence[str] = (), optional: Container[str] = (), new_rows: bool = False
+    options: Options, only: Sequence[str] = (), optional: Container[str] = (), source: Source | None = None
 ) -> Request:
     """Read the files that the options name, and announce the family if it follows from y.
 
     The features are the columns in `only`, or by default all that have no other role. The table
-    may lack those that are `optional`. `new_rows` are those that a saved model is applied to.
+    may lack those that are `optional`. A `source` is given for rows that a saved model is applied to.
     """
-    matrix, table = open_data(
-        options.data,
-        options.rows,
-        sheet=options.sheet,
-        decimal=options.decimal,
-        na=options.na,
-        encoding=options.encoding,
-        transpose=options.transpose,
-    )
+    new_rows, source = source is not None, source or Source.of(vars(options))
+    matrix, table = source.open()
     if table is None:
         raise InputError(
             f"{options.data} holds only features. Give y and the task in a table, with --rows FILE."
         )
+    if source.task_from:
+        options = replace(options, task=source.task_column(table), task_from=source.task_from)  # type: ignore[arg-type]
     if new_rows:
         options = _with_design(options, table)
     if absent := {name for name in only if name in optional and not table.get(name)}:
@@ -165,7 +161,7 @@ def read_again(
     """Return the arguments of `fit`, with the model's features under their names and no other column."""
     model, encoder = fitted._model, fitted._model.encoder
     given: dict[str, Any] = {name: own or fitted._roles.get(name, own) for name, own in vars(reading).items()}
-    given["na"] = [*fitted._roles.get("na", ()), *(reading.na or ())]
+    source = Source.of(vars(reading) | {"data": data}).as_at_fit(fitted._roles, reading.name)
     if (task := given.pop("name")) is not None:
         given["task"] = None
     if not given["groups"] and model.training:
@@ -177,7 +173,7 @@ def read_again(
         options = replace(options, task=options.task or fitted.task_column)
     needed = {
         "y": True,
-        "task": model.layout == "long" and task is None,
+        "task": model.layout == "long" and task is None and not source.task_from,
         "event": model.outcome == "survival",
         "start": model.late_entry,
         "offset": model.needs_offset,
@@ -191,7 +187,7 @@ def read_again(
     options = replace(options, family=model.family, text=text)
     used = [name for name in encoder.columns if encoder.levels.get(name) != () or not encoder.named]
     unneeded = set(used) - {encoder.columns[j] for j in encoder.origins[needed_features(model)]}
-    request = read_request(options, used if encoder.named else (), unneeded, new_rows=True)
+    request = read_request(options, used if encoder.named else (), unneeded, source)
     arguments, X = request.arguments, request.arguments["X"]
     for role, name, none in ("weight", "sample_weight", 1), ("groups", "groups", False):
         if getattr(options, role) and not request.roles[role]:
@@ -256,7 +252,8 @@ def _roles(options: Options, table: Table) -> dict[str, Any]:
         )
     if options.start and not roles["event"]:
         raise InputError("--start is for survival, and needs --event.")
-    return roles | {"na": options.na or [], "event_value": options.event_value or []}
+    stacked = {"task_from": options.task_from} if options.task_from else {}
+    return roles | {"na": options.na or [], "event_value": options.event_value or []} | stacked
 
 
 def _number_or_word(text: str | None) -> int | str | None:

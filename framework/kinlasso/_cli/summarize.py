@@ -37,8 +37,8 @@ def summarize(
     ] = 3.0,
 ) -> None:
     """Reduce a site's table to means and scatter matrices, which a coordinator fits without its rows."""
-    check_output(output, table.data, table.rows, at)
-    if name and table.task:
+    check_output(output, *table.inputs, at)
+    if name and (table.task or table.task_from):
         raise InputError("Give --task, a column, or --name, for all rows, but not both.")
     import kinlasso
     from kinlasso._cli.request import read_request
@@ -68,7 +68,12 @@ def read_summaries(options: Options, paths: list[Path]) -> "Request":
     from kinlasso._cli.request import Request, read_settings
     from kinlasso._summaries.collection import collect
 
-    for flag in vars(options).keys() & TableOptions.__annotations__.keys() - {"data", "family", *_SETTINGS}:
+    for flag in vars(options).keys() & TableOptions.__annotations__.keys() - {
+        "data",
+        "more",
+        "family",
+        *_SETTINGS,
+    }:
         if getattr(options, flag):
             raise InputError(f"--{flag.replace('_', '-')} is for reading a table, so it goes to `summarize`.")
     first, *others = collect(paths).values()

@@ -31,7 +31,7 @@ def tune(
     ] = False,
 ) -> None:
     """Let Optuna search strategies and hyperparameters, and fit the best."""
-    check_output(output, options.data, options.rows, options.feature_groups, *options.pretrained or ())
+    check_output(output, *options.inputs)
     if storage is not None and Path(storage).resolve() == output.resolve():
         raise InputError(f"{output} is the storage, and would be overwritten. Give the model another name.")
     if options.tuner not in ("auto", "optuna"):

@@ -6,8 +6,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
-from kinlasso._errors import InputError, counted, warn_about_data
-from kinlasso._input.features import Encoder, as_matrix
+from kinlasso._errors import InputError, counted, quiet, warn, warn_about_data
+from kinlasso._input.features import CellsFilled, Encoder, as_matrix, check_finite
 from kinlasso._input.frames import Frame, count_rows, take_column
 from kinlasso._input.labels import Label, Layout, as_vector, factorise
 from kinlasso._input.limits import check_limit
@@ -83,6 +83,15 @@ class Observations:
 
     def learn_encoder(self) -> Encoder:
         return Encoder.learn(self.X, self.row_weight, self.screening)
+
+    def encoded(self, encoder: Encoder) -> Matrix:
+        """Return the features of all rows, and count the cells that were filled in the observed ones."""
+        with quiet():
+            X, empty = encoder.encode(self.X)
+        if empty is not None and (filled := encoder.count_cells(empty[np.unique(self.row)])):
+            warn(CellsFilled(filled))
+        check_finite(X, lambda: encoder.names, squares=True)
+        return X
 
     @property
     def n_outputs(self) -> int:

@@ -16,7 +16,7 @@ from kinlasso._input.feature_groups import (
     weigh_features,
     with_forced,
 )
-from kinlasso._input.features import Encoder, check_finite
+from kinlasso._input.features import Encoder
 from kinlasso._input.labels import Label, find_tasks
 from kinlasso._input.limits import check_limit
 from kinlasso._input.observations import Observations
@@ -62,8 +62,7 @@ class TrainingSet:
         forced = find_forced(arguments.forced, encoder)
         groups = group_features(arguments.feature_groups, encoder, forced)
         centre = arguments.fit_intercept or seen.outcome == "survival"
-        X, members = seen.X if real else encoder.transform(seen.X), list(groups.values())
-        check_finite(X, lambda: encoder.names, squares=True)
+        X, members = seen.X if real else seen.encoded(encoder), list(groups.values())
         standardized = Standardization.of(
             X,
             seen.row_weight,
