@@ -68,8 +68,8 @@ class Source:
             return None, open_transposed(self.data, self.rows, **self._how)
         if self.rows is not None:
             raise InputError(
-                f"--rows goes with a sparse matrix, and {self.data} is a table. If its samples are in columns,"
-                " add --transpose."
+                f"--rows goes with a sparse matrix, and {self.data} is a table. If its samples are in"
+                " columns, add --transpose."
             )
         return None, open_table(self.data, **self._how)
 

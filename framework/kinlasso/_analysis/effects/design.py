@@ -13,7 +13,7 @@ from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError, first_few, nearest, quiet
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.feature_groups import weigh_features
-from kinlasso._input.features import Encoder, check_finite
+from kinlasso._input.features import Encoder
 from kinlasso._input.observations import Observations
 from kinlasso._input.spelling import find_spelt
 from kinlasso._model import POOLED, Model
@@ -58,8 +58,7 @@ class Design:
         learnt = seen.learn_encoder()
         encoder = _reordered(learnt, orders, references)
         _check_size(seen, encoder)
-        X = encoder.transform(seen.X)
-        check_finite(X, lambda: encoder.names, squares=True)
+        X = seen.encoded(encoder)
         measured = _measured(X, encoder, seen)
         X = X[seen.row].toarray() if sparse.issparse(X) else X[seen.row]
         is_text = encoder.is_level

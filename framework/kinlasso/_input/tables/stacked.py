@@ -79,7 +79,7 @@ class StackedTable(Table):
         return frames
 
     def _completed(self, label: str, frame: pl.DataFrame, kinds: Mapping[str, Kind]) -> pl.DataFrame:
-        """Return one table's rows under the common names, with the task, and empty where it lacks a column."""
+        """Return one table's rows with their task, and with empty cells where it lacks a column."""
         columns = {}
         for name, kind in kinds.items():
             found, dtype = self._tables[label].get(name), pl.String if kind == "label" else pl.Float64
