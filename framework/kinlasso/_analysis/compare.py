@@ -26,6 +26,7 @@ from kinlasso._interfaces.traits import traits
 from kinlasso._model.provenance import has_training_rows
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso._search.progress import report_progress
+from kinlasso._summaries.dask_frame import gathered
 
 
 def compare(
@@ -79,6 +80,7 @@ def compare(
     >>> comparison.measure, list(comparison.error)
     ('mean squared error', ['separate', 'pooled', 'offset'])
     """
+    X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
     estimator = _estimator(y, count_rows(X), settings)
     if (class_weight := settings.get("class_weight")) is not None:
         estimator.set_params(class_weight=None)  # An evaluation is of the rows as they were observed.

@@ -26,6 +26,7 @@ from kinlasso._model import POOLED, Model
 from kinlasso._model.prediction import encode_outcomes
 from kinlasso._model.provenance import has_training_rows
 from kinlasso._model.recalibration import known_tasks
+from kinlasso._summaries.dask_frame import gathered
 
 
 def evaluate(
@@ -85,6 +86,7 @@ def evaluate(
     >>> evaluation.table["measure"][-4:].tolist()
     ['mse', 'r2', 'calibration_intercept', 'calibration_slope']
     """
+    X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
     fitted, saved = model, model_of(model)
     eta, numbers = fitted._predictors(X, task, offset)
     ungrouped, (sample_weight, groups) = groups is False, fitted._design(X, sample_weight, groups)

@@ -22,6 +22,7 @@ from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.traits import Outcome, check_fields, traits
 from kinlasso._model.outliers import ever_less_clipped, solves_both
+from kinlasso._summaries.dask_frame import gathered
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +104,7 @@ def regularization_path(
     >>> abs(regularization_path(X, y, [1.5, 0.5]).coef).round(3).tolist()
     [[0.5, 0.0], [1.5, 0.5]]
     """
+    X, y = gathered(X, y)
     check_arguments(tol=tol, max_iter=max_iter)
     setup = _setup(penalty, family, solver, bool(fit_intercept), float(tol), int(max_iter))
     loss = traits(setup.loss)

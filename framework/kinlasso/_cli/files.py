@@ -90,7 +90,9 @@ class Source:
         if self.task_from == "file":
             paths = [self.data, *(self.more or ())]
             files = [
-                own for path in paths for own in (list_parts(path, SUFFIXES) if path.is_dir() else [path])
+                own
+                for path in paths
+                for own in (list_parts(path, SUFFIXES, "table") if path.is_dir() else [path])
             ]
             places = {label: (path, self._how) for label, path in _labelled(files).items()}
         elif self.data.suffix.lower() in WORKBOOKS:

@@ -21,6 +21,7 @@ from kinlasso._input.suspects.screening import AsIs
 from kinlasso._model import file as model_file
 from kinlasso._model.model import Model
 from kinlasso._summaries.cohort import Cohort
+from kinlasso._summaries.dask_frame import gathered
 from kinlasso._summaries.disclosure import Limits, Screen, list_withheld
 from kinlasso._summaries.expansion import Start
 from kinlasso._summaries.moments import Moments
@@ -92,6 +93,7 @@ def summarize(
     >>> TransferRegressor().fit_summaries(sites).coef_.shape
     (2, 5)
     """
+    X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
     limits, model = Limits(min_count, rows_per_feature), _model_of(at)
     name = family_name(family or (model.family if model else "gaussian"))
     if model and (name == "gaussian" or name != model.family):

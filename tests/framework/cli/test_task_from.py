@@ -23,6 +23,10 @@ def run(command, code=0):
     return result
 
 
+def output(command):
+    return pd.read_csv(io.StringIO(run(command).stdout))
+
+
 def sites(seed):
     """One site lacks a column, one spells a name and orders its columns otherwise, one has only numbers."""
     rng = np.random.default_rng(seed)
@@ -68,10 +72,13 @@ def test_files_and_sheets_give_the_model_of_one_table(data, kind):
     assert_allclose(parts.coef_, whole.coef_)
 
     for command in "predict {} {}", "evaluate {} {} --csv":
-        expected = run(command.format("whole.kin", "new.csv")).stdout
-        assert run(command.format("parts.kin", new)).stdout == expected
-        assert run(command.format("parts.kin", "new.csv") + " --task site").stdout == expected
-        assert run(command.format("whole.kin", new) + f" --task-from {kind}").stdout == expected
+        expected = output(command.format("whole.kin", "new.csv"))
+        for model, table in (
+            ("parts", new),
+            ("parts", "new.csv --task site"),
+            ("whole", f"{new} --task-from {kind}"),
+        ):
+            pd.testing.assert_frame_equal(output(command.format(f"{model}.kin", table)), expected)
     expected = run(f"compare old.csv --task site {FIT}").stdout
     assert run(f"compare {old} --task-from {kind} {FIT}").stdout == expected
     assert run(f"effects parts.kin {old} --cv 2").stdout == run("effects whole.kin old.csv --cv 2").stdout
@@ -79,10 +86,10 @@ def test_files_and_sheets_give_the_model_of_one_table(data, kind):
 
 
 def test_files_may_be_listed_and_one_names_its_task_at_predict():
-    command = f"-m kinlasso fit old/north.csv.gz old/west.xlsx --task-from file {FIT} -o m.kin"
+    command = f"-m kinlasso fit old/north.csv.gz old/west.xlsx --task-from file --text stage {FIT} -o m.kin"
     subprocess.run([sys.executable, *command.split()], check=True, capture_output=True)
     assert load("m.kin").tasks_.tolist() == ["north", "west"]
-    found = pd.read_csv(io.StringIO(run("predict m.kin new/north.csv.gz").stdout)).prediction
+    found = output("predict m.kin new/north.csv.gz").prediction
     assert_allclose(found, load("m.kin").predict(sites(1)[1]["north"], "north"))
 
 
@@ -95,7 +102,7 @@ def test_files_of_one_name_are_named_by_their_folders():
 
 
 def test_several_sheets_are_never_the_last_alone():
-    command = f"fit old.xlsx --sheet north --sheet south {FIT} -o m.kin"
+    command = f"fit old.xlsx --sheet north --sheet south --text stage {FIT} -o m.kin"
     assert "--task-from sheet" in run(command, 2).stderr
     run(f"{command} --task-from sheet")
     assert load("m.kin").tasks_.tolist() == ["north", "south"]

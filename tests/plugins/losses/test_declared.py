@@ -37,7 +37,7 @@ def test_fits_and_deviances_are_scikit_learns(family, power, tmp_path):
     peer = TweedieRegressor(power=power, link="log", alpha=0.2, tol=1e-10).fit(X[:100], y[:100], weight[:100])
     model = load(tmp_path / "m")
     assert_allclose(model.predict(X), peer.predict(X), rtol=1e-5)
-    table = evaluate(model, X[100:], y[100:]).table
+    table = evaluate(model, X[100:], y[100:], sample_weight=1).table
     found = table["estimate"][table["measure"] == "deviance"][0]
     assert found == pytest.approx(
         mean_tweedie_deviance(y[100:], peer.predict(X[100:]), power=power), rel=1e-5

@@ -32,6 +32,7 @@ from kinlasso._model.likelihood import Likelihood
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso._model.separation import CAUSES
 from kinlasso._search.progress import report_progress
+from kinlasso._summaries.dask_frame import gathered
 
 RATIOS = {
     "binary": "odds ratio",
@@ -109,6 +110,7 @@ def effects(
     >>> len(found.by_task["estimate"]), len(found.by_feature["q_differs"])
     (100, 50)
     """
+    X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
     _check_options(level, fdr, cv)
     estimator = _estimator(model)
     estimator.set_params(weight_kind=weight_kind or estimator.weight_kind)
