@@ -98,6 +98,7 @@ UNDER_THE_HEADER = {
     "SurveyMonkey": ",Open-Ended Response,Response,\n",
     "units": ",years,,mmol/L\n",
     "one unit": ",,,[a.u.]\n",
+    "a currency": ",,,$\n",
     "REDCap": "Record ID,Age at entry,Smoker?,Score\n",
     "labels and units": "Record,Age at entry,Smoker?,Score\n-,years,-,kg\n",
     "types": "string,numeric,factor,numeric\n",
@@ -198,6 +199,20 @@ def test_arrow_and_json(tmp_path, suffix):
     columns = {"site": ["é", "b", "b"], "y": [1.5, None, 3]}
     WRITERS[suffix](pd.DataFrame(columns, [7, 2, 4]), tmp_path / f"data.{suffix}")
     assert values(tmp_path / f"data.{suffix}") == columns
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"a": pd.Categorical([1, 2])}),
+        pd.DataFrame({"a": pd.period_range("2020-01", periods=2, freq="M")}),
+        pd.DataFrame({"a": [1, 2]}, pd.Index(["u", "v"], name="record")),
+    ],
+)
+def test_what_arrow_would_lose_of_a_pandas_frame_is_refused(tmp_path, frame):
+    frame.to_feather(tmp_path / "data.feather")
+    with pytest.raises(InputError, match=r"read_feather\('.*data.feather'\).to_parquet"):
+        values(tmp_path / "data.feather")
 
 
 @pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])

@@ -139,6 +139,7 @@ REFUSED = {
     "no rows": ("a,b\n", "no rows"),
     "empty": ("", "is empty"),
     "binary": (b"PK\3\4\0\0", "binary data.*give it its extension"),
+    "NUL": (CLEAN.replace("é", "é\0"), "NUL character, in 'NA,1.5"),
     "last name missing": ("a;b\n1;2;x\n1;3;y\n", "line 2: 3 cells under a header of 2"),
     "bare decimal commas": ("a,b\n1,2,5\n2,3,5\n", "line 2: 3 cells under a header of 2"),
 }

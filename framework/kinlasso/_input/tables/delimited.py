@@ -74,7 +74,7 @@ def _lines(path: Path, encoding: str | None) -> Iterator[str]:
             while line := file.readline(LIMITS["line"].most + 1):
                 check_limit("line", len(line), where)
                 if "\0" in line:
-                    raise _unknown_format(path)
+                    raise InputError(f"{path} has a NUL character, in {line[:40]!r}. Text has none.")
                 yield line.removeprefix("\ufeff")
         except UnicodeError as error:
             raise InputError(
@@ -90,7 +90,11 @@ def _as_text(path: Path, buffer: io.BufferedReader, encoding: str | None) -> io.
         words = _words(buffer.peek())
         encoding = chardet.detect(words, include_encodings=ENCODINGS, compat_names=False)["encoding"]
         if encoding is None:
-            raise _unknown_format(path)
+            raise InputError(
+                f"{path} holds binary data, and its extension names no format that kinlasso reads. If it is "
+                "a workbook or compressed, give it its extension, such as .xlsx or .gz. Otherwise save it "
+                "as CSV."
+            )
         if not encoding.startswith("utf"):
             warn_about_data(f"Read {path} as {encoding}. If its letters look wrong, give --encoding.")
     try:
@@ -110,13 +114,6 @@ def _words(start: bytes) -> bytes:
     telling = [line for line in lines if not line.isascii()]
     text = b" ".join(telling and lines[:1] + telling)
     return b" ".join(dict.fromkeys(re.findall(rb"[@-\xff]+", text)))
-
-
-def _unknown_format(path: Path) -> InputError:
-    return InputError(
-        f"{path} holds binary data, and its extension names no format that kinlasso reads. If it is a "
-        "workbook or compressed, give it its extension, such as .xlsx or .gz. Otherwise save it as CSV."
-    )
 
 
 def _separator(head: list[str]) -> str:

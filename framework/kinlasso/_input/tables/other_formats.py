@@ -1,10 +1,10 @@
 """Reads the formats that a library turns into a frame in one call, and says how to convert the rest."""
 
 import io
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
 import polars as pl
 from scipy.io import arff
@@ -12,6 +12,7 @@ from scipy.io import arff
 from kinlasso._errors import InputError
 from kinlasso._input.cells import as_text
 from kinlasso._input.limits import check_limit
+from kinlasso._input.tables.arrow_types import as_plain
 from kinlasso._input.tables.delimited import opened
 from kinlasso._input.tables.missing import MissingCodes
 from kinlasso._input.tables.table import Kind, NoRows, Table
@@ -36,8 +37,13 @@ _CONVERSIONS = {
 CONVERSIONS = {suffix: advice for suffixes, advice in _CONVERSIONS.items() for suffix in suffixes.split()}
 """What a file of each extension is, and how to make a table of it."""
 
+_NOTES_OF_PANDAS = re.compile(
+    rb'"pandas_type": "categorical"|"numpy_type": "(period|interval)|"index_columns": \["(?!__index_level_)'
+)
+"""Polars ignores these notes in an Arrow file, and would take coded categories and periods for numbers."""
 
-def _read_arff(file: BinaryIO) -> pl.DataFrame:
+
+def _read_arff(file: io.BytesIO) -> pl.DataFrame:
     records, attributes = arff.loadarff(io.TextIOWrapper(file, "utf-8-sig"))
     columns = []
     for name in attributes.names():
@@ -50,11 +56,20 @@ def _read_arff(file: BinaryIO) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-READERS: dict[str, tuple[str, Callable[[BinaryIO], pl.DataFrame]]] = {
+def _read_arrow(file: io.BytesIO) -> pl.DataFrame:
+    if _NOTES_OF_PANDAS.search(file.getvalue()):
+        raise InputError(
+            "has categories, periods or a named index from pandas, which only Parquet brings over whole. "
+            'Run pandas.read_feather(FILE).to_parquet("data.parquet")'
+        )
+    return pl.read_ipc(file)
+
+
+READERS: dict[str, tuple[str, Callable[[io.BytesIO], pl.DataFrame]]] = {
     ".arff": ("ARFF with dense rows of numbers, dates and ASCII categories", _read_arff),
     ".json": ("a JSON list of records", partial(pl.read_json, infer_schema_length=None)),
     **dict.fromkeys((".jsonl", ".ndjson"), ("JSON Lines", partial(pl.read_ndjson, infer_schema_length=None))),
-    **dict.fromkeys((".arrow", ".feather", ".ipc"), ("an Arrow file", pl.read_ipc)),
+    **dict.fromkeys((".arrow", ".feather", ".ipc"), ("an Arrow file", _read_arrow)),
 }
 
 
@@ -66,6 +81,8 @@ class FrameTable(Table):
         with opened(path) as file:
             try:
                 frame = read(io.BytesIO(file.read()))
+            except InputError as error:
+                raise InputError(f"{path} {error}.".replace("(FILE)", f"({path.as_posix()!r})")) from None
             except (Exception, pl.exceptions.PanicException) as error:  # SciPy's parser lets any error out.
                 reason = str(error).partition("\n")[0].rstrip(".") or "it ends too soon"
                 raise InputError(f"{path} cannot be read as {what}: {reason}. Save it as CSV.") from error
@@ -81,12 +98,13 @@ class FrameTable(Table):
         self._columns, self._missing = dict(zip(self.columns, frame, strict=True)), MissingCodes(na)
 
     def read(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
-        return pl.DataFrame(
-            {name: as_kind(self._missing.emptied(self._columns[name]), kind) for name, kind in kinds.items()}
-        )
+        return pl.DataFrame({name: self._column(self._columns[name], kind) for name, kind in kinds.items()})
 
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
         yield self.read(kinds)
+
+    def _column(self, column: pl.Series, kind: Kind) -> pl.Series:
+        return as_kind(self._missing.emptied(as_plain(column, "", kind)), kind)
 
     def place(self, row: int) -> str:
         return f"{self.path}, row {row} (counting from 0)"

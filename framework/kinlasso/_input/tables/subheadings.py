@@ -14,7 +14,8 @@ _QUALTRICS = re.compile(r"""\{["']ImportId["']""")
 _SURVEYMONKEY = {"Response", "Open-Ended Response"}
 
 _UNIT = re.compile(
-    r"[(\[].+[)\]]|%|°[CF]|[kmµμnp]?(g|mol|IU|U)(/\w+)*|[kcm]m|mmHg|bpm|min|(year|month|week|day|hour)s"
+    r"[(\[].+[)\]]|[%$€£¥]|EUR|USD|GBP|CHF|°[CF]"
+    r"|[kmµμnp]?(g|mol|IU|U)(/\w+)*|[kcm]m|mmHg|bpm|min|(year|month|week|day|hour)s"
 )
 
 
