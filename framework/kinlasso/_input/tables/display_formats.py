@@ -66,7 +66,9 @@ def _moment(seconds: pl.Series, origin: datetime = _SAS_ORIGIN) -> pl.Series:
     )
     seconds = seconds.set(~seconds.is_between(first, last).fill_null(True), None)
     # Whole seconds are converted apart, because a float cannot count centuries in microseconds.
-    since = pl.duration(seconds=seconds.floor().cast(pl.Int64), time_unit="us") + _duration(seconds % 1)
+    since = pl.duration(seconds=pl.lit(seconds).floor().cast(pl.Int64), time_unit="us") + _duration(
+        seconds % 1
+    )
     return pl.select(pl.lit(origin) + since).to_series()
 
 
@@ -85,8 +87,8 @@ def _period(periods: pl.Series, *, per_year: int) -> pl.Series:
     year, part = _SAS_ORIGIN.year + counts // per_year, counts % per_year
     year = year.set(~year.is_between(date.min.year, date.max.year).fill_null(True), None)
     if per_year == 52:
-        return pl.select(pl.date(year, 1, 1) + pl.duration(weeks=part)).to_series()
-    return pl.select(pl.date(year, 1 + part * (12 // per_year), 1)).to_series()
+        return pl.select(pl.date(pl.lit(year), 1, 1) + pl.duration(weeks=pl.lit(part))).to_series()
+    return pl.select(pl.date(pl.lit(year), 1 + pl.lit(part) * (12 // per_year), 1)).to_series()
 
 
 _ISO = "(B|E|IS|ND)8601"
