@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from typer.testing import CliRunner
 
-from kinlasso import TransferClassifier, TransferRegressor, UnusualRowWarning, load
+from kinlasso import TransferClassifier, TransferRegressor, UnusualRowWarning, evaluate, load
 from kinlasso._cli import app
 from kinlasso.plugin import InputError
 
@@ -205,15 +205,20 @@ def test_dask_arrays_and_series_beside_other_rows_are_gathered(table):
 
 
 def test_rows_that_come_in_a_new_order_each_time_keep_their_outcomes(table):
-    table, rng = table.dropna(), np.random.default_rng(0)
+    table, seeds = table.dropna(), iter(range(1000))
     model = TransferRegressor("offset", params=FIXED).fit(table[FEATURES], table.y, table.site)
     frame = dd.from_pandas(table, npartitions=3)
     assert_allclose(model.predict(frame, "site"), model.predict(table, table.site))
     assert_allclose(model.predict(frame, 9), model.predict(table, 9))
-    frame = frame.map_partitions(lambda part: part.sample(frac=1, random_state=rng, ignore_index=True))
+    frame = frame.map_partitions(
+        lambda part: part.sample(frac=1, random_state=next(seeds), ignore_index=True)
+    )
     expected = pytest.approx(model.score(table, table.y, task=table.site))
     assert model.score(frame[FEATURES], frame.y, task=frame.site) == expected
     assert model.score(frame, "y", task="site") == expected
+    model.fit(table[FEATURES][::20], table.y[::20] + 1, table.site[::20])
+    expected = evaluate(model, table[FEATURES], table.y, table.site).table["estimate"]
+    assert_allclose(evaluate(model, frame[FEATURES], frame.y, frame.site).table["estimate"], expected)
 
 
 @pytest.mark.parametrize("y", ["y", "sick"])
