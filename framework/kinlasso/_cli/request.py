@@ -94,7 +94,15 @@ class Columns:
 
 
 def read_request(
+<<<<<<< ours
     options: Options, only: Sequence[str] = (), optional: Container[str] = (), source: Source | None = None
+=======
+    options: Options,
+    only: Sequence[str] = (),
+    optional: Container[str] = (),
+    new_rows: bool = False,
+    numeric_y: bool = False,
+>>>>>>> theirs
 ) -> Request:
     """Read the files that the options name, and announce the family if it follows from y.
 
@@ -115,6 +123,9 @@ def read_request(
         only = [name for name in only if name not in absent] or only
         options = replace(options, text=[name for name in options.text or () if name not in absent])
     columns = Columns.of(options, table, only, has_features=matrix is None)
+    if new_rows:  # The model knows which columns are numbers, even if these rows hold only labelled values.
+        numbers = [*(columns.features if only else ()), *(columns.roles["y"] if numeric_y else ())]
+        columns.kinds.update({name: "number" for name in numbers if name not in columns.text})
     roles, frame = columns.roles, columns.typed(table.read(columns.kinds))
     if matrix is not None:
         check_same_rows(matrix, table, len(frame))
@@ -187,7 +198,14 @@ def read_again(
     options = replace(options, family=model.family, text=text)
     used = [name for name in encoder.columns if encoder.levels.get(name) != () or not encoder.named]
     unneeded = set(used) - {encoder.columns[j] for j in encoder.origins[needed_features(model)]}
+<<<<<<< ours
     request = read_request(options, used if encoder.named else (), unneeded, source)
+=======
+    numeric_y = model.outcome in ("real", "count", "survival")
+    request = read_request(
+        options, used if encoder.named else (), unneeded, new_rows=True, numeric_y=numeric_y
+    )
+>>>>>>> theirs
     arguments, X = request.arguments, request.arguments["X"]
     for role, name, none in ("weight", "sample_weight", 1), ("groups", "groups", False):
         if getattr(options, role) and not request.roles[role]:

@@ -76,7 +76,7 @@ def is_table(values: Any) -> bool:
 def looks_categorical(columns: Columns) -> bool:
     """Tell whether y evidently holds classes, because it has just two values or mostly words."""
     cells = Cells.of(np.concatenate([column.astype(object) for column in columns.values()]))
-    if 2 * len(cells.strays) > cells.filled.sum() or len(cells.words) == 2:
+    if (2 * len(cells.strays) > cells.filled.sum() and not cells.are_numbers()) or len(cells.words) == 2:
         return True
     values, counts = np.unique(cells.numbers[~np.isnan(cells.numbers)], return_counts=True)
     return not len(cells.strays) and np.sum(~(find_codes(values, counts) & (values < 0))) == 2

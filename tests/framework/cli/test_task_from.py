@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
-from kinlasso import load
+from kinlasso import compare, load
 from kinlasso._cli import app
+from kinlasso.plugin import InputError
 
 FIT = "--y y --strategy offset --cv 3"
 
@@ -139,3 +141,20 @@ def test_only_the_cells_of_fitted_rows_are_counted_as_filled():
         "effects m.kin holes.csv --cv 2",
     ):
         assert "Filled 5 empty cells" in run(command).stderr
+
+
+def test_a_scale_that_is_labelled_at_its_ends_is_numbers_in_every_file():
+    Path("spss").mkdir()
+    for site, pain in ("north", [1, 2, 3, 4, 5] * 6), ("south", [1, 5] * 15):
+        rows = pd.DataFrame({"pain": pain, "y": pain + np.random.default_rng(0).normal(size=30)})
+        pyreadstat.write_sav(
+            rows, f"spss/{site}.sav", variable_value_labels={"pain": {1: "none", 5: "worst"}}
+        )
+    run(f"fit spss --task-from file {FIT} -o m.kin")
+    assert load("m.kin").coef_names_.tolist() == ["pain"]
+
+
+def test_an_outcome_that_is_mostly_below_a_limit_is_not_classes():
+    table = sites(0)[0]
+    with pytest.raises(InputError, match=r"y must hold numbers.*<1\.1"):
+        compare(table[["age"]], table.y.astype(str).mask(table.index < 60, "<1.1"))

@@ -23,6 +23,7 @@ _NAMES_AN_ID = re.compile(
 _NAMES_A_TIME = re.compile(r"\b(year|quarter|month|week|day|date|hour|minute|second|time|period|age|t)s?\b")
 """A series or a life table has one row for each value of these, which are measurements all the same."""
 _NAMES_A_PLACE = re.compile(r"\b(county|country|city|town|district|region|state|province|zip|postcode)\b")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _LEAST_VALUES = 10
 """A column of fewer values, such as `drug_id`, holds categories."""
 _LEAST_COUNTED = 30
@@ -48,6 +49,11 @@ def names_an_id(name: str) -> bool:
 def is_named_id(name: str, cells: Floats) -> bool:
     """Tell whether a column of numbers, or of the numbers of levels, is an identifier by its name."""
     return names_an_id(name) and not (cells % 1).any() and len(np.unique(cells)) >= _LEAST_VALUES
+
+
+def are_uuids(words: list[str]) -> bool:
+    """Tell whether a text column is an identifier by its values, whatever its name."""
+    return len(words) >= _LEAST_VALUES and all(map(_UUID.fullmatch, words))
 
 
 def is_mostly_unique(name: str, n_levels: int, n_cells: int) -> bool:

@@ -73,6 +73,7 @@ class Screen:
         self.frame, self.rows, self.task = frame, rows, task
         self.ruled = np.array([name not in as_is for name in frame.columns], bool)
         self.is_number, self.is_text = np.array(frame.numeric, bool), np.zeros(len(frame.columns), bool)
+        self.is_uuid = np.zeros(len(frame.columns), bool)
         self.matrix = frame.numbers(np.flatnonzero(self.is_number).tolist())
         if not self.is_number.all():
             numbers, self.matrix = self.matrix, np.zeros((len(frame), len(frame.columns)), order="F")
@@ -111,10 +112,11 @@ class Screen:
             count, named = len(np.unique(cells)), identifiers.is_named_id(names[j], cells)
             labels_rows = self.is_text[j] and identifiers.is_mostly_unique(names[j], count, len(cells))
             # A text that hardly ever repeats is a remark or a barcode, and ties no rows together.
-            ties_rows = named or (labels_rows and count < 0.8 * len(cells))
+            ties_rows = named or self.is_uuid[j] or (labels_rows and count < 0.8 * len(cells))
             if ties_rows and identifiers.can_be_groups(cells, self.task[filled]):
                 repeating[j] = identifiers.names_a_person(names[j]), count
             # Text such as `doctor_id` can be a category, where numbers would make a meaningless slope.
+            labels_rows |= self.is_uuid[j]
             if labels_rows or (named and (self.is_number[j] or identifiers.names_a_person(names[j]))):
                 self.identifiers.append(j)
             elif self.is_number[j] and identifiers.counts_the_rows(names[j], cells):
@@ -197,7 +199,7 @@ class Screen:
                 and not identifiers.names_an_id(self.frame.columns[j])
             ):
                 return  # The encoder names the stray cell.
-        self.is_text[j] = not self.is_number[j]
+        self.is_text[j], self.is_uuid[j] = not self.is_number[j], identifiers.are_uuids(cells.words)
         self.matrix[:, j] = (
             cells.numbers if self.is_number[j] else np.where(cells.filled, cells.codes, np.nan)
         )

@@ -125,8 +125,10 @@ def _common_kind(parts: list[pl.Series]) -> Kind | None:
     filled = [part for part in parts if not _is_empty(part)]
     if len(set(map(_is_number, filled))) < 2:
         return None
-    cells = Cells.of(itertools.chain.from_iterable(filled))
-    return "number" if cells.are_numbers() else "label"
+    # A labelled scale is an Enum in a file that has only its labelled values.
+    if all(_is_number(part) or part.dtype == pl.Enum for part in filled):
+        return "number"
+    return "number" if Cells.of(itertools.chain.from_iterable(filled)).are_numbers() else "label"
 
 
 def _joined(parts: list[pl.Series]) -> pl.Series:
