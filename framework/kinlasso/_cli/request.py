@@ -94,15 +94,11 @@ class Columns:
 
 
 def read_request(
-<<<<<<< ours
-    options: Options, only: Sequence[str] = (), optional: Container[str] = (), source: Source | None = None
-=======
     options: Options,
     only: Sequence[str] = (),
     optional: Container[str] = (),
-    new_rows: bool = False,
+    source: Source | None = None,
     numeric_y: bool = False,
->>>>>>> theirs
 ) -> Request:
     """Read the files that the options name, and announce the family if it follows from y.
 
@@ -198,14 +194,8 @@ def read_again(
     options = replace(options, family=model.family, text=text)
     used = [name for name in encoder.columns if encoder.levels.get(name) != () or not encoder.named]
     unneeded = set(used) - {encoder.columns[j] for j in encoder.origins[needed_features(model)]}
-<<<<<<< ours
-    request = read_request(options, used if encoder.named else (), unneeded, source)
-=======
     numeric_y = model.outcome in ("real", "count", "survival")
-    request = read_request(
-        options, used if encoder.named else (), unneeded, new_rows=True, numeric_y=numeric_y
-    )
->>>>>>> theirs
+    request = read_request(options, used if encoder.named else (), unneeded, source, numeric_y)
     arguments, X = request.arguments, request.arguments["X"]
     for role, name, none in ("weight", "sample_weight", 1), ("groups", "groups", False):
         if getattr(options, role) and not request.roles[role]:
