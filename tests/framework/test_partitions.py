@@ -178,7 +178,7 @@ def test_what_a_folder_cannot_be(table):
         ("parts --y ward", "two classes, but y has x, y, z"),
         ("parts --y y --family poisson", "0.csv: Counts cannot be negative"),
         ("parts/0.csv --y y --scheduler somewhere", "--scheduler is for a folder"),
-        ("parts/0.csv parts/1.csv --y y", "give their folder"),
+        ("parts/0.csv parts/1.csv --y y", "give --task-from file"),
         ("parts", "Missing option '--y'"),
     ]:
         assert message in run(f"fit {options} -o model.kin", 2).stderr
