@@ -51,15 +51,15 @@ def examples():
 @pytest.mark.parametrize("example", list(examples()))
 def test_the_example_runs(example, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(registry(), "_entries", dict(registry()._entries))  # An example may add a plugin.
+    monkeypatch.setattr(registry(), "_added", dict(registry()._added))  # An example may add a plugin.
     report = []
     assert not doctest.DocTestRunner(verbose=False).run(example, out=report.append).failed, "".join(report)
 
 
 def ours(thing):
-    """Whether kinlasso defines this. The adapters for released names stay out of the manual."""
+    """Whether kinlasso defines this."""
     module = getattr(thing, "__module__", None) or ""
-    return module.startswith("kinlasso") and not module.startswith("kinlasso._compat")
+    return module.startswith("kinlasso")
 
 
 def parameters(function):

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from kinlasso._compat import modules as _old_modules
+from kinlasso import _released
 
 if TYPE_CHECKING:
     from kinlasso._analysis.compare import compare
@@ -37,7 +37,7 @@ _HOMES = {
     "summarize": "_summaries.site",
 }
 
-_old_modules.install()
+_released.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,5 @@
 """All that a plugin needs. The built-ins import nothing else from the framework."""
 
-from kinlasso._compat.strategies import PooledStage as PooledStage
-from kinlasso._compat.strategies import TwoStage as TwoStage
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError

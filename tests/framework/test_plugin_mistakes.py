@@ -18,7 +18,6 @@ from kinlasso.plugin import (
     Recipe,
     Stage,
     Strategy,
-    TwoStage,
     declare,
     prox,
     value,
@@ -79,17 +78,12 @@ def test_what_a_mechanism_returns(apply, message):
             ),
             "'z'",
         ),
-        (lambda: TwoStage("", [Adaptive()], {"gama": 1}), "'gama'.* nearest is 'gamma'"),
         (
             lambda: Recipe(mechanisms=[Offset(), mechanism(None, kappa=Range((1,)))]),
             "Both Offset and Mine .* 'kappa'",
         ),
         (
             lambda: fit(Recipe(mechanisms=[mechanism(None, l1_ratio=Range((1,)))]), penalty="elastic-net"),
-            "Both ElasticNet and Mine",
-        ),
-        (
-            lambda: fit(TwoStage("", [mechanism(None, l1_ratio=Range((1,)))]), penalty="elastic-net"),
             "Both ElasticNet and Mine",
         ),
         (lambda: fit(Recipe(), pretrained={"x0": 1}), "would ignore the pretrained model"),

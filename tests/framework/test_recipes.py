@@ -19,7 +19,6 @@ from kinlasso.plugin import (
     Recipe,
     Stage,
     Tuner,
-    TwoStage,
     registered,
 )
 from kinlasso_plugins.criteria import CrossValidation
@@ -97,7 +96,9 @@ def test_a_changed_job_gets_its_own_pooled_stage(change):
             job.changed(**change) if "one_se" in change else job.changed(setup=replace(job.setup, **change))
         )
         for one in job, other:
-            found.append(one.pooled_stage(one.setup).solution(one.data).coef[0, 0, 0])
+            found.append(
+                strategy.candidate(one, {"kappa": 1, "delta": 0}).tuned().knowledge(one.data).pooled[0]
+            )
 
     TransferRegressor("pooled", standardize=False, tuner=Inspector(look)).fit(*data)
     plain, changed = found
@@ -242,19 +243,12 @@ def test_averages_nest():
     assert_allclose(TransferRegressor(nested).fit(*related()).coef_, (a + b) / 4 + c / 2, atol=1e-9)
 
 
-def test_released_ways_of_changing_a_two_stage_strategy_still_work():
-    class Empty(TwoStage):
-        def candidate(self, job, params):
-            found = super().candidate(job, params)
-            return replace(found, params={**found.params, "lambda_pool": 100})
-
-    assert not TransferRegressor(Empty("", [Offset()], {"kappa": 1})).fit(*related()).pooled_coef_.any()
-    half = replace(registered("strategy")["joint"], settings={"kappa": 0.5, "delta": 0}, each_task=False)
-    assert (half.cases(), half.each_task) == ([{"kappa": 0.5, "delta": 0}], False)
+def test_a_candidate_can_be_sent_to_a_worker():
+    half = replace(registered("strategy")["joint"], space={"kappa": 0.5, "delta": 0})
 
     def send(strategy, job):
         copy = pickle.loads(pickle.dumps(strategy.candidate(job, {"kappa": 0.5, "delta": 0})))
-        assert_allclose(copy.problem(job.data).centre[0], copy.pooled(job.data) / 2)
+        assert_allclose(copy.problem(job.data).centre[0], copy.knowledge(job.data).pooled / 2)
 
     TransferRegressor(half, tuner=Inspector(send)).fit(*related())
 

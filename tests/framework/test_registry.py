@@ -1,6 +1,8 @@
 import pytest
+from typer.testing import CliRunner
 
 import kinlasso_plugins.strategies
+from kinlasso._cli import app
 from kinlasso._interfaces import registry as _registry
 from kinlasso._interfaces.registry import Registry, registry
 from kinlasso.plugin import InputError, add_plugin, hookimpl
@@ -48,15 +50,14 @@ def test_an_installed_plugin_is_found_with_its_package(install):
 
 
 def test_a_name_clash_names_both_packages(install):
-    install("extra", name="l1")
-    with pytest.raises(
-        InputError, match=r"(extra and kinlasso|kinlasso and extra) register the penalty 'l1'"
-    ):
+    install("extra")
+    install("other")
+    with pytest.raises(InputError, match=r"(extra and other|other and extra) register the penalty 'mine'"):
         registry()
 
 
 @pytest.mark.parametrize("first", [True, False])
-def test_a_package_keeps_a_name_that_a_later_built_in_has(first):
+def test_a_package_shadows_a_built_in_whichever_comes_first(first):
     class Theirs:
         @hookimpl
         def register_strategies(self, register):
@@ -115,12 +116,21 @@ def test_adding_a_plugin_again_replaces_it(make):
     assert registry().resolve("penalty", "second") == MCP()
 
 
-def test_a_failed_replacement_keeps_the_earlier_plugin():
-    add_plugin(cell("first", MCP())())
-    with pytest.raises(InputError, match="Both kinlasso and Notebook"):
-        add_plugin(cell("l1", MCP())())
-    assert registry().resolve("penalty", "first") == MCP()
+def test_the_list_says_what_is_shadowed_and_the_built_in_comes_back():
+    add_plugin(cell("l1", MCP()))
+    listed = CliRunner().invoke(app, ["plugins", "list"]).stdout.splitlines()
+    assert [line.split()[0] for line in listed if "Shadows the built-in" in line] == ["l1"]
+    add_plugin(cell("other", MCP()))
     assert registry().resolve("penalty", "l1") == L1()
+
+
+def test_a_failed_replacement_keeps_the_earlier_plugin(install):
+    install("extra")
+    add_plugin(cell("first", MCP())())
+    with pytest.raises(InputError, match="Both extra and Notebook"):
+        add_plugin(cell("mine", L1())())
+    assert registry().resolve("penalty", "first") == MCP()
+    assert registry().resolve("penalty", "mine") == MCP(5.0)
 
 
 def test_a_plugin_without_hooks_is_an_error():

@@ -45,7 +45,8 @@ def list_plugins() -> None:
         column.no_wrap = True
     for kind in HOOKS:
         for entry in registry().entries(kind):
-            table.add_row(entry.name, kind, entry.package, entry.about)
+            shadows = "Shadows the built-in. " * registry().shadows(entry)
+            table.add_row(entry.name, kind, entry.package, shadows + entry.about)
     with console.capture() as text:
         console.print(table)
     print(re.sub(r"(?m) +$", "", text.get()), end="")

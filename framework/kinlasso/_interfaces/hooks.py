@@ -12,17 +12,15 @@ hookimpl = pluggy.HookimplMarker("kinlasso")
 class Register(Protocol):
     """The function that a hook calls for each plugin that it adds."""
 
-    def __call__(self, name: str, value: Any, *, replaceable: bool = False) -> None:
+    def __call__(self, name: str, value: Any) -> None:
         """Add a plugin under a name.
 
         Parameters
         ----------
         name : str
-            The name by which users choose it.
+            The name by which users choose it. It shadows a built-in's, but no other package may have it.
         value : object
             The instance. Its `about`, or else the first line of its docstring, describes it to users.
-        replaceable : bool, default False
-            Whether another package may take the name. Otherwise a second claim to it is an error.
         """
 
 

@@ -3,7 +3,8 @@
 import functools
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
@@ -13,6 +14,8 @@ import pluggy
 from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces import hooks
 
+BUILT_IN = "kinlasso"
+"""The package of the built-ins, whose names any other package may take."""
 HOOKS = {
     "penalty": "register_penalties",
     "loss": "register_losses",
@@ -32,7 +35,6 @@ class Entry:
     name: str
     value: Any
     package: str
-    replaceable: bool = False
 
     @property
     def about(self) -> str:
@@ -45,20 +47,20 @@ class Registry:
     """Everything that plugins have registered, by kind and name."""
 
     def __init__(self) -> None:
-        self._entries: dict[tuple[str, str], Entry] = {}
+        self._built_in: dict[tuple[str, str], Entry] = {}
+        self._added: dict[tuple[str, str], Entry] = {}
         self.failures: dict[str, str] = {}
         """The error of each package that failed to load."""
 
     def add(self, plugin: object, package: str, *, replace: bool = False) -> None:
-        """Call a plugin's hooks. If one fails, or claims a name that is taken, nothing changes."""
-        entries = {key: e for key, e in self._entries.items() if not (replace and e.package == package)}
+        """Call a plugin's hooks. If one fails, or claims another package's name, nothing changes."""
+        own = self._built_in if package == BUILT_IN else self._added
+        entries = {key: e for key, e in own.items() if not (replace and e.package == package)}
 
-        def register(kind: str, name: str, value: Any, *, replaceable: bool = False) -> None:
-            taken = entries.get((kind, name))
-            if taken and taken.replaceable == replaceable:
+        def register(kind: str, name: str, value: Any) -> None:
+            if taken := entries.get((kind, name)):
                 raise NameClash(f"Both {taken.package} and {package} register the {kind} {name!r}.")
-            if not (taken and replaceable):
-                entries[kind, name] = Entry(kind, name, value, package, replaceable)
+            entries[kind, name] = Entry(kind, name, value, package)
 
         # A manager of its own tells whose registrations these are.
         manager = pluggy.PluginManager("kinlasso")
@@ -69,10 +71,19 @@ class Registry:
             raise InputError(f"{package} registers nothing: none of its functions has @hookimpl.")
         for kind, hook in HOOKS.items():
             getattr(manager.hook, hook)(register=functools.partial(register, kind))
-        self._entries = entries
+        own.clear()
+        own.update(entries)
+
+    @property
+    def _entries(self) -> Mapping[tuple[str, str], Entry]:
+        return ChainMap(self._added, self._built_in)
+
+    def shadows(self, entry: Entry) -> bool:
+        """Tell whether an entry has taken the name of a built-in."""
+        return entry.package != BUILT_IN and (entry.kind, entry.name) in self._built_in
 
     def entries(self, kind: str | None = None) -> list[Entry]:
-        """Return the entries of one kind, or all, in the order of registration."""
+        """Return the entries of one kind, or all, in the order of registration with the built-ins first."""
         return [entry for entry in self._entries.values() if kind in (None, entry.kind)]
 
     def resolve(self, kind: str, choice: Any) -> Any:

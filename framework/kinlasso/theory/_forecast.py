@@ -6,7 +6,6 @@ from numbers import Real
 
 import numpy as np
 
-from kinlasso._compat.strategies import as_recipe
 from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces.hyperparameters import Params, Range
 from kinlasso._interfaces.registry import registry
@@ -123,7 +122,7 @@ def strategies(params: Params | None = None) -> list[str]:
 
 
 def _declaration(strategy: str | Strategy) -> Recipe:
-    found = as_recipe(registry().resolve("strategy", strategy))
+    found = registry().resolve("strategy", strategy)
     if (
         not (type(found) is Recipe and list(found.stages) == [Pooled()] and isinstance(found.selector, Best))
         or found.joint

@@ -20,8 +20,8 @@ def register_losses(register: Register) -> None:
     register("binomial", Logistic())  # Under this name, y may hold proportions.
     register("multinomial", Multinomial())
     register("poisson", Poisson())
-    register("gamma", Gamma(), replaceable=True)
-    register("tweedie", Tweedie(), replaceable=True)
+    register("gamma", Gamma())
+    register("tweedie", Tweedie())
     register("huber", Huber())
     register("cox", Cox())
-    register("cox-efron", CoxEfron(), replaceable=True)
+    register("cox-efron", CoxEfron())

@@ -13,5 +13,5 @@ __all__ = ["Adaptive", "Asymmetric", "Offset", "Support"]
 def register_mechanisms(register: Register) -> None:
     register("offset", Offset())
     register("support", Support())
-    register("adaptive", Adaptive(), replaceable=True)
+    register("adaptive", Adaptive())
     register("asymmetric", Asymmetric())

@@ -32,7 +32,7 @@ def register_penalties(register: Register) -> None:
     register("sparse-group", SparseGroup())
     register("mcp", MCP())
     register("scad", SCAD())
-    register("slope", Slope(), replaceable=True)
+    register("slope", Slope())
     register("multitask", MultiTask())
     register("multitask-sparse-group", MultiTaskSparseGroup())
     register("nonnegative", NonNegative(L1()))

@@ -11,10 +11,10 @@ from kinlasso_plugins.strategies.two_stage import TWO_STAGE
 @hookimpl
 def register_strategies(register: Register) -> None:
     register("auto", AUTO)
-    register("two-stage-average", TWO_STAGE_AVERAGE, replaceable=True)
-    register("hierarchical", HIERARCHICAL, replaceable=True)
-    register("ridge", RIDGE, replaceable=True)
-    register("adaptive", ADAPTIVE, replaceable=True)
-    register("transfer-lasso", TRANSFER_LASSO, replaceable=True)
+    register("two-stage-average", TWO_STAGE_AVERAGE)
+    register("hierarchical", HIERARCHICAL)
+    register("ridge", RIDGE)
+    register("adaptive", ADAPTIVE)
+    register("transfer-lasso", TRANSFER_LASSO)
     for name, strategy in (TWO_STAGE | JOINT).items():
         register(name, strategy)

@@ -10,7 +10,7 @@ import pytest
 
 from kinlasso import plugin, testing
 from kinlasso._interfaces.registry import registry
-from kinlasso.plugin import Bounds, Mechanism, Range, Solver, Tuner, TwoStage, declare
+from kinlasso.plugin import Bounds, Mechanism, Pooled, Range, Recipe, Solver, Tuner, declare
 from kinlasso.testing import ConformanceError
 from kinlasso_plugins.criteria import CrossValidation
 from kinlasso_plugins.losses import Logistic
@@ -190,7 +190,7 @@ def test_a_criterion_that_leaks(criterion):
         testing.check_criterion(criterion, examples=1)
 
 
-class PeeksAtAllRows(TwoStage):
+class PeeksAtAllRows(Recipe):
     def candidate(self, job, params):
         everything = np.linalg.lstsq(job.data.X[job.data.rows], job.data.y)[0].T
         return super().candidate(job.changed(pretrained=everything), params)
@@ -198,7 +198,7 @@ class PeeksAtAllRows(TwoStage):
 
 def test_a_strategy_that_leaks():
     with pytest.raises(ConformanceError, match="it has seen the validation rows"):
-        testing.check_strategy(PeeksAtAllRows("", [Offset()]), examples=1)
+        testing.check_strategy(PeeksAtAllRows("", [Pooled()], [Offset()]), examples=1)
 
 
 class IgnoresWhatIsFixed(Tuner):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from kinlasso import plugin, testing
-from kinlasso.plugin import Mechanism, Pooled, Range, Recipe, Stage, Tuner, TwoStage, declare
+from kinlasso.plugin import Mechanism, Pooled, Range, Recipe, Stage, Tuner, declare
 from kinlasso_plugins.criteria import CrossValidation
 from kinlasso_plugins.losses import Logistic
 from kinlasso_plugins.mechanisms import Offset
@@ -185,13 +185,13 @@ class ScreensOnAllRows(Stage):
         return known.changed(pooled=known.pooled * self.kept**0.2)
 
 
-class TakesThePooledFitOfAllRows(TwoStage):
+class TakesThePooledFitOfAllRows(Recipe):
     def candidate(self, job, params):
-        stage = self.pooled_stage(job, job.setup)
-        return super().candidate(job.changed(pretrained=stage.solution(job.data).coef[0, 0]), params)
+        pooled = super().candidate(job, {**params, "kappa": 1}).tuned().knowledge(job.data).pooled
+        return super().candidate(job.changed(pretrained=pooled), params)
 
 
-class IgnoresWhatIsFixed(TwoStage):
+class IgnoresWhatIsFixed(Recipe):
     def spaces(self, job):
         return [{"kappa": Range((0, 1))}]
 
@@ -255,7 +255,7 @@ LEAKS = {
     "all rows for a small task": Recipe("", [Learns(whole_if_small)], [Offset()]),
     "a stage reads data.whole": Recipe("", [Pooled(), ReadsTheWhole()], [Offset()]),
     "a stage screens on all rows": Recipe("", [Pooled(), ScreensOnAllRows()], [Offset()]),
-    "the pooled fit of all rows": TakesThePooledFitOfAllRows("", [Offset()]),
+    "the pooled fit of all rows": TakesThePooledFitOfAllRows("", [Pooled()], [Offset()]),
 }
 STRATEGIES = {
     "one_se": Recipe("", selector=Overfits()),
@@ -264,7 +264,7 @@ STRATEGIES = {
     "a stage without weights": Recipe(
         "", [Learns(lambda d: slopes(replace(d, weight=1 + 0 * d.weight)))], [Offset()]
     ),
-    "params": IgnoresWhatIsFixed("", [Offset()]),
+    "params": IgnoresWhatIsFixed("", [Pooled()], [Offset()]),
     "the rows' weights": Recipe("", [Pooled()], [Offset(), DropsTheWeights()]),
 }
 

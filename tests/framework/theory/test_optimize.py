@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kinlasso import theory
-from kinlasso.plugin import InputError, Range, TwoStage
+from kinlasso.plugin import InputError, Pooled, Range, Recipe
 from kinlasso_plugins.mechanisms import Offset, Support
 
 PAPER = theory.Setting((0.4, 0.8), (0.10, 0.09, 0.09), 0.1)
@@ -76,16 +76,18 @@ def test_a_strategy_s_own_hyperparameter_can_be_fixed():
 
 
 def test_a_new_declaration_is_optimised_within_its_own_ranges():
-    assert theory.optimize(PAPER, TwoStage("", [Offset()])).error == pytest.approx(0.02623, abs=5e-6)
-    bounded = TwoStage("", [Offset()], {"kappa": Range((0.9,), low=0.8, high=1)})
+    assert theory.optimize(PAPER, Recipe("", [Pooled()], [Offset()])).error == pytest.approx(
+        0.02623, abs=5e-6
+    )
+    bounded = Recipe("", [Pooled()], [Offset()], {"kappa": Range((0.9,), low=0.8, high=1)})
     assert theory.optimize(PAPER, bounded).params["kappa"] == 0.8
-    discrete = TwoStage("", [Offset()], {"kappa": Range((0.3, 1.2))})
+    discrete = Recipe("", [Pooled()], [Offset()], {"kappa": Range((0.3, 1.2))})
     assert theory.optimize(PAPER, discrete).params["kappa"] == 0.3
 
 
 def test_delta_is_followed_beyond_its_interval_when_infinity_is_declared():
     narrow = Range((0, math.inf), low=0.01, high=0.05, log=True)
-    best = theory.optimize(PAPER, TwoStage("", [Support()], {"delta": narrow}))
+    best = theory.optimize(PAPER, Recipe("", [Pooled()], [Support()], {"delta": narrow}))
     assert best.error == pytest.approx(0.02329, abs=5e-6)
 
 
@@ -115,7 +117,7 @@ class Ridged(Offset):
 @pytest.mark.parametrize(("kappa", "delta"), [(0.6, 0.0), (1.0, 0.5), (0.0, 2.0)])
 def test_the_quadrature_for_any_mechanism_agrees_with_the_closed_form(kappa, delta):
     params = {"kappa": kappa, "delta": delta, "lambda1": 0.2, "lambda2": 0.1}
-    general = theory.optimize(PAPER, TwoStage("", [StrangersOffset(), Support()]), params)
+    general = theory.optimize(PAPER, Recipe("", [Pooled()], [StrangersOffset(), Support()]), params)
     assert general.error == pytest.approx(theory.optimize(PAPER, "joint", params).error, rel=1e-5)
 
 
@@ -125,7 +127,7 @@ def test_adaptive_weights_without_a_power_are_an_offset():
     assert flat.error == pytest.approx(theory.optimize(PAPER, "offset", params).error, rel=1e-5)
 
 
-class Averaged(TwoStage):
+class Averaged(Recipe):
     def conclude(self, job, trials):
         raise NotImplementedError
 
@@ -135,10 +137,10 @@ class Averaged(TwoStage):
     [
         ("jiont", {}, "nearest is 'joint'"),
         (Averaged(), {}, "plain two-stage schedule"),
-        (TwoStage("", [Normalised()]), {}, "does not act on each pooled coefficient alone"),
-        (TwoStage("", [Ridged()]), {}, "changes more than the centre and the weights"),
-        (TwoStage("", [Offset()], penalty="mcp"), {}, "its penalty is 'mcp'"),
-        (TwoStage("", [Offset()], {"lambda_task": 0.1}), {}, "declares a lambda_task"),
+        (Recipe("", [Pooled()], [Normalised()]), {}, "does not act on each pooled coefficient alone"),
+        (Recipe("", [Pooled()], [Ridged()]), {}, "changes more than the centre and the weights"),
+        (Recipe("", [Pooled()], [Offset()], penalty="mcp"), {}, "its penalty is 'mcp'"),
+        (Recipe("", [Pooled()], [Offset()], {"lambda_task": 0.1}), {}, "declares a lambda_task"),
         ("joint", {"kapa": 1}, "nearest is 'kappa'"),
         ("joint", {"lambda_task": 1}, "Cannot set 'lambda_task'"),
         ("joint", {"lambda2": 0}, "above 0"),

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from kinlasso import TransferRegressor, load
 from kinlasso._interfaces.registry import registry
 from kinlasso.datasets import make_two_stage
-from kinlasso.plugin import InputError, Range, TwoStage, add_plugin, hookimpl
+from kinlasso.plugin import InputError, Pooled, Range, Recipe, add_plugin, hookimpl
 from kinlasso.testing import check_tuner
 from kinlasso_plugins.mechanisms import Offset, Support
 from kinlasso_plugins.tuners import Optuna
@@ -37,15 +37,16 @@ def searched(model):
 @pytest.fixture
 def register(monkeypatch):
     """Leaves `separate` and `offset` of the built-in strategies, and registers others for one test."""
-    entries = registry()._entries
+    entries = registry()._built_in
     kept = {k: e for k, e in entries.items() if e.kind != "strategy" or e.name in ("separate", "offset")}
-    monkeypatch.setattr(registry(), "_entries", kept)
+    monkeypatch.setattr(registry(), "_built_in", kept)
+    monkeypatch.setattr(registry(), "_added", {})
 
     def add(**strategies):
         class Stranger:
             @hookimpl
             def register_strategies(self, register):
-                for name, strategy in {"auto": TwoStage("", [Offset()]), **strategies}.items():
+                for name, strategy in {"auto": Recipe("", [Pooled()], [Offset()]), **strategies}.items():
                     register(name, strategy)
 
         add_plugin(Stranger)
@@ -54,7 +55,7 @@ def register(monkeypatch):
 
 
 @dataclass(frozen=True, eq=False)
-class Refusing(TwoStage):
+class Refusing(Recipe):
     def prepare(self, job):
         raise InputError("It needs a full moon.")
 
@@ -71,7 +72,7 @@ def test_the_docstrings_example():
 
 def test_sixty_trials_match_the_papers_grid():
     kappa, delta = (Range(tuple(k / 10 for k in range(count))) for count in (16, 11))
-    grid = TwoStage("", [Offset(), Support()], {"kappa": kappa, "delta": delta}, each_task=False)
+    grid = Recipe("", [Pooled()], [Offset(), Support()], {"kappa": kappa, "delta": delta})
     model = fit(tuner="optuna")
     assert model.study_.best_value <= 1.01 * least_loss(fit(grid, "grid"))
     pruned = model.study_.get_trials(states=[optuna.trial.TrialState.PRUNED])
@@ -88,7 +89,7 @@ def test_the_model_is_the_best_trial():
 
 
 def test_a_strangers_strategy_is_searched_and_one_that_refuses_is_not(register):
-    register(far=TwoStage("", [Offset()], {"kappa": Range((2, 3), 2, 3)}), moody=Refusing())
+    register(far=Recipe("", [Pooled()], [Offset()], {"kappa": Range((2, 3), 2, 3)}), moody=Refusing())
     model = fit("auto")
     assert searched(model) == {"auto", "separate", "offset", "far"}
     assert model._model.strategy == model.study_.best_params["strategy"]
@@ -101,7 +102,7 @@ def test_a_strangers_strategy_is_searched_and_one_that_refuses_is_not(register):
 
 
 def test_an_open_search_honours_what_is_fixed(register):
-    register(both=TwoStage("", [Offset(), Support()]))
+    register(both=Recipe("", [Pooled()], [Offset(), Support()]))
     model = fit("auto", params={"kappa": 0.5})
     assert searched(model) == {"auto", "offset", "both"}
     assert model.params_["kappa"] == 0.5
@@ -120,7 +121,9 @@ def test_values_outside_the_interval_are_tried_once_each():
 
 
 def test_a_finite_space_is_exhausted_and_not_repeated():
-    strategy = TwoStage("", [Offset(), Support()], {"kappa": Range((0, 1)), "delta": Range((0, 1, math.inf))})
+    strategy = Recipe(
+        "", [Pooled()], [Offset(), Support()], {"kappa": Range((0, 1)), "delta": Range((0, 1, math.inf))}
+    )
     points = [tuple(trial.params.values()) for trial in fit(strategy, Optuna(50)).study_.trials]
     assert len(points) == len(set(points)) == 6
     assert len(fit("trans-lasso").study_.trials) == 1
@@ -165,7 +168,7 @@ def test_foreign_studies_are_refused():
         ({"n_trials": 0}, "n_trials must"),
         ({"strategies": ["ofset"]}, "nearest is 'offset'"),
         ({"strategies": []}, "no strategy to search"),
-        ({"strategies": [TwoStage()]}, "needs a title"),
+        ({"strategies": [Recipe()]}, "needs a title"),
         ({"penalties": {"mine": 3}}, "neither a penalty"),
         ({"storage": optuna.storages.InMemoryStorage()}, "a file or a URL"),
         ({"study": optuna.create_study(), "storage": "a.journal"}, "brings its own"),

@@ -1,6 +1,6 @@
 """Which strategies leave the choice to the study, and which weigh all its trials themselves."""
 
-from kinlasso.plugin import Average, Best, Fit, Job, Recipe, Strategy, Trial, TwoStage
+from kinlasso.plugin import Average, Best, Fit, Job, Recipe, Strategy, Trial
 
 
 def takes_the_best(strategy: Strategy) -> bool:
@@ -8,7 +8,7 @@ def takes_the_best(strategy: Strategy) -> bool:
     conclude, selector = type(strategy).conclude, getattr(strategy, "selector", None)
     if conclude in (Recipe.conclude, Average.conclude):
         return type(selector) is Best
-    return conclude in (Strategy.conclude, TwoStage.conclude)
+    return conclude is Strategy.conclude
 
 
 def fit_of_one(strategy: Strategy, job: Job, trial: Trial, step: int | None) -> Fit:
