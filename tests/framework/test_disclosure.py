@@ -361,10 +361,11 @@ def test_a_short_number_that_tells_people_apart_makes_the_limits_count_them(tmp_
     assert "withheld" not in content(summarize(X, y, as_is="chart"), tmp_path)["tasks"][0]
 
 
-def test_a_small_column_of_people_is_not_sent_beside_other_groups(tmp_path):
-    X, y, _ = visits(6, "patient_id", "text")
-    file = content(summarize(X, y, groups=np.arange(30)), tmp_path)
-    assert "patient_id" not in [column for column, *_ in file["terms"]]
+@pytest.mark.parametrize(("name", "groups"), [("patient_id", np.arange(20)), ("ref", None)])
+def test_a_few_names_are_not_sent_even_if_they_are_not_the_groups(name, groups, tmp_path):
+    X, y, _ = visits(4, name, "name")
+    file = content(summarize(X, y, groups=groups), tmp_path)
+    assert name not in [column for column, *_ in file["terms"]]
 
 
 STEP = np.arange(120) % 6
@@ -383,6 +384,7 @@ STEP = np.arange(120) % 6
             ]
         },
         {"band": [f"({100 * k}, {100 * k + 100}]" for k in STEP], "middle": 100 * STEP + 50},
+        {"build": np.array([*"ebfadc"])[STEP], "bmi": 15 + 5 * STEP + np.arange(120) / 25},
         {"grade": STEP, "points": STEP**2},
         {"loan": 10_000 + 2_500 * STEP},
     ],
@@ -410,6 +412,13 @@ def test_an_amount_that_one_person_of_a_level_has_is_not_sent(male, outcome, tmp
 
     assert not np.isclose(sums([1, 0, 2, 4, 6]), 35.71).any()
     assert np.isclose(sums([1, 3, 5, 0, 2, 4]), 35.71 + 28 + 31.5).any()
+
+
+def test_a_common_amount_costs_only_the_row_that_it_gives_away(tmp_path):
+    (X, y), row = plain(200), np.arange(200)
+    X = X.assign(asthma=1 * (row % 40 == 0), dose=np.where(row < 40, 20.5 + row, 0))
+    (task,) = content(summarize(X, y), tmp_path)["tasks"]
+    assert_allclose(task["plain"]["mean"][:4], X[1:].mean())
 
 
 def test_the_mean_of_a_withheld_amount_is_no_one_s_value(tmp_path):

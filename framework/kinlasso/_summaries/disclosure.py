@@ -24,7 +24,7 @@ _CONSTANT, _OFFSET, _OUTCOME, _EXPOSURE, _TERMS = range(5)
 """The places of the vectors that are searched."""
 _FEW_OUTLIERS = 0.05
 """To leave out a smaller share of the rows than this costs less than to withhold a column."""
-_OFTEN, _SMALL_COUNT = 0.25, 9
+_SMALL_COUNT = 9
 
 
 @dataclass(frozen=True)
@@ -102,8 +102,7 @@ class Screen:
         if least == 1:
             return True
         ranked = self._ranked()
-        if thin := self._thin_amount(ranked):
-            self._withhold(thin)
+        if self._withhold_thin_amount(ranked):
             return False
         found = self._isolation(ranked, self.rows.weight)
         if not found and self.rows.kind != "real":
@@ -180,10 +179,11 @@ class Screen:
                 if ((counts > 0) & (counts < self._limits.min_count)).any():
                     self._fill(column)
 
-    def _thin_amount(self, ranked: list[Term]) -> Term | None:
-        """Find an amount, such as a dose that is mostly 0, that few people of some level have at all.
+    def _withhold_thin_amount(self, ranked: list[Term]) -> bool:
+        """Look for an amount, such as a dose that is mostly 0, that few people of some level have at all.
 
-        Its sum in that level is theirs. Return the rarer of the two terms, and never the outcome.
+        Its sum in that level is theirs. If many others have it, leave their rows out. Otherwise withhold the
+        rarer of the two terms, and never the outcome.
         """
         rows, least = self.rows, self._limits.min_count
         values = np.column_stack([rows.features, rows.outcome])
@@ -197,10 +197,15 @@ class Screen:
         amounts = np.flatnonzero(_are_amounts(values, unusual) & ~binary)
         for j in sorted(amounts, key=lambda j: -rank[terms[j]]):
             for term in sorted(marks.keys() & rank.keys(), key=rank.__getitem__):
-                counts = rows.count(np.c_[marks[term], ~marks[term]] & unusual[:, [j]])
-                if ((counts > 0) & (counts < least)).any():
-                    return max(terms[j], term, key=rank.__getitem__)
-        return None
+                cells = np.c_[marks[term], ~marks[term]] & unusual[:, [j]]
+                if not (theirs := cells[:, rows.count(cells) < least].any(axis=1)).any():
+                    continue
+                if terms[j] and term and theirs.sum() < _FEW_OUTLIERS * unusual[:, j].sum():
+                    self.rows = rows.select(~theirs)
+                elif rarer := max(terms[j], term, key=rank.__getitem__):
+                    self._withhold(rarer)
+                return True
+        return False
 
     def _withhold_excess(self) -> None:
         """Withhold columns until each term that varies has its share of people."""
@@ -310,11 +315,10 @@ def list_withheld(accounts: dict[Label, list[str]], most: int = 12) -> str:
 
 
 def _are_amounts(values: Floats, unusual: Bools) -> Bools:
-    """Mark the columns that often have one usual value, and otherwise hold more than a small count."""
-    filled, apart = ~np.isnan(values), values - np.fmin.reduce(values)
-    usual = (filled & ~unusual).sum(axis=0)
+    """Mark the columns that mostly have one usual value, and otherwise hold more than a small count."""
+    apart = values - np.fmin.reduce(values)
     graded = ((apart % 1 > 0) | (apart > _SMALL_COUNT)).any(axis=0)
-    return np.asarray(graded & (usual > 2) & (usual >= _OFTEN * filled.sum(axis=0)))
+    return np.asarray(graded & (2 * unusual.sum(axis=0) < (~np.isnan(values)).sum(axis=0)))
 
 
 def _unusual(features: Floats) -> Bools:

@@ -23,7 +23,10 @@ _FEW_VALUES, _MANY_VALUES, _ENOUGH_VALUES = 5, 20, 60
 _FEW_VISITS, _MANY_VISITS = 10, 30
 _LEAST_REPEATS = 10
 _NEARLY_FIXED = 0.05
-"""A number is nearly fixed by a column if no more than this share of its variance is left."""
+"""A number is nearly fixed by a column if no more than this share of its variance is left.
+
+Among ranks, k values leave a further 1/k² unless there are ties.
+"""
 _SMOOTH = 0.3
 """A number follows a column's order if less of its variance than this lies between neighbouring values."""
 _NUMBER = r"(\d[\d,]*(?:\.\d+)?)"
@@ -71,16 +74,27 @@ class _Column:
         within = (squares - (means * sums).sum(axis=0)) / repeats.clip(1)
         total = squares / n - (sums.sum(axis=0) / n) ** 2
         telling = (repeats >= _LEAST_REPEATS) & (2 * cells.max(axis=0, initial=0) < n)
-        fixed = np.flatnonzero(telling & (within < _NEARLY_FIXED * total))
+        fixed = np.flatnonzero(telling & (within < (_NEARLY_FIXED + len(starts) ** -2) * total))
         return any(_is_erratic(means[cells[:, j] > 0, j]) for j in fixed)
+
+    @property
+    def _ends(self) -> tuple[Floats, Floats]:
+        """The least and the greatest rank of each number, for each value."""
+        return np.fmin.reduceat(*self._by_value), np.fmax.reduceat(*self._by_value)
+
+    @property
+    def cuts_a_number(self) -> bool:
+        """Whether the values stand for ranges of a number, as `obese` does for the body mass index."""
+        low, high = self._ends
+        apart = (np.sort(high, axis=0)[:-1] < np.sort(low, axis=0)[1:]).all(axis=0)
+        return bool((apart & ((low < high).mean(axis=0) > 0.5)).any())
 
     @property
     def fixes_a_number(self) -> bool:
         """Whether all of a value's rows share a number, in which most values differ."""
-        ranks, starts = self._by_value
-        low, high = (extreme.reduceat(ranks, starts) for extreme in (np.fmin, np.fmax))
+        low, high = self._ends
         fixed = low[:, ~(low < high).any(axis=0)]
-        return any(len(np.unique(own[~np.isnan(own)])) > max(len(starts) / 2, 3) for own in fixed.T)
+        return any(len(np.unique(own[~np.isnan(own)])) > max(len(low) / 2, 3) for own in fixed.T)
 
     @cached_property
     def is_named(self) -> bool:
@@ -98,15 +112,19 @@ class _Column:
             return False
         if len(self.values) > 2 and self.has_digits(5):
             return True
-        return (len(self.values) >= _FEW_VALUES or identifiers.names_an_id(self.name)) and self.has_a_trait
+        enough = len(self.values) >= _FEW_VALUES or identifiers.names_an_id(self.name)
+        return enough and self.has_a_trait and not self.cuts_a_number
 
     @property
     def is_suspect(self) -> bool:
         """Whether it is text whose levels could be people, or as well counties or diagnoses."""
-        if not self.is_text or len(self.values) < _FEW_VALUES:
+        if not self.is_text:
             return False
+        few_visits = len(self.values) > 2 and self.visits < _FEW_VISITS
+        if self.is_evident or (few_visits and (self.has_a_trait or self.cuts_a_number)):
+            return True
         small = self.visits < _MANY_VISITS and (len(self.values) > _MANY_VALUES or self.has_digits(3))
-        return small or self.is_evident or self.fixes_a_number
+        return len(self.values) >= _FEW_VALUES and (small or self.fixes_a_number)
 
 
 def protect_people(

@@ -70,7 +70,7 @@ def counts_the_rows(name: str, cells: Floats) -> bool:
     return not ((cells % 1).any() or _NAMES_A_TIME.search(_words(name))) and len(np.unique(cells)) >= least
 
 
-def can_be_groups(cells: Floats, task: Ints) -> bool:
+def can_be_groups(cells: Floats | Ints, task: Ints) -> bool:
     """Tell whether an identifier repeats, and divides most tasks, as folds must."""
     values, own = np.unique(cells, return_inverse=True)
     in_task = np.bincount(np.unique(task * len(values) + own) // len(values))
