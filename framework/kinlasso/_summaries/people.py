@@ -120,8 +120,7 @@ class _Column:
         """Whether it is text whose levels could be people, or as well counties or diagnoses."""
         if not self.is_text:
             return False
-        few_visits = len(self.values) > 2 and self.visits < _FEW_VISITS
-        if self.is_evident or (few_visits and (self.has_a_trait or self.cuts_a_number)):
+        if self.is_evident or (self.visits < _FEW_VISITS and self.has_a_trait):
             return True
         small = self.visits < _MANY_VISITS and (len(self.values) > _MANY_VALUES or self.has_digits(3))
         return len(self.values) >= _FEW_VALUES and (small or self.fixes_a_number)
