@@ -6,16 +6,20 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
+from kinlasso._cli.messages import say
 from kinlasso._data.arrays import Matrix
 from kinlasso._errors import InputError, first_few, quoted, warn_about_data
 from kinlasso._input.cells import as_text
 from kinlasso._input.tables import SUFFIXES, WORKBOOKS, Table, open_table
+from kinlasso._input.tables.delimited import unpacked
 from kinlasso._input.tables.folder import list_parts
 from kinlasso._input.tables.sparse import is_sparse, read_sparse
 from kinlasso._input.tables.stacked import StackedTable
 from kinlasso._input.tables.table import NoRows
 from kinlasso._input.tables.transposed import open_transposed
 from kinlasso._input.tables.workbook import table_sheets
+
+_NOTES = "readme", "license", "licence", "datapackage"
 
 
 @dataclass(frozen=True)
@@ -89,11 +93,7 @@ class Source:
             raise InputError("--task-from does not go with --rows, --transpose or a sparse matrix.")
         if self.task_from == "file":
             paths = [self.data, *(self.more or ())]
-            files = [
-                own
-                for path in paths
-                for own in (list_parts(path, SUFFIXES, "table") if path.is_dir() else [path])
-            ]
+            files = [own for path in paths for own in (_tables_in(path) if path.is_dir() else [path])]
             places = {label: (path, self._how) for label, path in _labelled(files).items()}
         elif self.data.suffix.lower() in WORKBOOKS:
             sheets = self.sheet or table_sheets(self.data)
@@ -114,15 +114,26 @@ class Source:
             )
         if empty:
             warn_about_data(f"Left out tables of {self.data} that have no rows: {first_few(empty)}.")
+        if self.task_at_fit and not any(table.get(self.task_at_fit) for table in tables.values()):
+            say(
+                f"As at fit, the name of each {self.task_from} is its task: {first_few(map(quoted, tables))}."
+                " --name, --task or --task-from gives others."
+            )
         return StackedTable(self.data, tables, self.task_at_fit)
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    files = list_parts(folder, SUFFIXES, "table")
+    if notes := [path for path in files if path.name.lower().startswith(_NOTES)]:
+        warn_about_data(
+            f"Left out files of {folder} that are notes: {first_few(path.name for path in notes)}."
+        )
+    return [path for path in files if path not in notes]
 
 
 def _labelled(files: list[Path]) -> dict[str, Path]:
     """Name files without their extensions and, if that does not tell them apart, by their folders too."""
-    stems = [
-        path.absolute().with_suffix("") if path.suffix.lower() == ".gz" else path.absolute() for path in files
-    ]
-    stems = [path.with_suffix("") for path in stems]
+    stems = [unpacked(path.absolute()).with_suffix("") for path in files]
     names = [path.name for path in stems]
     if len(set(names)) < len(files):
         root = os.path.commonpath([path.parent for path in stems])

@@ -158,3 +158,23 @@ def test_an_outcome_that_is_mostly_below_a_limit_is_not_classes():
     table = sites(0)[0]
     with pytest.raises(InputError, match=r"y must hold numbers.*<1\.1"):
         compare(table[["age"]], table.y.astype(str).mask(table.index < 60, "<1.1"))
+
+
+def test_a_folder_as_people_keep_it():
+    Path("kept").mkdir()
+    dates = pd.Series(pd.date_range("2020-01-01", periods=3).repeat(10))
+    north, south, _ = (rows.drop(columns="stage").reset_index(drop=True) for rows in sites(0)[1].values())
+    north.assign(seen=dates).to_csv("kept/north.csv.bz2", index=False)
+    south.assign(seen=dates).to_parquet("kept/south.parquet")
+    Path("kept/README.txt").write_text('Each file is one site, with age, crp and y.\nSee "methods')
+    Path("kept/~$south.xlsx").write_bytes(b"lock")
+    run(f"fit kept --task-from file {FIT} -o m.kin")
+    assert load("m.kin").tasks_.tolist() == ["north", "south"]
+    assert load("m.kin").coef_names_.tolist() == ["age", "crp"]
+
+
+def test_one_site_beside_a_sheet_of_notes():
+    assert "'key'" in run(f"fit old.xlsx --task-from sheet --sheet key --sheet south {FIT} -o m.kin").stderr
+    assert load("m.kin").tasks_.tolist() == ["south"]
+    message = run(f"fit old.xlsx --task-from sheet --sheet north --sheet south {FIT} -o m.kin", 2).stderr
+    assert "differ in whether 'stage' holds numbers or text" in message

@@ -229,3 +229,15 @@ def test_other_shapes_of_json_are_refused(tmp_path, orient):
 def test_a_format_that_is_not_read_comes_with_its_conversion(file, name, advice):
     with pytest.raises(InputError, match=advice):
         values(file(gzip.compress(b"X\n\0\0"), name))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "site,sex,smokes\nnorth,f,yes\n" + "south,m,no\n" * 3,
+        "sex,smoker\nf,smoker\nm,non-smoker\nf,non-smoker\n",
+        "sex,y\nf,Response\n" + "f,No response\nm,No response\n" * 40,
+    ],
+)
+def test_a_first_row_of_rare_levels_is_data(file, text):
+    assert {len(column) for column in values(file(text)).values()} == {text.count("\n") - 1}

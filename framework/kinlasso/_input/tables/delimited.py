@@ -24,10 +24,10 @@ SEPARATORS = "\t;|,"
 
 ENCODINGS = [
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
-    *("cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1256"),
+    *("cp932", "cp949", "gb18030", "big5hkscs"),
 ]
-"""What spreadsheets write, but for the Baltic and Vietnamese code pages, as western text passes for those."""
+"""What spreadsheets write, but for Baltic, Hebrew, Thai and Vietnamese, as western text passes for those."""
 
 SAMPLE_BYTES = 2**23
 
@@ -64,6 +64,11 @@ def delimited_rows(path: Path, encoding: str | None = None) -> Delimited:
 def opened(path: Path) -> Any:
     """Open a file of bytes, which are unpacked if its extension names a compression."""
     return COMPRESSED.get(path.suffix.lower(), open)(path, "rb")
+
+
+def unpacked(path: Path) -> Path:
+    """Return a file's name without the extension of its compression."""
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
 
 
 def _lines(path: Path, encoding: str | None) -> Iterator[str]:

@@ -10,22 +10,24 @@ import polars as pl
 from kinlasso._errors import InputError, first_few, warn_about_data
 from kinlasso._input.cells import Cells
 from kinlasso._input.tables import open_table
+from kinlasso._input.tables.delimited import unpacked
 from kinlasso._input.tables.table import Kind, Table
 
 PART_SUFFIXES = frozenset({".parquet", ".pq", ".csv", ".tsv", ".part"})
+_NOTES = ".", "_", "~$"
 _EMPTY = "__HIVE_DEFAULT_PARTITION__"
 
 
 def list_parts(
     folder: Path, suffixes: Collection[str] = PART_SUFFIXES, kind: str = "Parquet or CSV"
 ) -> list[Path]:
-    """Return the files at any depth that have one of the suffixes, perhaps before .gz, each of them once.
+    """Return the files at any depth that have one of the suffixes, perhaps compressed, each of them once.
 
     Messages call them `kind` files.
     """
     parts, others, repeated = dict[Path, Path](), list[Path](), list[Path]()
     for path in _files(folder):
-        if Path(path.name.lower().removesuffix(".gz")).suffix not in suffixes:
+        if unpacked(path).suffix.lower() not in suffixes:
             others.append(path)
         elif parts.setdefault(path.resolve(), path) != path:
             repeated.append(path)
@@ -41,7 +43,7 @@ def list_parts(
 def _files(folder: Path) -> Iterator[Path]:
     """Yield the files at any depth, and last those that links lead to. No folder is entered twice.
 
-    Names that start with . or _ are their writers' notes.
+    Names that start with ., _ or ~$ are their writers' notes.
     """
     waiting, entered = deque([folder]), set[Path]()
     while waiting:
@@ -53,7 +55,7 @@ def _files(folder: Path) -> Iterator[Path]:
         elif path.is_dir() and (real := path.resolve()) not in entered and not _leads_back(path, folder):
             entered.add(real)
             _refuse_versioned_table(path)
-            visible = sorted(child for child in path.iterdir() if child.name[0] not in "._")
+            visible = sorted(child for child in path.iterdir() if not child.name.startswith(_NOTES))
             waiting.extendleft(child for child in visible if not child.is_symlink())
             waiting.extend(child for child in visible if child.is_symlink())
 

@@ -38,7 +38,14 @@ class StackedTable(Table):
         frames = self._read_each(kinds)
         if agreed := {name: kind for name in kinds if (kind := _common_kind([f[name] for f in frames]))}:
             text = {name: pl.Categorical for name, kind in agreed.items() if kind == "label"}
-            frames = [frame.cast(text) for frame in self._read_each({**kinds, **agreed})]  # type: ignore[arg-type]
+            try:
+                again = self._read_each({**kinds, **agreed})
+            except InputError as error:
+                raise InputError(
+                    f"The tables differ in whether {first_few(map(quoted, agreed))} holds numbers or text."
+                    f" Code it alike, or give --text or --drop. {error}"
+                ) from error
+            frames = [frame.cast(text) for frame in again]  # type: ignore[arg-type]
         self._latest = list(zip(self._tables, map(len, frames), strict=True))
         return pl.DataFrame([_joined([frame[name] for frame in frames]) for name in kinds])
 
@@ -98,15 +105,11 @@ class StackedTable(Table):
 
 
 def _of_one_kind(path: Path, tables: Mapping[str, Table]) -> dict[str, Table]:
-    """Leave out the tables, such as notes and code books, that share at most one column with any other."""
-    tables_with = Counter(folded(name) for table in tables.values() for name in table.columns)
-    alike = {
-        label: table
-        for label, table in tables.items()
-        if len(tables) == 1 or sum(tables_with[folded(name)] > 1 for name in table.columns) > 1
-    }
-    if not alike:
-        raise InputError(f"The tables of {path} share no columns: {first_few(map(quoted, tables))}.")
+    """Leave out the tables, such as notes, that share at most one column with the most typical one."""
+    names = {label: set(map(folded, table.columns)) for label, table in tables.items()}
+    tables_with = Counter(itertools.chain.from_iterable(names.values()))
+    typical = max(names.values(), key=lambda own: (sum(tables_with[name] for name in own), len(own)))
+    alike = {label: tables[label] for label, own in names.items() if own is typical or len(own & typical) > 1}
     if others := [quoted(label) for label in tables if label not in alike]:
         warn_about_data(f"Left out tables of {path} that have other columns: {first_few(others)}.")
     return alike
@@ -139,7 +142,9 @@ def _joined(parts: list[pl.Series]) -> pl.Series:
     if len(orders) == len(types):  # A file declares only the categories that it has, so the longest leads.
         dtype = pl.Enum(pl.concat(sorted(orders, key=len, reverse=True)).unique(maintain_order=True))
     elif len(types) > 1:
-        dtype = pl.Float64() if dtype.is_numeric() or dtype == pl.Boolean else pl.Categorical()
+        # Dates stay plain text, by which they are recognised.
+        text = pl.String() if any(own.is_temporal() for own in types) else pl.Categorical()
+        dtype = pl.Float64() if dtype.is_numeric() or dtype == pl.Boolean else text
 
     def converted(part: pl.Series) -> pl.Series:
         if _is_empty(part):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from kinlasso._input.cells import DASHES, MISSING, Cells, as_text, is_value
 
 MOST_SUBHEADINGS = 4
+_ENOUGH_ROWS = 20
 
 _QUALTRICS = re.compile(r"""\{["']ImportId["']""")
 
@@ -67,15 +68,18 @@ def _describes(
     ]
     words = {j: word for j, word in words.items() if j < len(columns) and not is_value(word)}
     new = {j: word for j, word in words.items() if word not in columns[j].words}
+    if len(new) < len(words):
+        return False
     if any(word == heading.get(j) or word in _SURVEYMONKEY for j, word in new.items()):
         return True
     measured = {j for j, column in enumerate(columns) if column.are_numbers() or column.are_dates()}
     if measured and any(heading.get(j) == "" for j in words if j):
         return True
-    if len(new) < len(words):
-        return False
     above_numbers = {word for j, word in new.items() if j in measured}
     above_levels = {word for j, word in new.items() if 0 < 2 * len(columns[j].words) <= len(columns[j].codes)}
     if any(map(_UNIT.fullmatch, above_numbers)):
         return True
-    return len(above_numbers | above_levels) >= (2 if above_numbers else 3)
+    if above_numbers:
+        return len(above_numbers | above_levels) >= 2
+    # A few rows do not show all levels, so among those only questions are out of place.
+    return sum(len(rows) >= _ENOUGH_ROWS or word.endswith("?") for word in above_levels) >= 3
