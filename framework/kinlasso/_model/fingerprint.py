@@ -96,14 +96,12 @@ def _sketch(keys: Keys, outcome: Floats, size: int) -> tuple[NDArray[np.uint8], 
     outcome = np.bincount(same, outcome) / np.bincount(same)
     per_ring = min(2 ** max(size.bit_length() - 6, 0), BANDS)
     points = np.arange(per_ring, dtype=np.uint64) * np.uint64((2**64 - 1) // per_ring)
-    hashes, totals = [], []
-    for salt in _mixed(np.arange(1, BANDS // per_ring + 1, dtype=np.uint64)):
-        ring = _mixed(keys + salt)
-        order = np.argsort(ring)
-        picked = order.take(np.searchsorted(ring[order], points)[:, None] + range(ROWS_IN_BAND), mode="wrap")
-        hashes.append(_mixed(ring[picked].sum(axis=1)))
-        totals.append(outcome[picked].sum(axis=1))
-    band, total = np.concatenate(hashes), np.concatenate(totals)
+    rings = _mixed(keys + _mixed(np.arange(1, BANDS // per_ring + 1, dtype=np.uint64))[:, None])
+    order = np.argsort(rings, axis=1)
+    starts = np.array([ring.searchsorted(points, sorter=own) for ring, own in zip(rings, order, strict=True)])
+    ring = np.arange(len(rings))[:, None, None]
+    picked = order[ring, (starts[..., None] + np.arange(ROWS_IN_BAND)) % len(keys)]
+    band, total = _mixed(rings[ring, picked].sum(axis=2)).ravel(), outcome[picked].sum(axis=2).ravel()
     phase = 2 * np.pi * _uniform(_mixed(np.add.outer(band, np.arange(len(_FREQUENCIES), dtype=np.uint64))))
     waves = np.exp(1j * (phase + total[:, None] * _FREQUENCIES)).sum(axis=0)
     return band.astype(np.uint8), np.r_[waves.real, waves.imag]

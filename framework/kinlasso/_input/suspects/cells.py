@@ -42,9 +42,15 @@ def could_be_code(values: Floats) -> Bools:
     return np.asarray(_is_among(values, _CODES) | ((values <= -100) & (values % 100 == 0)))
 
 
-def could_be_slip(low: Floats, high: Floats, mean: Floats, deviation: Floats, n_cells: Floats) -> Bools:
-    """Mark the columns whose farthest cell holds enough of the variance to be a slip."""
-    return np.asarray(np.maximum(high - mean, mean - low) > np.minimum(np.sqrt(n_cells / 5), 4) * deviation)
+def could_have_slips(distance: Floats, n_cells: Ints) -> Bools:
+    """Mark the columns in which few cells are nearly as far out as the farthest.
+
+    `distance` is from each column's mean, as columns × rows, and is 0 in an empty cell.
+    """
+    most = np.maximum(_FEW, n_cells // 20)
+    # Ordinary cells are `FAR` times nearer to the median than slips, which pull the mean by their share.
+    reach = distance.max(axis=1) * (1 / FAR + most / n_cells) / (1 - most / n_cells)
+    return np.asarray((distance > reach[:, None]).sum(axis=1) <= most)
 
 
 def find_codes(values: Floats, counts: Ints, n_columns: int = 1) -> Bools:

@@ -169,18 +169,17 @@ class Screen:
             with np.errstate(all="ignore"):  # An infinity, or a column of no values, is dealt with later.
                 size = filled.sum(axis=1)
                 block = np.where(filled, block - low[:, None], 0)
-                mean = block.sum(axis=1) / size
-                deviation = np.sqrt(np.einsum("ij,ij->i", block, block) / size - mean**2)
+                distance = abs(block - (block.sum(axis=1) / size)[:, None]) * filled
                 cells = (
                     rules.could_be_code(low) | rules.could_be_code(high) | np.isin(high, (9, 77, 88, 97, 98))
                 )
                 span = high - low
                 inner = np.where((block > 0) & (block < span[:, None]), block, np.nan)
                 cells |= span > rules.FAR * (np.fmax.reduce(inner, axis=1) - np.fmin.reduce(inner, axis=1))
-                cells |= rules.could_be_slip(low, high, low + mean, deviation, size)
+                cells |= rules.could_have_slips(distance, size)
                 spread = np.where(highs > lows, highs - lows, np.nan)
                 tasks = np.fmax.reduce(spread, axis=1) > FACTOR / 2 * np.fmin.reduce(spread, axis=1)
-                usable = np.isfinite(deviation)
+                usable = np.isfinite(span**2)
             for k in np.flatnonzero(usable & (cells | tasks)):
                 yield int(some[k]), bool(cells[k]), bool(tasks[k])
 
