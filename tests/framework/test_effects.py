@@ -300,7 +300,7 @@ def test_strong_effects_in_wide_tasks_have_their_full_size(family, size):
     assert np.mean(found) == pytest.approx(np.mean(expected), rel=0.05)
 
 
-@pytest.mark.full
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("strategy", [entry.name for entry in registry().entries("strategy")])
 def test_any_strategy_finds_the_effect(strategy):
     rng, task = np.random.default_rng(0), np.repeat(np.arange(3), 24)

@@ -14,7 +14,7 @@ from studies.noise import FAMILIES, TALL, WIDE, noise, size
     [
         ("gaussian", (1, 60, 100)),
         *(
-            pytest.param(family, shape, marks=pytest.mark.full)
+            pytest.param(family, shape, marks=pytest.mark.full if shape == WIDE else pytest.mark.exhaustive)
             for family in FAMILIES
             for shape in (TALL, WIDE)
         ),

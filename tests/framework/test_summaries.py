@@ -136,7 +136,7 @@ def test_a_gaussian_fit_is_that_of_the_rows(settings, weights):
         assert np.array_equal(getattr(found._model, fact), getattr(expected._model, fact))
 
 
-@pytest.mark.full
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("strategy", sorted(registered("strategy")))
 def test_every_strategy_at_fixed_hyperparameters(strategy):
     rng, site = np.random.default_rng(0), np.repeat([0, 1, 2], [8, 40, 150])

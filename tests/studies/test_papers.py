@@ -39,7 +39,7 @@ def test_a_study_without_its_data_is_skipped(tmp_path, capsys, name, needed):
     assert not any(tmp_path.iterdir())
 
 
-@pytest.mark.full
+@pytest.mark.exhaustive
 def test_ratio_maps_have_alpha2_down_and_alpha1_across(tmp_path):
     numbers = run(tmp_path, "ratios", "--alpha1-steps", "2")
     ((scarce, ample),) = numbers["pi=(0.1, 0.09, 0.09) sigma=0.01 trans-lasso"]["ratio"]

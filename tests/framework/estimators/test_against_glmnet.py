@@ -7,6 +7,7 @@ from sklearn.model_selection import PredefinedSplit
 
 from kinlasso import TransferClassifier, TransferRegressor, regularization_path
 from kinlasso_plugins.penalties import ElasticNet
+from tiers import tier
 
 rng = np.random.RandomState(0)  # Unlike a Generator's, its stream never changes.
 X = (rng.normal(size=(60, 4)) * [1, 2, 0.5, 1] + [0, 1, 0, -1]).round(2)
@@ -95,8 +96,7 @@ RECIPES = {
 }
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("name", GLMNET)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=tier(name, [], ["grouped"])) for name in GLMNET])
 def test_the_recipe_gives_glmnets_coefficients(name):
     assert_allclose(RECIPES[name]().ravel(), np.ravel(GLMNET[name]), atol=1e-5)
 

@@ -67,7 +67,10 @@ def divided(y):
     return np.r_[np.c_[0 * y[:, 0], y[:, 0] / 2, 0 * y[:, 0]], np.c_[y[:, 0] / 2, y]]
 
 
-QUICK, RARE = ("separate", "offset", "hierarchical"), ("mt-sgl", "mtrl", "transfer-lasso", "data-shared")
+QUICK, RARE = (
+    ("separate", "offset", "hierarchical"),
+    ("mt-sgl", "mtrl", "mtfl", "transfer-lasso", "data-shared"),
+)
 
 
 @pytest.mark.parametrize(

@@ -364,8 +364,14 @@ def _no_shrinking(monkeypatch):
     monkeypatch.setattr("kinlasso.testing._rules._SHRINKING", 0.2)
 
 
-@pytest.mark.full
-@pytest.mark.parametrize(("kind", "bug"), [(kind, bug) for kind, bugs in PLANTED.items() for bug in bugs])
+@pytest.mark.parametrize(
+    ("kind", "bug"),
+    [
+        pytest.param(kind, bug, marks=pytest.mark.full if k == len(bugs) - 1 else pytest.mark.exhaustive)
+        for kind, bugs in PLANTED.items()
+        for k, bug in enumerate(bugs)
+    ],
+)
 def test_the_kit_catches(kind, bug):
     with pytest.raises(testing.ConformanceError) as caught:
         getattr(testing, f"check_{kind}")(PLANTED[kind][bug])
@@ -380,6 +386,6 @@ def test_the_kit_catches_a_leak(leak):
         testing.check_strategy(LEAKS[leak])
 
 
-@pytest.mark.full
+@pytest.mark.exhaustive
 def test_a_right_solver_passes_where_the_objective_is_negative():
     testing.check_solver(CoordinateDescent(), losses=["gaussian"], penalties=["l1"])

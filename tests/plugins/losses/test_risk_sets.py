@@ -82,7 +82,7 @@ def _derivatives(loss, y, eta, weight, gradient, curvature):
     stratum_derivatives(Cox(), y[:, :2].copy(), eta, weight, gradient, curvature)
 
 
-@pytest.mark.full
+@pytest.mark.exhaustive
 def test_a_false_claim_of_late_entry_is_caught():
     with pytest.raises(ConformanceError, match="With late_entry=True"):
         check_loss(Careless(), examples=20)

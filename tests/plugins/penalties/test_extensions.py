@@ -62,7 +62,7 @@ def slope(w):
     return cp.dotsort(cp.abs(w), weights / weights[0])
 
 
-@pytest.mark.full
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("solver", "delta"),
     [("cd", 0), ("cd", 2), pytest.param("fista", 0, marks=full), pytest.param("admm", 0, marks=full)],
@@ -200,7 +200,7 @@ def test_combinations(penalty, term, solver):
     ],
     ids=lambda penalty: type(penalty).__name__,
 )
-@full
+@pytest.mark.exhaustive
 def test_combinations_conform(penalty):
     testing.check_penalty(penalty, examples=30)
 

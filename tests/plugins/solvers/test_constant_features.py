@@ -101,7 +101,7 @@ def test_a_penalty_that_fuses_tasks(sizes, changes, fused_oracle):
     check(make_problem(with_constants(sizes=sizes), Squared(), FusedTasks(), *changes))
 
 
-@full
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("sizes", [(14, 20, 11), (14, 0, 20)])
 def test_the_data_shared_lasso(sizes, monkeypatch):
     plain = make_problem(with_constants(sizes=sizes), Squared(), L1())
@@ -119,7 +119,7 @@ def test_the_data_shared_lasso(sizes, monkeypatch):
     assert_allclose(path.coef[0], reference.coef, atol=1e-4)
 
 
-@full
+@pytest.mark.exhaustive
 def test_the_squared_trace_norm(monkeypatch):
     monkeypatch.setattr(oracle, "penalty_term", lambda penalty, block: cp.square(cp.normNuc(block)) / 2)
     check(make_problem(replace(with_constants(), groups=np.array([0, 6])), Squared(), SquaredTraceNorm()))

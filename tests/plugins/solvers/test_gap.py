@@ -185,7 +185,7 @@ def test_a_huge_lambda_does_not_loosen_the_gap():
     assert gap == pytest.approx(6 / Model(problem, 0).null, rel=1e-4)
 
 
-@pytest.mark.full
+@pytest.mark.exhaustive
 @both_losses
 def test_a_concave_penalty_reports_the_distance_to_the_subdifferential(loss):
     problem = problem_for(loss, MCP(3.0), ("shared",))
