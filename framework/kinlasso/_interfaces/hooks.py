@@ -31,7 +31,17 @@ def register_penalties(register: Register) -> None:
 
 @hookspec
 def register_losses(register: Register) -> None:
-    """Add losses, for `family=`."""
+    """Add losses, for `family=`. Each makes a family from its traits."""
+
+
+@hookspec
+def register_families(register: Register) -> None:
+    """Add families, for `family=`."""
+
+
+@hookspec
+def register_terms(register: Register) -> None:
+    """Add terms, for `terms=`."""
 
 
 @hookspec

@@ -19,6 +19,8 @@ BUILT_IN = "kinlasso"
 HOOKS = {
     "penalty": "register_penalties",
     "loss": "register_losses",
+    "family": "register_families",
+    "term": "register_terms",
     "solver": "register_solvers",
     "mechanism": "register_mechanisms",
     "strategy": "register_strategies",

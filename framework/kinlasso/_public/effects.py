@@ -1,0 +1,3 @@
+"""The names of `kinlasso.plugin` that concern effects."""
+
+__all__: list[str] = []
