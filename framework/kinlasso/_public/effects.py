@@ -1,3 +1,5 @@
 """The names of `kinlasso.plugin` that concern effects."""
 
-__all__: list[str] = []
+from kinlasso._interfaces.section import Section
+
+__all__ = ["Section"]
