@@ -1,3 +1,7 @@
 """The names of `kinlasso.plugin` that concern evaluate."""
 
-__all__: list[str] = []
+from kinlasso._data.partition import partition
+from kinlasso._interfaces.measures import Curve, Estimate, HeldOut, Measures
+from kinlasso._interfaces.recalibration import Recalibrator, Update
+
+__all__: list[str] = ["Curve", "Estimate", "HeldOut", "Measures", "Recalibrator", "Update", "partition"]
