@@ -14,6 +14,8 @@ from kinlasso._printing import Printed
 
 SHOWN = 25
 """The printed table ends with the column that brings it to this many rows."""
+REFERENCE = "reference"
+"""The note of the level against which a text column's other levels are set."""
 SEPARATES = "separates"
 """The note of a feature whose likelihood has no finite maximum in a task."""
 
@@ -140,7 +142,7 @@ class Effects(Printed):
     def _key(self, averaged: bool) -> str:
         """Say what the numbers of a table are."""
         text = f"Each {self.ratio or 'effect'} is for one unit of its feature"
-        text += " or against the reference level" * ("reference" in self.by_feature["note"])
+        text += " or against the reference level" * (REFERENCE in self.by_feature["note"])
         text += ", adjusted for the other features"
         if averaged:
             text += f", and is the {'geometric ' * bool(self.ratio)}mean over the tasks by their rows"
@@ -160,8 +162,8 @@ class ByTask(Printed):
         rows = [["feature", "task", *effects._header(), "p"]]
         for j in shown:
             own = range(j, len(table["task"]), count)
-            for row in own[:1] if table["note"][j] == "reference" else own:
-                task = "" if table["note"][j] == "reference" else str(table["task"][row])
+            for row in own[:1] if table["note"][j] == REFERENCE else own:
+                task = "" if table["note"][j] == REFERENCE else str(table["task"][row])
                 name = table["feature"][j] if row == j else ""
                 rows.append([name, task, *effects._cells(table, row), _p(table["p"][row])])
         sentences = [effects.sentence, f"{effects._key(False)} No p is adjusted for the number of tests."]

@@ -1,113 +1,153 @@
 """The figure of shared and task-specific coefficients."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from kinlasso._analysis.report.drawing import (
-    BLUE,
-    CHARACTER,
-    GREY,
-    heat_map,
-    longest,
-    name_ticks,
-    new_figure,
-    open_frame,
-    plain,
-)
-from kinlasso._data.arrays import Floats
+from kinlasso._analysis.refitting import Estimator, model_of
+from kinlasso._analysis.report import drawing
+from kinlasso._analysis.report.drawing import BLUE, CHARACTER, GREY, plain
+from kinlasso._data.arrays import Bools, Floats
 from kinlasso._errors import InputError
-from kinlasso._input.labels import Label
 from kinlasso._model import Model
 from kinlasso._model.model import largest
 
 TOP = 25
+_MARKERS = {"constant": "x", "unmeasured": "o"}
 
 
-def coefficients(model: Model, top: int = TOP) -> Figure:
-    if top < 1:
-        raise InputError(f"top must be at least 1, not {top!r}.")
+class _Strongest(NamedTuple):
+    """The coefficients to draw, per standard deviation. Each is a row, and each task a column."""
+
+    names: list[str]
+    shared: Floats
+    own: Floats
+    borrowed: dict[str, Bools]
+    """The cells about which a task's rows say nothing, by the reason."""
+
+
+def coefficients(model: Estimator, top: int = TOP) -> Figure:
+    """Plot the strongest coefficients: the part that the tasks share, and each task's departure from it.
+
+    Coefficients are per standard deviation of their feature. The shared part is `pooled_coef_`. If the tasks'
+    outcomes were scaled, it is the tasks' mean instead, in standard deviations of y. It is also their mean if
+    a model of several tasks was projected to fewer features, or if some tasks were rescaled. A rescaled task
+    is drawn on the typical task's scale.
+
+    Parameters
+    ----------
+    model : TransferRegressor or TransferClassifier
+        A fitted model.
+    top : int
+        The number of coefficients to show.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor, plots
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(50)
+    >>> model = TransferRegressor("offset").fit(data.X, data.y, task=data.task)
+    >>> plots.coefficients(model, top=10).savefig("coefficients.pdf")
+    """
+    fitted = model_of(model)
+    drawing.check_top(top)
+    shown = _strongest(fitted, top)
+    height = 1.4 + 0.21 * max(len(shown.names), 6)
+    if len(fitted.tasks) == 1:
+        figure = drawing.new_figure(height)
+        left = figure.subplots()
+    else:
+        figure = drawing.new_figure(height + CHARACTER * drawing.longest(fitted.tasks))
+        left, right = figure.subplots(1, 2, sharey=True, width_ratios=[2, 3])
+        _draw_departures(right, shown, fitted)
+    _draw_sizes(left, shown, fitted)
+    return figure
+
+
+def _strongest(model: Model, top: int) -> _Strongest:
     own, shared = _own_and_shared(model)
     size = np.mean(own**2, axis=0) + shared**2
     if not size.any():
         raise InputError("Every coefficient is 0: the model predicts from its intercepts alone.")
     outputs, features = largest(size, top)
-    own, shared = model.sign * own[:, outputs, features].T, model.sign * shared[outputs, features]
-    varied, measured = model.varied[:, features].T, model.measured[:, features].T
     names = [plain(model.encoder.names[j]) for j in features]
-    if model.outcome == "classes" and model.classes:
+    if len(shared) > 1 and model.classes:
         names = [f"{name} → {plain(model.classes[k], 14)}" for name, k in zip(names, outputs, strict=True)]
-
-    places, departure = np.arange(len(names)), own - shared[:, None]
-    alone = len(model.tasks) == 1
-    figure = new_figure(1.4 + 0.21 * max(len(names), 6) + CHARACTER * longest(model.tasks) * (not alone))
-    panels = figure.subplots(1, 2 - alone, sharey=True, squeeze=False, width_ratios=[2, 3][: 2 - alone])[0]
-    bars = panels[0].barh(places, shared, color="#cccccc")
-    heights = np.broadcast_to(places[:, None], own.shape)
-    dots = panels[0].scatter(
-        own[varied],
-        heights[varied],
-        s=24 if alone else 9,
-        color=BLUE,
-        alpha=max(len(model.tasks) ** -0.3, 0.2),
-        linewidths=0,
-        rasterized=own.size > 1000,
-    )
-    marks = {}
-    for state, marker, cells in ("constant", "x", measured & ~varied), ("unmeasured", "o", ~measured):
-        if cells.any():
-            style: dict[str, Any] = {"marker": marker, "ls": "", "color": "black", "mfc": "none", "mew": 0.6}
-            style["rasterized"] = cells.sum() > 1000
-            marks[f"{state} in a task"] = panels[0].plot(own[cells], heights[cells], ms=4, **style)[0]
-            if not alone:
-                panels[1].plot(*np.nonzero(cells.T), ms=min(5, 150 / len(model.tasks)), **style)
-    panels[0].axvline(0, color=GREY, linewidth=0.8)
-    panels[0].use_sticky_edges = False
-    panels[0].set_yticks(places, names, fontsize=9)
-    units = ", in deviations of y" * _scaled(model) + ",\non a typical task's scale" * bool(_rescaled(model))
-    if model.outcome == "binary" and model.classes:
-        units = f"\non the log odds of {plain(model.classes[model.event_class])}{units}"
-    panels[0].set_xlabel(f"effect of one standard deviation{units}")
-    labels = ["shared", plain(model.tasks[0]) if alone and model.layout != "single" else "a task's own"]
-    panels[0].legend(
-        [bars, dots, *marks.values()],
-        [*labels, *marks],
-        loc="lower center",
-        bbox_to_anchor=(0.5, 1),
-        ncols=2,
-        frameon=False,
-    )
-    open_frame(panels[0])
-    if not alone:
-        # A few extreme cells would wash out the rest.
-        limit = np.quantile(abs(departure[departure != 0]), 0.99) if departure.any() else 0
-        figure.colorbar(heat_map(panels[1], departure, float(limit)), extend="both", aspect=35)
-        panels[1].set(title="Task-specific: own minus shared", xlabel="task")
-        name_ticks(panels[1].xaxis, model.tasks, 28, room=70)
-    panels[0].set_ylim(len(names) - 0.5, -0.5)
-    return figure
+    varied, measured = model.varied[:, features].T, model.measured[:, features].T
+    borrowed = {"constant": measured & ~varied, "unmeasured": ~measured}
+    own, shared = own[:, outputs, features].T, shared[outputs, features]
+    return _Strongest(names, model.sign * shared, model.sign * own, borrowed)
 
 
 def _own_and_shared(model: Model) -> tuple[Floats, Floats]:
     """Return the tasks' coefficients and their shared part, per standard deviation and on one scale."""
-    factors = _rescaled(model)
-    scale = model.task_scale * [factors.get(task, 1.0) for task in model.tasks]
-    own = model.coef * model.feature_scale / scale[:, None, None]
+    own = model.coef * model.feature_scale / (model.task_scale * _effect_sizes(model))[:, None, None]
     projected = model.panels is not None
-    # The pooled model is in units that no scaled task has, and an older one has features beyond the panel.
-    if _scaled(model) or (len(model.tasks) > 1 and (projected or model.rescaling)):
+    # The pooled model is in units that no scaled task has, and may have features beyond the panel.
+    if (model.task_scale != 1).any() or (len(model.tasks) > 1 and (projected or model.rescaling)):
         return own, np.average(own, axis=0, weights=model.rows)
     # A lone task's mean is its own model, which would say nothing of what it borrowed.
     shared = model.pooled_coef * model.feature_scale
     return own, shared * own.any(axis=(0, 1)) if projected else shared
 
 
-def _scaled(model: Model) -> bool:
-    return bool((model.task_scale != 1).any())
+def _effect_sizes(model: Model) -> Floats:
+    """Return the size of each task's effects, as a multiple of the typical task's."""
+    factors = model.rescaling or {}
+    return np.array([factors[task].effects if task in factors else 1.0 for task in model.tasks])
 
 
-def _rescaled(model: Model) -> dict[Label, float]:
-    """Return the size of the effects of those of the model's tasks in which it is not the typical one."""
-    factors = (model.rescaling or {}).items()
-    return {task: own.effects for task, own in factors if own.effects != 1 and task in model.tasks}
+def _draw_sizes(axes: Axes, shown: _Strongest, model: Model) -> None:
+    """Draw the shared coefficients as bars, and the tasks' own as dots."""
+    own, places, alone = shown.own, np.arange(len(shown.names)), len(model.tasks) == 1
+    heights = np.broadcast_to(places[:, None], own.shape)
+    varied = ~np.any([*shown.borrowed.values()], axis=0)
+    marks: list[Any] = [axes.barh(places, shown.shared, color="#cccccc")]
+    dots: dict[str, Any] = {"s": 24 if alone else 9, "alpha": max(len(model.tasks) ** -0.3, 0.2), "lw": 0}
+    marks.append(axes.scatter(own[varied], heights[varied], color=BLUE, rasterized=own.size > 1000, **dots))
+    labels = ["shared", plain(model.tasks[0]) if alone and model.layout != "single" else "a task's own"]
+    for reason, cells in shown.borrowed.items():
+        if cells.any():
+            marks.append(_mark(axes, own[cells], heights[cells], reason, 4))
+            labels.append(f"{reason} in a task")
+    axes.legend(marks, labels, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    axes.use_sticky_edges = False
+    axes.set_yticks(places, shown.names, fontsize=9)
+    axes.set(xlabel=_unit(model), ylim=(len(places) - 0.5, -0.5))
+    drawing.open_frame(axes)
+
+
+def _draw_departures(axes: Axes, shown: _Strongest, model: Model) -> None:
+    departure = shown.own - shown.shared[:, None]
+    # A few extreme cells would wash out the rest.
+    limit = np.quantile(abs(departure[departure != 0]), 0.99) if departure.any() else 0
+    axes.figure.colorbar(drawing.heat_map(axes, departure, float(limit)), extend="both", aspect=35)
+    for reason, cells in shown.borrowed.items():
+        if cells.any():
+            tasks, places = np.nonzero(cells.T)
+            _mark(axes, tasks, places, reason, min(5, 150 / len(model.tasks)))
+    axes.set(title="Task-specific: own minus shared", xlabel="task")
+    drawing.name_ticks(axes.xaxis, model.tasks, 28, room=70)
+
+
+def _mark(axes: Axes, x: Any, y: Any, reason: str, size: float) -> Any:
+    return axes.plot(x, y, _MARKERS[reason], ms=size, c="k", mfc="none", mew=0.6, rasterized=len(x) > 1000)[0]
+
+
+def _unit(model: Model) -> str:
+    text = "effect of one standard deviation"
+    if model.classes and len(model.classes) == 2:
+        text += f"\non the log odds of {plain(model.classes[model.event_class])}"
+    if (model.task_scale != 1).any():
+        text += ", in deviations of y"
+    if (_effect_sizes(model) != 1).any():
+        text += ",\non a typical task's scale"
+    return text

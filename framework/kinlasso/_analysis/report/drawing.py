@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Sequence
+from numbers import Integral
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,17 +12,25 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
 from kinlasso._data.arrays import Floats
+from kinlasso._errors import InputError
 
 BLUE, ORANGE, GREY = "#0072b2", "#e69f00", "#777777"
+COLOURS = BLUE, ORANGE, "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8c6d31", GREY
+"""The first six are Okabe and Ito's, which colour-blind readers can tell apart."""
 WIDTH = 10
 """A figure is this many inches wide."""
 CHARACTER = 0.065
 """A character of a name is this many inches wide."""
 
 
-def new_figure(height: float) -> Figure:
+def new_figure(height: float, width: float = WIDTH) -> Figure:
     """Make a figure that needs no display, and that pyplot does not keep alive."""
-    return Figure(figsize=(WIDTH, height), layout="constrained")
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def check_top(top: object) -> None:
+    if not isinstance(top, Integral) or top < 1:
+        raise InputError(f"top must be at least 1, not {top!r}.")
 
 
 def plain(name: object, most: int = 28) -> str:

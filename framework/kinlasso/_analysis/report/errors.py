@@ -9,8 +9,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentForma
 
 from kinlasso._analysis.comparison import Comparison
 from kinlasso._analysis.report.drawing import (
-    BLUE,
     CHARACTER,
+    COLOURS,
     GREY,
     ORANGE,
     longest,
@@ -48,7 +48,7 @@ def errors(comparison: Comparison) -> Figure:
     >>> plots.errors(comparison).savefig("errors.pdf")
     """
     names = list(comparison.error)
-    spare = itertools.cycle([BLUE, "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "black"])
+    spare = itertools.cycle(colour for colour in COLOURS if colour not in (GREY, ORANGE))
     colours = {name: {"separate": GREY, "pooled": ORANGE}.get(name) or next(spare) for name in names}
     tasks = list(comparison.by_task[names[0]])
     figure = new_figure(3.9 + CHARACTER * longest(tasks) * (1 < len(tasks) <= MOST_NAMED))

@@ -16,7 +16,6 @@ from kinlasso._errors import InputError, Recorded, UnusualRowWarning, quiet, war
 from kinlasso._input.features import CellsFilled
 from kinlasso._input.observations import Observations
 from kinlasso._interfaces.registry import registry
-from kinlasso._model import Model
 from kinlasso._model.provenance import has_training_rows
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 
@@ -34,7 +33,7 @@ class Evidence:
     folds: int = 0
     retuned: bool = False
     """Whether the default tuner or criterion stood in for the model's."""
-    joint: Model | None = None
+    joint: Estimator | None = None
     """A fit of `joint` gives scores over kappa and delta. It is None if nothing can be borrowed."""
     caveats: tuple[str, ...] = ()
     """The warnings about this table, which a reader of the page would not see otherwise."""
@@ -111,8 +110,8 @@ def _training_rows(fitted: Estimator, arguments: dict[str, Any]) -> Observations
     return None if has_training_rows(fitted._model, seen) is False else seen
 
 
-def _joint(again: Estimator, arguments: dict[str, Any]) -> Model:
+def _joint(again: Estimator, arguments: dict[str, Any]) -> Estimator:
     own = registry().resolve("strategy", again.strategy).hyperparameters()
     params = {name: value for name, value in (again.params or {}).items() if name not in own}
     fitted: Estimator = clone(again).set_params(strategy="joint", params=params).fit(**arguments)
-    return fitted._model
+    return fitted

@@ -5,11 +5,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, SymmetricalLogLocator
 
+from kinlasso._analysis.refitting import Estimator, model_of
 from kinlasso._analysis.report.drawing import BLUE, GREY, ORANGE, new_figure, open_frame
 from kinlasso._analysis.report.facts import OPTIMISM, excess
 from kinlasso._errors import InputError, counted
 from kinlasso._interfaces.fit import Panels
-from kinlasso._model import Model
 
 CLOSE = 5
 """The close-up has the panels from the first whose loss is within this many percent of the whole model's."""
@@ -17,8 +17,39 @@ MOST_LINEAR = 60
 """Past this many columns, a wide range of them is drawn on a logarithmic axis."""
 
 
-def features(model: Model) -> Figure:
-    if (panels := model.panels) is None:
+def features(model: Estimator) -> Figure:
+    """Plot the held-out loss against the number of input columns, to help in choosing `max_features`.
+
+    Each point is the model projected to a panel of that many columns. A dot marks the panel that the model
+    has, and a dashed line the loss of the whole model. The band is one standard error of the difference
+    between the two losses. If the smallest panels are far worse than the rest, a close-up leaves them out.
+
+    The loss is the mean deviance on the folds that also tuned the model, so it is a little optimistic.
+
+    Parameters
+    ----------
+    model : TransferRegressor or TransferClassifier
+        A model that was projected: by the default strategy, or by any with a number as `max_features`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure.
+
+    Raises
+    ------
+    ValueError
+        If the model was not projected.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor, plots
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(50)
+    >>> model = TransferRegressor().fit(data.X, data.y, task=data.task)
+    >>> plots.features(model).savefig("features.pdf")
+    """
+    if (panels := model_of(model).panels) is None:
         raise InputError(
             "The model was not projected to fewer features, so it has no panels to compare. Fit it with a"
             " number as max_features."

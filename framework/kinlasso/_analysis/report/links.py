@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
+from kinlasso._analysis.refitting import Estimator, model_of
 from kinlasso._analysis.report.drawing import (
     CHARACTER,
+    WIDTH,
     heat_map,
     longest,
     name_ticks,
@@ -16,24 +18,52 @@ from kinlasso._analysis.report.drawing import (
     write_in_cells,
 )
 from kinlasso._errors import InputError, nearest
-from kinlasso._model import Links, Model
+from kinlasso._model import Links
 
 MOST_GROUPS = 9
 
 
-def links(model: Model, groups: Sequence[str] | None = None) -> Figure:
-    if (found := model.links) is None:
-        raise InputError(f"The strategy {model.strategy} has no links between tasks. gamtl has.")
+def links(model: Estimator, groups: Sequence[str] | None = None) -> Figure:
+    """Plot which task transfers to which, as a heat map for each feature group.
+
+    The colour is the flow from task s to task t in group g, `B^g[s, t]·‖w_s^g‖`. Where there is room, the
+    number in a cell is `B^g[s, t]` itself.
+
+    Parameters
+    ----------
+    model : TransferRegressor or TransferClassifier
+        A model fitted by a strategy that has `links_`, such as "gamtl".
+    groups : sequence of str, optional
+        The feature groups to show. The default is the nine with the largest total flow.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor, plots
+    >>> from kinlasso.datasets import make_gamtl
+    >>> data = make_gamtl(30)
+    >>> model = TransferRegressor("gamtl", feature_groups=data.feature_groups, cv=2)
+    >>> plots.links(model.fit(data.X, data.y, task=data.task)).savefig("links.pdf")
+    """
+    if (found := model_of(model).links) is None:
+        raise InputError(f"The strategy {model_of(model).strategy} has no links between tasks. gamtl has.")
     shown = busiest(found)[:MOST_GROUPS] if groups is None else _places(groups, found.groups)
     if not shown:
         raise InputError(
             "No task gives to another: B is zero." if groups is None else "groups names no group."
         )
-    tasks = len(found.tasks)
+    return _heat_maps(found, shown)
+
+
+def _heat_maps(found: Links, shown: list[int]) -> Figure:
     columns = 2 if len(shown) == 4 else min(len(shown), 3)
     rows = math.ceil(len(shown) / columns)
-    figure = new_figure(0.8 + CHARACTER * longest(found.tasks) + rows * {1: 5, 2: 3.7, 3: 2.5}[columns])
-    figure.set_figwidth(7.5 if columns == 1 else figure.get_figwidth())
+    height = 0.8 + CHARACTER * longest(found.tasks) + rows * {1: 5, 2: 3.7, 3: 2.5}[columns]
+    figure = new_figure(height, 7.5 if columns == 1 else WIDTH)
     grid = figure.add_gridspec(rows, columns)
     flow = found.flow[shown]
     for place, group in enumerate(shown):
@@ -45,7 +75,7 @@ def links(model: Model, groups: Sequence[str] | None = None) -> Figure:
             name_ticks(axes.yaxis, found.tasks, min(42 // columns, 28))
         if place + columns >= len(shown):
             name_ticks(axes.xaxis, found.tasks, min(42 // columns, 28), room=80 // columns)
-        if tasks * columns <= 18:
+        if len(found.tasks) * columns <= 18:
             cells = {
                 (i, j): f"{b:.2f}" for (i, j), b in np.ndenumerate(found.strength[group]) if abs(b) >= 0.005
             }

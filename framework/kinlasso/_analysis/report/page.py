@@ -32,7 +32,7 @@ _SVG = {"svg.fonttype": "none", "svg.hashsalt": "kinlasso"}  # text stays text, 
 
 
 def page(fitted: TransferRegressor | TransferClassifier, title: str, evidence: Evidence | None) -> str:
-    model, candidates = fitted._model, curves(fitted._model)
+    model, candidates = fitted._model, curves(fitted)
     # A table may spell as a number the label that the model has as text.
     comparison = evidence and evidence.comparison
     measured = comparison.by_task if comparison else {}
@@ -48,6 +48,7 @@ def page(fitted: TransferRegressor | TransferClassifier, title: str, evidence: E
     return pages.get_template("page.html").render(
         title=title,
         version=version("kinlasso"),
+        fitted=fitted,
         model=model,
         evidence=evidence,
         comparison=comparison,

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
+from kinlasso._analysis.refitting import Estimator, model_of
 from kinlasso._analysis.report.drawing import (
     BLUE,
     GREY,
@@ -18,7 +19,6 @@ from kinlasso._analysis.report.drawing import (
 )
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
-from kinlasso._model import Model
 
 _STAGES = {"pooled": ("Pooled stage", "lambda_pool"), "task": ("The tasks' models", "lambda_task")}
 MOST_CURVES = 60
@@ -43,11 +43,11 @@ class Curve:
         return float(self.loss.min())
 
 
-def curves(model: Model, stage: str = "task") -> list[Curve]:
+def curves(model: Estimator, stage: str = "task") -> list[Curve]:
     """Return the validation curves of one stage's candidates, the best first."""
-    if not model.results["loss"]:
+    if not (results := model_of(model).results)["loss"]:
         return []
-    columns = {name: np.array(column) for name, column in model.results.items()}
+    columns = {name: np.array(column) for name, column in results.items()}
     if not len(rows := np.flatnonzero((columns.pop("stage") == stage) & np.isfinite(columns["loss"]))):
         return []
     columns = {name: column[rows] for name, column in columns.items()}
@@ -71,8 +71,28 @@ def varied(candidates: list[Curve]) -> list[str]:
     return [name for name in names if len({curve.params.get(name) for curve in candidates}) > 1]
 
 
-def validation(model: Model) -> Figure:
-    stages = {stage: [curve for curve in curves(model, stage) if len(curve.loss) > 1] for stage in _STAGES}
+def validation(model: Estimator) -> Figure:
+    """Plot the validation loss along λ in each stage, with one standard error around the best candidate's.
+
+    Parameters
+    ----------
+    model : TransferRegressor or TransferClassifier
+        A fitted model.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor, plots
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(50)
+    >>> model = TransferRegressor("offset").fit(data.X, data.y, task=data.task)
+    >>> plots.validation(model).savefig("validation.pdf")
+    """
+    stages = {stage: [one for one in curves(model, stage) if len(one.loss) > 1] for stage in _STAGES}
     if not (stages := {stage: found for stage, found in stages.items() if found}):
         raise InputError("The model has no validation curve, because no λ was tuned.")
     figure = new_figure(3.8)
@@ -120,13 +140,42 @@ def _shown_steps(curve: Curve) -> slice:
     return slice(max(int(moved.argmax()) - 1, int(leap)), None)
 
 
-def surface(model: Model, x: str = "kappa", y: str = "delta") -> Figure:
-    if not model.results["loss"]:
+def surface(model: Estimator, x: str = "kappa", y: str = "delta") -> Figure:
+    """Plot the least validation loss at each pair of values that was tried for two hyperparameters.
+
+    Parameters
+    ----------
+    model : TransferRegressor or TransferClassifier
+        A fitted model.
+    x : str
+        The hyperparameter on the horizontal axis, which the tuning must have varied.
+    y : str
+        The hyperparameter on the vertical axis, which it must have varied too.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor, plots
+    >>> from kinlasso.datasets import make_two_stage
+    >>> data = make_two_stage(50)
+    >>> model = TransferRegressor("joint").fit(data.X, data.y, task=data.task)
+    >>> plots.surface(model, "kappa", "delta").savefig("surface.pdf")
+    """
+    if not model_of(model).results["loss"]:
         raise InputError(f"The model has no tuning scores: its tuning did not vary both {x} and {y}, nor λ.")
-    found = [curve for curve in curves(model) if {x, y} <= curve.params.keys()]
+    candidates = curves(model)
+    found = [curve for curve in candidates if {x, y} <= curve.params.keys()]
     if not {x, y} <= set(varied(found)):
-        others = ", ".join(varied(curves(model))) or "nothing"
+        others = ", ".join(varied(candidates)) or "nothing"
         raise InputError(f"The model's tuning did not vary both {x} and {y}. Besides λ, it varied {others}.")
+    return _draw_surface(found, x, y)
+
+
+def _draw_surface(found: list[Curve], x: str, y: str) -> Figure:
     across, column = np.unique([curve.params[x] for curve in found], return_inverse=True)
     up, row = np.unique([curve.params[y] for curve in found], return_inverse=True)
     least = np.full((len(up), len(across)), np.nan)
