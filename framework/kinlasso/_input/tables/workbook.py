@@ -24,16 +24,17 @@ def table_sheets(path: Path) -> list[str]:
 
 def sheet_rows(path: Path, name: str | None) -> Iterator[Row]:
     """Return the rows of a sheet. A cell that is merged down several rows appears in each of them."""
+    open_document = path.suffix.lower() == ".ods"  # calamine cannot find its merged cells.
     with _opened(path) as workbook:
         if name is None:
             name = _first_table(path, workbook)
         elif name not in workbook.sheet_names:
             raise InputError(f"{path} has no sheet {name!r}.{nearest(name, workbook.sheet_names)}")
-        sheet = workbook.get_sheet_by_name(name)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=not open_document)
         rows = sheet.to_python(skip_empty_area=False)
-    if path.suffix.lower() == ".ods":
+    if open_document:
         _restore_durations(rows)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in () if open_document else sheet.merged_cell_ranges:
         for cells in rows[top + 1 : bottom + 1]:
             cells[left : left + 1] = rows[top][left : left + 1]
     _, margin = sheet.start or (0, 0)
@@ -70,7 +71,7 @@ def _tables(path: Path, workbook: CalamineWorkbook) -> Iterator[str]:
     narrow, found = [], False
     for one in workbook.sheets_metadata:
         if one.typ == SheetTypeEnum.WorkSheet and one.visible == SheetVisibleEnum.Visible:
-            sheet = workbook.get_sheet_by_name(one.name)
+            sheet = workbook.get_sheet_by_name(one.name, load_merged_cells=False)
             if sheet.height > 1 and sheet.width > 1:
                 found = True
                 yield one.name
