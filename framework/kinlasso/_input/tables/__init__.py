@@ -7,7 +7,8 @@ from kinlasso._errors import InputError
 from kinlasso._input.tables.delimited import COMPRESSED, delimited_rows
 from kinlasso._input.tables.other_formats import CONVERSIONS, READERS, FrameTable
 from kinlasso._input.tables.parquet import ParquetTable
-from kinlasso._input.tables.statistical import FORMATS, StatisticalTable
+from kinlasso._input.tables.readstat import FORMATS
+from kinlasso._input.tables.statistical import StatisticalTable
 from kinlasso._input.tables.table import Kind, Table
 from kinlasso._input.tables.text import TextTable
 from kinlasso._input.tables.workbook import sheet_rows

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from kinlasso._input.cells import as_text
-from kinlasso._input.tables.typed import as_kind
+from kinlasso._input.tables.table import as_kind
 
 
 class MissingCodes:

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -15,8 +15,7 @@ from kinlasso._input.limits import check_limit
 from kinlasso._input.tables.arrow_types import as_plain
 from kinlasso._input.tables.delimited import opened
 from kinlasso._input.tables.missing import MissingCodes
-from kinlasso._input.tables.table import Kind, NoRows, Table
-from kinlasso._input.tables.typed import as_kind
+from kinlasso._input.tables.table import Kind, NoRows, Table, as_kind
 
 _CONVERSIONS = {
     ".rds": 'a file of R. In R, run write.csv(readRDS(FILE), "data.csv")',
@@ -99,9 +98,6 @@ class FrameTable(Table):
 
     def read(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
         return pl.DataFrame({name: self._column(self._columns[name], kind) for name, kind in kinds.items()})
-
-    def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
-        yield self.read(kinds)
 
     def _column(self, column: pl.Series, kind: Kind) -> pl.Series:
         return as_kind(self._missing.emptied(as_plain(column, "", kind)), kind)

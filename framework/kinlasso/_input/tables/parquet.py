@@ -13,8 +13,7 @@ from kinlasso._input.cells import as_text
 from kinlasso._input.limits import check_limit
 from kinlasso._input.tables.arrow_types import as_plain
 from kinlasso._input.tables.missing import MissingCodes
-from kinlasso._input.tables.table import BATCH_CELLS, Kind, NoRows, Table
-from kinlasso._input.tables.typed import as_kind
+from kinlasso._input.tables.table import BATCH_CELLS, Kind, NoRows, Table, as_kind
 from kinlasso._input.values import declared_order
 
 

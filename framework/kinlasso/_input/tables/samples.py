@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from kinlasso._errors import InputError, warn_about_data
+from kinlasso._errors import InputError, counted, first_few, warn_about_data
 from kinlasso._input.tables.table import Kind, Table
 
 SAMPLE = "sample"
@@ -76,8 +76,7 @@ def match_samples(data: Table, table: Table, unnamed: str) -> Samples:
 
 def listing(names: Sequence[str], noun: str) -> str:
     """Count some names and give the first few, for a message."""
-    first = ", ".join(map(repr, names[:3])) + ", …" * (len(names) > 3)
-    return f"{len(names):,} {noun}{'s' * (len(names) > 1)} ({first})"
+    return f"{counted(len(names), noun)} ({first_few(map(repr, names), 3)})"
 
 
 def _matches(names: Sequence[str], labels: Sequence[str | None]) -> dict[str, list[int]]:

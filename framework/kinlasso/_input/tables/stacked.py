@@ -11,7 +11,7 @@ import polars as pl
 
 from kinlasso._errors import InputError, first_few, quoted, warn_about_data
 from kinlasso._input.cells import Cells, folded
-from kinlasso._input.tables.table import Kind, NoRows, Table
+from kinlasso._input.tables.table import Kind, NoRows, Table, is_empty
 
 
 class StackedTable(Table):
@@ -115,17 +115,13 @@ def _of_one_kind(path: Path, tables: Mapping[str, Table]) -> dict[str, Table]:
     return alike
 
 
-def _is_empty(column: pl.Series) -> bool:
-    return (column.fill_nan(None) if column.dtype.is_float() else column).count() == 0
-
-
 def _is_number(column: pl.Series) -> bool:
     return column.dtype.is_numeric() or column.dtype == pl.Boolean
 
 
 def _common_kind(parts: list[pl.Series]) -> Kind | None:
     """If a column is numbers in some tables and text in others, return how all their rows would be read."""
-    filled = [part for part in parts if not _is_empty(part)]
+    filled = [part for part in parts if not is_empty(part).all()]
     if len(set(map(_is_number, filled))) < 2:
         return None
     # A labelled scale is an Enum in a file that has only its labelled values.
@@ -136,7 +132,7 @@ def _common_kind(parts: list[pl.Series]) -> Kind | None:
 
 def _joined(parts: list[pl.Series]) -> pl.Series:
     """Join the parts of a column. One that is empty throughout has no say in its type."""
-    types = list(dict.fromkeys(part.dtype for part in parts if not _is_empty(part))) or [pl.Float64()]
+    types = list(dict.fromkeys(part.dtype for part in parts if not is_empty(part).all())) or [pl.Float64()]
     orders = [dtype.categories for dtype in types if isinstance(dtype, pl.Enum)]
     dtype = types[0]
     if len(orders) == len(types):  # A file declares only the categories that it has, so the longest leads.
@@ -147,7 +143,7 @@ def _joined(parts: list[pl.Series]) -> pl.Series:
         dtype = pl.Float64() if dtype.is_numeric() or dtype == pl.Boolean else text
 
     def converted(part: pl.Series) -> pl.Series:
-        if _is_empty(part):
+        if is_empty(part).all():
             return pl.Series(part.name, dtype=dtype).extend_constant(None, len(part))
         return (part if part.dtype == dtype or dtype.is_numeric() else part.cast(pl.String)).cast(dtype)
 

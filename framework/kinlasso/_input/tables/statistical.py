@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,8 @@ from kinlasso._input.limits import check_limit
 from kinlasso._input.spelling import merged
 from kinlasso._input.tables.display_formats import conversion, format_name, is_built_into_sas
 from kinlasso._input.tables.missing import MissingCodes
-from kinlasso._input.tables.readstat import FORMATS, StatisticalFile
-from kinlasso._input.tables.table import Kind, Table
-from kinlasso._input.tables.typed import as_kind
-
-__all__ = ["FORMATS", "StatisticalTable"]
+from kinlasso._input.tables.readstat import StatisticalFile
+from kinlasso._input.tables.table import Kind, Table, as_kind
 
 _NO_ANSWER = re.compile(
     r".*\b(refus\w*|declined|missing|unknown|don.?t know|do not know|no (answer|response)|inapplicable"
@@ -53,9 +50,6 @@ class StatisticalTable(Table):
         return pl.DataFrame(
             [self._column(frame[self._stored[name]], kind).alias(name) for name, kind in kinds.items()]
         )
-
-    def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
-        yield self.read(kinds)
 
     def place(self, row: int) -> str:
         return f"{self.path}, row {row + 1}"

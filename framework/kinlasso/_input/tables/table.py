@@ -1,4 +1,4 @@
-"""Defines the interface that all table formats share."""
+"""The interface that all table formats share, and the kinds as which a column can be read."""
 
 import re
 from abc import ABC, abstractmethod
@@ -18,6 +18,7 @@ Kind: TypeAlias = Literal["any", "number", "label"]
 """A column is read with an inferred type, as numbers, or as labels, among which only "" is missing."""
 
 BATCH_CELLS = 250_000
+"""A streamed file is read about this many cells at a time."""
 
 
 class NoRows(InputError):
@@ -39,9 +40,9 @@ class Table(ABC):
     def read(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
         """Read all rows of the given columns, except a last row of totals."""
 
-    @abstractmethod
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
-        """Yield every row of the given columns, in frames of about `BATCH_CELLS` cells of the file."""
+        """Yield every row of the given columns. A format that can be streamed yields several frames."""
+        yield self.read(kinds)
 
     def data_batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
         """Yield the rows that `read` returns, in batches."""
@@ -71,8 +72,7 @@ class Table(ABC):
 
     def require(self, column: pl.Series, advice: str = "") -> pl.Series:
         """Return a column of the latest frame, or raise an error that names its first empty cell."""
-        empty = (column.fill_nan(None) if column.dtype.is_float() else column).is_null()
-        if empty.any():
+        if (empty := is_empty(column)).any():
             raise InputError(f"{self.place(empty.arg_true()[0])}: column {column.name!r} is empty.{advice}")
         return column
 
@@ -91,5 +91,31 @@ def as_integers(labels: pl.Series) -> pl.Series:
     return labels
 
 
-def as_labels(text: pl.Series) -> pl.Series:
+def is_empty(column: pl.Series) -> pl.Series:
+    """Return a mask of the cells that are null or NaN."""
+    return (column.fill_nan(None) if column.dtype.is_float() else column).is_null()
+
+
+def as_kind(column: pl.Series, kind: Kind) -> pl.Series:
+    """Return the column as labels if they are asked for, and otherwise as it is. A duration is in days."""
+    if column.dtype == pl.Duration:
+        column = column.dt.total_microseconds() / 86_400e6
+    return as_labels(column) if kind == "label" else column
+
+
+def as_labels(column: pl.Series) -> pl.Series:
+    """Spell each value as a text file would, with a date for a timestamp at midnight."""
+    if column.dtype.is_float():
+        # In single precision, the shortest spelling of a large whole number has other digits.
+        column = column.fill_nan(None)
+        whole = column.cast(pl.Float64).cast(pl.String)
+        return whole.zip_with(whole.str.ends_with(".0"), column.cast(pl.String)).str.strip_suffix(".0")
+    if column.dtype == pl.Datetime:
+        text = pl.Series(column.name, [value and str(value) for value in column], dtype=pl.String)
+        return text.str.strip_suffix(" 00:00:00")
+    text = column.cast(pl.String)
+    if column.dtype.is_integer():
+        return text
+    if column.dtype == pl.Boolean:
+        return text.str.to_titlecase()
     return text.str.strip_chars().str.normalize("NFC").replace("", None)

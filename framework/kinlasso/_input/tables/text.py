@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._errors import InputError, warn_about_data
+from kinlasso._errors import InputError, counted, warn_about_data
 from kinlasso._input.cells import BEYOND_LIMIT, DASHES, MISSING, SPREADSHEET_ERRORS, TRUTHS, Cells, folded
 from kinlasso._input.limits import check_limit
 from kinlasso._input.tables import decimals, durations
@@ -85,7 +85,7 @@ class TextTable(Table):
         width = len(self._header)
         if len(row.cells) < width or any(map(str.strip, row.cells[width:])):
             raise InputError(
-                f"{self.path}, line {row.line}: {len(row.cells)} cell{'s' * (len(row.cells) > 1)} under a "
+                f"{self.path}, line {row.line}: {counted(len(row.cells), 'cell')} under a "
                 f"header of {width}, starting with {row.cells[0][:40]!r}. Correct or remove that line."
             )
         del row.cells[width:]

@@ -3,18 +3,18 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from kinlasso._data.arrays import Floats
-from kinlasso._errors import InputError, warn_about_data
+from kinlasso._errors import InputError, counted, warn_about_data
 from kinlasso._input.tables import open_table
 from kinlasso._input.tables.samples import Samples, listing, match_samples
-from kinlasso._input.tables.table import Kind, Table
-from kinlasso._input.tables.typed import as_kind
+from kinlasso._input.tables.table import Kind, Table, as_kind
 
 UNNAMED = "(row names)"
 
@@ -26,32 +26,20 @@ ANNOTATION = re.compile(
 """Columns of these names describe the features, even if they hold numbers."""
 
 
-def open_transposed(
-    path: Path,
-    rows: Path | None,
-    *,
-    sheet: str | None = None,
-    decimal: str | None = None,
-    na: Sequence[str] = (),
-    encoding: str | None = None,
-) -> Table:
+def open_transposed(path: Path, rows: Path | None, sheet: str | None = None, **how: Any) -> Table:
     """Return a table with a row for each sample in `path`: the columns of `rows`, then the features.
 
-    `sheet` is a sheet of `path`. Without `rows`, the first column is "sample".
+    `sheet` is a sheet of `path`, and `how` goes to `open_table`. Without `rows`, the first column is "sample".
     """
-    data = open_table(path, sheet=sheet, decimal=decimal, na=na, unnamed=UNNAMED, encoding=encoding)
+    data = open_table(path, sheet=sheet, unnamed=UNNAMED, **how)
     if rows is None:
         frame, names = _read_all(data)
         samples = Samples.named(path, names)
     else:
-        samples = match_samples(
-            data, open_table(rows, decimal=decimal, na=na, unnamed=UNNAMED, encoding=encoding), UNNAMED
-        )
+        samples = match_samples(data, open_table(rows, unnamed=UNNAMED, **how), UNNAMED)
         frame = _read_matched(data, samples)
-    annotations = frame.drop(samples.names)
-    return TransposedTable(
-        path, samples, *_merged(path, _names(path, annotations), _values(data, frame, samples))
-    )
+    features = _names(path, frame.drop(samples.names))
+    return TransposedTable(path, samples, *_merged(path, features, _values(data, frame, samples)))
 
 
 class TransposedTable(Table):
@@ -73,9 +61,6 @@ class TransposedTable(Table):
                 for name, kind in kinds.items()
             ]
         )
-
-    def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
-        yield self.read(kinds)
 
     def place(self, row: int) -> str:
         return self._samples.place(row)
@@ -130,9 +115,7 @@ def _merged(path: Path, names: pl.Series, values: Floats) -> tuple[list[str], Fl
     """Drop the rows without a name, and average those of one name, which does not depend on their order."""
     named = (names.is_not_null() & (names != "NA")).to_numpy()
     if count := int((~named).sum()):
-        warn_about_data(
-            f"Left out {count:,} row{'s' * (count > 1)} of {path} without a name in {names.name!r}."
-        )
+        warn_about_data(f"Left out {counted(count, 'row')} of {path} without a name in {names.name!r}.")
     labels, values = names.filter(named).to_list(), values[named]
     counts = Counter(labels)
     if not (repeated := [name for name, count in counts.items() if count > 1]):
