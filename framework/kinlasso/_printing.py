@@ -1,7 +1,15 @@
 """Results that show as a table and a sentence, in a terminal and in a notebook."""
 
+import io
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from html import escape
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+_UNBOUNDED = 10**6
 
 
 class Printed(ABC):
@@ -13,8 +21,7 @@ class Printed(ABC):
 
     def __str__(self) -> str:
         rows, sides, sentences = self._layout()
-        lines = aligned([list(map(printable, row)) for row in rows], sides)
-        return "\n".join([*lines, "", *map(printable, sentences)])
+        return "\n".join([*aligned(rows, sides), "", *map(printable, sentences)])
 
     def __repr__(self) -> str:
         return str(self)
@@ -31,11 +38,20 @@ class Printed(ABC):
         return table + "".join(f"<p>{escape(sentence)}</p>" for sentence in sentences)
 
 
-def aligned(rows: list[list[str]], sides: str) -> list[str]:
-    """Return the lines of a text table. `sides` aligns each column to the left ("<") or the right (">")."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    specs = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
-    return ["  ".join(map(format, row, specs)).rstrip() for row in rows]
+def aligned(rows: Iterable[Sequence[object]], sides: str, width: int | None = None) -> list[str]:
+    """Return the lines of a text table. `sides` aligns each column to the left ("<") or the right (">").
+
+    Cells are plain text, never markup. Each row takes one line, unless its last cell wraps at `width`.
+    """
+    columns = [Column(justify="left" if side == "<" else "right", no_wrap=True) for side in sides]
+    columns[-1].no_wrap = False
+    table = Table(*columns, box=None, show_header=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    # rich takes the size from the environment unless it is given both a width and a height.
+    console = Console(file=io.StringIO(), width=width or _UNBOUNDED, height=_UNBOUNDED, force_jupyter=False)
+    lines = console.render_lines(table, pad=False)
+    return ["".join(segment.text for segment in line).rstrip() for line in lines]
 
 
 def printable(text: object) -> str:

@@ -1,6 +1,8 @@
 """`kinlasso plugins`: see what is installed, start a plugin, and check it."""
 
 import re
+import shutil
+import sys
 import tempfile
 import textwrap
 from importlib import resources
@@ -9,12 +11,11 @@ from string import Template
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.table import Table
 
 from kinlasso._cli.messages import say
 from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces.registry import HOOKS, Entry, registry
+from kinlasso._printing import aligned
 
 app = typer.Typer(help="List, start and check plugins.")
 
@@ -37,19 +38,14 @@ def _default(context: typer.Context) -> None:
 @app.command("list")
 def list_plugins() -> None:
     """Show every name that is installed, with its kind and its package."""
-    console = Console(markup=False, highlight=False)
-    if not console.is_terminal:  # A line per name, for grep.
-        console.width = 1000
-    table = Table("name", "kind", "package", "about", box=None, pad_edge=False)
-    for column in table.columns[:3]:
-        column.no_wrap = True
+    rows = [["name", "kind", "package", "about"]]
     for kind in HOOKS:
         for entry in registry().entries(kind):
             shadows = "Shadows the built-in. " * registry().shadows(entry)
-            table.add_row(entry.name, kind, entry.package, shadows + entry.about)
-    with console.capture() as text:
-        console.print(table)
-    print(re.sub(r"(?m) +$", "", text.get()), end="")
+            rows.append([entry.name, kind, entry.package, shadows + entry.about])
+    # In a pipe, each name keeps to one line, for grep.
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+    print(*aligned(rows, "<<<<", width), sep="\n")
 
 
 @app.command()

@@ -6,11 +6,10 @@ import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
-from rich.table import Table
 
 from kinlasso._cli.options import assigned
 from kinlasso._errors import InputError
+from kinlasso._printing import aligned
 
 if TYPE_CHECKING:
     from kinlasso.theory import Forecast
@@ -44,7 +43,7 @@ def theory(
         # JSON has no word for infinity, but parsers round this number to it.
         print(re.sub(r"(?m): Infinity(,?)$", r": 1e999\1", text))
     else:
-        Console(markup=False).print(_table(forecasts, strategies()), crop=False)
+        print(*_table(forecasts, strategies()), sep="\n")
 
 
 def _numbers(option: str, text: str) -> list[float]:
@@ -54,14 +53,11 @@ def _numbers(option: str, text: str) -> list[float]:
         raise InputError(f"{option} takes numbers separated by commas, not {text!r}.") from None
 
 
-def _table(forecasts: dict[str, "Forecast"], closed_form: list[str]) -> Table:
+def _table(forecasts: dict[str, "Forecast"], closed_form: list[str]) -> list[str]:
     columns = dict.fromkeys(["error", "pooled_error", "lambda1", "lambda2", "kappa", "delta_lambda"])
     columns |= {name: None for key, one in forecasts.items() if key not in closed_form for name in one.params}
-    table = Table(box=None, padding=(0, 0, 0, 1), pad_edge=False)
-    table.add_column("strategy", overflow="fold")
-    for column in columns:
-        table.add_column(column, justify="right", overflow="fold")
+    rows = [["strategy", *columns]]
     for name, forecast in forecasts.items():
         values = dataclasses.asdict(forecast) | forecast.params
-        table.add_row(name, *(f"{values[column]:.4g}" if column in values else "" for column in columns))
-    return table
+        rows.append([name, *(f"{values[column]:.4g}" if column in values else "" for column in columns)])
+    return aligned(rows, "<" + ">" * len(columns))

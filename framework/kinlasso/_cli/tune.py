@@ -1,7 +1,6 @@
 """`kinlasso tune`."""
 
 import dataclasses
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +10,9 @@ from typer import Option
 from kinlasso._cli.messages import say, showing_progress
 from kinlasso._cli.options import Options, Output, check_output, listed, with_options
 from kinlasso._errors import InputError
-from kinlasso._printing import printable
+from kinlasso._printing import aligned
+
+_LOSS = "least validation loss (mean deviance; optimistic)"
 
 
 @with_options
@@ -62,32 +63,32 @@ def tune(
         say(f"Stopped. {kept if storage else 'With --storage FILE, a study can be resumed.'}")
         raise typer.Exit(130) from None
     request.save(fitted, output)
-    print(
-        *(_front(fitted.study_) if pareto else _standings(fitted.study_, trials)),
-        "",
-        summary(fitted._model),
-        sep="\n",
-    )
+    lines = _front(fitted.study_) if pareto else _standings(fitted.study_, trials)
+    print(*lines, "", summary(fitted._model), sep="\n")
     say(f"Saved {output}.")
 
 
-def _front(study: Any) -> Iterator[str]:
-    """Yield a line for each size of model that no smaller one matches."""
-    yield "features  least validation loss (mean deviance; optimistic), strategy and penalty"
-    for count, trial in sorted({trial.values[1]: trial for trial in reversed(study.best_trials)}.items()):
-        yield f"{count:8.0f}  {trial.values[0]:<10.5g}  {printable(', '.join(trial.user_attrs['contender']))}"
+def _front(study: Any) -> list[str]:
+    """Tabulate each size of model that no smaller one matches."""
+    by_size = {trial.values[1]: trial for trial in reversed(study.best_trials)}
+    rows = [
+        [f"{size:.0f}", f"{trial.values[0]:.5g}", _contender(trial)]
+        for size, trial in sorted(by_size.items())
+    ]
+    return aligned([["features", _LOSS, "strategy, penalty"], *rows], "><<")
 
 
-def _standings(study: Any, wanted: int) -> Iterator[str]:
-    """Yield lines with the number of trials and each strategy's best loss among unpruned trials."""
+def _standings(study: Any, wanted: int) -> list[str]:
+    """Count the trials, and tabulate each strategy's best loss among those that were not pruned."""
     complete = sorted((t for t in study.trials if t.state.name == "COMPLETE"), key=lambda trial: trial.value)
-    count = len(study.trials)
-    yield f"Trials    {count}, of which {count - len(complete)} pruned" + (
-        "; there are no more points to try" * (count < wanted)
-    )
-    best: dict[str, float] = {}
+    best: dict[str, str] = {}
     for trial in complete:
-        best.setdefault(printable(", ".join(trial.user_attrs["contender"])), trial.value)
-    width = max(len("strategy, penalty"), *map(len, best))
-    yield f"\n{'strategy, penalty':<{width}}  least validation loss (mean deviance; optimistic)"
-    yield from (f"{name:<{width}}  {value:.5g}" for name, value in best.items())
+        best.setdefault(_contender(trial), f"{trial.value:.5g}")
+    count = len(study.trials)
+    exhausted = "; there are no more points to try" if count < wanted else ""
+    heading = f"Trials    {count}, of which {count - len(complete)} pruned{exhausted}"
+    return [heading, "", *aligned([("strategy, penalty", _LOSS), *best.items()], "<<")]
+
+
+def _contender(trial: Any) -> str:
+    return ", ".join(trial.user_attrs["contender"])
