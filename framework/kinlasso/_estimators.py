@@ -29,19 +29,28 @@ from kinlasso._input.survival import with_event
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._input.values import as_array
 from kinlasso._interfaces.traits import Outcome, traits
-from kinlasso._model import Model, Recalibration
+from kinlasso._model import Model, Recalibration, released
 from kinlasso._model.coef_table import coef_table
+from kinlasso._model.file import from_bytes, from_tree, read, to_bytes, write
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.measures import concordance
 from kinlasso._model.prediction import in_task_order, model_mean, predictors, screen_new_outcomes
 from kinlasso._model.recalibration import recalibrate
 from kinlasso._model.roles import by_roles, design_as_at_fit, events_as_at_fit
 from kinlasso._model.scikit_learn import Coefficients, column_importances, with_entries
-from kinlasso._model.stored_arguments import from_stored, to_stored
+from kinlasso._model.stored_arguments import to_stored
 from kinlasso._summaries.coordinator import fit_summaries
 from kinlasso._summaries.dask_frame import DaskFrame, gathered, is_dask_frame
 from kinlasso._summaries.partitions import fit_partitions
 from kinlasso._summaries.parts import Partitions
+
+released.provide_classes()
+
+_FROM_THE_MODEL = (
+    *("_model", "_roles", "_columns", "_task_position", "tasks_", "coef_", "intercept_", "pooled_coef_"),
+    *("pooled_intercept_", "coef_names_", "links_", "sources_", "params_", "cv_results_", "n_iter_"),
+    *("n_features_in_", "feature_names_in_", "classes_", "event_times_"),
+)
 
 
 class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
@@ -96,10 +105,29 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
             if name != "self":
                 setattr(self, name, value)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the arguments, `study_` and the model's file, so it names no private class."""
+        state = dict(super().__getstate__())
+        if "_model" not in state:
+            return state
+        state = {name: value for name, value in state.items() if name not in _FROM_THE_MODEL}
+        return state | {"_file": to_bytes(self._model, self._table())}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Give an estimator that an earlier release pickled the defaults of the arguments that it lacks."""
-        later = "max_features", "forced", "bounds", "as_is", "weight_kind", "event_value"
-        super().__setstate__(dict.fromkeys(later) | state)
+        state, stored = vars(type(self)()) | state, None  # An older pickle lacks the later arguments.
+        if "_file" in state:
+            stored = from_bytes(state.pop("_file"), "The pickle")
+        elif "_model" in state:
+            stored = from_tree(released.estimator(state))
+        super().__setstate__(state)
+        if stored:
+            model, table = stored
+            self._task_position = table["task_position"]
+            self._adopt(model, self.study_, table["columns"], table["roles"])
+
+    def _table(self) -> dict[str, Any]:
+        columns = self._columns and list(self._columns)
+        return {"columns": columns, "roles": self._roles, "task_position": self._task_position}
 
     def __sklearn_clone__(self) -> Self:
         """Keep a `pretrained` estimator fitted, since it is an input and `fit` never changes it."""
@@ -359,16 +387,9 @@ class _TransferEstimator(BaseEstimator):  # type: ignore[misc]
         >>> data = make_two_stage(50)
         >>> TransferRegressor("pooled").fit(data.X, data.y, task=data.task).save("model.kin")
         """
-        from kinlasso._model.file import write
-
         check_is_fitted(self)
-        stored = {
-            "arguments": to_stored(self.get_params(deep=False), self._model),
-            "columns": list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None,
-            "roles": self._roles,
-            "task_position": self._task_position,
-        }
-        write(self._model, stored, path)
+        arguments = to_stored(self.get_params(deep=False), self._model)
+        write(self._model, {"arguments": arguments} | self._table(), path)
 
     def _settings(self) -> Arguments:
         settings = self.get_params(deep=False)
@@ -982,9 +1003,6 @@ class TransferClassifier(ClassifierMixin, _TransferEstimator):  # type: ignore[m
     def _observe(self, X: Any, y: Any, **arguments: Any) -> Observations:
         return weigh_classes(super()._observe(X, y, **arguments), self.class_weight)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"class_weight": None} | state)
-
 
 def load(path: str | os.PathLike[str]) -> TransferRegressor | TransferClassifier:
     """Read a model that `save` wrote.
@@ -1011,12 +1029,10 @@ def load(path: str | os.PathLike[str]) -> TransferRegressor | TransferClassifier
     >>> load("model.kin").coef_.shape
     (2, 50)
     """
-    from kinlasso._model.file import read
-
     model, stored = read(path)
     kind = TransferClassifier if model.classes else TransferRegressor
     try:
-        estimator = kind(**from_stored(stored["arguments"]))
+        estimator = kind(**stored["arguments"])
         estimator._task_position = stored.get("task_position")
         return estimator._adopt(model, None, stored["columns"], stored["roles"])
     except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -119,7 +119,7 @@ class Parts:
         Part or None
             The part, or None if there is none.
         """
-        return self[kind] if kind in self else None
+        return self[kind] if kind.name in self._by_name else None
 
     def adding(self, *parts: Part | None) -> Self:
         """Copy the collection with more parts.
@@ -165,6 +165,9 @@ class Parts:
 
     def __repr__(self) -> str:
         return f"Parts({', '.join(self._by_name)})"
+
+    def _to_plain(self) -> dict[str, Any]:
+        return {name: to_plain(part) for name, part in self._by_name.items()}
 
     @classmethod
     def _of(cls, by_name: Mapping[str, Part | Mapping[str, Any]]) -> Self:

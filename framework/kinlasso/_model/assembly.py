@@ -15,17 +15,19 @@ from kinlasso._input.arguments import Arguments
 from kinlasso._input.labels import Label
 from kinlasso._input.training import TrainingSet
 from kinlasso._interfaces.evaluation import linear_predictors
+from kinlasso._interfaces.findings import Extras, Factors, Lent, Member, Members, Panels, Scales, Transfers
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.job import Job, Rescaling
 from kinlasso._interfaces.null import best_intercepts
 from kinlasso._interfaces.parameters import varies
+from kinlasso._interfaces.part import Parts
 from kinlasso._interfaces.penalty import NonNegative, Penalty, value
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.traits import response_of, traits
 from kinlasso._interfaces.trial import Trial
-from kinlasso._model.model import Factors, Links, Model
+from kinlasso._model.model import Model
 from kinlasso._model.risk_sets import RiskSets
 
 
@@ -47,7 +49,7 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
     links = None
     if fit.links is not None and fit.flow is not None:
         names = tuple(fit.group_names or training.group_names)
-        links = Links(names, tuple(seen.tasks[t] for t in job.pool), fit.links, fit.flow)
+        links = Transfers(names, tuple(seen.tasks[t] for t in job.pool), fit.links, fit.flow)
     share = np.zeros(data.n_tasks)
     for pool, weight in job.pools or [(job.pool, 1.0)]:
         share[pool] += weight
@@ -74,7 +76,6 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         sources=tuple(seen.tasks[t] for t in lent) if chose_sources else None,
         classes=seen.classes,
         event=seen.event,
-        pretrained_coef=given,
         needs_offset=seen.offset is not None,
         coef=coef,
         intercept=intercept,
@@ -85,15 +86,18 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         feature_scale=training.standardized.deviation,
         params=_by_name(fit.params, labels),
         results=_results(fit),
-        links=links,
         baselines=baselines,
-        members=tuple(fit.members),
-        panels=fit.panels,
-        rescaling=_rescaled(fit.rescaling, seen.tasks),
         durations_in_days=seen.outcome == "survival",
         late_entry=seen.y.shape[1] == 3,
         response=response_of(job.setup.loss),
-        extras={name: _storable(name, value, strategy) for name, value in extras.items()} or None,
+        parts=getattr(fit, "parts", Parts()).adding(
+            links,
+            None if given is None else Lent(given),
+            Members(tuple(Member(*member) for member in fit.members)) if fit.members else None,
+            fit.panels and Panels(*fit.panels),
+            Scales(rescaled) if (rescaled := _rescaled(fit.rescaling, seen.tasks)) else None,
+            Extras({name: _storable(name, value, strategy) for name, value in extras.items()}),
+        ),
     )
 
 

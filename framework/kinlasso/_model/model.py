@@ -1,7 +1,7 @@
 """A fitted model as plain data. It predicts without any plugin, and it is what a model file holds."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,19 @@ from scipy import sparse
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._input.features import Encoder
 from kinlasso._input.labels import Label, Layout
-from kinlasso._interfaces.fit import Member, Panels
+from kinlasso._interfaces.findings import (
+    Extras,
+    Factors,  # noqa: F401
+    Member,
+    Members,
+    Panels,
+    Recalibration,  # noqa: F401
+    Recalibrations,
+    Scales,
+    Transfers,
+    largest,
+)
+from kinlasso._interfaces.part import Part, Parts
 from kinlasso._interfaces.response import Response
 from kinlasso._interfaces.traits import Outcome
 from kinlasso._model.training import Training
@@ -18,53 +30,6 @@ POOLED = -1
 """This task number stands for a task that `fit` never saw, which gets the pooled model."""
 _MISSED_EVENTS = 7
 """If this many events were due and none came, nobody was followed: the chance of that is under 0.001."""
-
-
-class Factors(NamedTuple):
-    """The size of a task's coefficients and the deviation of its noise, as multiples of a typical task's."""
-
-    effects: float
-    noise: float
-
-
-class Recalibration(NamedTuple):
-    """A task's linear predictor became shift + slope·η, judging by some new rows."""
-
-    rows: int
-    shift: tuple[float, ...]
-    """There is one for each output. For survival it is a log hazard ratio, which the baseline absorbs."""
-    slope: float
-    own_baseline: bool = False
-    """Whether a survival task's baseline was estimated anew, rather than shifted."""
-
-
-@dataclass(frozen=True, eq=False)
-class Links:
-    """The transfer between tasks within each feature group.
-
-    Attributes
-    ----------
-    groups : tuple of str
-        The names of the feature groups.
-    tasks : tuple
-        The model's tasks, and those that only lent their data.
-    strength : ndarray of shape (n_groups, n_tasks, n_tasks)
-        B, indexed by group, giver and receiver, between tasks whose y is divided by `Model.task_scale`.
-    flow : ndarray of shape (n_groups, n_tasks, n_tasks)
-        B times the norm of the giver's standardised coefficients, which is the amount transferred.
-    """
-
-    groups: tuple[str, ...]
-    tasks: tuple[Label, ...]
-    strength: Floats
-    flow: Floats
-
-    def largest_flows(self, most: int) -> list[tuple[Label, Label, str, float, float]]:
-        """Return the giver, receiver, group, B and flow of the largest flows that are not 0."""
-        return [
-            (self.tasks[s], self.tasks[t], self.groups[g], self.strength[g, s, t], self.flow[g, s, t])
-            for g, s, t in zip(*largest(abs(self.flow), most), strict=True)
-        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,31 +69,48 @@ class Model:
     params: dict[str, float | dict[Label, float]]
     results: dict[str, list[Any]]
     """Columns of equal length, with a row per candidate and λ: text, or numbers that may be NaN or inf."""
-    links: Links | None
     baselines: tuple[Floats, ...] | None
     """A survival model has event times and log cumulative hazards for each task, then for the pool."""
-
-    # An older file or pickle lacks the fields below, so each needs a default that the class itself holds.
-    members: tuple[Member, ...] = ()
-    """The strategies that were averaged, and those that were left out."""
-    panels: Panels | None = None
-    """The held-out loss against the number of input columns, if the model was projected."""
-    rescaling: dict[Label, Factors] | None = None
-    """The tasks, lenders included, that were brought to the others' scale, if any was."""
     durations_in_days: bool = False
-    """Whether a survival model counts a duration in days. Release 0.1 counted nanoseconds."""
     late_entry: bool = False
-    """Whether a survival model was fitted to start times too."""
     training: Training | None = None
-    recalibrated: dict[Label, Recalibration] | None = None
-    """The tasks that were adjusted to other rows after the fit, if any was."""
     response: Response = Response()  # noqa: RUF009
-    extras: dict[str, Any] | None = None
-    """What else the strategy has reported, as JSON values."""
     event: Label | None = None
     """Of two classes, the one that outputs describe. None means the second, whose log odds `coef` gives."""
-    pretrained_coef: Floats | None = None
-    """What the pretrained models lent, as outputs × features. A file keeps it among the arguments."""
+    parts: Parts = field(default_factory=Parts)
+
+    def check(self) -> None:
+        """Raise a `ValueError` that names the first field or part that disagrees with the rest."""
+        tasks, features, classes = len(self.tasks), len(self.encoder.names), len(self.classes or ())
+        outputs = classes if self.outcome == "classes" else 1
+        shapes = {
+            "coef": (tasks, outputs, features),
+            "intercept": (tasks, outputs),
+            "pooled_coef": (outputs, features),
+            "pooled_intercept": (outputs,),
+            "rows": (tasks,),
+            "task_scale": (tasks,),
+            "feature_scale": (features,),
+        }
+        rules = {
+            "tasks": 0 < tasks == len(set(self.tasks)),
+            **{name: getattr(self, name).shape == shape for name, shape in shapes.items()},
+            "coefficients": np.isfinite(self.coef).all() and np.isfinite(self.intercept).all(),
+            "results": len(set(map(len, self.results.values()))) <= 1,
+        }
+        if broken := [name for name, holds in rules.items() if not holds]:
+            raise ValueError(f"its field {broken[0]!r} does not fit the rest")
+        if broken := [part.name for part in self.parts if not part.agrees_with(self)]:
+            raise ValueError(f"its part {broken[0]!r} does not fit the rest")
+
+    def with_parts(self, *parts: Part | None) -> Self:
+        """Return a copy in which each of these parts replaces any of its name. None adds nothing."""
+        return replace(self, parts=self.parts.adding(*parts))
+
+    @property
+    def extras(self) -> dict[str, Any]:
+        """What else the strategy or the fit has reported, as JSON values."""
+        return self.parts[Extras].values if Extras in self.parts else {}
 
     @property
     def event_class(self) -> int:
@@ -231,7 +213,32 @@ def _evident_end(own: Floats, pooled: Floats) -> float:
     return float(max(later[0] if later.size else times[-1] * np.exp(enough - levels[-1]), own[0, -1]))
 
 
-def largest(sizes: Floats, most: int) -> tuple[Ints, ...]:
-    """Return the indices, along each axis, of the `most` largest positive entries, the largest first."""
-    order = np.argsort(-sizes, axis=None, kind="stable")[: min(most, np.count_nonzero(sizes))]
-    return np.unravel_index(order, sizes.shape)
+# All that follows goes once its users read `parts`.
+def _field(kind: Any, name: str | None, default: Any = None) -> property:
+    return property(
+        lambda self: ((part := self.parts.get(kind)) and (getattr(part, name) if name else part)) or default
+    )
+
+
+def _with_old_names(self: Model, *args: Any, **fields: Any) -> None:
+    made = {
+        "members": (Members, lambda members: Members(tuple(Member(*member) for member in members))),
+        "panels": (Panels, lambda panels: panels),
+        "recalibrated": (Recalibrations, Recalibrations),
+        "extras": (Extras, Extras),
+    }
+    parts = fields.pop("parts", Parts())
+    for name in made.keys() & fields.keys():
+        kind, make = made[name]
+        parts = parts.adding(make(value)) if (value := fields.pop(name)) else parts.without(kind)
+    _init(self, *args, parts=parts, **fields)
+
+
+_init, Model.__init__ = Model.__init__, _with_old_names  # type: ignore
+Panels._replace = replace  # type: ignore
+Model.links = _field(Transfers, None)  # type: ignore
+Model.members = _field(Members, "members", ())  # type: ignore
+Model.panels = _field(Panels, None)  # type: ignore
+Model.rescaling = _field(Scales, "by_task")  # type: ignore
+Model.recalibrated = _field(Recalibrations, "by_task")  # type: ignore
+Links = Transfers

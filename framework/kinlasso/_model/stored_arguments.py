@@ -1,6 +1,5 @@
 """An estimator's constructor arguments as JSON values, for the model file."""
 
-import math
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -11,6 +10,7 @@ from kinlasso._input.feature_groups import from_series
 from kinlasso._input.frames import column_key
 from kinlasso._input.labels import as_label
 from kinlasso._input.values import as_scalar
+from kinlasso._interfaces.findings import Lent
 from kinlasso._interfaces.registry import HOOKS, registry
 from kinlasso._model.model import Model
 
@@ -27,41 +27,26 @@ def to_stored(arguments: Mapping[str, Any], model: Model) -> dict[str, Any]:
     values["tuner"] = tuners.get(type(arguments["tuner"]), values["tuner"])
     if "family" in arguments:
         values["family"] = model.family
-    lent = model.pretrained_coef
-    if lent is None and not isinstance(arguments["pretrained"], Mapping | None):  # This is an older pickle.
-        lent = model.pooled_coef
-    if lent is not None:
-        pairs = zip(model.encoder.names, lent.T, strict=True)
+    if lent := model.parts.get(Lent):
+        pairs = zip(model.encoder.names, lent.coef.T, strict=True)
         values["pretrained"] = {name: coef for name, coef in pairs if coef.any()}
     for name in ("cv", "random_state"):
         if not isinstance(values[name], Integral | None):
             del values[name]
-    return {name: _packed(value) for name, value in values.items()}
+    return {name: _as_json(value) for name, value in values.items()}
 
 
-def from_stored(stored: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _unpacked(value) for name, value in stored.items()}
-
-
-def _packed(value: Any) -> Any:
-    """JSON has no integer keys and no infinity, so those get a tag."""
+def _as_json(value: Any) -> Any:
+    """Turn arrays, series and dates into lists and labels."""
     value = as_scalar(value)
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, Mapping):
-        return {"pairs": [[_packed(_key(key)), _packed(item)] for key, item in value.items()]}
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"float": str(value)}
+        return {_as_json(_key(key)): _as_json(item) for key, item in value.items()}
     if isinstance(value, str | int | float | None):
         return value
-    return [_packed(item) for item in value] if np.iterable(value) else _packed(as_label(value))
+    return [_as_json(item) for item in value] if np.iterable(value) else _as_json(as_label(value))
 
 
 def _key(key: Any) -> Any:
     """A tuple would come back as a list, which cannot be a key."""
     return column_key(key) if isinstance(key, tuple) else key
-
-
-def _unpacked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return float(value["float"]) if "float" in value else dict(_unpacked(value["pairs"]))
-    return [_unpacked(item) for item in value] if isinstance(value, list) else value

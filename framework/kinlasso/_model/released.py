@@ -1,0 +1,231 @@
+"""All that it takes to open what earlier releases stored: files of formats 1 to 3, and pickles.
+
+Both hold a model as one flat set of fields. `file` and `estimator` collect those, and `_upgraded` arranges
+them as the header of today's file, which is then checked like any other.
+"""
+
+import base64
+import importlib
+import json
+import math
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from kinlasso._data.arrays import Floats
+from kinlasso._interfaces.findings import Factors, Recalibration
+from kinlasso._interfaces.plain import to_plain
+from kinlasso._model.training import rounded_outward
+
+Fields = dict[str, Any]
+
+
+def file(header: bytes, numbers: bytes, version: int) -> Fields:
+    """Convert the content of a file of format 1, 2 or 3."""
+    fields = json.loads(header, object_hook=lambda found: dict(found.get("$pairs", found)))
+    arrays = _split(np.frombuffer(numbers, "<f8"), _shapes(fields, version))
+    fields |= arrays | {"rows": arrays["rows"].astype(np.intp)}
+    fields["encoder"] = fields
+    if axes := fields["link_axes"]:
+        fields["links"] = {"groups": axes[0], "tasks": axes[1]} | _only(arrays, "strength", "flow")
+    fields["baselines"] = [arrays[f"baseline {t}"] for t in range(len(fields["events"] or ()))] or None
+    if training := fields.get("training"):
+        training |= _only(arrays, "low", "high", "mean", "feature_moments")
+        _decode_training(training, len(fields["tasks"]), len(arrays["feature_scale"]))
+    settings = fields["settings"]
+    settings["arguments"] = {name: _untagged(value) for name, value in settings["arguments"].items()}
+    return _upgraded(fields, settings)
+
+
+def _shapes(header: Fields, version: int) -> dict[str, tuple[int, ...]]:
+    """Return the shapes of an old file's arrays, in the order in which they are stored."""
+    tasks, outputs = len(header["tasks"]), int(header["outputs"])
+    features = len(header["columns"]) + sum(len(levels) - 1 for levels in header["levels"].values())
+    shapes: dict[str, tuple[int, ...]] = {
+        "coef": (tasks, outputs, features),
+        "intercept": (tasks, outputs),
+        "pooled_coef": (outputs, features),
+        "pooled_intercept": (outputs,),
+        "rows": (tasks,),
+        "task_scale": (tasks,),
+        "feature_scale": (features,),
+    }
+    if header["fills"]:
+        shapes["fill"] = (features,)
+    if header["link_axes"]:
+        groups, linked = map(len, header["link_axes"])
+        shapes["strength"] = shapes["flow"] = (groups, linked, linked)
+    shapes |= {f"baseline {t}": (2, int(count)) for t, count in enumerate(header["events"] or ())}
+    if header.get("training"):
+        shapes |= {"low": (features,), "high": (features,)}
+        shapes |= {"mean": (features,)} if version > 2 else {"feature_moments": (2, features)}
+    return shapes
+
+
+def _split(numbers: Floats, shapes: dict[str, tuple[int, ...]]) -> dict[str, Floats]:
+    sizes = [math.prod(shape) for shape in shapes.values()]
+    if sum(sizes) != len(numbers):
+        raise ValueError(f"it holds {len(numbers):,} numbers where its header needs {sum(sizes):,}")
+    pieces = np.split(numbers.astype(np.float64), np.cumsum(sizes)[:-1])
+    return {name: piece.reshape(shape) for (name, shape), piece in zip(shapes.items(), pieces, strict=True)}
+
+
+def _decode_training(training: Fields, tasks: int, features: int) -> None:
+    for name in "measured", "varied":
+        bits = np.unpackbits(np.frombuffer(base64.b64decode(training[name], validate=True), np.uint8))
+        training[name] = bits[: tasks * features].astype(bool).reshape(tasks, features)
+    for name in "fingerprint", "panel_fingerprint":
+        if sketch := training.get(name):
+            sketch["bands"] = bytes.fromhex(sketch["bands"])
+    training["outcome_moments"] = np.array(training["outcome_moments"], np.float64)
+
+
+def _untagged(argument: Any) -> Any:
+    if isinstance(argument, dict):
+        return float(argument["float"]) if "float" in argument else dict(_untagged(argument["pairs"]))
+    return [_untagged(item) for item in argument] if isinstance(argument, list) else argument
+
+
+def estimator(state: Fields) -> Fields:
+    """Take the model out of the state of an estimator that was pickled with its attributes."""
+    fields = dict(vars(state.pop("_model")))
+    for name in "encoder", "links", "training":
+        fields[name] = fields.get(name) and dict(vars(fields[name]))
+    fields["members"] = [_named(one, "name share loss left_out") for one in fields.get("members", ())]
+    fields["panels"] = _named(fields.get("panels"), "features loss standard_error chosen")
+    fields["response"] = _named(fields.get("response"), "link error power")
+    if fields.get("pretrained_coef") is None and not isinstance(state["pretrained"], dict | None):
+        fields["pretrained_coef"] = fields["pooled_coef"]  # It took the place of the pooled stage.
+    names = state.get("feature_names_in_")
+    settings = {
+        "columns": state.pop("_columns", None if names is None else list(names)),
+        "roles": state.pop("_roles"),
+        "task_position": state.pop("_task_position", None),
+    }
+    return dict(to_plain(_upgraded(fields, settings)))
+
+
+def _named(values: tuple[Any, ...] | None, names: str) -> Fields | None:
+    return dict(zip(names.split(), values, strict=False)) if values else None
+
+
+def _upgraded(old: Fields, settings: Fields) -> Fields:
+    """Arrange the flat fields of an old model as a header of today."""
+    same = _only(
+        old,
+        *("family", "strategy", "penalty", "tasks", "lenders", "sources", "params", "results", "rows"),
+        *("coef", "intercept", "pooled_coef", "pooled_intercept", "task_scale", "feature_scale"),
+        *("outcome", "layout", "classes", "needs_offset", "baselines", "durations_in_days", "late_entry"),
+        *("response", "event"),
+    )
+    if not same.get("response"):
+        same.pop("response", None)
+    encoder = {"fill": None} | _only(
+        old["encoder"], "columns", "named", "levels", "fill", "other_labels", "codes", "as_is"
+    )
+    training = old.get("training") and _training(old["training"])
+    return same | {"encoder": encoder, "training": training, "parts": _parts(old), "settings": settings}
+
+
+def _parts(old: Fields) -> Fields:
+    parts = {"transfers": old.get("links"), "panels": old.get("panels")}
+    if panels := parts["panels"]:
+        panels |= {name: np.array(panels[name]) for name in ("features", "loss", "standard_error")}
+    for was, name, field in _WRAPPED:
+        if (value := old.get(was)) is not None and len(value):
+            parts[name] = {field: value}
+    return {name: part for name, part in parts.items() if part}
+
+
+_WRAPPED = (
+    ("members", "members", "members"),
+    ("rescaling", "scales", "by_task"),
+    ("recalibrated", "recalibrations", "by_task"),
+    ("extras", "extras", "values"),
+    ("pretrained_coef", "lent", "coef"),
+)
+"""Each of these fields of an old model became the only field of a part: its name, the part's, the field's."""
+
+
+def _training(old: Fields) -> Fields:
+    if "feature_moments" in old:  # Format 2 had exact ranges and products with y, which can give rows away.
+        old["mean"] = old.pop("feature_moments")[0].copy()
+        old["low"], old["high"] = rounded_outward(old["low"], old["high"])
+    return old
+
+
+def _only(fields: Fields, *names: str) -> Fields:
+    return {name: fields[name] for name in names if name in fields}
+
+
+class _Record:
+    """An old dataclass, which only has to carry its state as far as `estimator`."""
+
+
+class _Tuple(tuple[Any, ...]):
+    """An old named tuple, likewise."""
+
+    def __new__(cls, *values: Any) -> "_Tuple":
+        return super().__new__(cls, values)
+
+
+_IN_A_MODEL: dict[str, dict[str, type]] = {
+    "_model": {"Model": _Record, "Links": _Record},
+    "_model.model": {"Links": _Record, "Factors": Factors, "Recalibration": Recalibration},
+    "_model.training": {"Training": _Record},
+    "_input.features": {"Encoder": _Record},
+    "_interfaces.fit": {"Member": _Tuple, "Panels": _Tuple},
+    "_interfaces.response": {"Response": _Tuple},
+}
+"""The classes inside a pickled model, by their old modules."""
+
+_MOVED = {
+    "kinlasso._comparison": "kinlasso._analysis.comparison",
+    "kinlasso._regularization_path": "kinlasso._analysis.regularization_path",
+    "kinlasso._setting": "kinlasso.theory._setting",
+}
+"""The classes of the other modules that are gone are in `kinlasso.plugin`."""
+
+_BUILT_IN: dict[str, Callable[[Fields], str]] = {
+    "Auto": lambda state: "auto",
+    "DataShared": lambda state: "data-shared",
+    "Gamtl": lambda state: "gamtl-signed" if state["signed"] else "gamtl" if state["by_group"] else "amtl",
+    "Mtfl": lambda state: "mtfl",
+    "Mtrl": lambda state: "mtrl",
+    "Together": lambda state: "multitask-lasso" if state["penalty"] == "multitask" else "mt-sgl",
+}
+"""For each class that a built-in strategy once had, the name of the strategy in a pickled state."""
+
+
+def provide_classes() -> None:
+    """Put a stand-in wherever a pickled model names a class that is no longer there."""
+    for name, classes in _IN_A_MODEL.items():
+        try:
+            module = importlib.import_module(f"kinlasso.{name}")
+        except ModuleNotFoundError:
+            module = sys.modules[f"kinlasso.{name}"] = ModuleType(f"kinlasso.{name}")
+        vars(module).update(classes | vars(module))
+
+
+def find(module: str, name: str) -> Any:
+    """Return the class for a name in a module that is gone."""
+    home = importlib.import_module(_MOVED.get(module, "kinlasso.plugin"))
+    if name == "TwoStage" or name in _BUILT_IN:
+        return type(name, (home.Recipe,), {"__setstate__": _wake_as_strategy})
+    return getattr(home, name)
+
+
+def _wake_as_strategy(self: Any, state: Fields) -> None:
+    """Turn an instance of a class that is gone into the strategy that does the same today."""
+    plugin = importlib.import_module("kinlasso.plugin")
+    if name := _BUILT_IN.get(type(self).__name__):
+        (strategy,) = plugin.registered("strategy", [name(state)]).values()
+    else:
+        same = _only(state, "about", "mechanisms", "penalty", "derive")
+        selector = plugin.Best(each_task=state["each_task"])
+        strategy = plugin.Recipe(space=state["settings"], selector=selector, **same)
+    vars(self).update(vars(strategy))
+    object.__setattr__(self, "__class__", type(strategy))
