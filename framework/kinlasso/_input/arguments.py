@@ -4,11 +4,21 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from numbers import Integral, Real
-from typing import Any, cast
+from typing import Annotated, Any, Literal, cast, get_args
 
 import numpy as np
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    InstanceOf,
+    NegativeInt,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+)
 from sklearn.utils import check_random_state
 
 from kinlasso._data.arrays import Bools, Floats, Ints
@@ -33,14 +43,6 @@ _ATTRIBUTES = {"penalty": "_fields", "loss": "_fields", "solver": "solve"}
 """The kinds of plugin that need no base class are recognised by one attribute."""
 
 
-def _is_whole(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
-
-
-def _is_cap(value: Any) -> bool:
-    return value == "all" if isinstance(value, str) else value is None or (_is_whole(value) and value > 0)
-
-
 def _names_features(value: Any) -> bool:
     """Tell whether a value lists features. A mask does not: it would be read as the positions 0 and 1."""
     several = isinstance(value, Collection) and np.iterable(value) and not isinstance(value, Mapping)
@@ -50,33 +52,30 @@ def _names_features(value: Any) -> bool:
     )
 
 
-_FLAGS = "relax", "one_se", "fit_intercept", "standardize"
-_RULES: dict[str, tuple[Callable[[Any], object], str]] = {
-    **dict.fromkeys(_FLAGS, (lambda v: isinstance(v, bool | np.bool_), "True or False")),
-    "unknown_task": (lambda v: v in ("error", "pooled"), "'error' or 'pooled'"),
-    "scale_tasks": (lambda v: v in ("auto", True, False), "'auto', True or False"),
-    "params": (lambda v: isinstance(v, Mapping | None), "a mapping such as {'kappa': 1}"),
-    "max_features": (_is_cap, "a positive whole number or 'all'"),
-    "forced": (_names_features, "the names or the positions of features"),
-    "as_is": (
-        lambda v: isinstance(v, bool | np.bool_) or _names_features(v),
-        "True, or the names of columns",
-    ),
-    "weight_kind": (lambda v: v in (None, "sampling", "counts"), "'sampling' or 'counts'"),
-    "event_value": (lambda v: np.ndim(v) == 0, "one label"),
-    "tol": (lambda v: isinstance(v, Real) and 0 < float(v) < math.inf, "a positive number"),
-    "max_iter": (lambda v: isinstance(v, Integral) and int(v) > 0, "a positive whole number"),
-    "n_jobs": (lambda v: isinstance(v, Integral | None) and v != 0, "a number of cores, or -1"),
-}
-"""Each argument with a rule has a test of its value, and a description of the values that pass."""
+def _passing(test: Callable[[Any], bool]) -> AfterValidator:
+    def check(value: Any) -> Any:
+        if not test(value):
+            raise ValueError
+        return value
+
+    return AfterValidator(check)
+
+
+_FromNumpy = BeforeValidator(lambda value: value.item() if isinstance(value, np.generic) else value)
+_Flag = Annotated[bool, _FromNumpy, "True or False"]
+_IsFeatures = _passing(_names_features)
+_IsFlagOrFeatures = _passing(lambda value: isinstance(value, bool | np.bool_) or _names_features(value))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Arguments:
-    """The validated arguments of an estimator, which `TransferRegressor` describes."""
+    """The checked arguments of an estimator, which `TransferRegressor` describes.
+
+    The text that ends an annotation says what is wanted, for the error. An argument of type `Any` names a
+    plugin, a task or a feature, and is checked where that is looked up.
+    """
 
     strategy: Any
-    params: Any
     penalty: Any
     solver: Any
     tuner: Any
@@ -86,30 +85,33 @@ class Arguments:
     target: Any
     sources: Any
     pretrained: Any
-    unknown_task: Any
     penalty_weights: Any
-    relax: bool
-    one_se: bool
+    bounds: Any
     cv: Any
-    fit_intercept: bool
-    standardize: bool
-    tol: float
-    max_iter: int
-    n_jobs: int | None
     random_state: Any
     family: Any = None
-    scale_tasks: Any = False
-    max_features: Any = None
-    forced: Any = None
-    bounds: Any = None
-    as_is: Any = None
-    weight_kind: Any = None
-    event_value: Any = None
+    class_weight: Any = None
+    terms: Any = None
+    params: Annotated[InstanceOf[Mapping[str, Any]] | None, "a mapping such as {'kappa': 1}"]
+    unknown_task: Annotated[Literal["error", "pooled"], "'error' or 'pooled'"]
+    scale_tasks: Annotated[Literal["auto"] | bool, _FromNumpy, "'auto', True or False"] = False
+    max_features: Annotated[
+        PositiveInt | Literal["all"] | None, _FromNumpy, "a positive whole number or 'all'"
+    ]
+    forced: Annotated[Any, _IsFeatures, "the names or the positions of features"]
+    as_is: Annotated[Any, _IsFlagOrFeatures, "True, or the names of columns"]
+    weight_kind: Annotated[Literal["sampling", "counts"] | None, "'sampling' or 'counts'"]
+    event_value: Annotated[Any, _passing(lambda value: np.ndim(value) == 0), "one label"]
+    relax: _Flag
+    one_se: _Flag
+    fit_intercept: _Flag
+    standardize: _Flag
+    tol: Annotated[float, Field(gt=0, allow_inf_nan=False), _FromNumpy, "a positive number"]
+    max_iter: Annotated[PositiveInt, _FromNumpy, "a positive whole number"]
+    n_jobs: Annotated[PositiveInt | NegativeInt | None, _FromNumpy, "a number of cores, or -1"]
 
     def __post_init__(self) -> None:
-        check_arguments(**{name: getattr(self, name) for name in _RULES})
-        if _is_whole(self.max_features):
-            object.__setattr__(self, "max_features", int(self.max_features))
+        vars(self).update(check_arguments(**vars(self)))
 
     @cached_property
     def seed(self) -> int:
@@ -169,10 +171,10 @@ class Arguments:
             with_values(loss, cast(Params, fixed)),
             penalty,
             resolve_solvers(self.solver),
-            tol=float(self.tol),
-            max_iter=int(self.max_iter),
-            fit_intercept=bool(self.fit_intercept) and outcome != "survival",
-            relax=bool(self.relax),
+            tol=self.tol,
+            max_iter=self.max_iter,
+            fit_intercept=self.fit_intercept and outcome != "survival",
+            relax=self.relax,
             penalty_weights=weights,
             y_scale=_number("y_scale", (self.params or {}).get("y_scale", y_scale)),
             forced=forced,
@@ -216,12 +218,21 @@ class Arguments:
         return [(dict(params), np.array(members)) for params, members in alike.items()]
 
 
-def check_arguments(**values: Any) -> None:
-    """Raise an `InputError` for the first argument whose value breaks its rule."""
+def check_arguments(**values: Any) -> dict[str, Any]:
+    """Return arguments as `Arguments` holds them, or raise an `InputError` for the first that is wrong."""
+    checked = {}
     for name, value in values.items():
-        is_valid, wanted = _RULES[name]
-        if not is_valid(value):
-            raise InputError(f"{name} must be {wanted}, not {value!r}.")
+        try:
+            checked[name] = _validator(name).validate_python(value, strict=True)
+        except ValidationError:
+            wanted = get_args(Arguments.__annotations__[name])[-1]
+            raise InputError(f"{name} must be {wanted}, not {value!r}.") from None
+    return checked
+
+
+@cache
+def _validator(name: str) -> TypeAdapter[Any]:
+    return TypeAdapter(Arguments.__annotations__[name])
 
 
 def resolve(kind: str, choice: Any) -> Any:
