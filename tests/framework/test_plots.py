@@ -9,8 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from kinlasso import TransferRegressor, compare, plots
 from kinlasso._input.features import Encoder
-from kinlasso._interfaces.fit import Panels
-from kinlasso._model import Factors, Links
+from kinlasso.plugin import Factors, Panels, Scales, Transfers
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(90, 5)) * [1, 100, 0.01, 1, 1]
@@ -23,9 +22,9 @@ def joint():
     return TransferRegressor("joint", cv=3).fit(X, Y, TASK)
 
 
-def altered(fitted, **fields):
+def altered(fitted, *parts, **fields):
     other = copy.copy(fitted)
-    other._model = dataclasses.replace(fitted._model, **fields)
+    other._model = dataclasses.replace(fitted._model, **fields).with_parts(*parts)
     return other
 
 
@@ -73,24 +72,24 @@ PANELS = Panels(
 def test_features_that_a_projection_dropped_are_not_departures(joint):
     coef = joint._model.coef * [0, 1, 1, 0, 0]
     assert joint.pooled_coef_[0] != 0
-    shared, own, _ = plots.coefficients(altered(joint, coef=coef, panels=PANELS)).axes
+    shared, own, _ = plots.coefficients(altered(joint, PANELS, coef=coef)).axes
     effects = (coef[:, 0] * X.std(axis=0))[:, [2, 1]]
     assert labels(shared.yaxis) == ["x2", "x1"]
     assert_allclose(own.images[0].get_array(), (effects - effects.mean(axis=0)).T, atol=1e-12)
 
-    alone = altered(joint, coef=coef[:1], panels=PANELS, tasks=("c",), task_scale=np.ones(1), training=None)
+    alone = altered(joint, PANELS, coef=coef[:1], tasks=("c",), task_scale=np.ones(1), training=None)
     bars = plots.coefficients(alone).axes[0].patches
     assert_allclose([bar.get_width() for bar in bars], (joint.pooled_coef_ * X.std(axis=0))[[2, 1]])
 
 
 def test_a_rescaled_task_departs_only_where_it_differs_on_the_common_scale(joint):
     coef = joint._model.coef[:1] * np.array([1, 1, 100])[:, None, None]
-    rescaled = altered(joint, coef=coef, rescaling={"c": Factors(100, 100)})
+    rescaled = altered(joint, Scales({"c": Factors(100, 100)}), coef=coef)
     assert_allclose(plots.coefficients(rescaled).axes[1].images[0].get_array(), 0, atol=1e-12)
 
 
 def test_features_marks_the_chosen_panel_and_the_whole_model(joint):
-    everything, close = plots.features(altered(joint, panels=PANELS)).axes
+    everything, close = plots.features(altered(joint, PANELS)).axes
     curve, chosen, level = everything.lines
     assert_allclose(curve.get_xydata(), np.c_[PANELS.features, PANELS.loss])
     assert_allclose(chosen.get_xydata(), [[3, 2.02]])
@@ -108,14 +107,14 @@ def test_features_marks_the_chosen_panel_and_the_whole_model(joint):
     "panels",
     [
         Panels(np.array([5]), np.ones(1), np.zeros(1), 0),
-        PANELS._replace(chosen=4, standard_error=np.full(5, np.nan)),
-        PANELS._replace(loss=np.array([np.inf, 1, 0, 0, 0])),
-        PANELS._replace(features=np.array([0, 1, 30, 500, 20_000]), chosen=0),
+        dataclasses.replace(PANELS, chosen=4, standard_error=np.full(5, np.nan)),
+        dataclasses.replace(PANELS, loss=np.array([np.inf, 1, 0, 0, 0])),
+        dataclasses.replace(PANELS, features=np.array([0, 1, 30, 500, 20_000]), chosen=0),
     ],
     ids=["one panel", "one fold", "no error", "wide"],
 )
 def test_features_shows_the_chosen_panel_of_any_projection(joint, panels):
-    figure = plots.features(altered(joint, panels=panels))
+    figure = plots.features(altered(joint, panels))
     figure.savefig(io.BytesIO(), dpi=30)
     for axes in figure.axes:
         low, high = axes.get_xlim()
@@ -166,7 +165,7 @@ def test_links_put_givers_in_rows_and_the_busiest_group_first(joint):
     strength = np.zeros((3, 3, 3))
     strength[0, 0, 1], strength[2, 2, 0] = 25, -0.5
     flow = strength * [[[0.001]], [[1]], [[4]]]
-    linked = altered(joint, links=Links(("g", "idle", "h"), ("a", "b", "c"), strength, flow))
+    linked = altered(joint, Transfers(("g", "idle", "h"), ("a", "b", "c"), strength, flow))
     first, second, _ = plots.links(linked).axes
     assert (first.get_title(), second.get_title()) == ("h", "g")
     assert_allclose(first.images[0].get_array(), flow[2])

@@ -16,7 +16,7 @@ class Section(NamedTuple):
     draw : callable, optional
         A function that draws on the empty `matplotlib.figure.Figure` that it is given.
     table : mapping, optional
-        Columns of equal length, by their headings. Floats are rounded to three digits.
+        Columns of equal length, by their headings. The first names the rows. Floats are rounded.
     """
 
     title: str

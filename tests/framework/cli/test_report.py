@@ -11,8 +11,7 @@ from typer.testing import CliRunner
 
 from kinlasso import TransferRegressor, load
 from kinlasso._cli import app
-from kinlasso._interfaces.fit import Member, Panels
-from kinlasso._model import Factors, Links
+from kinlasso.plugin import Factors, Member, Members, Panels, Part, Scales, Section, Transfers
 
 SITES = ["<script>alert(1)</script>", "$x^2$", "東京 Αθήνα"]
 FEATURES = ["<b>a</b>", "$b_1$", "c"]
@@ -128,8 +127,8 @@ def test_without_data_the_page_claims_nothing_and_shows_the_links(data):
     fitted = TransferRegressor("separate").fit(data[FEATURES], data.y, data.site)
     strength = np.zeros((1, 3, 3))
     strength[0, 2, 1] = 0.75
-    links = Links(("<i>genes</i>",), tuple(SITES), strength, 2 * strength)
-    fitted._model = dataclasses.replace(fitted._model, links=links)
+    links = Transfers(("<i>genes</i>",), tuple(SITES), strength, 2 * strength)
+    fitted._model = fitted._model.with_parts(links)
     fitted.save("model.kin")
     run(REPORT)
     page = Page()
@@ -141,11 +140,10 @@ def test_without_data_the_page_claims_nothing_and_shows_the_links(data):
 
 def test_the_page_tells_of_members_panels_and_scales_without_tuning_scores(data):
     fitted = TransferRegressor("separate", params={"lambda_task": 0.1}).fit(data[FEATURES], data.y, data.site)
-    fitted._model = dataclasses.replace(
-        fitted._model,
-        members=(Member("one", 1.0, 1.25), Member("<b>two</b>", 0.0, np.nan, "It is <script>.")),
-        panels=Panels(np.array([1, 2, 3]), np.array([2, 1.003, 1]), np.array([0.1, 0.01, 0]), 1),
-        rescaling={SITES[0]: Factors(100.0, 1.0)},
+    fitted._model = fitted._model.with_parts(
+        Members((Member("one", 1.0, 1.25), Member("<b>two</b>", 0.0, np.nan, "It is <script>."))),
+        Panels(np.array([1, 2, 3]), np.array([2, 1.003, 1]), np.array([0.1, 0.01, 0]), 1),
+        Scales({SITES[0]: Factors(100.0, 1.0)}),
     )
     fitted.save("model.kin")
     run(REPORT)
@@ -157,6 +155,28 @@ def test_the_page_tells_of_members_panels_and_scales_without_tuning_scores(data)
     assert "a little optimistic" in page.prose
     assert "chosen: 2 columns" in page.drawn
     assert "tuning scores" not in page.prose
+    assert not {"script", "b"} & set(page.tags)
+
+
+@dataclasses.dataclass(frozen=True)
+class Distances(Part):
+    name = "test-distances"
+    by_task: dict[str, float]
+
+    def section(self):
+        table = {"<b>task</b>": list(self.by_task), "distance": list(self.by_task.values())}
+        return Section("<b>Apart</b>", ["No <script> here."], lambda figure: figure.suptitle("A map"), table)
+
+
+def test_a_plugins_part_adds_a_section_of_plain_text(data):
+    fitted = TransferRegressor("separate", params={"lambda_task": 1e6}).fit(data[FEATURES], data.y, data.site)
+    fitted._model = fitted._model.with_parts(Distances({SITES[0]: 2 / 3}))
+    fitted.save("model.kin")
+    run(REPORT)
+    page = Page()
+    assert "<b>Apart</b> No <script> here." in page.prose
+    assert f"<b>task</b>distance {SITES[0]} 0.667" in page.prose
+    assert "A map" in page.drawn
     assert not {"script", "b"} & set(page.tags)
 
 

@@ -11,8 +11,8 @@ from kinlasso._analysis.report import drawing
 from kinlasso._analysis.report.drawing import BLUE, CHARACTER, GREY, plain
 from kinlasso._data.arrays import Bools, Floats
 from kinlasso._errors import InputError
+from kinlasso._interfaces.findings import Panels, Scales, largest
 from kinlasso._model import Model
-from kinlasso._model.model import largest
 
 TOP = 25
 _MARKERS = {"constant": "x", "unmeasured": "o"}
@@ -89,9 +89,9 @@ def _strongest(model: Model, top: int) -> _Strongest:
 def _own_and_shared(model: Model) -> tuple[Floats, Floats]:
     """Return the tasks' coefficients and their shared part, per standard deviation and on one scale."""
     own = model.coef * model.feature_scale / (model.task_scale * _effect_sizes(model))[:, None, None]
-    projected = model.panels is not None
+    projected = Panels in model.parts
     # The pooled model is in units that no scaled task has, and may have features beyond the panel.
-    if (model.task_scale != 1).any() or (len(model.tasks) > 1 and (projected or model.rescaling)):
+    if (model.task_scale != 1).any() or (len(model.tasks) > 1 and (projected or Scales in model.parts)):
         return own, np.average(own, axis=0, weights=model.rows)
     # A lone task's mean is its own model, which would say nothing of what it borrowed.
     shared = model.pooled_coef * model.feature_scale
@@ -100,7 +100,7 @@ def _own_and_shared(model: Model) -> tuple[Floats, Floats]:
 
 def _effect_sizes(model: Model) -> Floats:
     """Return the size of each task's effects, as a multiple of the typical task's."""
-    factors = model.rescaling or {}
+    factors = model.parts[Scales].by_task if Scales in model.parts else {}
     return np.array([factors[task].effects if task in factors else 1.0 for task in model.tasks])
 
 

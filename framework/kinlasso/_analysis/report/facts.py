@@ -8,7 +8,7 @@ import numpy as np
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import counted, first_few
 from kinlasso._input.labels import Label
-from kinlasso._interfaces.fit import Panels
+from kinlasso._interfaces.findings import Member, Members, Panels, Recalibrations, Scales
 from kinlasso._model import Model
 
 OPTIMISM = "These held-out losses are a little optimistic, since the same folds also tuned the model."
@@ -29,6 +29,17 @@ def events(model: Model) -> str:
     if model.classes:
         return f" ({sum(model.events):,} with {model.classes[model.event_class]!r})"
     return f" with {counted(sum(model.events), 'event')}"
+
+
+def features_in_use(model: Model) -> int:
+    return int(np.count_nonzero(model.coef.any(axis=(0, 1))))
+
+
+def tasks(model: Model) -> list[tuple[Label, int, int, list[str]]]:
+    """List each task's label, its numbers of rows and of selected features, and its strongest features."""
+    used = np.count_nonzero(model.coef.any(axis=1) * model.feature_scale, axis=1).tolist()
+    strongest = [[model.encoder.names[j] for j in model.strongest(t)] for t in range(len(used))]
+    return list(zip(model.tasks, model.rows.tolist(), used, strongest, strict=True))
 
 
 def follow_up(model: Model) -> list[tuple[Label, str]]:
@@ -58,7 +69,7 @@ def left_out_columns(model: Model) -> list[str]:
 
 def recalibrated(model: Model) -> list[tuple[Label, str]]:
     """Return each recalibrated task, with the rows that it took and its slope."""
-    changed = (model.recalibrated or {}).items()
+    changed = model.parts[Recalibrations].by_task.items() if Recalibrations in model.parts else ()
     return [
         (task, f"on {counted(own.rows, 'new row')}, with a slope of {own.slope:.2f}") for task, own in changed
     ]
@@ -67,7 +78,7 @@ def recalibrated(model: Model) -> list[tuple[Label, str]]:
 def averaged(model: Model) -> list[tuple[str, str]]:
     """Return each member's name, with its share and its held-out loss, or with why it was left out."""
     found = []
-    for name, share, loss, left_out in model.members:
+    for name, share, loss, left_out in _members(model):
         measured = "" if math.isnan(loss) else f", and alone a held-out loss of {loss:.4g}"
         part = f"was left out. {left_out}" if left_out else f"has a share of {100 * share:.3g}%{measured}"
         found.append((name, part))
@@ -76,7 +87,7 @@ def averaged(model: Model) -> list[tuple[str, str]]:
 
 def projection(model: Model) -> str:
     """Say how many input columns the projection kept and what that cost, or nothing if there was none."""
-    if (panels := model.panels) is None:
+    if (panels := model.parts.get(Panels)) is None:
         return ""
     columns, whole = len(model.encoder.columns), panels.features[-1]
     kept = f"{panels.features[panels.chosen]:,} of {counted(columns, 'input column')}"
@@ -99,8 +110,8 @@ def excess(panels: Panels) -> Floats:
 
 def rescaled(model: Model) -> list[tuple[Label, str]]:
     """Return each rescaled task with how it differs from a typical one, the most unusual first."""
-    found = []
-    for task, own in sorted((model.rescaling or {}).items(), key=lambda item: -abs(np.log(item[1])).max()):
+    found, factors = [], model.parts[Scales].by_task if Scales in model.parts else {}
+    for task, own in sorted(factors.items(), key=lambda item: -abs(np.log(item[1])).max()):
         sizes = [
             f"{float(f'{factor:.3g}'):,g} times the {name}"
             for name, factor in own._asdict().items()
@@ -112,5 +123,9 @@ def rescaled(model: Model) -> list[tuple[Label, str]]:
 
 def caveat(model: Model) -> str:
     """Return the warning that goes with the held-out losses of members and panels, if there are any."""
-    measured = model.panels is not None or any(not math.isnan(member.loss) for member in model.members)
+    measured = Panels in model.parts or any(not math.isnan(member.loss) for member in _members(model))
     return OPTIMISM if measured else ""
+
+
+def _members(model: Model) -> tuple[Member, ...]:
+    return model.parts[Members].members if Members in model.parts else ()

@@ -9,7 +9,7 @@ from kinlasso._analysis.refitting import Estimator, model_of
 from kinlasso._analysis.report.drawing import BLUE, GREY, ORANGE, new_figure, open_frame
 from kinlasso._analysis.report.facts import OPTIMISM, excess
 from kinlasso._errors import InputError, counted
-from kinlasso._interfaces.fit import Panels
+from kinlasso._interfaces.findings import Panels
 
 CLOSE = 5
 """The close-up has the panels from the first whose loss is within this many percent of the whole model's."""
@@ -49,7 +49,7 @@ def features(model: Estimator) -> Figure:
     >>> model = TransferRegressor().fit(data.X, data.y, task=data.task)
     >>> plots.features(model).savefig("features.pdf")
     """
-    if (panels := model_of(model).panels) is None:
+    if (panels := model_of(model).parts.get(Panels)) is None:
         raise InputError(
             "The model was not projected to fewer features, so it has no panels to compare. Fit it with a"
             " number as max_features."
@@ -73,7 +73,7 @@ def features(model: Estimator) -> Figure:
 
 
 def _draw(axes: Axes, panels: Panels) -> None:
-    counts, loss, error, chosen = panels
+    counts, loss, error, chosen = panels.features, panels.loss, panels.standard_error, panels.chosen
     axes.plot(counts, loss, ".-", color=BLUE, zorder=3)
     kept, whole = (counted(int(counts[place]), "column") for place in (chosen, -1))
     axes.plot(counts[chosen], loss[chosen], "o", color=ORANGE, ms=9, zorder=4, label=f"chosen: {kept}")

@@ -18,7 +18,7 @@ from kinlasso._analysis.report.drawing import (
     write_in_cells,
 )
 from kinlasso._errors import InputError, nearest
-from kinlasso._model import Links
+from kinlasso._interfaces.findings import Transfers
 
 MOST_GROUPS = 9
 
@@ -49,7 +49,7 @@ def links(model: Estimator, groups: Sequence[str] | None = None) -> Figure:
     >>> model = TransferRegressor("gamtl", feature_groups=data.feature_groups, cv=2)
     >>> plots.links(model.fit(data.X, data.y, task=data.task)).savefig("links.pdf")
     """
-    if (found := model_of(model).links) is None:
+    if (found := model_of(model).parts.get(Transfers)) is None:
         raise InputError(f"The strategy {model_of(model).strategy} has no links between tasks. gamtl has.")
     shown = busiest(found)[:MOST_GROUPS] if groups is None else _places(groups, found.groups)
     if not shown:
@@ -59,7 +59,7 @@ def links(model: Estimator, groups: Sequence[str] | None = None) -> Figure:
     return _heat_maps(found, shown)
 
 
-def _heat_maps(found: Links, shown: list[int]) -> Figure:
+def _heat_maps(found: Transfers, shown: list[int]) -> Figure:
     columns = 2 if len(shown) == 4 else min(len(shown), 3)
     rows = math.ceil(len(shown) / columns)
     height = 0.8 + CHARACTER * longest(found.tasks) + rows * {1: 5, 2: 3.7, 3: 2.5}[columns]
@@ -86,7 +86,7 @@ def _heat_maps(found: Links, shown: list[int]) -> Figure:
     return figure
 
 
-def busiest(links: Links) -> list[int]:
+def busiest(links: Transfers) -> list[int]:
     """Return the groups with any flow, in decreasing order of their total flow."""
     total = abs(links.flow).sum(axis=(1, 2))
     return [group for group in np.argsort(-total, kind="stable").tolist() if total[group]]

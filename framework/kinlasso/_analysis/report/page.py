@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -12,84 +12,93 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from kinlasso._analysis.refitting import missing_plugins
-from kinlasso._analysis.report import facts
-from kinlasso._analysis.report.calibration import calibration
-from kinlasso._analysis.report.coefficients import TOP, coefficients
-from kinlasso._analysis.report.errors import errors
+from kinlasso._analysis.refitting import Estimator, missing_plugins
+from kinlasso._analysis.report import (
+    calibration,
+    coefficients,
+    errors,
+    facts,
+    features,
+    forest,
+    links,
+    tuning,
+)
+from kinlasso._analysis.report.drawing import new_figure
 from kinlasso._analysis.report.evidence import Evidence, can_borrow
-from kinlasso._analysis.report.features import features
-from kinlasso._analysis.report.forest import forest
-from kinlasso._analysis.report.links import MOST_GROUPS, busiest, links
-from kinlasso._analysis.report.tuning import curves, surface, validation, varied
-from kinlasso._errors import InputError
-from kinlasso._estimators import TransferClassifier, TransferRegressor
+from kinlasso._errors import FILTERS, InputError
 from kinlasso._input.labels import Label
-from kinlasso._model import Model
+from kinlasso._interfaces.findings import Panels, Transfers
 
-MOST_FLOWS = 15
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "kinlasso"}  # text stays text, and ids are repeatable
+_NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 
 
-def page(fitted: TransferRegressor | TransferClassifier, title: str, evidence: Evidence | None) -> str:
-    model, candidates = fitted._model, curves(fitted)
-    # A table may spell as a number the label that the model has as text.
+def page(fitted: Estimator, title: str, evidence: Evidence | None) -> str:
+    model = fitted._model
+    missing = missing_plugins(fitted)  # This imports the plugins, and with them the classes of their parts.
     comparison = evidence and evidence.comparison
     measured = comparison.by_task if comparison else {}
+    # A table may spell as a number the label that the model has as text.
     by_task = {name: {str(task): error for task, error in own.items()} for name, own in measured.items()}
-    pages = Environment(
+    template = _templates().get_template("page.html")
+    return template.render(
+        title=title,
+        version=version("kinlasso"),
+        fitted=fitted,
+        model=model,
+        panels=model.parts.get(Panels),
+        transfers=model.parts.get(Transfers),
+        sections=[section for part in model.parts if (section := part.section())],
+        can_borrow=can_borrow(fitted),
+        pretrained=fitted.pretrained is not None,
+        missing=missing,
+        evidence=evidence,
+        comparison=comparison,
+        evaluation=evidence and evidence.evaluation,
+        effects=evidence and evidence.effects,
+        by_task=by_task,
+        wins=lambda name, rival: sum(error < by_task[rival][task] for task, error in by_task[name].items()),
+    )
+
+
+def _templates() -> Environment:
+    templates = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters["number"] = _number
-    return pages.get_template("page.html").render(
-        title=title,
-        version=version("kinlasso"),
-        fitted=fitted,
-        model=model,
-        evidence=evidence,
-        comparison=comparison,
-        evaluation=evidence and evidence.evaluation,
-        effects=evidence and evidence.effects,
-        events=model.events,
-        facts=facts,
-        can_borrow=can_borrow(fitted),
-        pretrained=fitted.pretrained is not None,
-        missing=missing_plugins(fitted),
-        used=np.count_nonzero(model.coef.any(axis=(0, 1))),
-        tasks=_tasks(model),
-        by_task=by_task,
-        wins=lambda name, rival: sum(error < by_task[rival][task] for task, error in by_task[name].items()),
-        candidates=candidates,
-        varied=varied(candidates),
-        flows=model.links and model.links.largest_flows(MOST_FLOWS),
-        busy=model.links and len(busiest(model.links)),
-        most={"features": TOP, "groups": MOST_GROUPS},
-        draw=_svg,
-        figures={
-            plot.__name__: plot
-            for plot in (calibration, forest, errors, coefficients, features, validation, surface, links)
-        },
-    )
+    templates.filters |= {"number": _number, "rows": _rows}
+    modules = calibration, coefficients, errors, facts, features, forest, links, tuning
+    templates.globals |= {module.__name__.rpartition(".")[2]: module for module in modules}
+    templates.globals |= {"draw": _svg, "section_figure": _section_figure}
+    return templates
 
 
 def _svg(plot: Callable[[Any], Figure], subject: Any) -> Markup:
     """Draw a figure as an inline SVG element, or give the reason why there is none."""
     drawn = io.StringIO()
-    with matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
+    with FILTERS, warnings.catch_warnings(), matplotlib.style.context(["default", _SVG]):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text, in its own fonts
         try:
             figure = plot(subject)
         except InputError as nothing:
             return Markup('<p class="note">{}</p>').format(nothing)
-        figure.savefig(
-            drawn, format="svg", dpi=150, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        )
+        figure.savefig(drawn, format="svg", dpi=150, metadata=_NO_METADATA)
     _, start, rest = drawn.getvalue().partition("<svg")
     return Markup(start + rest)
+
+
+def _section_figure(draw: Callable[[Figure], object]) -> Figure:
+    draw(figure := new_figure(4))
+    return figure
+
+
+def _rows(columns: Mapping[str, Sequence[Any]]) -> list[list[str]]:
+    """Write the columns of a section's table as rows of text."""
+    rows = zip(*columns.values(), strict=True)
+    return [[_number(cell) if isinstance(cell, float) else str(cell) for cell in row] for row in rows]
 
 
 def _number(value: float | dict[Label, float], digits: int = 3) -> str:
@@ -101,10 +110,3 @@ def _number(value: float | dict[Label, float], digits: int = 3) -> str:
     if 10 ** (digits - 1) <= abs(value) < 1e9:
         return f"{value:,.0f}"
     return f"{value:g}" if value == round(value, 2) and abs(value) < 1e9 else f"{value:#.{digits}g}"
-
-
-def _tasks(model: Model) -> list[tuple[Label, int, int, list[str]]]:
-    """List each task's label, its numbers of rows and of selected features, and its strongest features."""
-    used = np.count_nonzero(model.coef.any(axis=1) * model.feature_scale, axis=1).tolist()
-    strongest = [[model.encoder.names[j] for j in model.strongest(t)] for t in range(len(used))]
-    return list(zip(model.tasks, model.rows.tolist(), used, strongest, strict=True))
