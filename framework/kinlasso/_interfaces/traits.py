@@ -4,17 +4,28 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Real
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 
 from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces.hyperparameters import Range, check_ranges
+from kinlasso._interfaces.link import Error, Link
+from kinlasso._interfaces.link import Outcome as Outcome
 from kinlasso._interfaces.penalty import NonNegative
-from kinlasso._interfaces.response import ERRORS, LINKS, Error, Link, Response
+from kinlasso._interfaces.response import Response
 
-Outcome: TypeAlias = Literal["real", "count", "binary", "classes", "survival", "proportion"]
-"""A "proportion" is a kind of y and of model. Its loss is a "binary" one, which takes soft labels."""
+_LINKS: dict[Link, Outcome] = {
+    "identity": "real",
+    "log": "count",
+    "softplus": "count",
+    "logit": "binary",
+    "probit": "binary",
+    "cloglog": "binary",
+    "cumulative": "ordered",
+}
+"""The links that a loss may declare, each with the outcome that it implies."""
+_ERRORS = get_args(Error)
 _Type = TypeVar("_Type", bound=type)
 
 
@@ -77,6 +88,21 @@ class Traits:
     error: Error | None = None
     declared: tuple[str, ...] = ()
 
+    @property
+    def in_units_of_y(self) -> bool:
+        """Whether a loss's linear predictor has the units of y. Otherwise it is on a scale such as a log."""
+        return self.outcome == "real"
+
+    @property
+    def has_dispersion(self) -> bool:
+        """Whether a loss is a negative log likelihood only up to a factor, which has to be estimated."""
+        return self.outcome in ("real", "count")
+
+    @property
+    def has_baseline(self) -> bool:
+        """Whether a loss profiles out each task's baseline hazard or thresholds, and so any shift of η."""
+        return self.outcome in ("survival", "ordered")
+
 
 def declare(**facts: Any) -> Callable[[_Type], _Type]:
     """Return a class decorator that gives a penalty or a loss its traits.
@@ -97,10 +123,11 @@ def declare(**facts: Any) -> Callable[[_Type], _Type]:
           with its argument: a number, or an array shaped like the block.
         - `off_centre`: the penalty is least somewhere else than at 0, and so is negative there.
         - `least_squares`: the loss is exactly ½(y − η)².
-        - `outcome`: the loss models a "real" number (the default), a "count", a "binary" label, "classes" or
-          "survival". This fixes the form of y, and the defaults of the next three.
+        - `outcome`: the loss models a "real" number (the default), a "count", a "binary" label, "classes",
+          "ordered" classes or "survival". This fixes the form of y, and the defaults of the next three.
         - `link`: "identity" for a real number; "log" or "softplus" for a count or another amount that is not
-          negative; "logit", "probit" or "cloglog" for a proportion. It implies the outcome.
+          negative; "logit", "probit" or "cloglog" for a proportion; "cumulative" for ordered classes. It
+          implies the outcome.
         - `domain`: the `Bounds` outside which a real number or an amount y is an error.
         - `error`: the measure that comparisons and evaluations report for such a y: the "squared" or the
           "absolute" error, or the "poisson", "gamma" or "tweedie" deviance. The last reads the field `power`.
@@ -153,16 +180,16 @@ def _checked(kind: Any, facts: Mapping[str, Any]) -> Traits:
         raise InputError(f"{name} declares {wrong[0]!r}, but has no such field.{nearest(wrong[0], own)}")
     if found.separable and found.couples_features:
         raise InputError(f"{name} cannot both be separable and couple features.")
-    for trait, names in ("link", LINKS), ("error", ERRORS):
+    for trait, names in ("link", _LINKS), ("error", _ERRORS):
         if (choice := facts.get(trait)) not in (None, *names):
             raise InputError(
                 f"{name} declares the {trait} {choice!r}, which is not one of {', '.join(names)}."
             )
-    if found.link and (outcome := LINKS[found.link][0]) != found.outcome:
+    if found.link and (outcome := _LINKS[found.link]) != found.outcome:
         if found.outcome != "real":
             raise InputError(f"{name} declares the link {found.link!r}, which is for a {outcome} outcome.")
-        found = replace(found, outcome=cast(Outcome, outcome))
-    allowed = {"real": ("squared", "absolute"), "count": ERRORS}.get(found.outcome, ())
+        found = replace(found, outcome=outcome)
+    allowed = {"real": ("squared", "absolute"), "count": _ERRORS}.get(found.outcome, ())
     if found.error not in (None, *allowed) or (found.error == "tweedie" and "power" not in own):
         raise InputError(f"The error {found.error!r} does not suit the outcome or the fields of {name}.")
     if not isinstance(found.domain, Bounds | None):

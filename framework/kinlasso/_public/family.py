@@ -1,6 +1,10 @@
 """The names of `kinlasso.plugin` that concern family."""
 
 from kinlasso._errors import InputError
+from kinlasso._interfaces.column import OutcomeColumn
+from kinlasso._interfaces.family import Family
+from kinlasso._interfaces.likelihood import Likelihood, Quadratic
+from kinlasso._interfaces.link import StoredFamily
 from kinlasso._interfaces.combinators import boxed, summed, translated
 from kinlasso._interfaces.criterion import Criterion, Fold
 from kinlasso._interfaces.evaluation import linear_predictors, task_losses
@@ -30,7 +34,12 @@ from kinlasso._interfaces.traits import Bounds, declare, traits
 __all__: list[str] = [
     "Bounds",
     "Criterion",
+    "Family",
     "Fold",
+    "Likelihood",
+    "OutcomeColumn",
+    "Quadratic",
+    "StoredFamily",
     "InputError",
     "Loss",
     "NonNegative",

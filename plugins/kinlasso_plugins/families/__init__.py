@@ -1,8 +1,23 @@
 """The built-in families."""
 
 from kinlasso.plugin import Register, hookimpl
+from kinlasso_plugins import losses
+from kinlasso_plugins.families.classes import Classes, TwoClasses
+from kinlasso_plugins.families.numbers import Counts, Proportions, Real
+from kinlasso_plugins.families.survival.family import Survival
+
+__all__ = ["Classes", "Counts", "Proportions", "Real", "Survival", "TwoClasses"]
 
 
 @hookimpl
 def register_families(register: Register) -> None:
-    pass
+    register("gaussian", Real(losses.Squared()))
+    register("huber", Real(losses.Huber()))
+    register("poisson", Counts(losses.Poisson()))
+    register("gamma", Counts(losses.Gamma()))
+    register("tweedie", Counts(losses.Tweedie()))
+    register("logistic", TwoClasses(losses.Logistic()))
+    register("binomial", Proportions(losses.Logistic()))
+    register("multinomial", Classes(losses.Multinomial()))
+    register("cox", Survival(losses.Cox()))
+    register("cox-efron", Survival(losses.CoxEfron()))

@@ -1,0 +1,155 @@
+"""One task's log likelihood, from which `effects` takes its estimates and their variances."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from kinlasso._data.arrays import Bools, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """A log likelihood to second order in the linear predictor η, with the intercept profiled out.
+
+    Its information H is minus the Hessian. Where rows do not enter one by one, a subclass gives its own.
+
+    Parameters
+    ----------
+    residual : ndarray of shape (n_rows,)
+        The gradient: each row's weight times its observed minus its expected outcome.
+    curvature : ndarray of shape (n_rows,)
+        Each row's weight times the variance of its outcome, which is nearly the diagonal of H.
+    """
+
+    residual: Floats
+    curvature: Floats
+
+    def centred(self, columns: Floats) -> Floats:
+        """Take from each column the part that the intercept explains.
+
+        Parameters
+        ----------
+        columns : ndarray of shape (n_rows, n_columns)
+            Directions of η.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_columns)
+            The columns less their means, weighted by the curvature.
+        """
+        return np.asarray(columns - self.curvature @ columns / self.curvature.sum())
+
+    def information(self, columns: Floats) -> Floats:
+        """Multiply by the information.
+
+        Parameters
+        ----------
+        columns : ndarray of shape (n_rows, n_columns)
+            Directions of η.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_columns)
+            H times the columns.
+        """
+        return self.curvature[:, None] * self.centred(columns)
+
+    def scores(self, columns: Floats) -> Floats:
+        """Divide the gradient among the rows.
+
+        Parameters
+        ----------
+        columns : ndarray of shape (n_rows, n_columns)
+            Directions of η.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_columns)
+            Each row's part in the gradient along each column.
+        """
+        return self.residual[:, None] * self.centred(columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood(ABC):
+    """The log likelihood of one task's rows, which are sorted by the first column of y.
+
+    Parameters
+    ----------
+    y : ndarray of shape (n_rows, n_columns)
+        The outcomes.
+    weight, offset : ndarray of shape (n_rows,)
+        The rows' weights, and the known terms of their linear predictors.
+    counts : bool
+        Whether a weight stands for that many rows. If not, it is a sampling weight.
+
+    Attributes
+    ----------
+    is_quadratic : bool
+        Whether the second order is exact, so that one step of Newton's method finds the maximum.
+    is_collapsible : bool
+        Whether an effect stays the same when an independent feature is left out. An odds ratio shrinks.
+    has_risk_sets : bool
+        Whether the information depends on the rows' outcomes, and not only on their predictors.
+    """
+
+    is_quadratic: ClassVar[bool] = False
+    is_collapsible: ClassVar[bool] = False
+    has_risk_sets: ClassVar[bool] = False
+
+    y: Floats
+    weight: Floats
+    offset: Floats
+    counts: bool
+
+    @abstractmethod
+    def around(self, eta: Floats) -> Quadratic:
+        """Expand the log likelihood to second order.
+
+        Parameters
+        ----------
+        eta : ndarray of shape (n_rows,)
+            The linear predictor without the offset. Adding a constant changes nothing.
+
+        Returns
+        -------
+        Quadratic
+            The gradient and the information there.
+        """
+
+    @abstractmethod
+    def separating(self, X: Floats) -> Bools:
+        """Find the features whose estimate is infinite, whichever others are in the model.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n_rows, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_features,)
+            A mask of them.
+        """
+
+    @property
+    @abstractmethod
+    def events(self) -> float:
+        """The total count, or the number of events or of the rarer class. For a real y it is infinite."""
+
+    @property
+    def dispersion_range(self) -> tuple[float, float]:
+        """The least and the most that the variance of y can be, as a multiple of the family's."""
+        return 1.0, 1.0
+
+    @property
+    def copies(self) -> Floats:
+        """The number of independent rows that each observation stands for."""
+        return self.weight if self.counts else np.ones_like(self.weight)
+
+    @property
+    def sampling_weight(self) -> Floats:
+        """The factor by which the variance of an observation's score exceeds its curvature."""
+        return np.ones_like(self.weight) if self.counts else self.weight
