@@ -1,4 +1,4 @@
-"""Encoding of y as the numbers that a loss takes."""
+"""The user's y, screened and read by its family."""
 
 import re
 from decimal import Decimal
@@ -12,7 +12,18 @@ from sklearn.exceptions import DataConversionWarning
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, first_few, nearest, quiet, warn
 from kinlasso._input.cells import Cells, folded
-from kinlasso._input.frames import Frame
+from kinlasso._input.classes import USE_BINOMIAL as USE_BINOMIAL, Columns as Columns, event_class as event_class, refuse_counts as refuse_counts, refuse_one_class as refuse_one_class, find_classes, learn_classes
+from collections.abc import Sequence, Callable
+from functools import cached_property, partial
+from typing import NamedTuple
+from kinlasso._data.arrays import Bools, Ints
+from kinlasso._input.cells import as_text
+from kinlasso._input.suspects.outcomes import screen_y
+from kinlasso._input.suspects.screening import AsIs
+from kinlasso._interfaces.column import OutcomeColumn
+from kinlasso._interfaces.families import as_family
+from kinlasso._interfaces.family import Family
+from kinlasso._input.frames import Frame, count_rows
 from kinlasso._input.labels import Label, as_vector, factorise
 from kinlasso._input.limits import check_limit
 from kinlasso._input.numbers import as_numbers, refuse
@@ -22,17 +33,127 @@ from kinlasso._input.suspects.cells import find_codes
 from kinlasso._input.values import as_array, as_records, declared_order, marks_holes
 from kinlasso._interfaces.traits import Outcome
 
-Columns = dict[Label, NDArray[Any]]
 
-USE_BINOMIAL = (
-    'For successes out of trials, use TransferRegressor with family="binomial": y is the proportion of'
-    " successes, and sample_weight the number of trials."
-)
-_COUNTS = re.compile(r"(n_?)?(success(es)?|failures|wins|losses|trials|cases|controls)", re.IGNORECASE)
-_NO_EVENT = re.compile(
-    r"controls?|ctrl|healthy|normal|benign|alive|living|surviv(ed|or)|negative|none|(no|not|non)([ _-].*)?"
-)
-"""A class with such a name is what the other is compared with."""
+class Outcomes(NamedTuple):
+    """y as its family has read it."""
+
+    names: tuple[Label, ...]
+    """The names or the positions of the columns that it had."""
+    values: Floats
+    """The shape is rows × outcomes × columns, with NaN for what was not observed. A class is its index."""
+    classes: tuple[Label, ...] | None
+
+
+def read_y(
+    family: Family, y: Any, X: Any, as_is: AsIs, task: Ints | None = None, event_value: Any = None
+) -> Outcomes:
+    """Read the y of a fit. If y or X is a table, the rules about suspect data apply.
+
+    `task` numbers each row's task from 0 up, so that a task in other units does not pass for slips.
+    """
+    columns = y_columns(y, count_rows(X))
+    if event_value is not None and not family.has_classes:
+        columns = mark_events(family, columns, [event_value])
+    if "y" not in as_is:
+        family.refuse_mistakes(*_ruled_columns(columns, y, X, as_is))
+    if is_table(X) or is_table(y):
+        columns = screen_y(family, y, columns, as_is, task)
+    if not family.has_classes:
+        return Outcomes(tuple(columns), read_numbers(family, columns), None)
+    classes, values = learn_classes(family, columns, y)
+    if "y" not in as_is:
+        refuse_counts(columns, classes, values)
+    return Outcomes(tuple(columns), values, classes)
+
+
+def read_new_y(family: Family, columns: Columns, classes: Sequence[Label] | None) -> Floats:
+    """Return `Outcomes.values` for the rows that a fitted model is judged on, which may lack a class."""
+    return find_classes(columns, classes) if classes else read_numbers(family, columns, new_rows=True)
+
+
+def read_numbers(family: Family, columns: Columns, *, new_rows: bool = False) -> Floats:
+    """Return `Outcomes.values` for a family without classes."""
+    return family.read(_outcome_columns(columns), new_rows)
+
+
+def mark_events(
+    family: Family,
+    columns: Columns,
+    labels: Sequence[Any],
+    *,
+    status: Label | None = None,
+    new_rows: bool = False,
+) -> Columns:
+    """Replace the status by a last column, "event", which is 1 where the status is among `labels`.
+
+    Unless `status` names that column, the family finds it. Without labels, it must hold 0 and 1.
+    """
+    candidates = [column for column in _outcome_columns(columns) if status in (None, column.name)]
+    found, event = family.find_events(candidates, list(map(as_text, labels)), new_rows)
+    times: Columns = {str(name): own for name, own in columns.items() if name != candidates[found].name}
+    return times | {"event": event}
+
+
+def family_for(choice: Any, y: Any = None) -> Family:
+    """Return the family that a name, a loss or a family stands for, given y.
+
+    A family for proportions that can also fit labels, as "binomial" can, does so unless y holds proportions.
+    """
+    family = as_family(choice)
+    for_labels = None if family.has_classes else family.for_classes(2)
+    return for_labels if for_labels and (y is None or not are_proportions(y)) else family
+
+
+class _Column(OutcomeColumn):
+    """A column whose cells are fetched and parsed when they are first needed."""
+
+    def __init__(self, name: Label, title: str, fetch: Callable[[], NDArray[Any]]) -> None:
+        self.name, self.title, self._fetch = name, title, fetch
+
+    def numbers(self) -> Floats:
+        return self._numbers
+
+    @property
+    def is_text(self) -> bool:
+        return self._fetch().dtype.kind not in "fiub" and len(self._cells.strays) > 0
+
+    @property
+    def words(self) -> list[str]:
+        return sorted(self._cells.words)
+
+    @property
+    def filled(self) -> Bools:
+        return self._cells.filled
+
+    def matches(self, label: str) -> Bools:
+        spelt = self._cells.matching(lambda word: folded(word) == folded(label))
+        return np.asarray(spelt | (self._cells.numbers == Cells.of([label]).numbers))
+
+    @cached_property
+    def _numbers(self) -> Floats:
+        return as_numbers(self._fetch(), self.title)
+
+    @cached_property
+    def _cells(self) -> Cells:
+        return Cells.of(self._fetch().tolist())
+
+
+def _outcome_columns(columns: Columns) -> list[OutcomeColumn]:
+    return [
+        _Column(name, "y" if len(columns) == 1 else f"y's column {name!r}", partial(columns.__getitem__, name))
+        for name in columns
+    ]
+
+
+def _ruled_columns(columns: Columns, y: Any, X: Any, as_is: AsIs) -> tuple[list[OutcomeColumn], ...]:
+    """Return the columns of y that `as_is` does not name and, if y is one named column, those of X."""
+    if list(columns) == [0] and isinstance(name := getattr(y, "name", None), str):
+        columns = {name: columns[0]}
+    own, frame = [column for column in _outcome_columns(columns) if column.name not in as_is], Frame.of(X)
+    if frame is None or not (len(columns) == len(own) == 1 and isinstance(own[0].name, str)):
+        return own, []
+    named = [(j, name) for j, name in enumerate(frame.columns) if name not in as_is]
+    return own, [_Column(name, repr(name), partial(frame.values, j)) for j, name in named]
 
 
 def y_columns(y: Any, n_rows: int | None) -> Columns:
@@ -82,26 +203,6 @@ def looks_categorical(columns: Columns) -> bool:
     return not len(cells.strays) and np.sum(~(find_codes(values, counts) & (values < 0))) == 2
 
 
-def event_class(classes: tuple[Label, ...], y: Any, event_value: Any) -> Label | None:
-    """Choose the class that outputs describe, of two: by `event_value`, a declared order, or its name."""
-    if event_value is not None:
-        if len(classes) > 2:
-            raise InputError(f"event_value chooses one of two classes, but y has {len(classes):,}.")
-        if (k := find_spelt([event_value], classes)[0]) is None and len(classes) == 2:
-            raise InputError(
-                f"event_value is {event_value!r}, but y has {first_few(map(repr, classes))}."
-                f"{nearest(event_value, classes)}"
-            )
-        return None if k is None else classes[k]
-    if len(classes) != 2:
-        return None
-    order = declared_order(y if (frame := Frame.of(y)) is None else frame.column(0))
-    if declared := [k for k in find_spelt(order, classes) if k is not None]:
-        return classes[declared[-1]]
-    first, second = (bool(_NO_EVENT.fullmatch(folded(str(label)))) for label in classes)
-    return classes[0 if second and not first else 1]
-
-
 def are_proportions(y: Any) -> bool:
     """Tell whether a y for the family "binomial" is meant as proportions, rather than as labels."""
     with quiet(DataConversionWarning):
@@ -113,11 +214,6 @@ def are_proportions(y: Any) -> bool:
 def refuse_missing(y: Floats) -> None:
     """Raise an `InputError` that names the first row of an encoded y with an outcome missing."""
     refuse(np.asarray(np.isnan(y).any(axis=(1, 2))), np.broadcast_to(np.nan, len(y)), "y contains NaN")
-
-
-def refuse_one_class(classes: tuple[Label, ...]) -> None:
-    if len(classes) < 2:
-        raise InputError(f"y holds only one class, {classes[0]!r}, and a classifier needs two.")
 
 
 def encode_y(columns: Columns, outcome: Outcome) -> tuple[tuple[Label, ...] | None, Floats]:
@@ -140,25 +236,6 @@ def encode_y(columns: Columns, outcome: Outcome) -> tuple[tuple[Label, ...] | No
     check_limit("levels", len(classes), "y")
     check_limit("class cells", len(classes) * len(codes), "y")
     return classes, np.where(codes < 0, np.nan, codes).reshape(*values.shape, 1)
-
-
-def refuse_counts(columns: Columns, classes: tuple[Label, ...], y: Floats) -> None:
-    """Refuse two columns of classes that may be R's successes and failures, or successes and trials."""
-    if len(columns) != 2 or len(classes) <= 2 or not all(isinstance(k, int) and k >= 0 for k in classes):
-        return
-    pairs = np.array(classes)[y[~np.isnan(y).any(axis=(1, 2)), :, 0].astype(np.intp)]
-    totals = np.unique(pairs.sum(axis=1))
-    if len(totals) == 1 and len(np.unique(pairs[:, 0])) > 2:
-        raise InputError(
-            f"y's two columns add up to {totals[0]} in every row, so they are counts, not classes."
-            f" {USE_BINOMIAL}"
-        )
-    named = any(_COUNTS.fullmatch(str(name)) for name in columns)
-    if named or len(classes) > 5 or (len(pairs) and (pairs[:, 0] <= pairs[:, 1]).all()):
-        raise InputError(
-            f"y's two columns look like counts. {USE_BINOMIAL} For two tasks with a class for each number,"
-            " name 'y' in as_is."
-        )
 
 
 def encode_numbers(columns: Columns, outcome: Outcome) -> Floats:

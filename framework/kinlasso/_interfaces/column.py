@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from kinlasso._data.arrays import Bools, Floats
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, first_few
 
 
 class OutcomeColumn(ABC):
@@ -39,6 +39,11 @@ class OutcomeColumn(ABC):
     @abstractmethod
     def words(self) -> list[str]:
         """The distinct values of the cells that are not empty, as sorted text."""
+
+    @property
+    def listed(self) -> str:
+        """The first few `words`, for a message."""
+        return first_few(map(repr, self.words) if self.is_text else self.words)
 
     @property
     @abstractmethod

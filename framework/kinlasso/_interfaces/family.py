@@ -313,8 +313,7 @@ class Family:
         Returns
         -------
         ndarray
-            For the link "hazard", a row of event times and a row of log cumulative hazards. For the link
-            "cumulative", the rising thresholds between the classes.
+            An entry of `Baselines`.
         """
         raise NotImplementedError
 

@@ -15,6 +15,9 @@ from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import first_few, warn_about_data
 from kinlasso._input.training import TrainingSet
+from typing import Any
+from kinlasso._interfaces.families import as_family
+from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.setup import Setup
@@ -36,12 +39,13 @@ _TINY = 1e-9
 def warn_of_separation(training: TrainingSet, job: Job, fit: Fit) -> None:
     """Issue one warning that names each column without a finite coefficient, and where that is so."""
     data, setup, outcome = training.data, job.setup, training.seen.outcome
-    if outcome == "real":
+    family = as_family("binomial" if outcome == "proportion" else setup.loss)
+    if not family.separation:
         return
     origins = training.encoder.origins[training.standardized.source]
 
     def columns(tasks: Ints, free: Bools) -> list[str]:
-        found = np.unique(origins[unbounded(data, setup, tasks, free)])
+        found = np.unique(origins[unbounded(family, data, setup, tasks, free)])
         return [training.encoder.columns[j] for j in found]
 
     weights = np.ones(data.n_features) if setup.penalty_weights is None else setup.penalty_weights
@@ -63,12 +67,12 @@ def warn_of_separation(training: TrainingSet, job: Job, fit: Fit) -> None:
         )
     warn_about_data(
         f"No finite coefficient exists for {first_few(f'{name!r} (in {at})' for name, at in places.items())}:"
-        f" unpenalised features {CAUSES[outcome]}, so their coefficients are arbitrary and the predictions"
+        f" unpenalised features {family.separation}, so their coefficients are arbitrary and the predictions"
         f" too sure. {advice}"
     )
 
 
-def unbounded(data: Tasks, setup: Setup, tasks: Ints, free: Bools) -> Ints:
+def unbounded(family: Family, data: Tasks, setup: Setup, tasks: Ints, free: Bools) -> Ints:
     """Find features among `free` whose coefficients run to infinity in one model for some tasks."""
     if not free.any():
         return np.zeros(0, np.intp)
@@ -81,8 +85,8 @@ def unbounded(data: Tasks, setup: Setup, tasks: Ints, free: Bools) -> Ints:
     design = sparse.hstack(parts)
     costly = np.tile(np.arange(design.shape[1]) < X.shape[1] * (2 - setup.nonnegative), data.n_outputs)
     feature = np.tile(np.resize(features, design.shape[1]), data.n_outputs)
-    contrasts = _contrasts(data.y, data.bounds, traits(setup.loss).outcome)
-    found = _directions(contrasts @ sparse.block_diag([design] * data.n_outputs, "csr"), costly)
+    contrasts = family.contrasts(data.y, data.bounds)
+    found = _directions(contrasts, sparse.block_diag([design] * data.n_outputs), costly)
     return np.unique(feature[found & costly])
 
 
@@ -99,30 +103,34 @@ def separate_alone(X: Floats, y: Floats, outcome: Outcome) -> Bools:
     return np.asarray(apart & (np.ptp(X, axis=0) > _TINY))
 
 
-def separate_together(X: Floats, y: Floats, outcome: Outcome) -> Bools:
+def separate_together(X: Floats, y: Floats, family: Any) -> Bools:
     """Mark few columns of one task, with an intercept, whose coefficients run to infinity together."""
+    if isinstance(family, str):
+        family = as_family({"count": "poisson", "survival": "cox"}.get(family, "logistic"))
     signed = sparse.csr_array(np.c_[X, np.ones(len(X))])
-    A = _contrasts(y, np.array([0, len(y)]), outcome) @ sparse.hstack([signed, -signed], "csr")
-    found = _directions(A, np.tile(np.arange(signed.shape[1]) < X.shape[1], 2))
+    costly = np.tile(np.arange(signed.shape[1]) < X.shape[1], 2)
+    found = _directions(family.contrasts(y, np.array([0, len(y)])), sparse.hstack([signed, -signed]), costly)
     return np.asarray(found.reshape(2, -1)[:, :-1].any(axis=0))
 
 
-def _directions(A: Matrix, costly: Bools) -> Bools:
-    """Mark the parts of directions d ≥ 0 for which A·d ≥ 0 and A·d ≠ 0.
+def _directions(contrasts: Matrix, design: Matrix, costly: Bools) -> Bools:
+    """Mark the parts of directions d ≥ 0 for which A·d ≥ 0 and A·d ≠ 0, where A = contrasts·design.
 
     The direction of least ℓ₁ norm in the `costly` parts names few features. The rows that it settles are then
     set aside, and the search goes on among the others.
     """
     from scipy.optimize import linprog
 
-    found = np.zeros(len(costly), dtype=bool)
+    own, baselines = contrasts[:, : design.shape[0]], contrasts[:, design.shape[0] :]
+    A = sparse.hstack([own @ design, baselines, -baselines], "csr")
+    cost, found = np.pad(costly, (0, 2 * baselines.shape[1])), np.zeros(A.shape[1], bool)
     while A.shape[0]:
-        best = linprog(costly, -A, np.zeros(A.shape[0]), A.sum(axis=0)[None], [A.shape[0]])
+        best = linprog(cost, -A, np.zeros(A.shape[0]), A.sum(axis=0)[None], [A.shape[0]])
         if not best.success:
             break
         found |= best.x > 1e-6 * best.x.max()
         A = A[A @ best.x < 1e-6]
-    return found
+    return found[: len(costly)]
 
 
 def _unpenalised(job: Job, fit: Fit, weights: Floats) -> list[Bools]:
@@ -134,23 +142,6 @@ def _unpenalised(job: Job, fit: Fit, weights: Floats) -> list[Bools]:
     own = (weights == 0) & ~(forced & shared)
     by_lambda = {0.0: weights < np.inf, np.inf: own & forced}
     return [by_lambda.get(params.get("lambda_task", np.nan), own) for params in fit.params]
-
-
-def _contrasts(y: Floats, bounds: Ints, outcome: Outcome) -> Matrix:
-    """Return the matrix C such that no row's loss rises along a change e of the predictors if C·e ≥ 0.
-
-    The tasks' rows start and end at `bounds`.
-    """
-    n, outputs = len(y), y.shape[1] if outcome == "classes" else 1
-    unit = sparse.eye_array(n * outputs, format="csr")
-    if outcome == "classes":  # A row's class must keep up with every other.
-        row, seen, other = np.nonzero((y > 0)[:, :, None] & ~np.eye(outputs, dtype=bool))
-        return unit[seen * n + row] - unit[other * n + row]
-    if outcome == "survival":
-        above, below = np.hstack([_risk_pairs(y[first:last]) + first for first, last in pairwise(bounds)])
-        return unit[above] - unit[below]
-    up, down = _sides(y[:, 0], outcome)
-    return sparse.vstack([unit[up], -unit[down]], "csr")
 
 
 def _sides(y: Floats, outcome: Outcome) -> tuple[Bools, Bools]:

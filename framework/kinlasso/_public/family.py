@@ -1,6 +1,7 @@
 """The names of `kinlasso.plugin` that concern family."""
 
 from kinlasso._errors import InputError
+from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.column import OutcomeColumn
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.likelihood import Likelihood, Quadratic
@@ -32,6 +33,7 @@ from kinlasso._interfaces.smooth import Smooth, information, losses
 from kinlasso._interfaces.traits import Bounds, declare, traits
 
 __all__: list[str] = [
+    "Baselines",
     "Bounds",
     "Criterion",
     "Family",

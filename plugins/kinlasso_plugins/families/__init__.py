@@ -2,8 +2,9 @@
 
 from kinlasso.plugin import Register, hookimpl
 from kinlasso_plugins import losses
-from kinlasso_plugins.families.classes import Classes, TwoClasses
-from kinlasso_plugins.families.numbers import Counts, Proportions, Real
+from kinlasso_plugins.families.classes.family import Classes, Proportions, TwoClasses
+from kinlasso_plugins.families.count.family import Counts
+from kinlasso_plugins.families.real.family import Real
 from kinlasso_plugins.families.survival.family import Survival
 
 __all__ = ["Classes", "Counts", "Proportions", "Real", "Survival", "TwoClasses"]

@@ -1,1 +1,1 @@
-"""The family of survival times."""
+"""Survival times as outcomes."""

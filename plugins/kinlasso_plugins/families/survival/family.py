@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from kinlasso.plugin import Bools, Family, Floats, InputError, Ints, Likelihood, Matrix, OutcomeColumn, traits
+from kinlasso.plugin import Baselines, Bools, Family, Floats, InputError, Ints, Likelihood, Matrix, OutcomeColumn, traits
 from kinlasso_plugins.families.survival.likelihood import PartialLikelihood
 from kinlasso_plugins.families.survival.names import STATUSES, role
 from kinlasso_plugins.families.survival.reading import mark_events, read_times
@@ -67,7 +67,8 @@ class Survival(Family):
 
     def baseline(self, y: Floats, eta: Floats, weight: Floats) -> Floats:
         risk_sets = RiskSets.of(y, eta, weight)
-        return np.array([risk_sets.times, risk_sets.log_cumulative_hazard(self.efron_ties)])
+        hazard = np.array([risk_sets.times, risk_sets.log_cumulative_hazard(self.efron_ties)])
+        return Baselines.ended(hazard, y[:, 0].max())
 
     def contrasts(self, y: Floats, bounds: Ints) -> Matrix:
         above, below = np.hstack([risk_pairs(y[first:last]) + first for first, last in pairwise(bounds)])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kinlasso.plugin import Floats, InputError, OutcomeColumn, first_few
+from kinlasso.plugin import Floats, InputError, OutcomeColumn
 from kinlasso_plugins.families.survival.names import STATUSES, role
 
 _NUMBER = re.compile(r"[-+]?[.\d]+(e[-+]?\d+)?|true|false", re.IGNORECASE)
@@ -47,7 +47,7 @@ def mark_events(status: OutcomeColumn, labels: Sequence[str], new_rows: bool) ->
     if absent and not (new_rows and (event.any() or not _coded_otherwise(status, absent[0]))):
         raise InputError(
             f"event_value {absent[0]!r} is not in {status.title}, whose values are"
-            f" {first_few(map(repr, status.words))}."
+            f" {status.listed}."
         )
     return np.where(status.filled, event, np.nan)
 
@@ -88,7 +88,7 @@ def _as_events(status: OutcomeColumn) -> Floats:
             advice = f"Name the value that means an event, such as event_value={value}."
         raise InputError(
             f"The event, {status.title}, must be 1 for an event and 0 if censored, but it holds"
-            f" {first_few(found)}. {advice}"
+            f" {status.listed}. {advice}"
         )
     if role(status.name) == "censored":
         raise InputError(

@@ -1,6 +1,7 @@
-"""The families of two classes, and of several without an order."""
+"""The families of two classes, of proportions, and of several classes without an order."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +15,7 @@ from kinlasso.plugin import (
     Likelihood,
     Matrix,
     NonNegative,
+    OutcomeColumn,
     Penalty,
     Tasks,
     traits,
@@ -58,6 +60,49 @@ class TwoClasses(Uncensored):
 
     def likelihood(self, y: Floats, weight: Floats, offset: Floats, counts: bool) -> Likelihood:
         return BinomialLikelihood(y, weight, offset, counts)
+
+
+class Proportions(Uncensored):
+    """Proportions of successes, whose weights are the numbers of trials.
+
+    Parameters
+    ----------
+    loss : Loss
+        A loss for the outcome "binary".
+    """
+
+    outcome = "proportion"
+    has_trials = True
+    ratio = "odds ratio"
+    usual_scale = "the log odds of success"
+    separation = "separate the successes from the failures of some rows"
+
+    def read(self, columns: Sequence[OutcomeColumn], new_rows: bool) -> Floats:
+        advice = (
+            "Divide the successes by the trials, and give the trials as sample_weight."
+            ' For numbered classes, use family="multinomial".'
+        )
+        for column in columns:
+            outside = (column.numbers() < 0) | (column.numbers() > 1)
+            column.refuse(outside, f"Proportions go from 0 to 1, but in {column.title}", advice)
+        y = super().read(columns, new_rows)
+        if not (new_rows or ((y > 0).any() and (y < 1).any())):
+            raise InputError("A binomial model needs both successes and failures, but y lacks one of them.")
+        return y
+
+    def for_classes(self, n_classes: int) -> Family | None:
+        return None if traits(self.loss).link else TwoClasses(self.loss).for_classes(n_classes)
+
+    def with_finite_intercepts(self, data: Tasks) -> Tasks:
+        return smoothed(data, np.c_[data.y, 1 - data.y])
+
+    def contrasts(self, y: Floats, bounds: Ints) -> Matrix:
+        return one_sided(y[:, 0] > 0, y[:, 0] < 1)
+
+    def likelihood(self, y: Floats, weight: Floats, offset: Floats, counts: bool) -> Likelihood:
+        if self.stored.has_usual_link:
+            return BinomialLikelihood(y, weight, offset, counts)
+        return super().likelihood(y, weight, offset, counts)
 
 
 class Classes(Uncensored):

@@ -1,0 +1,1 @@
+"""Classes without an order, and proportions as outcomes."""

@@ -1,0 +1,1 @@
+"""Counts and other amounts as outcomes."""

@@ -1,0 +1,42 @@
+"""The family of counts and other amounts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kinlasso.plugin import Family, Floats, InputError, Ints, Likelihood, Matrix, OutcomeColumn, Tasks, traits
+from kinlasso_plugins.families.likelihoods import BinomialLikelihood, GaussianLikelihood, PoissonLikelihood
+from kinlasso_plugins.families.uncensored import Uncensored, one_sided, smoothed
+
+
+class Counts(Uncensored):
+    """Counts, rates and other amounts that cannot be negative.
+
+    Parameters
+    ----------
+    loss : Loss
+        A loss for the outcome "count".
+    """
+
+    outcome = "count"
+    ratio = "rate ratio"
+    usual_scale = "the log of the mean"
+    separation = "single out rows whose counts are all 0"
+
+    def read(self, columns: Sequence[OutcomeColumn], new_rows: bool) -> Floats:
+        for column in columns:
+            column.refuse(column.numbers() < 0, f"Counts cannot be negative, but in {column.title}")
+        return super().read(columns, new_rows)
+
+    def with_finite_intercepts(self, data: Tasks) -> Tasks:
+        return smoothed(data, data.y)
+
+    def contrasts(self, y: Floats, bounds: Ints) -> Matrix:
+        return one_sided(y[:, 0] > 0, np.ones(len(y), bool))
+
+    def likelihood(self, y: Floats, weight: Floats, offset: Floats, counts: bool) -> Likelihood:
+        if self.stored.has_usual_link and not self.stored.error:
+            return PoissonLikelihood(y, weight, offset, counts)
+        return super().likelihood(y, weight, offset, counts)
+
+

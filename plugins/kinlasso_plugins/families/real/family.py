@@ -1,0 +1,26 @@
+"""The family of real numbers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kinlasso.plugin import Family, Floats, InputError, Ints, Likelihood, Matrix, OutcomeColumn, Tasks, traits
+from kinlasso_plugins.families.likelihoods import BinomialLikelihood, GaussianLikelihood, PoissonLikelihood
+from kinlasso_plugins.families.uncensored import Uncensored, one_sided, smoothed
+
+
+class Real(Uncensored):
+    """Real numbers, which the linear predictor estimates directly.
+
+    Parameters
+    ----------
+    loss : Loss
+        A loss for the outcome "real".
+    """
+
+    def likelihood(self, y: Floats, weight: Floats, offset: Floats, counts: bool) -> Likelihood:
+        if traits(self.loss).least_squares and not self.stored.error:
+            return GaussianLikelihood(y, weight, offset, counts)
+        return super().likelihood(y, weight, offset, counts)
+
+
