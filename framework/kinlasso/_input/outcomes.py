@@ -1,36 +1,36 @@
 """The user's y, screened and read by its family."""
 
-import re
+from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from kinlasso._data.arrays import Floats
-from kinlasso._errors import InputError, first_few, nearest, quiet, warn
-from kinlasso._input.cells import Cells, folded
-from kinlasso._input.classes import USE_BINOMIAL as USE_BINOMIAL, Columns as Columns, event_class as event_class, refuse_counts as refuse_counts, refuse_one_class as refuse_one_class, find_classes, learn_classes
-from collections.abc import Sequence, Callable
-from functools import cached_property, partial
-from typing import NamedTuple
-from kinlasso._data.arrays import Bools, Ints
-from kinlasso._input.cells import as_text
-from kinlasso._input.suspects.outcomes import screen_y
-from kinlasso._input.suspects.screening import AsIs
-from kinlasso._interfaces.column import OutcomeColumn
-from kinlasso._interfaces.families import as_family
-from kinlasso._interfaces.family import Family
+from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._errors import InputError, quiet, warn
+from kinlasso._input.cells import Cells, as_text, folded
+from kinlasso._input.classes import USE_BINOMIAL as USE_BINOMIAL
+from kinlasso._input.classes import Columns as Columns
+from kinlasso._input.classes import event_class as event_class
+from kinlasso._input.classes import find_classes, learn_classes
+from kinlasso._input.classes import refuse_counts as refuse_counts
+from kinlasso._input.classes import refuse_one_class as refuse_one_class
 from kinlasso._input.frames import Frame, count_rows
 from kinlasso._input.labels import Label, as_vector, factorise
 from kinlasso._input.limits import check_limit
 from kinlasso._input.numbers import as_numbers, refuse
-from kinlasso._input.spelling import find_spelt
 from kinlasso._input.survival import encode_survival
 from kinlasso._input.suspects.cells import find_codes
-from kinlasso._input.values import as_array, as_records, declared_order, marks_holes
+from kinlasso._input.suspects.outcomes import screen_y
+from kinlasso._input.suspects.screening import AsIs
+from kinlasso._input.values import as_array, as_records, marks_holes
+from kinlasso._interfaces.column import OutcomeColumn
+from kinlasso._interfaces.families import as_family
+from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.traits import Outcome
 
 
@@ -140,7 +140,9 @@ class _Column(OutcomeColumn):
 
 def _outcome_columns(columns: Columns) -> list[OutcomeColumn]:
     return [
-        _Column(name, "y" if len(columns) == 1 else f"y's column {name!r}", partial(columns.__getitem__, name))
+        _Column(
+            name, "y" if len(columns) == 1 else f"y's column {name!r}", partial(columns.__getitem__, name)
+        )
         for name in columns
     ]
 

@@ -79,4 +79,6 @@ class OutcomeColumn(ABC):
         """
         if wrong.any():
             row = int(wrong.argmax())
-            raise InputError(f"{fault}: row {row} (counting from 0) has {self.numbers()[row]:g}. {advice}".rstrip())
+            raise InputError(
+                f"{fault}: row {row} (counting from 0) has {self.numbers()[row]:g}. {advice}".rstrip()
+            )

@@ -372,6 +372,7 @@ class Family:
             The likelihood.
         """
         raise InputError(
-            f"Effects are for the Gaussian, logistic, binomial, Poisson and Cox families, not for {self.name!r}."
-            " The Gaussian family's intervals allow for unequal noise, though not for gross outliers."
+            "Effects are for the Gaussian, logistic, binomial, Poisson and Cox families, not for"
+            f" {self.name!r}. The Gaussian family's intervals allow for unequal noise, though not for gross"
+            " outliers."
         )

@@ -103,7 +103,9 @@ class StoredFamily:
             return np.asarray(special.expit(eta))
         return np.exp(eta) if self.outcome == "count" else eta
 
-    def log_probabilities(self, eta: Floats, baselines: Sequence[Floats] = (), task: Ints | int = 0) -> Floats:
+    def log_probabilities(
+        self, eta: Floats, baselines: Sequence[Floats] = (), task: Ints | int = 0
+    ) -> Floats:
         """Compute the logarithm of each class's probability, which stays finite where that rounds to 0.
 
         Parameters

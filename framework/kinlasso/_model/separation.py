@@ -6,7 +6,7 @@ monotone likelihood for survival. Each means A·d ≥ 0 with A·d ≠ 0, which a
 """
 
 from collections import defaultdict
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,13 +15,12 @@ from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import first_few, warn_about_data
 from kinlasso._input.training import TrainingSet
-from typing import Any
 from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.setup import Setup
-from kinlasso._interfaces.traits import Outcome, traits
+from kinlasso._interfaces.traits import Outcome
 from kinlasso._model.risk_sets import at_risk
 from kinlasso._search.pooled import not_pretrained
 from kinlasso._search.staged import StagedCandidate

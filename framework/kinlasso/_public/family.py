@@ -3,12 +3,12 @@
 from kinlasso._errors import InputError
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.column import OutcomeColumn
-from kinlasso._interfaces.family import Family
-from kinlasso._interfaces.likelihood import Likelihood, Quadratic
-from kinlasso._interfaces.link import StoredFamily
 from kinlasso._interfaces.combinators import boxed, summed, translated
 from kinlasso._interfaces.criterion import Criterion, Fold
 from kinlasso._interfaces.evaluation import linear_predictors, task_losses
+from kinlasso._interfaces.family import Family
+from kinlasso._interfaces.likelihood import Likelihood, Quadratic
+from kinlasso._interfaces.link import StoredFamily
 from kinlasso._interfaces.loss import (
     Loss,
     derivatives,
@@ -38,16 +38,16 @@ __all__: list[str] = [
     "Criterion",
     "Family",
     "Fold",
-    "Likelihood",
-    "OutcomeColumn",
-    "Quadratic",
-    "StoredFamily",
     "InputError",
+    "Likelihood",
     "Loss",
     "NonNegative",
+    "OutcomeColumn",
     "Penalty",
     "Point",
+    "Quadratic",
     "Smooth",
+    "StoredFamily",
     "best_intercepts",
     "boxed",
     "conjugate",

@@ -20,7 +20,7 @@ class Uncensored(Family):
 
 
 def smoothed(data: Tasks, shares: Floats) -> Tasks:
-    """Where a column of `shares` is 0 throughout a task, shrink its y to the mean by one pseudo-observation."""
+    """If a column of `shares` is 0 in a whole task, shrink its y to the mean by one pseudo-observation."""
     lacking = np.any([data.sum_by_task(share) == 0 for share in shares.T], axis=0) & (data.sizes > 0)
     if not lacking.any():
         return data

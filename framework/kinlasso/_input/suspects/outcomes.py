@@ -44,7 +44,9 @@ def screen_y(
             numbers = text.numbers
         # A class may be numbered 99.
         cells = np.where(numbers >= 99, np.nan, numbers) if family.has_classes else numbers
-        codes, _ = findings.add_cells(name, cells, np.zeros(len(cells), np.intp) if task is None else task, units_from=2)
+        codes, _ = findings.add_cells(
+            name, cells, np.zeros(len(cells), np.intp) if task is None else task, units_from=2
+        )
         if usual is not None:
             codes += findings.add_new_cells(name, np.where(np.isin(cells, codes), np.nan, cells), *usual)
         if family.is_censored and np.isin(cells, [code for code in codes if code > 0]).mean() > 0.2:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kinlasso.plugin import Family, Floats, InputError, Ints, Likelihood, Matrix, OutcomeColumn, Tasks, traits
-from kinlasso_plugins.families.likelihoods import BinomialLikelihood, GaussianLikelihood, PoissonLikelihood
+from kinlasso.plugin import Floats, Ints, Likelihood, Matrix, OutcomeColumn, Tasks
+from kinlasso_plugins.families.likelihoods import PoissonLikelihood
 from kinlasso_plugins.families.uncensored import Uncensored, one_sided, smoothed
 
 
@@ -38,5 +38,3 @@ class Counts(Uncensored):
         if self.stored.has_usual_link and not self.stored.error:
             return PoissonLikelihood(y, weight, offset, counts)
         return super().likelihood(y, weight, offset, counts)
-
-

@@ -1,12 +1,8 @@
 """The family of real numbers."""
 
-from collections.abc import Sequence
-
-import numpy as np
-
-from kinlasso.plugin import Family, Floats, InputError, Ints, Likelihood, Matrix, OutcomeColumn, Tasks, traits
-from kinlasso_plugins.families.likelihoods import BinomialLikelihood, GaussianLikelihood, PoissonLikelihood
-from kinlasso_plugins.families.uncensored import Uncensored, one_sided, smoothed
+from kinlasso.plugin import Floats, Likelihood, traits
+from kinlasso_plugins.families.likelihoods import GaussianLikelihood
+from kinlasso_plugins.families.uncensored import Uncensored
 
 
 class Real(Uncensored):
@@ -22,5 +18,3 @@ class Real(Uncensored):
         if traits(self.loss).least_squares and not self.stored.error:
             return GaussianLikelihood(y, weight, offset, counts)
         return super().likelihood(y, weight, offset, counts)
-
-

@@ -6,7 +6,18 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from kinlasso.plugin import Baselines, Bools, Family, Floats, InputError, Ints, Likelihood, Matrix, OutcomeColumn, traits
+from kinlasso.plugin import (
+    Baselines,
+    Bools,
+    Family,
+    Floats,
+    InputError,
+    Ints,
+    Likelihood,
+    Matrix,
+    OutcomeColumn,
+    traits,
+)
 from kinlasso_plugins.families.survival.likelihood import PartialLikelihood
 from kinlasso_plugins.families.survival.names import STATUSES, role
 from kinlasso_plugins.families.survival.reading import mark_events, read_times

@@ -46,8 +46,7 @@ def mark_events(status: OutcomeColumn, labels: Sequence[str], new_rows: bool) ->
     event, absent = np.any([*found.values()], axis=0), [label for label in labels if not found[label].any()]
     if absent and not (new_rows and (event.any() or not _coded_otherwise(status, absent[0]))):
         raise InputError(
-            f"event_value {absent[0]!r} is not in {status.title}, whose values are"
-            f" {status.listed}."
+            f"event_value {absent[0]!r} is not in {status.title}, whose values are {status.listed}."
         )
     return np.where(status.filled, event, np.nan)
 
