@@ -25,7 +25,7 @@ def to_stored(arguments: Mapping[str, Any], model: Model) -> dict[str, Any]:
         values["penalty"] = model.penalty
     tuners = {type(entry.value): entry.name for entry in registry().entries("tuner")}
     values["tuner"] = tuners.get(type(arguments["tuner"]), values["tuner"])
-    if "family" in arguments:
+    if arguments["family"] is not None:
         values["family"] = model.family
     if lent := model.parts.get(Lent):
         pairs = zip(model.encoder.names, lent.coef.T, strict=True)
