@@ -1,4 +1,4 @@
-"""Names for the array types in signatures."""
+"""Names for the types of arrays and labels in signatures."""
 
 from typing import Any, TypeAlias
 
@@ -11,5 +11,7 @@ Ints: TypeAlias = NDArray[np.intp]
 """An array of integers of the type that NumPy indexes with."""
 Bools: TypeAlias = NDArray[np.bool_]
 """An array of booleans."""
+Label: TypeAlias = str | int | float | bool
+"""The label of a task, a class or a group of rows."""
 Matrix: TypeAlias = Any
 """A float64 matrix of rows × features, which is a NumPy array or a SciPy sparse array."""

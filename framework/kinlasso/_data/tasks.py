@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
+from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix
 from kinlasso._data.cache import Cache
 
 _T = TypeVar("_T")
@@ -44,6 +44,10 @@ class Tasks:
         Which observations of `whole` are in this subset.
     for_tuning : bool, default False
         Whether these are a fold's training rows. Fits to them only rank candidates, and may be rougher.
+    labels : tuple, optional
+        The user's label of each task. A fit always gives them.
+    group_names : tuple of str, optional
+        The name of each feature group. A fit always gives them.
 
     Examples
     --------
@@ -65,6 +69,8 @@ class Tasks:
     whole: "Tasks | None" = None
     kept: Bools | None = None
     for_tuning: bool = field(default=False, kw_only=True)
+    labels: tuple[Label, ...] = field(default=(), kw_only=True)
+    group_names: tuple[str, ...] = field(default=(), kw_only=True)
     _cache: Cache = field(default_factory=Cache, init=False, repr=False)
 
     @property

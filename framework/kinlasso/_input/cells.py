@@ -71,10 +71,14 @@ class Cells:
         codes = [of_text(value) if type(value) is str else code(value) for value in values]
         return cls(list(seen), np.array(codes, np.intp))
 
+    def within(self, rows: Bools | bool) -> "Cells":
+        """Return the column with the cells of all other rows empty."""
+        return self if np.all(rows) else Cells(self.words, np.where(rows, self.codes, -1))
+
     @cached_property
     def numbers(self) -> Floats:
         """Each row's number, or NaN if the cell is empty or a word."""
-        return np.array([*map(_as_number, self.words), np.nan])[self.codes]
+        return np.array([*map(as_number, self.words), np.nan])[self.codes]
 
     @property
     def filled(self) -> Bools:
@@ -114,7 +118,7 @@ class Cells:
 def is_value(word: str) -> bool:
     """Tell whether a word is a number, in any format, a truth value, a date or a time."""
     patterns = (_FORMATTED_NUMBER, BEYOND_LIMIT, _DATE, _TIME)
-    return not math.isnan(_as_number(word)) or any(pattern.fullmatch(word) for pattern in patterns)
+    return not math.isnan(as_number(word)) or any(pattern.fullmatch(word) for pattern in patterns)
 
 
 def as_text(value: object) -> str:
@@ -128,7 +132,7 @@ def folded(word: str) -> str:
     return unicodedata.normalize("NFKC", word).casefold().strip().removesuffix(".")
 
 
-def _as_number(word: str) -> float:
+def as_number(word: str) -> float:
     if "_" in word:  # Python reads the label 1_2 as twelve
         return math.nan
     try:

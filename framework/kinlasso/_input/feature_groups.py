@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,20 +9,20 @@ from narwhals.dependencies import is_pandas_like_series
 
 from kinlasso._data.arrays import Bools, Floats
 from kinlasso._errors import InputError, counted, first_few, nearest
-from kinlasso._input.features import Encoder
 from kinlasso._input.labels import factorise
+from kinlasso._input.schema import Schema
 from kinlasso._input.values import as_array
 
 
-def group_features(setting: Any, encoder: Encoder, forced: Bools | None = None) -> dict[str, list[int]]:
-    """Return each group's encoded features by its name. A text column's ungrouped levels form a group.
+def group_features(setting: Any, schema: Schema, forced: Bools | None = None) -> dict[str, list[int]]:
+    """Return each group's encoded features by its name. A term's ungrouped features form a group.
 
     A forced feature leaves its groups, since a group has one penalty weight. A text column leaves them whole.
     """
     apart = set() if forced is None else set(np.flatnonzero(forced).tolist())
-    finder = _Finder(encoder, "feature_groups")
+    finder = _Finder(schema, "feature_groups")
     groups: dict[str, list[int]] = defaultdict(list)
-    setting = from_series("feature_groups", setting, encoder)
+    setting = from_series("feature_groups", setting, schema)
     if isinstance(setting, Mapping):
         for name, members in setting.items():
             found = [j for member in finder.keys(members) for j in finder.features(member)]
@@ -34,39 +33,38 @@ def group_features(setting: Any, encoder: Encoder, forced: Bools | None = None) 
             groups[str(labels[codes[j]])].append(int(j))
     groups = {name: [j for j in members if j not in apart] for name, members in groups.items()}
     grouped = {j for members in groups.values() for j in members}
-    for column in encoder.levels:
-        if rest := [j for j in finder.features(column) if j not in grouped]:
-            groups[f"{column} (column)" if column in groups else column] = [
-                j for j in rest if j not in apart
-            ] or rest
+    for name, members in schema.term_features.items():
+        if rest := [j for j in members if j not in grouped]:
+            penalised = [j for j in rest if j not in apart]
+            groups[f"{name} (column)" if name in groups else name] = penalised or rest
     return {name: members for name, members in groups.items() if members}
 
 
-def weigh_features(setting: Any, encoder: Encoder) -> Floats:
+def weigh_features(setting: Any, schema: Schema) -> Floats:
     """Return each encoded feature's penalty weight, from a number per column or a mapping by name."""
-    finder = _Finder(encoder, "penalty_weights")
-    setting = from_series("penalty_weights", setting, encoder)
+    finder = _Finder(schema, "penalty_weights")
+    setting = from_series("penalty_weights", setting, schema)
     given = np.array(list(setting.values()) if isinstance(setting, Mapping) else setting)
     if given.dtype.kind not in "fiub" or not (given >= 0).all():
         raise InputError("penalty_weights must be numbers from 0 (never penalised) to infinity (never in).")
     if not isinstance(setting, Mapping):
         return np.asarray(finder.per_feature(given), dtype=np.float64)
-    weights = np.ones(len(encoder.names))
+    weights = np.ones(len(schema.names))
     for name, weight in setting.items():
         weights[finder.features(name)] = weight
     return weights
 
 
-def features_named(key: Any, encoder: Encoder, argument: str) -> list[int]:
+def features_named(key: Any, schema: Schema, argument: str) -> list[int]:
     """Return the encoded features that a label or a position in some argument stands for."""
-    return _Finder(encoder, argument).features(key)
+    return _Finder(schema, argument).features(key)
 
 
-def find_forced(setting: Any, encoder: Encoder) -> Bools | None:
+def find_forced(setting: Any, schema: Schema) -> Bools | None:
     """Mark the encoded features that `forced` names. Return None if it names none."""
     if setting is None:
         return None
-    finder, forced = _Finder(encoder, "forced"), np.zeros(len(encoder.names), dtype=bool)
+    finder, forced = _Finder(schema, "forced"), np.zeros(len(schema.names), dtype=bool)
     for key in finder.keys(setting):
         if not (found := finder.features(key)):
             raise InputError(f"forced names {key!r}, a column that is left out as an id, a date or empty.")
@@ -74,23 +72,23 @@ def find_forced(setting: Any, encoder: Encoder) -> Bools | None:
     return forced if forced.any() else None
 
 
-def with_forced(weights: Floats | None, forced: Bools, encoder: Encoder) -> Floats:
+def with_forced(weights: Floats | None, forced: Bools, schema: Schema) -> Floats:
     """Return the penalty weights with 0 for the forced features."""
     if weights is not None and len(clash := np.flatnonzero(forced & np.isinf(weights))):
         raise InputError(
-            f"forced names {first_few(repr(encoder.names[j]) for j in clash)}, which an infinite weight in"
+            f"forced names {first_few(repr(schema.names[j]) for j in clash)}, which an infinite weight in"
             " penalty_weights keeps out. Choose one or the other."
         )
     return np.where(forced, 0.0, 1.0 if weights is None else weights)
 
 
-def check_room(max_features: int | str | None, weights: Floats, encoder: Encoder) -> None:
+def check_room(max_features: int | str | None, weights: Floats, schema: Schema) -> None:
     """Refuse a `max_features` below the number of columns that are unpenalised, and so always in."""
-    kept = np.unique(encoder.origins[weights == 0])
+    kept = np.flatnonzero(schema.columns_of(weights == 0))
     if isinstance(max_features, int) and max_features < len(kept):
         raise InputError(
             f"max_features is {max_features}, but {counted(len(kept), 'column')} are forced or have a penalty"
-            f" weight of 0: {first_few(repr(encoder.columns[j]) for j in kept)}. Raise it, or force fewer."
+            f" weight of 0: {first_few(repr(schema.columns[j]) for j in kept)}. Raise it, or force fewer."
         )
 
 
@@ -100,16 +98,16 @@ def check_one_per_feature(name: str, values: Any, n_features: int) -> None:
         raise InputError(f"{name} needs a value for each of {n_features} features, not shape {shape}.")
 
 
-def from_series(name: str, setting: Any, encoder: Encoder | None = None) -> Any:
+def from_series(name: str, setting: Any, schema: Schema | None = None) -> Any:
     """Convert a pandas series whose index names features to a mapping. Return anything else unchanged."""
     if not is_pandas_like_series(setting):
         return setting
     if setting.index.dtype.kind in "iu":
-        if encoder is None:
+        if schema is None:
             return setting
-        index, columns = setting.index.tolist(), dict(zip(encoder.labels, encoder.columns, strict=False))
+        index, columns = setting.index.tolist(), dict(zip(schema.labels, schema.columns, strict=False))
         known = [str(key) in columns for key in index]
-        if not (all(known) or (any(known) and encoder.named and index != list(range(len(index))))):
+        if not (all(known) or (any(known) and schema.named and index != list(range(len(index))))):
             return setting
         setting = setting.set_axis([columns.get(str(key), str(key)) for key in index])
     if name == "feature_groups":
@@ -120,28 +118,22 @@ def from_series(name: str, setting: Any, encoder: Encoder | None = None) -> Any:
 class _Finder:
     """A finder looks up the encoded features that an argument refers to."""
 
-    def __init__(self, encoder: Encoder, setting: str) -> None:
-        self._encoder, self._setting = encoder, setting
+    def __init__(self, schema: Schema, setting: str) -> None:
+        self._schema, self._setting = schema, setting
         self._by_name: dict[str, list[int]] = {}
 
     def keys(self, given: Any) -> Iterable[Any]:
         """Return the keys in an argument that gives one or several. A tuple may be one column's label."""
         several = isinstance(given, Iterable) and not isinstance(given, str)
-        one = not several or (isinstance(given, tuple | list) and self._encoder.column_labelled(given))
+        one = not several or (isinstance(given, tuple | list) and self._schema.column_labelled(given))
         return [given] if one else given
 
     def features(self, key: Any) -> list[int]:
-        encoder = self._encoder
+        schema = self._schema
         if not self._by_name:
-            self._by_name = {column: [] for column in encoder.columns}
-            for j, (name, origin) in enumerate(zip(encoder.names, encoder.origins, strict=True)):
-                self._by_name[name] = [j]
-                if name != encoder.columns[origin]:
-                    self._by_name[encoder.columns[origin]].append(j)
-        if (column := encoder.column_labelled(key)) is not None:
-            key = column
-        elif isinstance(key, Integral) and 0 <= int(key) < len(encoder.columns):
-            key = encoder.columns[int(key)]
+            self._by_name = {column: [] for column in schema.left_out}
+            self._by_name |= {name: [j] for j, name in enumerate(schema.names)} | schema.term_features
+        key = schema.column_named(key) or key
         if not isinstance(key, str) or key not in self._by_name:
             raise InputError(
                 f"{self._setting} names the unknown feature {key!r}.{nearest(key, self._by_name)}"
@@ -149,9 +141,9 @@ class _Finder:
         return self._by_name[key]
 
     def per_feature(self, values: Any) -> Any:
-        columns = len(self._encoder.columns)
+        columns = len(self._schema.columns)
         if values.shape == (columns,):
-            return values[self._encoder.origins]
-        if values.shape != (len(self._encoder.names),):
+            return values[self._schema.origins]
+        if values.shape != (len(self._schema.names),):
             check_one_per_feature(self._setting, values, columns)
         return values

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Protocol, cast
+from typing import Any, Literal, Protocol, cast
 
 import narwhals as nw
 import numpy as np
@@ -12,14 +12,15 @@ import scipy.sparse
 from narwhals.dependencies import is_pandas_dataframe, is_pyarrow_table
 from numpy.typing import NDArray
 
-from kinlasso._data.arrays import Floats, Ints
-from kinlasso._errors import FILTERS, InputError, first_few, nearest, warn_about_data
+from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._errors import FILTERS, InputError, first_few, nearest, quoted, warn_about_data
+from kinlasso._input.cells import Cells
 from kinlasso._input.labels import Label, as_label, places
 from kinlasso._input.values import as_array
 
 
 class Labelled(Protocol):
-    """A frame, or the encoder that was learnt from one."""
+    """A frame, or the schema that was learnt from one."""
 
     @property
     def named(self) -> bool:
@@ -57,10 +58,13 @@ class Frame:
         self.named = self.keys != tuple(range(len(given)))
         self.columns = self.labels if self.named else default_names(len(given))
         check_distinct(self.columns)
+        self._cells: dict[int, Cells] = {}
 
     @classmethod
     def of(cls, X: Any) -> "Frame | None":
         """Return the view of X, or None if X is not a data frame."""
+        if isinstance(X, Frame):
+            return X
         if is_pandas_dataframe(X):
             return cls(X)
         frame = nw.from_native(X, pass_through=True)
@@ -70,6 +74,12 @@ class Frame:
 
     def __len__(self) -> int:
         return len(self.native)
+
+    def check_not_empty(self) -> None:
+        if not len(self) or not self.columns:
+            raise InputError(
+                f"X has {len(self)} rows and {len(self.columns)} columns, but needs some of each."
+            )
 
     @cached_property
     def _frame(self) -> "nw.DataFrame[Any]":
@@ -104,19 +114,55 @@ class Frame:
         """Return one column in the form that `as_array` gives."""
         return as_array(self.column(position))
 
+    def cells(self, position: int) -> Cells:
+        """Return one column as text. It is parsed once, however often it is read."""
+        if position not in self._cells:
+            self._cells[position] = Cells.of(self.values(position))
+        return self._cells[position]
+
+    def as_numbers(self, position: int, name: str) -> Floats:
+        """Return a column of text as numbers, and refuse a stray word. `name` is for the message."""
+        cells = self.cells(position)
+        if len(rows := cells.strays):
+            raise InputError(
+                f"Column {name!r} holds numbers, but row {rows[0]} (counting from 0) has "
+                f"{quoted(cells.words[cells.codes[rows[0]]])}. Correct or empty that cell, "
+                "or fit with the column made categorical."
+            )
+        return cells.numbers
+
+    def holds(
+        self, position: int, rows: Bools | bool = True
+    ) -> Literal["numbers", "text", "dates", "objects"]:
+        """Tell what a column is meant to hold, judging by some rows. Numbers may have stray words."""
+        if self.numeric[position]:
+            return "numbers"
+        dtype = self.series(position).dtype
+        if dtype.is_nested() or dtype == nw.Binary:
+            return "objects"
+        if dtype in (nw.Categorical, nw.Enum):
+            return "text"
+        cells = self.cells(position).within(rows)
+        if (dtype.is_temporal() and dtype != nw.Duration) or cells.are_dates():
+            return "dates"
+        return "numbers" if cells.are_numbers() else "text"
+
     def column(self, position: int) -> Any:
         return self.native.iloc[:, position] if self._pandas else self.series(position).to_native()
 
-    def replaced(self, columns: Mapping[int, Floats]) -> Any:
+    def replaced(self, columns: Mapping[int, Floats]) -> "Frame":
         """Return a copy with other numbers in some columns."""
         if self._pandas:
             native = self.native.copy(deep=False)
             for j, values in columns.items():
                 native.isetitem(j, values)
-            return native
-        backend = self._frame.implementation
-        series = [nw.new_series(self.columns[j], values, backend=backend) for j, values in columns.items()]
-        return self._frame.with_columns(series).to_native()
+        else:
+            backend = self._frame.implementation
+            series = [nw.new_series(self.columns[j], own, backend=backend) for j, own in columns.items()]
+            native = self._frame.with_columns(series).to_native()
+        copy = Frame(native)
+        copy._cells = {j: cells for j, cells in self._cells.items() if j not in columns}
+        return copy
 
     def labelled(self, key: Any) -> int | None:
         """Return the position of the column whose label is `key` and is no string, if there is one."""

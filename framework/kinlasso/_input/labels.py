@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinlasso._data.arrays import Ints
+from kinlasso._data.arrays import Label as Label
 from kinlasso._errors import InputError, nearest
 from kinlasso._input.values import as_array, as_scalar
 
-Label: TypeAlias = str | int | float | bool
 Layout: TypeAlias = Literal["single", "long", "wide"]
 """`fit` had one task ("single"), a task label per row ("long"), or a column of y per task ("wide")."""
 

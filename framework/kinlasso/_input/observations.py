@@ -6,11 +6,12 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
-from kinlasso._errors import InputError, counted, quiet, warn, warn_about_data
-from kinlasso._input.features import CellsFilled, Encoder, as_matrix, check_finite
+from kinlasso._errors import InputError, counted, warn_about_data
 from kinlasso._input.frames import Frame, count_rows, take_column
 from kinlasso._input.labels import Label, Layout, as_vector, factorise
+from kinlasso._input.learning import learn_schema
 from kinlasso._input.limits import check_limit
+from kinlasso._input.matrices import as_matrix, check_finite
 from kinlasso._input.numbers import as_numbers, refuse
 from kinlasso._input.outcomes import (
     Columns,
@@ -22,6 +23,7 @@ from kinlasso._input.outcomes import (
     refuse_one_class,
     y_columns,
 )
+from kinlasso._input.schema import Schema
 from kinlasso._input.spelling import respelt
 from kinlasso._input.survival import refuse_event_as_feature, refuse_survival_as_tasks, with_event
 from kinlasso._input.suspects.copies import find_copies, joined
@@ -39,7 +41,7 @@ ONLY_TASK = "all"
 class StandIns:
     """What a fit must know of the real rows, when it gets encoded rows that only share their moments."""
 
-    encoder: Encoder
+    encoder: Schema
     deviation: Floats
     """Each feature's standard deviation."""
     outcome: Outcome
@@ -80,17 +82,20 @@ class Observations:
     groups_column: str | None = None
     """The identifier in X that became the groups. Without it or given ones, groups only join copies."""
     screening: Screening | None = None
+    terms: Any = None
+    """The user's `terms`."""
+    like: Schema | None = None
+    """A schema whose terms, order of levels and left-out columns hold for these rows too."""
 
-    def learn_encoder(self) -> Encoder:
-        return Encoder.learn(self.X, self.row_weight, self.screening)
+    def learn_schema(self) -> Schema:
+        return learn_schema(self.X, self.row_weight, self.screening, terms=self.terms, like=self.like)
 
-    def encoded(self, encoder: Encoder) -> Matrix:
+    learn_encoder = learn_schema
+
+    def encoded(self, schema: Schema) -> Matrix:
         """Return the features of all rows, and count the cells that were filled in the observed ones."""
-        with quiet():
-            X, empty = encoder.encode(self.X)
-        if empty is not None and (filled := encoder.count_cells(empty[np.unique(self.row)])):
-            warn(CellsFilled(filled))
-        check_finite(X, lambda: encoder.names, squares=True)
+        X, _ = schema.encode(self.X, rows=np.unique(self.row))
+        check_finite(X, lambda: schema.names, squares=True)
         return X
 
     @property
@@ -129,6 +134,7 @@ def observe(
     weight_kind: WeightKind | None = None,
     as_is: Any = None,
     event_value: Any = None,
+    terms: Any = None,
     least_squares: bool = True,
     lone_class: bool = False,
 ) -> Observations:
@@ -190,7 +196,7 @@ def observe(
         scaled(weight[row], kind), offset=None, groups=None if groups is None else as_groups(groups, n_rows),
         outcome_names=outcome_names, left_out_rows=tuple(pair for pair in left_out.items() if pair[1]),
         weight_kind=kind, event=event_class(classes, y, event_value) if classes else None,
-        groups_given=groups is not None,
+        groups_given=groups is not None, terms=terms,
     )  # fmt: skip
     if offset is not None:
         found = replace(found, offset=as_offset(offset, (*observed.shape, found.n_outputs))[row, column])
@@ -221,7 +227,7 @@ def _screened(seen: Observations, as_is: AsIs) -> Observations:
         return seen
     screen.tell_identifiers()
     screen.empty_cells(seen.tasks)
-    X = screen.frame.replaced(screen.emptied) if screen.emptied else seen.X
+    X = screen.frame.replaced(screen.emptied) if screen.emptied else screen.frame
     return replace(seen, X=X, screening=screen.screening)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from kinlasso._data.arrays import Bools, Ints
 from kinlasso._errors import InputError
+from kinlasso._input.frames import Frame
 from kinlasso._input.observations import Observations
 
 
@@ -94,8 +95,9 @@ def _splitter_splits(splitter: Any, seen: Observations) -> list[Any]:
     y = np.zeros(seen.n_rows)
     y[seen.row] = seen.task if stratify else seen.y[:, 0]
     by_group = seen.groups_given or "Group" in type(splitter).__name__
+    X = seen.X.native if isinstance(seen.X, Frame) else seen.X
     try:
-        return list(splitter.split(seen.X, y, seen.groups if by_group else None))
+        return list(splitter.split(X, y, seen.groups if by_group else None))
     except ValueError as error:
         raise InputError(f"cv could not split the rows: {error}") from error
 

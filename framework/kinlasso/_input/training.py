@@ -16,10 +16,10 @@ from kinlasso._input.feature_groups import (
     weigh_features,
     with_forced,
 )
-from kinlasso._input.features import Encoder
 from kinlasso._input.labels import Label, find_tasks
 from kinlasso._input.limits import check_limit
 from kinlasso._input.observations import Observations
+from kinlasso._input.schema import Schema
 from kinlasso._input.splits import split
 from kinlasso._input.standardization import Standardization
 from kinlasso._input.survival import check_late_entry
@@ -37,7 +37,7 @@ class TrainingSet:
     all_tasks: tuple[Label, ...]
     targets: Ints
     pool: Ints
-    encoder: Encoder
+    encoder: Schema
     standardized: Standardization
     named_groups: tuple[str, ...]
     penalty_weights: Floats | None
@@ -83,7 +83,10 @@ class TrainingSet:
         y = np.eye(seen.n_outputs)[seen.y[:, 0].astype(np.intp)] if seen.outcome == "classes" else seen.y
         offset = np.zeros((seen.n_outputs, len(y))) if seen.offset is None else seen.offset.T.copy()
         bounds = np.searchsorted(seen.task, np.arange(len(seen.tasks) + 1))
+        alone = standardized.source[standardized.groups[len(groups)] :]
+        names = (*groups, *(encoder.names[j] for j in alone))
         raw = Tasks(standardized.X, seen.row, bounds, y, seen.weight, offset, standardized.groups)
+        raw = replace(raw, labels=seen.tasks, group_names=names)
         scale = task_scale(seen, arguments)
         raw = replace(raw, y=y / scale[seen.task, None], offset=offset / scale[seen.task])
         targets, pool = np.searchsorted(used, targets), np.searchsorted(used, pool)
@@ -101,6 +104,10 @@ class TrainingSet:
             scale,
             arguments.fit_intercept,
         )
+
+    @property
+    def schema(self) -> Schema:
+        return self.encoder
 
     @cached_property
     def data(self) -> Tasks:

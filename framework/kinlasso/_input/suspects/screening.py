@@ -5,12 +5,10 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, Self
 
-import narwhals as nw
 import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError, first_few, nearest, quoted, warn_about_data
-from kinlasso._input.cells import Cells
 from kinlasso._input.frames import Frame, column_key
 from kinlasso._input.labels import Label
 from kinlasso._input.suspects import cells as rules
@@ -184,21 +182,12 @@ class Screen:
                 yield int(some[k]), bool(cells[k]), bool(tasks[k])
 
     def _read_text(self, j: int) -> None:
-        dtype = self.frame.series(j).dtype
-        if dtype.is_nested() or dtype == nw.Binary:
+        if (content := self.frame.holds(j)) not in ("numbers", "text"):
             return
-        cells = Cells.of(self.frame.values(j))
-        if dtype not in (nw.Categorical, nw.Enum):
-            if (dtype.is_temporal() and dtype != nw.Duration) or cells.are_dates():
-                return
-            self.is_number[j] = cells.are_numbers() and not len(cells.strays)
-            if (
-                cells.are_numbers()
-                and not self.is_number[j]
-                and not identifiers.names_an_id(self.frame.columns[j])
-            ):
-                return  # The encoder names the stray cell.
-        self.is_text[j], self.is_uuid[j] = not self.is_number[j], identifiers.are_uuids(cells.words)
-        self.matrix[:, j] = (
-            cells.numbers if self.is_number[j] else np.where(cells.filled, cells.codes, np.nan)
-        )
+        cells = self.frame.cells(j)
+        if content == "numbers" and not len(cells.strays):
+            self.is_number[j], self.matrix[:, j] = True, cells.numbers
+        # Among other numbers a stray word is a mistake, which the schema names.
+        elif content == "text" or identifiers.names_an_id(self.frame.columns[j]):
+            self.is_text[j], self.is_uuid[j] = True, identifiers.are_uuids(cells.words)
+            self.matrix[:, j] = np.where(cells.filled, cells.codes, np.nan)

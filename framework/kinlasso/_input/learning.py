@@ -1,0 +1,211 @@
+"""The learning of a schema from training rows: each column's levels, its term, and the means that fill it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kinlasso._data.arrays import Floats
+from kinlasso._errors import InputError, nearest, quiet, warn_about_data
+from kinlasso._input.cells import as_number, as_text
+from kinlasso._input.frames import Frame, check_distinct, default_names
+from kinlasso._input.limits import check_limit
+from kinlasso._input.matrices import as_matrix, check_finite
+from kinlasso._input.schema import Schema
+from kinlasso._input.spelling import find_spelt, merged, tell_merged
+from kinlasso._input.suspects.screening import Screening
+from kinlasso._input.values import declared_order
+from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.term import Basis, Column, Levels, Line, Term
+
+Terms = dict[tuple[str, ...], Term]
+"""Terms by the names of their columns."""
+
+
+def learn_schema(
+    X: Any,
+    weight: Floats | None = None,
+    screening: Screening | None = None,
+    *,
+    terms: Any = None,
+    like: Schema | None = None,
+    whole: bool = True,
+) -> Schema:
+    """Learn from the rows of X whose weight is positive, and heed what the `screening` of X found.
+
+    `like` is a schema of the same columns, whose bases, order of levels and left-out columns are kept. Unless
+    X is the `whole` table, nothing is said of its columns, and no spellings are merged.
+    """
+    if (frame := Frame.of(X)) is None:
+        return _of_array(as_matrix(X), weight, terms, like)
+    frame.check_not_empty()
+    weight = np.ones(len(frame)) if weight is None else np.asarray(weight, np.float64)
+    screening = screening or Screening()
+    names = like or frame
+    schema = Schema(names.columns, names.named, {}, np.empty(0), names.other_labels, as_is=screening.as_is)
+    chosen = {} if like else _resolve(terms, schema)
+    levels = _all_levels(frame, weight, screening, chosen, like, whole)
+    codes = [(name, code) for name, own in screening.codes.items() if levels.get(name) != () for code in own]
+    schema = replace(schema, levels=levels, codes=tuple(codes))
+    check_limit("columns", len(schema.origins))
+    if whole and not len(schema.origins):
+        raise InputError("No column is left to use as a feature.")
+
+    with quiet():  # Only rows without weight have new levels.
+        cells = schema.cells(frame, {j: j for j in np.unique(schema.origins).tolist()})
+    schema = replace(schema, bases=like.bases if like else _bases(schema, chosen, cells, weight))
+    if schema.blocks:
+        check_distinct(schema.names)
+    return replace(schema, fill=_feature_means(schema, cells, weight))
+
+
+def _of_array(X: Any, weight: Floats | None, terms: Any, like: Schema | None) -> Schema:
+    schema = Schema(default_names(X.shape[1]), False, {}, None)
+    if like and like.bases:
+        return replace(like, fill=None)
+    if not (chosen := _resolve(terms, schema)):
+        return schema
+    if sparse.issparse(X):
+        raise InputError("terms needs a dense X or a data frame, since a term's features are not sparse.")
+    check_finite(X, lambda: schema.columns)
+    return replace(schema, bases=_bases(schema, chosen, X, np.ones(len(X)) if weight is None else weight))
+
+
+def _all_levels(
+    frame: Frame, weight: Floats, screening: Screening, terms: Terms, like: Schema | None, whole: bool
+) -> dict[str, tuple[str, ...]]:
+    """Return the levels of each column that does not hold numbers, and none for one that is left out."""
+    known = like.levels if like else {}
+    with_bases = {name for basis in (like.bases if like else ()) for name in basis.columns}
+    as_labels = set(known) | {
+        name
+        for columns, term in terms.items()
+        for name, kind in zip(columns, term.takes, strict=True)
+        if kind == "levels"
+    }
+    identifiers, as_is = set(screening.identifiers) - with_bases, set(screening.as_is)
+    levels: dict[str, tuple[str, ...]] = {}
+    for j, name in enumerate((like or frame).columns):
+        if name in identifiers or known.get(name) == ():
+            levels[name] = ()
+        elif name in known and name in with_bases:
+            levels[name] = known[name]
+        elif frame.numeric[j] and name not in as_labels:
+            continue
+        elif reason := _why_left_out(frame, j, weight, name in as_labels):
+            levels[name] = ()
+            if whole:
+                warn_about_data(f"Left out column {name!r}: {reason}.")
+        elif name in as_labels or frame.holds(j, weight > 0) == "text":
+            found = _levels(frame, j, weight, merge=whole and name not in as_is)
+            declared = [] if name in as_is else declared_order(frame.column(j))
+            levels[name] = _in_order(found, known.get(name) or tuple(map(as_text, declared)))
+    return levels
+
+
+def _why_left_out(frame: Frame, position: int, weight: Floats, as_labels: bool) -> str | None:
+    content = frame.holds(position, weight > 0)
+    if content == "objects":
+        name, dtype = frame.columns[position], frame.series(position).dtype
+        raise InputError(f"Column {name!r} holds {dtype}, which is neither numbers nor text. Drop it.")
+    if not frame.cells(position).filled[weight > 0].any():
+        return "it is empty"
+    if content == "dates" and not as_labels:
+        return "it holds dates or times. To use it, derive a number or a category"
+    return None
+
+
+def _levels(frame: Frame, position: int, weight: Floats, *, merge: bool) -> list[str]:
+    """Return a column's words in sorted order. If asked, `merge` the spellings of each into the commonest."""
+    name, cells = frame.columns[position], frame.cells(position)
+    totals = np.bincount(cells.codes[cells.filled], weight[cells.filled], len(cells.words))
+    shares = {word: total for word, total in zip(cells.words, totals, strict=True) if total}
+    spellings = merged(shares) if merge else {word: word for word in shares}
+    tell_merged(name, spellings)
+    levels = sorted(set(spellings.values()))
+    if frame.numeric[position]:
+        levels.sort(key=as_number)
+    check_limit("levels", len(levels), f"Column {name!r}")
+    return levels
+
+
+def _in_order(levels: list[str], order: tuple[str, ...]) -> tuple[str, ...]:
+    ranked = dict.fromkeys([*find_spelt(order, levels), *range(len(levels))])
+    return tuple(levels[k] for k in ranked if k is not None)
+
+
+def _resolve(setting: Any, schema: Schema) -> Terms:
+    """Read the argument `terms`."""
+    if not isinstance(setting, Mapping | None):
+        raise InputError(f"terms must map columns to terms, as {{'age': 'curve'}} does, not be {setting!r}.")
+    found: Terms = {}
+    for key, choice in (setting or {}).items():
+        if not isinstance(term := registry().resolve("term", choice), Term):
+            raise InputError(f"{choice!r} is neither a term nor the name of one.")
+        is_pair = isinstance(key, tuple) and schema.column_named(key) is None
+        columns = tuple(_column(one, schema) for one in (key if is_pair else [key]))
+        if not len(set(columns)) == len(columns) == len(term.takes):
+            wanted = "one column" if len(term.takes) == 1 else "a pair of different columns"
+            raise InputError(f"The term {registry().name('term', choice)!r} takes {wanted}, not {key!r}.")
+        if any(set(columns) == set(other) for other in found):
+            raise InputError(f"terms has two entries for {key!r}.")
+        found[columns] = term
+    return found
+
+
+def _column(key: Any, schema: Schema) -> str:
+    if (name := schema.column_named(key)) is None:
+        raise InputError(f"terms names the unknown column {key!r}.{nearest(key, schema.columns)}")
+    return name
+
+
+def _bases(schema: Schema, terms: Terms, cells: Floats, weight: Floats) -> tuple[Basis, ...]:
+    return tuple(basis for pair in terms.items() for basis in _learn(schema, *pair, cells, weight))
+
+
+def _learn(
+    schema: Schema, names: tuple[str, ...], term: Term, cells: Floats, weight: Floats
+) -> Iterator[Basis]:
+    """Let one term learn, and check what it returns. A column's default needs no basis."""
+    title = f"The term {registry().name('term', term)!r}"
+    for name, kind in zip(names, term.takes, strict=True):
+        if name in schema.left_out:
+            raise InputError(f"terms names {name!r}, a column that is left out as an id, a date or empty.")
+        if kind == "numbers" and name in schema.levels:
+            raise InputError(f"{title} takes numbers, but {name!r} holds text.")
+        if kind == "levels" and name not in schema.levels:
+            raise InputError(f"{title} takes levels, which only a data frame can have.")
+    values = schema.values(cells, names)
+    rows = (weight > 0) & np.isfinite(list(values.values())).all(axis=0)
+    if not rows.any():
+        return
+    columns = [Column(name, values[name][rows], weight[rows], schema.levels.get(name, ())) for name in names]
+    bases = list(term.learn(*columns))
+    if not bases or not all(isinstance(one, Basis) and set(one.columns) == set(names) for one in bases):
+        raise InputError(f"{title} must return a list of Line, Levels, Knots or Product of its own columns.")
+    is_default = isinstance(bases[0], Line) or (isinstance(bases[0], Levels) and bases[0].table is None)
+    if len(bases) > 1 or not is_default:
+        yield from bases
+
+
+def _feature_means(schema: Schema, cells: Floats, weight: Floats) -> Floats:
+    check_limit("cells", len(cells) * len(schema.origins))
+    means = _means(cells, weight)[schema.origins]
+    for basis, features in schema.blocks:
+        means[features] = _means(basis.evaluate(schema.values(cells, basis.columns)), weight)
+    return means
+
+
+def _means(numbers: Floats, weight: Floats) -> Floats:
+    """Return each column's weighted mean over its finite cells, or 0 if it has none."""
+    finite = np.isfinite(numbers)
+    if finite.all():
+        totals = np.full(numbers.shape[1], weight.sum())
+    else:
+        numbers, totals = np.where(finite, numbers, 0.0), weight @ finite
+    # Centred, so that a column with one value is filled with exactly that value and stays constant.
+    origin = numbers[np.argmax(finite & (weight > 0)[:, None], axis=0), np.arange(numbers.shape[1])]
+    means: Floats = origin + weight @ ((numbers - origin) * finite) / np.where(totals > 0, totals, 1.0)
+    return means
