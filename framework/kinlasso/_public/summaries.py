@@ -1,3 +1,7 @@
 """The names of `kinlasso.plugin` that concern summaries."""
 
-__all__: list[str] = []
+from kinlasso._data.cohort import Cohort
+from kinlasso._data.sample import Sample
+from kinlasso._interfaces.rounds import Approximation, Isolates, Rounds
+
+__all__: list[str] = ["Approximation", "Cohort", "Isolates", "Rounds", "Sample"]
