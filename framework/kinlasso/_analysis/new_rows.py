@@ -118,7 +118,7 @@ def evaluate(
     scale[seen.task] = np.where(
         numbers[cells] == POOLED, saved.task_scale.mean(), saved.task_scale[numbers[cells]]
     )
-    baseline, efron = numbers[cells] % (len(saved.tasks) + 1), saved.family == "cox-efron"
+    baseline, efron = numbers[cells] % (len(saved.tasks) + 1), saved.link.name == "cox-efron"
     return assess(
         HeldOut.of(seen, eta[cells], scale, baseline, saved.hazards, efron).under(saved.response), time
     )

@@ -52,7 +52,7 @@ def compare_again(fitted: Estimator, arguments: dict[str, Any], rivals: Sequence
     """Cross-validate some strategies, and then the model's own unless it is among them, with its settings."""
     settings = same_settings(fitted).get_params(deep=False)
     strategies = {name: name for name in rivals} | {fitted._model.strategy: settings.pop("strategy")}
-    settings |= {"family": settings.get("family", fitted._model.family), "task_column": None}
+    settings |= {"family": settings.get("family", fitted._model.link.name), "task_column": None}
     if not isinstance(settings["cv"], Integral):  # A splitter or a list may not suit these rows.
         settings["cv"] = 5
     return compare(strategies=strategies, **settings | arguments)

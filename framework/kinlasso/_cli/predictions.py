@@ -40,7 +40,9 @@ class Predictor:
     def batches(self, matrix: Matrix | None, table: Table | None) -> Iterator[pl.DataFrame]:
         """Yield frames of the kept columns and the predictions. `matrix`, if given, holds the features."""
         if self.times and self.model.outcome != "survival":
-            raise InputError(f"--time is for survival models, and this one's family is {self.model.family}.")
+            raise InputError(
+                f"--time is for survival models, and this one's family is {self.model.link.name}."
+            )
         if table is None:
             if self.model.needs_task or self.model.needs_offset or self.keep:
                 raise InputError("An npz file holds only features. Give the other columns with --rows FILE.")

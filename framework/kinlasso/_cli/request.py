@@ -191,7 +191,7 @@ def read_again(
         raise InputError(f"A model made in Python does not know its columns. Give {' and '.join(unknown)}.")
 
     text = [name for name, levels in encoder.levels.items() if levels and encoder.named]
-    options = replace(options, family=model.family, text=text)
+    options = replace(options, family=model.link.name, text=text)
     used = [name for name in encoder.columns if encoder.levels.get(name) != () or not encoder.named]
     unneeded = set(used) - {encoder.columns[j] for j in encoder.origins[needed_features(model)]}
     numeric_y = model.outcome in ("real", "count", "survival")

@@ -44,7 +44,7 @@ def summarize(
     from kinlasso._cli.request import read_request
 
     before = kinlasso.load(at) if at else None
-    family = table.family or (before._model.family if before else None)
+    family = table.family or (before._model.link.name if before else None)
     request = read_request(replace(Options(**vars(table)), family=family))
     arguments = request.arguments | {
         key: request.settings[key] for key in _SETTINGS if key in request.settings

@@ -59,7 +59,7 @@ def _choices(model: Model) -> Iterator[str]:
     rows = counted(int(model.rows.sum()), "outcome value" if model.layout == "wide" else "row")
     text_columns = [f"{name} ({len(levels)} levels)" for name, levels in encoder.levels.items() if levels]
     facts = {
-        "Strategy": f"{model.strategy}, with penalty {model.penalty} and family {model.family}",
+        "Strategy": f"{model.strategy}, with penalty {model.penalty} and family {model.link.name}",
         "Data": f"{counted(len(model.tasks), 'task')}, {rows}, {counted(len(encoder.names), 'feature')}",
         "Text": first_few(text_columns, MOST_NAMES),
         "Classes": first_few(model.classes or (), MOST_NAMES),

@@ -12,12 +12,13 @@ from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
 from kinlasso._estimators.fitted import Fitted
 from kinlasso._estimators.scikit_learn import with_entries
-from kinlasso._input.arguments import Arguments, resolve
+from kinlasso._input.arguments import Arguments
 from kinlasso._input.frames import Frame, count_rows, key_as_at_fit
 from kinlasso._input.observations import Observations, as_weights, observe, split_task
 from kinlasso._input.outcomes import is_table, y_columns
 from kinlasso._input.survival import with_event
 from kinlasso._input.suspects.screening import AsIs
+from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.traits import Outcome, traits
 from kinlasso._model import Model
 from kinlasso._model.fitting import fit_model
@@ -126,7 +127,7 @@ class TransferEstimator(Fitted):
         model, study = fit_model(seen, settings)
         frame = Frame.of(X) if self.task_column is not None else None
         self._task_position = None if frame is None else frame.labelled(self.task_column)
-        return self._adopt(model, study, frame.columns if frame and frame.named else None, {})
+        return self._adopt(model, study, frame.columns if frame and frame.named else None)
 
     def fit_summaries(self, summaries: Iterable[Any]) -> Self:
         """Tune and fit a sparse model for each task from the sites' summaries, without any of their rows.
@@ -206,7 +207,7 @@ class TransferEstimator(Fitted):
         model = recalibrate(
             self._model, X, self._new_outcomes(X, y), task, sample_weight, offset, groups, self.weight_kind
         )
-        return copy.copy(self)._adopt(model, self.study_, self._columns, dict(self._roles))
+        return copy.copy(self)._adopt(model, self.study_, self._columns)
 
     def set_params(self, **params: Any) -> Self:
         """Set constructor arguments, or single entries of `params`, `penalty_weights` and `class_weight`.
@@ -258,18 +259,21 @@ class TransferEstimator(Fitted):
 
     def _adopt_from_moments(self, model: Model, study: Any) -> Self:
         self._task_position = None
-        columns = (*model.encoder.columns, self.task_column) if isinstance(self.task_column, str) else None
-        return self._adopt(model, study, columns, {})
+        columns = (*model.schema.columns, self.task_column) if isinstance(self.task_column, str) else None
+        return self._adopt(model, study, columns)
 
     def _outcome(self) -> Outcome:
         raise NotImplementedError
 
     def _observe(self, X: Any, y: Any, **arguments: Any) -> Observations:
         outcome = self._outcome()
-        own = {name: getattr(self, name) for name in ("task_column", "as_is", "weight_kind", "event_value")}
+        own = {
+            name: getattr(self, name)
+            for name in ("task_column", "as_is", "weight_kind", "event_value", "terms")
+        }
         if not isinstance(self.cv, Integral) and not (is_table(X) or is_table(y)):
             own["as_is"] = True  # Arrays are taken as they are, and so are the folds that come with them.
-        least_squares = outcome == "real" and traits(resolve("loss", self.family)).least_squares
+        least_squares = outcome == "real" and traits(as_family(self.family).loss).least_squares
         return observe(X, y, outcome=outcome, least_squares=least_squares, **own | arguments)
 
     def _new_outcomes(self, X: Any, y: Any) -> Any:

@@ -13,6 +13,8 @@ from kinlasso._data.arrays import Floats
 from kinlasso._estimators.scikit_learn import Coefficients, column_importances
 from kinlasso._estimators.stored_arguments import to_stored
 from kinlasso._input.labels import Label, label_array
+from kinlasso._input.roles import Roles
+from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.findings import Recalibration, Recalibrations, Transfers
 from kinlasso._interfaces.part import Parts
 from kinlasso._model import Model, released
@@ -27,7 +29,6 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
 
     coef_ = Coefficients()
     _model: Model
-    _roles: dict[str, Any]
     _columns: Any
     _task_position: int | None = None
 
@@ -113,7 +114,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         state = dict(super().__getstate__())
         if "_model" not in state:
             return state
-        derived = {*self._attributes(), "_model", "_roles", "_columns", "_task_position"}
+        derived = {*self._attributes(), "_model", "_columns", "_task_position"}
         state = {name: value for name, value in state.items() if name not in derived}
         return state | {"_file": to_bytes(self._model, self._table())}
 
@@ -127,28 +128,44 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         if stored:
             model, table = stored
             self._task_position = table["task_position"]
-            self._adopt(model, self.study_, table["columns"], table["roles"])
+            self._adopt(model, self.study_, table["columns"])
 
     def _table(self) -> dict[str, Any]:
         columns = self._columns and list(self._columns)
-        return {"columns": columns, "roles": self._roles, "task_position": self._task_position}
+        return {"columns": columns, "task_position": self._task_position}
 
-    def _take_roles(self, roles: dict[str, Any]) -> None:
+    @property
+    def _roles(self) -> dict[str, Any]:
+        roles = self._model.schema.roles
+        return (
+            {}
+            if roles == Roles()
+            else {k: list(v) if isinstance(v, tuple) else v for k, v in vars(roles).items()}
+        )
+
+    @_roles.setter
+    def _roles(self, roles: dict[str, Any]) -> None:
+        self._take_roles(roles)
+
+    def _take_roles(self, roles: Any) -> None:
         """Remember the columns by which the command line read the training table."""
-        self._roles = roles
-        if training := self._model.training:
-            names = tuple(filter(None, (roles.get("start"), *roles["y"], roles.get("event"))))
-            self._model = replace(self._model, training=replace(training, outcome_names=names))
+        if isinstance(roles, dict):
+            roles = Roles(**{k: tuple(v) if isinstance(v, list) else v for k, v in roles.items() if v})
+        model = self._model = replace(self._model, schema=replace(self._model.schema, roles=roles))
+        if model.training and roles.y:
+            self._model = replace(
+                model, training=replace(model.training, outcome_names=roles.outcome_columns)
+            )
 
-    def _adopt(self, model: Model, study: Any, columns: Any, roles: dict[str, Any]) -> Self:
+    def _adopt(self, model: Model, study: Any, columns: Any) -> Self:
         vars(self).pop("feature_names_in_", None)
-        self._model, self._roles, self._columns = model, roles, columns
+        self._model, self._columns = model, columns
         vars(self).update(self._attributes(), study_=study)
         return self
 
     def _attributes(self) -> dict[str, Any]:
         """Return the fitted attributes that follow from the model."""
-        model, encoder = self._model, self._model.encoder
+        model, schema = self._model, self._model.schema
         outputs = slice(None) if model.coef.shape[1] > 1 else 0
         transfers = model.parts.get(Transfers)
         found = {
@@ -157,18 +174,18 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
             "intercept_": model.intercept[:, outputs],
             "pooled_coef_": model.pooled_coef[outputs],
             "pooled_intercept_": model.pooled_intercept[outputs],
-            "coef_names_": np.array(encoder.names, dtype=object),
+            "coef_names_": np.array(schema.names, dtype=object),
             "links_": transfers and transfers.strength,
             "sources_": None if model.sources is None else list(model.sources),
             "params_": model.params,
             "cv_results_": {name: np.array(column) for name, column in model.results.items()},
             "n_iter_": max(len(model.results["loss"]), 1),
-            "n_features_in_": len(encoder.columns) + (self.task_column is not None),
+            "n_features_in_": len(schema.columns) + (self.task_column is not None),
         }
-        if encoder.named and not encoder.other_labels and self._task_position is None:
-            found["feature_names_in_"] = np.array(self._columns or encoder.columns, dtype=object)
+        if schema.named and not schema.other_labels and self._task_position is None:
+            found["feature_names_in_"] = np.array(self._columns or schema.columns, dtype=object)
         if model.classes is not None:
             found["classes_"] = label_array(model.classes)
-        if model.baselines is not None:
-            found["event_times_"] = model.baselines[-1][0]
+        if model.link.link == "hazard":
+            found["event_times_"] = model.parts[Baselines].event_times
         return found

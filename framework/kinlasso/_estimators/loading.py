@@ -38,6 +38,6 @@ def load(path: str | os.PathLike[str]) -> TransferRegressor | TransferClassifier
     try:
         estimator = kind(**stored["arguments"])
         estimator._task_position = stored.get("task_position")
-        return estimator._adopt(model, None, stored["columns"], stored["roles"])
+        return estimator._adopt(model, None, stored["columns"])
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: its settings cannot be read ({error!r}).") from error

@@ -42,8 +42,8 @@ def column_importances(fitted: Any) -> Floats:
     The task's column gets just more than the largest, so that a selector keeps it. Infinity would spoil the
     selectors' default threshold, which is the mean.
     """
-    encoder = fitted._model.encoder
-    sizes = np.bincount(encoder.origins, abs(fitted._model.coef).sum(axis=(0, 1)), len(encoder.columns))
+    schema = fitted._model.schema
+    sizes = np.bincount(schema.origins, abs(fitted._model.coef).sum(axis=(0, 1)), len(schema.columns))
     if fitted.task_column is None:
         return np.asarray(sizes, np.float64)
     return np.insert(sizes, _task_position(fitted), (1 + 1e-9) * sizes.max() or 1.0)
@@ -52,10 +52,10 @@ def column_importances(fitted: Any) -> Floats:
 def _task_position(fitted: Any) -> int:
     if fitted._task_position is not None:
         return int(fitted._task_position)
-    encoder, key, width = fitted._model.encoder, fitted.task_column, fitted.n_features_in_
+    schema, key, width = fitted._model.schema, fitted.task_column, fitted.n_features_in_
     names = getattr(fitted, "_columns", None) or getattr(fitted, "feature_names_in_", ())
     if len(names) == width:
-        features = encoder.columns if encoder.named else np.arange(width - 1).astype(str)
+        features = schema.columns if schema.named else np.arange(width - 1).astype(str)
         return int(np.isin(names, features).argmin())
     return default_names(width).index(key) if isinstance(key, str) else int(range(width)[key])
 
@@ -76,7 +76,7 @@ class Coefficients:
         coef = vars(fitted)["coef_"]
         if not sys._getframe(1).f_globals.get("__name__", "").startswith("sklearn.feature_selection."):
             return coef
-        aligned = coef.ndim == 2 and fitted.task_column is None and not fitted._model.encoder.levels
+        aligned = coef.ndim == 2 and fitted.task_column is None and not fitted._model.schema.levels
         return coef if aligned else column_importances(fitted)
 
     def __set__(self, fitted: Any, coef: Floats) -> None:

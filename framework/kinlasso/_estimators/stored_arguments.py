@@ -20,15 +20,15 @@ def to_stored(arguments: Mapping[str, Any], model: Model) -> dict[str, Any]:
     named = {kind: registry().name(kind, arguments[kind]) for kind in HOOKS.keys() & arguments.keys()}
     values = {**arguments, **named}
     for name in ("feature_groups", "penalty_weights"):
-        values[name] = from_series(name, values[name], model.encoder)
+        values[name] = from_series(name, values[name], model.schema)
     if not isinstance(arguments["penalty"], str):
         values["penalty"] = model.penalty
     tuners = {type(entry.value): entry.name for entry in registry().entries("tuner")}
     values["tuner"] = tuners.get(type(arguments["tuner"]), values["tuner"])
     if arguments["family"] is not None:
-        values["family"] = model.family
+        values["family"] = model.link.name
     if lent := model.parts.get(Lent):
-        pairs = zip(model.encoder.names, lent.coef.T, strict=True)
+        pairs = zip(model.schema.names, lent.coef.T, strict=True)
         values["pretrained"] = {name: coef for name, coef in pairs if coef.any()}
     for name in ("cv", "random_state"):
         if not isinstance(values[name], Integral | None):

@@ -26,6 +26,8 @@ from kinlasso._errors import InputError, nearest
 from kinlasso._input.labels import Label, find_tasks
 from kinlasso._input.outcomes import are_proportions
 from kinlasso._interfaces.criterion import Criterion
+from kinlasso._interfaces.families import as_family
+from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.loss import Loss
 from kinlasso._interfaces.parameters import with_values
@@ -37,7 +39,6 @@ from kinlasso._interfaces.strategy import Strategy, Tuner
 from kinlasso._interfaces.traits import Outcome, traits
 
 _DEFAULTS = {"criterion": "cv", "tuner": "grid"}
-_CLASSES = {"binary": "logistic", "classes": "multinomial"}
 _INTERFACES: dict[str, type] = {"strategy": Strategy, "criterion": Criterion, "tuner": Tuner}
 _ATTRIBUTES = {"penalty": "_fields", "loss": "_fields", "solver": "solve"}
 """The kinds of plugin that need no base class are recognised by one attribute."""
@@ -151,9 +152,13 @@ class Arguments:
         target, sources = here(self.target, "target"), here(self.sources, "sources")
         return replace(self, params=params, target=target or None, sources=sources)
 
+    def family_for(self, outcome: Outcome) -> Family:
+        """Return the family, which for a classifier depends on whether y has two classes or more."""
+        family = as_family("multinomial" if self.family is None else self.family)
+        return family.for_classes(2) or family if outcome == "binary" else family
+
     def loss(self, outcome: Outcome) -> Loss:
-        """Return the regressor's family, or the classifier's loss for two or for more classes."""
-        return resolve("loss", _CLASSES[outcome] if self.family is None else self.family)
+        return self.family_for(outcome).loss
 
     def setup(
         self,
@@ -173,7 +178,7 @@ class Arguments:
             resolve_solvers(self.solver),
             tol=self.tol,
             max_iter=self.max_iter,
-            fit_intercept=self.fit_intercept and outcome != "survival",
+            fit_intercept=self.fit_intercept and not traits(loss).has_baseline,
             relax=self.relax,
             penalty_weights=weights,
             y_scale=_number("y_scale", (self.params or {}).get("y_scale", y_scale)),

@@ -2,14 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Floats, Ints, Label
 from kinlasso._interfaces.part import Part
-
-Label: TypeAlias = str | int | float | bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +116,7 @@ class Panels(Part):
 
     def agrees_with(self, model: Any) -> bool:
         complete = 0 <= self.chosen < len(self.features) == len(self.loss) == len(self.standard_error)
-        steps = np.diff(self.features, prepend=0, append=len(model.encoder.columns))
+        steps = np.diff(self.features, prepend=0, append=len(model.schema.columns))
         return complete and bool((steps >= 0).all())
 
 

@@ -14,21 +14,20 @@ from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.labels import Label
 from kinlasso._input.training import TrainingSet
+from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.evaluation import linear_predictors
+from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.findings import Extras, Factors, Lent, Member, Members, Panels, Scales, Transfers
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.job import Job, Rescaling
 from kinlasso._interfaces.null import best_intercepts
-from kinlasso._interfaces.parameters import varies
 from kinlasso._interfaces.part import Parts
-from kinlasso._interfaces.penalty import NonNegative, Penalty, value
+from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.registry import registry
-from kinlasso._interfaces.traits import response_of, traits
 from kinlasso._interfaces.trial import Trial
 from kinlasso._model.model import Model
-from kinlasso._model.risk_sets import RiskSets
 
 
 def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) -> Model:
@@ -44,7 +43,8 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
     typical = _in_typical_units(data, fit.rescaling)
     pooled_eta = _predictor(typical, pooled[None], np.arange(data.n_tasks))
     pooled_intercept = _one_intercept(training, job, typical, pooled_eta)
-    baselines = _baselines(training, job, coef, typical, pooled) if seen.outcome == "survival" else None
+    family = arguments.family_for(seen.outcome).with_loss(job.setup.loss)
+    baselines = _baselines(training, family, coef, job.rescaling, pooled) if family.has_baseline else None
 
     links = None
     if fit.links is not None and fit.flow is not None:
@@ -56,18 +56,16 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
     lent = np.setdiff1d(np.flatnonzero(share), [] if arguments.target is None else targets)
     extras = {**fit.extras, "source_shares": share[lent]} if len(job.pools) > 1 else fit.extras
     chose_sources = arguments.target is not None or arguments.sources is not None
-    coef, intercept = _in_user_units(training, job, fit, coef, intercept)
-    pooled, pooled_intercept = _in_user_units(training, job, fit, pooled, pooled_intercept)
+    coef, intercept = _in_user_units(training, family, fit, coef, intercept)
+    pooled, pooled_intercept = _in_user_units(training, family, fit, pooled, pooled_intercept)
     if (given := job.pretrained) is not None:
-        given = _in_user_units(training, job, fit, given * training.typical_scale, pooled_intercept)[0]
+        given = _in_user_units(training, family, fit, given * training.typical_scale, pooled_intercept)[0]
     strategy = fit.strategy or registry().name("strategy", arguments.strategy)
-    binomial = seen.outcome == "proportion" and not traits(job.setup.loss).link
     return Model(
-        outcome=seen.outcome,
-        family="binomial" if binomial else _type_name("loss", job.setup.loss),
+        schema=training.schema,
+        link=family.stored,
         strategy=strategy,
         penalty=_type_name("penalty", fit.penalty),
-        encoder=training.encoder,
         layout=seen.layout,
         tasks=labels,
         lenders=tuple(task for task in training.all_tasks if task not in set(labels))
@@ -86,11 +84,8 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         feature_scale=training.standardized.deviation,
         params=_by_name(fit.params, labels),
         results=_results(fit),
-        baselines=baselines,
-        durations_in_days=seen.outcome == "survival",
-        late_entry=seen.y.shape[1] == 3,
-        response=response_of(job.setup.loss),
         parts=getattr(fit, "parts", Parts()).adding(
+            baselines,
             links,
             None if given is None else Lent(given),
             Members(tuple(Member(*member) for member in fit.members)) if fit.members else None,
@@ -113,32 +108,12 @@ def _storable(name: str, value: Any, strategy: str) -> Any:
 
 
 def _in_user_units(
-    training: TrainingSet, job: Job, fit: Fit, coef: Floats, intercept: Floats
+    training: TrainingSet, family: Family, fit: Fit, coef: Floats, intercept: Floats
 ) -> tuple[Floats, Floats]:
     """Convert to the original features, and fix by convention the shifts that the likelihood cannot see."""
-    coef, intercept = training.standardized.in_user_units(coef, intercept)
-    if training.seen.outcome in ("classes", "survival"):
-        intercept = intercept - intercept.mean(axis=-1, keepdims=True)
-    if training.seen.outcome != "classes":
-        return coef, intercept
-    if job.setup.nonnegative:
-        return coef - coef.min(axis=-2, keepdims=True), intercept
-    if _leaves_a_shift(fit.penalty, classes := coef.shape[-2]):  # At a median, the ℓ₁ norm is least.
-        coef = coef - np.sort(coef, axis=-2)[..., [(classes - 1) // 2], :]
-    if training.penalty_weights is not None:
-        free = training.standardized.source[training.penalty_weights == 0]
-        coef[..., free] -= coef[..., free].mean(axis=-2, keepdims=True)
-    return coef, intercept
-
-
-def _leaves_a_shift(penalty: Penalty, classes: int) -> bool:
-    """Tell whether a penalty can be flat along a shift of all classes, as ℓ₁ is between two middle values."""
-    kind = traits(penalty)
-    if varies(penalty):
-        return False
-    if not (kind.separable and kind.convex):
-        return kind.separable
-    return classes % 2 == 0 and math.isclose(value(penalty, 2.0, 1.0), 2 * value(penalty, 1.0, 1.0))
+    standardized, weights = training.standardized, training.penalty_weights
+    unpenalised = np.empty(0, np.intp) if weights is None else standardized.source[weights == 0]
+    return family.fix_shifts(*standardized.in_user_units(coef, intercept), fit.penalty, unpenalised)
 
 
 def _in_typical_units(data: Tasks, rescaling: Rescaling | None) -> Tasks:
@@ -184,23 +159,21 @@ def _one_intercept(training: TrainingSet, job: Job, data: Tasks, eta: Floats) ->
 
 
 def _baselines(
-    training: TrainingSet, job: Job, coef: Floats, typical: Tasks, pooled: Floats
-) -> tuple[Floats, ...]:
-    """Return the event times and the log cumulative hazards at x = 0, of each target and then of the pool."""
+    training: TrainingSet, family: Family, coef: Floats, rescaling: Rescaling | None, pooled: Floats
+) -> Baselines:
+    """Estimate the baseline at x = 0 of each target, and then of the pool."""
 
     def baseline(data: Tasks, eta: Floats, span: slice, coef: Floats) -> Floats:
-        risk_sets = RiskSets.of(data.y[span], eta[0, span] + data.offset[0, span], data.weight[span])
         at_origin = training.standardized.in_user_units(coef, np.zeros(1))[1]
-        hazard = risk_sets.log_cumulative_hazard(traits(job.setup.loss).efron_ties)
-        return np.array([risk_sets.times, hazard + at_origin])
+        return family.baseline(
+            data.y[span], eta[0, span] + data.offset[0, span] - at_origin, data.weight[span]
+        )
 
-    data, targets = training.raw, training.targets
-    eta, pooled_eta = (
-        _predictor(data, coef, targets),
-        _predictor(typical, pooled[None], np.arange(data.n_tasks)),
-    )
+    data, targets = training.data, training.targets
+    eta, typical = _predictor(data, coef, targets), _in_typical_units(data, rescaling)
     own = (baseline(data, eta, data.span(task), w) for task, w in zip(targets, coef, strict=True))
-    return (*own, baseline(typical, pooled_eta, slice(None), pooled))
+    pooled_eta = _predictor(typical, pooled[None], np.arange(data.n_tasks))
+    return Baselines((*own, baseline(typical, pooled_eta, slice(None), pooled)), data.y.shape[1] == 3)
 
 
 def _by_name(params: Sequence[Params], labels: Sequence[Label]) -> dict[str, float | dict[Label, float]]:

@@ -7,8 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
-from kinlasso._input.features import Encoder
 from kinlasso._input.labels import Label, Layout
+from kinlasso._input.schema import Schema
+from kinlasso._interfaces.baselines import Baselines
+from kinlasso._interfaces.families import restored
+from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.findings import (
     Extras,
     Factors,  # noqa: F401
@@ -21,26 +24,21 @@ from kinlasso._interfaces.findings import (
     Transfers,
     largest,
 )
+from kinlasso._interfaces.link import StoredFamily
 from kinlasso._interfaces.part import Part, Parts
 from kinlasso._interfaces.response import Response
-from kinlasso._interfaces.traits import Outcome
 from kinlasso._model.training import Training
 
 POOLED = -1
 """This task number stands for a task that `fit` never saw, which gets the pooled model."""
-_MISSED_EVENTS = 7
-"""If this many events were due and none came, nobody was followed: the chance of that is under 0.001."""
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Coefficients in the user's units, on the columns that `encoder` makes."""
+    """A schema, a link, coefficients in the user's units, and parts. A new feature adds a part."""
 
-    outcome: Outcome
-    family: str
-    strategy: str
-    penalty: str
-    encoder: Encoder
+    schema: Schema
+    link: StoredFamily
     layout: Layout
     tasks: tuple[Label, ...]
     lenders: tuple[Label, ...]
@@ -48,14 +46,13 @@ class Model:
     sources: tuple[Label, ...] | None
     """The tasks that lent, when there was a target or a list of sources."""
     classes: tuple[Label, ...] | None
+    event: Label | None
+    """Of two classes, the one that outputs describe. None means the second, whose log odds `coef` gives."""
     needs_offset: bool
     coef: Floats
     """The shape is tasks × outputs × features, with an output per class if there are more than two."""
     intercept: Floats
-    """The shape is tasks × outputs. Intercepts sum to 0 over the classes, and are 0 for survival.
-
-    A model of release 0.1 may have others, which its baselines allow for.
-    """
+    """The shape is tasks × outputs."""
     pooled_coef: Floats
     """The shape is outputs × features."""
     pooled_intercept: Floats
@@ -66,23 +63,18 @@ class Model:
     """Each task's y was divided by this while fitting."""
     feature_scale: Floats
     """Each feature's standard deviation, which makes coefficients comparable."""
+    strategy: str
+    penalty: str
     params: dict[str, float | dict[Label, float]]
     results: dict[str, list[Any]]
     """Columns of equal length, with a row per candidate and λ: text, or numbers that may be NaN or inf."""
-    baselines: tuple[Floats, ...] | None
-    """A survival model has event times and log cumulative hazards for each task, then for the pool."""
-    durations_in_days: bool = False
-    late_entry: bool = False
     training: Training | None = None
-    response: Response = Response()  # noqa: RUF009
-    event: Label | None = None
-    """Of two classes, the one that outputs describe. None means the second, whose log odds `coef` gives."""
     parts: Parts = field(default_factory=Parts)
 
     def check(self) -> None:
         """Raise a `ValueError` that names the first field or part that disagrees with the rest."""
-        tasks, features, classes = len(self.tasks), len(self.encoder.names), len(self.classes or ())
-        outputs = classes if self.outcome == "classes" else 1
+        tasks, features, classes = len(self.tasks), len(self.schema.names), len(self.classes or ())
+        outputs = classes if self.link.link == "softmax" else 1
         shapes = {
             "coef": (tasks, outputs, features),
             "intercept": (tasks, outputs),
@@ -95,6 +87,10 @@ class Model:
         rules = {
             "tasks": 0 < tasks == len(set(self.tasks)),
             **{name: getattr(self, name).shape == shape for name, shape in shapes.items()},
+            "schema": self.schema.fill is None or self.schema.fill.shape == (features,),
+            "link": (self.link.link in ("hazard", "cumulative")) == (Baselines in self.parts),
+            "classes": bool(classes) == (self.link.outcome in ("binary", "classes", "ordered")),
+            "event": self.event in (None, *(self.classes or ())),
             "coefficients": np.isfinite(self.coef).all() and np.isfinite(self.intercept).all(),
             "results": len(set(map(len, self.results.values()))) <= 1,
         }
@@ -106,6 +102,11 @@ class Model:
     def with_parts(self, *parts: Part | None) -> Self:
         """Return a copy in which each of these parts replaces any of its name. None adds nothing."""
         return replace(self, parts=self.parts.adding(*parts))
+
+    @property
+    def family(self) -> Family:
+        """The family, for whatever needs more than predictions. A built-in stands in for an absent plugin."""
+        return restored(self.link)
 
     @property
     def extras(self) -> dict[str, Any]:
@@ -155,27 +156,6 @@ class Model:
         """Return the three features with the largest effects per deviation, of those that vary in a task."""
         return largest(abs(self.coef[task]).max(axis=0) * self.feature_scale * self.varied[task], 3)[0]
 
-    @property
-    def follow_up(self) -> Floats:
-        """The time up to which each baseline holds: that of the last row of its task, or of the pool."""
-        assert self.baselines is not None
-        stored = (self.training and self.training.follow_up) or [np.nan] * len(self.baselines)
-        return np.array(
-            [
-                _evident_end(own, self.baselines[POOLED]) if np.isnan(end) else end
-                for own, end in zip(self.baselines, stored, strict=True)
-            ]
-        )
-
-    @property
-    def hazards(self) -> tuple[Floats, ...]:
-        """The baselines, if any, each with a last step to NaN just past its follow-up."""
-        if self.baselines is None:
-            return ()
-        # A time may be a little off after a file has held it.
-        ends = np.nextafter(self.follow_up * (1 + 1e-12), np.inf)
-        return tuple(np.c_[own, [end, np.nan]] for own, end in zip(self.baselines, ends, strict=True))
-
     def linear_predictor(self, X: Matrix, task: Ints) -> Floats:
         """Return the predictor, rows × outputs, for encoded rows and each row's task number or `POOLED`."""
         eta = np.empty((X.shape[0], self.coef.shape[1]))
@@ -189,28 +169,17 @@ class Model:
             eta[rows] = (own @ coef.T if sparse.issparse(own) else np.einsum("ij,kj", own, coef)) + intercept
         return eta
 
-    def survival(self, eta: Floats, task: Ints, times: Floats) -> Floats:
-        """Return the probability of no event up to each time, as rows × times. It is NaN past follow-up."""
-        log_hazard = np.array(
-            [np.r_[-np.inf, level][np.searchsorted(at, times, side="right")] for at, level in self.hazards]
-        )
-        with np.errstate(over="ignore"):
-            return np.asarray(np.exp(-np.exp(log_hazard[task] + eta)))
+    def mean(self, eta: Floats, task: Ints) -> Floats:
+        """Return the mean of y or the probabilities of the classes, given the predictors and their tasks."""
+        return self.link.mean(eta, self._baselines, task)
 
+    def log_probabilities(self, eta: Floats, task: Ints) -> Floats:
+        """Return the logarithm of each class's probability."""
+        return self.link.log_probabilities(eta, self._baselines, task)
 
-def _evident_end(own: Floats, pooled: Floats) -> float:
-    """Return the time by which a task's follow-up must have ended, for a model that has not stored it.
-
-    The baseline's last step is at least one over the size of its risk set. Had those rows been followed on,
-    they would have had events in proportion to the pooled hazard, which past its end keeps its mean rate.
-    """
-    times, levels = pooled
-    if not own.size or not (passed := levels[times <= own[0, -1]]).size:
-        return float(np.r_[own[0], times, 0].max())
-    last_share = -np.expm1(np.r_[-np.inf, own[1]][-2] - own[1, -1])
-    enough = passed[-1] + np.log1p(_MISSED_EVENTS * last_share)
-    later = times[levels > enough]
-    return float(max(later[0] if later.size else times[-1] * np.exp(enough - levels[-1]), own[0, -1]))
+    @property
+    def _baselines(self) -> tuple[Floats, ...]:
+        return self.parts[Baselines].by_task if Baselines in self.parts else ()
 
 
 # All that follows goes once its users read `parts`.
@@ -228,6 +197,8 @@ def _with_old_names(self: Model, *args: Any, **fields: Any) -> None:
         "extras": (Extras, Extras),
     }
     parts = fields.pop("parts", Parts())
+    if fields.get("baselines", ()) is None:
+        del fields["baselines"]
     for name in made.keys() & fields.keys():
         kind, make = made[name]
         parts = parts.adding(make(value)) if (value := fields.pop(name)) else parts.without(kind)
@@ -241,4 +212,17 @@ Model.members = _field(Members, "members", ())  # type: ignore
 Model.panels = _field(Panels, None)  # type: ignore
 Model.rescaling = _field(Scales, "by_task")  # type: ignore
 Model.recalibrated = _field(Recalibrations, "by_task")  # type: ignore
+Model.encoder = property(lambda self: self.schema)  # type: ignore
+Model.outcome = property(lambda self: self.link.outcome)  # type: ignore
+Model.response = property(  # type: ignore
+    lambda self: Response(
+        None if self.link.has_usual_link else self.link.link, self.link.error, self.link.power
+    )
+)
+Model.baselines = property(lambda self: tuple(own[:, :-1] for own in self._baselines) or None)  # type: ignore
+Model.hazards = property(lambda self: self._baselines)  # type: ignore
+Model.follow_up = property(lambda self: self.parts[Baselines].follow_up)  # type: ignore
+Model.late_entry = _field(Baselines, "late_entry", False)  # type: ignore
+Model.durations_in_days = property(lambda self: "nanoseconds" not in self.parts._by_name)  # type: ignore
+Model.survival = lambda self, *args: self.parts[Baselines].survival(*args)  # type: ignore
 Links = Transfers

@@ -87,7 +87,7 @@ def screen_new_outcomes(model: Model, y: Any, n_rows: int, as_is: AsIs) -> Any:
     if model.training and model.outcome in ("real", "count") and model.layout != "wide":
         _, mean, deviation = model.training.outcome_moments
         usual = mean - 4 * deviation, mean + 4 * deviation
-    task, squares = np.zeros(n_rows, np.intp), model.family == "gaussian"
+    task, squares = np.zeros(n_rows, np.intp), model.link.name == "gaussian"
     columns = screen_outcomes(y, given, model.outcome, as_is, task, least_squares=squares, usual=usual)
     return y if all(columns[name] is given[name] for name in given) else as_y(columns)
 

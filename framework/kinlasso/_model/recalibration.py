@@ -44,11 +44,11 @@ def recalibrate(
     # Other outcomes' losses all predict a mean, which the usual likelihood estimates. This may be a quantile.
     if (
         model.outcome == "real"
-        and model.family not in ("gaussian", "huber")
+        and model.link.name not in ("gaussian", "huber")
         and model.response.error != "squared"
     ):
         raise InputError(
-            f"A model of the family {model.family!r} cannot be recalibrated. Fit it again with the new rows."
+            f"A model of the family {model.link.name!r} cannot be recalibrated. Fit it again with the new rows."
         )
     # As in `fit`, the whole weights of an array are counts unless the estimator says otherwise.
     weight_kind = weight_kind or ("counts" if Frame.of(X) is None else None)
@@ -200,9 +200,9 @@ def _likelihood(model: Model, task: int, own: Observations) -> Likelihood:
     eta = model.linear_predictor(own.X[own.row], np.full(len(own.row), task))
     rows = own.y, scaled(own.weight, own.weight_kind), eta, own.offset
     if model.baselines is not None:
-        return Survival(*rows, model.baselines[task], model.follow_up[task], model.family == "cox-efron")
+        return Survival(*rows, model.baselines[task], model.follow_up[task], model.link.name == "cox-efron")
     if model.outcome == "real":
-        return Real(*rows, robust=model.family == "huber")
+        return Real(*rows, robust=model.link.name == "huber")
     if model.outcome == "count":
         return Counts(*rows)
     return Proportions(*rows) if model.outcome == "proportion" else Classes(*rows)

@@ -10,17 +10,36 @@ import json
 import math
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kinlasso._data.arrays import Floats
+from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.findings import Factors, Recalibration
+from kinlasso._interfaces.link import USUAL_LINKS
+from kinlasso._interfaces.part import Part, Parts
 from kinlasso._interfaces.plain import to_plain
 from kinlasso._model.training import rounded_outward
 
 Fields = dict[str, Any]
+_MISSED_EVENTS = 7
+"""If this many events were due and none came, nobody was followed: the chance of that is under 0.001."""
+
+
+@dataclass(frozen=True)
+class Nanoseconds(Part):
+    """The mark of a survival model of format 1, which counted a duration in nanoseconds and not in days."""
+
+    name = "nanoseconds"
+
+
+def as_times(parts: Parts, values: NDArray[Any]) -> NDArray[Any]:
+    """Return values as they are, unless they are durations for a model that counted nanoseconds."""
+    return values.astype(float) if Nanoseconds in parts and values.dtype == "timedelta64[ns]" else values
 
 
 def file(header: bytes, numbers: bytes, version: int) -> Fields:
@@ -116,28 +135,70 @@ def _upgraded(old: Fields, settings: Fields) -> Fields:
     """Arrange the flat fields of an old model as a header of today."""
     same = _only(
         old,
-        *("family", "strategy", "penalty", "tasks", "lenders", "sources", "params", "results", "rows"),
+        *("strategy", "penalty", "layout", "tasks", "lenders", "sources", "classes", "needs_offset", "rows"),
         *("coef", "intercept", "pooled_coef", "pooled_intercept", "task_scale", "feature_scale"),
-        *("outcome", "layout", "classes", "needs_offset", "baselines", "durations_in_days", "late_entry"),
-        *("response", "event"),
+        *("params", "results"),
     )
-    if not same.get("response"):
-        same.pop("response", None)
-    encoder = {"fill": None} | _only(
-        old["encoder"], "columns", "named", "levels", "fill", "other_labels", "codes", "as_is"
-    )
-    training = old.get("training") and _training(old["training"])
-    return same | {"encoder": encoder, "training": training, "parts": _parts(old), "settings": settings}
+    schema = _only(old["encoder"], "columns", "named", "levels", "other_labels", "codes", "as_is")
+    roles = {role: own for role, own in settings.pop("roles").items() if own is not None}
+    return same | {
+        "schema": schema | {"fill": old["encoder"].get("fill"), "roles": roles},
+        "link": _link(old),
+        "event": old.get("event"),
+        "parts": _parts(old),
+        "training": old.get("training") and _training(old["training"]),
+        "settings": settings,
+    }
+
+
+def _link(old: Fields) -> Fields:
+    response = old.get("response") or {}
+    return response | {
+        "name": old["family"],
+        "outcome": old["outcome"],
+        "link": response.get("link") or USUAL_LINKS[old["outcome"]],
+        "efron_ties": old["family"] == "cox-efron",
+    }
 
 
 def _parts(old: Fields) -> Fields:
-    parts = {"transfers": old.get("links"), "panels": old.get("panels")}
-    if panels := parts["panels"]:
-        panels |= {name: np.array(panels[name]) for name in ("features", "loss", "standard_error")}
+    parts = {"transfers": old["links"]} if old.get("links") else {}
+    if panels := old.get("panels"):
+        arrays = {name: np.array(panels[name]) for name in ("features", "loss", "standard_error")}
+        parts["panels"] = panels | arrays
     for was, name, field in _WRAPPED:
         if (value := old.get(was)) is not None and len(value):
             parts[name] = {field: value}
-    return {name: part for name, part in parts.items() if part}
+    if old["baselines"]:
+        parts["baselines"] = {"by_task": _hazards(old), "late_entry": old.get("late_entry", False)}
+        if not old.get("durations_in_days"):
+            parts[Nanoseconds.name] = {}
+    return parts
+
+
+def _hazards(old: Fields) -> list[Floats]:
+    """End each baseline with its task's follow-up, which only format 3 has stored."""
+    baselines = old["baselines"]
+    ends = (old.get("training") or {}).get("follow_up") or [np.nan] * len(baselines)
+    return [
+        Baselines.ended(own, _evident_end(own, baselines[-1]) if np.isnan(end) else end)
+        for own, end in zip(baselines, ends, strict=True)
+    ]
+
+
+def _evident_end(own: Floats, pooled: Floats) -> float:
+    """Return the time by which a task's follow-up must have ended.
+
+    The baseline's last step is at least one over the size of its risk set. Had those rows been followed on,
+    they would have had events in proportion to the pooled hazard, which past its end keeps its mean rate.
+    """
+    times, levels = pooled
+    if not own.size or not (passed := levels[times <= own[0, -1]]).size:
+        return float(np.r_[own[0], times, 0].max())
+    last_share = -np.expm1(np.r_[-np.inf, own[1]][-2] - own[1, -1])
+    enough = passed[-1] + np.log1p(_MISSED_EVENTS * last_share)
+    later = times[levels > enough]
+    return float(max(later[0] if later.size else times[-1] * np.exp(enough - levels[-1]), own[0, -1]))
 
 
 _WRAPPED = (

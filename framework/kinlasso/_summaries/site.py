@@ -95,12 +95,12 @@ def summarize(
     """
     X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
     limits, model = Limits(min_count, rows_per_feature), _model_of(at)
-    name = family_name(family or (model.family if model else "gaussian"))
-    if model and (name == "gaussian" or name != model.family):
+    name = family_name(family or (model.link.name if model else "gaussian"))
+    if model and (name == "gaussian" or name != model.link.name):
         raise InputError(
             "The Gaussian family needs no rounds, so leave out at (--at)."
-            if name == model.family
-            else f"The model of the round before has the family {model.family}, not {name}."
+            if name == model.link.name
+            else f"The model of the round before has the family {model.link.name}, not {name}."
         )
     settings = {"as_is": as_is, "weight_kind": weight_kind, "event_value": event_value}
     seen = _observe(X, y, task, name, model, sample_weight, offset=offset, groups=groups, **settings)
