@@ -19,7 +19,7 @@ from kinlasso._input.outcomes import is_table, y_columns
 from kinlasso._input.survival import with_event
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._interfaces.families import as_family
-from kinlasso._interfaces.traits import Outcome, traits
+from kinlasso._interfaces.traits import Outcome
 from kinlasso._model import Model
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.prediction import predictors, screen_new_outcomes
@@ -266,15 +266,13 @@ class TransferEstimator(Fitted):
         raise NotImplementedError
 
     def _observe(self, X: Any, y: Any, **arguments: Any) -> Observations:
-        outcome = self._outcome()
-        own = {
-            name: getattr(self, name)
-            for name in ("task_column", "as_is", "weight_kind", "event_value", "terms")
-        }
+        self._outcome()
+        names = "task_column", "as_is", "weight_kind", "event_value", "terms"
+        own = {name: getattr(self, name) for name in names}
         if not isinstance(self.cv, Integral) and not (is_table(X) or is_table(y)):
             own["as_is"] = True  # Arrays are taken as they are, and so are the folds that come with them.
-        least_squares = outcome == "real" and traits(as_family(self.family).loss).least_squares
-        return observe(X, y, outcome=outcome, least_squares=least_squares, **own | arguments)
+        family = as_family("multinomial" if self.family is None else self.family)
+        return observe(X, y, family=family, **own | arguments)
 
     def _new_outcomes(self, X: Any, y: Any) -> Any:
         """Return the y of new rows as `fit` would read it: with its events marked, and its codes empty."""

@@ -72,8 +72,11 @@ def find_forced(setting: Any, schema: Schema) -> Bools | None:
     return forced if forced.any() else None
 
 
-def with_forced(weights: Floats | None, forced: Bools, schema: Schema) -> Floats:
-    """Return the penalty weights with 0 for the forced features."""
+def penalty_weights(setting: Any, forced: Bools | None, schema: Schema) -> Floats | None:
+    """Return each feature's penalty weight, with 0 for the forced ones, or None if nothing sets any."""
+    weights = None if setting is None else weigh_features(setting, schema)
+    if forced is None:
+        return weights
     if weights is not None and len(clash := np.flatnonzero(forced & np.isinf(weights))):
         raise InputError(
             f"forced names {first_few(repr(schema.names[j]) for j in clash)}, which an infinite weight in"
@@ -82,10 +85,13 @@ def with_forced(weights: Floats | None, forced: Bools, schema: Schema) -> Floats
     return np.where(forced, 0.0, 1.0 if weights is None else weights)
 
 
-def check_room(max_features: int | str | None, weights: Floats, schema: Schema) -> None:
+def check_room(max_features: int | str | None, weights: Floats | None, schema: Schema) -> None:
     """Refuse a `max_features` below the number of columns that are unpenalised, and so always in."""
-    kept = np.flatnonzero(schema.columns_of(weights == 0))
-    if isinstance(max_features, int) and max_features < len(kept):
+    if not isinstance(max_features, int):
+        return
+    if (schema.partners != schema.origins).any():
+        raise InputError("max_features counts each feature for one column, so terms cannot have a pair.")
+    if weights is not None and max_features < len(kept := np.flatnonzero(schema.columns_of(weights == 0))):
         raise InputError(
             f"max_features is {max_features}, but {counted(len(kept), 'column')} are forced or have a penalty"
             f" weight of 0: {first_few(repr(schema.columns[j]) for j in kept)}. Raise it, or force fewer."

@@ -1,52 +1,57 @@
-"""The arguments of `fit`, validated and brought to one form: a list of observations."""
+"""A table's rows as a list of observations, which is the one form in which all later steps take them."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
+from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix
 from kinlasso._errors import InputError, counted, warn_about_data
+from kinlasso._input.classes import event_class, present_classes, refuse_one_class
 from kinlasso._input.frames import Frame, count_rows, take_column
-from kinlasso._input.labels import Label, Layout, as_vector, factorise
+from kinlasso._input.labels import Layout, as_vector, factorise
 from kinlasso._input.learning import learn_schema
 from kinlasso._input.limits import check_limit
 from kinlasso._input.matrices import as_matrix, check_finite
 from kinlasso._input.numbers import as_numbers, refuse
-from kinlasso._input.outcomes import (
-    Columns,
-    encode_y,
-    event_class,
-    is_table,
-    refuse_counts,
-    refuse_missing,
-    refuse_one_class,
-    y_columns,
-)
+from kinlasso._input.outcomes import Outcomes, is_table, read_y, refuse_missing
 from kinlasso._input.schema import Schema
 from kinlasso._input.spelling import respelt
-from kinlasso._input.survival import refuse_event_as_feature, refuse_survival_as_tasks, with_event
-from kinlasso._input.suspects.copies import find_copies, joined
-from kinlasso._input.suspects.outcomes import refuse_codes, screen_outcomes
+from kinlasso._input.suspects.copies import with_copies_joined
+from kinlasso._input.suspects.outcomes import refuse_codes
 from kinlasso._input.suspects.screening import AsIs, Screen, Screening
 from kinlasso._input.values import as_array
-from kinlasso._interfaces.traits import Outcome
+from kinlasso._interfaces.families import as_family
+from kinlasso._interfaces.family import Family
 
 WeightKind: TypeAlias = Literal["sampling", "counts"]
 ONLY_TASK = "all"
 """The label of the one task of a fit without `task`."""
 
 
+def _family(given: Any) -> Family:  # TEMPORARY
+    names = {"real": "gaussian", "count": "poisson", "binary": "logistic", "proportion": "binomial"}
+    names |= {"classes": "multinomial", "survival": "cox"}
+    return as_family(names[given]) if isinstance(given, str) else given
+
+
 @dataclass(frozen=True, eq=False)
 class StandIns:
     """What a fit must know of the real rows, when it gets encoded rows that only share their moments."""
 
-    encoder: Schema
+    schema: Schema
     deviation: Floats
     """Each feature's standard deviation."""
-    outcome: Outcome
-    """Unless this is "real", the rows' least squares approximate another family's deviance."""
+    family: Family
+    """The real rows' family, whose deviance the least squares of the stand-ins may only approximate."""
     classes: tuple[Label, ...] | None
+
+    def __post_init__(self) -> None:  # TEMPORARY
+        object.__setattr__(self, "family", _family(self.family))
+
+    @property
+    def outcome(self) -> Any:  # TEMPORARY
+        return self.family.outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +59,10 @@ class Observations:
     """Observed outcomes of positive weight, each of one task and one row of X."""
 
     X: Any
-    """The features as the user gave them, without the task column, and with suspect cells emptied."""
+    """The user's features, without the task column. A table is a `Frame`, with its suspect cells emptied."""
     n_rows: int
     layout: Layout
-    outcome: Outcome
+    family: Family
     tasks: tuple[Label, ...]
     classes: tuple[Label, ...] | None
     row: Ints
@@ -87,27 +92,28 @@ class Observations:
     like: Schema | None = None
     """A schema whose terms, order of levels and left-out columns hold for these rows too."""
 
-    def learn_schema(self) -> Schema:
-        return learn_schema(self.X, self.row_weight, self.screening, terms=self.terms, like=self.like)
+    def __post_init__(self) -> None:  # TEMPORARY
+        object.__setattr__(self, "family", _family(self.family))
 
-    learn_encoder = learn_schema
-
-    def encoded(self, schema: Schema) -> Matrix:
-        """Return the features of all rows, and count the cells that were filled in the observed ones."""
-        X, _ = schema.encode(self.X, rows=np.unique(self.row))
-        check_finite(X, lambda: schema.names, squares=True)
-        return X
+    @property
+    def outcome(self) -> Any:  # TEMPORARY
+        return self.family.outcome
 
     @property
     def n_outputs(self) -> int:
-        return len(self.classes) if self.classes and self.outcome == "classes" else 1
+        return self.family.n_outputs(len(self.classes or ()))
 
     @property
     def row_weight(self) -> Floats:
         """For each row of X, the total weight of its observations."""
         return np.bincount(self.row, self.weight, self.n_rows).astype(np.float64)
 
-    def select(self, index: Bools | Ints) -> "Observations":
+    @property
+    def unit(self) -> Ints:
+        """Each observation's group or else its row. Those of one unit err together."""
+        return self.row if self.groups is None else self.groups[self.row]
+
+    def select(self, index: Bools | Ints) -> Self:
         """Select observations in the order of `index`, and drop the tasks that are left with none."""
         present, task = np.unique(self.task[index], return_inverse=True)
         return replace(
@@ -120,12 +126,32 @@ class Observations:
             offset=None if self.offset is None else self.offset[index],
         )
 
+    def learn_schema(self) -> Schema:
+        return learn_schema(self.X, self.row_weight, self.screening, terms=self.terms, like=self.like)
+
+    learn_encoder = learn_schema  # TEMPORARY
+
+    def encoded(self, schema: Schema) -> Matrix:
+        """Return the features of all rows, and count the cells that were filled in the observed ones."""
+        X, _ = schema.encode(self.X, rows=np.unique(self.row))
+        check_finite(X, lambda: schema.names, squares=True)
+        return X
+
+
+class RowTasks(NamedTuple):
+    """The task of each cell of y."""
+
+    layout: Layout
+    labels: tuple[Label, ...]
+    index: Ints
+    """Indices into `labels`, or −1 where the task is empty. They broadcast to rows × outcomes."""
+
 
 def observe(
     X: Any,
     y: Any,
     *,
-    outcome: Outcome,
+    family: Any = None,
     task: Any = None,
     task_column: str | int | None = None,
     sample_weight: Any = None,
@@ -135,89 +161,117 @@ def observe(
     as_is: Any = None,
     event_value: Any = None,
     terms: Any = None,
-    least_squares: bool = True,
+    like: Schema | None = None,
     lone_class: bool = False,
+    outcome: Any = None,  # TEMPORARY
+    least_squares: Any = None,  # TEMPORARY
 ) -> Observations:
-    """Validate the arguments of `fit`. The classes in y decide between "binary" and "classes".
+    """Validate the arguments of `fit`, and sort the observations by task and y.
 
-    The rules about suspect data apply to tables, and not to arrays. Unless the loss is `least_squares`, a
-    real y may hold far values. A single class is an error, unless `lone_class`.
+    The rules about suspect data apply to tables, and not to arrays. The number of classes may change the
+    family. A single class is an error, unless `lone_class`.
     """
+    family = family or _family(outcome)  # TEMPORARY
     task_name = task_column if isinstance(task_column, str) else _name(task, "task")
     X, task = split_task(X, task, task_column)
-    n_rows, frame, outcome_names = count_rows(X), Frame.of(X), _names(y)
+    frame, outcome_names = Frame.of(X), _names(y)
+    X = X if frame is None else frame
     as_is = AsIs.of(as_is, frame, (task_name, "task", "y", "sample_weight", "offset", *outcome_names))
-    tasks: tuple[Label, ...]
-    tasks, codes = (ONLY_TASK,), np.zeros(n_rows, np.intp)
-    if task is not None:
-        labels = as_vector(task, "task", n_rows)
-        ruled = any(map(is_table, (X, y, task))) and task_name not in as_is and "task" not in as_is
-        tasks, codes = factorise(respelt(labels, task_name) if ruled else labels)
 
-    columns = _outcome_columns(X, y, outcome, as_is, event_value)
-    if is_table(X) or is_table(y):
-        columns = screen_outcomes(y, columns, outcome, as_is, codes + 1, least_squares=least_squares)
-    classes, values = encode_y(columns, outcome)
-    if classes and "y" not in as_is:
-        refuse_counts(columns, classes, values)
-    observed = np.asarray(~np.isnan(values).any(axis=2))
+    merge = any(map(is_table, (X, y, task))) and task_name not in as_is and "task" not in as_is
+    tasks = _labelled_tasks(task, count_rows(X), task_name, merge)
+    outcomes = read_y(family, y, X, as_is, tasks.index[:, 0] + 1, event_value)
+    if outcomes.values.shape[1] > 1:
+        tasks = _column_tasks(outcomes, tasks)
+    elif not (is_table(X) or is_table(y)):
+        refuse_missing(outcomes.values)
+    check_limit("tasks", len(tasks.labels))
 
-    layout: Layout = "wide" if values.shape[1] > 1 else "single" if task is None else "long"
-    if layout == "wide":
-        if task is not None:
-            raise InputError("Each of y's columns is a task already, so there can be no task labels as well.")
-        tasks, codes = tuple(columns), np.broadcast_to(np.arange(len(columns)), observed.shape)
-        if not observed.any(axis=0).all():
-            raise InputError(f"y's column {tasks[int(observed.any(axis=0).argmin())]!r} is empty.")
-    else:
-        if not (is_table(X) or is_table(y)):
-            refuse_missing(values)
-        codes = codes[:, None]
-    check_limit("tasks", len(tasks))
-    _warn_left_out(no_y := int((~observed.any(axis=1)).sum()), "y")
-    _warn_left_out(no_task := int((observed & (codes < 0)).sum()), "task")
+    seen, column = collect(X, family, outcomes, tasks, sample_weight, groups)
+    if seen.classes:
+        seen = _with_present_classes(seen, y, event_value, lone_class)
+    seen.family.check(seen.y, seen.row)
+    if offset is not None:
+        shape = *outcomes.values.shape[:2], seen.n_outputs
+        seen = replace(seen, offset=as_offset(offset, shape)[seen.row, column])
+    if frame is not None:
+        weight = None if sample_weight is None else seen.weight
+        refuse_codes({"sample_weight": weight, "offset": seen.offset}, as_is)
+    seen = with_weight_kind(seen, sample_weight, weight_kind)
+    seen = _screened(replace(seen, outcome_names=outcome_names, terms=terms, like=like), as_is)
+    return seen.select(np.lexsort((seen.y[:, 0], seen.task)))
 
-    weight = as_weights(sample_weight, n_rows)
-    no_weight = int(((observed & (codes >= 0)).any(axis=1) & (weight == 0)).sum())
-    left_out = {"empty outcome": no_y, "empty task": no_task, "weight of zero": no_weight}
-    row, column = np.nonzero(observed & (codes >= 0) & (weight > 0)[:, None])
+
+def collect(
+    X: Any, family: Family, outcomes: Outcomes, tasks: RowTasks, sample_weight: Any, groups: Any
+) -> tuple[Observations, Ints]:
+    """Make an observation of each cell of y that has a value, a task and a weight. Also return its column."""
+    n_rows, observed = len(outcomes.values), np.asarray(~np.isnan(outcomes.values).any(axis=2))
+    task, weight = np.broadcast_to(tasks.index, observed.shape), as_weights(sample_weight, n_rows)
+    has_y, has_task = observed.any(axis=1), (observed & (task >= 0)).any(axis=1)
+    left_out = {
+        "empty outcome": int((~has_y).sum()),
+        "empty task": int((has_y & ~has_task).sum()),
+        "weight of zero": int((has_task & (weight == 0)).sum()),
+    }
+    for what, reason in ("y", "empty outcome"), ("task", "empty task"):
+        if left_out[reason]:
+            warn_about_data(f"Left out {counted(left_out[reason], 'row')} with an empty {what}.")
+    row, column = np.nonzero(observed & (task >= 0) & (weight > 0)[:, None])
     if not len(row):
         raise InputError("No row is left: each has an empty y, an empty task or a weight of zero.")
-    values = values[row, column]
-    if classes is not None:
-        present, values[:, 0] = np.unique(values[:, 0].astype(np.intp), return_inverse=True)
-        classes = tuple(classes[k] for k in present)
-        if not lone_class:
-            refuse_one_class(classes)
-        outcome = "binary" if len(classes) <= 2 else "classes"
-    kind = weight_kind_of(sample_weight, weight_kind, outcome)
-    found = Observations(
-        X, n_rows, layout, outcome, tasks, classes, row, codes[row, column], values,
-        scaled(weight[row], kind), offset=None, groups=None if groups is None else as_groups(groups, n_rows),
-        outcome_names=outcome_names, left_out_rows=tuple(pair for pair in left_out.items() if pair[1]),
-        weight_kind=kind, event=event_class(classes, y, event_value) if classes else None,
-        groups_given=groups is not None, terms=terms,
-    )  # fmt: skip
-    if offset is not None:
-        found = replace(found, offset=as_offset(offset, (*observed.shape, found.n_outputs))[row, column])
-    if is_table(X):
-        refuse_codes({"sample_weight": weight[row] if kind else None, "offset": found.offset}, as_is)
-    return _screened(found, as_is).select(np.lexsort((found.y[:, 0], found.task)))
+    seen = Observations(
+        X,
+        n_rows,
+        tasks.layout,
+        family,
+        tasks.labels,
+        outcomes.classes,
+        row,
+        task=task[row, column],
+        y=outcomes.values[row, column],
+        weight=weight[row],
+        offset=None,
+        groups=None if groups is None else as_groups(groups, n_rows),
+        groups_given=groups is not None,
+        left_out_rows=tuple(pair for pair in left_out.items() if pair[1]),
+    )
+    return seen, column
 
 
-def _outcome_columns(X: Any, y: Any, outcome: Outcome, as_is: AsIs, event_value: Any) -> Columns:
-    """Return y's columns. Survival data is refused under any other family, which would ignore censoring."""
-    columns = y_columns(y, count_rows(X))
-    if outcome == "survival":
-        return columns if event_value is None else y_columns(with_event(columns, [event_value]), None)
-    if event_value is not None and outcome not in ("binary", "classes"):
-        raise InputError("event_value is for two classes or for survival, but y is neither here.")
-    if "y" not in as_is:
-        refuse_survival_as_tasks({name: column for name, column in columns.items() if name not in as_is})
-        names, frame = _names(y), Frame.of(X)
-        if outcome in ("real", "count") and len(names) == 1 and names[0] not in as_is and frame is not None:
-            refuse_event_as_feature(names[0], frame, as_is)
-    return columns
+def _labelled_tasks(task: Any, n_rows: int, name: str, merge: bool) -> RowTasks:
+    """Read the task labels. If asked, `merge` their spellings."""
+    if task is None:
+        return RowTasks("single", (ONLY_TASK,), np.zeros((n_rows, 1), np.intp))
+    given = as_vector(task, "task", n_rows)
+    labels, index = factorise(respelt(given, name) if merge else given)
+    return RowTasks("long", labels, index[:, None])
+
+
+def _column_tasks(outcomes: Outcomes, labelled: RowTasks) -> RowTasks:
+    """Make a task of each column of y."""
+    if labelled.layout != "single":
+        raise InputError("Each of y's columns is a task already, so there can be no task labels as well.")
+    if (empty := np.isnan(outcomes.values).any(axis=2).all(axis=0)).any():
+        raise InputError(f"y's column {outcomes.names[int(empty.argmax())]!r} is empty.")
+    return RowTasks("wide", outcomes.names, np.arange(len(outcomes.names)))
+
+
+def _with_present_classes(seen: Observations, y: Any, event_value: Any, lone_class: bool) -> Observations:
+    """Keep the classes that were observed, and choose the family and the event for them."""
+    classes, indices = present_classes(seen.classes or (), seen.y)
+    if not lone_class:
+        refuse_one_class(classes)
+    family = seen.family.for_classes(len(classes)) or seen.family
+    return replace(
+        seen, family=family, classes=classes, y=indices, event=event_class(classes, y, event_value)
+    )
+
+
+def with_weight_kind(seen: Observations, sample_weight: Any, chosen: WeightKind | None) -> Observations:
+    """Settle what the weights mean, and scale them accordingly."""
+    kind = weight_kind_of(sample_weight, chosen, seen.family)
+    return replace(seen, weight=scaled(seen.weight, kind), weight_kind=kind)
 
 
 def _screened(seen: Observations, as_is: AsIs) -> Observations:
@@ -247,27 +301,15 @@ def _grouped(seen: Observations, as_is: AsIs) -> tuple[Observations, Screen | No
     if as_is.everything:
         return seen, screen
     # A table that was appended twice may have a column of text that says from which load each row is.
-    forms = (
-        (screen.features * ~screen.is_text, screen.features) if screen.is_text.any() else (screen.features,)
-    )
-    return _with_copies_grouped(seen, *forms), screen
+    without_text = [screen.features * ~screen.is_text] if screen.is_text.any() else []
+    return _with_copies_grouped(seen, *without_text, screen.features), screen
 
 
 def _with_copies_grouped(seen: Observations, *forms: Matrix) -> Observations:
-    """Put in one group the copies of a row that chance cannot explain, in the first form of X with any."""
     rows, place = np.unique(seen.row, return_inverse=True)
     y = np.full((len(rows), len(seen.tasks) if seen.layout == "wide" else 1, seen.y.shape[1]), np.nan)
     y[place, seen.task if seen.layout == "wide" else 0] = seen.y
-    found = (find_copies(X, rows, y.reshape(len(rows), -1)) for X in forms)
-    if (copies := next((own for own in found if own is not None), None)) is None:
-        return seen
-    before = np.arange(seen.n_rows) if seen.groups is None else seen.groups
-    groups = joined(before, rows, copies)
-    if len(np.unique(groups)) == len(np.unique(before)):
-        return seen
-    extra = counted(len(rows) - len(np.unique(copies)), "row")
-    warn_about_data(f"Copies of a row are kept in one group, so that they count as one. They add {extra}.")
-    return replace(seen, groups=groups)
+    return replace(seen, groups=with_copies_joined(seen.groups, forms, rows, y.reshape(len(rows), -1)))
 
 
 def split_task(X: Any, task: Any, task_column: str | int | None) -> tuple[Any, Any]:
@@ -307,11 +349,12 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats:
     return weight
 
 
-def weight_kind_of(sample_weight: Any, chosen: WeightKind | None, outcome: Outcome) -> WeightKind | None:
+def weight_kind_of(sample_weight: Any, chosen: WeightKind | None, family: Family) -> WeightKind | None:
     """Return the kind of the weights, or None if there are none. Binomial trials always count."""
+    family = _family(family)  # TEMPORARY
     if chosen not in (None, "sampling", "counts"):
         raise InputError(f"weight_kind must be 'sampling' or 'counts', not {chosen!r}.")
-    return None if sample_weight is None else "counts" if outcome == "proportion" else chosen or "sampling"
+    return None if sample_weight is None else "counts" if family.has_trials else chosen or "sampling"
 
 
 def scaled(weight: Floats, kind: WeightKind | None) -> Floats:
@@ -333,8 +376,3 @@ def _names(y: Any) -> tuple[str, ...]:
     frame, fields = Frame.of(y), getattr(getattr(y, "dtype", None), "names", None)
     names = frame.keys if frame is not None else fields or (_name(y, ""),)
     return tuple(map(str, names)) if all(isinstance(name, str) and name for name in names) else ()
-
-
-def _warn_left_out(count: int, what: str) -> None:
-    if count:
-        warn_about_data(f"Left out {counted(count, 'row')} with an empty {what}.")

@@ -29,19 +29,25 @@ def split(seen: Observations, cv: Any, random_state: int) -> list[tuple[Bools, B
         train, valid = _masks(pair, seen.n_rows, number)
         if (train & valid).any():
             raise InputError(f"Split {number} of cv has row {np.argmax(train & valid)} on both sides.")
-        if seen.groups is not None:
-            divided = train & np.isin(seen.groups, seen.groups[valid])
-            if divided.any() and (seen.groups_given or seen.groups_column):
-                way_out = f" If {seen.groups_column!r} names no groups, name it in as_is."
-                raise InputError(
-                    f"Split {number} of cv divides one of the groups. Use a number of folds, or GroupKFold."
-                    + way_out * bool(seen.groups_column)
-                )
-            train &= ~divided  # These are copies of rows that are held out.
+        train = _without_divided_groups(seen, train, valid, number)
         masks.append((train[seen.row], valid[seen.row]))
     if not masks:
         raise InputError("cv gave no splits. If it is a generator that has been used up, make it a list.")
     return masks
+
+
+def _without_divided_groups(seen: Observations, train: Bools, valid: Bools, number: int) -> Bools:
+    """Refuse a split that divides the user's groups, and do not train on copies of rows that are held out."""
+    if seen.groups is None:
+        return train
+    divided = train & np.isin(seen.groups, seen.groups[valid])
+    if divided.any() and (seen.groups_given or seen.groups_column):
+        way_out = f" If {seen.groups_column!r} names no groups, name it in as_is."
+        raise InputError(
+            f"Split {number} of cv divides one of the groups. Use a number of folds, or GroupKFold."
+            + way_out * bool(seen.groups_column)
+        )
+    return np.asarray(train & ~divided)
 
 
 def split_by_task(seen: Observations) -> list[tuple[Bools, Bools]]:
@@ -50,7 +56,7 @@ def split_by_task(seen: Observations) -> list[tuple[Bools, Bools]]:
         raise InputError(
             "cv='tasks' holds out the rows of one task at a time, so it needs task labels, and at least two."
         )
-    unit = seen.row if seen.groups is None else seen.groups[seen.row]
+    unit = seen.unit
     masks = [(~np.isin(unit, unit[seen.task == t]), seen.task == t) for t in range(len(seen.tasks))]
     for label, (train, _) in zip(seen.tasks, masks, strict=True):
         if not train.any():
@@ -65,9 +71,7 @@ def _stratified_folds(seen: Observations, n_folds: int, random_state: int) -> In
     """Assign observations to folds, shuffling rows or groups and stratifying by task and class or event."""
     if n_folds < 2:
         raise InputError(f"cv must be at least 2, not {n_folds}.")
-    _, first, unit = np.unique(
-        seen.row if seen.groups is None else seen.groups[seen.row], return_index=True, return_inverse=True
-    )
+    _, first, unit = np.unique(seen.unit, return_index=True, return_inverse=True)
     if len(first) < 2:
         what = "1 sample" if seen.groups is None else "1 group"
         raise InputError(f"Tuning needs rows to hold out, but there is only {what}.")
@@ -75,18 +79,10 @@ def _stratified_folds(seen: Observations, n_folds: int, random_state: int) -> In
     task = seen.task[first]
     place = np.argsort(np.argsort(task, kind="stable")) - np.searchsorted(np.sort(task), task)
     key = np.random.default_rng(random_state).random(len(first))[place]
-    order = np.lexsort((key, _strata(seen, first, unit), task))
+    order = np.lexsort((key, seen.family.strata(seen.y, unit), task))
     fold = np.empty(len(first), np.intp)
     fold[order] = np.arange(len(first)) % n_folds
     return fold[unit]
-
-
-def _strata(seen: Observations, first: Ints, unit: Ints) -> Ints:
-    """Return the class or the event of each unit, which is that of its first observation."""
-    if seen.y.shape[1] > 2:  # Of a person's intervals, it is the last that has the event.
-        return (np.bincount(unit, seen.y[:, 1]) > 0).astype(np.intp)
-    discrete = seen.outcome in ("binary", "classes", "survival")
-    return seen.y[first, -1].astype(np.intp) if discrete else np.zeros_like(first)
 
 
 def _splitter_splits(splitter: Any, seen: Observations) -> list[Any]:

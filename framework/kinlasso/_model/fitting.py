@@ -117,7 +117,7 @@ def _pretrained(training: TrainingSet, given: Any, among_several: str = "") -> F
         )
     seen = training.seen
     if real := seen.stand_ins:
-        seen = replace(seen, outcome=real.outcome, classes=real.classes)
+        seen = replace(seen, family=real.family, classes=real.classes)
     match = partial(match_lender, among_several) if among_several else match_pretrained
     coef = training.standardized.in_column_units(match(given, training.encoder, seen))
     if training.penalty_weights is not None:

@@ -3,11 +3,14 @@
 A fold that trains on one copy and is tested on another rewards a model for remembering noise.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from kinlasso._data.arrays import Floats, Ints, Matrix
+from kinlasso._errors import counted, warn_about_data
 
 _LEAST_SHARE = 0.02
 """Fewer copies than this share of the rows cannot move a held-out error by more."""
@@ -39,11 +42,20 @@ def find_copies(X: Matrix, rows: Ints, y: Floats) -> Ints | None:
     return number if pairs > _BEYOND_CHANCE * max(independent, near) else None
 
 
-def joined(groups: Ints, rows: Ints, copies: Ints) -> Ints:
-    """Merge the groups that hold copies of one row. `copies` has a number for each of `rows`."""
-    size = groups.max() + 1
-    links = sparse.coo_array((np.ones(len(rows)), (groups[rows], size + copies)), (size + len(rows),) * 2)
-    return np.asarray(connected_components(links, directed=False)[1][groups], np.intp)
+def with_copies_joined(groups: Ints | None, forms: Sequence[Matrix], rows: Ints, y: Floats) -> Ints | None:
+    """Merge the groups that hold copies of a row, as found in the first of X's `forms` that has any."""
+    found = (find_copies(X, rows, y) for X in forms)
+    if (copies := next((own for own in found if own is not None), None)) is None:
+        return groups
+    before = np.arange(forms[0].shape[0]) if groups is None else groups
+    size = before.max() + 1
+    links = sparse.coo_array((np.ones(len(rows)), (before[rows], size + copies)), (size + len(rows),) * 2)
+    after = np.asarray(connected_components(links, directed=False)[1][before], np.intp)
+    if len(np.unique(after)) == len(np.unique(before)):
+        return groups
+    extra = counted(len(rows) - len(np.unique(copies)), "row")
+    warn_about_data(f"Copies of a row are kept in one group, so that they count as one. They add {extra}.")
+    return after
 
 
 def _equal_pairs(values: Ints) -> float:

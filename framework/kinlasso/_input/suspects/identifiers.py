@@ -1,6 +1,7 @@
 """Columns that say whose a row is, rather than what was measured."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,24 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _LEAST_VALUES = 10
 """A column of fewer values, such as `drug_id`, holds categories."""
 _LEAST_COUNTED = 30
+
+
+class Verdict(NamedTuple):
+    is_identifier: bool
+    ties_rows: bool
+    """Whether rows with the same value belong together."""
+
+
+def judge(name: str, cells: Floats, *, is_text: bool, is_uuid: bool) -> Verdict:
+    """Judge a column by its name and its filled cells, which are numbers or the numbers of levels."""
+    count, named = len(np.unique(cells)), is_named_id(name, cells)
+    labels_rows = is_text and is_mostly_unique(name, count, len(cells))
+    return Verdict(
+        # Text such as `doctor_id` can be a category, where numbers would make a meaningless slope.
+        is_identifier=is_uuid or labels_rows or (named and (not is_text or names_a_person(name))),
+        # A text that hardly ever repeats is a remark or a barcode, and ties no rows together.
+        ties_rows=is_uuid or named or (labels_rows and count < 0.8 * len(cells)),
+    )
 
 
 def names_a_person(name: str) -> bool:

@@ -99,23 +99,13 @@ class Screen:
     def find_identifiers(self, find_groups: bool) -> int | None:
         """Mark the identifiers. If asked, return the one that should become the groups, if any should."""
         names, repeating, counters = self.frame.columns, dict[int, tuple[bool, int]](), list[int]()
-        head = self.matrix[self.rows[: rules.LEAST_ROWS]]
-        whole = self.is_number & ((head == head.round()) | np.isnan(head)).all(axis=0)
-        distinct = (np.diff(np.sort(head, axis=0), axis=0) == 0).sum(axis=0) < 2
-        for j in np.flatnonzero(self.ruled & (whole | self.is_text)).tolist():
-            if not (self.is_text[j] or distinct[j] or identifiers.names_an_id(names[j])):
-                continue
+        for j in self._possible_identifiers():
             filled = np.isfinite(self.matrix[self.rows, j])
             cells = self.matrix[self.rows[filled], j]
-            count, named = len(np.unique(cells)), identifiers.is_named_id(names[j], cells)
-            labels_rows = self.is_text[j] and identifiers.is_mostly_unique(names[j], count, len(cells))
-            # A text that hardly ever repeats is a remark or a barcode, and ties no rows together.
-            ties_rows = named or self.is_uuid[j] or (labels_rows and count < 0.8 * len(cells))
-            if ties_rows and identifiers.can_be_groups(cells, self.task[filled]):
-                repeating[j] = identifiers.names_a_person(names[j]), count
-            # Text such as `doctor_id` can be a category, where numbers would make a meaningless slope.
-            labels_rows |= self.is_uuid[j]
-            if labels_rows or (named and (self.is_number[j] or identifiers.names_a_person(names[j]))):
+            verdict = identifiers.judge(names[j], cells, is_text=self.is_text[j], is_uuid=self.is_uuid[j])
+            if verdict.ties_rows and identifiers.can_be_groups(cells, self.task[filled]):
+                repeating[j] = identifiers.names_a_person(names[j]), len(np.unique(cells))
+            if verdict.is_identifier:
                 self.identifiers.append(j)
             elif self.is_number[j] and identifiers.counts_the_rows(names[j], cells):
                 counters.append(j)
@@ -129,6 +119,17 @@ class Screen:
                 " feature. as_is keeps a column."
             )
         return self.groups
+
+    def _possible_identifiers(self) -> list[int]:
+        """Return the columns of text, and those of whole numbers that begin distinct or have an id's name."""
+        head = self.matrix[self.rows[: rules.LEAST_ROWS]]
+        whole = self.is_number & ((head == head.round()) | np.isnan(head)).all(axis=0)
+        distinct = (np.diff(np.sort(head, axis=0), axis=0) == 0).sum(axis=0) < 2
+        return [
+            j
+            for j in np.flatnonzero(self.ruled & (whole | self.is_text)).tolist()
+            if self.is_text[j] or distinct[j] or identifiers.names_an_id(self.frame.columns[j])
+        ]
 
     def tell_identifiers(self) -> None:
         if names := [quoted(self.frame.columns[j]) for j in sorted(self.identifiers) if j != self.groups]:
