@@ -1,17 +1,37 @@
-"""Models that format 2 stored. A field that is added to the format brings a file of its own."""
+"""Models that format 2 stored. These files never change."""
 
 import json
 import runpy
+from dataclasses import astuple
 from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 
 from kinlasso import load
+from kinlasso.plugin import Members, Panels, Scales
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "format-2"
 EXPECTED = json.loads((FOLDER / "models.json").read_text(encoding="utf-8"))
-facts = runpy.run_path(FOLDER / "make_models.py")["facts"]
+SCRIPT = runpy.run_path(FOLDER / "make_models.py")
+ROWS, SITES = SCRIPT["ROWS"], SCRIPT["SITES"]
+
+
+def facts(fitted):
+    """All that a user can read off a model, as JSON values."""
+    members, panels, scales = map(fitted.parts_.get, (Members, Panels, Scales))
+    names = "tasks_", "coef_names_", "coef_", "intercept_", "params_", "pooled_coef_"
+    found = {name: getattr(fitted, name) for name in names} | {
+        "least loss": fitted.cv_results_["loss"].min(),
+        "members": members.members if members else [],
+        "panels": panels and astuple(panels),
+        "rescaling": scales and scales.by_task,
+        "arguments": fitted.get_params(),
+        "predict": fitted.predict(ROWS, task=SITES),
+    }
+    if hasattr(fitted, "predict_survival"):
+        found["predict_survival"] = fitted.predict_survival(ROWS, [2, 5], task=SITES)
+    return json.loads(json.dumps(found, default=lambda array: array.tolist()))
 
 
 @pytest.mark.parametrize("name", EXPECTED)

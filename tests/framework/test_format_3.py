@@ -1,4 +1,4 @@
-"""Models that format 3 stored. A field that is added to the format brings a file of its own."""
+"""Models that format 3 stored. These files never change."""
 
 import json
 import runpy
@@ -38,9 +38,9 @@ def test_it_predicts_as_it_did(name, opened):
 
 def test_it_keeps_how_its_table_was_read(opened):
     model = opened("panel.kin")._model
-    assert (model.event, model.encoder.codes, model.encoder.as_is) == ("ill", (("lab", -9999),), ("dose",))
+    assert (model.event, model.schema.codes, model.schema.as_is) == ("ill", (("lab", -9999),), ("dose",))
     assert (model.training.weight_kind, model.training.groups_column) == ("sampling", "patient_id")
-    assert model.encoder.levels["patient_id"] == ()
+    assert model.schema.levels["patient_id"] == ()
 
 
 def test_it_knows_its_rows_by_the_columns_of_its_panel(opened):

@@ -1,5 +1,6 @@
 import dataclasses
 import errno
+import functools
 import hashlib
 import json
 import os
@@ -10,32 +11,51 @@ import subprocess
 import sys
 import tracemalloc
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from kinlasso._errors import InputError
-from kinlasso._input.features import Encoder
-from kinlasso._interfaces.fit import Member, Panels
-from kinlasso._model import Factors, Links, Model
-from kinlasso._model.file import read, write
+from kinlasso import load
+from kinlasso._input.schema import Schema
+from kinlasso._interfaces.plain import to_plain
+from kinlasso._model.file import FORMAT, read, write
+from kinlasso._model.model import Model
+from kinlasso.plugin import (
+    Baselines,
+    Factors,
+    InputError,
+    Member,
+    Members,
+    Panels,
+    Parts,
+    Scales,
+    StoredFamily,
+    Transfers,
+)
 
 SETTINGS = {"params": {"delta": np.inf, "kappa": {7: 0.5, "7": 1.0}}, "odd": {"$pairs": [1]}, "cv": 5}
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def make_model(tasks=("007", "NA"), **changes):
     draw = np.random.default_rng(0).random
+    parts = [
+        Baselines((draw((2, 3)), draw((2, 1)), draw((2, 4)))),
+        Transfers(("g",), tasks, draw((1, 2, 2)), draw((1, 2, 2))),
+        Members((Member("one", 1.0, 0.5), Member("other", 0.0, np.nan, "It cannot take this loss."))),
+        Panels(np.array([0, 1, 3]), draw(3), np.full(3, np.nan), 1),
+        Scales({tasks[1]: Factors(100.0, 1.0)}),
+    ]
     model = Model(
-        outcome="survival",
-        family="cox",
-        strategy="gamtl",
-        penalty="group",
-        encoder=Encoder(("age", "id", "sex"), True, {"id": (), "sex": ("f", "m")}, draw(3)),
+        schema=Schema(("age", "id", "sex"), True, {"id": (), "sex": ("f", "m")}, draw(3)),
+        link=StoredFamily("cox", "survival", "hazard"),
         layout="long",
         tasks=tasks,
         lenders=(),
         sources=tasks[:1],
         classes=None,
+        event=None,
         needs_offset=False,
         coef=draw((3, 1, 2)).T,
         intercept=draw((2, 1)),
@@ -44,19 +64,17 @@ def make_model(tasks=("007", "NA"), **changes):
         rows=np.array([4, 9]),
         task_scale=draw(2),
         feature_scale=draw(3),
+        strategy="gamtl",
+        penalty="group",
         params={"delta": np.inf, "lambda2": dict.fromkeys(tasks, 0.25)},
-        results={"strategy": ["a", "b"], "error": [np.nan, np.inf]},
-        links=Links(("g",), tasks, draw((1, 2, 2)), draw((1, 2, 2))),
-        baselines=(draw((2, 3)), draw((2, 0)), draw((2, 4))),
-        members=(Member("one", 1.0, 0.5), Member("other", 0.0, np.nan, "It cannot take this loss.")),
-        panels=Panels(np.array([0, 1, 3]), draw(3), np.full(3, np.nan), 1),
-        rescaling={tasks[1]: Factors(100.0, 1.0)},
+        results={"strategy": ["a", "b"], "loss": [np.nan, np.inf]},
+        parts=Parts(parts),
     )
     return dataclasses.replace(model, **changes)
 
 
 def assert_same(model, other):
-    np.testing.assert_equal(dataclasses.asdict(model), dataclasses.asdict(other))
+    np.testing.assert_equal(*(to_plain(one) | {"parts": to_plain([*one.parts])} for one in (model, other)))
 
 
 def unpack(content):
@@ -65,9 +83,14 @@ def unpack(content):
     return json.loads(body[:size]), body[size:]
 
 
-def seal(header_size, numbers_size, packed, version=2):
+def seal(header_size, numbers_size, packed, version=FORMAT):
     content = struct.pack("<8sIQQ", b"KINLASSO", version, header_size, numbers_size) + packed
     return content + hashlib.sha256(content).digest()
+
+
+def reseal(path, header, numbers, version=FORMAT):
+    text = json.dumps(header).encode()
+    path.write_bytes(seal(len(text), len(numbers), zlib.compress(text + numbers), version))
 
 
 @pytest.fixture
@@ -78,51 +101,42 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("labels", [("007", "NA"), (1, 2**70), (0.5, 2.0), (False, True), ("é\n", "\ud800")])
 def test_a_model_comes_back_as_it_was(path, labels):
-    classifier = make_model(labels, outcome="binary", classes=labels, baselines=None, links=None)
-    for model in (make_model(labels), classifier):
+    logistic = StoredFamily("logistic", "binary", "logit")
+    for model in make_model(labels), make_model(labels, link=logistic, classes=labels, parts=Parts()):
         write(model, SETTINGS, path)
         loaded, settings = read(path)
         assert_same(loaded, model)
         assert settings == SETTINGS
-        for name in "tasks", "classes", "params", "members", "panels", "rescaling":
+        for name in "tasks", "classes", "params":
             assert repr(getattr(loaded, name)) == repr(getattr(model, name))
-
-
-def test_optional_fields_are_written_only_where_they_say_something(path):
-    optional = {"members": (), "panels": None, "rescaling": None}
-    assert optional.keys() <= unpack(path.read_bytes())[0].keys()
-    old = make_model()
-    for name in optional:  # as in a pickle from before the field
-        del vars(old)[name]
-    for model in make_model(**optional), old:
-        write(model, {}, path)
-        assert not optional.keys() & unpack(path.read_bytes())[0].keys()
-        assert_same(read(path)[0], make_model(**optional))
-
-
-PANELS = {"features": [1, 2], "loss": [2, 1], "standard_error": [1, 0], "chosen": 0}
+        assert repr([*loaded.parts]) == repr([*model.parts])
 
 
 @pytest.mark.parametrize(
-    ("changes", "message"),
+    ("place", "value", "message"),
     [
-        ({"members": [{"name": "a", "share": 1}]}, "members.0.loss"),
-        ({"members": [{"name": "a", "share": np.nan, "loss": 1}]}, "its members"),
-        ({"panels": PANELS | {"chosen": 2}}, "its panels"),
-        ({"panels": PANELS | {"chosen": -1}}, "panels.chosen"),
-        ({"panels": PANELS | {"loss": [1]}}, "its panels"),
-        ({"panels": PANELS | {"features": [2, 1]}}, "its panels"),
-        ({"panels": PANELS | {"features": [1, 4]}}, "its panels"),
-        ({"rescaling": {"nobody": {"effects": 2, "noise": 2}}}, "its rescaling"),
-        ({"rescaling": {"NA": {"effects": 0, "noise": 2}}}, "its rescaling"),
-        ({"rescaling": {"NA": {"effects": "big", "noise": 2}}}, "rescaling.NA.effects"),
-        ({"novelty": 1}, "does not know, 'novelty'. Upgrade"),
+        ("parts.members.members", [{"name": "a", "share": 1}], "members.0.loss"),
+        ("parts.members.members", [{"name": "a", "share": np.nan, "loss": 1}], "its part 'members'"),
+        ("parts.panels.chosen", 3, "its part 'panels'"),
+        ("parts.panels.chosen", -1, "its part 'panels'"),
+        ("parts.scales.by_task", {"nobody": {"effects": 2, "noise": 2}}, "its part 'scales'"),
+        ("parts.scales.by_task.NA.effects", 0, "its part 'scales'"),
+        ("parts.scales.by_task.NA.effects", "big", "by_task.NA.effects"),
+        ("parts.transfers.groups", [], "its part 'transfers'"),
+        ("tasks", ["a", "a"], "its field 'tasks'"),
+        ("coef.$array", ["float", 3, 1, 2], "its field 'coef'"),
+        ("coef.$array", ["float", 10**12], "not a valid"),
+        ("classes", ["a", "b"], "its field 'classes'"),
+        ("link.link", "identity", "its field 'link'"),
+        ("novelty", 1, "does not know, 'novelty'. Upgrade"),
+        ("parts.panels.novelty", 1, "does not know, 'novelty'. Upgrade"),
     ],
 )
-def test_a_damaged_or_unknown_field_is_named(path, changes, message):
-    original, numbers = unpack(path.read_bytes())
-    header = json.dumps(original | changes).encode()
-    path.write_bytes(seal(len(header), len(numbers), zlib.compress(header + numbers)))
+def test_a_damaged_or_unknown_field_is_named(path, place, value, message):
+    header, numbers = unpack(path.read_bytes())
+    *parents, name = place.split(".")
+    functools.reduce(dict.get, parents, header)[name] = value
+    reseal(path, header, numbers)
     with pytest.raises(InputError, match=message):
         read(path)
 
@@ -133,7 +147,7 @@ def test_a_damaged_or_unknown_field_is_named(path, changes, message):
         (b"", "empty"),
         (b"task,y\n", "not a kinlasso model"),
         (pickle.dumps(print), "not a kinlasso model"),
-        (seal(0, 0, b"", version=4), "format 4.*Upgrade"),
+        (seal(0, 0, b"", version=FORMAT + 1), "this kinlasso reads up to.*Upgrade"),
         (seal(10, 2**60, b""), "the limit is"),
         (seal(10**5, 0, zlib.compress(b"[" * 10**5)), "not a valid"),
     ],
@@ -165,42 +179,38 @@ def test_every_truncation_and_changed_byte_is_refused(path):
                 read(path)
 
 
-def test_a_fuzzed_header_with_a_right_checksum_is_refused_or_gives_a_whole_model(path):
-    original, numbers = unpack(path.read_bytes())
-    junk = [
-        None,
-        True,
-        -1,
-        2,
-        10**30,
-        0.5,
-        "",
-        "classes",
-        [],
-        [[]],
-        [10**12] * 3,
-        ["a", "a"],
-        {},
-        {"$pairs": 1},
-    ]
-    junk += [{"$pairs": [[[], 1]]}, {"age": ["u"]}, *original.values()]
-    rng, loaded = np.random.default_rng(0), 0
-    for _ in range(1500):
-        changes = {
-            key: junk[rng.integers(len(junk))] for key in rng.choice(list(original), rng.integers(1, 3))
-        }
-        header = json.dumps(original | changes).encode()
-        path.write_bytes(seal(len(header), len(numbers), zlib.compress(header + numbers)))
+JUNK = [None, True, -1, 2, 10**30, 0.5, "", "classes", [], [[]], [10**12] * 3, ["a", "a"], {}, {"age": ["u"]}]
+JUNK += [{"$pairs": 1}, {"$pairs": [[[], 1]]}, {"$array": ["float", 0]}, {"$array": ["float", -1]}]
+
+
+@pytest.mark.parametrize("old", [None, "format-3/cox.kin"])
+def test_a_fuzzed_header_with_a_right_checksum_is_refused_or_gives_a_whole_model(path, old):
+    content = (FIXTURES / old if old else path).read_bytes()
+    original, numbers = unpack(content)
+    junk, rng, loaded = [*JUNK, *original.values()], np.random.default_rng(0), 0
+    for _ in range(500):
+        keys = rng.choice(list(original), rng.integers(1, 3))
+        reseal(path, original | {key: junk[rng.integers(len(junk))] for key in keys}, numbers, content[8])
         try:
             model, _ = read(path)
         except InputError:
             continue
         loaded += 1
         task = np.arange(-1, len(model.tasks))
-        eta = model.linear_predictor(np.ones((len(task), len(model.encoder.names))), task)
-        assert np.isfinite(eta).all()
-        assert len(model.baselines) == len(task)
-    assert 0 < loaded < 750
+        assert np.isfinite(model.linear_predictor(np.ones((len(task), len(model.schema.names))), task)).all()
+        assert len(model.parts[Baselines].by_task) == len(task)
+    assert 0 < loaded < 250
+
+
+def test_a_pickle_holds_the_file_and_names_no_class_of_the_model():
+    fitted = load(FIXTURES / "format-2" / "default.kin")
+    fitted.note_ = "kept"
+    content = pickle.dumps(fitted)
+    assert b"KINLASSO" in content
+    assert content.count(b"kinlasso.") == 1
+    again = pickle.loads(content)
+    assert vars(again).keys() == vars(fitted).keys()
+    assert_same(again._model, fitted._model)
 
 
 def test_a_full_disk_leaves_the_previous_file(path, monkeypatch):
