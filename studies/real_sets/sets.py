@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from scipy import special
 from sklearn.model_selection import GroupShuffleSplit, StratifiedShuffleSplit
 
 from kinlasso._input.features import Encoder
-from kinlasso._model.measures import row_errors
+from kinlasso._interfaces.families import as_family
+from kinlasso._model.held_out import plain_rows
 
 DEMO = Path(__file__).parents[1] / "bikeshare" / "bikeshare.csv"
 FAMILIES = {
@@ -22,7 +24,7 @@ FAMILIES = {
     "ovarian": "cox",
     "hiv_nrti": "gaussian",
 }
-OUTCOMES = {"gaussian": "real", "logistic": "binary", "poisson": "count", "cox": "survival"}
+LINKS = {"logistic": special.logit, "poisson": np.log}
 
 
 class CannotFit(Exception):
@@ -60,9 +62,9 @@ class Rows:
     def errors(self, predicted):
         """Return each long row's term of `compare`'s error, given its mean, or for Cox its log risk."""
         rows = self.long()
-        predicted = np.c_[1 - predicted, predicted] if self.family == "logistic" else predicted
+        eta = LINKS.get(self.family, np.asarray)(predicted)[:, None]
         y = rows.y.reshape(len(rows.y), -1)
-        return row_errors(OUTCOMES[self.family], y, predicted, np.ones(len(y)), rows.task)
+        return as_family(self.family).measures.errors(plain_rows(y, eta, np.ones(len(y)), rows.task))
 
 
 def read(name, folder):

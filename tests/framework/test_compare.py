@@ -6,10 +6,9 @@ from sklearn.metrics import log_loss, mean_poisson_deviance, mean_squared_error,
 from sklearn.model_selection import LeaveOneGroupOut
 
 from kinlasso import compare
-from kinlasso._analysis.evaluate.survival import risk
 from kinlasso._input.splits import split_by_task
-from kinlasso._model.measures import concordance
 from kinlasso.plugin import InputError
+from kinlasso_plugins.families.survival.measures import risk
 from samples import estimator, folds_by, related
 
 
@@ -59,12 +58,6 @@ def test_ridge_counts_as_a_baseline():
     found = compare(X, y, task, ["separate", "pooled", "ridge", "support"], cv=2)
     assert found.verdict.startswith("Transfer did not help: the error of support is")
     assert found.verdict.endswith("above that of ridge, the best baseline.")
-
-
-def test_concordance_counts_the_pairs_whose_order_is_known():
-    y = np.array([[1, 1], [2, 0], [3, 1], [4, 1], [1, 1], [2, 1]], dtype=float)
-    risk, stratum = np.array([3.0, 9, 1, 1, 0, -1]), np.array([0, 0, 0, 0, 1, 1])
-    assert concordance(y, risk, np.ones(6), stratum) == (0 + 1 + 1 + 0.5 + 1) / 5
 
 
 @pytest.mark.parametrize(

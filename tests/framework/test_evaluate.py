@@ -11,11 +11,12 @@ from scipy import special
 from sklearn import metrics
 
 from kinlasso import TransferRegressor, compare, evaluate, load, plots
-from kinlasso._analysis.evaluate.measures import measures
+from kinlasso._analysis.evaluate.intervals import Units
 from kinlasso._analysis.report.calibration import binned
-from kinlasso._model.measures import concordance, scores
-from kinlasso._model.prediction import mean
+from kinlasso._interfaces.families import as_family
+from kinlasso._model.held_out import plain_rows
 from kinlasso.plugin import InputError
+from kinlasso_plugins.families.survival.concordance import concordance
 from samples import estimator, related
 
 FAMILIES = "gaussian", "poisson", "logistic", "multinomial", "cox"
@@ -34,6 +35,11 @@ def found(evaluation, task=None, column="estimate"):
     table = evaluation.table
     own = table["task"] == task
     return dict(zip(table["measure"][own].tolist(), table[column][own].tolist(), strict=True))
+
+
+def bins(evaluation, rows=None):
+    measures = evaluation._measures
+    return binned(measures.curves(rows or evaluation._rows, evaluation.time)[0], measures)
 
 
 def numbers(evaluation):
@@ -97,7 +103,7 @@ def test_the_measures_of_several_classes_are_those_of_scikit_learn():
 def test_the_slope_of_survival_is_that_of_statsmodels(family, ties, late):
     X, y, task = new(family)
     model = pickle.loads(pickle.dumps(fitted("cox")))
-    model._model = replace(model._model, family=family)
+    model._model = replace(model._model, link=as_family(family).stored)
     start = late * np.maximum(y[:, 0] - 7.5, 0)
     cox = sm.PHReg(y[:, 0], model.predict(X, task)[:, None], y[:, 1], start, task, ties=ties).fit()
     ours = found(evaluate(model, X, np.c_[start, y], task))
@@ -129,12 +135,14 @@ def test_concordance_is_the_count_of_all_pairs(seed):
     later = (stop > stop[:, None]) | ((stop == stop[:, None]) & (event == 0))
     pairs = later * (start < stop[:, None]) * (stratum == stratum[:, None]) * np.outer(weight * event, weight)
     expected = (pairs * (np.sign(risk[:, None] - risk) + 1) / 2).sum() / pairs.sum()
-    assert concordance(1.0 * np.c_[stop, event, start], risk, weight, stratum) == pytest.approx(expected)
+    rows = plain_rows(1.0 * np.c_[stop, event, start], risk[:, None], weight, stratum)
+    assert concordance(rows).value == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_influence_of_a_row_is_the_derivative_by_its_weight(family):
-    rows = evaluate(fitted(family), *new(family))._rows
+    evaluation = evaluate(fitted(family), *new(family))
+    rows, measures = evaluation._rows, evaluation._measures.estimates
     step = 1e-4 * np.random.default_rng(0).normal(size=len(rows.y))
     up, down = (measures(replace(rows, weight=rows.weight + change), 8) for change in (step, -step))
     for name, estimate in measures(rows, 8).items():
@@ -144,10 +152,11 @@ def test_the_influence_of_a_row_is_the_derivative_by_its_weight(family):
 def test_the_standard_error_of_groups_is_that_of_statsmodels():
     X, y, _ = new("logistic")
     groups, model = np.arange(len(y)) // 3, fitted("logistic")
-    rows = evaluate(model, X, y, 0, groups=groups)._rows
+    evaluation = evaluate(model, X, y, 0, groups=groups)
+    rows = evaluation._rows
     logit = sm.Logit(y == "well", sm.add_constant(model.decision_function(X, 0)))
     error = logit.fit(disp=0, cov_type="cluster", cov_kwds={"groups": groups, "use_correction": False}).bse[1]
-    ours, _ = rows.standard_error(measures(rows, np.nan)["calibration_slope"])
+    ours, _ = Units(rows).standard_error(evaluation._measures.estimates(rows, None)["calibration_slope"])
     assert ours == pytest.approx(error * np.sqrt(70 / 69))
 
 
@@ -171,7 +180,10 @@ def test_a_proportion_is_measured_as_its_trials():
     X, y, task = new("logistic")
     classifier, trials = fitted("logistic"), 1 + np.arange(len(y)) % 4
     model = estimator("binomial")._adopt(
-        replace(classifier._model, outcome="proportion", classes=None), None, None, {}
+        replace(classifier._model, link=as_family("binomial").stored, classes=None, event=None),
+        None,
+        None,
+        {},
     )
     wins = np.random.default_rng(0).binomial(trials, model.predict(X, task))
     both = np.tile(X, (2, 1)), np.repeat(["well", "ill"], len(y)), np.tile(task, 2)
@@ -254,7 +266,7 @@ def test_the_bins_of_survival_are_kaplan_meier_estimates():
     X, y, _ = new("cox", sizes=(40,))
     evaluation, risk = evaluate(fitted("cox"), X, y, 0, time=4), fitted("cox").predict(X, 0)
     curve = sm.SurvfuncRight(*y[risk > np.median(risk)].T)
-    _, observed, low, high = binned(evaluation._rows, 4)[:, 1]
+    _, observed, low, high = bins(evaluation)[:, 1]
     assert low < observed < high
     assert observed == pytest.approx(1 - curve.surv_prob[curve.surv_times <= 4][-1])
 
@@ -304,23 +316,21 @@ def test_weights_and_groups_are_as_needed_as_at_fit():
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("terms", [1, 1e5])
 def test_no_measure_depends_on_rounding(family, terms):
-    rng, rows = np.random.default_rng(0), evaluate(fitted(family), *new(family))._rows
+    evaluation = evaluate(fitted(family), *new(family), time=4 if family == "cox" else None)
+    rng, rows, measures = np.random.default_rng(0), evaluation._rows, evaluation._measures
     # There are few distinct predictions, and one of them is 0.
     rows = replace(rows, eta=np.round(rows.eta - np.median(rows.eta, axis=0)))
     moved = replace(rows, eta=rows.eta + rng.integers(-4, 5, rows.eta.shape) * np.spacing(1.0 * terms))
-    for name, exact in measures(rows, 4.0).items():
+    for name, exact in measures.estimates(rows, 4.0).items():
         if name != "accuracy":
-            rounded = measures(moved, 4.0)[name]
+            rounded = measures.estimates(moved, 4.0)[name]
             assert rounded.value == pytest.approx(exact.value, rel=1e-8), name
-            assert moved.interval(rounded) == pytest.approx(rows.interval(exact), rel=1e-6), name
+            assert Units(moved).interval(rounded) == pytest.approx(Units(rows).interval(exact), rel=1e-6), (
+                name
+            )
     if family != "multinomial":
-        time = 4.0 if family == "cox" else None
-        assert binned(moved, time) == pytest.approx(binned(rows, time), abs=1e-8, nan_ok=True)
-        both = (
-            scores(own.outcome, own.y, mean(own.outcome, own.eta), own.weight, own.task)
-            for own in (rows, moved)
-        )
-        assert next(both) == next(both)
+        assert bins(evaluation, moved) == pytest.approx(bins(evaluation, rows), abs=1e-8, nan_ok=True)
+        assert measures.scores(moved) == measures.scores(rows)
 
 
 @pytest.mark.filterwarnings("ignore::kinlasso.UnusualRowWarning")
@@ -346,7 +356,7 @@ def test_survival_is_unknown_past_a_tasks_follow_up(tmp_path):
     for name in "brier", "calibration_intercept":
         assert np.isnan(found(evaluation, 1)[name])
         assert found(evaluation)[name] == pytest.approx(found(expected)[name])
-    assert binned(evaluation._rows, 5) == pytest.approx(binned(expected._rows, 5), nan_ok=True)
+    assert bins(evaluation) == pytest.approx(bins(expected), nan_ok=True)
     plots.calibration(evaluate(model, X[~long], y[~long], 1, time=5))
 
     # A few rows only scale the old baseline, while many give their own.

@@ -1,11 +1,11 @@
 """A fitted model on new rows, whose outcomes are read in the model's terms."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kinlasso._analysis.evaluate.evaluation import Evaluation, assess
-from kinlasso._analysis.evaluate.held_out import HeldOut
 from kinlasso._analysis.refitting import Estimator, model_of
 from kinlasso._analysis.training_rows import cross_validate
 from kinlasso._data.arrays import Floats
@@ -23,6 +23,7 @@ from kinlasso._input.observations import (
 )
 from kinlasso._input.outcomes import Columns, y_columns
 from kinlasso._model import POOLED, Model
+from kinlasso._model.held_out import baselines_of, held_out
 from kinlasso._model.prediction import encode_outcomes
 from kinlasso._model.provenance import has_training_rows
 from kinlasso._model.recalibration import known_tasks
@@ -118,10 +119,9 @@ def evaluate(
     scale[seen.task] = np.where(
         numbers[cells] == POOLED, saved.task_scale.mean(), saved.task_scale[numbers[cells]]
     )
-    baseline, efron = numbers[cells] % (len(saved.tasks) + 1), saved.link.name == "cox-efron"
-    return assess(
-        HeldOut.of(seen, eta[cells], scale, baseline, saved.hazards, efron).under(saved.response), time
-    )
+    bare = eta[cells] if seen.offset is None else eta[cells] - seen.offset
+    judged = held_out(seen, bare, baselines_of(saved), numbers[cells] % (len(saved.tasks) + 1))
+    return assess(replace(judged, scale=scale[seen.task]), saved.family.measures, time)
 
 
 def _outcomes(model: Model, columns: Columns, count: int) -> Floats:

@@ -74,10 +74,9 @@ def task_numbers(model: Model, seen: Observations) -> Ints:
 
 
 def linear_predictor(model: Model, seen: Observations, test: Bools) -> Floats:
-    """Return the linear predictor of some observations, with any offset, as observations × outputs."""
-    X = model.encoder.transform(take_rows(seen.X, seen.row[test]))
-    eta = model.linear_predictor(X, task_numbers(model, seen)[seen.task[test]])
-    return eta if seen.offset is None else eta + seen.offset[test]
+    """Return the linear predictor of some observations, without their offset, as observations × outputs."""
+    X = model.schema.transform(take_rows(seen.X, seen.row[test]))
+    return model.linear_predictor(X, task_numbers(model, seen)[seen.task[test]])
 
 
 def _available(kind: str, choice: object) -> bool:

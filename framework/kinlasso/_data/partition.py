@@ -19,4 +19,4 @@ def partition(labels: Ints) -> list[Ints]:
         The rising positions of the lowest label, then those of the next, and so on.
     """
     order = np.argsort(labels, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else []

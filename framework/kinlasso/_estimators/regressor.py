@@ -17,7 +17,7 @@ from kinlasso._input.observations import as_weights
 from kinlasso._input.outcomes import USE_BINOMIAL, encode_numbers, y_columns
 from kinlasso._input.values import as_array
 from kinlasso._interfaces.traits import Outcome
-from kinlasso._model.measures import concordance
+from kinlasso._model.held_out import plain_rows
 from kinlasso._model.prediction import in_task_order, model_mean
 from kinlasso._summaries.dask_frame import gathered
 
@@ -257,7 +257,8 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
         known = np.asarray(~np.isnan(values).any(axis=2))
         if outcome == "survival":
             rows = known[:, 0]
-            return concordance(values[rows, 0], eta[rows, 0], weight[rows], numbers[rows])
+            judged = plain_rows(values[rows, 0], eta[rows], weight[rows], numbers[rows])
+            return next(iter(self._model.family.measures.scores(judged).values()))
         columns = zip(
             values[:, :, 0].T, model_mean(self._model, eta).reshape(len(eta), -1).T, known.T, strict=True
         )

@@ -13,7 +13,9 @@ from kinlasso._interfaces.column import OutcomeColumn
 from kinlasso._interfaces.likelihood import Likelihood
 from kinlasso._interfaces.link import USUAL_LINKS, Outcome, StoredFamily
 from kinlasso._interfaces.loss import Loss
+from kinlasso._interfaces.measures import Measures
 from kinlasso._interfaces.penalty import Penalty
+from kinlasso._interfaces.recalibration import Recalibrator
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.traits import traits, within
 
@@ -99,6 +101,16 @@ class Family:
     def is_nonnegative(self) -> bool:
         """Whether y is an amount that cannot be negative."""
         return self.outcome in ("count", "proportion")
+
+    @property
+    def measures(self) -> Measures:
+        """The facet by which `evaluate` and `compare` judge predictions. By default they are refused."""
+        raise InputError(f"The family {self.name!r} has no measures, so its predictions cannot be judged.")
+
+    @property
+    def recalibration(self) -> Recalibrator | None:
+        """The facet that adapts a task to new rows, or None if `recalibrate` must refuse the family."""
+        return None
 
     def with_loss(self, loss: Loss) -> Self:
         """Change the loss, as when `params` sets one of its fields.

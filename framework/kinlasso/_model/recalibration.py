@@ -20,11 +20,15 @@ from kinlasso._input.observations import (
 )
 from kinlasso._input.outcomes import y_columns
 from kinlasso._input.spelling import find_spelt, merged
-from kinlasso._model.model import POOLED, Model, Recalibration
+from kinlasso._interfaces.baselines import Baselines
+from kinlasso._interfaces.findings import Recalibration, Recalibrations
+from kinlasso._interfaces.part import Parts
+from kinlasso._interfaces.recalibration import Update
+from kinlasso._model.held_out import baselines_of, held_out
+from kinlasso._model.model import POOLED, Model
 from kinlasso._model.prediction import check_offset, encode_new_rows, encode_outcomes, task_labels
 from kinlasso._model.training import event_counts, variation
 from kinlasso._model.unusual import find_unusual, warn_of_unusual
-from kinlasso._model.updating import Classes, Counts, Likelihood, Proportions, Real, Survival
 
 
 def recalibrate(
@@ -39,16 +43,10 @@ def recalibrate(
 ) -> Model:
     """Return a model in which each task of these rows has a new intercept or baseline, and maybe a slope."""
     check_offset(model, offset)
-    if model.response.link:
-        raise InputError(f"A model with the link {model.response.link!r} cannot be recalibrated.")
-    # Other outcomes' losses all predict a mean, which the usual likelihood estimates. This may be a quantile.
-    if (
-        model.outcome == "real"
-        and model.link.name not in ("gaussian", "huber")
-        and model.response.error != "squared"
-    ):
+    if (adapt := model.family.recalibration) is None:
         raise InputError(
-            f"A model of the family {model.link.name!r} cannot be recalibrated. Fit it again with the new rows."
+            f"A model of the family {model.link.name!r} cannot be recalibrated. Fit it again with the"
+            " new rows."
         )
     # As in `fit`, the whole weights of an array are counts unless the estimator says otherwise.
     weight_kind = weight_kind or ("counts" if Frame.of(X) is None else None)
@@ -65,29 +63,29 @@ def recalibrate(
 
     adapted = _with_tasks(model, seen, empty, default)
     coef, intercept = adapted.coef.copy(), adapted.intercept.copy()
-    baselines, done = list(adapted.baselines or ()), dict(model.recalibrated or {})
-    follow_up = adapted.follow_up if baselines else None
+    baselines, done = (
+        list(baselines_of(adapted)),
+        dict(model.parts[Recalibrations].by_task if Recalibrations in model.parts else {}),
+    )
     for k, label in enumerate(seen.tasks):
         t, own = adapted.tasks.index(label), seen.select(seen.task == k)
-        rows = _likelihood(adapted, t, own)
-        slope = rows.slope(_design_effect(own, rows))
-        shift, own_baseline = rows.shift(slope), isinstance(rows, Survival) and rows.has_own_baseline
-        _warn_if_doubtful(label, rows, slope)
+        own, number = replace(own, weight=scaled(own.weight, own.weight_kind)), np.full(len(own.row), t)
+        rows = held_out(own, adapted.linear_predictor(own.X[own.row], number), tuple(baselines), number)
+        update = adapt(rows, _effective_size(own))
+        _warn_if_doubtful(label, update)
+        shift, slope, _, baseline, own_baseline = update
         coef[t], intercept[t] = slope * coef[t], slope * intercept[t]
-        if isinstance(rows, Survival):
-            assert follow_up is not None
-            baselines[t], follow_up[t] = rows.baseline(slope), rows.follow_up
-        else:
+        if baseline is None:
             intercept[t] += shift
+        else:
+            baselines[t] = baseline
         if before := done.get(label):
             shift, slope = shift + slope * np.array(before.shift), slope * before.slope
             own_baseline |= before.own_baseline
         done[label] = Recalibration(len(own.row), tuple(shift.tolist()), slope, own_baseline)
-    if adapted.training and follow_up is not None:
-        adapted = replace(adapted, training=replace(adapted.training, follow_up=tuple(follow_up.tolist())))
-    return replace(
-        adapted, coef=coef, intercept=intercept, baselines=tuple(baselines) or None, recalibrated=done
-    )
+    if baselines:
+        adapted = adapted.with_parts(replace(adapted.parts[Baselines], by_task=tuple(baselines)))
+    return replace(adapted, coef=coef, intercept=intercept).with_parts(Recalibrations(done))
 
 
 def _observe(
@@ -179,7 +177,6 @@ def _with_tasks(model: Model, seen: Observations, empty: Bools | None, origin: i
             events=events and tuple(events),
             measured=extended(training.measured, measured),
             varied=extended(training.varied, varied),
-            follow_up=tuple(model.follow_up[[*copied, POOLED]].tolist()) if model.baselines else None,
         )
     return replace(
         model,
@@ -188,46 +185,32 @@ def _with_tasks(model: Model, seen: Observations, empty: Bools | None, origin: i
         lenders=tuple(task for task in model.lenders if task not in tasks),
         coef=np.concatenate([model.coef, [model.pooled_coef]])[copied],
         intercept=np.concatenate([model.intercept, [model.pooled_intercept]])[copied],
-        baselines=model.baselines and tuple(model.baselines[t] for t in (*copied, POOLED)),
+        parts=Parts(part.with_tasks(copied) for part in model.parts),
         rows=extended(model.rows, np.bincount(seen.task)[new]),
         task_scale=np.r_[model.task_scale, model.task_scale.mean()][copied],
         training=training,
     )
 
 
-def _likelihood(model: Model, task: int, own: Observations) -> Likelihood:
-    assert own.offset is not None
-    eta = model.linear_predictor(own.X[own.row], np.full(len(own.row), task))
-    rows = own.y, scaled(own.weight, own.weight_kind), eta, own.offset
-    if model.baselines is not None:
-        return Survival(*rows, model.baselines[task], model.follow_up[task], model.link.name == "cox-efron")
-    if model.outcome == "real":
-        return Real(*rows, robust=model.link.name == "huber")
-    if model.outcome == "count":
-        return Counts(*rows)
-    return Proportions(*rows) if model.outcome == "proportion" else Classes(*rows)
-
-
-def _design_effect(own: Observations, rows: Likelihood) -> float:
-    """Return how many rows count as one: those of a group do, and unequal sampling weights cost some."""
+def _effective_size(own: Observations) -> float | None:
+    """Return Kish's effective sample size, if rows come in groups or have sampling weights."""
     if own.groups is not None:
-        totals = np.bincount(own.groups[own.row], rows.weight).astype(np.float64)
+        totals = np.bincount(own.groups[own.row], own.weight).astype(np.float64)
     elif own.weight_kind == "sampling" or (own.weight % 1).any():
-        totals = rows.weight
+        totals = own.weight
     else:
-        return 1.0
-    return float(rows.size * (totals @ totals) / totals.sum() ** 2)  # Kish's effective sample size
+        return None
+    return float(totals.sum() ** 2 / (totals @ totals))
 
 
-def _warn_if_doubtful(task: Label, rows: Likelihood, slope: float) -> None:
-    if rows.lacks_cases:
-        lack = "lack a class" if isinstance(rows, Classes) else "have no event"
+def _warn_if_doubtful(task: Label, update: Update) -> None:
+    if update.lacking:
         warn_about_data(
-            f"The rows of the task {quoted(task)} {lack}, so its level of risk is a rough guess."
+            f"The rows of the task {quoted(task)} {update.lacking}, so its level of risk is a rough guess."
             " Recalibrate on more rows."
         )
-    if slope <= 0:
+    if update.slope <= 0:
         warn_about_data(
-            f"The model ranks the rows of the task {quoted(task)} backwards, and a slope of {slope:.2g} now"
-            " reverses every effect. Check how y and the features are coded."
+            f"The model ranks the rows of the task {quoted(task)} backwards, and a slope of"
+            f" {update.slope:.2g} now reverses every effect. Check how y and the features are coded."
         )

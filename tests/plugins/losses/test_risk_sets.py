@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
-from kinlasso._model.measures import row_errors
+from kinlasso._model.held_out import plain_rows
 from kinlasso._model.risk_sets import RiskSets
 from kinlasso._model.separation import _risk_pairs
 from kinlasso.plugin import declare, stratum_derivatives, stratum_value
 from kinlasso.testing import ConformanceError, check_loss
+from kinlasso_plugins.families import Survival
 from kinlasso_plugins.losses import Cox, CoxEfron
 
 
@@ -53,7 +54,7 @@ def test_the_loss_and_the_baseline_are_as_defined(efron, columns, seed, spread, 
     assert stratum_value(loss, y, eta, weight) == pytest.approx(value, rel=1e-8)
     assert_allclose(found[:, 0], derivatives, rtol=1e-6, atol=1e-6 * unit)
     assert_allclose(RiskSets.of(y, eta[0], weight).log_cumulative_hazard(efron), hazard, atol=1e-6)
-    errors = row_errors("survival", y, eta[0], weight, np.zeros(len(y), int), efron)
+    errors = Survival(loss).measures.errors(plain_rows(y, eta.T, weight, np.zeros(len(y), int)))
     assert weight @ errors / 2 == pytest.approx(value, rel=1e-6)
 
 

@@ -6,33 +6,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kinlasso._analysis.evaluate.held_out import HeldOut
-from kinlasso._analysis.evaluate.measures import measures
-from kinlasso._analysis.evaluate.survival import median_event_time, risk
+from kinlasso._analysis.evaluate.intervals import Units
+from kinlasso._data.partition import partition
 from kinlasso._errors import InputError, counted, first_few
 from kinlasso._input.labels import Label
 from kinlasso._input.numbers import as_numbers
 from kinlasso._input.values import as_array
-from kinlasso._model.measures import partition
+from kinlasso._interfaces.measures import HeldOut, Measures
 from kinlasso._printing import Printed
 
-TITLES = {
+_TITLES = {
     "mse": "mean squared error",
     "mae": "mean absolute error",
     "r2": "R²",
-    "deviance": "deviance",
-    "log_loss": "log loss",
     "auc": "AUC",
-    "concordance": "concordance",
     "brier": "Brier score",
-    "accuracy": "accuracy",
-    "calibration_intercept": "calibration intercept",
-    "calibration_slope": "calibration slope",
 }
 MOST_PRINTED = 30
 """With more tasks than this, only the summary is printed."""
+_DISCRIMINATION = "auc", "concordance", "r2"
 
-_Line = tuple[Label | None, str, float, float, float]
+_Measured = dict[str, tuple[float, float, float]]
+"""Each measure's estimate, and the ends of its interval."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -54,6 +49,7 @@ class Evaluation(Printed):
     sentence: str
     time: float | None
     _rows: HeldOut = field(kw_only=True)
+    _measures: Measures = field(kw_only=True)
 
     def _layout(self) -> tuple[list[list[str]], str, list[str]]:
         parts = {self._rows.tasks[self._rows.task[own[0]]]: own for own in partition(self._rows.task)}
@@ -64,13 +60,17 @@ class Evaluation(Printed):
                 name = task if task is not None else "within tasks" if len(parts) > 1 else next(iter(parts))
                 start = [str(name), f"{sizes[task]:,}"] if measure == self.table["measure"][0] else ["", ""]
                 interval = "–" if np.isnan(low) else f"{number(low, measure)} to {number(high, measure)}"
-                rows.append([*start, TITLES[measure], number(estimate, measure), interval])
+                rows.append([*start, title(measure), number(estimate, measure), interval])
                 gaps |= np.isnan(low)
         if gaps:
             notes.append("A dash marks what these rows cannot tell: they are too few, or too much alike.")
         if len(parts) > MOST_PRINTED:
             notes.append(f"Each of the {len(parts):,} tasks is in `table`, which --csv prints.")
         return rows, "<><>>", notes
+
+
+def title(measure: str) -> str:
+    return _TITLES.get(measure, measure.replace("_", " "))
 
 
 def number(value: float, measure: str) -> str:
@@ -83,90 +83,80 @@ def number(value: float, measure: str) -> str:
     return f"{value:.3f}" if abs(value) < 10 else f"{value:.1f}"
 
 
-def assess(rows: HeldOut, time: Any) -> Evaluation:
+def assess(rows: HeldOut, measures: Measures, time: Any) -> Evaluation:
     """Measure each task, and all of them within tasks."""
-    rows, horizon = rows.about_event(), _horizon(rows, time)
-    lines: list[_Line] = []
-    shifted: dict[str, list[Label]] = {"higher": [], "lower": []}
-    parts = partition(rows.task)
-    for own in map(rows.select, parts):
-        task, found = rows.tasks[own.task[0]], measures(own, horizon)
-        lines += [(task, name, one.value, *own.interval(one)) for name, one in found.items()]
-        if shift := found.get("calibration_intercept"):
-            low, high = own.interval(shift, 1 - 0.05 / len(parts))  # Bonferroni's correction
-            if low > 0 or high < 0:
-                shifted["higher" if low > 0 else "lower"].append(task)
-    summary: list[_Line] = [(None, *line[1:]) for line in lines]
-    if len(parts) > 1:
-        summary = [
-            (None, name, one.value, *rows.interval(one)) for name, one in measures(rows, horizon).items()
-        ]
-    # A task whose rows all start at 0 has a Brier score, though the others may not.
-    lines = [line for line in lines if line[1] in {name for _, name, *_ in summary}]
+    horizon, parts = measures.horizon(rows, _as_time(time)), partition(rows.task)
+    each = {
+        rows.tasks[own.task[0]]: _measure(own, measures, horizon, len(parts))
+        for own in map(rows.select, parts)
+    }
+    summary, _ = _measure(rows, measures, horizon, 1) if len(each) > 1 else next(iter(each.values()))
+    # A task may allow a measure that the others do not, as one without late entry has a Brier score.
+    lines = [(task, name, *own[name]) for task, (own, _) in each.items() for name in summary if name in own]
+    lines += [(None, name, *own) for name, own in summary.items()]
     names, kinds = ("task", "measure", "estimate", "low", "high"), (object, str, float, float, float)
-    columns = zip(names, zip(*lines, *summary, strict=True), kinds, strict=True)
+    columns = zip(names, zip(*lines, strict=True), kinds, strict=True)
     table: dict[str, NDArray[Any]] = {name: np.array(column, dtype=kind) for name, column, kind in columns}
-    sentence = _sentence(rows, {line[1]: line[2:] for line in summary}, shifted, horizon)
-    return Evaluation(table, sentence, horizon if rows.outcome == "survival" else None, _rows=rows)
+
+    among, remarks = measures.describe(rows, horizon)
+    said = [
+        _discrimination(summary, counted(len(rows.y), "observation") + among, len(each) > 1),
+        _slope(summary),
+        _level({task: side for task, (_, side) in each.items()}, rows.event, measures.level),
+        *remarks,
+    ]
+    return Evaluation(table, " ".join(filter(None, said)), horizon, _rows=rows, _measures=measures)
 
 
-def _horizon(rows: HeldOut, time: Any) -> float:
+def _as_time(time: Any) -> float | None:
     if time is None:
-        return median_event_time(rows) if rows.outcome == "survival" else np.nan
-    if rows.outcome != "survival":
-        raise InputError("A time is for a survival model, and this is not one.")
-    given, last = as_numbers(as_array(time).ravel(), "time"), rows.y[:, 0].max()
-    if len(given) != 1 or not 0 < given[0] <= last:
-        raise InputError(
-            f"The time must be one number above 0, up to the last follow-up at {last:g}, not {time}."
-        )
+        return None
+    if len(given := as_numbers(as_array(time).ravel(), "time")) != 1:
+        raise InputError(f"The time must be one number, not {time}.")
     return float(given[0])
 
 
-def _sentence(
-    rows: HeldOut,
-    summary: dict[str, tuple[float, float, float]],
-    shifted: dict[str, list[Label]],
-    time: float,
-) -> str:
-    def stated(measure: str) -> str:
-        estimate, low, high = (number(value, measure) for value in summary[measure])
-        return estimate if np.isnan(summary[measure][1]) else f"{estimate} ({low} to {high})"
+def _measure(rows: HeldOut, measures: Measures, time: float | None, n_tasks: int) -> tuple[_Measured, str]:
+    """Return the measures, and whether the outcome is clearly "higher" or "lower" than predicted, or ""."""
+    with np.errstate(all="ignore"):  # What the rows leave undefined is NaN.
+        found = measures.estimates(rows, time)
+    units, shift = Units(rows, measures.cases(rows)), found.get("calibration_intercept", rows.undefined)
+    low, high = units.interval(shift, 1 - 0.05 / n_tasks)  # Bonferroni's correction
+    side = "higher" if low > 0 else "lower" if high < 0 else ""
+    return {name: (one.value, *units.interval(one)) for name, one in found.items()}, side
 
-    several = np.ptp(rows.task) > 0
-    preferred = [name for name in ("auc", "concordance", "r2") if name in summary] + list(summary)
-    lead = next((name for name in preferred[:2] if not np.isnan(summary[name][0])), None)
-    size = counted(len(rows.y), "observation")
-    if rows.outcome == "survival":
-        size += f" with {counted(int(rows.y[:, 1].sum()), 'event')}"
-    within = " within tasks" if several and lead in ("auc", "concordance", "r2") else ""
-    said = [f"On {size}, the {TITLES[lead]}{within} is {stated(lead)}." if lead else f"There are {size}."]
-    slope, low, high = summary["calibration_slope"]
-    if not np.isnan(slope):
-        finding = ": the predictions vary too little" if low > 1 else ""
-        if high < 1:
-            finding = ": the predictions " + ("point the wrong way" if high < 0 else "are too extreme")
-        said.append(f"The calibration slope is {stated('calibration_slope')}{finding}.")
-    what = {"binary": f"share of {(rows.classes or [None])[-1]!r}", "survival": "rate of events"}
-    sides = [
-        f"{side} than predicted" + f" in {first_few(map(repr, tasks))}" * bool(several)
-        for side, tasks in shifted.items()
-        if tasks
-    ]
-    if sides:
-        said.append(f"The {what.get(rows.outcome, 'outcome')} is clearly {', and '.join(sides)}.")
-    elif rows.outcome == "binary" and rows.classes:
-        said.append(f"The event is {rows.classes[-1]!r}.")
-    if rows.outcome == "survival":
-        timed = (
-            "Brier score and the calibration intercept are"
-            if "brier" in summary
-            else "calibration intercept is"
+
+def _stated(summary: _Measured, measure: str) -> str:
+    estimate, low, high = (number(value, measure) for value in summary[measure])
+    return estimate if np.isnan(summary[measure][1]) else f"{estimate} ({low} to {high})"
+
+
+def _discrimination(summary: _Measured, size: str, several_tasks: bool) -> str:
+    preferred = [name for name in _DISCRIMINATION if name in summary] + list(summary)
+    if not (lead := next((name for name in preferred[:2] if not np.isnan(summary[name][0])), None)):
+        return f"There are {size}."
+    within = " within tasks" if several_tasks and lead in _DISCRIMINATION else ""
+    return f"On {size}, the {title(lead)}{within} is {_stated(summary, lead)}."
+
+
+def _slope(summary: _Measured) -> str:
+    slope, low, high = summary.get("calibration_slope", (np.nan,) * 3)
+    if np.isnan(slope):
+        return ""
+    finding = ": the predictions vary too little" if low > 1 else ""
+    if high < 1:
+        finding = ": the predictions " + ("point the wrong way" if high < 0 else "are too extreme")
+    return f"The calibration slope is {_stated(summary, 'calibration_slope')}{finding}."
+
+
+def _level(sides: dict[Label, str], event: Label | None, level: str) -> str:
+    """Name the tasks whose outcome is clearly off, and in any case the event among two classes."""
+    findings = []
+    for side in "higher", "lower":
+        if tasks := [repr(task) for task, own in sides.items() if own == side]:
+            findings.append(f"{side} than predicted" + (f" in {first_few(tasks)}" if len(sides) > 1 else ""))
+    if findings:
+        return (
+            f"The {level if event is None else f'share of {event!r}'} is clearly {', and '.join(findings)}."
         )
-        said.append(f"The {timed} at time {time:g}.")
-        if len(short := np.unique(rows.task[np.isnan(risk(rows, time))])):
-            where = f" in {first_few(repr(rows.tasks[t]) for t in short)}" * bool(several)
-            said.append(
-                f"The model's follow-up ends before then{where}, so it predicts no risk for those rows."
-            )
-    return " ".join(said)
+    return "" if event is None else f"The event is {event!r}."

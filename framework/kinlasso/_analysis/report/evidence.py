@@ -5,13 +5,14 @@ from typing import Any
 
 from sklearn.base import clone
 
-from kinlasso._analysis.comparison import BASELINES, NO_TRANSFER, Comparison
+from kinlasso._analysis.comparison import Comparison
 from kinlasso._analysis.effects.analysis import effects
 from kinlasso._analysis.effects.result import Effects
 from kinlasso._analysis.evaluate.evaluation import Evaluation
 from kinlasso._analysis.new_rows import evaluate
 from kinlasso._analysis.refitting import Estimator, missing_plugins, same_settings
 from kinlasso._analysis.training_rows import check_repeatable, compare_again, own_columns
+from kinlasso._analysis.verdict import BASELINES, NO_TRANSFER
 from kinlasso._errors import InputError, Recorded, UnusualRowWarning, quiet, warn, warn_about_data
 from kinlasso._input.features import CellsFilled
 from kinlasso._input.observations import Observations

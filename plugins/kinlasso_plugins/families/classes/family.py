@@ -14,14 +14,18 @@ from kinlasso.plugin import (
     Ints,
     Likelihood,
     Matrix,
+    Measures,
     NonNegative,
     OutcomeColumn,
     Penalty,
+    Recalibrator,
     Tasks,
     traits,
     value,
     varies,
 )
+from kinlasso_plugins.families.classes.measures import BinaryMeasures, ClassMeasures
+from kinlasso_plugins.families.classes.recalibration import recalibrate_classes, recalibrate_proportions
 from kinlasso_plugins.families.likelihoods import BinomialLikelihood
 from kinlasso_plugins.families.uncensored import Uncensored, one_sided, smoothed
 from kinlasso_plugins.losses import Logistic, Multinomial
@@ -41,6 +45,14 @@ class TwoClasses(Uncensored):
     ratio = "odds ratio"
     usual_scale = "the log odds"
     separation = "separate the classes of some rows"
+
+    @property
+    def measures(self) -> Measures:
+        return BinaryMeasures(self.stored)
+
+    @property
+    def recalibration(self) -> Recalibrator | None:
+        return recalibrate_classes if self.stored.has_usual_link else None
 
     def for_classes(self, n_classes: int) -> Family:
         if n_classes <= 2:
@@ -76,6 +88,14 @@ class Proportions(Uncensored):
     ratio = "odds ratio"
     usual_scale = "the log odds of success"
     separation = "separate the successes from the failures of some rows"
+
+    @property
+    def measures(self) -> Measures:
+        return BinaryMeasures(self.stored)
+
+    @property
+    def recalibration(self) -> Recalibrator | None:
+        return recalibrate_proportions if self.stored.has_usual_link else None
 
     def read(self, columns: Sequence[OutcomeColumn], new_rows: bool) -> Floats:
         advice = (
@@ -118,6 +138,14 @@ class Classes(Uncensored):
     has_classes = True
     usual_scale = "a class's linear predictor"
     separation = "separate the classes of some rows"
+
+    @property
+    def measures(self) -> Measures:
+        return ClassMeasures(self.stored)
+
+    @property
+    def recalibration(self) -> Recalibrator | None:
+        return recalibrate_classes
 
     def for_classes(self, n_classes: int) -> Family:
         return TwoClasses(Logistic()) if n_classes <= 2 and isinstance(self.loss, Multinomial) else self

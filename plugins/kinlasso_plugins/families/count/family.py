@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kinlasso.plugin import Floats, Ints, Likelihood, Matrix, OutcomeColumn, Tasks
+from kinlasso.plugin import Floats, Ints, Likelihood, Matrix, Measures, OutcomeColumn, Recalibrator, Tasks
+from kinlasso_plugins.families.count.measures import CountMeasures
+from kinlasso_plugins.families.count.recalibration import recalibrate
 from kinlasso_plugins.families.likelihoods import PoissonLikelihood
 from kinlasso_plugins.families.uncensored import Uncensored, one_sided, smoothed
 
@@ -22,6 +24,14 @@ class Counts(Uncensored):
     ratio = "rate ratio"
     usual_scale = "the log of the mean"
     separation = "single out rows whose counts are all 0"
+
+    @property
+    def measures(self) -> Measures:
+        return CountMeasures(self.stored)
+
+    @property
+    def recalibration(self) -> Recalibrator | None:
+        return recalibrate if self.stored.has_usual_link else None
 
     def read(self, columns: Sequence[OutcomeColumn], new_rows: bool) -> Floats:
         for column in columns:

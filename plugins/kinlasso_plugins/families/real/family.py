@@ -1,8 +1,13 @@
 """The family of real numbers."""
 
-from kinlasso.plugin import Floats, Likelihood, traits
+from functools import partial
+
+from kinlasso.plugin import Floats, Likelihood, Measures, Recalibrator, traits
 from kinlasso_plugins.families.likelihoods import GaussianLikelihood
+from kinlasso_plugins.families.real.measures import RealMeasures
+from kinlasso_plugins.families.real.recalibration import recalibrate
 from kinlasso_plugins.families.uncensored import Uncensored
+from kinlasso_plugins.losses import Huber
 
 
 class Real(Uncensored):
@@ -13,6 +18,17 @@ class Real(Uncensored):
     loss : Loss
         A loss for the outcome "real".
     """
+
+    @property
+    def measures(self) -> Measures:
+        return RealMeasures(self.stored)
+
+    @property
+    def recalibration(self) -> Recalibrator | None:
+        if isinstance(self.loss, Huber):
+            return partial(recalibrate, robust=True)
+        # Another loss may estimate a quantile, which least squares would move to the mean.
+        return recalibrate if traits(self.loss).least_squares else None
 
     def likelihood(self, y: Floats, weight: Floats, offset: Floats, counts: bool) -> Likelihood:
         if traits(self.loss).least_squares and not self.stored.error:

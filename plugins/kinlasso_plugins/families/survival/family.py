@@ -1,6 +1,7 @@
 """The family of survival times."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -15,12 +16,16 @@ from kinlasso.plugin import (
     Ints,
     Likelihood,
     Matrix,
+    Measures,
     OutcomeColumn,
+    Recalibrator,
     traits,
 )
 from kinlasso_plugins.families.survival.likelihood import PartialLikelihood
+from kinlasso_plugins.families.survival.measures import SurvivalMeasures
 from kinlasso_plugins.families.survival.names import STATUSES, role
 from kinlasso_plugins.families.survival.reading import mark_events, read_times
+from kinlasso_plugins.families.survival.recalibration import recalibrate
 from kinlasso_plugins.families.survival.risk_sets import RiskSets, risk_pairs
 
 
@@ -45,6 +50,14 @@ class Survival(Family):
     def efron_ties(self) -> bool:
         """Whether tied events follow Efron's rule, and not Breslow's."""
         return traits(self.loss).efron_ties
+
+    @property
+    def measures(self) -> Measures:
+        return SurvivalMeasures(self.efron_ties)
+
+    @property
+    def recalibration(self) -> Recalibrator | None:
+        return partial(recalibrate, efron=self.efron_ties)
 
     def read(self, columns: Sequence[OutcomeColumn], new_rows: bool) -> Floats:
         y = read_times(columns)

@@ -1,0 +1,58 @@
+"""Observations beside a model's predictions of them, in the form that a family's facets take."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._input.observations import Observations
+from kinlasso._interfaces.baselines import Baselines
+from kinlasso._interfaces.measures import HeldOut
+from kinlasso._model.model import Model
+
+
+def baselines_of(model: Model) -> tuple[Floats, ...]:
+    """Return each task's baseline and then the pool's, if the family has any."""
+    return model.parts[Baselines].by_task if Baselines in model.parts else ()
+
+
+def plain_rows(y: Floats, eta: Floats, weight: Floats, task: Ints) -> HeldOut:
+    """Return independent rows that one model predicted, with no offset and no baselines."""
+    tasks, task = np.unique(task, return_inverse=True)
+    zeros, ones = np.zeros_like(task), np.ones(len(task))
+    return HeldOut(
+        y=y,
+        weight=weight,
+        eta=eta,
+        offset=np.zeros_like(eta),
+        task=task,
+        fold=zeros,
+        scale=ones,
+        unit=np.arange(len(task)),
+        copies=ones,
+        baseline=zeros,
+        baselines=(),
+        tasks=tuple(tasks.tolist()),
+        classes=(),
+        event=None,
+    )
+
+
+def held_out(seen: Observations, eta: Floats, baselines: tuple[Floats, ...], baseline: Ints) -> HeldOut:
+    """Pair observations with their linear predictors, to which this adds the offset, and their baselines."""
+    rows, classes = plain_rows(seen.y, eta, seen.weight, seen.task), seen.classes or ()
+    if seen.offset is not None:
+        rows = replace(rows, eta=eta + seen.offset, offset=seen.offset)
+    are_counts = seen.weight_kind == "counts" and not (seen.weight % 1).any()
+    if are_counts and seen.groups is None and not seen.family.has_trials:
+        rows = replace(rows, copies=seen.weight)
+    return replace(
+        rows,
+        task=seen.task,
+        unit=seen.unit,
+        baseline=baseline,
+        baselines=baselines,
+        tasks=seen.tasks,
+        classes=classes,
+        event=classes[seen.event != classes[0]] if len(classes) == 2 else None,
+    )

@@ -1,0 +1,196 @@
+"""The measures of censored outcomes: concordance, calibration and the Brier score."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinlasso.plugin import Bools, Curve, Estimate, Floats, HeldOut, InputError, Ints, Measures, partition
+from kinlasso_plugins.families.calibration import likeliest_slope, log_ratio, variation
+from kinlasso_plugins.families.ranking import LEAST_MEAN, ranks
+from kinlasso_plugins.families.survival.concordance import concordance
+from kinlasso_plugins.families.survival.exposure import Exposure
+from kinlasso_plugins.families.survival.risk_sets import RiskSets
+
+_MOST_NAMED = 5
+
+
+@dataclass
+class SurvivalMeasures(Measures):
+    """The measures of a Cox model, whose ties follow Efron's rule or else Breslow's."""
+
+    efron: bool
+    error = "deviance"
+    level = "rate of events"
+
+    def predictions(self, rows: HeldOut) -> Floats:
+        return rows.eta[:, 0]
+
+    def errors(self, rows: HeldOut) -> Floats:
+        y, eta, errors = rows.y, rows.eta[:, 0], np.zeros(len(rows.y))
+        for own in partition(rows.stratum):
+            sets, failed = RiskSets.of(y[own], eta[own], rows.weight[own]), own[y[own, 1] > 0]
+            level = sets.levels(self.efron)[np.searchsorted(sets.times, y[failed, 0])]
+            errors[failed] = 2 * (level - eta[failed])
+        return errors
+
+    def estimates(self, rows: HeldOut, time: float | None) -> dict[str, Estimate]:
+        assert time is not None
+        return {
+            "concordance": concordance(rows),
+            **({"brier": _brier(rows, time)} if _start_at_zero(rows) else {}),
+            "calibration_intercept": log_ratio(rows, *_observed_and_expected(rows, time, self.efron)),
+            "calibration_slope": _slope(rows, self.efron),
+        }
+
+    def curves(self, rows: HeldOut, time: float | None) -> list[Curve]:
+        assert time is not None
+        followed = rows.select(~np.isnan(risk(rows, time)))
+        predicted = risk(followed, time)
+
+        def observed(own: Ints) -> Estimate:
+            return _observed_risk(followed.select(own), time)
+
+        return [Curve(f"risk by time {time:g}", followed, predicted, ranks(predicted, LEAST_MEAN), observed)]
+
+    def scores(self, rows: HeldOut) -> dict[str, float]:
+        return {"concordance": concordance(rows).value}
+
+    def cases(self, rows: HeldOut) -> list[Bools]:
+        return [rows.y[:, 1] > 0]
+
+    def horizon(self, rows: HeldOut, time: float | None) -> float:
+        """Return the user's time, or else the median time of the events."""
+        stop, events = rows.y[:, 0], rows.weight * rows.y[:, 1]
+        if time is None:
+            return float(
+                np.quantile(stop, 0.5, weights=events, method="inverted_cdf") if events.any() else stop.max()
+            )
+        if not 0 < time <= stop.max():
+            raise InputError(
+                f"The time must be above 0, up to the last follow-up at {stop.max():g}, not {time:g}."
+            )
+        return time
+
+    def describe(self, rows: HeldOut, time: float | None) -> tuple[str, list[str]]:
+        assert time is not None
+        timed = (
+            "Brier score and the calibration intercept are"
+            if _start_at_zero(rows)
+            else "calibration intercept is"
+        )
+        said = [f"The {timed} at time {time:g}."]
+        if short := [repr(rows.tasks[t]) for t in np.unique(rows.task[np.isnan(risk(rows, time))])]:
+            more = f" and {len(short) - _MOST_NAMED:,} more" if len(short) > _MOST_NAMED else ""
+            where = f" in {', '.join(short[:_MOST_NAMED])}{more}" if np.ptp(rows.task) else ""
+            said.append(
+                f"The model's follow-up ends before then{where}, so it predicts no risk for those rows."
+            )
+        events = int(rows.y[:, 1].sum())
+        return f" with {events:,} event{'s' * (events != 1)}", said
+
+
+def _start_at_zero(rows: HeldOut) -> bool:
+    """Tell whether each row is a person who was followed from time 0, as the Brier score needs."""
+    return not rows.y[:, 2:].any()
+
+
+def _cumulative_hazard(rows: HeldOut, times: Floats | float) -> Floats:
+    """Return each row's predicted cumulative hazard, up to and including its own time."""
+    times, level = np.broadcast_to(times, len(rows.y)), np.empty(len(rows.y))
+    for own in partition(rows.baseline):
+        at, levels = rows.baselines[rows.baseline[own[0]]]
+        level[own] = np.r_[-np.inf, levels][np.searchsorted(at, times[own], side="right")]
+    return np.asarray(np.exp(np.minimum(level + rows.eta[:, 0], 300)))
+
+
+def risk(rows: HeldOut, time: float) -> Floats:
+    """Return each row's predicted probability of an event by `time`."""
+    return np.asarray(-np.expm1(-_cumulative_hazard(rows, time)))
+
+
+def _observed_and_expected(rows: HeldOut, time: float, efron: bool) -> tuple[Floats, Floats]:
+    """Return each row's number of events by `time`, and the hazard that it was predicted to meet.
+
+    Both are 0 in a task whose follow-up at fit ended before that time.
+    """
+    known = ~np.isnan(risk(rows, time))
+    stop, observed = np.minimum(rows.y[:, 0], time), rows.y[:, 1] * (rows.y[:, 0] <= time)
+    expected = _cumulative_hazard(rows, stop)
+    if efron:  # Tied events are spread over their interval, so each met half of its hazard.
+        expected -= observed * (expected - _cumulative_hazard(rows, np.nextafter(stop, -np.inf))) / 2
+    if rows.y.shape[1] > 2:
+        expected -= _cumulative_hazard(rows, np.minimum(rows.y[:, 2], time))
+    return observed * known, np.where(known, expected, 0)
+
+
+def _observed_risk(rows: HeldOut, time: float) -> Estimate:
+    """Return the Kaplan–Meier estimate of the probability of an event by `time`."""
+    exposure = Exposure.of(rows.y, time)
+    surviving = exposure.product_limit(rows.weight)[-1]
+    if surviving > 1e-9 and rows.y[:, 0].max() < time:
+        return rows.undefined
+    return Estimate(1 - surviving, surviving * exposure.influence(rows.weight, 1.0), "logit")
+
+
+def _brier(rows: HeldOut, time: float) -> Estimate:
+    """Return the Brier score at `time`, with inverse probability of censoring weights from each task's rows.
+
+    A task whose follow-up ends in censoring before that time is left out, since its score is not identified.
+    So are rows for which the model has no prediction at that time.
+    """
+    stop, event = rows.y[:, 0], rows.y[:, 1] > 0
+    failed, lost = event & (stop <= time), ~event & (stop < time)
+    terms, correction, known = (failed - risk(rows, time)) ** 2 * ~lost, *np.zeros((2, len(stop)))
+    predicted = np.flatnonzero(~np.isnan(terms))
+    terms = np.nan_to_num(terms)
+    for own in (predicted[part] for part in partition(rows.task[predicted])):
+        times, weight = np.unique(stop[own][lost[own]]), rows.weight[own]
+        # An event comes before any censoring at the same time.
+        high = np.searchsorted(times, stop[own]) + lost[own]
+        censoring = Exposure(np.zeros_like(high), high, lost[own], len(times))
+        uncensored = censoring.product_limit(weight)
+        if uncensored[-1] > 1e-12:
+            known[own], terms[own] = 1, terms[own] / uncensored[high]
+            correction[own] = censoring.influence(weight, censoring.at_risk(weight * terms[own]))
+    if not (total := rows.weight @ known):
+        return rows.undefined
+    value = float(rows.weight @ (known * terms) / total)
+    return Estimate(value, known * (terms + correction - value) / total, "log")
+
+
+def _slope(rows: HeldOut, efron: bool) -> Estimate:
+    """Return the coefficient of the predictor in a Cox model with a baseline for each stratum."""
+    if (x := variation(rows)) is None:
+        return rows.undefined
+    strata, step = [(own, Exposure.of(rows.y[own])) for own in partition(rows.stratum)], 1e-4 / x.std()
+
+    def residuals(slope: float) -> Floats:
+        eta, found = slope * x + rows.offset[:, 0], np.zeros(len(x))
+        for own, exposure in strata:
+            found[own] = _score_residuals(exposure, x[own], eta[own], rows.weight[own], efron)
+        return found
+
+    def scores(slope: float) -> tuple[Floats, float]:
+        change = residuals(slope - step) - residuals(slope + step)
+        return residuals(slope), float(rows.weight @ change) / (2 * step)
+
+    return likeliest_slope(rows, x, scores, rows.weight @ rows.y[:, 1])
+
+
+def _score_residuals(exposure: Exposure, x: Floats, eta: Floats, weight: Floats, efron: bool) -> Floats:
+    """Return the score residuals of Lin and Wei, which are exact under Efron's rule with weights too."""
+    relative = np.exp(eta - eta.max())
+    mass, events = weight * relative, exposure.failing(weight)
+    failing = exposure.failing(mass)
+    at_risk = np.maximum(exposure.at_risk(mass), failing)
+    hazard, spared = events / at_risk, np.zeros(exposure.count)
+    if efron:  # The rows that fail at a time are spared a part of its hazard.
+        sets = RiskSets(np.arange(exposure.count, dtype=float), events, np.log(at_risk), failing / at_risk)
+        tied = (events > 1) & (sets.share > 1e-7)
+        hazard = np.where(tied, np.diff(np.exp(sets.log_cumulative_hazard(True)), prepend=0), hazard)
+        spared = tied * (at_risk * hazard - events) / failing
+    centre = (exposure.at_risk(mass * x) * hazard - exposure.failing(mass * x) * spared) / events
+    met, met_centre = (
+        exposure.accumulated(hazard * f) - exposure.at_failure(spared * f) for f in (1, centre)
+    )
+    return np.asarray(exposure.failed * x - exposure.at_failure(centre) - relative * (x * met - met_centre))
