@@ -277,6 +277,24 @@ class Family:
         """
         return data
 
+    def clipping(self, y: Floats, weight: Floats) -> tuple[float, float]:
+        """Say how to move far outliers in, for a loss whose gradient may not depend on how far they are.
+
+        The fit clips y at a multiple of the spread from the centre, and widens that for any observation whose
+        gradient it changes. So the solution is that of the true y.
+
+        Parameters
+        ----------
+        y, weight : ndarray of shape (n_observations,)
+            One task's outcomes less their offsets, and their weights.
+
+        Returns
+        -------
+        centre, spread : float
+            By default the spread is infinite, and nothing is clipped.
+        """
+        return 0.0, np.inf
+
     def events(self, y: Floats) -> Bools | None:
         """Find the observations with an event, or in the second of two classes.
 

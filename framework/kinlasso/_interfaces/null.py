@@ -36,12 +36,12 @@ def best_intercepts(loss: Loss, data: Tasks, eta: Floats) -> Floats:
     Returns
     -------
     ndarray of shape (n_tasks, n_outputs)
-        The intercepts. They are 0 for a task with no observations, and for survival, where the baseline
-        hazard absorbs them. Where the minimum is at infinity, as for a task of one class, the intercept is
+        The intercepts. They are 0 for a task with no observations, and where a baseline hazard or
+        thresholds absorb them. Where the minimum is at infinity, as for a task of one class, the intercept is
         large enough to make the loss negligible.
     """
-    outcome = traits(loss).outcome
-    if outcome == "survival":
+    kind = traits(loss)
+    if kind.has_baseline:
         return np.zeros((data.n_tasks, data.n_outputs))
     eta = eta + data.offset
     sizes = np.where(data.sizes > 0, data.sizes, 1)[:, None]
@@ -49,11 +49,11 @@ def best_intercepts(loss: Loss, data: Tasks, eta: Floats) -> Floats:
     def mean(values: Floats) -> Floats:
         return _by_task(data, data.weight * values) / sizes
 
-    guess = mean(data.y.T - eta if outcome == "real" else -eta)
-    if traits(loss).least_squares:
+    guess = mean(data.y.T - eta if kind.in_units_of_y else -eta)
+    if kind.least_squares:
         return guess
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        if outcome == "count":  # Newton's method descends an exponential by only 1 a step.
+        if kind.outcome == "count":  # Newton's method descends an exponential by only 1 a step.
             ratio = np.log(mean(data.y.T) / mean(np.exp(eta + guess[data.task].T)))
             guess += np.where(np.isfinite(ratio), ratio, 0)
         return _newton(loss, data, eta, guess, sizes)
@@ -72,7 +72,7 @@ def _newton(loss: Loss, data: Tasks, eta: Floats, intercept: Floats, sizes: Floa
 
     total, gradient, curvature = at(intercept)
     # A deviance is a difference of logarithms, so even one near 0 has their rounding.
-    rounding = 1e-15 * data.sizes * (traits(loss).outcome != "real")
+    rounding = 1e-15 * data.sizes * (not traits(loss).in_units_of_y)
     negligible, moving = 1e-15 * total + rounding / 100, data.sizes > 0
     unit = np.eye(data.n_outputs)
     for _ in range(60):
@@ -220,7 +220,7 @@ def _fit_forced(smooth: Smooth, start: Floats) -> Floats:
     for j in np.flatnonzero(forced.any(axis=(0, 1))):
         column = data.X[:, [j]]
         unit[j] = (column.max() - column.min()) or abs(column.max()) or 1
-    spread = math.sqrt(null) if traits(problem.loss).outcome == "real" else 1
+    spread = math.sqrt(null) if traits(problem.loss).in_units_of_y else 1
     unit = np.broadcast_to(spread / unit, start.shape)[forced]
     coef = start.copy()
 

@@ -68,10 +68,13 @@ def information(loss: Loss, data: Tasks, found: Losses) -> Floats:
     Returns
     -------
     ndarray of shape (n_observations,)
-        The weighted curvature, averaged over the outputs. For survival, it is the weight times the event.
+        The weighted curvature, averaged over the outputs. Where a baseline is profiled out, the curvature is
+        not linear in a row's weight, so it is the weight times the event or else the squared score.
     """
-    if traits(loss).outcome == "survival":  # The Hessian's diagonal is not linear in a row's weight.
+    if traits(loss).outcome == "survival":
         return data.weight * data.y[:, 1]
+    if traits(loss).has_baseline:
+        return np.asarray(found.gradient[0] ** 2 / data.weight)
     return np.asarray(found.curvature.mean(axis=0))
 
 

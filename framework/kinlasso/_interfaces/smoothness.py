@@ -24,27 +24,16 @@ def roughness(loss: Loss) -> str | None:
 @lru_cache(maxsize=256)
 def _find_jump(kind: type, loss: Loss) -> str | None:
     """Halve many intervals of η toward their steeper side. A smooth gradient's rise then vanishes."""
-    outcome, domain = traits(kind).outcome, traits(kind).domain
-    unit = getattr(loss, "y_scale", 1.0) if outcome == "real" else 1.0
-    values = [0.0, 1.0] if outcome == "binary" else [0.0, 0.7 * unit, 2.0 * unit]
+    domain = traits(kind).domain
+    unit = getattr(loss, "y_scale", 1.0) if traits(kind).in_units_of_y else 1.0
+    values = [0.0, 1.0] if traits(kind).outcome == "binary" else [0.0, 0.7 * unit, 2.0 * unit]
     if not (values := [y for y in values if domain is None or y in domain]):
         return None
     edges = unit * (np.linspace(-6, 8, _INTERVALS + 1) + 0.0123)
-    y, low, high = (
-        np.repeat(values, _INTERVALS),
-        np.tile(edges[:-1], len(values)),
-        np.tile(edges[1:], len(values)),
-    )
-    n = len(y)
-    data = Tasks(
-        np.zeros((n, 1)),
-        np.arange(n),
-        np.array([0, n]),
-        y[:, None].copy(),
-        np.ones(n),
-        np.zeros((1, n)),
-        np.arange(2),
-    )
+    y = np.repeat(values, _INTERVALS)
+    low, high, n = np.resize(edges[:-1], len(y)), np.resize(edges[1:], len(y)), len(y)
+    X, rows, bounds = np.zeros((n, 1)), np.arange(n), np.array([0, n])
+    data = Tasks(X, rows, bounds, y[:, None].copy(), np.ones(n), np.zeros((1, n)), np.arange(2))
 
     def slope(eta: Floats) -> Floats:
         return np.asarray(losses(loss, data, eta[None]).gradient[0])

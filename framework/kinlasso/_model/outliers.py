@@ -18,10 +18,10 @@ from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
 from kinlasso._input.training import robust_scale, roles, task_medians, task_scale
 from kinlasso._interfaces.evaluation import linear_predictors
+from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.loss import Loss, derivatives
 from kinlasso._interfaces.problem import Path, Problem
 from kinlasso._interfaces.smooth import losses
-from kinlasso._interfaces.traits import traits
 from kinlasso._model.model import POOLED, Model
 
 REACH = 10
@@ -42,18 +42,13 @@ class Clipping:
     @classmethod
     def of(cls, seen: Observations, arguments: Arguments) -> "Clipping":
         """Clip as far in as leaves the gradient at the tasks' medians as it is."""
-        if not _may_be_robust(arguments.loss(seen.outcome)):
-            return cls(seen, arguments, np.zeros(len(seen.y)), np.full(len(seen.y), np.inf))
-        y = _less_offset(seen)
-        median = task_medians(y, seen.task, seen.weight)[seen.task]
-        apart = abs(y - median)
-        spreads = [
-            _spread(apart[seen.task == t], seen.weight[seen.task == t]) for t in range(len(seen.tasks))
-        ]
-        spread = np.array(spreads)[seen.task]
+        family, y = seen.family, _less_offset(seen)
+        centre, spread = np.zeros(len(y)), np.full(len(y), np.inf)
+        for task in _in_use(seen, arguments):
+            own = slice(*np.searchsorted(seen.task, [task, task + 1]))
+            centre[own], spread[own] = family.clipping(y[own], seen.weight[own])
         reach = (STORED_REACH if _is_stored(arguments) else REACH) * spread
-        reach[~np.isin(seen.task, _in_use(seen, arguments))] = np.inf
-        clipping = cls(seen, arguments, seen.y[:, 0] - y + median, reach)
+        clipping = cls(seen, arguments, seen.y[:, 0] - y + centre, reach)
         return clipping._widened(clipping.centre[clipping._clipped], np.ones(len(seen.tasks)))
 
     @cached_property
@@ -69,7 +64,7 @@ class Clipping:
         if not len(rows):
             return None
         with quiet():
-            X = model.encoder.transform(take_rows(seen.X, seen.row))
+            X = model.schema.transform(take_rows(seen.X, seen.row))
         numbers = np.array([POOLED if place is None else place for place in places(seen.tasks, model.tasks)])
         eta = model.linear_predictor(X, numbers[seen.task])[:, 0]
         # A task that only lends has no intercept in the model.
@@ -129,13 +124,11 @@ class Clipping:
 def ever_less_clipped(problem: Problem) -> Iterator[Problem]:
     """Yield one task's problem with y clipped farther and farther out, and at last as it is."""
     data = problem.data
-    if _may_be_robust(problem.loss):
-        median = np.median(data.y)
-        apart = abs(data.y[:, 0] - median)
-        reach = REACH * _spread(apart, data.weight)
-        while reach < apart.max():
-            yield problem.changed(data=replace(data, y=data.y.clip(median - reach, median + reach)))
-            reach *= REACH
+    centre, spread = as_family(problem.loss).clipping(data.y[:, 0], data.weight)
+    reach = REACH * spread
+    while reach < abs(data.y[:, 0] - centre).max():
+        yield problem.changed(data=replace(data, y=data.y.clip(centre - reach, centre + reach)))
+        reach *= REACH
     yield problem
 
 
@@ -148,11 +141,6 @@ def solves_both(path: Path, clipped: Problem, problem: Problem) -> bool:
     )
 
 
-def _may_be_robust(loss: Loss) -> bool:
-    kind = traits(loss)
-    return kind.outcome == "real" and kind.separable and not kind.least_squares
-
-
 def _is_stored(arguments: Arguments) -> bool:
     return getattr(arguments.plugin("tuner"), "storage", None) is not None
 
@@ -163,10 +151,3 @@ def _less_offset(seen: Observations) -> Floats:
 
 def _in_use(seen: Observations, arguments: Arguments) -> Ints:
     return np.union1d(*roles(seen.tasks, arguments))
-
-
-def _spread(apart: Floats, weight: Floats) -> float:
-    """Return a robust deviation from the distances to the median. Ties at the median do not make it 0."""
-    if not apart.any():
-        return np.inf
-    return 1.4826 * float(np.quantile(apart, 0.5, weights=weight * (apart > 0), method="inverted_cdf"))

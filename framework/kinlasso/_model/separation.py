@@ -37,15 +37,14 @@ _TINY = 1e-9
 
 def warn_of_separation(training: TrainingSet, job: Job, fit: Fit) -> None:
     """Issue one warning that names each column without a finite coefficient, and where that is so."""
-    data, setup, outcome = training.data, job.setup, training.seen.outcome
-    family = as_family("binomial" if outcome == "proportion" else setup.loss)
+    data, setup, family = training.data, job.setup, training.seen.family
     if not family.separation:
         return
-    origins = training.encoder.origins[training.standardized.source]
+    origins = training.schema.origins[training.standardized.source]
 
     def columns(tasks: Ints, free: Bools) -> list[str]:
         found = np.unique(origins[unbounded(family, data, setup, tasks, free)])
-        return [training.encoder.columns[j] for j in found]
+        return [training.schema.columns[j] for j in found]
 
     weights = np.ones(data.n_features) if setup.penalty_weights is None else setup.penalty_weights
     everywhere = columns(job.pool, weights == 0 if job.pretrained is None else not_pretrained(job))

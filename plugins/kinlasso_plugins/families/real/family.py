@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from kinlasso.plugin import Floats, Likelihood, Measures, Recalibrator, traits
 from kinlasso_plugins.families.likelihoods import GaussianLikelihood
 from kinlasso_plugins.families.real.measures import RealMeasures
@@ -30,7 +32,19 @@ class Real(Uncensored):
         # Another loss may estimate a quantile, which least squares would move to the mean.
         return recalibrate if traits(self.loss).least_squares else None
 
+    def clipping(self, y: Floats, weight: Floats) -> tuple[float, float]:
+        """A robust loss is clipped about the median. Ties there do not make the robust deviation 0."""
+        kind = traits(self.loss)
+        if kind.least_squares or not kind.separable or not np.ptp(y):
+            return super().clipping(y, weight)
+        centre = _median(y, weight)
+        return centre, 1.4826 * _median(abs(y - centre), weight * (y != centre))
+
     def likelihood(self, y: Floats, weight: Floats, offset: Floats, counts: bool) -> Likelihood:
         if traits(self.loss).least_squares and not self.stored.error:
             return GaussianLikelihood(y, weight, offset, counts)
         return super().likelihood(y, weight, offset, counts)
+
+
+def _median(values: Floats, weight: Floats) -> float:
+    return float(np.quantile(values, 0.5, weights=weight, method="inverted_cdf"))

@@ -134,7 +134,7 @@ def solve_on(
             least = least_penalised(problem, alone, w, lam)
             b -= ((least - w) * design.moments.means[:, None, :-1]).sum(axis=2)  # No prediction changes.
             w[:] = least
-    if not problem.fit_intercept or traits(problem.loss).outcome == "survival":
+    if not problem.fit_intercept or traits(problem.loss).has_baseline:
         intercept[:] = 0
     elif shape[1] > 1:  # A shift of all classes changes nothing.
         intercept -= intercept.mean(axis=2, keepdims=True)

@@ -49,7 +49,7 @@ class RowDesign(Design):
 
     def __init__(self, data: Tasks, loss: Loss, tasks: Ints, shared: bool, fit_intercept: bool) -> None:
         self.X, kind = data.X if sparse.issparse(data.X) else np.ascontiguousarray(data.X), traits(loss)
-        sample = sample_of(data, tasks, shared=shared, centred=fit_intercept or kind.outcome == "survival")
+        sample = sample_of(data, tasks, shared=shared, centred=fit_intercept or kind.has_baseline)
         super().__init__(moments_of(self.X, sample, gram=False))
         self.rows, self.sample, self.bounds = rows_of(self.X), sample, sample.bounds
         self.function = erase(Squared() if kind.least_squares else loss)
