@@ -34,7 +34,11 @@ from kinlasso.plugin import (
     Transfers,
 )
 
-SETTINGS = {"params": {"delta": np.inf, "kappa": {7: 0.5, "7": 1.0}}, "odd": {"$pairs": [1]}, "cv": 5}
+SETTINGS = {
+    "params": {"delta": np.inf, "kappa": {7: 0.5, "7": 1.0}},
+    "odd": {"$pairs": [1]},
+    "terms": {("a", 1): "pair"},
+}
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 

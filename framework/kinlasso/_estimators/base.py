@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from sklearn.utils.validation import check_is_fitted
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Floats, Ints, Matrix
 from kinlasso._errors import InputError
 from kinlasso._estimators.fitted import Fitted
 from kinlasso._estimators.scikit_learn import with_entries
@@ -18,8 +18,7 @@ from kinlasso._input.observations import Observations, as_weights, observe, spli
 from kinlasso._input.outcomes import is_table, y_columns
 from kinlasso._input.survival import with_event
 from kinlasso._input.suspects.screening import AsIs
-from kinlasso._interfaces.families import as_family
-from kinlasso._interfaces.traits import Outcome
+from kinlasso._interfaces.family import Family
 from kinlasso._model import Model
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.prediction import predictors, screen_new_outcomes
@@ -209,6 +208,32 @@ class TransferEstimator(Fitted):
         )
         return copy.copy(self)._adopt(model, self.study_, self._columns)
 
+    def design_matrix(self, X: Any, task: Any = None) -> Matrix:
+        """Compute the features that `coef_` applies to, as `predict` does.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+            The columns, as for `predict`. Those whose coefficients are all 0 are needed too.
+        task : label or array-like of shape (n_rows,), optional
+            Each row's task, as for `predict`. The features do not depend on it.
+
+        Returns
+        -------
+        ndarray or sparse array of shape (n_rows, n_features)
+            A column for each of `coef_names_`, with the empty cells filled.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> from kinlasso import TransferRegressor
+        >>> X = pl.DataFrame({"dose": range(20), "sex": ["f", "m"] * 10})
+        >>> TransferRegressor("separate").fit(X, X["dose"] % 7).design_matrix(X[3]).tolist()
+        [[3.0, 0.0, 1.0]]
+        """
+        X, _, _ = self._parts(*gathered(X, task), offset=0)
+        return self._model.schema.transform(X, type(self).__name__)
+
     def set_params(self, **params: Any) -> Self:
         """Set constructor arguments, or single entries of `params`, `penalty_weights` and `class_weight`.
 
@@ -251,28 +276,27 @@ class TransferEstimator(Fitted):
         return self._adopt_from_moments(*fit_partitions(table, self._settings_for_moments()))
 
     def _settings_for_moments(self) -> Arguments:
-        if getattr(self, "class_weight", None) is not None:
+        if (settings := self._settings()).class_weight is not None:
             raise InputError(
                 "class_weight needs the rows. Give each row its class's weight as sample_weight."
             )
-        return self._settings()
+        return settings
 
     def _adopt_from_moments(self, model: Model, study: Any) -> Self:
         self._task_position = None
         columns = (*model.schema.columns, self.task_column) if isinstance(self.task_column, str) else None
         return self._adopt(model, study, columns)
 
-    def _outcome(self) -> Outcome:
+    def _family(self) -> Family:
+        """Return the family that the argument names, or refuse one that is for the other estimator."""
         raise NotImplementedError
 
     def _observe(self, X: Any, y: Any, **arguments: Any) -> Observations:
-        self._outcome()
         names = "task_column", "as_is", "weight_kind", "event_value", "terms"
         own = {name: getattr(self, name) for name in names}
         if not isinstance(self.cv, Integral) and not (is_table(X) or is_table(y)):
             own["as_is"] = True  # Arrays are taken as they are, and so are the folds that come with them.
-        family = as_family("multinomial" if self.family is None else self.family)
-        return observe(X, y, family=family, **own | arguments)
+        return observe(X, y, family=self._family(), **own | arguments)
 
     def _new_outcomes(self, X: Any, y: Any) -> Any:
         """Return the y of new rows as `fit` would read it: with its events marked, and its codes empty."""

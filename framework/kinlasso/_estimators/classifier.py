@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 
 from kinlasso._data.arrays import Floats
+from kinlasso._errors import InputError
 from kinlasso._estimators.base import TransferEstimator
 from kinlasso._input.class_weight import weigh_classes
 from kinlasso._input.labels import factorise
 from kinlasso._input.observations import Observations, as_weights
-from kinlasso._input.outcomes import y_columns
+from kinlasso._input.outcomes import family_for, y_columns
 from kinlasso._input.spelling import find_spelt
-from kinlasso._interfaces.traits import Outcome
-from kinlasso._model.prediction import in_task_order, model_mean
+from kinlasso._interfaces.family import Family
+from kinlasso._model.prediction import in_task_order
 from kinlasso._summaries.dask_frame import gathered
 
 
@@ -64,7 +64,7 @@ class TransferClassifier(ClassifierMixin, TransferEstimator):  # type: ignore[mi
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The classes, sorted.
+        The classes, sorted unless the family keeps a declared order.
     coef_ : ndarray of shape (n_tasks, n_features) or (n_tasks, n_classes, n_features)
         Each task's coefficients. With two classes they give the log odds of the second.
     intercept_ : ndarray of shape (n_tasks,) or (n_tasks, n_classes)
@@ -91,6 +91,8 @@ class TransferClassifier(ClassifierMixin, TransferEstimator):  # type: ignore[mi
     def decision_function(self, X: Any, task: Any = None, offset: Any = None) -> Floats:
         """Return the log odds of the second class or, with more classes, each class's linear predictor.
 
+        An ordinal model has one linear predictor, which rises with the class.
+
         Parameters
         ----------
         X : array, sparse matrix or data frame
@@ -104,7 +106,7 @@ class TransferClassifier(ClassifierMixin, TransferEstimator):  # type: ignore[mi
             The linear predictor. If y had several columns and `task` is None, axis 1 is the tasks.
         """
         eta, _ = self._predictors(X, task, offset)
-        return eta if self._model.outcome == "classes" else eta[..., 0]
+        return eta if eta.shape[-1] > 1 else eta[..., 0]
 
     def predict_proba(self, X: Any, task: Any = None, offset: Any = None) -> Floats:
         """Predict the probability of each class.
@@ -131,8 +133,8 @@ class TransferClassifier(ClassifierMixin, TransferEstimator):  # type: ignore[mi
         >>> model.predict_proba(data.X[:3], task=1).shape
         (3, 2)
         """
-        eta, _ = self._predictors(X, task, offset)
-        return model_mean(self._model, eta)
+        eta, numbers = self._predictors(X, task, offset)
+        return self._model.mean(eta, numbers)
 
     def predict_log_proba(self, X: Any, task: Any = None, offset: Any = None) -> Floats:
         """Predict the logarithm of each class's probability, which stays finite where that rounds to 0.
@@ -149,10 +151,8 @@ class TransferClassifier(ClassifierMixin, TransferEstimator):  # type: ignore[mi
         ndarray of shape (n_rows, n_classes)
             The natural logarithms, arranged as in `predict_proba`.
         """
-        eta, _ = self._predictors(X, task, offset)
-        if self._model.outcome == "classes":
-            return np.asarray(log_softmax(eta, axis=-1))
-        return np.asarray(log_expit(np.concatenate([-eta, eta], axis=-1)))
+        eta, numbers = self._predictors(X, task, offset)
+        return self._model.log_probabilities(eta, numbers)
 
     def predict(self, X: Any, task: Any = None, offset: Any = None) -> NDArray[Any]:
         """Predict each row's most probable class.
@@ -208,8 +208,11 @@ class TransferClassifier(ClassifierMixin, TransferEstimator):  # type: ignore[mi
         weight = np.repeat(as_weights(sample_weight, len(likeliest)), len(codes) // len(likeliest))
         return float(np.average(right, weights=weight * (codes >= 0)))
 
-    def _outcome(self) -> Outcome:
-        return "classes"
+    def _family(self) -> Family:
+        family = family_for("multinomial" if self.family is None else self.family)
+        if not family.has_classes:
+            raise InputError(f"The family {family.name!r} does not model classes. Use TransferRegressor.")
+        return family
 
     def _observe(self, X: Any, y: Any, **arguments: Any) -> Observations:
         return weigh_classes(super()._observe(X, y, **arguments), self.class_weight)

@@ -1,5 +1,6 @@
 """The scikit-learn regressor."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,14 +12,17 @@ from sklearn.utils.metaestimators import available_if
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
 from kinlasso._estimators.base import TransferEstimator
-from kinlasso._input.arguments import outcome_of
 from kinlasso._input.numbers import as_numbers
 from kinlasso._input.observations import as_weights
 from kinlasso._input.outcomes import USE_BINOMIAL, encode_numbers, y_columns
 from kinlasso._input.values import as_array
-from kinlasso._interfaces.traits import Outcome
+from kinlasso._interfaces.baselines import Baselines
+from kinlasso._interfaces.families import as_family
+from kinlasso._interfaces.family import Family
+from kinlasso._interfaces.link import StoredFamily
 from kinlasso._model.held_out import plain_rows
 from kinlasso._model.prediction import in_task_order, model_mean
+from kinlasso._model.released import as_times
 from kinlasso._summaries.dask_frame import gathered
 
 
@@ -32,9 +36,9 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
         How the tasks borrow from each other. `kinlasso plugins list` shows the names of all plugins.
     params : mapping, optional
         The hyperparameters to fix, each a number or a mapping by task. The others are tuned.
-    family : str or Loss
-        The loss: "gaussian", "huber", "poisson", "gamma", "tweedie", "binomial", "cox", "cox-efron", or a
-        plugin's.
+    family : str, Family or Loss
+        The kind of outcome and its loss: "gaussian", "huber", "poisson", "gamma", "tweedie", "binomial",
+        "cox", "cox-efron", or a plugin's.
     penalty : str or Penalty
         The penalty. "auto" is the strategy's own, which for the two-stage strategies is "l1".
     solver : str or Solver
@@ -191,10 +195,10 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
         >>> model.predict(data.X[:3], task=0).shape
         (3,)
         """
-        eta, _ = self._predictors(X, task, offset)
-        return model_mean(self._model, eta)
+        eta, numbers = self._predictors(X, task, offset)
+        return self._model.mean(eta, numbers)
 
-    @available_if(lambda self: self._is_survival())  # type: ignore[untyped-decorator]
+    @available_if(lambda self: self._link().link == "hazard")  # type: ignore[untyped-decorator]
     def predict_survival(self, X: Any, times: Any = None, task: Any = None, offset: Any = None) -> Floats:
         """Predict each row's survival curve. Only a model of the family "cox" has this method.
 
@@ -224,10 +228,8 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
         (3, 2)
         """
         eta, numbers = self._predictors(X, task, offset)
-        if not self._model.durations_in_days and np.ravel(times).dtype == "timedelta64[ns]":
-            times = np.ravel(times).astype(np.float64)
-        times = self.event_times_ if times is None else as_numbers(as_array(times).ravel(), "times")
-        return self._model.survival(eta, numbers, times)
+        times = self.event_times_ if times is None else as_times(self.parts_, times)
+        return self.parts_[Baselines].survival(eta, numbers, as_numbers(as_array(times).ravel(), "times"))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None, offset: Any = None) -> float:
         """Return R², or Harrell's concordance within tasks for the family "cox".
@@ -268,23 +270,20 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
             )
         )
 
-    def _is_survival(self) -> bool:
-        return (self._model.outcome if hasattr(self, "_model") else self._outcome()) == "survival"
-
-    def _outcome(self) -> Outcome:
-        if (outcome := outcome_of(self.family)) in ("binary", "classes"):
+    def _family(self) -> Family:
+        if (family := as_family(self.family)).has_classes:
             raise InputError(
-                f"The family {self.family!r} models classes. Use TransferClassifier. {USE_BINOMIAL}"
+                f"The family {family.name!r} models classes. Use TransferClassifier. {USE_BINOMIAL}"
             )
-        return outcome
+        return family
+
+    def _link(self) -> StoredFamily:
+        """Describe the family. A fitted model does so itself, as its plugin may be absent."""
+        return self._model.link if hasattr(self, "_model") else self._family().stored
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
-        tags.target_tags.positive_only = isinstance(self.family, str) and self.family in (
-            "poisson",
-            "gamma",
-            "tweedie",
-            "binomial",
-        )
+        with suppress(InputError):  # A wrong family is for `fit` to refuse.
+            tags.target_tags.positive_only = self._link().outcome in ("count", "proportion")
         return tags

@@ -17,36 +17,55 @@ from kinlasso._model.model import Model
 
 def to_stored(arguments: Mapping[str, Any], model: Model) -> dict[str, Any]:
     """Encode arguments, plugins by name. What JSON cannot hold, such as a splitter, is left out."""
-    named = {kind: registry().name(kind, arguments[kind]) for kind in HOOKS.keys() & arguments.keys()}
-    values = {**arguments, **named}
-    for name in ("feature_groups", "penalty_weights"):
+    values = {**arguments, **_plugin_names(arguments, model)}
+    for name in "feature_groups", "penalty_weights":
         values[name] = from_series(name, values[name], model.schema)
-    if not isinstance(arguments["penalty"], str):
-        values["penalty"] = model.penalty
-    tuners = {type(entry.value): entry.name for entry in registry().entries("tuner")}
-    values["tuner"] = tuners.get(type(arguments["tuner"]), values["tuner"])
-    if arguments["family"] is not None:
-        values["family"] = model.link.name
     if lent := model.parts.get(Lent):
         pairs = zip(model.schema.names, lent.coef.T, strict=True)
         values["pretrained"] = {name: coef for name, coef in pairs if coef.any()}
-    for name in ("cv", "random_state"):
+    for name in "cv", "random_state":
         if not isinstance(values[name], Integral | None):
             del values[name]
-    return {name: _as_json(value) for name, value in values.items()}
+    stored = {name: _as_json(value) for name, value in values.items() if name != "terms"}
+    return stored | {"terms": _term_names(arguments["terms"])}
 
 
-def _as_json(value: Any) -> Any:
-    """Turn arrays, series and dates into lists and labels."""
-    value = as_scalar(value)
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, Mapping):
-        return {_as_json(_key(key)): _as_json(item) for key, item in value.items()}
-    if isinstance(value, str | int | float | None):
-        return value
-    return [_as_json(item) for item in value] if np.iterable(value) else _as_json(as_label(value))
+def _plugin_names(arguments: Mapping[str, Any], model: Model) -> dict[str, str]:
+    """Name the plugins that were given as objects. A family, a penalty and a tuner go by their type."""
+    tuners = {type(entry.value): entry.name for entry in registry().entries("tuner")}
+    by_type = {
+        "family": model.link.name,
+        "penalty": model.penalty,
+        "tuner": tuners.get(type(arguments["tuner"])),
+    }
+    return {
+        kind: by_type.get(kind) or registry().name(kind, arguments[kind])
+        for kind in HOOKS.keys() & arguments.keys()
+        if not isinstance(arguments[kind], str | None)
+    }
+
+
+def _term_names(terms: Any) -> Any:
+    """Name each term. A tuple stays one here, since it stands for a pair of columns."""
+    if not isinstance(terms, Mapping):
+        return terms
+    return {
+        tuple(map(_key, key)) if isinstance(key, tuple) else _key(key): registry().name("term", term)
+        for key, term in terms.items()
+    }
 
 
 def _key(key: Any) -> Any:
-    """A tuple would come back as a list, which cannot be a key."""
-    return column_key(key) if isinstance(key, tuple) else key
+    """A tuple is the label of a pandas column with several levels."""
+    return _as_json(column_key(key) if isinstance(key, tuple) else key)
+
+
+def _as_json(value: Any) -> Any:
+    """Turn arrays and series into lists, and dates into labels."""
+    value = as_scalar(value)
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, Mapping):
+        return {_key(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, str | int | float | None):
+        return value
+    return [_as_json(item) for item in value] if np.iterable(value) else _as_json(as_label(value))

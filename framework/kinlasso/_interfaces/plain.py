@@ -17,9 +17,13 @@ def to_plain(value: Any) -> Any:
     elif hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, Mapping):
-        return {to_plain(key): to_plain(item) for key, item in value.items()}
+        return {_native(key): to_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_plain(item) for item in value]
+    return _native(value)
+
+
+def _native(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 

@@ -136,9 +136,9 @@ def _tagged(value: Any, numbers: io.BytesIO) -> Any:
     if isinstance(value, list):
         return [_tagged(item, numbers) for item in value]
     if isinstance(value, dict):
-        items = {key: _tagged(item, numbers) for key, item in value.items()}
-        text = all(isinstance(key, str) and not key.startswith("$") for key in items)
-        return items if text else {"$pairs": list(items.items())}
+        if all(isinstance(key, str) and not key.startswith("$") for key in value):
+            return {key: _tagged(item, numbers) for key, item in value.items()}
+        return {"$pairs": _tagged([[to_plain(key), item] for key, item in value.items()], numbers)}
     if isinstance(value, str | int | float | None):
         return value
     raise InputError(
@@ -160,7 +160,7 @@ def _parse(header: bytes, numbers: bytes) -> dict[str, Any]:
             case {"$bytes": digits}:
                 return bytes.fromhex(digits)
             case {"$pairs": pairs}:
-                return dict(pairs)
+                return {tuple(key) if isinstance(key, list) else key: item for key, item in pairs}
         return found
 
     tree = dict(json.loads(header, object_hook=untagged))

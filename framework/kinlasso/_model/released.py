@@ -15,7 +15,6 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kinlasso._data.arrays import Floats
 from kinlasso._interfaces.baselines import Baselines
@@ -37,9 +36,10 @@ class Nanoseconds(Part):
     name = "nanoseconds"
 
 
-def as_times(parts: Parts, values: NDArray[Any]) -> NDArray[Any]:
+def as_times(parts: Parts, values: Any) -> Any:
     """Return values as they are, unless they are durations for a model that counted nanoseconds."""
-    return values.astype(float) if Nanoseconds in parts and values.dtype == "timedelta64[ns]" else values
+    counted = Nanoseconds in parts and np.asarray(values).dtype == "timedelta64[ns]"
+    return np.asarray(values).astype(float) if counted else values
 
 
 def file(header: bytes, numbers: bytes, version: int) -> Fields:
