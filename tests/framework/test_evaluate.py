@@ -180,10 +180,7 @@ def test_a_proportion_is_measured_as_its_trials():
     X, y, task = new("logistic")
     classifier, trials = fitted("logistic"), 1 + np.arange(len(y)) % 4
     model = estimator("binomial")._adopt(
-        replace(classifier._model, link=as_family("binomial").stored, classes=None, event=None),
-        None,
-        None,
-        {},
+        replace(classifier._model, link=as_family("binomial").stored, classes=None, event=None), None, None
     )
     wins = np.random.default_rng(0).binomial(trials, model.predict(X, task))
     both = np.tile(X, (2, 1)), np.repeat(["well", "ill"], len(y)), np.tile(task, 2)

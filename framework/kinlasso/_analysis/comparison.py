@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinlasso._analysis.evaluate.evaluation import Evaluation, assess
-from kinlasso._data.arrays import Ints
+from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError, first_few
 from kinlasso._input.labels import Label, label_array
 from kinlasso._interfaces.measures import HeldOut, Measures
@@ -15,11 +15,14 @@ from kinlasso._printing import Printed
 
 
 class OutOfFold(NamedTuple):
-    """One strategy's predictions, with the measures of its family, and each observation's row of X."""
+    """One strategy's predictions, with the measures of its family."""
 
     rows: HeldOut
     measures: Measures
     position: Ints
+    """Each observation's row of X."""
+    featureless: Floats
+    """The linear predictors if the models knew the tasks' levels, and nothing of the features."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +66,7 @@ class Comparison(Printed):
         column `class`, and a line for the probability of each.
         """
         predicted = self._predicted()
-        rows, _, position = next(iter(predicted.values()))
+        rows, _, position, _ = next(iter(predicted.values()))
         order = np.lexsort((rows.fold, rows.task, position))
         values = np.array([own.measures.predictions(own.rows)[order] for own in predicted.values()])
         strategy, place, *of_class = np.indices(values.shape).reshape(values.ndim, -1)

@@ -6,11 +6,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._data.arrays import Bools, Ints
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import Arguments
-from kinlasso._input.frames import take_rows
 from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
 from kinlasso._interfaces.registry import registry
@@ -35,7 +34,7 @@ def model_of(fitted: Estimator) -> Model:
 
 def missing_plugins(fitted: Estimator) -> list[str]:
     """List the plugins that refitting a loaded model would need, and that are not installed."""
-    needed = {"strategy": fitted.strategy, "penalty": fitted.penalty, "loss": getattr(fitted, "family", None)}
+    needed = {"strategy": fitted.strategy, "penalty": fitted.penalty, "family": fitted.family}
     return [f"{kind} {name}" for kind, name in needed.items() if not _available(kind, name)]
 
 
@@ -73,11 +72,7 @@ def task_numbers(model: Model, seen: Observations) -> Ints:
     return np.array([POOLED if place is None else place for place in places(seen.tasks, model.tasks)])
 
 
-def linear_predictor(model: Model, seen: Observations, test: Bools) -> Floats:
-    """Return the linear predictor of some observations, without their offset, as observations × outputs."""
-    X = model.schema.transform(take_rows(seen.X, seen.row[test]))
-    return model.linear_predictor(X, task_numbers(model, seen)[seen.task[test]])
-
-
 def _available(kind: str, choice: object) -> bool:
-    return not isinstance(choice, str) or choice in {"auto", *(one.name for one in registry().entries(kind))}
+    """Tell whether a plugin is installed, if it is given by name. A loss alone makes a family."""
+    entries = [*registry().entries(kind), *(registry().entries("loss") if kind == "family" else ())]
+    return not isinstance(choice, str) or choice in {"auto", *(entry.name for entry in entries)}

@@ -13,6 +13,7 @@ from kinlasso._errors import InputError, first_few, quiet, quoted, warn_about_da
 from kinlasso._input.frames import Frame, match_labels
 from kinlasso._input.labels import Label
 from kinlasso._input.spelling import find_spelt
+from kinlasso._interfaces.findings import Recalibrations
 
 _SEEN = "Many or all of these are rows that the model was fitted to, so its own predictions would flatter it."
 
@@ -39,7 +40,7 @@ def cross_validate(
 
 def check_repeatable(fitted: Estimator, tasks: Sequence[Label]) -> None:
     """Refuse a model that fits to a table of these tasks would not describe."""
-    if fitted._model.recalibrated:
+    if Recalibrations in fitted._model.parts:
         raise InputError("The model was recalibrated after its fit. Use it as it was before that.")
     sources = fitted._model.sources or ()
     if absent := [
@@ -52,7 +53,7 @@ def compare_again(fitted: Estimator, arguments: dict[str, Any], rivals: Sequence
     """Cross-validate some strategies, and then the model's own unless it is among them, with its settings."""
     settings = same_settings(fitted).get_params(deep=False)
     strategies = {name: name for name in rivals} | {fitted._model.strategy: settings.pop("strategy")}
-    settings |= {"family": settings.get("family", fitted._model.link.name), "task_column": None}
+    settings |= {"family": settings["family"] or fitted._model.link.name, "task_column": None}
     if not isinstance(settings["cv"], Integral):  # A splitter or a list may not suit these rows.
         settings["cv"] = 5
     return compare(strategies=strategies, **settings | arguments)
@@ -60,14 +61,12 @@ def compare_again(fitted: Estimator, arguments: dict[str, Any], rivals: Sequence
 
 def own_columns(fitted: Estimator, X: Any) -> Any:
     """Return the columns that the model had. Any other, such as the outcome, must not become a feature."""
-    encoder = fitted._model.encoder
-    if (frame := Frame.of(X)) is None or (found := match_labels(encoder, frame)) is None:
+    schema = fitted._model.schema
+    if (frame := Frame.of(X)) is None or (found := match_labels(schema, frame)) is None:
         return X
-    places = dict(zip(encoder.columns, found, strict=True))
+    places = dict(zip(schema.columns, found, strict=True))
     if absent := [
-        quoted(name) for name, at in places.items() if at is None and encoder.levels.get(name) != ()
+        quoted(name) for name, at in places.items() if at is None and schema.levels.get(name) != ()
     ]:
         raise InputError(f"The model's features were chosen among more columns: {first_few(absent)}.")
-    return frame.only(
-        [at for name, at in places.items() if at is not None and encoder.levels.get(name) != ()]
-    )
+    return frame.only([at for name, at in places.items() if at is not None and schema.levels.get(name) != ()])

@@ -25,11 +25,9 @@ class _Scored:
     def __init__(self, own: OutOfFold, weight: Floats) -> None:
         self.rows, self.measures = replace(own.rows, weight=weight), own.measures
         self._scale = self.rows.scale**self.measures.degree
-        self.terms = self.terms_of(self.rows.eta)
+        self.terms = self.measures.errors(self.rows) / self._scale
+        self.featureless_terms = self.measures.errors(replace(self.rows, eta=own.featureless)) / self._scale
         self.error = float(np.average(self.terms, weights=weight))
-
-    def terms_of(self, eta: Floats) -> Floats:
-        return self.measures.errors(replace(self.rows, eta=eta)) / self._scale
 
     @property
     def title(self) -> str:
@@ -54,22 +52,15 @@ class _Scored:
         return self.rows.average(difference).value, self.standard_error(difference, unit)
 
 
-def summarize(
-    predicted: dict[str, OutOfFold],
-    featureless: dict[str, Floats],
-    weight: Floats,
-    unit: Ints,
-    new_tasks: bool,
-) -> Comparison:
-    """Score each strategy's predictions of the same observations.
+def summarize(predicted: dict[str, OutOfFold], weight: Floats, unit: Ints, new_tasks: bool) -> Comparison:
+    """Score each strategy's predictions of the same observations, whose `weight` includes their classes'.
 
-    `featureless` has each strategy's linear predictors if it knew only the tasks' levels. `weight` includes
-    the classes' weights. Observations of one `unit` count once in a standard error. With `new_tasks`, every
-    fold held out whole tasks, and those are the units.
+    Observations of one `unit` count once in a standard error. With `new_tasks`, every fold held out whole
+    tasks, and those are the units.
     """
     scored = {name: _Scored(own, weight) for name, own in predicted.items()}
     first = next(iter(scored.values()))
-    gains = (own.gain(own.terms_of(featureless[name]), unit, own.error) for name, own in scored.items())
+    gains = (own.gain(own.featureless_terms, unit, own.error) for own in scored.values())
     if not any(gain > 0 and _is_clear(gain, spread) for gain, spread in gains):
         verdict = NOTHING_PREDICTS
     else:
