@@ -9,9 +9,9 @@ from sklearn.linear_model import ElasticNet as PeerNet
 from sklearn.linear_model import Lasso
 
 from kinlasso import TransferRegressor, regularization_path
-from kinlasso.plugin import InputError, NonNegative, Path
+from kinlasso.plugin import InputError, NonNegative, Path, boxed
 from kinlasso_plugins.losses import Huber
-from kinlasso_plugins.penalties import ElasticNet
+from kinlasso_plugins.penalties import L1, ElasticNet
 from samples import estimator, related
 from studies.benchmark.data import simulated, spectra
 from studies.benchmark.problem import Problem
@@ -115,7 +115,7 @@ MISTAKES = {
     "3 is neither a penalty": {"penalty": NonNegative(3)},
     "l1_ratio of ElasticNet": {"penalty": ElasticNet(2)},
     "nearest is 'poisson'": {"family": "poison"},
-    "neither a loss": {"family": 3},
+    "neither a family, a loss": {"family": 3},
     "threshold of Huber": {"family": Huber(-1)},
     "No solver is called": {"solver": "lbfgs"},
     "neither a solver": {"solver": 3},
@@ -135,6 +135,7 @@ MISTAKES = {
     "y contains NaN: row 1": {"y": spoilt(np.ones((300, 2)), ([6, 1], [0, 1]), np.nan), "family": "cox"},
     "y must hold numbers": {"y": spoilt(Y, 4, "high")},
     "Counts cannot be negative": {"family": "poisson"},
+    "Gamma needs y to be": {"y": spoilt(np.ones(300), 4, 0.0), "family": "gamma"},
     "only one class": {"y": np.ones(300), "family": "logistic"},
 }
 
@@ -153,6 +154,8 @@ def test_a_mistake_gets_the_same_message_as_from_the_estimators(message):
 class Recorder:
     """A solver that keeps its problem, and is no subclass of `Solver`."""
 
+    slices_parameters = True
+
     def refusal(self, problem):
         return None
 
@@ -169,6 +172,14 @@ def test_the_solver_gets_x_and_the_penalty_as_given(order):
     assert_allclose(solver.problem.data.X, X)
     assert solver.problem.penalty == ElasticNet(0.3, y_scale=7)
     assert solver.problem.nonnegative
+
+
+def test_a_penalty_s_parameters_stay_with_their_features_when_groups_interleave():
+    solver, upper = Recorder(), np.arange(4.0)
+    regularization_path(
+        X[:, :4], Y, 0.1, penalty=boxed(L1(), upper=upper), feature_groups=[0, 1, 0, 1], solver=solver
+    )
+    assert_allclose(solver.problem.data.X, X[:, solver.problem.penalty.upper.astype(int)])
 
 
 @pytest.mark.parametrize("family", ["poisson", "multinomial", "cox"])

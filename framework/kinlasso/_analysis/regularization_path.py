@@ -1,6 +1,6 @@
 """Direct access to the solvers: a path of λ for one task, with X taken as it is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -10,17 +10,21 @@ from scipy import sparse
 from kinlasso._data.arrays import Floats, Ints, Matrix
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
-from kinlasso._input.arguments import check_arguments, models_classes, outcome_of, resolve, resolve_solvers
+from kinlasso._input.arguments import check_arguments, resolve, resolve_solvers
+from kinlasso._input.classes import refuse_one_class
 from kinlasso._input.feature_groups import check_one_per_feature
-from kinlasso._input.features import as_matrix, check_finite
 from kinlasso._input.frames import Frame, default_names
 from kinlasso._input.labels import as_vector, factorise
-from kinlasso._input.outcomes import encode_y, refuse_missing, refuse_one_class, y_columns
-from kinlasso._input.survival import check_late_entry
+from kinlasso._input.matrices import as_matrix, check_finite
+from kinlasso._input.outcomes import family_for, read_y, refuse_missing
+from kinlasso._input.suspects.screening import AsIs
+from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.null import lambda_max
+from kinlasso._interfaces.parameters import map_parameters
 from kinlasso._interfaces.penalty import NonNegative
+from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.setup import Setup
-from kinlasso._interfaces.traits import Outcome, check_fields, traits
+from kinlasso._interfaces.traits import check_fields, traits
 from kinlasso._model.outliers import ever_less_clipped, solves_both
 from kinlasso._summaries.dask_frame import gathered
 
@@ -75,8 +79,8 @@ def regularization_path(
         λmax/100, evenly spaced in the logarithm. λmax is the least λ at which all coefficients are 0.
     penalty : str or Penalty
         The penalty.
-    family : str or Loss
-        The loss.
+    family : str, Family or Loss
+        The family, or its loss.
     fit_intercept : bool
         Whether to fit an unpenalised intercept. A Cox model has none.
     tol : float
@@ -106,24 +110,34 @@ def regularization_path(
     """
     X, y = gathered(X, y)
     check_arguments(tol=tol, max_iter=max_iter)
+    family = family_for(family, y)
     setup = _setup(penalty, family, solver, bool(fit_intercept), float(tol), int(max_iter))
-    loss = traits(setup.loss)
     X, shift = _finite_matrix(X), 0.0
-    y = _as_outcome(y, X.shape[0], loss.outcome if models_classes(family, y) else outcome_of(family))
-    check_late_entry(setup.loss, y)
-    if not loss.least_squares and (fit_intercept or loss.outcome == "survival"):
+    y, n_outputs = _outcomes(family, y, X)
+    if not traits(family.loss).least_squares and (fit_intercept or family.has_baseline):
         X, shift = _near_origin(X)
     order, groups = _arrange(feature_groups, X.shape[1])
     if order is not None:
-        X = X[:, order] if sparse.issparse(X) else X.take(order, axis=1)
+        X, setup = _reordered(X, setup, order)
 
     n = len(y)
     # Only a loss that sees all rows at once can tell their order, and X is fastest read as it lies.
-    rows = np.arange(n) if loss.separable else np.argsort(y[:, 0], kind="stable")
-    offset = np.zeros((y.shape[1] if loss.outcome == "classes" else 1, n))
-    data = Tasks(X, rows, np.array([0, n]), y[rows], np.ones(n), offset, groups)
+    rows = np.arange(n) if traits(family.loss).separable else np.argsort(y[:, 0], kind="stable")
+    data = Tasks(X, rows, np.array([0, n]), y[rows], np.ones(n), np.zeros((n_outputs, n)), groups)
+    lambdas, path = _solve(setup, data, None if lambdas is None else _as_lambdas(lambdas))
+    coef, intercept = path.coef[:, 0], path.intercept[:, 0]
+    if order is not None:
+        coef = coef[..., np.argsort(order)]
+    if setup.fit_intercept and np.any(shift):
+        intercept = intercept - coef @ shift
+    if n_outputs == 1:
+        return RegularizationPath(lambdas, coef[:, 0], intercept[:, 0], path.gap)
+    return RegularizationPath(lambdas, coef, intercept - intercept.mean(axis=1, keepdims=True), path.gap)
+
+
+def _solve(setup: Setup, data: Tasks, given: Floats | None) -> tuple[Floats, Path]:
+    """Return the values of λ, and the solutions in their order."""
     problem = setup.problem(data, np.arange(1), shared=True)
-    given = None if lambdas is None else _as_lambdas(lambdas)
     for clipped in ever_less_clipped(problem):  # A far outlier would swamp a robust loss's tolerance.
         lambdas = (lambda_max(clipped)[0] or 1.0) * np.geomspace(1, 0.01, 100) if given is None else given
         falling = np.argsort(-lambdas, kind="stable")
@@ -131,30 +145,21 @@ def regularization_path(
         if solves_both(path, clipped, problem):
             break
     setup._warn_unless_converged(path.gap.max(), " Standardising X may also help.")
-
     back = np.argsort(falling)
-    coef = path.coef[back, 0] if order is None else path.coef[back, 0][..., np.argsort(order)]
-    intercept = path.intercept[back, 0]
-    if setup.fit_intercept and np.any(shift):
-        intercept -= coef @ shift
-    if loss.outcome != "classes":
-        coef, intercept = coef[:, 0], intercept[:, 0]
-    else:
-        intercept -= intercept.mean(axis=1, keepdims=True)
-    return RegularizationPath(lambdas, coef, intercept, path.gap[back])
+    return lambdas, Path(path.coef[back], path.intercept[back], path.gap[back])
 
 
-def _setup(penalty: Any, family: Any, solver: Any, fit_intercept: bool, tol: float, max_iter: int) -> Setup:
+def _setup(penalty: Any, family: Family, solver: Any, intercept: bool, tol: float, max_iter: int) -> Setup:
     # Unlike the estimators, a path leaves the fields of the penalty and the loss as given, y_scale included.
-    penalty, loss = resolve("penalty", penalty), resolve("loss", family)
+    penalty = resolve("penalty", penalty)
     check_fields(penalty)
-    check_fields(loss)
+    check_fields(family.loss)
     nonnegative = isinstance(penalty, NonNegative)
     return Setup(
-        loss,
+        family.loss,
         penalty.penalty if nonnegative else penalty,
         resolve_solvers(solver),
-        fit_intercept=fit_intercept and traits(loss).outcome != "survival",
+        fit_intercept=intercept and not family.has_baseline,
         nonnegative=nonnegative,
         tol=tol,
         max_iter=max_iter,
@@ -178,23 +183,19 @@ def _near_origin(X: Matrix) -> tuple[Matrix, Any]:
     return X - mean, mean
 
 
-def _as_outcome(y: Any, n_rows: int, outcome: Outcome) -> Floats:
-    """Return y as rows × the loss's columns."""
-    columns = y_columns(y, n_rows)
-    if len(columns) > 1 and outcome != "survival":
-        raise InputError(
-            f"y has {len(columns)} columns, but a path is for one. TransferRegressor takes several."
-        )
-    classes, numbers = encode_y(columns, outcome)
-    refuse_missing(numbers)
-    if classes is None:
-        return numbers[:, 0]
-    refuse_one_class(classes)
-    if outcome == "binary" and len(classes) > 2:
-        raise InputError(
-            f"y has {len(classes)} classes, but this family needs two. Use family='multinomial'."
-        )
-    return np.eye(len(classes))[numbers[:, 0, 0].astype(np.intp)] if outcome == "classes" else numbers[:, 0]
+def _outcomes(family: Family, y: Any, X: Matrix) -> tuple[Floats, int]:
+    """Return y as the loss takes it, and the number of linear predictors."""
+    _, values, classes = read_y(family, y, X, AsIs.of(True))
+    if (count := values.shape[1]) > 1:
+        raise InputError(f"y has {count} columns, but a path is for one. TransferRegressor takes several.")
+    refuse_missing(values)
+    family.check(values[:, 0], np.arange(len(values)))
+    if classes is not None:
+        refuse_one_class(classes)
+    count = len(classes or ())
+    if count > 2 and (other := family.for_classes(count)) and other is not family:
+        raise InputError(f"y has {count} classes, but this family needs two. Use family={other.name!r}.")
+    return family.for_loss(values[:, 0], count), family.n_outputs(count)
 
 
 def _arrange(labels: Any, n_features: int) -> tuple[Ints | None, Ints]:
@@ -208,6 +209,16 @@ def _arrange(labels: Any, n_features: int) -> tuple[Ints | None, Ints]:
     order = np.argsort(first[group], kind="stable")
     bounds = np.flatnonzero(np.diff(first[group][order], prepend=-1, append=-1))
     return None if (np.diff(order) > 0).all() else order, bounds
+
+
+def _reordered(X: Matrix, setup: Setup, order: Ints) -> tuple[Matrix, Setup]:
+    """Put the features in another order, and with them any parameters that the penalty has for each."""
+
+    def moved(values: Any) -> Any:
+        return np.take(values, order, axis=-1) if np.shape(values)[-1] == len(order) else values
+
+    X = X[:, order] if sparse.issparse(X) else X.take(order, axis=1)
+    return X, replace(setup, penalty=map_parameters(moved, setup.penalty))
 
 
 def _as_lambdas(lambdas: Any) -> Floats:

@@ -48,16 +48,15 @@ def observe_as_at_fit(
         X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups, task_column=None,
         **_settings(fitted),
     )  # fmt: skip
+    width = len(frame.columns) if (frame := Frame.of(seen.X)) else seen.X.shape[1]
+    if width != len(encoder.columns):
+        raise InputError(f"X has {width:,} columns, but the model has {len(encoder.columns):,}.")
+    seen = replace(seen, like=encoder)
     if seen.screening is None:
         return seen
     left_out = [name for name, levels in encoder.levels.items() if not levels]
     identifiers = (*seen.screening.identifiers, *left_out)
     return replace(seen, screening=replace(seen.screening, identifiers=identifiers))
-
-
-def check_width(fitted: Encoder, given: Encoder) -> None:
-    if not (fitted.named and given.named) and len(fitted.columns) != len(given.columns):
-        raise InputError(f"X has {len(given.columns):,} columns, but the model has {len(fitted.columns):,}.")
 
 
 def _settings(fitted: Estimator) -> dict[str, Any]:

@@ -30,9 +30,8 @@ def in_a_sum(X: Floats) -> Bools:
     """Find the columns that are in a linear relation which the shortage of rows does not explain."""
     found, varying = np.zeros(X.shape[1], bool), np.flatnonzero(X.any(axis=0))
     # Repeated rows would make the table seem taller than it is.
-    distinct = np.unique((X @ np.random.default_rng(0).normal(size=X.shape[1])).round(8), return_index=True)[
-        1
-    ]
+    keys = (X @ np.random.default_rng(0).normal(size=X.shape[1])).round(8)
+    distinct = np.unique(keys, return_index=True)[1]
     columns = X.T[np.ix_(varying, distinct)]
     columns /= np.linalg.norm(columns, axis=1, keepdims=True)
     if len(distinct) >= 2 * len(varying):

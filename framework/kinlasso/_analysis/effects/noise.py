@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from kinlasso._data.arrays import Floats, Ints
-from kinlasso._model.likelihood import Expansion, Likelihood, sums_by
+from kinlasso._interfaces.likelihood import Likelihood, Quadratic
 
 MODEL_DF = 50
 """Without groups, the family's own variance counts as this many degrees of freedom beside the sandwich's."""
@@ -36,7 +37,7 @@ class Noise:
     def of(
         cls,
         rows: Likelihood,
-        at: Expansion,
+        at: Quadratic,
         Z: Floats,
         explained: Floats,
         fitted: int,
@@ -58,7 +59,7 @@ class Noise:
 
         def by_unit(values: Floats) -> Floats:
             """Sum over each unit. The copies of a row are independent, unless a group holds them."""
-            return sums_by(unit, values if grouped else values / np.sqrt(copies), len(units))
+            return sums_by(unit, values if grouped else values / np.sqrt(copies))
 
         # Satterthwaite's degrees of freedom are fewer if a few units, or a few events, carry the estimate.
         few_events = least * (terms * (Z * rows.sampling_weight[:, None]) ** 2).sum(axis=0) / 2
@@ -72,7 +73,7 @@ class Noise:
             variance, df = np.maximum(variance, sandwich), sandwich_df
         else:
             df = 1 / (share**2 / sandwich_df + (most > least) * (1 - share**2) / (count - fitted))
-        if rows.outcome != "real":
+        if not rows.is_quadratic:
             # With O events where few, E, are expected, (O − E)/√E has a long tail. The likelihood ratio's
             # root is near (O − E)/√(⅔E + ⅓O), and the squared scores stand for O.
             variance = np.maximum(variance, (2 * variance + (scores**2 / copies).sum(axis=0)) / 3)
@@ -87,3 +88,8 @@ class Noise:
             np.sqrt(expected) * Z * np.sqrt((1 - share) * modelled / total),
             np.nan_to_num(at.residual / np.sqrt(expected * copies)[:, 0], posinf=0, neginf=0),
         )
+
+
+def sums_by(index: Ints, values: Floats) -> Floats:
+    """Add up the rows of `values` that have the same index, for each index from 0 up."""
+    return np.asarray(sparse.csr_array((np.ones(len(index)), (index, np.arange(len(index))))) @ values)

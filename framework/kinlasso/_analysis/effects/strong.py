@@ -10,11 +10,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from kinlasso._analysis.effects.noise import sums_by
 from kinlasso._analysis.effects.within import EVENTS_PER_FEATURE, LONGEST_STEP, Estimates, Task
 from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._model.likelihood import sums_by
 
-NOT_COLLAPSIBLE = "binary", "proportion", "survival"
 SCREEN = 0.01
 """An effect is a candidate if its first estimate has a p-value below this."""
 LEVEL = 0.05
@@ -56,10 +55,8 @@ def _candidates(tasks: list[Task], first: list[Estimates]) -> tuple[Bools, Ints,
     """
     estimate, events = np.array([one.estimate for one in first]), [task.likelihood.events for task in tasks]
     variance = np.where(np.isnan(estimate), np.inf, [one.noise.variance for one in first])
-    estimate, finite = (
-        np.nan_to_num(estimate),
-        np.isfinite(variance) & ~np.array([o.separating for o in first]),
-    )
+    estimate = np.nan_to_num(estimate)
+    finite = np.isfinite(variance) & ~np.array([one.separating for one in first])
     with np.errstate(divide="ignore", invalid="ignore"):
         mean_variance = 1 / np.sum(1 / variance, axis=0)
         mean = np.sum(estimate / variance, axis=0) * mean_variance
@@ -118,5 +115,5 @@ def _scores(task: Task, X: Floats, coef: Floats) -> Floats:
     scores = task.likelihood.around(X @ coef).scores(X)
     if not task.grouped:
         return np.asarray(scores / task.likelihood.copies[:, None])
-    units, unit = np.unique(task.unit, return_inverse=True)
-    return sums_by(unit, scores, len(units))[unit]
+    unit = np.unique(task.unit, return_inverse=True)[1]
+    return sums_by(unit, scores)[unit]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import special, stats
 
 from kinlasso._analysis.effects.across import Columns, Mean
-from kinlasso._analysis.effects.design import Design
+from kinlasso._analysis.effects.contrasts import Contrasts
 from kinlasso._analysis.effects.result import SEPARATES
 from kinlasso._analysis.effects.within import Estimates
 from kinlasso._data.arrays import Floats
@@ -18,19 +18,19 @@ Table = dict[str, NDArray[Any]]
 
 
 def by_task(
-    design: Design, tasks: dict[Label, Estimates | None], notes: NDArray[np.object_], level: float
+    contrasts: Contrasts, tasks: dict[Label, Estimates | None], notes: NDArray[np.object_], level: float
 ) -> Table:
     """Return a row for each task and feature. A task that has no estimates is None."""
-    names, nothing = np.array(design.encoder.names, dtype=object), np.full((3, len(design.scale)), np.nan)
+    names, nothing = (
+        np.array(contrasts.schema.names, dtype=object),
+        np.full((3, len(contrasts.scale)), np.nan),
+    )
     parts = [
         nothing if one is None else (one.estimate, one.noise.variance, one.noise.df) for one in tasks.values()
     ]
     estimate, variance, df = np.where(notes == "", np.stack(parts, axis=1), np.nan)
-    estimate, error, df = (
-        (estimate / design.scale).ravel(),
-        (variance**0.5 / design.scale).ravel(),
-        df.ravel(),
-    )
+    estimate, error = (estimate / contrasts.scale).ravel(), (variance**0.5 / contrasts.scale).ravel()
+    df = df.ravel()
     methods = np.array([one.method if one else "" for one in tasks.values()], dtype=object)
     return {
         "task": np.repeat(label_array(list(tasks)), len(names)),
@@ -45,12 +45,12 @@ def by_task(
 
 
 def by_feature(
-    design: Design, columns: Columns, notes: NDArray[np.object_], stability: Floats, level: float
+    contrasts: Contrasts, columns: Columns, notes: NDArray[np.object_], stability: Floats, level: float
 ) -> Table:
     """Return a row for each feature. The tests and `stability` are those of its input column."""
-    encoder, origins = design.encoder, design.encoder.origins
+    schema, origins = contrasts.schema, contrasts.schema.origins
     tasks = np.zeros(len(origins), np.intp)
-    means, tests = [Mean()] * len(origins), np.full((2, len(encoder.columns)), np.nan)
+    means, tests = [Mean()] * len(origins), np.full((2, len(schema.columns)), np.nan)
     for features in np.split(np.arange(len(origins)), np.flatnonzero(np.diff(origins)) + 1):
         if column := columns.column(features):
             found, p = column.means()
@@ -59,11 +59,11 @@ def by_feature(
                 if "" in notes[:, j]:  # Otherwise the penalty alone would decide its size.
                     means[j], tasks[j] = mean, np.sum(column.feature == j)
     estimate, error, df, tau, population, population_error, population_df = np.array(means).T
-    estimate, error, tau = estimate / design.scale, error / design.scale, tau / design.scale
-    population, population_error = population / design.scale, population_error / design.scale
+    estimate, error, tau = estimate / contrasts.scale, error / contrasts.scale, tau / contrasts.scale
+    population, population_error = population / contrasts.scale, population_error / contrasts.scale
     wider = _interval(population, population_error, population_df, level)
     return {
-        "feature": np.array(encoder.names, dtype=object),
+        "feature": np.array(schema.names, dtype=object),
         "estimate": estimate,
         **_interval(estimate, error, df, level),
         "p": tests[0, origins],
@@ -76,7 +76,7 @@ def by_feature(
         "population_low": wider["low"],
         "population_high": wider["high"],
         "tasks": tasks,
-        "column": np.array(encoder.columns, dtype=object)[origins],
+        "column": np.array(schema.columns, dtype=object)[origins],
         "note": np.array([_note(own.tolist()) for own in notes.T], dtype=object),
     }
 

@@ -17,7 +17,8 @@ from scipy import linalg
 from kinlasso._analysis.effects.collinear import has_copy, in_a_sum
 from kinlasso._analysis.effects.noise import Noise
 from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._model.likelihood import Expansion, Likelihood
+from kinlasso._interfaces.family import Family
+from kinlasso._interfaces.likelihood import Likelihood, Quadratic
 from kinlasso._model.separation import separate_together
 
 ROWS_PER_FEATURE, EVENTS_PER_FEATURE = 5, 10
@@ -35,6 +36,7 @@ _SATURATED = 30.0
 class Task:
     """One task's rows, with the coefficients of the fits that did not see them."""
 
+    family: Family
     likelihood: Likelihood
     X: Floats
     start: Floats
@@ -46,19 +48,18 @@ class Task:
     """The features whose estimate is infinite, whichever others are in the model."""
 
     @cached_property
-    def held_out(self) -> Expansion:
+    def held_out(self) -> Quadratic:
         return self.likelihood.around((self.X * self.start).sum(axis=1))
 
     @cached_property
-    def design(self) -> Expansion:
+    def weighting(self) -> Quadratic:
         """The weights under which instruments are made. They must not depend on the rows' outcomes.
 
         Cox's information does, through the times. Instruments fitted to it would shrink in just the rows that
         it weighs, and the variance would be too small.
         """
-        if (rows := self.likelihood).outcome != "survival":
-            return self.held_out
-        return replace(rows, outcome="real").around(np.zeros(len(self.X)))
+        rows = self.likelihood
+        return Quadratic(np.zeros(len(self.X)), rows.weight) if rows.has_risk_sets else self.held_out
 
     @property
     def rows(self) -> float:
@@ -92,7 +93,7 @@ class Instruments:
     def of(self, task: Task) -> Floats:
         scale, basis, pooled, ridge, features = self._shared
         X = task.X / scale if basis is None else task.X / scale @ basis
-        own = X.T @ task.design.information(X) / task.design.curvature.sum()
+        own = X.T @ task.weighting.information(X) / task.weighting.curvature.sum()
         covariance = (task.rows * own + features * pooled) / (task.rows + features)
         Z = linalg.cho_solve(linalg.cho_factor(covariance + ridge * np.eye(len(own))), X.T).T
         return np.asarray(Z if basis is None else Z @ basis.T)
@@ -105,8 +106,8 @@ class Instruments:
     @cached_property
     def _shared(self) -> tuple[Floats, Floats | None, Floats, float, int]:
         X = np.vstack([task.X for task in self._tasks])
-        HX = np.vstack([task.design.information(task.X) for task in self._tasks])
-        HX /= sum(task.design.curvature.sum() for task in self._tasks)
+        HX = np.vstack([task.weighting.information(task.X) for task in self._tasks])
+        HX /= sum(task.weighting.curvature.sum() for task in self._tasks)
         variance = (X * HX).sum(axis=0)
         scale, features = np.sqrt(np.where(variance > _TINY, variance, 1)), int(np.sum(variance > _TINY))
         X, HX, basis = X / scale, HX / scale, None
@@ -151,9 +152,9 @@ def _finite_maximum(task: Task, span: Floats) -> tuple[Floats | None, Task]:
     rows = task.likelihood
     while True:
         coef = _maximum(task, span)
-        if rows.outcome == "real" or (coef is not None and np.ptp(task.X @ coef) < _SATURATED):
+        if rows.is_quadratic or (coef is not None and np.ptp(task.X @ coef) < _SATURATED):
             return coef, task
-        if not (more := separate_together(task.X * ~task.separating, rows.y, rows.outcome)).any():
+        if not (more := separate_together(task.X * ~task.separating, rows.y, task.family)).any():
             return coef, task
         task = replace(task, separating=task.separating | more)
 
@@ -175,14 +176,14 @@ def _maximum(task: Task, span: Floats) -> Floats | None:
         except linalg.LinAlgError:
             return None
         length = abs(task.X @ step).max()
-        if task.likelihood.outcome == "real" or length < 1e-7:
+        if task.likelihood.is_quadratic or length < 1e-7:
             return np.asarray(coef + step)
         coef = coef + step * min(1, LONGEST_STEP / length)
     return None
 
 
 def _solve(
-    task: Task, at: Expansion, start: Floats, Z: Floats, determined: Bools, fitted: int, method: str
+    task: Task, at: Quadratic, start: Floats, Z: Floats, determined: Bools, fitted: int, method: str
 ) -> Estimates:
     """Solve the score equations at an expansion whose residuals have lost `fitted` degrees of freedom."""
     X, Z = task.X, at.centred(Z)

@@ -77,7 +77,7 @@ def _strongest(model: Model, top: int) -> _Strongest:
     if not size.any():
         raise InputError("Every coefficient is 0: the model predicts from its intercepts alone.")
     outputs, features = largest(size, top)
-    names = [plain(model.encoder.names[j]) for j in features]
+    names = [plain(model.schema.names[j]) for j in features]
     if len(shared) > 1 and model.classes:
         names = [f"{name} → {plain(model.classes[k], 14)}" for name, k in zip(names, outputs, strict=True)]
     varied, measured = model.varied[:, features].T, model.measured[:, features].T
@@ -144,7 +144,7 @@ def _mark(axes: Axes, x: Any, y: Any, reason: str, size: float) -> Any:
 
 def _unit(model: Model) -> str:
     text = "effect of one standard deviation"
-    if model.classes and len(model.classes) == 2:
+    if model.classes and len(model.classes) == 2 and model.coef.shape[1] == 1:
         text += f"\non the log odds of {plain(model.classes[model.event_class])}"
     if (model.task_scale != 1).any():
         text += ", in deviations of y"

@@ -8,6 +8,7 @@ import numpy as np
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import counted, first_few
 from kinlasso._input.labels import Label
+from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.findings import Member, Members, Panels, Recalibrations, Scales
 from kinlasso._model import Model
 
@@ -17,7 +18,7 @@ OPTIMISM = "These held-out losses are a little optimistic, since the same folds 
 def outcome(model: Model) -> str:
     """Name the outcome as the user's table did."""
     names = model.training.outcome_names if model.training else ()
-    if model.outcome == "survival":
+    if model.family.is_censored:
         return f"survival ({', '.join(names)})" if names else "survival"
     return first_few(names) if names else "y"
 
@@ -38,13 +39,15 @@ def features_in_use(model: Model) -> int:
 def tasks(model: Model) -> list[tuple[Label, int, int, list[str]]]:
     """List each task's label, its numbers of rows and of selected features, and its strongest features."""
     used = np.count_nonzero(model.coef.any(axis=1) * model.feature_scale, axis=1).tolist()
-    strongest = [[model.encoder.names[j] for j in model.strongest(t)] for t in range(len(used))]
+    strongest = [[model.schema.names[j] for j in model.strongest(t)] for t in range(len(used))]
     return list(zip(model.tasks, model.rows.tolist(), used, strongest, strict=True))
 
 
 def follow_up(model: Model) -> list[tuple[Label, str]]:
     """Return each task with the time past which it has no survival curve, the earliest first."""
-    ends = sorted(zip(model.follow_up.tolist(), range(len(model.tasks)), strict=False))
+    if not model.family.is_censored:
+        return []
+    ends = sorted(zip(model.parts[Baselines].follow_up.tolist(), range(len(model.tasks)), strict=False))
     return [
         (model.tasks[t], f"at about {end:.2g}" if end < 100 else f"at about {end:,.0f}") for end, t in ends
     ]
@@ -60,11 +63,6 @@ def left_out_rows(model: Model) -> list[tuple[str, str]]:
     """Return the number of rows that the fit did not use, for each reason."""
     reasons = model.training.left_out_rows if model.training else {}
     return [(counted(rows, "row"), f"({reason})") for reason, rows in reasons.items()]
-
-
-def left_out_columns(model: Model) -> list[str]:
-    """List the columns that gave no feature: identifiers, dates and empty ones."""
-    return [column for column, levels in model.encoder.levels.items() if not levels]
 
 
 def recalibrated(model: Model) -> list[tuple[Label, str]]:
@@ -89,7 +87,7 @@ def projection(model: Model) -> str:
     """Say how many input columns the projection kept and what that cost, or nothing if there was none."""
     if (panels := model.parts.get(Panels)) is None:
         return ""
-    columns, whole = len(model.encoder.columns), panels.features[-1]
+    columns, whole = len(model.schema.columns), panels.features[-1]
     kept = f"{panels.features[panels.chosen]:,} of {counted(columns, 'input column')}"
     if panels.chosen == len(panels.features) - 1:
         return f"{kept}: the whole model was kept"
