@@ -9,6 +9,7 @@ from kinlasso_plugins.solvers import register_solvers
 from kinlasso_plugins.strategies import register_strategies
 from kinlasso_plugins.terms import register_terms
 from kinlasso_plugins.tuners import register_tuners
+from kinlasso_plugins.wrappers import register_wrappers
 
 __all__ = [
     "register_criteria",
@@ -20,4 +21,5 @@ __all__ = [
     "register_strategies",
     "register_terms",
     "register_tuners",
+    "register_wrappers",
 ]

@@ -115,7 +115,7 @@ class Deaf(Strategy):
 
 def test_a_strategy_that_ignores_pretrained_or_target():
     assert fit(Deaf(), target=[0, 1]).coef_.shape == (2, 4)
-    with pytest.raises(InputError, match=r"'Deaf' never reads job\.pretrained"):
+    with pytest.raises(InputError, match=r"'Deaf' would ignore the pretrained model"):
         fit(Deaf(), target=[0, 1], pretrained={"x0": 1})
     with pytest.raises(InputError, match=r"Alone must include job\.targets"):
         fit(Deaf(), target=2)

@@ -1,7 +1,5 @@
 """The projection to few features, and the cap `max_features`."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
@@ -9,9 +7,9 @@ from numpy.testing import assert_allclose
 
 from kinlasso import TransferRegressor, compare
 from kinlasso._model.prediction import needed_features
-from kinlasso.plugin import Recipe
+from kinlasso.plugin import Average, Recipe
 from kinlasso_plugins.stages import Hierarchical
-from kinlasso_plugins.strategies.default import AUTO
+from kinlasso_plugins.wrappers import Projected
 from tests.samples import estimator, related
 
 
@@ -130,7 +128,10 @@ def test_held_out_tasks_are_predicted_from_the_panel():
 
 def test_the_projection_stays_when_a_member_is_left_out():
     too_small = Recipe("", [Hierarchical(most_work=1)], space={"lambda_task": 0})
-    data, strategy = related(sizes=(100, 100, 100), features=40), replace(AUTO, optional={"dense": too_small})
+    data, strategy = (
+        related(sizes=(100, 100, 100), features=40),
+        Projected(Average("", ["two-stage-average"], optional={"dense": too_small})),
+    )
     few, whole = (TransferRegressor(strategy, max_features=cap).fit(*data) for cap in (None, "all"))
     assert few._model.members[1].left_out
     assert set(range(6)) <= set(used(few))

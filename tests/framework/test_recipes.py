@@ -65,21 +65,6 @@ def two_families():
     return X, X[:, 0] * (-1) ** task + X[:, 1 + task % 2].diagonal() + rng.normal(size=100) / 2, task
 
 
-@pytest.mark.parametrize("strategy", ["auto", "global", "gamtl", Average("", ["offset", "multitask-lasso"])])
-def test_building_a_candidate_scores_nothing(strategy):
-    criterion = Counting()
-
-    def build(strategy, job):
-        criterion.scored.clear()  # Some stages precede the search.
-        for space in strategy.spaces(job):
-            strategy.candidate(job, {k: v.grid[-1] if isinstance(v, Range) else v for k, v in space.items()})
-        raise StopIteration
-
-    with pytest.raises(StopIteration):
-        TransferRegressor(strategy, criterion=criterion, tuner=Inspector(build)).fit(*related())
-    assert not criterion.scored
-
-
 def test_all_candidates_share_one_search_for_the_pooled_stage():
     criterion = Counting()
     TransferRegressor("global", criterion=criterion, params={"delta": {0: 0, 1: 1, 2: 1}}).fit(*related())
@@ -96,9 +81,7 @@ def test_a_changed_job_gets_its_own_pooled_stage(change):
             job.changed(**change) if "one_se" in change else job.changed(setup=replace(job.setup, **change))
         )
         for one in job, other:
-            found.append(
-                strategy.candidate(one, {"kappa": 1, "delta": 0}).tuned().knowledge(one.data).pooled[0]
-            )
+            found.append(strategy.candidate(one, {"kappa": 1, "delta": 0}).knowledge(one.data).pooled[0])
 
     TransferRegressor("pooled", standardize=False, tuner=Inspector(look)).fit(*data)
     plain, changed = found

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.metrics import log_loss
 
 from kinlasso import TransferRegressor
-from kinlasso._search import scorer
+from kinlasso._interfaces.scoring import scorer
 from kinlasso_plugins.solvers import cd
 from studies.benchmark.data import simulated, very_sparse
 from studies.benchmark.families import estimator

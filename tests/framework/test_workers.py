@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from kinlasso import TransferRegressor
-from kinlasso._search import scorer
-from kinlasso._search.workers import Workers
+from kinlasso._interfaces.scoring import scorer
+from kinlasso._interfaces.scoring.workers import Workers
 from kinlasso.datasets import make_two_stage
 from kinlasso_plugins.criteria import CrossValidation
 from kinlasso_plugins.tuners import Optuna

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.problem import Path, Problem
 from kinlasso._interfaces.setup import Setup
-
-if TYPE_CHECKING:
-    from kinlasso._interfaces.fit import Fit
 
 SEGMENT = 10
 """The number of values of λ that are solved at once, which bounds the memory that a path takes."""
@@ -100,13 +97,7 @@ class Candidate(ABC):
         return [self]
 
     def tuned(self) -> "Candidate":
-        """Have the search tune the stages that this candidate stands on, as it does before scoring it.
-
-        Returns
-        -------
-        Candidate
-            The candidate with its stages tuned and its path known, or this one if it is so already.
-        """
+        """Return this candidate."""
         return self
 
     def _average(self, data: Tasks, weights: Floats) -> Path:
@@ -127,8 +118,8 @@ class Candidate(ABC):
         unit = np.broadcast_to(self.unit, self.tasks.shape)[place]
         return {**self.params, "lambda_task": float(self.lambdas[step] * unit)}
 
-    def _report(self, fit: "Fit", data: Tasks, coef: Floats) -> "Fit":
-        """Add to a fit what this candidate has learnt besides `coef`, its coefficients on all rows."""
+    def _report(self, fit: Any, data: Tasks, coef: Floats) -> Any:
+        """Add to a `Fit` what this candidate has learnt besides `coef`, its coefficients on all rows."""
         return fit
 
 

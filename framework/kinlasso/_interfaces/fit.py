@@ -2,45 +2,24 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
 from kinlasso._interfaces.candidate import Candidate, averaged
+from kinlasso._interfaces.criterion import Fold
+from kinlasso._interfaces.evaluation import linear_predictors
 from kinlasso._interfaces.hyperparameters import Params
-from kinlasso._interfaces.job import Job, Rescaling
+from kinlasso._interfaces.job import Job
+from kinlasso._interfaces.part import Parts
 from kinlasso._interfaces.penalty import NonNegative, Penalty
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.trial import Trial
 
 Mixture: TypeAlias = Sequence[tuple[Candidate, Floats]]
 """Candidates, each with weights of shape (lambdas, targets). A target's weights sum to 1 over all."""
-
-
-class Member(NamedTuple):
-    """One strategy's part in an average."""
-
-    name: str
-    share: float
-    loss: float
-    """Its own mean held-out deviance, or NaN if that was not measured."""
-    left_out: str = ""
-    """Why it could not take part, as a sentence. Its share is then 0."""
-
-
-class Panels(NamedTuple):
-    """The held-out loss of the projections to growing sets of features. The last is the whole model."""
-
-    features: Ints
-    """The number of input columns that any task uses, in rising order."""
-    loss: Floats
-    """The mean held-out deviance of each."""
-    standard_error: Floats
-    """The standard error of each loss less the whole model's, from the folds. It is NaN for one fold."""
-    chosen: int
-    """The place of the panel that the model has."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,12 +44,6 @@ class Fit:
         The coefficients of the pooled stage.
     pooled_trial : Trial, optional
         The scores by which the pooled stage was tuned.
-    links : array of shape (groups, givers, receivers), optional
-        B, between the tasks of the job's pool.
-    flow : array of shape (groups, givers, receivers), optional
-        B times the norm of the giver's coefficients.
-    group_names : sequence of str, optional
-        Names for the first axis of `links`, if that is not the job's feature groups.
     strategy : str, optional
         The strategy's name, if the tuner chose it.
     study : optuna.Study, optional
@@ -78,16 +51,12 @@ class Fit:
     mixture : sequence of (Candidate, array), optional
         The candidates and their weights, lambdas × targets, by which the model can be fitted to a fold.
     folds : sequence of Path, optional
-        Those fits to each fold's training rows, once they have been made.
+        Those fits to each fold's training rows, if the job is `with_folds`.
     optimism : float, default 0
         How far the summed held-out loss of `folds` lies below that of the best single candidate. Tasks that
         each choose by their own rows gain that much even on noise.
-    members : sequence of Member, optional
-        The name, the share and the held-out loss of each strategy in an average.
-    panels : Panels, optional
-        The held-out loss against the number of features, if the model was projected.
-    rescaling : Rescaling, optional
-        The factors by which tasks were brought to one scale, if any was.
+    parts : Parts, optional
+        Results that the model keeps as they are, such as the members of an average.
     extras : mapping from str to numbers, text or arrays of these
         What else the strategy has found, such as clusters. Users get it as `extras_`, and it is saved.
     """
@@ -100,19 +69,54 @@ class Fit:
     trials: Sequence[Trial] = ()
     pooled: Floats | None = None
     pooled_trial: Trial | None = None
-    links: Floats | None = None
-    flow: Floats | None = None
-    group_names: Sequence[str] | None = None
+    _: KW_ONLY
     strategy: str | None = None
     study: Any = field(default=None, repr=False)
-    _: KW_ONLY
     mixture: Mixture = field(default=(), repr=False)
     folds: Sequence[Path] = field(default=(), repr=False)
     optimism: float = 0.0
-    members: Sequence[Member] = ()
-    panels: Panels | None = None
-    rescaling: Rescaling | None = None
+    parts: Parts = field(default_factory=Parts)
     extras: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def solution(self) -> Path:
+        """The models as a path of length one."""
+        return Path(self.coef[None], self.intercept[None], np.array([self.gap]))
+
+    def held_out_predictions(self, job: Job) -> list[Floats]:
+        """Predict each fold's validation rows by the model that was fitted without them.
+
+        Parameters
+        ----------
+        job : Job
+            The job of this fit. The rows of fold k are `job.scorer.folds[False][k].valid`.
+
+        Returns
+        -------
+        list of array of shape (outputs, observations)
+            The linear predictors, for each of `folds`. Only those of the targets mean anything.
+        """
+        return [linear_predictors(fold.valid, model, job.targets)[0] for fold, model in self._by_fold(job)]
+
+    def held_out_losses(self, job: Job) -> tuple[Floats, Floats]:
+        """Sum the targets' loss over each fold's validation rows.
+
+        Parameters
+        ----------
+        job : Job
+            The job of this fit.
+
+        Returns
+        -------
+        loss, rows : array of shape (folds,)
+            The sum under each of `folds`, and the weight of the rows behind it.
+        """
+        pairs, targets = self._by_fold(job), job.targets
+        loss = [fold.losses(model, targets)[0, targets].sum() for fold, model in pairs]
+        return np.array(loss), np.array([fold.valid.sizes[targets].sum() for fold, _ in pairs])
+
+    def _by_fold(self, job: Job) -> list[tuple[Fold, Path]]:
+        return list(zip(job.scorer.folds[False], self.folds, strict=True)) if self.folds else []
 
     def changed(self, **values: Any) -> Self:
         """Copy the fit with other values in some fields.
@@ -147,7 +151,7 @@ def fit_mixture(job: Job, mixture: Mixture) -> Fit:
     Each target reports the hyperparameters of its heaviest candidate and λ, and the fit reports the stages
     of the candidate that is heaviest overall.
     """
-    mixture = [(candidate.tuned(), weights) for candidate, weights in mixture if weights.any()]
+    mixture = [(candidate, weights) for candidate, weights in mixture if weights.any()]
     calls, places = _calls(job, mixture)
     paths = job.scorer.refit(calls)
 
@@ -168,7 +172,8 @@ def fit_mixture(job: Job, mixture: Mixture) -> Fit:
         mixture=mixture,
     )
     share = weights.sum(axis=0)[:, None, None]
-    return candidate._report(fit, job.data, paths[heaviest].coef[0] / np.where(share > 0, share, 1))
+    reported: Fit = candidate._report(fit, job.data, paths[heaviest].coef[0] / np.where(share > 0, share, 1))
+    return reported
 
 
 def fit_folds(job: Job, fit: Fit) -> Fit:
@@ -187,20 +192,27 @@ def fit_folds(job: Job, fit: Fit) -> Fit:
         ]
         folds.append(_total(own, places))
     fit = fit.changed(folds=folds)
-    loss, rows = (part.sum() for part in held_out(job, fit))
+    loss, rows = (part.sum() for part in fit.held_out_losses(job))
     best = min((trial.curve.min() for trial in fit.trials), default=0)
     return fit.changed(optimism=float(max(best * rows / 2 - loss, 0)))
 
 
-def held_out(job: Job, fit: Fit) -> tuple[Floats, Floats]:
-    """Return the targets' validation loss under each of `fit.folds`, and the weight of the rows behind it."""
-    pairs = list(zip(job.scorer.folds[False], fit.folds, strict=True)) if fit.folds else []
-    loss = [fold.losses(model, job.targets)[0, job.targets].sum() for fold, model in pairs]
-    return np.array(loss), np.array([fold.valid.sizes[job.targets].sum() for fold, _ in pairs])
+def converted(fit: Fit, source: Job, job: Job) -> Fit:
+    """Convert the models of a fit from one job's rescaling of the tasks to another's."""
+    if source.rescaling is job.rescaling:
+        return fit
+    unscaled = np.ones((2, job.data.n_tasks))
+    factors = np.divide(source.rescaling or unscaled, job.rescaling or unscaled)
+    effects, noise = factors[:, job.targets, None]
+    return fit.changed(
+        coef=fit.coef * effects[..., None],
+        intercept=fit.intercept * noise,
+        folds=[Path(own.coef * effects[..., None], own.intercept * noise, own.gap) for own in fit.folds],
+    )
 
 
 def mean_fit(shares: Floats, fits: Sequence[Fit]) -> Fit:
-    """Average the models of several fits and of their folds. All else is as in the first."""
+    """Average the models of several fits and of their folds. The first's other results take precedence."""
 
     def mean(arrays: Iterable[Floats]) -> Floats:
         return np.tensordot(shares, list(arrays), 1)
@@ -211,12 +223,31 @@ def mean_fit(shares: Floats, fits: Sequence[Fit]) -> Fit:
         gap=max(fit.gap for fit in fits),
         optimism=max(fit.optimism for fit in fits),
         extras={name: value for fit in reversed(fits) for name, value in fit.extras.items()},
+        parts=Parts(part for fit in reversed(fits) for part in fit.parts),
         folds=[
             Path(mean(p.coef for p in paths), mean(p.intercept for p in paths), paths[0].gap)
             for paths in zip(*(fit.folds for fit in fits), strict=False)
         ],
         mixture=[(one, s * w) for s, fit in zip(shares, fits, strict=True) for one, w in fit.mixture if s],
     )
+
+
+def check_fit(fit: Fit, job: Job) -> None:
+    """Refuse a result that is not a finite model for each of the job's targets."""
+    shape = len(job.targets), job.data.n_outputs, job.data.n_features
+    strategy = job.names.get("strategy")
+    if not isinstance(fit, Fit):
+        raise InputError(f"The strategy {strategy!r} or its tuner returns {fit!r} where a Fit is due.")
+    if np.shape(fit.coef) != shape or np.shape(fit.intercept) != shape[:2]:
+        raise InputError(
+            f"The strategy {strategy!r} returns coefficients of the shape {np.shape(fit.coef)}, not {shape}."
+            " It must make one model for each of job.targets, and for no other task."
+        )
+    if not (np.isfinite(fit.coef).all() and np.isfinite(fit.intercept).all()):
+        raise InputError(
+            f"The strategy {strategy!r} gives coefficients that are not finite, with the loss"
+            f" {type(job.setup.loss).__name__} and the penalty {type(job.setup.penalty).__name__}."
+        )
 
 
 def _calls(job: Job, mixture: Mixture) -> tuple[Mixture, list[Ints]]:

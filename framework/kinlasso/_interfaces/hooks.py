@@ -60,6 +60,11 @@ def register_strategies(register: Register) -> None:
 
 
 @hookspec
+def register_wrappers(register: Register) -> None:
+    """Add subclasses of `Wrapper` to put around the strategy of every fit, the first innermost."""
+
+
+@hookspec
 def register_criteria(register: Register) -> None:
     """Add criteria, for `criterion=`."""
 

@@ -2,18 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.hyperparameters import Params
+from kinlasso._interfaces.mechanism import Learner
+from kinlasso._interfaces.scoring.scorer import Scorer
 from kinlasso._interfaces.setup import Setup, largest_lambdas
-
-if TYPE_CHECKING:
-    from kinlasso._interfaces.stage import Stage
-    from kinlasso._search.scorer import Scorer
 
 
 class Rescaling(NamedTuple):
@@ -23,19 +21,6 @@ class Rescaling(NamedTuple):
     """The size of the task's coefficients."""
     noise: Floats
     """The deviation of its noise."""
-
-
-class _Noticed:
-    """The field `pretrained`, which notes that it was read, so that no strategy ignores it in silence."""
-
-    def __get__(self, job: "Job | None", owner: type) -> Floats | None:
-        if job is None:
-            return None  # The default.
-        job._reads.add("pretrained")
-        return vars(job)["pretrained"]  # type: ignore[no-any-return]
-
-    def __set__(self, job: "Job", coef: Floats | None) -> None:
-        vars(job)["pretrained"] = coef
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +55,7 @@ class Job:
         The pools that a stage could not choose among, each with its share. The first is `pool`. The search
         fits the strategy to each, with this field reduced to that one, and averages the models.
     max_features : int or "all", optional
-        The most input columns that the models may use. The search sees to it, whatever the strategy.
+        The most input columns that the models may use. A wrapper sees to it, whatever the strategy.
     columns : array of shape (features,), optional
         The input column from which each feature comes. By default each feature is its own.
     units : array of shape (observations,), optional
@@ -81,26 +66,34 @@ class Job:
         Whether the tuner judges each candidate alone, as an Optuna study does.
     rescaling : Rescaling, optional
         What `rescaled` has divided each task's coefficients and noise by.
+    lenders : array of shape (models, outputs, features), optional
+        The coefficients of several pretrained models, if the user has given a list.
     lender : Stage, optional
-        If there are several pretrained models, `pretrained` is their blend on all rows. This stage then
+        Once `lenders` are blended, `pretrained` is their blend on all rows. This stage then
         learns the blend as `pooled` from any rows, such as a fold's.
     linearised : bool, default False
         Whether the rows are a quadratic approximation to another family, as in a fit to summaries. Each
         task's features are then multiplied by the root of its curvature, so their spread tells no units.
+    fixed_by_group : sequence of (mapping, array of int), optional
+        The user's hyperparameters for each group of targets. The search fits one group at a time.
+    with_folds : bool, default False
+        Whether a fit that is cross-validated must come with its `folds`.
+    has_rivals : bool, default False
+        Whether the strategy is a member of an average, whose candidates must all be scored alike.
     """
 
-    scorer: "Scorer"
+    scorer: Scorer
     setup: Setup
     targets: Ints
     pool: Ints
     fixed: Params = field(default_factory=dict)
-    pretrained: _Noticed = _Noticed()
+    pretrained: Floats | None = None
     choose_sources: bool = False
     one_se: bool = False
     random_state: int = 0
     names: Mapping[str, str] = field(default_factory=dict)
     _: KW_ONLY
-    stages: tuple["Stage", ...] = ()
+    stages: tuple[Learner, ...] = ()
     pools: Sequence[tuple[Ints, float]] = ()
     max_features: int | str | None = None
     columns: Ints | None = None
@@ -108,9 +101,12 @@ class Job:
     weights_count: bool = True
     in_study: bool = False
     rescaling: Rescaling | None = None
-    lender: "Stage | None" = None
+    lenders: Floats | None = None
+    lender: Learner | None = None
     linearised: bool = False
-    _reads: set[str] = field(default_factory=set, repr=False)
+    fixed_by_group: Sequence[tuple[Params, Ints]] = ()
+    with_folds: bool = False
+    has_rivals: bool = False
 
     @property
     def data(self) -> Tasks:
@@ -151,8 +147,12 @@ class Job:
             return self
         y_factor = before.noise / noise
         scorer = self.scorer.rescaled(y_factor * effects / before.effects, y_factor)
+        bounds = self.setup.bounds
+        if bounds is not None:
+            bounds = bounds * (before.effects / effects)[:, None]
+        rescaling = Rescaling(effects, noise) if np.ptp([effects, noise]) or noise[0] != 1 else None
         return self.changed(
-            scorer=scorer, rescaling=Rescaling(effects, noise) if np.ptp([effects, noise]) else None
+            scorer=scorer, setup=self.setup._bounding(scorer.data, bounds), rescaling=rescaling
         )
 
     def changed(self, **values: Any) -> Self:
@@ -168,4 +168,4 @@ class Job:
         Job
             The copy, which shares the folds and all that is cached with them.
         """
-        return replace(self, **{"pretrained": vars(self)["pretrained"]} | values)
+        return replace(self, **values)

@@ -2,12 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, ClassVar, Protocol, Self
 
 from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.hyperparameters import Params, Range
 from kinlasso._interfaces.problem import Problem
+from kinlasso._interfaces.setup import Setup
+from kinlasso._interfaces.transform import Transform
+from kinlasso._interfaces.trial import Trial
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +31,10 @@ class Knowledge:
         B, where `links[g, s, t]` is how much task s gives to task t in feature group g.
     clusters : array of shape (tasks,), optional
         A label for each task. A later `Pooled` stage fits one model for each label.
+    transform : Transform, optional
+        Other features, on which a later `Pooled` stage and the tasks' problems are solved.
+    extras : mapping from str to anything, optional
+        What else a stage passes on to later stages and to mechanisms, which receive it whole.
     """
 
     pooled: Floats | None = None
@@ -34,6 +42,8 @@ class Knowledge:
     links: Floats | None = None
     _: KW_ONLY
     clusters: Ints | None = None
+    transform: Transform | None = None
+    extras: Mapping[str, Any] = field(default_factory=dict)
 
     def changed(self, **values: Any) -> Self:
         """Copy this with other values in some fields.
@@ -49,6 +59,15 @@ class Knowledge:
             The copy.
         """
         return replace(self, **values)
+
+
+class Learner(Protocol):
+    """A `Stage` that has been tuned, as a job holds it."""
+
+    @property
+    def trial(self) -> Trial | None: ...
+
+    def learn(self, data: Tasks, known: Knowledge, setup: Setup) -> Knowledge: ...
 
 
 class Mechanism(ABC):

@@ -14,6 +14,7 @@ from kinlasso._interfaces.loss import Loss
 from kinlasso._interfaces.parameters import map_parameters
 from kinlasso._interfaces.penalty import Penalty
 from kinlasso._interfaces.traits import traits
+from kinlasso._interfaces.transform import Transform
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,8 @@ class Problem:
         Whether w, not w − centre, is constrained to be at least 0.
     fit_intercept : bool
         Whether the intercepts are fitted. Otherwise they are 0.
+    transform : Transform or None
+        Other features, on which `Setup.solve` solves it. A solver never receives such a problem.
 
     Examples
     --------
@@ -85,10 +88,11 @@ class Problem:
     anchor: Floats
     nonnegative: bool = False
     fit_intercept: bool = True
+    transform: Transform | None = None
 
     @classmethod
     def plain(
-        cls, data: Tasks, loss: Loss, penalty: Penalty, tasks: Ints, *, shared: bool, **settings: bool
+        cls, data: Tasks, loss: Loss, penalty: Penalty, tasks: Ints, *, shared: bool, **settings: Any
     ) -> Self:
         """Make the problem that no mechanism has changed: weights of 1, a centre of 0 and no ridge term.
 

@@ -24,6 +24,7 @@ HOOKS = {
     "solver": "register_solvers",
     "mechanism": "register_mechanisms",
     "strategy": "register_strategies",
+    "wrapper": "register_wrappers",
     "criterion": "register_criteria",
     "tuner": "register_tuners",
 }

@@ -1,10 +1,11 @@
 """The choices that every problem of one fit shares."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from kinlasso._data.arrays import Bools, Floats, Ints
@@ -19,6 +20,7 @@ from kinlasso._interfaces.penalty import NonNegative, Penalty
 from kinlasso._interfaces.problem import Path, Problem, Solver
 from kinlasso._interfaces.smoothness import roughness
 from kinlasso._interfaces.traits import traits
+from kinlasso._interfaces.transform import Transform
 
 RELAXED = 1e-6
 """The share of λ that a relaxed fit keeps, so that it stays finite and unique on too few rows."""
@@ -56,7 +58,8 @@ class Setup:
         The features that every task keeps. Their `penalty_weights` are 0, but where a stage learns pooled
         coefficients, a task starts from those and its departure is penalised.
     bounds : array of shape (2, tasks, features), optional
-        The least and the greatest value of each coefficient, which `solve` keeps to.
+        The least and the greatest value of each coefficient, which `solve` keeps to. They say nothing about
+        a problem on other features than the data's, unless its `transform` relates the two.
     """
 
     loss: Loss
@@ -72,6 +75,8 @@ class Setup:
     _: KW_ONLY
     forced: Bools | None = None
     bounds: Floats | None = None
+    _bounded: Floats | None = field(default=None, repr=False)
+    """The ranges of the features to which the bounds refer, which tell them from any others."""
 
     @property
     def hyperparameters(self) -> dict[str, Range]:
@@ -203,8 +208,10 @@ class Setup:
         Path
             The solutions.
         """
+        if problem.transform:
+            return self._solve_transformed(problem, problem.transform, lambdas, start)
         # Solving these exactly costs no more.
-        exact = traits(problem.loss).outcome == "real" and traits(problem.penalty).separable
+        exact = traits(problem.loss).in_units_of_y and traits(problem.penalty).separable
         tol = self.tol if exact else self.tolerance(problem.data)
         path = self._solve_within_bounds(problem, lambdas, start, tol)
         if not self.relax:
@@ -216,11 +223,26 @@ class Setup:
             refits.append(self._solve_within_bounds(selected, np.array([RELAXED * lam]), coef, tol))
         return Path.joined(refits)
 
+    def _solve_transformed(
+        self, problem: Problem, transform: Transform, lambdas: Floats, start: Floats | None
+    ) -> Path:
+        """Solve for the coefficients θ of the transformed features, and return w = slope·θ."""
+        inner, slope = transformed(problem, transform)
+        setup = self._bounding(inner.data, transform._bounds(self.bounds, problem.nonnegative))
+        path = setup.solve(inner, lambdas, None if start is None else _divided(start, slope))
+        shift = (path.coef * transform._by_task(transform.shift)[problem.tasks, None]).sum(axis=-1)
+        return Path(path.coef * slope, path.intercept + shift, path.gap)
+
+    def _bounding(self, data: Tasks, bounds: Floats | None) -> Self:
+        """Return a copy with bounds on the coefficients of some data's features."""
+        return replace(self, bounds=bounds, _bounded=None if bounds is None else data.cached(_ranges))
+
     def _solve_within_bounds(
         self, problem: Problem, lambdas: Floats, start: Floats | None, tol: float
     ) -> Path:
         """Hand the bounds to the solver as a box on the penalty, which measures from the centre."""
-        if self.bounds is None:
+        other = self._bounded is not None and not np.array_equal(self._bounded, problem.data.cached(_ranges))
+        if self.bounds is None or other:
             return self.solver(problem).solve(problem, lambdas, start, tol, self.max_iter)
         lower, upper = self.bounds[:, problem.tasks, None]
         if problem.shared:
@@ -244,6 +266,31 @@ class Setup:
             warn(ConvergenceWarning(message), stacklevel=4)
 
 
+def transformed(problem: Problem, transform: Transform) -> tuple[Problem, Floats]:
+    """Return a problem in the coefficients θ of the transformed features, and the slopes of its models."""
+    slope = transform._by_task(transform.slope)[problem.tasks, None]
+    if problem.shared and np.ptp(slope, axis=0).any():
+        raise InputError("A pooled model needs the same Transform in all tasks, but its slopes differ.")
+    slope = slope[: len(problem.centre)]
+    inner = problem.changed(
+        data=transform.transformed,
+        centre=_divided(problem.centre, slope),
+        anchor=_divided(problem.anchor, slope),
+        nonnegative=transform.nonnegative,
+        transform=None,
+    )
+    return inner, slope
+
+
+def _divided(coef: Floats, slope: Floats) -> Floats:
+    return np.divide(coef, slope, out=np.zeros(coef.shape), where=slope != 0)
+
+
+def _ranges(data: Tasks) -> Floats:
+    ends = data.X.min(axis=0), data.X.max(axis=0)
+    return np.array([end.toarray() if sparse.issparse(end) else end for end in ends])
+
+
 def splits_a_group(problem: Problem) -> bool:
     """Tell whether the weights differ within a feature group that the penalty takes as one block."""
     kind, blocks = traits(problem.penalty), problem.blocks
@@ -252,9 +299,13 @@ def splits_a_group(problem: Problem) -> bool:
     return bool(np.any(problem.weights != problem.weights[:, blocks[:-1]].repeat(np.diff(blocks), axis=1)))
 
 
-def largest_lambdas(data: Tasks, setup: Setup, tasks: Ints, shared: bool) -> Floats:
+def largest_lambdas(
+    data: Tasks, setup: Setup, tasks: Ints, shared: bool, transform: Transform | None = None
+) -> Floats:
     """Return λmax of each model before any mechanism."""
     problem = setup.problem(data, tasks, shared=shared)
+    if transform:
+        problem, _ = transformed(problem, transform)
     top = lambda_max(problem)
     if shared or setup.forced is None:
         return top

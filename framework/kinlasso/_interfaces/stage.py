@@ -30,7 +30,11 @@ class Stage(ABC):  # noqa: B024
         Where to search for each of its hyperparameters. A field of the same name receives the value. None
         marks one that the user may fix, and that the stage otherwise chooses itself.
     chooses_pool : bool
-        Whether `select` decides which tasks lend. Such a stage is tuned once, before any other.
+        Whether `select` decides which tasks lend. Such a stage is tuned once, before the search.
+    rescales : bool
+        Whether `select` returns `job.rescaled(...)`. Such a stage is also tuned once, before the search.
+    transforms_features : bool
+        Whether `learn` sets `Knowledge.transform`, so that the stage matters even without a mechanism.
     takes_pretrained : bool
         Whether it uses `job.pretrained`. A recipe without such a stage refuses pretrained coefficients.
     trial : Trial or None
@@ -53,6 +57,8 @@ class Stage(ABC):  # noqa: B024
 
     hyperparameters: ClassVar[Mapping[str, Range | None]] = {}
     chooses_pool: ClassVar[bool] = False
+    rescales: ClassVar[bool] = False
+    transforms_features: ClassVar[bool] = False
     takes_pretrained: ClassVar[bool] = False
     trial: Trial | None = None
 

@@ -7,14 +7,16 @@ from typing import ClassVar
 import numpy as np
 
 from kinlasso._interfaces.candidate import Candidate
-from kinlasso._interfaces.fit import Fit, fit_mixture, one_step
+from kinlasso._interfaces.fit import Fit, check_fit, fit_folds, fit_mixture, one_step
 from kinlasso._interfaces.hyperparameters import Params, Space
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.trial import Trial, first_least
 
 
 class Strategy(ABC):
-    """A way to fit related tasks, as a tuner sees it. To write one, declare a `Recipe`.
+    """A way to fit related tasks. To write one, declare a `Recipe`, or put a `Wrapper` around another.
+
+    The search calls `prepare`, and then `fit` on the result. A tuner uses the other methods.
 
     Attributes
     ----------
@@ -27,8 +29,9 @@ class Strategy(ABC):
     each_task : bool
         Whether it chooses for each task on its own, so that a path must go on while any task gains.
     projected : bool
-        Whether the search keeps only as many features as held-out rows support, which may be none. An
-        average of several members is also projected to the fewest features that cost next to nothing.
+        Whether it asks to be wrapped in `Projected`, which keeps the features that held-out rows support.
+    takes_pretrained : bool
+        Whether it heeds `job.pretrained`. Otherwise a pretrained model is refused.
     """
 
     about: str = ""
@@ -36,6 +39,12 @@ class Strategy(ABC):
     joint: bool = False
     each_task: bool = False
     projected: bool = False
+    takes_pretrained: ClassVar[bool] = False
+
+    @property
+    def innermost(self) -> "Strategy":
+        """The strategy inside all wrappers, which is this one unless it is a `Wrapper`."""
+        return self
 
     def prepare(self, job: Job) -> tuple["Strategy", Job]:
         """Refuse a job with an `InputError`, or settle what precedes the search, such as the sources.
@@ -53,6 +62,26 @@ class Strategy(ABC):
             The job to tune it on.
         """
         return self, job
+
+    def fit(self, job: Job, tuner: "Tuner") -> Fit:
+        """Make the models of a job's targets: by default, by having the tuner search this strategy.
+
+        Parameters
+        ----------
+        job : Job
+            The prepared job.
+        tuner : Tuner
+            The user's tuner.
+
+        Returns
+        -------
+        Fit
+            The models, with those of the folds if the job is `with_folds`.
+        """
+        fit = tuner.tune(self, job)
+        check_fit(fit, job)
+        # A strategy with nothing to tune makes no folds, unless it must be weighed against others.
+        return fit_folds(job, fit) if job.with_folds and (fit.trials or job.has_rivals) else fit
 
     @abstractmethod
     def hyperparameters(self) -> set[str]:
@@ -91,7 +120,7 @@ class Strategy(ABC):
 
     @abstractmethod
     def candidate(self, job: Job, params: Params) -> Candidate:
-        """Describe the fit at one point of a space, without fitting or scoring anything.
+        """Describe the fit at one point of a space, after tuning the stages that it stands on.
 
         Parameters
         ----------

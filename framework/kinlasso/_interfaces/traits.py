@@ -103,6 +103,11 @@ class Traits:
         """Whether a loss profiles out each task's baseline hazard or thresholds, and so any shift of η."""
         return self.outcome in ("survival", "ordered")
 
+    @property
+    def has_risk_sets(self) -> bool:
+        """Whether a loss is a partial likelihood, whose y has the events in its second column."""
+        return self.outcome == "survival"
+
 
 def declare(**facts: Any) -> Callable[[_Type], _Type]:
     """Return a class decorator that gives a penalty or a loss its traits.

@@ -17,12 +17,11 @@ from kinlasso._input.training import TrainingSet
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.evaluation import linear_predictors
 from kinlasso._interfaces.family import Family
-from kinlasso._interfaces.findings import Extras, Factors, Lent, Member, Members, Panels, Scales, Transfers
+from kinlasso._interfaces.findings import Extras, Factors, Lent, Scales
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.job import Job, Rescaling
 from kinlasso._interfaces.null import best_intercepts
-from kinlasso._interfaces.part import Parts
 from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.registry import registry
@@ -40,16 +39,12 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
     pooled = None if fit.pooled is None else fit.pooled * training.typical_scale
     if pooled is None:
         pooled = np.average(coef, axis=0, weights=data.sizes[targets])
-    typical = _in_typical_units(data, fit.rescaling)
+    typical = _in_typical_units(data, job.rescaling)
     pooled_eta = _predictor(typical, pooled[None], np.arange(data.n_tasks))
     pooled_intercept = _one_intercept(training, job, typical, pooled_eta)
     family = arguments.family_for(seen.outcome).with_loss(job.setup.loss)
     baselines = _baselines(training, family, coef, job.rescaling, pooled) if family.has_baseline else None
 
-    links = None
-    if fit.links is not None and fit.flow is not None:
-        names = tuple(fit.group_names or training.group_names)
-        links = Transfers(names, tuple(seen.tasks[t] for t in job.pool), fit.links, fit.flow)
     share = np.zeros(data.n_tasks)
     for pool, weight in job.pools or [(job.pool, 1.0)]:
         share[pool] += weight
@@ -84,13 +79,10 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         feature_scale=training.standardized.deviation,
         params=_by_name(fit.params, labels),
         results=_results(fit),
-        parts=getattr(fit, "parts", Parts()).adding(
+        parts=fit.parts.adding(
             baselines,
-            links,
             None if given is None else Lent(given),
-            Members(tuple(Member(*member) for member in fit.members)) if fit.members else None,
-            fit.panels and Panels(*fit.panels),
-            Scales(rescaled) if (rescaled := _rescaled(fit.rescaling, seen.tasks)) else None,
+            Scales(rescaled) if (rescaled := _rescaled(job.rescaling, seen.tasks)) else None,
             Extras({name: _storable(name, value, strategy) for name, value in extras.items()}),
         ),
     )

@@ -16,7 +16,8 @@ from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.null import check_finite
 from kinlasso._interfaces.parameters import map_parameters
-from kinlasso._interfaces.problem import Path
+from kinlasso._interfaces.scoring.convergence import warn_unless_converged
+from kinlasso._interfaces.scoring.scorer import Scorer
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.smooth import losses
 from kinlasso._interfaces.traits import traits
@@ -29,9 +30,6 @@ from kinlasso._model.prediction import needed_features
 from kinlasso._model.pretrained import match_lender, match_pretrained
 from kinlasso._model.separation import warn_of_separation
 from kinlasso._model.training import Training
-from kinlasso._search.blend import Blend
-from kinlasso._search.convergence import warn_unless_converged
-from kinlasso._search.scorer import Scorer
 from kinlasso._search.search import search
 
 OTHER_UNITS = 8
@@ -47,16 +45,14 @@ def fit_model(
         clipping = clipping or Clipping.of(seen, arguments)
         training = TrainingSet.of(clipping.seen, arguments)
         strategy, tuner = arguments.plugin("strategy"), arguments.plugin("tuner")
-        job, lent = _with_pretrained(
-            _job(training, arguments, strategy.penalty), training, arguments.pretrained
-        )
+        job = _with_pretrained(_job(training, arguments, strategy.penalty), training, arguments.pretrained)
         if arguments.bounds is not None:
             bounds = bound_features(arguments.bounds, training.encoder)
             job = job.changed(setup=replace(job.setup, bounds=in_fit_units(bounds, training)))
         fixed = arguments.fixed(strategy, job.setup, training.seen.tasks, job.targets)
         job, fit = search(strategy, tuner, job, fixed)
         _check_loss(job, fit)
-        model = assemble(training, arguments, job, fit.changed(extras={**fit.extras, **lent}))
+        model = assemble(training, arguments, job, fit)
     if arguments.bounds is not None:
         coef = within(bounds, model.coef, model.encoder.names, model.strategy)
         model = replace(model, coef=coef)
@@ -75,9 +71,8 @@ def fit_model(
 def _check_loss(job: Job, fit: Fit) -> None:
     """Refuse a model at which the loss on its own rows is not finite."""
     if not traits(job.setup.loss).least_squares and job.rescaling is None:
-        path = Path(fit.coef[None], fit.intercept[None], np.zeros(1))
-        total = losses(job.setup.loss, job.data, linear_predictors(job.data, path, job.targets)[0]).total
-        check_finite(job.setup.loss, total[job.targets])
+        eta = linear_predictors(job.data, fit.solution, job.targets)[0]
+        check_finite(job.setup.loss, losses(job.setup.loss, job.data, eta).total[job.targets])
 
 
 def _warn_of_units(model: Model) -> None:
@@ -95,17 +90,14 @@ def _warn_of_units(model: Model) -> None:
         )
 
 
-def _with_pretrained(job: Job, training: TrainingSet, given: Any) -> tuple[Job, dict[str, Floats]]:
-    """Give the job its pretrained model. For a list of them, also return their weights, as an extra."""
+def _with_pretrained(job: Job, training: TrainingSet, given: Any) -> Job:
+    """Give the job its pretrained model, or a list of them."""
     if not isinstance(given, list | tuple):
-        return job if given is None else job.changed(pretrained=_pretrained(training, given)), {}
+        return job if given is None else job.changed(pretrained=_pretrained(training, given))
     if not given:
         raise InputError("pretrained is an empty list. For no pretrained model, give None.")
     lenders = [_pretrained(training, one, f"pretrained[{k}]") for k, one in enumerate(given)]
-    blend = Blend(np.array(lenders), job.targets)
-    weights = blend.weights(job.data, job.setup)
-    job = job.changed(pretrained=np.tensordot(weights, blend.lenders, 1), lender=blend)
-    return job, {"pretrained_weights": weights}
+    return job.changed(lenders=np.array(lenders))
 
 
 def _pretrained(training: TrainingSet, given: Any, among_several: str = "") -> Floats:

@@ -17,6 +17,7 @@ from kinlasso._errors import first_few, warn_about_data
 from kinlasso._input.training import TrainingSet
 from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.family import Family
+from kinlasso._interfaces.findings import Transfers
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.setup import Setup
@@ -136,7 +137,7 @@ def _unpenalised(job: Job, fit: Fit, weights: Floats) -> list[Bools]:
     nothing, shared = np.zeros(len(weights), dtype=bool), fit.pooled is not None
     forced = nothing if job.setup.forced is None else job.setup.forced
     if fit.mixture and all(isinstance(one, StagedCandidate) and one.joint for one, _ in fit.mixture):
-        return [nothing if shared or fit.links is not None else weights == 0] * len(job.targets)
+        return [nothing if shared or Transfers in fit.parts else weights == 0] * len(job.targets)
     own = (weights == 0) & ~(forced & shared)
     by_lambda = {0.0: weights < np.inf, np.inf: own & forced}
     return [by_lambda.get(params.get("lambda_task", np.nan), own) for params in fit.params]

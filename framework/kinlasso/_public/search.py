@@ -12,6 +12,7 @@ from kinlasso._interfaces.selector import Selector
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.stage import JointStage, Stage
 from kinlasso._interfaces.strategy import Strategy, Tuner
+from kinlasso._interfaces.transform import Transform
 from kinlasso._interfaces.trial import Trial
 from kinlasso._jit.dispatch import Generic
 from kinlasso._jit.kernel import compiled, kernel
@@ -20,6 +21,8 @@ from kinlasso._search.pooled import Pooled, pooled_candidate
 from kinlasso._search.progress import report_progress
 from kinlasso._search.recipe import Recipe
 from kinlasso._search.selectors import Best
+from kinlasso._search.staged import tune_stages
+from kinlasso._search.wrapper import Wrapper
 
 __all__: list[str] = [
     "Average",
@@ -44,8 +47,10 @@ __all__: list[str] = [
     "Space",
     "Stage",
     "Strategy",
+    "Transform",
     "Trial",
     "Tuner",
+    "Wrapper",
     "add_plugin",
     "compiled",
     "hookimpl",
@@ -53,4 +58,5 @@ __all__: list[str] = [
     "pooled_candidate",
     "registered",
     "report_progress",
+    "tune_stages",
 ]

@@ -1,31 +1,39 @@
-"""A strategy that averages the candidates of other strategies."""
+"""A strategy that averages other strategies."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import cast
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
 from kinlasso._interfaces.candidate import Candidate
-from kinlasso._interfaces.fit import Fit, Member, fit_folds, held_out, mean_fit
+from kinlasso._interfaces.findings import Member, Members, Panels
+from kinlasso._interfaces.fit import Fit, converted, fit_folds, mean_fit
 from kinlasso._interfaces.hyperparameters import Params, Space
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.selector import Selector
-from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.stage import Stage
-from kinlasso._interfaces.strategy import Strategy
+from kinlasso._interfaces.strategy import Strategy, Tuner
 from kinlasso._interfaces.trial import Trial
-from kinlasso._search.recipe import Untuned
 from kinlasso._search.staged import tune_stages
+from kinlasso._search.wrapper import prepared
+
+
+class _Serving(NamedTuple):
+    """A member that has taken the job, as it has prepared itself and the job."""
+
+    name: str
+    strategy: Strategy
+    job: Job
 
 
 @dataclass(frozen=True, eq=False)
 class Average(Strategy):
-    """A strategy whose candidates are those of several others, all scored on the same folds.
+    """The mean of several strategies, which are all scored on the same folds.
 
     Parameters
     ----------
@@ -36,15 +44,15 @@ class Average(Strategy):
         If one of them chooses sources for a target, all use those. A hyperparameter in `params` is fixed in
         every member that has it, and refused if it contradicts one that defines a member.
     selector : Selector, optional
-        Weighs the candidates of all members together. Without one, each member makes its own model, and
-        the result is the mean of those, with the first member's hyperparameters and scores.
+        Weighs the candidates of all members together, and reports the heaviest one's `member`. Without one,
+        each member makes its own model, and the mean has the first member's hyperparameters and scores.
     shares : callable, optional
         Gives the weights of that mean, which are otherwise equal. `shares(job, fits)` receives each member's
         `Fit` with its `folds`, and returns a number for each.
     optional : mapping from str to Strategy, optional
         Further members by name, which are left out of a job that they refuse. The model records why.
     stages : sequence of Stage, optional
-        Stages that precede the search, for all members.
+        Stages that are tuned once, before the search. They come before each member's own stages.
     projected : bool, default False
         Whether to project the result to the fewest features that cost next to nothing.
     requires : sequence of callable, optional
@@ -73,8 +81,10 @@ class Average(Strategy):
     projected: bool = False
     requires: Sequence[Callable[[Job], Job]] = ()
     instead: Callable[[Job], Strategy | None] | None = None
-    _prepared: Sequence[tuple[Member, Setup]] = field(default=(), repr=False)
+    _serving: Sequence[_Serving] = field(default=(), repr=False)
     _left_out: Sequence[Member] = field(default=(), repr=False)
+
+    takes_pretrained: ClassVar[bool] = True  # Each member is asked when it is prepared.
 
     def __post_init__(self) -> None:
         if not self.members:
@@ -90,98 +100,109 @@ class Average(Strategy):
         """Whether the selector, or else any member, chooses for each task on its own."""
         return any(part.each_task for part in ([self.selector] if self.selector else self._strategies))
 
+    def hyperparameters(self) -> set[str]:
+        return set().union(*(member.hyperparameters() for member in self._strategies))
+
     def prepare(self, job: Job) -> tuple[Strategy, Job]:
         for step in self.requires:
             job = step(job)
         if other := self.instead and self.instead(job):
             self._refuse_unused(job, [other], "With these tasks and settings, another strategy takes over.")
             return other.prepare(job)
-        job, members, prepared, left_out = tune_stages(self.stages, job), [], [], []
-        for number, (choice, member) in enumerate(
-            zip((*self.members, *self.optional), self._strategies, strict=True)
-        ):
-            name = registry().name("strategy", choice)
+        for stage in self.stages:
+            job = tune_stages([stage], stage.prepare(job))
+        serving, left_out = [], []
+        choices = [(registry().name("strategy", member), member) for member in self.members]
+        for number, (name, choice) in enumerate([*choices, *self.optional.items()]):
             try:
-                member, own = member.prepare(self._job_of(number, job))
+                member, own = _prepare_member(registry().resolve("strategy", choice), job)
             except InputError as refusal:
                 if number < len(self.members):
                     raise
                 left_out.append(Member(name, 0.0, math.nan, str(refusal)))
             else:
-                members.append(member)
-                prepared.append((Member(name, 1.0, math.nan), own.setup))
+                serving.append(_Serving(name, member, own))
                 job = job.changed(pool=own.pool, pools=own.pools)
-        self._refuse_unused(job, members, " ".join(member.left_out for member in left_out))
-        return replace(self, members=members, optional={}, _prepared=prepared, _left_out=left_out), job
+        reasons = " ".join(member.left_out for member in left_out)
+        self._refuse_unused(job, [member.strategy for member in serving], reasons)
+        return replace(self, _serving=serving, _left_out=left_out), job
 
-    def hyperparameters(self) -> set[str]:
-        return set().union(*(member.hyperparameters() for member in self._strategies))
+    def fit(self, job: Job, tuner: Tuner) -> Fit:
+        if self.selector or tuner.runs_study:
+            return super().fit(job, tuner)
+        fits = []
+        for member in self._serving:
+            own = _job_of(member, job).changed(with_folds=job.with_folds or self._weighs)
+            if member.job.rescaling is not None:
+                own = own.rescaled(*member.job.rescaling)
+            fits.append(converted(member.strategy.fit(own, tuner), own, job))
+        return self._mean(job, self._serving, fits)
+
+    # A selector and a study choose among the candidates of all members. For them, the average is one space
+    # in which the member is a further dimension.
 
     def spaces(self, job: Job) -> Sequence[Space]:
-        members = enumerate(self._strategies)
-        return [{**s, self._key: k} for k, member in members for s in member.spaces(self._job_of(k, job))]
+        return [
+            {**space, self._dimension: number}
+            for number, member in enumerate(self._serving)
+            for space in member.strategy.spaces(_job_of(member, job))
+        ]
 
     def candidate(self, job: Job, params: Params) -> Candidate:
-        number = int(params[self._key])
-        point = {name: value for name, value in params.items() if name != self._key}
-        own = self._strategies[number].candidate(self._job_of(number, job), point)
-        # A criterion may score direct candidates in another way, and rivals must be scored alike.
-        untuned = Untuned(
-            lambda: replace(own.tuned(), params={**own.params, self._key: number}, direct=False)
-        )
-        return cast(Candidate, untuned)
+        member = self._serving[number := int(params[self._dimension])]
+        own = member.strategy.candidate(_job_of(member, job), self._without_member(params))
+        return replace(own, params={**own.params, self._dimension: number}, direct=False)
 
     def conclude(self, job: Job, trials: Sequence[Trial]) -> Fit:
         if self.selector:
             return self.selector.select(job, trials).changed(trials=trials)
-        scored = {
-            k: [t for t in trials if t.candidate.params[self._key] == k] for k in range(len(self._strategies))
-        }
-        scored = {k: list(map(self._plain, own)) for k, own in scored.items() if own}
-        fits = [self._strategies[k].conclude(self._job_of(k, job), own) for k, own in scored.items()]
-        shares, loss = np.full(len(fits), 1 / len(fits)), [math.nan] * len(fits)
-        if len(fits) > 1 and (self.shares or self.projected or isinstance(job.max_features, int)):
+        by_member: list[list[Trial]] = [[] for _ in self._serving]
+        for trial in trials:
+            own = replace(trial.candidate, params=self._without_member(trial.candidate.params))
+            by_member[int(trial.candidate.params[self._dimension])].append(replace(trial, candidate=own))
+        tried = [(member, own) for member, own in zip(self._serving, by_member, strict=True) if own]
+        fits = [member.strategy.conclude(_job_of(member, job), own) for member, own in tried]
+        if job.with_folds or self._weighs:
             fits = [fit_folds(job, fit) for fit in fits]
-        if self.shares and len(fits) > 1 and all(fit.folds for fit in fits):
-            shares, loss = self.shares(job, fits), [_held_out_deviance(job, fit) for fit in fits]
-        named = [self._prepared[k][0] for k in scored if len([*self._prepared, *self._left_out]) > 1]
-        return mean_fit(shares, fits).changed(
-            members=[
-                *(m._replace(share=float(s), loss=v) for m, s, v in zip(named, shares, loss, strict=False)),
-                *self._left_out,
-            ],
-        )
+        return self._mean(job, [member for member, _ in tried], fits)
 
-    def _plain(self, trial: Trial) -> Trial:
-        """Return a trial as its member made it."""
-        params = {name: value for name, value in trial.candidate.params.items() if name != self._key}
-        return replace(trial, candidate=replace(trial.candidate, params=params))
+    def _mean(self, job: Job, members: Sequence[_Serving], fits: Sequence[Fit]) -> Fit:
+        """Average the members' fits, and record each member's share."""
+        shares, losses = np.full(len(fits), 1 / len(fits)), [math.nan] * len(fits)
+        if self.shares and len(fits) > 1 and all(fit.folds for fit in fits):
+            shares, losses = self.shares(job, fits), [_held_out_deviance(job, fit) for fit in fits]
+        record = [
+            Member(member.name, float(share), loss)
+            for member, share, loss in zip(members, shares, losses, strict=True)
+        ]
+        mean = mean_fit(shares, fits)
+        if len(self.members) + len(self.optional) == 1:
+            return mean
+        # A member's panels describe its own model, and not the mean.
+        return mean.changed(parts=mean.parts.without(Panels).adding(Members((*record, *self._left_out))))
 
     @property
-    def _key(self) -> str:
-        """The hyperparameter that numbers the members from 0. Nested averages have different ones."""
-        inner = [member._key for member in self._strategies if isinstance(member, Average)]
-        return f"outer_{max(inner, key=len)}" if inner else "member"
+    def _weighs(self) -> bool:
+        """Whether the shares depend on the members' held-out predictions."""
+        return self.shares is not None and len(self._serving) > 1
 
     @property
     def _strategies(self) -> list[Strategy]:
+        """The members that serve the job or, before there is one, all of them."""
+        if self._serving:
+            return [member.strategy for member in self._serving]
         return [registry().resolve("strategy", member) for member in (*self.members, *self.optional.values())]
 
-    def _job_of(self, number: int, job: Job) -> Job:
-        """Return the job with a member's own penalty, and only the fixed hyperparameters that it has."""
-        member, setup = self._strategies[number], self._prepared[number][1] if self._prepared else job.setup
-        if not self._prepared and job.names.get("penalty") == "auto":
-            setup = setup.with_penalty(registry().resolve("penalty", member.penalty))
-        if isinstance(member, Average):  # It has members of its own to ask.
-            return job.changed(setup=setup)
-        for name, value in member.constants().items():
-            if job.fixed.get(name, value) != value:
-                raise InputError(
-                    f"{registry().name('strategy', member)!r}, a member of this average, fixes {name} at"
-                    f" {value:g}, so it cannot be set to {job.fixed[name]:g}."
-                )
-        known = member.hyperparameters() | setup.fields.keys()
-        return job.changed(setup=setup, fixed={k: v for k, v in job.fixed.items() if k in known})
+    @property
+    def _dimension(self) -> str:
+        """The name of the dimension that numbers the members from 0. Nested averages have different ones."""
+        inner = [
+            one._dimension for member in self._strategies if isinstance(one := member.innermost, Average)
+        ]
+        return f"outer_{max(inner, key=len)}" if inner else "member"
+
+    def _without_member(self, params: Params) -> Params:
+        return {name: value for name, value in params.items() if name != self._dimension}
 
     def _refuse_unused(self, job: Job, serving: Sequence[Strategy], why: str) -> None:
         """Refuse a fixed hyperparameter that belongs only to members that do not serve this job."""
@@ -190,6 +211,34 @@ class Average(Strategy):
             raise InputError(f"params sets {unused[0]}, which this fit would ignore. {why}")
 
 
+def _prepare_member(member: Strategy, job: Job) -> tuple[Strategy, Job]:
+    """Prepare a member with its own penalty, unless the user has named one."""
+    if job.names.get("penalty") == "auto":
+        job = job.changed(setup=job.setup.with_penalty(registry().resolve("penalty", member.penalty)))
+    return prepared(member, job.changed(fixed=_fixed_in(member, job), has_rivals=True))
+
+
+def _job_of(member: _Serving, job: Job) -> Job:
+    """Return the average's job with what a member has settled for itself."""
+    own = member.job
+    job = job.changed(setup=own.setup._bounding(job.data, job.setup.bounds), stages=own.stages)
+    return job.changed(fixed=_fixed_in(member.strategy, job), has_rivals=True)
+
+
+def _fixed_in(member: Strategy, job: Job) -> Params:
+    """Return those of the user's hyperparameters that a member has, and refuse one that contradicts it."""
+    if isinstance(member.innermost, Average):  # It has members of its own to ask.
+        return job.fixed
+    for name, value in member.constants().items():
+        if job.fixed.get(name, value) != value:
+            raise InputError(
+                f"{registry().name('strategy', member)!r}, a member of this average, fixes {name} at"
+                f" {value:g}, so it cannot be set to {job.fixed[name]:g}."
+            )
+    known = member.hyperparameters() | job.setup.fields.keys()
+    return {name: value for name, value in job.fixed.items() if name in known}
+
+
 def _held_out_deviance(job: Job, fit: Fit) -> float:
-    loss, rows = held_out(job, fit)
+    loss, rows = fit.held_out_losses(job)
     return float(2 * loss.sum() / (rows.sum() or math.nan))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params, Range, Space
 from kinlasso._interfaces.job import Job
-from kinlasso._interfaces.mechanism import Knowledge
+from kinlasso._interfaces.mechanism import Knowledge, Learner
 from kinlasso._interfaces.problem import Path, Problem
 from kinlasso._interfaces.setup import Setup, largest_lambdas
 from kinlasso._interfaces.stage import Stage
@@ -66,9 +66,9 @@ class Pooled(Stage):
 
     def select(self, job: Job, trials: Sequence[Trial]) -> Job:
         if job.pretrained is not None:
-            lender = job.lender or Pretrained(job.pretrained)
-            lacking = not_pretrained(job)
-            return (Completed(lender, lacking, job.pool) if lacking.any() else lender).select(job, [])
+            lender, lacking = job.lender or Pretrained(job.pretrained), not_pretrained(job)
+            stage = Completed(lender, lacking, job.pool) if lacking.any() else lender
+            return job.changed(stages=(*job.stages, stage))
         if not trials:
             return TunedPooled(_candidate(job), job.fixed["lambda_pool"]).select(job, [])
         (trial,) = trials
@@ -93,7 +93,7 @@ class Pretrained(Stage):
 class Completed(Stage):
     """Pretrained coefficients, with those of the forced features that they lack fitted to the pool."""
 
-    lender: Stage
+    lender: Learner
     lacking: Bools
     pool: Ints
 
@@ -140,7 +140,8 @@ class PooledCandidate(StagedCandidate):
     joint: bool = True
 
     def problem(self, data: Tasks) -> Problem:
-        return self.transferred(self.setup.problem(data, self.tasks, shared=True), Knowledge())
+        problem = self.transferred(self.setup.problem(data, self.tasks, shared=True), Knowledge())
+        return problem.changed(transform=self.transform(data))
 
     def fit(self, data: Tasks, lambdas: Floats, start: Path | None = None) -> Path:
         if (clusters := self.knowledge(data).clusters) is None:
@@ -186,13 +187,13 @@ def not_pretrained(job: Job) -> Bools:
     return np.asarray(forced & ~covered.repeat(np.diff(groups)))
 
 
-def _candidate(job: Job) -> Candidate:
+def _candidate(job: Job) -> PooledCandidate:
     candidate = pooled_candidate(job.data, job.setup, job.pool)
     if not job.stages:
         return candidate
     # A cluster's gradient can be steeper than that of the whole pool, though not than every task's.
-    top = job.lambda_max(job.pool).max() or 1.0
-    return replace(candidate, stages=job.stages, lambdas=top * LAMBDA_RATIOS, direct=False)
+    candidate = replace(candidate, stages=cast(tuple[Stage, ...], job.stages), direct=False)
+    return replace(candidate, lambdas=(candidate.lambda_max(job).max() or 1.0) * LAMBDA_RATIOS)
 
 
 def _solve(data: Tasks, candidate: Candidate, lam: float) -> Path:

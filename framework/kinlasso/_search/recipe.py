@@ -3,8 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cache
-from typing import Any, SupportsIndex, TypeAlias, cast
+from typing import ClassVar, TypeAlias, cast
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params, Range, Space
 from kinlasso._interfaces.job import Job
-from kinlasso._interfaces.mechanism import Mechanism
+from kinlasso._interfaces.mechanism import Learner, Mechanism
 from kinlasso._interfaces.selector import Selector
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.stage import JointStage, Stage
@@ -38,7 +37,8 @@ class Recipe(Strategy):
     about : str
         One line for users.
     stages : sequence of Stage, default (Pooled(),)
-        What is learnt from the training rows, in order. They are skipped if no mechanism can act.
+        What is learnt from the training rows, in order. They are skipped if no mechanism can act and
+        none of them transforms the features.
     mechanisms : sequence of Mechanism, optional
         How that knowledge changes each task's problem, in order.
     space : Space or sequence of Space, optional
@@ -89,6 +89,8 @@ class Recipe(Strategy):
     requires: Sequence[Callable[[Job], Job]] = ()
     instead: Callable[[Job], Strategy | None] | None = None
 
+    takes_pretrained: ClassVar[bool] = True  # `prepare` asks the stages.
+
     def __post_init__(self) -> None:
         for kind, parts in (Stage, self.stages), (Mechanism, self.mechanisms), (Selector, [self.selector]):
             if wrong := [part for part in parts if not isinstance(part, kind)]:
@@ -119,12 +121,12 @@ class Recipe(Strategy):
                 "This strategy fits its tasks together, so each of them lends to the others."
                 " With sources, also name the target."
             )
-        job = tune_stages([stage for stage in self.stages if stage.chooses_pool], job)
+        job = tune_stages([stage for stage in self.stages if _precedes_search(stage)], job)
         other = self.instead and self.instead(job)
         return other.prepare(job) if other else (self, job)
 
     def hyperparameters(self) -> set[str]:
-        idle = [] if self.joint or self._borrows({}) else [*self.stages]
+        idle = [] if self._needs_stages({}) else [*self.stages]
         unread = {name for stage in idle for name in stage.hyperparameters}
         return {"lambda_task"}.union(self._declared(), *self._cases()) - self.constants().keys() - unread
 
@@ -144,7 +146,29 @@ class Recipe(Strategy):
         return spaces
 
     def candidate(self, job: Job, params: Params) -> Candidate:
-        return cast(Candidate, Untuned(lambda: self._tune(job, params)))
+        job = job.changed(setup=job.setup.with_params(params))
+        values = {**job.setup.fields, **self._complete(params)}
+        job = self._tune_stages(job, values)
+        pooled = [stage for stage in job.stages if isinstance(stage, TunedPooled)]
+        for stage in pooled:
+            values |= {**stage.candidate.params, "lambda_pool": stage.lam}
+        fixed = values.pop("lambda_task", None) if self.joint else values.get("lambda_task")
+        candidate = StagedCandidate(
+            setup=job.setup,
+            params=values,
+            tasks=job.pool if self.joint else job.targets,
+            lambdas=np.ones(1),
+            direct=not (self.joint or job.has_rivals) and all(isinstance(s, Pretrained) for s in job.stages),
+            stages=cast(tuple[Stage, ...], job.stages),
+            mechanisms=tuple(self.mechanisms) if self.joint or self._borrows(job.fixed) else (),
+            joint=self.joint,
+            point=params,
+        )
+        if fixed is None:
+            return self._with_path(job, candidate, pooled[-1].trial if pooled else None)
+        if self.joint and fixed == math.inf:
+            raise InputError("With this strategy, lambda_task must be finite.")
+        return replace(candidate, lambdas=np.array([fixed])) if self.joint else replace(candidate, unit=fixed)
 
     def conclude(self, job: Job, trials: Sequence[Trial]) -> Fit:
         judges = self.selector.judges(job)
@@ -200,70 +224,51 @@ class Recipe(Strategy):
             for case in self._cases()
         )
 
-    def _tune(self, job: Job, point: Params) -> Candidate:
-        """Tune the stages for one point of the space, and lay out the path of its candidate."""
-        setup = job.setup.with_params(point)
-        params = {**setup.fields, **self._complete(point)}
-        borrows = self.joint or self._borrows(job.fixed)
-        stages = [stage.with_params(params) for stage in self.stages if borrows and not stage.chooses_pool]
-        job = tune_stages(stages, job.changed(setup=setup, stages=()))
-        trial = None
-        for stage in job.stages:
-            if isinstance(stage, TunedPooled):
-                params, trial = {**params, **stage.candidate.params, "lambda_pool": stage.lam}, stage.trial
-        fixed = params.pop("lambda_task", None) if self.joint else params.get("lambda_task")
-        candidate = StagedCandidate(
-            setup=setup,
-            params=params,
-            tasks=job.pool if self.joint else job.targets,
-            lambdas=np.ones(1),
-            direct=not self.joint and all(isinstance(stage, Pretrained) for stage in job.stages),
-            stages=job.stages,
-            mechanisms=tuple(self.mechanisms) if borrows else (),
-            joint=self.joint,
-            point=point,
-        )
-        if fixed is None:
-            lambdas, unit = (self.path or (joint_path if self.joint else own_paths))(job, candidate, trial)
-            if (
-                traits(setup.penalty).couples_tasks and np.ptp(unit) > 0
-            ):  # A block spans the tasks' gradients.
-                unit = float(np.linalg.norm(unit))
-            return replace(candidate, lambdas=lambdas, unit=unit)
-        if self.joint and fixed == math.inf:
-            raise InputError("With this strategy, lambda_task must be finite.")
-        return replace(candidate, lambdas=np.array([fixed])) if self.joint else replace(candidate, unit=fixed)
+    def _needs_stages(self, fixed: Params, earlier: Sequence[Learner] = ()) -> bool:
+        stages = [*cast(Sequence[Stage], earlier), *self.stages]
+        return self.joint or self._borrows(fixed) or any(stage.transforms_features for stage in stages)
+
+    def _tune_stages(self, job: Job, params: Params) -> Job:
+        """Tune the stages at one point of the space, after those that have preceded the search."""
+        if not self._needs_stages(job.fixed, job.stages):
+            return job.changed(stages=())
+        for stage in self.stages:
+            if _precedes_search(stage):
+                continue
+            before, job = job, tune_stages([stage.with_params(params)], job)
+            if job.scorer is not before.scorer:
+                raise InputError(
+                    f"{type(stage).__name__}.select changes the data of the job, which all candidates must"
+                    " share. Set rescales = True in that class, and it is tuned once, before the search."
+                )
+        return job
+
+    def _with_path(self, job: Job, candidate: StagedCandidate, pooled: Trial | None) -> Candidate:
+        if self.path:
+            lambdas, unit = self.path(job, candidate, pooled)
+        else:
+            lambdas, unit = (_joint_path if self.joint else _own_paths)(job, candidate)
+        # A block spans the tasks' gradients.
+        if traits(job.setup.penalty).couples_tasks and np.ptp(unit) > 0:
+            unit = float(np.linalg.norm(unit))
+        return replace(candidate, lambdas=lambdas, unit=unit)
 
 
-class Untuned:
-    """A candidate as a strategy hands it out. Nothing runs until the search asks for it `tuned`."""
-
-    def __init__(self, tune: Callable[[], Candidate]) -> None:
-        self.tuned = cache(tune)
-
-    # Only the tuned stages settle the path and the hyperparameters. So a tuner that reads them, or that
-    # pickles this or hands it to `dataclasses.replace`, deals with the tuned candidate.
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.tuned(), name)
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        return self.tuned().__reduce_ex__(protocol)
-
-    __class__ = property(lambda self: type(self.tuned()))
-    __dataclass_fields__ = property(lambda self: self.tuned().__dataclass_fields__)
+def _precedes_search(stage: Stage) -> bool:
+    return stage.chooses_pool or stage.rescales
 
 
-def own_paths(job: Job, candidate: Candidate, pooled: Trial | None) -> tuple[Floats, Floats]:
+def _own_paths(job: Job, candidate: StagedCandidate) -> tuple[Floats, Floats]:
     """Let each task's path fall from its own λmax, after a first λ at which it adds nothing of its own."""
-    top = job.lambda_max(candidate.tasks)
+    top = candidate.lambda_max(job)
     # A task with a constant y has no λmax of its own, but may need to shed what it is given.
     top = np.where(top > 1e-9 * top.max(), top, top.max() or 1.0)
     return np.r_[1e3, LAMBDA_RATIOS], top / _least_factor(job, candidate)
 
 
-def _least_factor(job: Job, candidate: Candidate) -> Floats | float:
+def _least_factor(job: Job, candidate: StagedCandidate) -> Floats | float:
     """Return the least factor that mechanisms give a task's penalty weights, which moves its λmax."""
-    if not (isinstance(candidate, StagedCandidate) and candidate.mechanisms):
+    if not candidate.mechanisms:
         return 1.0
     plain, known = candidate.setup.problem(job.data, candidate.tasks), candidate.knowledge(job.data)
     if known.pooled is None or not known.pooled.any():
@@ -274,7 +279,7 @@ def _least_factor(job: Job, candidate: Candidate) -> Floats | float:
     return np.where(least < np.inf, least, 1.0)
 
 
-def joint_path(job: Job, candidate: Candidate, pooled: Trial | None) -> tuple[Floats, float]:
+def _joint_path(job: Job, candidate: StagedCandidate) -> tuple[Floats, float]:
     """Let one path fall from the largest λmax of any task."""
-    top = job.lambda_max(candidate.tasks).max()
+    top = candidate.lambda_max(job).max()
     return float(top or 1.0) * 0.7 ** np.arange(30), 1.0

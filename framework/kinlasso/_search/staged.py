@@ -17,15 +17,29 @@ from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.mechanism import Knowledge, Mechanism
 from kinlasso._interfaces.parameters import map_parameters, sliced
 from kinlasso._interfaces.problem import Path, Problem
-from kinlasso._interfaces.setup import Setup
+from kinlasso._interfaces.setup import Setup, largest_lambdas
 from kinlasso._interfaces.stage import JointStage, Stage
 from kinlasso._interfaces.traits import traits
+from kinlasso._interfaces.transform import Transform
 from kinlasso._search.progress import report_progress
 from kinlasso._search.validation import BY_MODEL, checked_knowledge, checked_problem, expect
 
 
 def tune_stages(stages: Sequence[Stage], job: Job) -> Job:
-    """Tune stages in order, and return the job with them as `stages`. Equal candidates are scored once."""
+    """Tune stages in order. Candidates that are equal to earlier ones are not scored again.
+
+    Parameters
+    ----------
+    stages : sequence of Stage
+        The stages.
+    job : Job
+        The job, whose `stages` come before them.
+
+    Returns
+    -------
+    Job
+        What the last stage's `select` returns.
+    """
     for stage in stages:
         candidates, trials = stage.candidates(job), []
         for done, candidate in enumerate(candidates):
@@ -42,8 +56,8 @@ def learn(data: Tasks, stages: tuple[Stage, ...], setup: Setup) -> Knowledge:
     """Run tuned stages on some training rows. The result of every first part of `stages` is cached."""
     if not stages:
         return Knowledge()
-    known = stages[-1].learn(data, data.cached(learn, stages[:-1], setup), setup)
-    return checked_knowledge(stages[-1], known, data)
+    known = data.cached(learn, stages[:-1], setup)
+    return checked_knowledge(stages[-1], known, stages[-1].learn(data, known, setup), data)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,9 +75,22 @@ class StagedCandidate(Candidate):
         """Return what the stages learn from some training rows."""
         return data.cached(learn, self.stages, self.setup)
 
+    def lambda_max(self, job: Job) -> Floats:
+        """Return each task's λmax before any mechanism, on the features that the stages leave."""
+        if transform := self.transform(job.data):
+            return largest_lambdas(job.data, job.setup, self.tasks, False, transform)
+        return job.lambda_max(self.tasks)
+
+    def transform(self, data: Tasks) -> Transform | None:
+        """Return what the stages make of the features of some training rows, if anything."""
+        transforms = any(stage.transforms_features for stage in self.stages)
+        return self.knowledge(data).transform if transforms else None
+
     def problem(self, data: Tasks) -> Problem:
         known, forced = self.knowledge(data), self.setup.forced
         problem = self.transferred(self.setup.problem(data, self.tasks), known)
+        if known.transform:
+            problem = problem.changed(transform=known.transform)
         if forced is not None and known.pooled is not None:
             problem = _borrowing(problem, forced, known.pooled)
         if self.joint:

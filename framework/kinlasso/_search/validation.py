@@ -8,9 +8,7 @@ import numpy as np
 
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
-from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Range, check_ranges
-from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.mechanism import Knowledge, Mechanism
 from kinlasso._interfaces.parameters import check_parameters, settable
 from kinlasso._interfaces.problem import Problem
@@ -72,7 +70,7 @@ def checked_problem(mechanism: Mechanism, before: Problem, after: Problem) -> Pr
     return after
 
 
-def checked_knowledge(stage: Stage, known: Knowledge, data: Tasks) -> Knowledge:
+def checked_knowledge(stage: Stage, before: Knowledge, known: Knowledge, data: Tasks) -> Knowledge:
     """Return what a stage has learnt as read-only arrays, since other candidates share it."""
     expect(known, Knowledge, stage, "learn", "known.changed(...)")
     name, model, tasks = type(stage).__name__, (data.n_outputs, data.n_features), data.n_tasks
@@ -81,7 +79,14 @@ def checked_knowledge(stage: Stage, known: Knowledge, data: Tasks) -> Knowledge:
         "coef": [(tasks, *model)],
         "clusters": [(tasks,)],
     }
-    arrays = {field: np.array(value) for field, value in vars(known).items() if value is not None}
+    if known.transform is not before.transform and not stage.transforms_features:
+        raise InputError(f"{name}.learn gives a transform, so {name} must set transforms_features = True.")
+    if known.transform and not all(
+        np.isfinite(x).all() for x in (known.transform.slope, known.transform.shift)
+    ):
+        raise InputError(f"{name}.learn gives transform a value that is not finite.")
+    given = {field: getattr(known, field) for field in (*shapes, "links")}
+    arrays = {field: np.array(value) for field, value in given.items() if value is not None}
     for field, array in arrays.items():
         array.flags.writeable = False
         if array.shape not in shapes.get(field, [array.shape]):
@@ -115,20 +120,3 @@ def check_names(parts: Sequence[Mechanism | Stage], fields: dict[str, str]) -> N
 def check_space(space: Any, owner: str) -> None:
     """Refuse a space whose entries are neither numbers nor ranges."""
     check_ranges(owner, space, int, float, np.number, Range)
-
-
-def check_fit(fit: Fit, job: Job, strategy: str) -> None:
-    """Refuse a result that is not a finite model for each of the job's targets."""
-    shape = len(job.targets), job.data.n_outputs, job.data.n_features
-    if not isinstance(fit, Fit):
-        raise InputError(f"The strategy {strategy!r} or its tuner returns {fit!r} where a Fit is due.")
-    if np.shape(fit.coef) != shape or np.shape(fit.intercept) != shape[:2]:
-        raise InputError(
-            f"The strategy {strategy!r} returns coefficients of the shape {np.shape(fit.coef)}, not {shape}."
-            " It must make one model for each of job.targets, and for no other task."
-        )
-    if not (np.isfinite(fit.coef).all() and np.isfinite(fit.intercept).all()):
-        raise InputError(
-            f"The strategy {strategy!r} gives coefficients that are not finite, with the loss"
-            f" {type(job.setup.loss).__name__} and the penalty {type(job.setup.penalty).__name__}."
-        )

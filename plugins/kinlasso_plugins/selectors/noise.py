@@ -42,7 +42,7 @@ class Noise:
 
 def negative_log_likelihood(loss: Loss, losses: Floats, sizes: Floats) -> Floats:
     """Convert summed losses, options × tasks. An unknown dispersion is integrated out, with its units."""
-    if not _has_dispersion(loss):
+    if not traits(loss).has_dispersion:
         return losses
     typical = losses.sum(axis=1).min() / max(sizes.sum(), 1)
     return np.asarray((sizes + PRIOR_ROWS) / 2 * np.log(losses + PRIOR_ROWS * typical + np.finfo(float).tiny))
@@ -72,12 +72,8 @@ def _at_null(data: Tasks, setup: Setup) -> Noise:
     return Noise(setup.loss, data.sizes, curvature, _dispersion(setup.loss, null.total, data.sizes))
 
 
-def _has_dispersion(loss: Loss) -> bool:
-    return traits(loss).outcome in ("real", "count")
-
-
 def _dispersion(loss: Loss, losses: Floats, sizes: Floats) -> Floats:
-    return _moderated(2 * losses, sizes) if _has_dispersion(loss) else np.ones(len(sizes))
+    return _moderated(2 * losses, sizes) if traits(loss).has_dispersion else np.ones(len(sizes))
 
 
 def _moderated(sums: Floats, sizes: Floats) -> Floats:

@@ -7,6 +7,7 @@ so most data sets are left exactly as they are.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import chdtr
@@ -40,12 +41,14 @@ MOST_WEIGHT = 4
 class CommonSpread(Stage):
     """Divide each task's X, and a real y, by its spread if that is clearly not the typical task's."""
 
+    rescales: ClassVar[bool] = True
+
     def select(self, job: Job, trials: Sequence[Trial]) -> Job:
         data, y_ratio = job.data, np.ones(job.data.n_tasks)
         # The rivals in a study must see the same data. If no other task lends, none can do harm.
         if job.in_study or job.linearised or (job.pretrained is not None and job.choose_sources):
             return job
-        if traits(job.setup.loss).outcome == "real":
+        if traits(job.setup.loss).in_units_of_y:
             y = data.y[:, 0] - data.offset[0]
             y = y - y[data.bounds[data.task]]  # This is exactly 0 where y is constant.
             y = y - (data.sum_by_task(data.weight * y) / data.sizes)[data.task]
@@ -63,6 +66,8 @@ class CommonEffects(Stage):
     It follows `CommonSpread`, which cannot tell large effects from much noise.
     """
 
+    rescales: ClassVar[bool] = True
+
     def candidates(self, job: Job) -> Sequence[Candidate]:
         if job.in_study or job.pretrained is not None or len(job.pool) < 2 or _too_large_to_copy(job):
             return []
@@ -74,7 +79,7 @@ class CommonEffects(Stage):
         slope, error, squares, dof = _calibration(job, trials[0])
         effects, noise = job.rescaling or np.ones((2, len(slope)))
         new_effects = np.where(dof > 0, _effects(job, effects, slope, error, dof > 0), effects)
-        if traits(job.setup.loss).outcome != "real":
+        if not traits(job.setup.loss).in_units_of_y:
             return job.rescaled(new_effects, noise)
         new_noise = np.where(
             dof > 0, _clear_ratio(squares * noise**2, dof, LEAST_NOISE, new_effects != 1), noise
@@ -130,9 +135,9 @@ def _calibration(job: Job, trial: Trial) -> tuple[Floats, Floats, Floats, Floats
     dof[job.pool] = np.maximum(trial.sizes.sum(axis=0) - 2, 0)
     squares = np.maximum(squares - score**2 / information, 0)
     dispersion = np.ones(data.n_tasks)
-    if traits(job.setup.loss).outcome == "real":
+    if traits(job.setup.loss).in_units_of_y:
         dispersion = (squares + 3 * _median(squares / dof.clip(1), dof)) / (dof + 3)
-    elif traits(job.setup.loss).outcome == "count":
+    elif traits(job.setup.loss).has_dispersion:
         dispersion[job.pool] = np.maximum(2 * trial.by_task[step] / dof[job.pool].clip(1), 1)
     return 1 + score / information, np.sqrt(dispersion.clip(1e-300)) / np.sqrt(information), squares, dof
 

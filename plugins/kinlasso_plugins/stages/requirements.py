@@ -28,6 +28,13 @@ def unbounded(job: Job) -> Job:
     return job
 
 
+def untransformed(job: Job) -> Job:
+    """Refuse an earlier stage that transforms the features, for a stage with an objective of its own."""
+    if any(getattr(stage, "transforms_features", False) for stage in job.stages):
+        raise InputError("This strategy cannot follow a stage that transforms the features.")
+    return job
+
+
 def require_count(job: Job, name: str, least: int = 1) -> None:
     """Refuse a fixed value that is not a count."""
     if (count := job.fixed.get(name, 1)) < least or count % 1 != 0:

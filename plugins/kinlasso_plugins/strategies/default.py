@@ -1,6 +1,5 @@
 """The default strategy, and the two that it averages."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,16 +17,16 @@ from kinlasso.plugin import (
     Strategy,
     Tasks,
     Trial,
+    Wrapper,
 )
 from kinlasso_plugins.mechanisms import Offset, Support
 from kinlasso_plugins.selectors import Posterior
 from kinlasso_plugins.selectors.noise import Noise
 from kinlasso_plugins.selectors.shares import CommonPosterior, posterior_shares
 from kinlasso_plugins.stages import Hierarchical, RidgePooled, Sources
-from kinlasso_plugins.stages.common_scale import CommonEffects, CommonSpread
-from kinlasso_plugins.stages.requirements import unbounded
 from kinlasso_plugins.strategies.forcing import zero_weights_are_forced
 from kinlasso_plugins.strategies.two_stage import TWO_STAGE
+from kinlasso_plugins.wrappers import Projected, Rescaled
 
 LEVELS = 5.6 * 0.65 ** np.arange(32)
 """The values of `lambda_task`, in standard errors of a task's gradient. Noise seldom passes the first."""
@@ -67,15 +66,13 @@ TWO_STAGE_AVERAGE = Recipe(
     instead=plain_lasso_if_alone,
 )
 
-COMMON_SCALE = CommonSpread(), CommonEffects()
-_dense = partial(Recipe, "The hierarchical model.", space={"lambda_task": 0}, selector=CommonPosterior())
-
-HIERARCHICAL = Average(
+_hierarchical = partial(
+    Recipe,
     "A dense model of shared and task effects, with learnt variances.",
-    members=[_dense([Hierarchical()])],
-    stages=COMMON_SCALE,
-    requires=[unbounded],
+    space={"lambda_task": 0},
+    selector=CommonPosterior(),
 )
+HIERARCHICAL = Rescaled(_hierarchical([Hierarchical()]))
 
 
 def several_lend(job: Job) -> Job:
@@ -93,17 +90,31 @@ def two_stage_if_asked(job: Job) -> Strategy | None:
     if constrained or job.in_study or job.one_se or fixed & {"lambda_task", "lambda_pool"}:
         return TWO_STAGE_AVERAGE
     if lasso or fixed or job.setup.relax or job.names.get("penalty", "auto") not in ("auto", "l1"):
-        return replace(lasso or TWO_STAGE_AVERAGE, projected=True)
+        return Projected(lasso or TWO_STAGE_AVERAGE)
     return None
 
 
-AUTO = Average(
-    "The default: the average of two-stage-average and hierarchical, on few features.",
+class Default(Wrapper):
+    """Use the wrapped strategy, unless the settings ask for the two-stage method."""
+
+    about = "The default: the average of two-stage-average and hierarchical, on few features."
+
+    def prepare(self, job: Job) -> tuple[Strategy, Job]:
+        job = zero_weights_are_forced(job)
+        if (other := two_stage_if_asked(job)) is None:
+            return super().prepare(job)
+        ignored = self.hyperparameters() - other.hyperparameters() - other.constants().keys()
+        if unused := sorted(job.fixed.keys() & ignored):
+            raise InputError(
+                f"params sets {unused[0]}, which this fit would ignore. With these tasks and settings,"
+                " another strategy takes over."
+            )
+        return other.prepare(job)
+
+
+BOTH = Average(
     members=[TWO_STAGE_AVERAGE],
-    optional={"hierarchical": _dense([Hierarchical(most_work=1e9)], requires=[several_lend])},
-    stages=COMMON_SCALE,
+    optional={"hierarchical": _hierarchical([Hierarchical(most_work=1e9)], requires=[several_lend])},
     shares=posterior_shares,
-    projected=True,
-    requires=[zero_weights_are_forced],
-    instead=two_stage_if_asked,
 )
+AUTO = Default(Projected(Rescaled(BOTH)))

@@ -19,7 +19,7 @@ class Grid(Tuner):
         points = {tuple(sorted(p.items())): p for space in strategy.spaces(job) for p in grid_points(space)}
         report_progress("Tuning", 0, len(points))
         candidates = [strategy.candidate(job, point) for point in points.values()]
-        if len(candidates) == 1 and len(candidates[0].tuned().lambdas) == 1:
+        if len(candidates) == 1 and len(candidates[0].lambdas) == 1:
             return strategy.refit(job, candidates[0], 0)
         # Small batches keep the workers busy without holding every candidate's warm starts at once.
         workers = job.scorer.workers.count

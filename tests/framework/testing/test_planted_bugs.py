@@ -187,7 +187,7 @@ class ScreensOnAllRows(Stage):
 
 class TakesThePooledFitOfAllRows(Recipe):
     def candidate(self, job, params):
-        pooled = super().candidate(job, {**params, "kappa": 1}).tuned().knowledge(job.data).pooled
+        pooled = super().candidate(job, {**params, "kappa": 1}).knowledge(job.data).pooled
         return super().candidate(job.changed(pretrained=pooled), params)
 
 

@@ -17,8 +17,8 @@ from kinlasso_plugins.penalties import Group
 from kinlasso_plugins.solvers.cd import CoordinateDescent
 from kinlasso_plugins.solvers.fista import Fista
 from kinlasso_plugins.stages import Links
-from kinlasso_plugins.stages.alternation import Alternation
-from kinlasso_plugins.stages.link_step import best_links
+from kinlasso_plugins.stages.links.alternation import Alternation
+from kinlasso_plugins.stages.links.link_step import best_links
 from oracle import Reference, loss_term, make_problem, make_tasks, minimise
 
 PARAMS = {"lambda_links": 0.05, "lambda_pull": 0.8}

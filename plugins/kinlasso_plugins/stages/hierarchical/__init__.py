@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -17,13 +17,12 @@ from kinlasso.plugin import (
     Knowledge,
     Path,
     Range,
-    Stage,
     Tasks,
     Trial,
     traits,
 )
 from kinlasso_plugins.stages.hierarchical.laplace import Solution, solve
-from kinlasso_plugins.stages.requirements import own_penalty, require_count
+from kinlasso_plugins.stages.requirements import own_penalty, require_count, unbounded, untransformed
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,7 +47,7 @@ class Hierarchical(JointStage):
 
     most_work: float = 1e11
     _pretrained: Floats | None = field(default=None, repr=False)
-    _lender: Stage | None = field(default=None, repr=False)
+    _lender: Any = field(default=None, repr=False)
 
     hyperparameters: ClassVar[Mapping[str, Range | None]] = {"relevance_rounds": Range((0, 1, 2))}
     takes_pretrained: ClassVar[bool] = True
@@ -60,7 +59,7 @@ class Hierarchical(JointStage):
             raise InputError("The hierarchical model selects no features, so there is nothing to relax.")
         if job.one_se:
             raise InputError("The hierarchical model has no path of λ, so one_se has nothing to choose.")
-        require_count(job, "relevance_rounds", least=0)
+        require_count(unbounded(job), "relevance_rounds", least=0)
         data = job.data
         p = len(np.unique(data.X.indices)) if sparse.issparse(data.X) else data.n_features
         rows = float(np.minimum(np.diff(data.bounds)[job.pool], p).sum())
@@ -74,9 +73,8 @@ class Hierarchical(JointStage):
         return own_penalty(job)
 
     def select(self, job: Job, trials: Sequence[Trial]) -> Job:
-        return job.changed(
-            stages=(*job.stages, replace(self, _pretrained=job.pretrained, _lender=job.lender))
-        )
+        tuned = replace(self, _pretrained=job.pretrained, _lender=job.lender)
+        return job.changed(stages=(*untransformed(job).stages, tuned))
 
     def fit(self, candidate: Candidate, data: Tasks, lambdas: Floats, start: Path | None) -> Path:
         found = self._solution(candidate, data)

@@ -33,7 +33,7 @@ class Solution(NamedTuple):
 def solve(data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None, rounds: int) -> list[Solution]:
     """Learn the variances, and return the posterior mode after 0, 1, … rounds of learning relevance."""
     model, solutions = _Model(data, setup, tasks, pretrained), []
-    tol = setup.tol if traits(setup.loss).outcome == "real" else setup.tolerance(data)
+    tol = setup.tol if traits(setup.loss).in_units_of_y else setup.tolerance(data)
     while True:
         for _ in range(LINEARISATIONS):
             posteriors = fit_variances(model.designs(), model.prior, model.dof, model.least_noise)
@@ -56,14 +56,14 @@ class _Model:
     def __init__(self, data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None) -> None:
         self.smooth, self.loss = Smooth.of(setup.problem(data, tasks)), setup.loss
         self.data = data = self.smooth.data
-        outcome, self.intercepts = traits(self.loss).outcome, setup.fit_intercept
-        self.centred = self.intercepts or outcome == "survival"  # A baseline hazard absorbs a shift too.
+        kind, self.intercepts = traits(self.loss), setup.fit_intercept
+        self.centred = self.intercepts or kind.has_baseline  # A baseline absorbs a shift too.
         self.tasks, self.present = tasks, tasks[data.sizes[tasks] > 0]
         self.coef = np.zeros(self.smooth.problem.centre.shape)
         null = profile(self.smooth, self.coef)
         self.shared, self.intercept, self.eta = self.coef[0].copy(), null.intercept, null.eta
         # A task of one class has no loss left, so none for a gap to be relative to.
-        self.null = max(null.losses.total.sum(), 1e-3 * data.weight.sum() * (outcome != "real"), 1e-70)
+        self.null = max(null.losses.total.sum(), 1e-3 * data.weight.sum() * (not kind.in_units_of_y), 1e-70)
         self.scatters: list[list[Scatter]] = []
         self.last_size, self.rate = 0.0, 1.0
         """The last step's size under the present relevance, and the ratio of the last two steps' sizes."""
@@ -86,8 +86,8 @@ class _Model:
         # The first guess gives the features half of y's variance, most of it through shared effects.
         sizes = data.sizes[self.present]
         typical = 2 * self.null / sizes.sum()
-        self.dof = sizes - self.centred if outcome in ("real", "count") else None
-        self.least_noise, unit = 1e-9 * typical, typical if outcome == "real" else 1.0
+        self.dof = sizes - self.centred if kind.has_dispersion else None
+        self.least_noise, unit = 1e-9 * typical, typical if kind.in_units_of_y else 1.0
         noise = np.full(len(sizes), 1.0 if self.dof is None else typical / 2)
         shared = unit / 2 / float(self.base @ spread or 1)
         self.prior = Variances(
@@ -147,9 +147,7 @@ class _Model:
                 change
                 - (data.sum_by_task(data.weight * change[0]) / np.maximum(data.sizes, 1e-300))[data.task]
             )
-        length = (
-            1.0 if traits(self.loss).outcome == "real" else min(LONGEST_STEP / (self._reach(moved) or 1), 1)
-        )
+        length = 1.0 if traits(self.loss).in_units_of_y else min(LONGEST_STEP / (self._reach(moved) or 1), 1)
         for old, new in (self.coef, coef), (self.shared, shared), (self.intercept, intercept):
             old += length * (new - old)
         self.eta = self.eta + length * change
@@ -167,14 +165,14 @@ class _Model:
     def _working_response(self) -> tuple[Floats, Floats]:
         data, kind = self.data, traits(self.loss)
         _, self.gradient, curvature = losses(self.loss, data, self.eta)
-        if kind.outcome == "real" and not kind.least_squares:  # The secant, which majorises a robust loss.
+        if kind.in_units_of_y and not kind.least_squares:  # The secant, which majorises a robust loss.
             residual = self.eta - data.y[:, 0]
             curvature = np.divide(self.gradient, residual, out=curvature, where=residual != 0)
-        if kind.outcome == "survival":  # A row's expected events, which majorise the Hessian of a Cox model.
+        if kind.has_risk_sets:  # A row's expected events, which majorise the Hessian of a Cox model.
             curvature = np.maximum(curvature, self.gradient + data.weight * data.y[:, 1])
         if data.n_outputs > 1:  # The diagonal of the Hessian understates it along the contrasts of classes.
             curvature = curvature * data.n_outputs / (data.n_outputs - 1)
-        floor = 1e-9 * data.weight + (kind.outcome != "real") * 1e-2 * abs(self.gradient)
+        floor = 1e-9 * data.weight + (not kind.in_units_of_y) * 1e-2 * abs(self.gradient)
         self.weight = np.maximum(curvature, floor)
         return self.eta - data.offset - self.gradient / self.weight, self.weight
 

@@ -120,13 +120,18 @@ def _prepare(strategy: Strategy, job: Job) -> Contender:
     """All contenders keep the pool that the estimator's strategy chose, which is what the model reports."""
     known = strategy.hyperparameters() | job.setup.fields.keys()
     fixed = {name: value for name, value in job.fixed.items() if name in known}
-    return strategy.prepare(job.changed(fixed=fixed, choose_sources=False))
+    strategy, own = strategy.prepare(job.changed(fixed=fixed, choose_sources=False, stages=()))
+    if job.pretrained is not None and not strategy.takes_pretrained:
+        raise InputError("It would ignore the pretrained model.")
+    if own.scorer is not job.scorer:
+        raise InputError("It rescales the tasks, but the rivals in a study must see the same data.")
+    return strategy, own
 
 
 def _tried(strategy: Strategy, job: Job) -> Contender:
     """Take one step on one fold, so that a solver or the criterion can refuse before the study starts."""
     space = strategy.spaces(job)[0]
     point = {name: float(span.grid[0] if isinstance(span, Range) else span) for name, span in space.items()}
-    candidate, scorer = strategy.candidate(job, point).tuned(), job.scorer
+    candidate, scorer = strategy.candidate(job, point), job.scorer
     scorer.criterion.score(candidate, scorer.folds[candidate.direct][0], candidate.lambdas[:1], None)
     return strategy, job

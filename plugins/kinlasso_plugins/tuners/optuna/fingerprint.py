@@ -64,7 +64,7 @@ def fingerprint(
         "the feature groups": data.groups,
         "the penalty weights": weights,
         "the bounds": None if setup.bounds is None else np.arctan(setup.bounds),
-        "the pretrained coefficients": vars(job)["pretrained"],  # Only a strategy counts as reading them.
+        "the pretrained coefficients": job.pretrained,
         "the targets": job.targets,
         "the sources": job.pool,
         "the folds (cv, groups or the seed)": np.concatenate(sides),

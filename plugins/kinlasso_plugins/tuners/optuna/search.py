@@ -212,7 +212,7 @@ class _Run:
 
     def _at(self, pair: Pair, point: Params) -> Candidate:
         strategy, job = self.contenders[pair]
-        candidate = strategy.candidate(job, point).tuned()
+        candidate = strategy.candidate(job, point)
         # A criterion may score direct candidates in another way, and rivals must be scored alike.
         return replace(candidate, direct=False) if len(self.space.tree) > 1 else candidate
 

@@ -5,20 +5,25 @@ import math
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from kinlasso._data.arrays import Floats, Ints
-from kinlasso._errors import InputError
-from kinlasso._interfaces.criterion import Fold
-from kinlasso._interfaces.evaluation import linear_predictors
-from kinlasso._interfaces.fit import Fit, Panels, held_out
-from kinlasso._interfaces.job import Job
-from kinlasso._interfaces.penalty import NonNegative
-from kinlasso._interfaces.problem import Path
-from kinlasso._interfaces.traits import traits
-from kinlasso._search.covariance import Covariance, curvature
-from kinlasso._search.evidence import supported
-from kinlasso._search.forward_selection import ForwardSelection
+from kinlasso.plugin import (
+    Fit,
+    Floats,
+    Fold,
+    InputError,
+    Ints,
+    Job,
+    Members,
+    NonNegative,
+    Panels,
+    Path,
+    linear_predictors,
+    traits,
+)
+from kinlasso_plugins.projection.covariance import Covariance, curvature
+from kinlasso_plugins.projection.evidence import supported
+from kinlasso_plugins.projection.forward_selection import ForwardSelection
 
-OF_LOSS, OF_GAIN = 0.01, 0.06
+SHARE_OF_LOSS, SHARE_OF_GAIN = 0.01, 0.06
 """A panel may cost these shares of the held-out loss, and of what all features together gain in it."""
 NEGLIGIBLE = 1e-3
 """The selection ends once its distance D is this share of the held-out loss."""
@@ -41,7 +46,7 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     cap = job.max_features if isinstance(job.max_features, int) else math.inf
     used = _columns_used(job, fit)
     # The model of a single strategy is sparse already, so it stays if it is within the cap and supported.
-    may_stay = used <= cap and len(fit.members) < 2
+    may_stay = used <= cap and Members not in fit.parts
     if not used or (may_stay and not needs_evidence):
         return fit
     if isinstance(fit.penalty, NonNegative):
@@ -50,15 +55,13 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
             " coefficients nonnegative. Raise lambda_task instead."
         )
     folds = list(zip(job.scorer.folds[False], fit.folds, strict=True)) if fit.folds else []
-    whole, rows = held_out(job, fit)
+    whole, rows = fit.held_out_losses(job)
     enough = NEGLIGIBLE * whole.sum() / (rows.sum() or 1)
     if may_stay and rows.sum():
         null = sum(_scores(job, *pair, np.zeros(1, np.intp), enough)[0][0] for pair in folds)
         if supported(job, fit, np.array([0, used]), np.array([null, whole.sum()]))[-1]:
             return fit
-    selection = ForwardSelection(
-        job, job.data, Path(fit.coef[None], fit.intercept[None], np.zeros(1)), cap, enough
-    )
+    selection = ForwardSelection(job, job.data, fit.solution, cap, enough)
     if selection.sizes[0] > cap:
         raise InputError(
             f"{selection.sizes[0]} columns are unpenalised, which is more than max_features={cap}."
@@ -74,18 +77,19 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     sizes = _thinned(np.array(selection.sizes), used)
     loss, distance = np.stack([_scores(job, *pair, sizes, enough) for pair in folds], axis=1)
     rise, distance = (loss - whole[:, None]).sum(axis=0), distance.sum(axis=0)
-    dispersion = 2 * whole.sum() / rows.sum() if traits(job.setup.loss).outcome in ("real", "count") else 1
+    dispersion = 2 * whole.sum() / rows.sum() if traits(job.setup.loss).has_dispersion else 1
     cost = np.r_[_expected_rise(rise, distance, whole.sum(), dispersion), 0 if used <= cap else math.inf]
     counts = np.r_[sizes, used]
     if needs_evidence:
         cost[~supported(job, fit, counts, np.c_[loss, whole].sum(axis=0))] = math.inf
     if cap == math.inf:
         # Each halving of the panel is worth the allowance, which the panel must also keep to.
-        allowance = min(OF_LOSS * whole.sum(), OF_GAIN * max(rise[0], distance[0]))
+        allowance = min(SHARE_OF_LOSS * whole.sum(), SHARE_OF_GAIN * max(rise[0], distance[0]))
         cost -= cost[np.isfinite(cost)][-1]  # If the whole model is not supported, a panel takes its place.
         cost = np.where(cost <= allowance, cost + allowance * np.log2(counts + 1), math.inf)
     chosen = int(cost.argmin())
-    fit = fit.changed(panels=Panels(counts, *_deviances(np.c_[loss, whole], rows), chosen))
+    panels = Panels(counts, *_deviances(np.c_[loss, whole], rows), chosen)
+    fit = fit.changed(parts=fit.parts.adding(panels))
     return fit if chosen == len(sizes) else _with(fit, selection.at(sizes[chosen]))
 
 
@@ -101,7 +105,7 @@ def _pooled_on_panel(job: Job, fit: Fit, pooled: Floats) -> Floats:
     constrained = isinstance(fit.penalty, NonNegative) or job.setup.bounds is not None
     if constrained or not inside.any() or inside[features].all():
         return kept
-    model = Path(fit.coef[None], fit.intercept[None], np.zeros(1))
+    model = fit.solution
     covariance, free = Covariance(job, job.data, model, features), inside[features]
     gram = LinearOperator((len(free),) * 2, lambda w: covariance.times(w[None] * free)[0] * free, dtype=float)
     for own, dropped in zip(kept, covariance.times((pooled - kept)[:, features]), strict=True):

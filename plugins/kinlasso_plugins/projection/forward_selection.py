@@ -10,11 +10,8 @@ import math
 import numpy as np
 from scipy import linalg
 
-from kinlasso._data.arrays import Floats
-from kinlasso._data.tasks import Tasks
-from kinlasso._interfaces.job import Job
-from kinlasso._interfaces.problem import Path
-from kinlasso._search.covariance import Covariance
+from kinlasso.plugin import Floats, Job, Path, Tasks
+from kinlasso_plugins.projection.covariance import Covariance
 
 LITTLE_WORK, MOST_WORK = 1e8, 1e10
 """Without a cap, k²·p for k columns stays below the second, and below the first once k exceeds the rows."""

@@ -17,13 +17,14 @@ from kinlasso.plugin import (
     Range,
     Space,
     Tasks,
+    Transfers,
     Trial,
     traits,
 )
 from kinlasso_plugins.mechanisms import Asymmetric
 from kinlasso_plugins.selectors.noise import typical_curvature
-from kinlasso_plugins.stages.alternation import Alternation
-from kinlasso_plugins.stages.requirements import require_count, two_classes_at_most
+from kinlasso_plugins.stages.links.alternation import Alternation
+from kinlasso_plugins.stages.requirements import require_count, two_classes_at_most, untransformed
 
 MOST_LINKS = 1_000_000
 """The most entries of B. Every round of every fit visits them all."""
@@ -98,7 +99,8 @@ class Links(JointStage):
         )
 
     def select(self, job: Job, trials: Sequence[Trial]) -> Job:
-        return job.changed(stages=(*job.stages, replace(self, _path=tuple(links_path(job)[0]))))
+        tuned = replace(self, _path=tuple(links_path(job)[0]))
+        return job.changed(stages=(*untransformed(job).stages, tuned))
 
     def fit(self, candidate: Candidate, data: Tasks, lambdas: Floats, start: Path | None) -> Path:
         alternation = self._alternation(candidate, data)
@@ -122,8 +124,10 @@ class Links(JointStage):
         alternation = self._alternation(candidate, data)
         links = alternation.at(coef, passes=1000).links
         norms = np.sqrt(np.add.reduceat(coef[:, 0] ** 2, alternation.groups[:-1], axis=1))
-        names = None if self.by_group else ["all features"]
-        return fit.changed(links=links, flow=links * norms.T[:, :, None], group_names=names)
+        groups = data.group_names if self.by_group else ("all features",)
+        tasks = tuple(data.labels[task] for task in candidate.tasks)
+        transfers = Transfers(groups, tasks, links, links * norms.T[:, :, None])
+        return fit.changed(parts=fit.parts.adding(transfers))
 
     def _approach(self, candidate: Candidate, step: int) -> Floats:
         """Return the values of λ before a step. With `rounds`, a fixed λ is reached as a search would."""

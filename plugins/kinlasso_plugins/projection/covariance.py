@@ -5,13 +5,18 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from kinlasso._data.arrays import Floats, Ints, Matrix
-from kinlasso._data.tasks import Tasks
-from kinlasso._interfaces.evaluation import linear_predictors
-from kinlasso._interfaces.job import Job
-from kinlasso._interfaces.problem import Path
-from kinlasso._interfaces.smooth import information, losses
-from kinlasso._interfaces.traits import traits
+from kinlasso.plugin import (
+    Floats,
+    Ints,
+    Job,
+    Matrix,
+    Path,
+    Tasks,
+    information,
+    linear_predictors,
+    losses,
+    traits,
+)
 
 MOST_GRAM = 1500
 """Σ is formed whole up to this many features, or if it is smaller than X. Otherwise a column at a time."""
@@ -31,7 +36,7 @@ class Covariance:
         self._mass, self._by_row = data.sum_by_task(weight), np.bincount(data.rows, weight, X.shape[0])
         cells = weight / self._mass[data.task].clip(_TINY), (data.task, data.rows)
         means = sparse.csr_array(cells, (data.n_tasks, X.shape[0])) @ X
-        centred = job.setup.fit_intercept or traits(job.setup.loss).outcome == "survival"
+        centred = job.setup.fit_intercept or traits(job.setup.loss).has_baseline
         self.means: Floats = centred * (means.toarray() if sparse.issparse(means) else means)
         """The weighted mean of each feature in each task."""
 

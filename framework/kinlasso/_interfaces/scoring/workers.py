@@ -20,7 +20,7 @@ class Workers:
         self._backend, _ = joblib.parallel.get_active_backend(prefer="threads")
         self._shared, self._cluster = shared, None
         if client := getattr(self._backend, "client", None):
-            from kinlasso._search.cluster import Cluster
+            from kinlasso._interfaces.scoring.cluster import Cluster
 
             self._cluster = Cluster(client, shared)
 

@@ -1,21 +1,51 @@
-"""The stage that learns how much to take from each of several pretrained models."""
+"""The blend of several pretrained models, with a weight for each that is learnt from the rows."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import optimize
 
-from kinlasso._data.arrays import Floats, Ints
-from kinlasso._data.tasks import Tasks
-from kinlasso._interfaces.mechanism import Knowledge
-from kinlasso._interfaces.null import profile
-from kinlasso._interfaces.setup import Setup
-from kinlasso._interfaces.smooth import Smooth
-from kinlasso._interfaces.stage import Stage
-from kinlasso._interfaces.traits import traits
+from kinlasso.plugin import (
+    Fit,
+    Floats,
+    Ints,
+    Job,
+    Knowledge,
+    Setup,
+    Smooth,
+    Stage,
+    Strategy,
+    Tasks,
+    Tuner,
+    Wrapper,
+    profile,
+    traits,
+)
 
 SPREAD = 0.5
 """The scale of each weight's half-normal prior. It makes lenders that the rows cannot tell apart share."""
+
+
+class Blended(Wrapper):
+    """Blend a list of pretrained models into one, and report their weights as `pretrained_weights`."""
+
+    def prepare(self, job: Job) -> tuple[Strategy, Job]:
+        if job.lenders is None:
+            return super().prepare(job)
+        blend = Blend(job.lenders, job.targets)
+        weights = blend.weights(job.data, job.setup)
+        job = job.changed(pretrained=np.tensordot(weights, job.lenders, 1), lender=blend)
+        strategy, job = super().prepare(job)
+        return _Reporting(strategy, weights), job
+
+
+@dataclass(frozen=True, eq=False)
+class _Reporting(Wrapper):
+    weights: Floats
+
+    def fit(self, job: Job, tuner: Tuner) -> Fit:
+        fit = super().fit(job, tuner)
+        return fit.changed(extras={**fit.extras, "pretrained_weights": self.weights})
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +75,7 @@ def _weights(data: Tasks, setup: Setup, lenders: Floats, tasks: Ints) -> Floats:
     def cost(weights: Floats) -> tuple[float, Floats]:
         point = profile(smooth, np.tensordot(weights, lenders, 1)[None])
         loss, slope = float(point.value[0]), np.tensordot(lenders, point.gradient[0], 2)
-        if traits(setup.loss).outcome in ("real", "count"):  # The dispersion is profiled out.
+        if traits(setup.loss).has_dispersion:  # The dispersion is profiled out.
             loss, slope = np.log(loss / null + 1e-12) / 2, slope / (2 * (loss + 1e-12 * null))
         return rows * loss + weights @ weights / (2 * SPREAD**2), rows * slope + weights / SPREAD**2
 

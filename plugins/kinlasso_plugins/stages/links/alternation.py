@@ -14,7 +14,7 @@ import numpy as np
 from kinlasso.plugin import Floats, Knowledge, Params, Path, Problem, Setup, Smooth, losses, profile
 from kinlasso_plugins.mechanisms.asymmetric import Asymmetric, linked_groups, unexplained
 from kinlasso_plugins.solvers.blocks import Blocks
-from kinlasso_plugins.stages.link_step import best_links
+from kinlasso_plugins.stages.links.link_step import best_links
 
 SLACK = 200
 """F has converged once it falls by less than this many times `tol`. Its tail is very slow."""

@@ -4,12 +4,7 @@ import math
 
 import numpy as np
 
-from kinlasso._data.arrays import Bools, Floats, Ints
-from kinlasso._interfaces.evaluation import linear_predictors
-from kinlasso._interfaces.fit import Fit, held_out
-from kinlasso._interfaces.job import Job
-from kinlasso._interfaces.smooth import losses
-from kinlasso._interfaces.traits import traits
+from kinlasso.plugin import Bools, Fit, Floats, Ints, Job, losses, traits
 
 ODDS = 30
 """Each column of a panel needs this held-out likelihood ratio: k columns need 30·k."""
@@ -24,7 +19,7 @@ def supported(job: Job, fit: Fit, sizes: Ints, loss: Floats) -> Bools:
     """
     if job.pretrained is not None:
         return np.ones(len(sizes), dtype=bool)
-    rows = held_out(job, fit)[1].sum()
+    rows = fit.held_out_losses(job)[1].sum()
     gain = _gain(job, 2 * loss[0] / rows, 2 * (loss.min() + fit.optimism) / rows, rows)
     if (trial := fit.pooled_trial) and not np.isin(job.pool, job.targets).all():
         gain = max(gain, _gain(job, trial.curve[0], trial.curve.min(), trial.sizes.sum()))
@@ -41,7 +36,7 @@ def _choice_of_sources(job: Job) -> float:
 
 def _gain(job: Job, null: float, deviance: float, rows: float) -> float:
     """Return the log-likelihood ratio of two mean deviances. An unknown dispersion is profiled out."""
-    if traits(job.setup.loss).outcome not in ("real", "count"):
+    if not traits(job.setup.loss).has_dispersion:
         return rows / 2 * (null - deviance)
     return rows / 2 * math.log(max(null, _TINY) / max(deviance, 1e-12 * null, _TINY))
 
@@ -53,9 +48,8 @@ def _design_effect(job: Job, fit: Fit) -> float:
     if job.units is None:
         return kish
     together = apart = 0.0
-    for fold, model in zip(job.scorer.folds[False], fit.folds, strict=True):
+    for fold, eta in zip(job.scorer.folds[False], fit.held_out_predictions(job), strict=True):
         valid = fold.valid
-        eta = linear_predictors(valid, model, job.targets)[0]
         means = np.array([valid.sum_by_task(valid.weight * output) for output in eta - valid.offset])
         signal = eta - valid.offset - (means / valid.sizes.clip(1e-300))[:, valid.task]
         score = (losses(fold.loss, valid, eta).gradient * signal).sum(axis=0)

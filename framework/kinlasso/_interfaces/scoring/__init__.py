@@ -1,0 +1,1 @@
+"""The scorer that every job carries, and the workers on which it fits the folds."""

@@ -1,0 +1,277 @@
+"""Scores candidates on the folds, following each path only as far as it is worth."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.cache import Cache
+from kinlasso._data.tasks import Tasks
+from kinlasso._interfaces.candidate import SEGMENT, Candidate
+from kinlasso._interfaces.criterion import Criterion, Fold
+from kinlasso._interfaces.null import check_finite
+from kinlasso._interfaces.problem import Path
+from kinlasso._interfaces.scoring.convergence import Shortfall, decisive, shortfalls
+from kinlasso._interfaces.scoring.workers import Workers
+from kinlasso._interfaces.traits import traits
+from kinlasso._interfaces.trial import Trial
+
+LARGE, SHORT_SEGMENT = 1000, 3
+"""With this many rows and features, a step past the best λ costs much, so segments are shorter."""
+RISE = 0.01
+"""A curve has turned up once it is this share above its least value."""
+FLAT = 1e-3
+"""A curve has levelled off once its last three steps change it by less than this share."""
+SMALL = 50_000
+"""With fewer cells in X, a step costs little."""
+ROOM = 2**22
+"""About this many coefficients of the folds' paths are kept unasked."""
+PART, MOST_PARTS = 2**20, 16
+"""A final fit is divided by task, into parts of about this many entries of X."""
+
+Watch = Callable[[int, float], None]
+"""A callback for a fold's number and the least mean deviance on the folds so far. It may raise to stop."""
+
+
+@dataclass(eq=False)
+class _Progress:
+    """The losses and the warm starts of one candidate, by fold, as far as its path has been solved."""
+
+    candidate: Candidate
+    losses: list[list[Floats]]
+    paths: list[list[Path]]
+    next_steps: int
+    keeps_paths: bool
+    steps: int = 0
+    shortfalls: list[tuple[int, Shortfall]] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Scorer:
+    """The data, its folds and the workers of one fit."""
+
+    data: Tasks
+    criterion: Criterion
+    make_splits: Callable[[], Sequence[Fold]]
+    """It is called on first need, since a fit with every hyperparameter fixed makes no folds."""
+    n_jobs: int | None = None
+    shortfalls: list[Shortfall] = field(default_factory=list, kw_only=True, repr=False)
+    """The solutions inside folds that did not converge, and that can have changed the model."""
+    _cache: Cache = field(default_factory=Cache, init=False, repr=False)
+    _room: int = field(default=ROOM, init=False, repr=False)
+
+    @cached_property
+    def folds(self) -> dict[bool, Sequence[Fold]]:
+        """The criterion's folds, for candidates that are `direct` and for the others."""
+        return {direct: self.criterion.folds(self.data, self._splits, direct) for direct in (True, False)}
+
+    @cached_property
+    def _splits(self) -> Sequence[Fold]:
+        return self.make_splits()
+
+    @cached_property
+    def workers(self) -> Workers:
+        return Workers(self.n_jobs, _Shared(self.data, self.criterion, self.folds))
+
+    def score(
+        self,
+        candidates: Sequence[Candidate],
+        tasks: Ints,
+        *,
+        each_task: bool = False,
+        keep_paths: bool = False,
+        steps: int | None = None,
+        watch: Watch | None = None,
+    ) -> list[Trial]:
+        """Score candidates by their held-out loss. No candidate's result depends on the others.
+
+        A path is solved on every fold a segment at a time, until its loss has turned up or levelled off.
+
+        Parameters
+        ----------
+        candidates : sequence of Candidate
+            What to score.
+        tasks : array of int
+            The tasks whose validation rows count.
+        each_task : bool, default False
+            Whether a path also goes on while any single task still gains.
+        keep_paths : bool, default False
+            Whether the trials must keep each fold's solutions. They may anyway.
+        steps : int, optional
+            The length of the first segment.
+        watch : callable, optional
+            It is called after each fold of the first segment, with the fold's number and the least mean
+            deviance so far. It may raise an exception to give up.
+
+        Returns
+        -------
+        list of Trial
+            The scores, in the order of the candidates.
+        """
+        walks = []
+        for candidate in candidates:
+            folds, first = self.folds[candidate.direct], steps or self._segments(candidate)[0]
+            keeps = keep_paths or self._has_room_for(candidate)
+            walks.append(_Progress(candidate, [[] for _ in folds], [[] for _ in folds], first, keeps))
+        trials: dict[_Progress, Trial] = {}
+        walking = walks
+        while walking:
+            legs = [(walk, fold) for walk in walking for fold in range(len(walk.losses))]
+            for batch in [[leg] for leg in legs] if watch else [legs]:
+                self._advance(batch, tasks)
+                if watch:
+                    walk, fold = batch[0]
+                    watch(fold, float(self._trial(walk, tasks, fold + 1).curve.min()))
+            for walk in walking:
+                trials[walk] = self._trial(walk, tasks, len(walk.losses))
+                walk.steps, walk.next_steps = len(trials[walk].curve), self._segments(walk.candidate)[1]
+            walking = [walk for walk in walking if not _has_ended(trials[walk], each_task)]
+            watch = None
+        for walk in walks:
+            self.shortfalls.extend(decisive(walk.shortfalls, trials[walk]))
+        return [self._with_paths(trials[walk], walk) if walk.keeps_paths else trials[walk] for walk in walks]
+
+    def rescaled(self, x_factor: Floats, y_factor: Floats) -> "Scorer":
+        """Return a scorer on the same folds, with each task's X and y multiplied by a factor."""
+        X, rows = self.data.X, self.data.rows
+        if not np.allclose(x_factor, 1):  # Outcomes that share a row each get a copy of it.
+            X, rows, by_row = X[rows], np.arange(len(rows)), x_factor[self.data.task, None]
+            X = sparse.csr_array(X * by_row) if sparse.issparse(X) else np.multiply(X, by_row, out=X)
+
+        def scaled(part: Tasks, whole: Tasks | None) -> Tasks:
+            factor, own = y_factor[part.task], rows if whole is None else rows[part.kept]
+            return replace(
+                part, X=X, rows=own, y=part.y * factor[:, None], offset=part.offset * factor, whole=whole
+            )
+
+        data, splits = scaled(self.data, None), self._splits
+        folds = [
+            replace(
+                f,
+                train=scaled(f.train, data),
+                valid=scaled(f.valid, data),
+                both=f.both and scaled(f.both, data),
+            )
+            for f in splits
+        ]
+        return Scorer(data, self.criterion, lambda: folds, self.n_jobs, shortfalls=self.shortfalls)
+
+    def score_once(self, candidate: Candidate, tasks: Ints, keep_paths: bool) -> Trial:
+        """Score a candidate, or return the trial of an equal one that was scored before."""
+        inputs = candidate, tasks, keep_paths
+        return self._cache.get(inputs, lambda: self.score([candidate], tasks, keep_paths=keep_paths)[0])
+
+    def refit(self, candidates: Sequence[tuple[Candidate, Floats]]) -> list[Path]:
+        """Fit candidates to all rows, and average each path by its weights, lambdas × its tasks."""
+        if len(candidates) > 1:
+            return self.workers.map(_refit, candidates)
+        # A lone candidate is spread by task. The data's size says how, so that `n_jobs` changes no result.
+        (candidate, weights), data = candidates[0], self.data
+        parts = candidate.parts(min(1 + data.X.size * len(data.y) // (data.X.shape[0] * PART), MOST_PARTS))
+        shared = _Shared(data, self.criterion, {})  # Spares the folds, if none have been made.
+        if len(parts) == 1:
+            return [_refit(shared, candidate, weights)]
+        workers = self.workers if "workers" in vars(self) else Workers(self.n_jobs, shared)
+        paths = workers.map(
+            _refit, [(part, weights[:, np.isin(candidate.tasks, part.tasks)]) for part in parts]
+        )
+        coef, intercept = np.hstack([p.coef for p in paths]), np.hstack([p.intercept for p in paths])
+        return [Path(coef, intercept, np.max([path.gap for path in paths], axis=0))]
+
+    def refit_folds(self, candidates: Sequence[tuple[Candidate, Floats]]) -> list[list[Path]]:
+        """Do as `refit` does on the training rows of each fold."""
+        folds = range(len(self.folds[False]))
+        results = self.workers.map(_refit_fold, [(*call, fold) for fold in folds for call in candidates])
+        self.shortfalls.extend(shortfall for _, short in results for shortfall in short.values())
+        paths = (path for path, _ in results)
+        return [[next(paths) for _ in candidates] for _ in folds]
+
+    def _is_costly(self, candidate: Candidate) -> bool:
+        """Tell whether a step along a path costs more than a call does, as it does not on small moments."""
+        data, squares = self.data, traits(candidate.setup.loss).least_squares
+        rows = data.sizes.sum()
+        return bool(
+            rows * data.n_features > SMALL and not (squares and data.n_features * data.n_tasks < 2 * rows)
+        )
+
+    def _segments(self, candidate: Candidate) -> tuple[int, int]:
+        """Return the length of a path's first segment, and of the others. Late steps cost the most."""
+        if min(self.data.sizes.sum(), self.data.n_features) >= LARGE:
+            return SHORT_SEGMENT, SHORT_SEGMENT
+        return (2 * SHORT_SEGMENT, SHORT_SEGMENT) if self._is_costly(candidate) else (SEGMENT, SEGMENT)
+
+    def _has_room_for(self, candidate: Candidate) -> bool:
+        """Decide to keep a costly candidate's solutions unasked, which spares fitting them again."""
+        data, steps = self.data, min(len(candidate.lambdas), SEGMENT)
+        size = len(self.folds[False]) * steps * len(candidate.tasks) * data.n_outputs * data.n_features
+        keeps = self._is_costly(candidate) and not candidate.direct and size <= self._room
+        self._room -= keeps * size
+        return keeps
+
+    def _advance(self, legs: list[tuple[_Progress, int]], tasks: Ints) -> None:
+        calls = []
+        for walk, fold in legs:
+            lambdas = walk.candidate.lambdas[walk.steps : walk.steps + walk.next_steps]
+            start = walk.paths[fold][-1] if walk.paths[fold] else None
+            calls.append((walk.candidate, fold, lambdas, start, walk.keeps_paths))
+        for (walk, fold), (losses, path, short) in zip(legs, self.workers.map(_score, calls), strict=True):
+            if not walk.steps and np.isnan(losses[:, tasks]).all(axis=0).any():
+                check_finite(walk.candidate.setup.loss, losses)
+            walk.shortfalls += [(walk.steps + step, shortfall) for step, shortfall in short.items()]
+            walk.losses[fold].append(np.nan_to_num(losses[:, tasks], nan=1e300, posinf=1e300))
+            if path is not None:
+                walk.paths[fold] = [*walk.paths[fold], path] if walk.keeps_paths else [path]
+
+    def _trial(self, walk: _Progress, tasks: Ints, n_folds: int) -> Trial:
+        sizes = [fold.valid.sizes[tasks] for fold in self.folds[walk.candidate.direct][:n_folds]]
+        losses = [np.concatenate(parts) for parts in walk.losses[:n_folds]]
+        return Trial(walk.candidate, np.array(losses), np.array(sizes))
+
+    @staticmethod
+    def _with_paths(trial: Trial, walk: _Progress) -> Trial:
+        paths = tuple(Path.joined(parts) if parts else None for parts in walk.paths)
+        return Trial(trial.candidate, trial.losses, trial.sizes, paths)
+
+
+@dataclass(frozen=True, eq=False)
+class _Shared:
+    data: Tasks
+    criterion: Criterion
+    folds: dict[bool, Sequence[Fold]]
+
+
+def _score(
+    shared: _Shared, candidate: Candidate, fold: int, lambdas: Floats, start: Path | None, keep_path: bool
+) -> tuple[Floats, Path | None, dict[int, Shortfall]]:
+    split = shared.folds[candidate.direct][fold]
+    losses, path = shared.criterion.score(candidate, split, lambdas, start)
+    short = shortfalls(path, candidate.setup.tolerance(split.train))
+    return losses, path if keep_path or path is None else path.at(-1), short
+
+
+def _refit(shared: _Shared, candidate: Candidate, weights: Floats) -> Path:
+    return candidate._average(shared.data, weights)
+
+
+def _refit_fold(
+    shared: _Shared, candidate: Candidate, weights: Floats, fold: int
+) -> tuple[Path, dict[int, Shortfall]]:
+    data = shared.folds[False][fold].train
+    path = candidate._average(data, weights)
+    return path, shortfalls(path, candidate.setup.tolerance(data))
+
+
+def _has_ended(trial: Trial, each_task: bool) -> bool:
+    curve = trial.curve
+    if len(curve) == len(trial.candidate.lambdas):
+        return True
+    if np.ptp(curve) <= FLAT * curve[0]:  # Hardly a feature has entered yet.
+        return False
+    if each_task and np.any(trial.by_task[-1] < (1 - RISE) * trial.by_task[:-1].min(axis=0, initial=np.inf)):
+        return False
+    turned_up = curve[-1] > (1 + RISE) * curve.min() and curve.argmin() < len(curve) - 2
+    # A relaxed curve is level between the entries of any two features.
+    return bool(turned_up or (np.ptp(curve[-4:]) < FLAT * curve[-1] and not trial.candidate.setup.relax))

@@ -1,0 +1,14 @@
+"""The built-in strategies that wrap another."""
+
+from kinlasso.plugin import Register, hookimpl
+from kinlasso_plugins.projection import Projected, ProjectedIfAsked
+from kinlasso_plugins.wrappers.blended import Blended
+from kinlasso_plugins.wrappers.rescaled import Rescaled
+
+__all__ = ["Projected", "Rescaled"]
+
+
+@hookimpl
+def register_wrappers(register: Register) -> None:
+    register("max-features", ProjectedIfAsked)
+    register("several-pretrained", Blended)

@@ -1,0 +1,25 @@
+"""Any strategy on tasks that have been brought to one scale."""
+
+from kinlasso.plugin import Job, Strategy, Wrapper, tune_stages
+from kinlasso_plugins.stages.common_scale import CommonEffects, CommonSpread
+
+
+class Rescaled(Wrapper):
+    """Bring tasks in other units, or with much more noise, to the typical task's scale before the search.
+
+    Only clear departures count, so most data is left as it is. Each model ends up in its own task's units.
+
+    Parameters
+    ----------
+    strategy : Strategy or str
+        The wrapped strategy, or its registered name.
+
+    Examples
+    --------
+    >>> from kinlasso import TransferRegressor
+    >>> from kinlasso_plugins.wrappers import Rescaled
+    >>> model = TransferRegressor(Rescaled("offset"))
+    """
+
+    def prepare(self, job: Job) -> tuple[Strategy, Job]:
+        return super().prepare(tune_stages([CommonSpread(), CommonEffects()], job))
