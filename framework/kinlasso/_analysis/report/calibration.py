@@ -8,13 +8,12 @@ from matplotlib.figure import Figure
 
 from kinlasso._analysis.evaluate.evaluation import Evaluation, title
 from kinlasso._analysis.evaluate.intervals import FEWEST_CASES, Units
-from kinlasso._analysis.report.drawing import BLUE, GREY, ORANGE, name_ticks, new_figure, open_frame, plain
+from kinlasso._analysis.report.drawing import BLUE, COLOURS, GREY, name_ticks, new_figure, open_frame, plain
 from kinlasso._data.arrays import Floats
 from kinlasso._data.partition import partition
 from kinlasso._interfaces.measures import Curve, Estimate, Measures
 
 MOST_NAMED = 25
-_COLOURS = BLUE, ORANGE, "#009e73", "#cc79a7", "#d55e00", "#56b4e9"
 _Z = 1.96
 
 
@@ -86,7 +85,7 @@ def _interval(units: Units, observed: Estimate) -> tuple[float, float]:
 
 def _curves(axes: Axes, evaluation: Evaluation) -> None:
     curves, marks = evaluation._measures.curves(evaluation._rows, evaluation.time), []
-    for curve, colour in zip(curves, itertools.cycle(_COLOURS)):
+    for curve, colour in zip(curves, itertools.cycle(COLOURS)):
         predicted, observed, low, high = binned(curve, evaluation._measures)
         axes.vlines(predicted, low, high, colour, alpha=0.5)
         marks += axes.plot(predicted, observed, "o-", color=colour, markersize=4, linewidth=1)

@@ -14,8 +14,8 @@ from kinlasso._analysis.refitting import Estimator, missing_plugins, same_settin
 from kinlasso._analysis.training_rows import check_repeatable, compare_again, own_columns
 from kinlasso._analysis.verdict import BASELINES, NO_TRANSFER
 from kinlasso._errors import InputError, Recorded, UnusualRowWarning, quiet, warn, warn_about_data
-from kinlasso._input.features import CellsFilled
 from kinlasso._input.observations import Observations
+from kinlasso._input.schema import CellsFilled
 from kinlasso._interfaces.registry import registry
 from kinlasso._model.provenance import has_training_rows
 from kinlasso._model.repeated_warnings import RepeatedWarnings
@@ -71,9 +71,13 @@ def gather(fitted: Estimator, arguments: dict[str, Any], time: float | None) -> 
         raise InputError(
             f"These are rows that the model was fitted to. {obstacle} Or give new rows."
         ) from None
-    if not can_refit(fitted):
-        return None
+    return _cross_validate(fitted, arguments, rows, time) if can_refit(fitted) else None
 
+
+def _cross_validate(
+    fitted: Estimator, arguments: dict[str, Any], rows: dict[str, Any], time: float | None
+) -> Evidence:
+    """Measure a model's settings on its training table. `rows` are the arguments with its own columns."""
     again, name = same_settings(fitted), fitted._model.strategy
     retuned = fitted.tuner not in ("auto", "grid") or again.criterion != fitted.criterion
     rivals = [*BASELINES, name, *["auto"] * (name in NO_TRANSFER)] if can_borrow(fitted) else []
