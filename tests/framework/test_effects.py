@@ -372,7 +372,7 @@ def test_a_fitted_model_is_left_alone_and_needs_its_columns():
     before = model.coef_.copy()
     assert str(effects(model, X, y, site, cv=2)) == str(run(X, y, site))
     assert (model.coef_ == before).all()
-    with pytest.raises(InputError, match="lacks columns that the model has: 'dose'"):
+    with pytest.raises(InputError, match="seen at fit are missing: 'dose'"):
         effects(model, X.drop(columns="dose"), y, site)
 
 

@@ -13,17 +13,18 @@ from kinlasso._errors import InputError
 from kinlasso._estimators.fitted import Fitted
 from kinlasso._estimators.scikit_learn import with_entries
 from kinlasso._input.arguments import Arguments
+from kinlasso._input.classes import Columns
 from kinlasso._input.frames import Frame, count_rows, key_as_at_fit
 from kinlasso._input.observations import Observations, as_weights, observe, split_task
-from kinlasso._input.outcomes import is_table, y_columns
-from kinlasso._input.survival import with_event
+from kinlasso._input.outcomes import is_table
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._interfaces.family import Family
 from kinlasso._model import Model
 from kinlasso._model.fitting import fit_model
-from kinlasso._model.prediction import predictors, screen_new_outcomes
+from kinlasso._model.new_rows import NewRows, as_at_fit, new_outcomes, read_rows
+from kinlasso._model.prediction import in_task_order, predictors
 from kinlasso._model.recalibration import recalibrate
-from kinlasso._model.roles import by_roles, design_as_at_fit, events_as_at_fit
+from kinlasso._model.table import features_task_offset, weights_and_groups
 from kinlasso._summaries.coordinator import fit_summaries
 from kinlasso._summaries.dask_frame import DaskFrame, gathered, is_dask_frame
 from kinlasso._summaries.partitions import fit_partitions
@@ -201,11 +202,10 @@ class TransferEstimator(Fitted):
         [0, 1, 2]
         """
         X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
-        sample_weight, groups = self._design(X, sample_weight, groups)
-        X, task, offset = self._parts(X, task, offset)
-        model = recalibrate(
-            self._model, X, self._new_outcomes(X, y), task, sample_weight, offset, groups, self.weight_kind
-        )
+        # As in `fit`, the whole weights of an array are counts unless the estimator says otherwise.
+        kind = self.weight_kind or ("counts" if Frame.of(X) is None else None)
+        rows = self._read(X, y, task, sample_weight, offset, groups, weight_kind=kind, new_tasks=True)
+        model = recalibrate(self._model, rows)
         return copy.copy(self)._adopt(model, self.study_, self._columns)
 
     def design_matrix(self, X: Any, task: Any = None) -> Matrix:
@@ -298,23 +298,72 @@ class TransferEstimator(Fitted):
             own["as_is"] = True  # Arrays are taken as they are, and so are the folds that come with them.
         return observe(X, y, family=self._family(), **own | arguments)
 
-    def _new_outcomes(self, X: Any, y: Any) -> Any:
-        """Return the y of new rows as `fit` would read it: with its events marked, and its codes empty."""
-        tabular, y = is_table(X) or is_table(y), events_as_at_fit(self._roles, y)
-        if self._model.outcome == "survival" and self.event_value is not None:
-            y = with_event(y_columns(y, count_rows(X)), [self.event_value], new_rows=True)
-        return screen_new_outcomes(self._model, y, count_rows(X), AsIs.of(self.as_is)) if tabular else y
+    def _read(
+        self,
+        X: Any,
+        y: Any,
+        task: Any,
+        sample_weight: Any,
+        offset: Any,
+        groups: Any,
+        *,
+        weight_kind: Any = None,
+        new_tasks: bool = False,
+    ) -> NewRows:
+        """Read rows in the fitted model's terms. With `new_tasks`, it need not know their tasks."""
+        sample_weight, found = self._design(X, sample_weight, groups)
+        X, task, offset = self._parts(X, task, offset)
+        family = self._model.family
+        if not isinstance(self.family, str | None):  # The model can only find a registered family again.
+            family = self._family()
+            if classes := self._model.classes:
+                family = family.for_classes(len(classes)) or family
+        return read_rows(
+            self._model,
+            X,
+            y,
+            task,
+            sample_weight,
+            offset,
+            False if groups is False else found,
+            family=family,
+            weight_kind=weight_kind or self.weight_kind,
+            as_is=self.as_is,
+            event_value=self.event_value,
+            unknown_task=None if new_tasks else self.unknown_task,
+        )
+
+    def _as_at_fit(
+        self, X: Any, y: Any, task: Any, sample_weight: Any, offset: Any, groups: Any
+    ) -> dict[str, Any]:
+        """Return the arguments with which `_observe` reads a table as this model's own was read."""
+        sample_weight, groups = self._design(X, sample_weight, groups)
+        X, task, offset = self._parts(X, task, offset)
+        model, as_is = self._model, AsIs.of(self.as_is)
+        settings = {"sample_weight": sample_weight, "groups": groups, "task_column": None}
+        if self.event_value is None and model.classes and len(model.classes) == 2:
+            settings["event_value"] = model.classes[model.event_class]
+        if as_is.names:  # The task has lost its name, and positions have moved with it.
+            outcomes = model.training.outcome_names if model.training else ()
+            others = {"task": ("task", self.task_column, model.schema.roles.task), "y": ("y", *outcomes)}
+            named = [role for role, names in others.items() if any(name in as_is for name in names)]
+            settings["as_is"] = [*model.schema.as_is, *named]
+        return as_at_fit(model, X, y, task, offset) | settings
+
+    def _new_outcomes(self, X: Any, y: Any) -> Columns:
+        """Return the columns of y to score, in the order of the tasks."""
+        return in_task_order(self._model, new_outcomes(self._model, X, y, self.as_is, self.event_value))
 
     def _parts(self, X: Any, task: Any, offset: Any) -> tuple[Any, Any, Any]:
         """Return the features, the task and the offset of new rows. X may hold all three."""
         check_is_fitted(self)
         X, task = split_task(X, task, key_as_at_fit(X, self.task_column, self._task_position))
-        return by_roles(self._model, self._roles, X, task, offset)
+        return features_task_offset(self._model, X, task, offset)
 
     def _design(self, X: Any, sample_weight: Any, groups: Any) -> tuple[Any, Any]:
         """Return the weights and the groups of new rows. X may hold both."""
         check_is_fitted(self)
-        return design_as_at_fit(self._model, self._roles, X, sample_weight, groups)
+        return weights_and_groups(self._model, X, sample_weight, groups)
 
     def _predictors(self, X: Any, task: Any, offset: Any) -> tuple[Floats, Ints]:
         """Return the linear predictor, rows × outputs, and each row's task number.

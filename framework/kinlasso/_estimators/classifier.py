@@ -14,10 +14,9 @@ from kinlasso._estimators.base import TransferEstimator
 from kinlasso._input.class_weight import weigh_classes
 from kinlasso._input.labels import factorise
 from kinlasso._input.observations import Observations, as_weights
-from kinlasso._input.outcomes import family_for, y_columns
+from kinlasso._input.outcomes import family_for
 from kinlasso._input.spelling import find_spelt
 from kinlasso._interfaces.family import Family
-from kinlasso._model.prediction import in_task_order
 from kinlasso._summaries.dask_frame import gathered
 
 
@@ -202,7 +201,7 @@ class TransferClassifier(ClassifierMixin, TransferEstimator):  # type: ignore[mi
         """
         X, y, task, sample_weight, offset = gathered(X, y, task, sample_weight, offset)
         likeliest = self.predict_proba(X, task, offset).argmax(axis=-1)
-        columns = in_task_order(self._model, y_columns(self._new_outcomes(X, y), len(likeliest)))
+        columns = self._new_outcomes(X, y)
         labels, codes = factorise(np.column_stack(list(columns.values())).ravel())
         right = np.array([*find_spelt(labels, self.classes_.tolist()), None])[codes] == likeliest.ravel()
         weight = np.repeat(as_weights(sample_weight, len(likeliest)), len(codes) // len(likeliest))

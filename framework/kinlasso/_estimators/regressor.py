@@ -14,14 +14,14 @@ from kinlasso._errors import InputError
 from kinlasso._estimators.base import TransferEstimator
 from kinlasso._input.numbers import as_numbers
 from kinlasso._input.observations import as_weights
-from kinlasso._input.outcomes import USE_BINOMIAL, encode_numbers, y_columns
+from kinlasso._input.outcomes import USE_BINOMIAL, encode_numbers
 from kinlasso._input.values import as_array
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.link import StoredFamily
 from kinlasso._model.held_out import plain_rows
-from kinlasso._model.prediction import in_task_order, model_mean
+from kinlasso._model.prediction import model_mean
 from kinlasso._model.released import as_times
 from kinlasso._summaries.dask_frame import gathered
 
@@ -253,9 +253,7 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
         X, y, task, sample_weight, offset = gathered(X, y, task, sample_weight, offset)
         eta, numbers = self._predictors(X, task, offset)
         outcome, weight = self._model.outcome, as_weights(sample_weight, len(eta))
-        values = encode_numbers(
-            in_task_order(self._model, y_columns(self._new_outcomes(X, y), len(eta))), outcome
-        )
+        values = encode_numbers(self._new_outcomes(X, y), outcome)
         known = np.asarray(~np.isnan(values).any(axis=2))
         if outcome == "survival":
             rows = known[:, 0]

@@ -63,8 +63,8 @@ def learn_schema(
 
 def _of_array(X: Any, weight: Floats | None, terms: Any, like: Schema | None) -> Schema:
     schema = Schema(default_names(X.shape[1]), False, {}, None)
-    if like and like.bases:
-        return replace(like, fill=None)
+    if like:
+        return replace(like, fill=None) if like.bases else schema
     if not (chosen := _resolve(terms, schema)):
         return schema
     if sparse.issparse(X):
@@ -90,8 +90,8 @@ def _all_levels(
     for j, name in enumerate((like or frame).columns):
         if name in identifiers or known.get(name) == ():
             levels[name] = ()
-        elif name in known and name in with_bases:
-            levels[name] = known[name]
+        elif name in with_bases:
+            levels |= {name: known[name]} if name in known else {}
         elif frame.numeric[j] and name not in as_labels:
             continue
         elif reason := _why_left_out(frame, j, weight, name in as_labels):

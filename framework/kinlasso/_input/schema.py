@@ -31,7 +31,7 @@ from kinlasso._input.spelling import find_spelt
 from kinlasso._interfaces.term import Basis, Levels, Line, Product
 
 _NEW_LEVEL = -1
-_ALL = slice(None)
+ALL_ROWS = slice(None)
 
 
 class CellsFilled(DataWarning):
@@ -231,7 +231,7 @@ class Schema:
         return self.encode(X, owner)[0]
 
     def encode(
-        self, X: Any, owner: str = "the model", needed: Bools | None = None, rows: Ints | slice = _ALL
+        self, X: Any, owner: str = "the model", needed: Bools | None = None, rows: Ints | slice = ALL_ROWS
     ) -> tuple[Matrix, Bools | None]:
         """Return what `transform` does, and which of its cells were empty, or None if none was.
 
@@ -239,7 +239,7 @@ class Schema:
         The warnings of empty cells and new levels concern only the `rows`.
         """
         if (frame := Frame.of(X)) is None:
-            return self.features(self._array(X, owner)), None
+            return self.features(self.array(X, owner)), None
         positions = self.match(frame, owner, needed)
         cells = self.cells(frame, positions, rows)
         if self.fill is None or has_finite_norm(cells):
@@ -270,7 +270,7 @@ class Schema:
             raise InputError(f"Columns seen at fit are missing: {first_few(map(repr, absent))}.{hint}")
         return {j: at for j in used if (at := found[j]) is not None}
 
-    def cells(self, frame: Frame, positions: dict[int, int], rows: Ints | slice = _ALL) -> Floats:
+    def cells(self, frame: Frame, positions: dict[int, int], rows: Ints | slice = ALL_ROWS) -> Floats:
         """Read rows × columns as numbers and indices of levels, with NaN where empty or absent.
 
         The result may be a view of the user's data. A warning names the new levels of the `rows`.
@@ -333,7 +333,8 @@ class Schema:
             )
         return index
 
-    def _array(self, X: Any, owner: str) -> Matrix:
+    def array(self, X: Any, owner: str = "the model") -> Matrix:
+        """Return the cells of an X that is no data frame, which must be numbers without holes."""
         for name, levels in self.levels.items():
             why = "is not a number" if levels else "was left out"
             raise InputError(f"X must be a data frame, as it was at fit: {name!r} {why}.")

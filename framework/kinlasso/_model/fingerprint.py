@@ -42,6 +42,10 @@ class Fingerprint:
     check: tuple[int, ...]
     """Eight rounded sums over all bands of a wave in their rows' outcomes, with the band's hash as phase."""
 
+    def __post_init__(self) -> None:
+        if self.rows < 1 or self.twins < 0 or (len(self.bands), len(self.check)) != (BANDS, 8):
+            raise ValueError("its fingerprint is incomplete")
+
     @classmethod
     def of(cls, keys: Keys, outcome: Floats, unit: Ints) -> Self | None:
         """Sketch observations, from their `row_keys`, their standardised outcomes and their groups."""

@@ -65,7 +65,7 @@ def fit_model(
         return model, fit.study
     used, panel = np.unique(training.seen.row), needed_features(model)
     facts = Training.of(seen, model.encoder, model.tasks, model.lenders, used, panel)
-    return replace(model, training=facts), fit.study
+    return model.with_parts(facts), fit.study
 
 
 def _check_loss(job: Job, fit: Fit) -> None:

@@ -68,7 +68,6 @@ class Model:
     params: dict[str, float | dict[Label, float]]
     results: dict[str, list[Any]]
     """Columns of equal length, with a row per candidate and λ: text, or numbers that may be NaN or inf."""
-    training: Training | None = None
     parts: Parts = field(default_factory=Parts)
 
     def check(self) -> None:
@@ -107,6 +106,11 @@ class Model:
     def family(self) -> Family:
         """The family, for whatever needs more than predictions. A built-in stands in for an absent plugin."""
         return restored(self.link)
+
+    @property
+    def training(self) -> Training | None:
+        """The facts about the training rows, which the oldest models lack."""
+        return self.parts.get(Training)
 
     @property
     def extras(self) -> dict[str, Any]:
@@ -195,6 +199,7 @@ def _with_old_names(self: Model, *args: Any, **fields: Any) -> None:
         "panels": (Panels, lambda panels: panels),
         "recalibrated": (Recalibrations, Recalibrations),
         "extras": (Extras, Extras),
+        "training": (Training, lambda training: training),
     }
     parts = fields.pop("parts", Parts())
     if fields.get("baselines", ()) is None:

@@ -1,26 +1,21 @@
 """A model's predictions for the rows that a user brings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import special
-from sklearn.exceptions import DataConversionWarning
 
-from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
-from kinlasso._errors import InputError, first_few, nearest, quiet, quoted, warn_about_data
-from kinlasso._input.frames import Frame
-from kinlasso._input.labels import Label, as_vector, factorise, places
+from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix
+from kinlasso._errors import InputError, first_few, nearest, quoted, warn_about_data
+from kinlasso._input.classes import Columns
+from kinlasso._input.frames import Frame, count_rows
+from kinlasso._input.labels import as_vector, factorise, places
 from kinlasso._input.observations import as_offset
-from kinlasso._input.outcomes import Columns, as_y, encode_numbers, y_columns
+from kinlasso._input.schema import ALL_ROWS
 from kinlasso._input.spelling import find_spelt
-from kinlasso._input.survival import encode_survival
-from kinlasso._input.suspects.cells import implausible
-from kinlasso._input.suspects.outcomes import screen_outcomes
-from kinlasso._input.suspects.screening import AsIs
-from kinlasso._interfaces.traits import Outcome
 from kinlasso._model.model import POOLED, Model
-from kinlasso._model.unusual import Unusual, find_unusual, warn_of_unusual
+from kinlasso._model.unusual import Unusual, empty_implausible, find_unusual, warn_of_unusual
 
 _MINUTE = 60 * 10**9
 """A minute in nanoseconds."""
@@ -41,10 +36,11 @@ def predictors(
     There is one outcome, unless the model was fitted to several columns of y and `task` is None.
     """
     check_offset(model, offset)
-    X, empty, emptied = encode_new_rows(model, X, owner)
-    numbers = _task_numbers(model, task, X.shape[0], unknown_task)
-    on_unusual(emptied + find_unusual(model, X, empty, numbers))
-    eta = np.stack([model.linear_predictor(X, column) for column in numbers.T], axis=1)
+    X = X if (frame := Frame.of(X)) is None else frame
+    numbers = task_numbers(model, task, count_rows(X), unknown_task)
+    features, _, unusual = encode_new_rows(model, X, numbers, owner)
+    on_unusual(unusual)
+    eta = np.stack([model.linear_predictor(features, column) for column in numbers.T], axis=1)
     return eta if offset is None else eta + as_offset(offset, eta.shape), numbers
 
 
@@ -54,51 +50,31 @@ def needed_features(model: Model) -> Bools:
 
 
 def encode_new_rows(
-    model: Model, X: Any, owner: str = "the model"
+    model: Model, X: Any, task: Ints, owner: str = "the model", rows: Ints | slice = ALL_ROWS
 ) -> tuple[Matrix, Bools | None, list[Unusual]]:
-    """Return the features, their empty cells, and the codes and slips of a table that were taken as such."""
-    encoder, is_frame = model.encoder, Frame.of(X) is not None
-    X, empty = encoder.encode(X, owner, needed_features(model))
-    if not is_frame or encoder.fill is None:
-        return X, empty, []
-    low, high = encoder.fill - 3 * model.feature_scale, encoder.fill + 3 * model.feature_scale
-    if model.training:  # An older model, or one of summaries, knows no ranges.
-        low, high = np.where(
-            np.isnan(model.training.low), (low, high), (model.training.low, model.training.high)
-        )
-    outside = (X.min(axis=0) < low) | (X.max(axis=0) > high)
-    found: list[Unusual] = []
-    for j in np.flatnonzero(outside & needed_features(model) & ~encoder.is_level):
-        name = encoder.names[j]
-        if name not in encoder.as_is and len(rows := np.flatnonzero(implausible(X[:, j], low[j], high[j]))):
-            usual = f"{low[j]:g} to {high[j]:g}"
-            text = f"{quoted(name)} is {X[rows[0], j]:g}, far outside its training range of {usual}"
-            X, empty = X if found else X.copy(), np.zeros(X.shape, bool) if empty is None else empty
-            X[rows, j], empty[rows, j] = encoder.fill[j], True
-            found.append(Unusual(name, int(rows[0]), len(rows), f"{text}, and taken as empty"))
-    return X, empty, found
+    """Return the features, their empty cells, and what is unusual about the `rows`.
+
+    `task` has the task numbers of those rows, as rows × outcomes. A table's codes and slips count as empty.
+    """
+    needed, emptied = needed_features(model), list[Unusual]()
+    features, empty = model.schema.encode(X, owner, needed, rows)
+    if Frame.of(X) is not None:
+        features, empty, emptied = empty_implausible(model, features, empty, needed, rows)
+    own = features if isinstance(rows, slice) else features[rows]
+    found = find_unusual(model, own, None if empty is None else empty[rows], task)
+    places_in_X = np.arange(features.shape[0])[rows]
+    return features, empty, emptied + [one._replace(first=int(places_in_X[one.first])) for one in found]
 
 
-def screen_new_outcomes(model: Model, y: Any, n_rows: int, as_is: AsIs) -> Any:
-    """Return a table's y with its codes empty. As at fit, least squares refuse a slip."""
-    with quiet(DataConversionWarning):
-        given = y_columns(y, n_rows)
-    usual = None
-    if model.training and model.outcome in ("real", "count") and model.layout != "wide":
-        _, mean, deviation = model.training.outcome_moments
-        usual = mean - 4 * deviation, mean + 4 * deviation
-    task, squares = np.zeros(n_rows, np.intp), model.link.name == "gaussian"
-    columns = screen_outcomes(y, given, model.outcome, as_is, task, least_squares=squares, usual=usual)
-    return y if all(columns[name] is given[name] for name in given) else as_y(columns)
+def in_task_order(model: Model, columns: Columns) -> Columns:
+    """Put the columns of y in the order of the model's tasks, if they are labelled with those."""
+    found, labels = places(model.tasks, list(columns)), list(columns)
+    if model.layout != "wide" or None in found or labels == list(range(len(labels))):
+        return columns
+    return {labels[k]: columns[labels[k]] for k in found if k is not None}
 
 
-def check_offset(model: Model, offset: Any) -> None:
-    if model.needs_offset and offset is None:
-        raise InputError("This model was fitted with an offset, so it needs one to predict. Zeros mean none.")
-
-
-def mean(outcome: Outcome, eta: Floats) -> Floats:
-    """Invert the usual link. The last axis becomes the probabilities of all classes, or is dropped."""
+def mean(outcome: Any, eta: Floats) -> Floats:  # TEMPORARY
     if outcome == "classes":
         return np.asarray(special.softmax(eta, axis=-1))
     if outcome == "proportion":
@@ -108,17 +84,13 @@ def mean(outcome: Outcome, eta: Floats) -> Floats:
     return np.exp(eta[..., 0]) if outcome == "count" else eta[..., 0]
 
 
-def model_mean(model: Model, eta: Floats) -> Floats:
-    """Do as `mean` does, with the model's own link."""
-    return mean(model.outcome, model.response.on_usual_scale(eta))
+def model_mean(model: Model, eta: Floats) -> Floats:  # TEMPORARY
+    return model.link.mean(eta)
 
 
-def in_task_order(model: Model, columns: dict[Label, Any]) -> dict[Label, Any]:
-    """Put the columns of y in the order of the model's tasks, if they are labelled with those."""
-    found, labels = places(model.tasks, list(columns)), list(columns)
-    if model.layout != "wide" or None in found or labels == list(range(len(labels))):
-        return columns
-    return {labels[k]: columns[labels[k]] for k in found if k is not None}
+def check_offset(model: Model, offset: Any) -> None:
+    if model.needs_offset and offset is None:
+        raise InputError("This model was fitted with an offset, so it needs one to predict. Zeros mean none.")
 
 
 def task_labels(task: Any, n_rows: int) -> tuple[tuple[Label, ...], Ints]:
@@ -127,27 +99,19 @@ def task_labels(task: Any, n_rows: int) -> tuple[tuple[Label, ...], Ints]:
     return factorise(as_vector([task] * n_rows if one else task, "task", n_rows))
 
 
-def encode_outcomes(model: Model, columns: Columns) -> Floats:
-    """Return y in a model's terms, as rows × outcomes × the loss's columns, with NaN if not observed."""
-    if model.outcome == "survival" and not model.durations_in_days:  # Release 0.1 counted nanoseconds.
-        columns = {k: c.astype(float) if c.dtype == "timedelta64[ns]" else c for k, c in columns.items()}
-    if model.outcome == "survival":
-        return encode_survival(columns, needs_event=False)[:, None, :]
-    if not (classes := model.classes):
-        return encode_numbers(columns, model.outcome)
-    encoded = []
-    for labels, codes in map(factorise, columns.values()):
-        if None in (found := find_spelt(labels, classes)):
-            new = labels[found.index(None)]
-            raise InputError(
-                f"y holds the class {new!r}, but the model has only {first_few(map(repr, classes))}."
-                f"{nearest(new, classes)} Give those rows one of the model's classes, or leave them out."
-            )
-        encoded.append(np.array([*found, np.nan], dtype=np.float64)[codes])
-    return np.column_stack(encoded)[:, :, None]
+def find_known(model: Model, labels: Sequence[Label]) -> list[int | None]:
+    """Find labels among the model's tasks and then its lenders, none of which may pass for a target."""
+    known = model.tasks + model.lenders
+    found = find_spelt(labels, known)
+    if None in found and all(isinstance(label, int) and label % _MINUTE == 0 for label in known):
+        # An older model may know a duration by its nanoseconds.
+        in_days = places(labels, [int(label) / (24 * 60 * _MINUTE) for label in known])
+        return [other if k is None else k for k, other in zip(found, in_days, strict=True)]
+    return found
 
 
-def _task_numbers(model: Model, task: Any, n_rows: int, unknown_task: str) -> Ints:
+def task_numbers(model: Model, task: Any, n_rows: int, unknown_task: str) -> Ints:
+    """Return the number of the task that predicts each row and outcome, or `POOLED`."""
     if task is None or model.layout == "single":
         if model.needs_task:
             raise InputError(
@@ -155,35 +119,32 @@ def _task_numbers(model: Model, task: Any, n_rows: int, unknown_task: str) -> In
                 " and scorers drop that argument; there, keep the task in X and set task_column."
             )
         return np.broadcast_to(np.arange(len(model.tasks)), (n_rows, len(model.tasks)))
-    labels, codes = task_labels(task, n_rows)
-    # The lenders take part, so that none of them passes for a target of the same value.
-    seen = model.tasks + model.lenders
-    known = find_spelt(labels, seen)
-    if None in known and all(isinstance(label, int) and label % _MINUTE == 0 for label in seen):
-        # Release 0.1 kept a `timedelta64[ns]` as its nanoseconds.
-        in_days = places(labels, [int(label) / (24 * 60 * _MINUTE) for label in seen])
-        known = [other if k is None else k for k, other in zip(known, in_days, strict=True)]
-    found = [k if k is not None and k < len(model.tasks) else None for k in known]
-    if unknown_task == "pooled":
-        unseen = [label for label, k in zip(labels, known, strict=True) if k is None]
-        _warn_of_pooled(model, unseen, bool((codes < 0).any()))
-    else:
-        advice = "With unknown_task='pooled' it gets the pooled model."
-        if (codes < 0).any():
-            raise InputError(f"Row {np.argmax(codes < 0)} (counting from 0) has an empty task. {advice}")
-        if None in found:
-            label = labels[found.index(None)]
-            if known[found.index(None)] is not None:
-                raise InputError(
-                    f"The task {quoted(label)} was not a target, so it has no model of its own. {advice}"
-                )
+    labels, index = task_labels(task, n_rows)
+    known = dict(zip(labels, find_known(model, labels), strict=True))
+    (_warn_of_pooled if unknown_task == "pooled" else _refuse_unknown)(
+        model, known, np.flatnonzero(index < 0)
+    )
+    numbers = [POOLED if k is None or k >= len(model.tasks) else k for k in known.values()]
+    return np.array([*numbers, POOLED])[index, None]
+
+
+def _refuse_unknown(model: Model, known: dict[Label, int | None], without_task: Ints) -> None:
+    advice = "With unknown_task='pooled' it gets the pooled model."
+    if len(without_task):
+        raise InputError(f"Row {without_task[0]} (counting from 0) has an empty task. {advice}")
+    for label, k in known.items():
+        if k is None:
             hint = nearest(label, model.tasks)
             raise InputError(f"The task {quoted(label)} was not seen at fit.{hint} {advice}")
-    return np.array([POOLED if place is None else place for place in [*found, None]])[codes, None]
+        if k >= len(model.tasks):
+            raise InputError(
+                f"The task {quoted(label)} was not a target, so it has no model of its own. {advice}"
+            )
 
 
-def _warn_of_pooled(model: Model, unseen: list[Label], any_empty: bool) -> None:
+def _warn_of_pooled(model: Model, known: dict[Label, int | None], without_task: Ints) -> None:
     """Name the tasks that get the pooled model, since each may be a known one that is misspelt."""
+    unseen = [label for label, k in known.items() if k is None]
     for label in unseen[:_MOST_NAMED]:
         warn_about_data(
             f"The task {quoted(label)} was not seen at fit, and gets the pooled model."
@@ -191,5 +152,5 @@ def _warn_of_pooled(model: Model, unseen: list[Label], any_empty: bool) -> None:
         )
     if rest := unseen[_MOST_NAMED:]:
         warn_about_data(f"More tasks get the pooled model: {first_few(map(quoted, rest))}.")
-    if any_empty:
+    if len(without_task):
         warn_about_data("Rows with an empty task get the pooled model.")

@@ -6,13 +6,14 @@ import numpy as np
 from scipy import sparse, special
 
 from kinlasso._data.arrays import Bools, Floats, Matrix
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, quiet
 from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
 from kinlasso._input.standardization import column_moments
+from kinlasso._interfaces.findings import Recalibrations
 from kinlasso._model.model import Model
 from kinlasso._model.prediction import needed_features
-from kinlasso._model.training import Training, encode_quietly, event_counts
+from kinlasso._model.training import Training, event_counts
 
 ROUNDING = 2e-6
 """A mean may differ by this share of its column's size, as after writing six digits to a file."""
@@ -31,7 +32,8 @@ def has_training_rows(model: Model, observations: Observations) -> bool | None:
     if (seen := _in_model_terms(model, observations)) is None:
         return False
     try:
-        X, _ = encode_quietly(model.encoder, seen, panel := needed_features(model))
+        with quiet():
+            X, _ = model.schema.encode(seen.X, needed=(panel := needed_features(model)))
     except InputError:
         return False
     if (known := model.training) is None:
@@ -74,16 +76,21 @@ def _has_as_many_rows(model: Model, seen: Observations) -> bool:
 
 
 def _is_recalibrated(model: Model) -> Bools:
-    return np.array([task in (model.recalibrated or ()) for task in model.tasks])
+    done = model.parts[Recalibrations].by_task if Recalibrations in model.parts else {}
+    return np.array([task in done for task in model.tasks])
 
 
 def _has_the_same_outcomes(model: Model, known: Training, seen: Observations) -> bool:
     found = np.r_[seen.y.mean(axis=0), seen.y.std(axis=0)]
     if len(found) != len(known.outcome_moments[1:]):
         return False
-    events = np.array(event_counts(seen) or ())[: len(model.tasks)]
-    if known.events and not ((events == known.events) | _is_recalibrated(model)).all():
-        return False
+    if known.events:
+        events = event_counts(seen)
+        if (
+            events is None
+            or not ((events[: len(model.tasks)] == known.events) | _is_recalibrated(model)).all()
+        ):
+            return False
     return _agree(found, known.outcome_moments[1:], np.tile(abs(seen.y).max(axis=0), 2))
 
 
@@ -127,7 +134,7 @@ def _has_the_same_spread(model: Model, seen: Observations, X: Matrix) -> bool:
     kept = np.array([label in used for label in seen.tasks])[seen.task]
     for rows in seen, seen.select(kept) if kept.any() else seen:
         mean, deviation, _ = column_moments(X, rows.row_weight)
-        size, fill = abs(mean) + 3 * deviation, model.encoder.fill
+        size, fill = abs(mean) + 3 * deviation, model.schema.fill
         if _agree(deviation, model.feature_scale, size) and (fill is None or _agree(mean, fill, size)):
             return True
     return False

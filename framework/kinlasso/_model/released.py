@@ -146,7 +146,6 @@ def _upgraded(old: Fields, settings: Fields) -> Fields:
         "link": _link(old),
         "event": old.get("event"),
         "parts": _parts(old),
-        "training": old.get("training") and _training(old["training"]),
         "settings": settings,
     }
 
@@ -163,6 +162,8 @@ def _link(old: Fields) -> Fields:
 
 def _parts(old: Fields) -> Fields:
     parts = {"transfers": old["links"]} if old.get("links") else {}
+    if training := old.get("training"):
+        parts["training"] = _training(training)
     if panels := old.get("panels"):
         arrays = {name: np.array(panels[name]) for name in ("features", "loss", "standard_error")}
         parts["panels"] = panels | arrays
@@ -215,7 +216,7 @@ def _training(old: Fields) -> Fields:
     if "feature_moments" in old:  # Format 2 had exact ranges and products with y, which can give rows away.
         old["mean"] = old.pop("feature_moments")[0].copy()
         old["low"], old["high"] = rounded_outward(old["low"], old["high"])
-    return old
+    return {name: value for name, value in old.items() if name != "follow_up"}  # The baselines have it.
 
 
 def _only(fields: Fields, *names: str) -> Fields:

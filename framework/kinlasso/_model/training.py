@@ -1,5 +1,6 @@
 """What a model remembers of the table that it was fitted to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,9 +9,11 @@ from scipy import sparse
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._errors import quiet
-from kinlasso._input.features import Encoder
 from kinlasso._input.labels import Label, places
-from kinlasso._input.observations import Observations
+from kinlasso._input.matrices import column_range
+from kinlasso._input.observations import Observations, WeightKind
+from kinlasso._input.schema import Schema
+from kinlasso._interfaces.part import Part
 from kinlasso._model.fingerprint import Fingerprint, Keys, row_keys
 
 _FIRST_ROWS = 8
@@ -18,8 +21,10 @@ _FIRST_ROWS = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
-    """Facts about the training rows. The tasks are the model's, and the features its encoder's."""
+class Training(Part):
+    """Facts about the training rows. The tasks are the model's, and the features its schema's."""
+
+    name = "training"
 
     outcome_names: tuple[str, ...]
     """The names of y's columns, or nothing if it had none."""
@@ -45,23 +50,19 @@ class Training:
     """Whether the caller gave groups, or a column became them. Copies of rows do not count."""
     groups_column: str | None = None
     """The identifier among the features that became the groups, if one did."""
-    weight_kind: str | None = None
-    """Either "sampling" or "counts", or None if the rows had no weights or the model is too old to know."""
-    follow_up: tuple[float, ...] | None = None
-    """For survival, each task's last observed time, then the pool's. NaN means that it is not known."""
+    weight_kind: WeightKind | None = None
+    """This is None if the rows had no weights or the model is too old to know."""
+    follow_up: Any = None  # TEMPORARY
     fingerprint: Fingerprint | None = None
     """The sketch of the tasks' rows, unless they were few or often alike."""
     panel_fingerprint: Fingerprint | None = None
     """The same for a table that has only the columns that the model uses."""
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(without_products(state) if "feature_moments" in state else state)
-
     @classmethod
     def of(
         cls,
         seen: Observations,
-        encoder: Encoder,
+        schema: Schema,
         targets: tuple[Label, ...],
         lenders: tuple[Label, ...],
         used: Ints,
@@ -71,39 +72,51 @@ class Training:
 
         `panel` marks the features that new rows must have, if those are not all.
         """
-        X, empty = encode_quietly(encoder, seen)
+        with quiet():
+            X, empty = schema.encode(seen.X)
         number = np.array(places(seen.tasks, targets + lenders))[seen.task]
-        own = np.split(seen.row[np.argsort(number, kind="stable")], np.bincount(number).cumsum())
-        measured, varied = zip(*(variation(X, empty, rows) for rows in own[: len(targets)]), strict=True)
+        own = seen.select(number < len(targets))
+        events, measured, varied = _by_task(own, X, empty, places(targets, own.tasks))
         unused = len(np.unique(seen.row)) - len(used)
-        events = event_counts(seen)
-        follow_up = None
-        if seen.outcome == "survival":
-            last = np.zeros(len(targets + lenders))
-            np.maximum.at(last, number, seen.y[:, 0])
-            follow_up = (*last[: len(targets)].tolist(), float(seen.y[np.isin(seen.row, used), 0].max()))
         facts = cls(
             seen.outcome_names,
-            events and tuple(events[t] for t in places(targets, seen.tasks) if t is not None),
-            {} if empty is None else dict(encoder.count_cells(empty[used])),
+            events,
+            {} if empty is None else dict(schema.count_cells(empty[used])),
             dict(seen.left_out_rows) | ({"task that is no source": unused} if unused else {}),
             *rounded_outward(*column_range(X if len(used) == X.shape[0] else X[used])),
-            np.array(measured),
-            np.array(varied),
+            measured,
+            varied,
             np.r_[len(seen.y), seen.y.mean(axis=0), seen.y.std(axis=0)],
             np.bincount(seen.row, minlength=X.shape[0]) @ X / len(seen.row),
             seen.groups_given or seen.groups_column is not None,
             seen.groups_column,
             seen.weight_kind,
-            follow_up,
         )
-        rows = seen.select(number < len(targets))
-        unit = rows.row if rows.groups is None else rows.groups[rows.row]
-        facts = replace(facts, fingerprint=Fingerprint.of(*facts.keys_and_outcomes(X, rows), unit))
+        facts = replace(facts, fingerprint=Fingerprint.of(*facts.keys_and_outcomes(X, own), own.unit))
         if panel is None or panel.all():
             return facts
+        sketch = Fingerprint.of(*facts.keys_and_outcomes(X, own, panel), own.unit)
+        return replace(facts, panel_fingerprint=sketch)
+
+    def extended(
+        self, seen: Observations, X: Matrix, empty: Bools | None, new: Sequence[int], order: Sequence[int]
+    ) -> Self:
+        """Append the facts of the `new` tasks of some observations, and put all tasks in an `order`."""
+        events, measured, varied = _by_task(seen, X, empty, new)
+        both = (*(self.events or ()), *(events or ()))
         return replace(
-            facts, panel_fingerprint=Fingerprint.of(*facts.keys_and_outcomes(X, rows, panel), unit)
+            self,
+            events=self.events and tuple(both[t] for t in order),
+            measured=np.r_[self.measured, measured][list(order)],
+            varied=np.r_[self.varied, varied][list(order)],
+        )
+
+    def agrees_with(self, model: Any) -> bool:
+        tasks, _, features = model.coef.shape
+        return (
+            self.measured.shape == self.varied.shape == (tasks, features)
+            and self.low.shape == self.high.shape == self.mean.shape == (features,)
+            and (self.events is None or len(self.events) == tasks)
         )
 
     def keys_and_outcomes(
@@ -117,14 +130,6 @@ class Training:
         return row_keys(
             X, self.low, np.where(panel, self.high, self.low), seen.row, seen.task, seen.tasks
         ), score
-
-
-def without_products(fields: dict[str, Any]) -> dict[str, Any]:
-    """Convert the fields of format 2, whose exact ranges and products with y could give rows away."""
-    fields = dict(fields)
-    fields["mean"] = fields.pop("feature_moments")[0].copy()
-    fields["low"], fields["high"] = rounded_outward(fields["low"], fields["high"])
-    return fields
 
 
 def rounded_outward(low: Floats, high: Floats) -> tuple[Floats, Floats]:
@@ -143,23 +148,27 @@ def rounded_outward(low: Floats, high: Floats) -> tuple[Floats, Floats]:
     return rounded(low, np.floor), rounded(high, np.ceil)
 
 
-def encode_quietly(
-    encoder: Encoder, seen: Observations, needed: Bools | None = None
-) -> tuple[Matrix, Bools | None]:
-    """Return the features and their empty cells, without the warnings that the user has had or will get."""
-    with quiet():
-        return encoder.encode(seen.X, needed=needed)
-
-
-def event_counts(seen: Observations) -> tuple[int, ...] | None:
+def event_counts(seen: Observations) -> Ints | None:
     """Return each task's number of events or positive cases, or None if the outcome has no such thing."""
-    if seen.outcome not in ("binary", "survival"):
-        return None
-    happened = seen.y[:, int(seen.outcome == "survival")] > 0
-    return tuple(np.bincount(seen.task[happened], minlength=len(seen.tasks)).tolist())
+    happened = seen.family.events(seen.y)
+    return None if happened is None else np.bincount(seen.task[happened], minlength=len(seen.tasks))
 
 
-def variation(X: Matrix, empty: Bools | None, rows: Ints) -> tuple[Bools, Bools]:
+def _by_task(
+    seen: Observations, X: Matrix, empty: Bools | None, tasks: Sequence[Any]
+) -> tuple[tuple[int, ...] | None, Bools, Bools]:
+    """Return the `events`, `measured` and `varied` of the tasks with some numbers."""
+    rows = np.split(seen.row[np.argsort(seen.task, kind="stable")], np.bincount(seen.task).cumsum())
+    measured, varied = zip(*(_variation(X, empty, rows[t]) for t in tasks), strict=True)
+    events = event_counts(seen)
+    return (
+        None if events is None else tuple(events[list(tasks)].tolist()),
+        np.array(measured),
+        np.array(varied),
+    )
+
+
+def _variation(X: Matrix, empty: Bools | None, rows: Ints) -> tuple[Bools, Bools]:
     """Return which features were measured in some rows, and which of them took several values there."""
     everywhere = np.ones(X.shape[1], bool)
     if sparse.issparse(X):
@@ -174,11 +183,3 @@ def variation(X: Matrix, empty: Bools | None, rows: Ints) -> tuple[Bools, Bools]
     undecided = np.flatnonzero(~(low < high))
     low[undecided], high[undecided] = extremes(rows, undecided)
     return ~np.isnan(low), low < high
-
-
-def column_range(X: Matrix) -> tuple[Floats, Floats]:
-    """Return each column's least and greatest value."""
-    if sparse.issparse(X):
-        X = X.tocsc()
-        return X.min(axis=0).toarray().ravel(), X.max(axis=0).toarray().ravel()
-    return X.min(axis=0), X.max(axis=0)

@@ -8,8 +8,9 @@ from scipy import sparse
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._errors import UnusualRowWarning, counted, first_few, quoted, warn
+from kinlasso._input.matrices import column_range
+from kinlasso._input.suspects.cells import implausible
 from kinlasso._model.model import POOLED, Model
-from kinlasso._model.training import column_range
 
 WIDTHS = 2
 """A value is far out if it lies this many widths of the training range beyond it, or more on a long tail."""
@@ -37,11 +38,37 @@ def find_unusual(model: Model, X: Matrix, empty: Bools | None, task: Ints) -> li
     used = np.asarray(model.coef.any(axis=(0, 1)))
     if (task == POOLED).any():
         used |= model.pooled_coef.any(axis=0)
-    ends = np.zeros((2, len(used)))
-    if used.any():
-        # Picking columns copies them, which pays only if they are few.
-        ends[:, used] = column_range(X[:, used]) if used.mean() < 0.2 else np.array(column_range(X))[:, used]
-    return [*_far_out(model, X, ends, used), *_mostly_empty(model, X, empty, task, used)]
+    return [*_far_out(model, X, _lines(model, used)), *_mostly_empty(model, X, empty, task, used)]
+
+
+def empty_implausible(
+    model: Model, X: Floats, empty: Bools | None, needed: Bools, rows: Ints | slice
+) -> tuple[Floats, Bools | None, list[Unusual]]:
+    """Fill in the cells of some rows that are codes or slips by their training range, and describe them."""
+    schema, found = model.schema, list[Unusual]()
+    if schema.fill is None:
+        return X, empty, found
+    ends = np.array([schema.fill - 3 * model.feature_scale, schema.fill + 3 * model.feature_scale])
+    if training := model.training:  # A model of summaries may know no ranges.
+        ends = np.where(np.isnan(training.low), ends, (training.low, training.high))
+    (low, high), judged = ends, np.arange(len(X))[rows]
+    for j in np.flatnonzero(_lines(model, needed) & ((X.min(axis=0) < low) | (X.max(axis=0) > high))):
+        name, wrong = schema.names[j], judged[implausible(X[rows, j], low[j], high[j])]
+        if name in schema.as_is or not len(wrong):
+            continue
+        if not found:  # X may be a view of the user's data.
+            X, empty = X.copy(), np.zeros(X.shape, bool) if empty is None else empty
+        text = f"{quoted(name)} is {X[wrong[0], j]:g}, far outside its training range of {low[j]:g} to"
+        found.append(Unusual(name, int(wrong[0]), len(wrong), f"{text} {high[j]:g}, and taken as empty"))
+        own = schema.features_of(np.arange(len(schema.columns)) == schema.origins[j])
+        assert empty is not None
+        X[np.ix_(wrong, own)], empty[np.ix_(wrong, own)] = schema.fill[own], True
+    return X, empty, found
+
+
+def _lines(model: Model, features: Bools) -> Bools:
+    """Mark the features that hold the numbers on which some features depend."""
+    return model.schema.is_line & model.schema.columns_of(features)[model.schema.origins]
 
 
 def describe(found: Iterable[Unusual]) -> str:
@@ -92,20 +119,25 @@ def _limits_by_deviation(model: Model) -> Floats:
 
 def _centre(model: Model) -> Floats:
     """Return each feature's training mean, or NaN if the model has not kept it."""
-    mean = model.training.mean if model.training else model.encoder.fill
+    mean = model.training.mean if model.training else model.schema.fill
     return np.full(len(model.feature_scale), np.nan) if mean is None else mean
 
 
 def can_check_values(model: Model) -> bool:
-    """Tell whether a model knows where its features lay. Release 0.1 kept nothing of that for an array."""
+    """Tell whether a model knows where its features lay. An older model of an array does not."""
     return not np.isnan(_centre(model)).all()
 
 
-def _far_out(model: Model, X: Matrix, ends: Floats, used: Bools) -> Iterator[Unusual]:
+def _far_out(model: Model, X: Matrix, lines: Bools) -> Iterator[Unusual]:
+    ends = np.zeros((2, len(lines)))
+    if lines.any():
+        # Picking columns copies them, which pays only if they are few.
+        few = lines.mean() < 0.2
+        ends[:, lines] = column_range(X[:, lines]) if few else np.array(column_range(X))[:, lines]
     least, greatest = _limits(model)
-    for j in np.flatnonzero(used & ~model.encoder.is_level & ((ends[0] < least) | (ends[1] > greatest))):
+    for j in np.flatnonzero(lines & ((ends[0] < least) | (ends[1] > greatest))):
         values = X[:, [j]].toarray()[:, 0] if sparse.issparse(X) else X[:, j]
-        rows, name = np.flatnonzero((values < least[j]) | (values > greatest[j])), model.encoder.names[j]
+        rows, name = np.flatnonzero((values < least[j]) | (values > greatest[j])), model.schema.names[j]
         if (training := model.training) and not np.isnan(training.low[j]):
             usual = f"outside its training range of {training.low[j]:g} to {training.high[j]:g}"
         else:
@@ -115,20 +147,20 @@ def _far_out(model: Model, X: Matrix, ends: Floats, used: Bools) -> Iterator[Unu
 
 def _mostly_empty(model: Model, X: Matrix, empty: Bools | None, task: Ints, used: Bools) -> Iterator[Unusual]:
     """Find rows that lack over half of the columns in use. Those that a task never had do not count."""
-    encoder = model.encoder
-    if encoder.fill is None or (empty is None and not encoder.levels):
+    schema = model.schema
+    if schema.fill is None or (empty is None and not schema.levels):
         return
-    columns, first = np.unique(encoder.origins[used], return_index=True)
+    columns, first = np.unique(schema.origins[used], return_index=True)
     features = np.flatnonzero(used)[first]
     expected = np.r_[model.measured[:, features], [np.ones(len(features), bool)]]
     expected = expected[task[:, 0]] if task.shape[1] == 1 else expected[:-1].any(axis=0, keepdims=True)
     blank = np.zeros((X.shape[0], len(features)), bool) if empty is None else empty[:, features]
     # A new level is filled like an empty cell, with a share where a known level has 0 or 1.
-    is_text, new = encoder.is_level[features], np.zeros_like(blank)
+    is_text, new = schema.is_level[features], np.zeros_like(blank)
     new[:, is_text] = (X[:, features[is_text]] % 1 != 0) & ~blank[:, is_text]
     lacking, wanted = (blank | new) & expected, np.broadcast_to(expected.sum(axis=1), len(blank))
     if len(rows := np.flatnonzero(2 * lacking.sum(axis=1) > wanted)):
-        names = [quoted(encoder.columns[j]) for j in columns[lacking[rows[0]]]]
+        names = [quoted(schema.columns[j]) for j in columns[lacking[rows[0]]]]
         total = counted(int(wanted[rows[0]]), "column")
         what = "mostly empty or of new levels" if new[rows[0]].any() else "mostly empty"
         text = f"the cells are {what}, in {len(names):,} of {total} that the model uses: {first_few(names)}"

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from kinlasso._analysis.effects.as_at_fit import observe_as_at_fit
 from kinlasso._analysis.effects.contrasts import Contrasts
 from kinlasso._analysis.effects.inference import infer
 from kinlasso._analysis.effects.result import Effects
@@ -105,7 +104,7 @@ def effects(
     if class_weight is not None:
         estimator.set_params(class_weight=None)
     if hasattr(model, "_model"):
-        seen = observe_as_at_fit(model, estimator, X, y, task, sample_weight, offset, groups)
+        seen = estimator._observe(**model._as_at_fit(X, y, task, sample_weight, offset, groups))
     else:
         seen = estimator._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
     _check_rows(seen)
