@@ -26,10 +26,8 @@ from kinlasso._errors import InputError, nearest
 from kinlasso._input.labels import Label, find_tasks
 from kinlasso._input.outcomes import are_proportions
 from kinlasso._interfaces.criterion import Criterion
-from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.hyperparameters import Params
-from kinlasso._interfaces.loss import Loss
 from kinlasso._interfaces.parameters import with_values
 from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Solver
@@ -123,9 +121,9 @@ class Arguments:
         choice = getattr(self, kind)
         return resolve(kind, _DEFAULTS.get(kind, "auto") if _is_auto(choice) else choice)
 
-    def names(self, outcome: Outcome) -> dict[str, str]:
+    def names(self, family: Family) -> dict[str, str]:
         """Return the registered names of the loss, the criterion, the strategy and the penalty."""
-        chosen = {"loss": self.loss(outcome), "criterion": self.plugin("criterion")}
+        chosen = {"loss": family.loss, "criterion": self.plugin("criterion")}
         chosen |= {"strategy": self.strategy, "penalty": self.penalty}
         return {kind: registry().name(kind, choice) for kind, choice in chosen.items()}
 
@@ -152,24 +150,12 @@ class Arguments:
         target, sources = here(self.target, "target"), here(self.sources, "sources")
         return replace(self, params=params, target=target or None, sources=sources)
 
-    def family_for(self, outcome: Outcome) -> Family:
-        """Return the family, which for a classifier depends on whether y has two classes or more."""
-        family = as_family("multinomial" if self.family is None else self.family)
-        return family.for_classes(2) or family if outcome == "binary" else family
-
-    def loss(self, outcome: Outcome) -> Loss:
-        return self.family_for(outcome).loss
-
-    def setup(
-        self,
-        outcome: Outcome,
-        default_penalty: str,
-        weights: Floats | None,
-        y_scale: float,
-        forced: Bools | None,
-    ) -> Setup:
-        penalty = resolve("penalty", default_penalty if _is_auto(self.penalty) else self.penalty)
-        loss, given = self.loss(outcome), (self.params or {}).items()
+    def setup(self, family: Family, weights: Floats | None, y_scale: float, forced: Bools | None) -> Setup:
+        """Return what is solved and how. By default the penalty is the strategy's own."""
+        penalty = resolve(
+            "penalty", self.plugin("strategy").penalty if _is_auto(self.penalty) else self.penalty
+        )
+        loss, given = family.loss, (self.params or {}).items()
         # What is never tuned, such as Tweedie's power, also defines the held-out loss.
         fixed = {k: v for k, v in given if isinstance(v, Real) and k not in traits(loss).hyperparameters}
         return Setup(
@@ -178,7 +164,7 @@ class Arguments:
             resolve_solvers(self.solver),
             tol=self.tol,
             max_iter=self.max_iter,
-            fit_intercept=self.fit_intercept and not traits(loss).has_baseline,
+            fit_intercept=self.fit_intercept and not family.has_baseline,
             relax=self.relax,
             penalty_weights=weights,
             y_scale=_number("y_scale", (self.params or {}).get("y_scale", y_scale)),

@@ -2,136 +2,136 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Floats, Ints, Label
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
-from kinlasso._input.labels import Label
 from kinlasso._input.training import TrainingSet
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.evaluation import linear_predictors
-from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.findings import Extras, Factors, Lent, Scales
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.job import Job, Rescaling
 from kinlasso._interfaces.null import best_intercepts
-from kinlasso._interfaces.penalty import NonNegative
+from kinlasso._interfaces.penalty import NonNegative, Penalty
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.trial import Trial
 from kinlasso._model.model import Model
 
+_SCORES = "loss", "standard_error"
+
 
 def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) -> Model:
     """Convert a fit to the user's units and names."""
-    seen, data, targets = training.seen, training.raw, training.targets
-    scale = training.task_scale[targets]
-    coef, intercept = fit.coef * scale[:, None, None], fit.intercept * scale[:, None]
-    labels = tuple(seen.tasks[t] for t in targets)
-
-    pooled = None if fit.pooled is None else fit.pooled * training.typical_scale
-    if pooled is None:
-        pooled = np.average(coef, axis=0, weights=data.sizes[targets])
-    typical = _in_typical_units(data, job.rescaling)
-    pooled_eta = _predictor(typical, pooled[None], np.arange(data.n_tasks))
-    pooled_intercept = _one_intercept(training, job, typical, pooled_eta)
-    family = arguments.family_for(seen.outcome).with_loss(job.setup.loss)
-    baselines = _baselines(training, family, coef, job.rescaling, pooled) if family.has_baseline else None
-
-    share = np.zeros(data.n_tasks)
-    for pool, weight in job.pools or [(job.pool, 1.0)]:
-        share[pool] += weight
-    lent = np.setdiff1d(np.flatnonzero(share), [] if arguments.target is None else targets)
-    extras = {**fit.extras, "source_shares": share[lent]} if len(job.pools) > 1 else fit.extras
-    chose_sources = arguments.target is not None or arguments.sources is not None
-    coef, intercept = _in_user_units(training, family, fit, coef, intercept)
-    pooled, pooled_intercept = _in_user_units(training, family, fit, pooled, pooled_intercept)
-    if (given := job.pretrained) is not None:
-        given = _in_user_units(training, family, fit, given * training.typical_scale, pooled_intercept)[0]
+    seen, targets, solution = training.seen, training.targets, _Solution(training, job, fit)
+    tasks = tuple(seen.tasks[t] for t in targets)
     strategy = fit.strategy or registry().name("strategy", arguments.strategy)
+    shares = _source_shares(arguments, job)
+    extras = {**fit.extras, "source_shares": list(shares.values())} if len(job.pools) > 1 else fit.extras
+    chose_sources = arguments.target is not None or arguments.sources is not None
+    coef, intercept = solution.in_user_units(solution.coef, solution.intercept)
+    pooled_coef, pooled_intercept = solution.in_user_units(solution.pooled_coef, solution.pooled_intercept)
     return Model(
         schema=training.schema,
-        link=family.stored,
-        strategy=strategy,
-        penalty=_type_name("penalty", fit.penalty),
+        link=solution.family.stored,
         layout=seen.layout,
-        tasks=labels,
-        lenders=tuple(task for task in training.all_tasks if task not in set(labels))
-        if chose_sources
-        else (),
-        sources=tuple(seen.tasks[t] for t in lent) if chose_sources else None,
+        tasks=tasks,
+        lenders=tuple(task for task in training.all_tasks if chose_sources and task not in tasks),
+        sources=tuple(seen.tasks[t] for t in shares) if chose_sources else None,
         classes=seen.classes,
         event=seen.event,
         needs_offset=seen.offset is not None,
         coef=coef,
         intercept=intercept,
-        pooled_coef=pooled,
+        pooled_coef=pooled_coef,
         pooled_intercept=pooled_intercept,
-        rows=np.diff(data.bounds)[targets],
-        task_scale=scale,
+        rows=np.diff(training.raw.bounds)[targets],
+        task_scale=training.task_scale[targets],
         feature_scale=training.standardized.deviation,
-        params=_by_name(fit.params, labels),
+        strategy=strategy,
+        penalty=_penalty_name(fit.penalty),
+        params=_by_name(fit.params, tasks),
         results=_results(fit),
         parts=fit.parts.adding(
-            baselines,
-            None if given is None else Lent(given),
-            Scales(rescaled) if (rescaled := _rescaled(job.rescaling, seen.tasks)) else None,
-            Extras({name: _storable(name, value, strategy) for name, value in extras.items()}),
+            solution.baselines(),
+            solution.lent(),
+            _scales(job.rescaling, seen.tasks),
+            _extras(extras, strategy),
         ),
     )
 
 
-def _storable(name: str, value: Any, strategy: str) -> Any:
-    """Return an extra as the model file will give it back."""
-    try:
-        return json.loads(json.dumps(value, default=lambda array: array.tolist()))
-    except (AttributeError, TypeError, ValueError):
-        raise InputError(
-            f"The extra {name!r} of the strategy {strategy!r} cannot be saved. It may hold numbers and text,"
-            " in arrays, lists and mappings."
-        ) from None
+class _Solution:
+    """The tasks' models and the pooled one, on standardised features and in the user's units of y."""
 
+    def __init__(self, training: TrainingSet, job: Job, fit: Fit) -> None:
+        self._training, self._job, self._penalty = training, job, fit.penalty
+        self.family = training.seen.family.with_loss(job.setup.loss)
+        scale = training.task_scale[training.targets, None]
+        self.coef, self.intercept = fit.coef * scale[..., None], fit.intercept * scale
+        if fit.pooled is None:
+            self.pooled_coef = np.average(self.coef, axis=0, weights=training.raw.sizes[training.targets])
+        else:
+            self.pooled_coef = fit.pooled * training.typical_scale
+        self.pooled_intercept = self._best_intercept()
 
-def _in_user_units(
-    training: TrainingSet, family: Family, fit: Fit, coef: Floats, intercept: Floats
-) -> tuple[Floats, Floats]:
-    """Convert to the original features, and fix by convention the shifts that the likelihood cannot see."""
-    standardized, weights = training.standardized, training.penalty_weights
-    unpenalised = np.empty(0, np.intp) if weights is None else standardized.source[weights == 0]
-    return family.fix_shifts(*standardized.in_user_units(coef, intercept), fit.penalty, unpenalised)
+    def in_user_units(self, coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
+        """Convert to the original features, and fix the shifts that the likelihood cannot see."""
+        standardized, weights = self._training.standardized, self._training.penalty_weights
+        unpenalised = np.empty(0, np.intp) if weights is None else standardized.source[weights == 0]
+        return self.family.fix_shifts(
+            *standardized.in_user_units(coef, intercept), self._penalty, unpenalised
+        )
 
+    def lent(self) -> Lent | None:
+        if (given := self._job.pretrained) is None:
+            return None
+        return Lent(self.in_user_units(given * self._training.typical_scale, self.pooled_intercept)[0])
 
-def _in_typical_units(data: Tasks, rescaling: Rescaling | None) -> Tasks:
-    """Leave out the rescaled tasks, whose rows are not in the units of the pooled model."""
-    if rescaling is None:
-        return data
-    distance = abs(np.log(rescaling)).max(axis=0)
-    return data.subset((distance == distance.min())[data.task])
+    def baselines(self) -> Baselines | None:
+        """Estimate the baseline of each target, and then of the pool, if the family has any."""
+        if not self.family.has_baseline:
+            return None
+        data, targets = self._training.data, self._training.targets
+        eta = _predictor(data, self.coef, targets)
+        own = [self._baseline(data, eta, w, data.span(t)) for t, w in zip(targets, self.coef, strict=True)]
+        pooled = self._baseline(*self._pooled_rows(data), self.pooled_coef, slice(None))
+        return Baselines((*own, pooled), late_entry=self.family.is_censored and data.y.shape[1] == 3)
 
+    def _baseline(self, data: Tasks, eta: Floats, coef: Floats, rows: slice) -> Floats:
+        """A baseline holds where the original features are 0, and not the standardised ones."""
+        at_origin = self._training.standardized.in_user_units(coef, np.zeros(1))[1]
+        return self.family.baseline(
+            data.y[rows], eta[0, rows] + data.offset[0, rows] - at_origin, data.weight[rows]
+        )
 
-def _rescaled(rescaling: Rescaling | None, tasks: Sequence[Label]) -> dict[Label, Factors] | None:
-    """Return the factors of the tasks that differ from the typical one, or None if none does."""
-    if rescaling is None:
-        return None
-    factors = map(Factors, rescaling.effects.tolist(), rescaling.noise.tolist())
-    return {task: own for task, own in zip(tasks, factors, strict=True) if own != (1, 1)} or None
+    def _best_intercept(self) -> Floats:
+        """Find the pooled model's best intercept for all rows together."""
+        training, setup = self._training, self._job.setup
+        if not setup.fit_intercept:
+            return np.zeros(training.raw.n_outputs)
+        data, eta = self._pooled_rows(training.raw)
+        scale = training.task_scale[data.task]
+        merged = replace(
+            data, bounds=data.bounds[[0, -1]], y=data.y * scale[:, None], offset=data.offset * scale
+        )
+        loss = replace(setup, y_scale=setup.y_scale * training.typical_scale).with_params({}).loss
+        return np.asarray(best_intercepts(loss, merged, eta)[0])
 
-
-def _type_name(kind: str, value: Any) -> str:
-    """Return the registered name of a penalty's or a loss's type, whatever the values of its fields."""
-
-    def types(value: Any) -> tuple[type, ...]:
-        return (NonNegative, type(value.penalty)) if isinstance(value, NonNegative) else (type(value),)
-
-    names = (entry.name for entry in registry().entries(kind) if types(entry.value) == types(value))
-    return next(names, " ".join(part.__name__ for part in types(value)))
+    def _pooled_rows(self, data: Tasks) -> tuple[Tasks, Floats]:
+        """Return the rows that are in the pooled model's units, as a rescaled task's are not, and its X·w."""
+        if self._job.rescaling is not None:
+            distance = abs(np.log(self._job.rescaling)).max(axis=0)
+            data = data.subset((distance == distance.min())[data.task])
+        return data, _predictor(data, self.pooled_coef[None], np.arange(data.n_tasks))
 
 
 def _predictor(data: Tasks, coef: Floats, tasks: Ints) -> Floats:
@@ -140,32 +140,47 @@ def _predictor(data: Tasks, coef: Floats, tasks: Ints) -> Floats:
     return np.asarray(linear_predictors(replace(data, offset=np.zeros_like(data.offset)), path, tasks)[0])
 
 
-def _one_intercept(training: TrainingSet, job: Job, data: Tasks, eta: Floats) -> Floats:
-    """Find the best intercept for all rows together, in the user's units of y."""
-    if not job.setup.fit_intercept:
-        return np.zeros(data.n_outputs)
-    scale = training.task_scale[data.task]
-    merged = replace(data, bounds=data.bounds[[0, -1]], y=data.y * scale[:, None], offset=data.offset * scale)
-    loss = replace(job.setup, y_scale=job.setup.y_scale * training.typical_scale).with_params({}).loss
-    return np.asarray(best_intercepts(loss, merged, eta)[0])
+def _source_shares(arguments: Arguments, job: Job) -> dict[int, float]:
+    """Return, for each task that lent its rows, the share of the model that it lent them to."""
+    share = np.zeros(job.data.n_tasks)
+    for pool, weight in job.pools or [(job.pool, 1.0)]:
+        share[pool] += weight
+    if arguments.target is not None:
+        share[job.targets] = 0
+    return {task: own for task, own in enumerate(share.tolist()) if own}
 
 
-def _baselines(
-    training: TrainingSet, family: Family, coef: Floats, rescaling: Rescaling | None, pooled: Floats
-) -> Baselines:
-    """Estimate the baseline at x = 0 of each target, and then of the pool."""
+def _scales(rescaling: Rescaling | None, tasks: Sequence[Label]) -> Scales | None:
+    """Return the factors of the tasks that differ from the typical one, or None if none does."""
+    if rescaling is None:
+        return None
+    factors = map(Factors, rescaling.effects.tolist(), rescaling.noise.tolist())
+    by_task = {task: own for task, own in zip(tasks, factors, strict=True) if own != (1, 1)}
+    return Scales(by_task) if by_task else None
 
-    def baseline(data: Tasks, eta: Floats, span: slice, coef: Floats) -> Floats:
-        at_origin = training.standardized.in_user_units(coef, np.zeros(1))[1]
-        return family.baseline(
-            data.y[span], eta[0, span] + data.offset[0, span] - at_origin, data.weight[span]
-        )
 
-    data, targets = training.data, training.targets
-    eta, typical = _predictor(data, coef, targets), _in_typical_units(data, rescaling)
-    own = (baseline(data, eta, data.span(task), w) for task, w in zip(targets, coef, strict=True))
-    pooled_eta = _predictor(typical, pooled[None], np.arange(data.n_tasks))
-    return Baselines((*own, baseline(typical, pooled_eta, slice(None), pooled)), data.y.shape[1] == 3)
+def _extras(extras: Mapping[str, Any], strategy: str) -> Extras | None:
+    """Return the extras as JSON values, so that they are the same after the model has been saved."""
+    values = {}
+    for name, value in extras.items():
+        try:
+            values[name] = json.loads(json.dumps(value, default=lambda array: array.tolist()))
+        except (AttributeError, TypeError, ValueError):
+            raise InputError(
+                f"The extra {name!r} of the strategy {strategy!r} cannot be saved. It may hold numbers and"
+                " text, in arrays, lists and mappings."
+            ) from None
+    return Extras(values) if values else None
+
+
+def _penalty_name(penalty: Penalty) -> str:
+    """Return the registered name of a penalty's type, whatever the values of its fields."""
+
+    def types(value: Any) -> tuple[type, ...]:
+        return (NonNegative, type(value.penalty)) if isinstance(value, NonNegative) else (type(value),)
+
+    names = (entry.name for entry in registry().entries("penalty") if types(entry.value) == types(penalty))
+    return next(names, " ".join(kind.__name__ for kind in types(penalty)))
 
 
 def _by_name(params: Sequence[Params], labels: Sequence[Label]) -> dict[str, float | dict[Label, float]]:
@@ -179,7 +194,7 @@ def _by_name(params: Sequence[Params], labels: Sequence[Label]) -> dict[str, flo
 
 
 def _results(fit: Fit) -> dict[str, list[Any]]:
-    """Tabulate the scores, with a row for each candidate and λ, the pooled stage's fit."""
+    """Tabulate the scores, with a row for each candidate and λ, those of the pooled stage first."""
     blocks = [_block("pooled", fit.pooled_trial, "lambda_pool")] if fit.pooled_trial else []
     blocks += [_block("task", trial, "lambda_task") for trial in fit.trials]
     params = {name for block in blocks for name in block} - {"stage", *_SCORES}
@@ -187,9 +202,6 @@ def _results(fit: Fit) -> dict[str, list[Any]]:
         name: [value for block in blocks for value in block.get(name, [math.nan] * len(block["stage"]))]
         for name in ("stage", *sorted(params), *_SCORES)
     }
-
-
-_SCORES = "loss", "standard_error"
 
 
 def _block(stage: str, trial: Trial, path_name: str) -> dict[str, list[Any]]:

@@ -116,7 +116,7 @@ class Clipping:
             arguments.plugin("strategy"),
             robust_scale(y[used], seen.task[used], seen.weight[used]),
         )
-        setup = arguments.setup(seen.outcome, strategy.penalty, None, y_scale, None)
+        setup = arguments.setup(seen.family, None, y_scale, None)
         fixed = arguments.fixed(strategy, setup, seen.tasks, roles(seen.tasks, arguments)[0])
         return [setup.with_params(params).loss for params, _ in fixed]
 
