@@ -7,14 +7,9 @@ from typer.core import TyperGroup
 
 from kinlasso import __version__
 from kinlasso._cli import plugins
-from kinlasso._cli.coef import coef
-from kinlasso._cli.effects import effects
-from kinlasso._cli.evaluate import evaluate
 from kinlasso._cli.fit import compare, fit
 from kinlasso._cli.messages import reporting_errors
-from kinlasso._cli.predict import predict
-from kinlasso._cli.recalibrate import recalibrate
-from kinlasso._cli.report import report
+from kinlasso._cli.saved import coef, effects, evaluate, predict, recalibrate, report
 from kinlasso._cli.summarize import summarize
 from kinlasso._cli.theory import theory
 from kinlasso._cli.tune import tune

@@ -14,10 +14,11 @@ import numpy as np
 import polars as pl
 
 from kinlasso import __version__
+from kinlasso._cli.columns import Columns
 from kinlasso._cli.messages import say
 from kinlasso._cli.options import Options, as_is_setting
 from kinlasso._cli.outcome import choose_family
-from kinlasso._cli.request import Columns, Request, read_settings
+from kinlasso._cli.request import Request, read_settings
 from kinlasso._errors import InputError, quiet, warn, with_warnings
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.labels import Label, factorise
@@ -46,11 +47,11 @@ def fit_folder(
     with ExitStack() as stack:
         folder = Folder(options, scheduler and stack.enter_context(_connect(scheduler)))
         table, columns, frame = folder.first
-        if len(columns.roles["y"]) > 1:
+        if len(columns.roles.y) > 1:
             raise InputError("A folder takes one --y.")
         if len(folder.paths) > 1 and not options.task:
             say("The files are fitted as one task. --task-from file makes each file a task.")
-        y = frame[columns.roles["y"][0]]
+        y = frame[columns.roles.y[0]]
         # A few rows can prove that y has many numbers, but not that it has two classes.
         if options.family in (None, "binomial") and not (
             y.dtype.is_numeric() and y.filter(y >= 0).n_unique() > 3
@@ -71,7 +72,7 @@ class Folder:
         if first is None:
             raise InputError(f"{options.data} has no rows.")
         self.first = *first[:2], first[2].head(FIRST_ROWS)
-        self.outcome_names = tuple(first[1].roles["y"])
+        self.outcome_names = first[1].roles.y
 
     def first_rows(self) -> Part:
         frames, (table, columns, _) = list[pl.DataFrame](), self.first
@@ -147,10 +148,10 @@ class _Reader:
 def _part(table: PartTable, columns: Columns, frame: pl.DataFrame, complete: bool = True) -> Part:
     """Return rows by their roles. If they must be `complete`, an empty weight or offset is refused."""
     roles = columns.roles
-    labels = (roles[role] and _coded(frame[roles[role]]) for role in ("task", "groups"))
-    numbers = (roles[role] and frame[roles[role]] for role in ("weight", "offset"))
+    labels = (_coded(frame[name]) if name else None for name in (roles.task, roles.groups))
+    numbers = (frame[name] if name else None for name in (roles.weight, roles.offset))
     numbers = (table.require(own) if complete and own is not None else own for own in numbers)
-    return Part(str(table.path), columns.X(frame), frame[roles["y"][0]], *labels, *numbers)
+    return Part(str(table.path), columns.X(frame), frame[roles.y[0]], *labels, *numbers)
 
 
 def _coded(labels: pl.Series) -> Coded:

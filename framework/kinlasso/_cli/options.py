@@ -6,11 +6,13 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from typer import Argument, BadParameter, Option
 
 from kinlasso._errors import InputError, quiet
+
+_T = TypeVar("_T")
 
 
 def _column(flag: str, about: str) -> Any:
@@ -19,6 +21,10 @@ def _column(flag: str, about: str) -> Any:
 
 def _plugin(flag: str, about: str) -> Any:
     return Option(flag, metavar="NAME", help=about)
+
+
+def _flag(flag: str, about: str) -> Any:
+    return Option(flag, help=about)
 
 
 def _folds(text: str) -> int | str:
@@ -31,66 +37,66 @@ Data = Annotated[
     Path,
     Argument(metavar="DATA", help="A table (CSV, Parquet, xlsx, dta, sav, …) or a sparse matrix (npz, svm)."),
 ]
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")]
-Rows = Annotated[
-    Path | None,
-    Option(
-        metavar="FILE", help="For a sparse or transposed DATA: a table with each row's y, task and so on."
-    ),
-]
-Sheet = Annotated[
-    list[str] | None,
-    Option(
-        metavar="NAME", help="The workbook's sheet, if not the first with data. With --task-from, repeat."
-    ),
-]
-TaskFrom = Annotated[
-    Literal["sheet", "file"] | None,
-    Option(help="Make a task of each sheet of the workbook, or of each file of the folder."),
-]
-Decimal = Annotated[Literal[".", ","] | None, Option(help="The decimal mark, if the numbers leave it open.")]
-Missing = Annotated[
-    list[str] | None,
-    Option("--na", metavar="CODE", help="A code for a missing value, such as -9999. Repeat."),
-]
-Encoding = Annotated[
-    str | None,
-    Option(metavar="NAME", help="The encoding of the file's text, such as cp1250, if it is misread."),
-]
-Transpose = Annotated[bool, Option("--transpose", help="DATA has features in rows and samples in columns.")]
-Csv = Annotated[bool, Option("--csv", help="Print CSV, with all digits, in place of text.")]
-Horizon = Annotated[
-    float | None, Option(metavar="T", help="For survival: the horizon; by default the median event time.")
-]
 WeightKind = Annotated[
     Literal["sampling", "counts"] | None,
     Option(help="Whether a weight is a sampling weight, the default, or a count of identical rows."),
 ]
-UnknownTask = Literal["error", "pooled"]
+UnknownTask = Annotated[Literal["error", "pooled"] | None, Option(help="What a task never seen gets.")]
+Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="The cores to use; -1 for all.")]
 
 
-@dataclass(frozen=True)
-class TableOptions:
-    """The data, how it is read, and its columns' roles."""
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    """How the data's files are read, and where each row's task comes from."""
+
+    task: Annotated[str | None, _column("--task", "Names each row's task.")] = None
+    task_from: Annotated[
+        Literal["sheet", "file"] | None,
+        Option(help="Make a task of each sheet of the workbook, or of each file of the folder."),
+    ] = None
+    rows: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="For a sparse or transposed DATA: a table of each row's y, task and so on."
+        ),
+    ] = None
+    sheet: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="The sheet, if not the first with data. With --task-from, repeat."),
+    ] = None
+    decimal: Annotated[
+        Literal[".", ","] | None, Option(help="The decimal mark, if the numbers leave it open.")
+    ] = None
+    na: Annotated[
+        list[str] | None,
+        Option("--na", metavar="CODE", help="A code for a missing value, such as -9999. Repeat."),
+    ] = None
+    encoding: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The encoding of the file's text, such as cp1250, if it is misread."),
+    ] = None
+    transpose: Annotated[bool, _flag("--transpose", "DATA has features in rows and samples in columns.")] = (
+        False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(FileOptions):
+    """The training data, and its columns' roles."""
 
     data: Data
     y: Annotated[list[str], _column("--y", "The outcome. Repeated, each column is a task.")]
-    task: Annotated[str | None, _column("--task", "Names each row's task.")] = None
     more: Annotated[
         list[Path] | None,
         Argument(metavar="[MORE]...", help="Further files, with --task-from file.", show_default=False),
     ] = None
-    task_from: TaskFrom = None
     event: Annotated[
         str | None, _column("--event", "For survival: 1 for an event at time y, 0 if censored.")
     ] = None
     event_value: Annotated[
         list[str] | None,
-        Option(
-            metavar="LABEL",
-            help="The event: a value of --event (repeat), or a class of y.",
-        ),
+        Option(metavar="LABEL", help="The event: a value of --event (repeat), or a class of y."),
     ] = None
     start: Annotated[str | None, _column("--start", "For survival: when each row came to be at risk.")] = None
     groups: Annotated[str | None, _column("--groups", "Names rows that no fold may split.")] = None
@@ -102,12 +108,6 @@ class TableOptions:
     as_is: Annotated[
         list[str] | None, _column("--as-is", "Exempt from the rules about suspect data. Repeat, or give all.")
     ] = None
-    rows: Rows = None
-    sheet: Sheet = None
-    decimal: Decimal = None
-    na: Missing = None
-    encoding: Encoding = None
-    transpose: Transpose = False
     family: Annotated[
         str | None,
         _plugin("--family", "Such as gaussian, poisson, logistic, binomial or cox; by default from y."),
@@ -119,7 +119,7 @@ class TableOptions:
         return [self.data, *(self.more or ()), self.rows]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options(TableOptions):
     """The options that `fit`, `compare` and `tune` share: those of the table, and the settings."""
 
@@ -130,6 +130,9 @@ class Options(TableOptions):
     assignments: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Fix a hyperparameter: kappa=0.5, delta=inf."),
+    ] = None
+    terms: Annotated[
+        list[str] | None, Option(metavar="COLUMN=TERM", help="Fix a column's term, such as age=curve.")
     ] = None
     feature_groups: Annotated[Path | None, Option(metavar="FILE", help="A table of feature and group.")] = (
         None
@@ -160,36 +163,38 @@ class Options(TableOptions):
         list[Path] | None,
         Option(metavar="FILE", help="A model, or a table of feature and coefficient, to adapt. Repeat."),
     ] = None
-    unknown_task: Annotated[UnknownTask, Option(help="What a task never seen gets at predict.")] = "error"
+    unknown_task: UnknownTask = "error"
     cv: Annotated[
         object,
         Option(
             metavar="FOLDS", parser=_folds, help="The number of folds. In compare, tasks holds out each task."
         ),
     ] = 5
-    one_se: Annotated[bool, Option("--one-se", help="Take the sparsest fit within a standard error.")] = False
-    relax: Annotated[bool, Option("--relax", help="Fit again, unshrunk, on the chosen features.")] = False
+    one_se: Annotated[bool, _flag("--one-se", "Take the sparsest fit within a standard error.")] = False
+    relax: Annotated[bool, _flag("--relax", "Fit again, unshrunk, on the chosen features.")] = False
     scale_tasks: Annotated[
         bool | None,
-        Option("--scale-tasks/--no-scale-tasks", help="Scale each task's y; by default, with several --y."),
+        _flag("--scale-tasks/--no-scale-tasks", "Scale each task's y; by default, with several --y."),
     ] = None
-    no_intercept: Annotated[bool, Option("--no-intercept", help="Fit no intercepts.")] = False
-    no_standardize: Annotated[
-        bool, Option("--no-standardize", help="Penalise features in their own units.")
-    ] = False
+    no_intercept: Annotated[bool, _flag("--no-intercept", "Fit no intercepts.")] = False
+    no_standardize: Annotated[bool, _flag("--no-standardize", "Penalise features in their own units.")] = (
+        False
+    )
     tol: Annotated[float | None, Option(metavar="GAP", help="The relative duality gap at which to stop.")] = (
         None
     )
     max_iter: Annotated[int | None, Option(metavar="N", help="The most iterations of a solver.")] = None
-    jobs: Annotated[int | None, Option(metavar="N", help="The cores to use; -1 for all.")] = None
-    seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Fixes the folds.")] = 0
+    n_jobs: Jobs = None
+    random_state: Annotated[
+        int, Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Fixes the folds.")
+    ] = 0
 
     @property
     def inputs(self) -> list[Path | None]:
         return [*super().inputs, self.feature_groups, *(self.pretrained or ())]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FitOptions(Options):
     """`fit` also takes folders, and summaries, which know their outcome."""
 
@@ -208,40 +213,42 @@ class FitOptions(Options):
     ] = None  # type: ignore[assignment]
 
 
-Name = Annotated[str | None, Option(metavar="TASK", help="The task of all rows, in place of a column.")]
 _AS_AT_FIT = "As for fit, if the model does not know it or this table has another."
 _OR_NONE = " For a table without any, give none."
 
 
-@dataclass(frozen=True)
-class Reading:
-    """The options by which a table is read for a saved model. The model's own roles are the defaults."""
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(FileOptions):
+    """How rows are read for a saved model. The model's own roles are the defaults."""
+
+    task: Annotated[str | None, _column("--task", _AS_AT_FIT)] = None
+    name: Annotated[
+        str | None, Option(metavar="TASK", help="The task of all rows, in place of a column.")
+    ] = None
+    offset: Annotated[str | None, _column("--offset", _AS_AT_FIT)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(PredictOptions):
+    """How rows are read for a saved model, together with their outcomes."""
 
     y: Annotated[list[str] | None, _column("--y", _AS_AT_FIT)] = None
-    task: Annotated[str | None, _column("--task", _AS_AT_FIT)] = None
-    task_from: TaskFrom = None
-    name: Name = None
     event: Annotated[str | None, _column("--event", _AS_AT_FIT)] = None
     event_value: Annotated[list[str] | None, Option(metavar="LABEL", help=_AS_AT_FIT)] = None
     start: Annotated[str | None, _column("--start", _AS_AT_FIT)] = None
     groups: Annotated[str | None, _column("--groups", _AS_AT_FIT + _OR_NONE)] = None
     weight: Annotated[str | None, _column("--weight", _AS_AT_FIT + _OR_NONE)] = None
-    offset: Annotated[str | None, _column("--offset", _AS_AT_FIT)] = None
-    rows: Rows = None
-    sheet: Sheet = None
-    decimal: Decimal = None
-    na: Missing = None
-    encoding: Encoding = None
-    transpose: Transpose = False
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer the fields of the first parameter's dataclass in its place. That parameter receives them."""
     first, *own = inspect.signature(command).parameters.values()
     shared = inspect.signature(first.annotation).parameters
-    leading = 3 if "data" in shared else 0  # DATA, y and the task come before a command's own options.
-    fields = list(shared.values())
-    parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (*fields[:leading], *own, *fields[leading:])]
+    # The help starts with what most calls need, and ends with how files are read.
+    leading = [shared[name] for name in ("data", "y", "task") if name in shared]
+    rest = [one for one in shared.values() if one not in leading]
+    rest.sort(key=lambda one: hasattr(FileOptions, one.name))
+    parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (*leading, *own, *rest)]
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
@@ -273,16 +280,22 @@ def as_is_setting(options: TableOptions, column: Callable[[str], str | None] = l
     return [roles.get(name, name) for name in names] or None
 
 
-def assigned(flag: str, values: list[str] | None) -> dict[str, float]:
-    """Parse an option that takes NAME=VALUE. The name may itself hold an equals sign."""
-    numbers = {}
+def paired(flag: str, values: list[str] | None, form: str, parse: Callable[[str], _T]) -> dict[str, _T]:
+    """Parse an option of the `form` NAME=VALUE. The name may itself hold an equals sign."""
+    pairs = {}
     for item in listed(values, lambda value: value.count("=") == 1):
-        name, _, number = item.rpartition("=")
+        name, _, value = map(str.strip, item.rpartition("="))
         try:
-            numbers[name.strip()] = float(number if name else "")
+            if not (name and value):
+                raise ValueError
+            pairs[name] = parse(value)
         except ValueError:
-            raise InputError(f"{flag} takes NAME=NUMBER, not {item!r}.") from None
-    return numbers
+            raise InputError(f"{flag} takes {form}, not {item!r}.") from None
+    return pairs
+
+
+def assigned(flag: str, values: list[str] | None) -> dict[str, float]:
+    return paired(flag, values, "NAME=NUMBER", float)
 
 
 def check_output(path: Path, *inputs: Path | None) -> None:

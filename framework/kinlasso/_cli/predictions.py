@@ -2,117 +2,120 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from kinlasso._cli.files import check_same_rows
+from kinlasso._cli.columns import Columns, given_roles
+from kinlasso._cli.files import open_data
+from kinlasso._cli.new_rows import as_at_fit, remembered_roles
+from kinlasso._cli.options import PredictOptions, listed
 from kinlasso._data.arrays import Floats, Ints, Matrix
 from kinlasso._errors import InputError, recorded, warn, warn_about_data
-from kinlasso._input.features import CellsFilled
-from kinlasso._input.tables import Kind, Table
+from kinlasso._estimators import TransferClassifier, TransferRegressor
+from kinlasso._input.roles import Roles
+from kinlasso._input.schema import CellsFilled
+from kinlasso._input.tables import Table
 from kinlasso._input.tables.output import escaped
+from kinlasso._input.tables.stacked import StackedTable
+from kinlasso._input.tables.table import as_labels
+from kinlasso._interfaces.baselines import Baselines
 from kinlasso._model import Model
-from kinlasso._model.prediction import model_mean, needed_features, predictors
-from kinlasso._model.unusual import Unusual, describe
+from kinlasso._model.prediction import predictors
+from kinlasso._model.unusual import Unusual, can_check_values, describe, warn_of_unusual
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """A model, and the names of the columns that are not its features."""
+    """A model with the options of `predict`. It adds up the warnings of all batches."""
 
-    model: Model
-    task: str | None
-    offset: str | None
+    fitted: TransferRegressor | TransferClassifier
+    options: PredictOptions
     keep: list[str]
     times: list[float]
-    unknown_task: str
-    strict: bool = False
-    name: str | None = None
-    """The task of all rows, if no column has it."""
-    unusual: dict[str | None, Unusual] = field(default_factory=dict)
-    """The faults of all batches so far, by column."""
+    strict: bool
+    _unusual: dict[str | None, Unusual] = field(default_factory=dict)
+    _filled: Counter[str] = field(default_factory=Counter)
 
-    def batches(self, matrix: Matrix | None, table: Table | None) -> Iterator[pl.DataFrame]:
-        """Yield frames of the kept columns and the predictions. `matrix`, if given, holds the features."""
-        if self.times and self.model.outcome != "survival":
+    def __post_init__(self) -> None:
+        if self.times and (Baselines not in self.model.parts or self.model.classes):
             raise InputError(
                 f"--time is for survival models, and this one's family is {self.model.link.name}."
             )
-        if table is None:
-            if self.model.needs_task or self.model.needs_offset or self.keep:
-                raise InputError("An npz file holds only features. Give the other columns with --rows FILE.")
-            yield pl.DataFrame(self._predict(None, matrix, None, None))
-            return
-        task = table.get(self.task or "task") if self.model.layout == "long" else None
-        if self.model.needs_task and not self.name:
-            task = table.find(self.task or "task", "to name each row's task (give --task, or --name for all)")
-        offset = None
-        if self.model.needs_offset or self.offset:
-            offset = table.find(self.offset or "offset", "for the offset (--offset names another)")
-        keep = [table.find(name, "for --keep") for name in self.keep]
-        features = self._features(table, {task, offset, *keep, *table.row_names}) if matrix is None else {}
-        kinds: dict[str, Kind] = {name: "label" for name in (task, *keep) if name}
-        kinds |= {offset: "number"} if offset else {}
-        kinds |= {
-            at: "label" if name in self.model.encoder.levels else "number" for name, at in features.items()
-        }
-
-        for frame in (
-            table.batches(kinds) if matrix is None else [table.read(kinds or {table.columns[0]: "label"})]
-        ):
-            if (X := matrix) is None:
-                X = pl.DataFrame([frame[at].alias(name) for name, at in features.items()])
-            else:
-                check_same_rows(matrix, table, len(frame))
-            given = pl.repeat(self.name, len(frame), eager=True) if self.name else task and frame[task]
-            labels = self._tasks(table, given) if isinstance(given, pl.Series) else None
-            found = self._predict(
-                table if matrix is None else None, X, labels, table.require(frame[offset]) if offset else None
+        if self.strict and not can_check_values(self.model):
+            raise InputError(
+                "This model is too old to know its features' values, which --strict needs. Fit it again."
             )
+
+    @property
+    def model(self) -> Model:
+        return self.fitted._model
+
+    def batches(self, data: Path) -> Iterator[pl.DataFrame]:
+        """Yield frames of the kept columns and the predictions."""
+        model = self.model
+        options, task_at_fit = as_at_fit(self.options, model.schema.roles, data)
+        matrix, table = open_data([data], options, len(model.schema.columns), task_at_fit)
+        if table is not None:
+            yield from self._of_table(table, matrix)
+        elif model.needs_task or model.needs_offset or self.keep:
+            raise InputError("An npz file holds only features. Give the other columns with --rows FILE.")
+        else:
+            yield pl.DataFrame(self._predict(None, matrix, None, None))
+        if self._filled:
+            warn(CellsFilled(self._filled))
+        warn_of_unusual(list(self._unusual.values()))
+
+    def _of_table(self, table: Table, matrix: Matrix | None) -> Iterator[pl.DataFrame]:
+        """Predict for a table's rows. `matrix`, if given, holds their features."""
+        roles = self._roles(table)
+        keep = [table.find(name, "for --keep") for name in listed(self.keep, table.get)]
+        columns = Columns.for_model(self.model, roles, table, matrix is None, keep)
+        for frame in table.batches(columns.kinds) if matrix is None else [columns.read(table, matrix)]:
+            task = self._tasks(table, frame, roles.task)
+            offset = table.require(frame[roles.offset]) if roles.offset else None
+            source, X = (table, columns.X(frame)) if matrix is None else (None, matrix)
+            found = self._predict(source, X, task, offset)
             kept = {escaped(name): _escaped(frame[name]) for name in keep}
             if clash := kept.keys() & found.keys():
                 raise InputError(f"--keep {clash.pop()} would give the output two columns of that name.")
             yield pl.DataFrame(kept | found)
 
-    def _features(self, table: Table, others: set[str | None]) -> dict[str, str]:
-        """Match the model's columns to the table's by name, or in order if it was fitted to an array."""
-        encoder = self.model.encoder
-        used = [name for name in encoder.columns if encoder.levels.get(name) != ()]
-        if encoder.named and encoder.fill is not None:
-            needed = {encoder.columns[j] for j in encoder.origins[needed_features(self.model)]}
-            used = [name for name in used if name in needed or table.get(name)] or used[:1]
-        if encoder.named or all(map(table.get, used)):
-            return {name: table.find(name, "to give the model") for name in used}
-        if encoder.labels and all(map(table.get, encoder.labels)):
-            return {
-                name: table.find(label, "")
-                for name, label in zip(encoder.columns, encoder.labels, strict=True)
-            }
-        rest = [name for name in table.columns if name not in others]
-        if len(rest) != len(encoder.columns):
-            raise InputError(
-                f"The model was fitted to {len(encoder.columns):,} columns without names, which are matched "
-                f"in order, but {table.path} has {len(rest):,} features."
-            )
-        return dict(zip(encoder.columns, rest, strict=True))
+    def _roles(self, table: Table) -> Roles:
+        """Find the columns of the task and the offset, which by default have those names."""
+        model, given = self.model, given_roles(self.options, remembered_roles(self.fitted))
+        name = table.task if isinstance(table, StackedTable) else given.task or "task"
+        task, offset = table.get(name) if model.layout == "long" else None, None
+        if model.needs_task and not self.options.name:
+            task = table.find(name, "to name each row's task (give --task, or --name for all)")
+        if model.needs_offset or given.offset:
+            offset = table.find(given.offset or "offset", "for the offset (--offset names another)")
+        return Roles(task=task, offset=offset)
 
-    def _tasks(self, table: Table, labels: pl.Series) -> pl.Series:
-        if self.unknown_task != "pooled":
+    def _tasks(self, table: Table, frame: pl.DataFrame, column: str | None) -> pl.Series | None:
+        if self.options.name:
+            labels = pl.repeat(self.options.name, len(frame), eager=True)
+        elif column:
+            labels = as_labels(frame[column])
+        else:
+            return None
+        if self.fitted.unknown_task != "pooled":
             table.require(labels, " With --unknown-task pooled such a row gets the pooled model.")
         whole = all(isinstance(task, int) for task in self.model.tasks)
         return labels.str.strip_suffix(".0") if whole else labels
 
-    def _predict(
-        self, table: Table | None, X: Any, task: pl.Series | None, offset: pl.Series | None
-    ) -> dict[str, Any]:
-        note = partial(self._note, table)
-        eta, numbers = predictors(self.model, X, task, offset, self.unknown_task, "the model", note)
-        suffixes = [f"_{task}" for task in self.model.tasks] if self.model.layout == "wide" else [""]
+    def _predict(self, table: Table | None, X: Any, task: Any, offset: Any) -> dict[str, Any]:
+        """Return the columns of predictions. `table` is the one that held X, if any did."""
+        model, note = self.model, partial(self._note, table)
+        with recorded(CellsFilled) as caught:
+            eta, numbers = predictors(model, X, task, offset, self.fitted.unknown_task, "the model", note)
+        for one in caught:
+            self._filled.update(one.message.args[0])
+        suffixes = [f"_{task}" for task in model.tasks] if model.layout == "wide" else [""]
         return {
             name: column
             for k, suffix in enumerate(suffixes)
@@ -120,24 +123,24 @@ class Predictor:
         }
 
     def _note(self, table: Table | None, found: list[Unusual]) -> None:
-        """Add a batch's unusual rows to the earlier ones, or refuse them. `table` held the features."""
+        """Add a batch's unusual rows to the earlier ones, or refuse them."""
         for one in found:
-            if earlier := self.unusual.get(one.column):
-                self.unusual[one.column] = earlier._replace(rows=earlier.rows + one.rows)
+            if earlier := self._unusual.get(one.column):
+                self._unusual[one.column] = earlier._replace(rows=earlier.rows + one.rows)
             else:
-                self.unusual[one.column] = one._replace(place=table.place(one.first)) if table else one
+                self._unusual[one.column] = one._replace(place=table.place(one.first)) if table else one
         if found and self.strict:
-            raise InputError(f"{describe(self.unusual.values())} --strict refuses such rows.")
+            raise InputError(f"{describe(self._unusual.values())} --strict refuses such rows.")
 
     def _columns(self, eta: Floats, task: Ints, suffix: str) -> Iterator[tuple[str, Any]]:
-        means = model_mean(self.model, eta)
+        means = self.model.mean(eta, task)
         if classes := self.model.classes:
             yield f"prediction{suffix}", pl.Series(list(map(escaped, classes))).gather(means.argmax(axis=1))
             yield from ((f"probability{suffix}_{label}", means[:, k]) for k, label in enumerate(classes))
             return
         yield f"prediction{suffix}", means
         if self.times:
-            survival = self.model.survival(eta, task, np.array(self.times))
+            survival = self.model.parts[Baselines].survival(eta, task, np.array(self.times))
             if np.isnan(survival).any():
                 warn_about_data("Survival is left empty at times past the follow-up of a row's task.")
             for time, chance in zip(self.times, survival.T, strict=True):
@@ -148,15 +151,3 @@ def _escaped(column: pl.Series) -> pl.Series:
     if column.dtype.is_numeric():
         return column.fill_nan(None) if column.dtype.is_float() else column
     return pl.Series([None if cell is None else escaped(cell) for cell in column], dtype=pl.String)
-
-
-@contextmanager
-def adding_up_filled_cells() -> Iterator[None]:
-    """Warn once at the end about all filled cells, rather than once for each batch."""
-    total: Counter[str] = Counter()
-    with recorded(CellsFilled) as caught:
-        yield
-    for one in caught:
-        total.update(one.message.args[0])
-    if total:
-        warn(CellsFilled(total))

@@ -1,7 +1,7 @@
 """`kinlasso summarize`, and `kinlasso fit` on its files."""
 
 import shlex
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -55,9 +55,7 @@ def summarize(
     summary = kinlasso.summarize(
         **arguments, family=request.family if table.family or not at else None, at=before, **limits
     )
-    roles = request.roles
-    names = tuple(filter(None, (roles["start"], *roles["y"], roles["event"])))
-    summary = replace(summary, _outcome_names=names, _roles=roles)
+    summary = replace(summary, _outcome_names=request.roles.outcome_columns, _roles=vars(request.roles))
     summary.save(output)
     print(summary)
     say(f"Saved {output}.")
@@ -66,14 +64,10 @@ def summarize(
 def read_summaries(options: Options, paths: list[Path]) -> "Request":
     """Read the settings for a fit to summaries. The columns' roles are those on which the sites agree."""
     from kinlasso._cli.request import Request, read_settings
+    from kinlasso._input.roles import Roles
     from kinlasso._summaries.collection import collect
 
-    for flag in vars(options).keys() & TableOptions.__annotations__.keys() - {
-        "data",
-        "more",
-        "family",
-        *_SETTINGS,
-    }:
+    for flag in {field.name for field in fields(TableOptions)} - {"data", "more", "family", *_SETTINGS}:
         if getattr(options, flag):
             raise InputError(f"--{flag.replace('_', '-')} is for reading a table, so it goes to `summarize`.")
     first, *others = collect(paths).values()
@@ -84,7 +78,8 @@ def read_summaries(options: Options, paths: list[Path]) -> "Request":
     }
     y = [0.5] if first.family == "binomial" else None  # The family's name alone could mean classes.
     settings = read_settings(options, lambda _: None, set(), first.family, y)
-    return Request({"y": y}, settings, first.family, {"y": list(first._outcome_names)} | roles)
+    given = {role: tuple(own) if isinstance(own, list) else own for role, own in roles.items()}
+    return Request({"y": y}, settings, first.family, replace(Roles(y=first._outcome_names), **given))
 
 
 def next_round(model: "Model", output: Path) -> str:

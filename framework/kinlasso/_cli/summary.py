@@ -8,7 +8,10 @@ import numpy as np
 from kinlasso._analysis.report.facts import averaged, caveat, projection, rescaled
 from kinlasso._errors import counted, first_few
 from kinlasso._input.labels import Label
-from kinlasso._model import Links, Model
+from kinlasso._interfaces.baselines import Baselines
+from kinlasso._interfaces.findings import Recalibrations, Transfers
+from kinlasso._interfaces.section import Section
+from kinlasso._model import Model
 from kinlasso._printing import aligned, printable
 
 WIDTH = 100
@@ -21,32 +24,32 @@ MOST_BORROWING = 8
 
 
 def summary(model: Model) -> str:
-    flows = _flows(model.links) if model.links else []
-    parts = [_choices(model), _tasks(model), _nothing_predicts(model), _borrowed(model), flows]
-    return "\n\n".join(filter(None, map("\n".join, parts)))
+    blocks = [_choices(model), _tasks(model), _nothing_predicts(model), _borrowed(model), _flows(model)]
+    blocks += [_section(section) for part in model.parts if (section := part.section())]
+    return "\n\n".join(filter(None, map("\n".join, blocks)))
 
 
 def lenders(names: Sequence[object], weights: Iterable[float]) -> str:
     """Tabulate the weights of several pretrained models."""
     rows = [
-        [printable(name), f"{weight:.3g}", "ignored" * (not weight)]
-        for name, weight in zip(names, weights, strict=True)
+        [name, f"{weight:.3g}", "ignored" * (not weight)] for name, weight in zip(names, weights, strict=True)
     ]
     return "\n".join(aligned([["pretrained", "weight", ""], *rows], "<><"))
 
 
 def recalibrations(model: Model, before: Model) -> str:
     """Tabulate what has been done to each recalibrated task. `before` is the model that it came from."""
-    survival = model.outcome == "survival"
-    shifts = [f"shift {_clip(label)}" for label in model.classes or ()] if model.outcome == "classes" else []
-    rows = [["task", "starts from", "rows", *(shifts or ["shift"]), "slope", "baseline" * survival]]
-    for task, own in (model.recalibrated or {}).items():
+    has_baseline = Baselines in model.parts
+    shifts = (
+        [f"shift {_clip(label)}" for label in model.classes or ()] if model.coef.shape[1] > 1 else ["shift"]
+    )
+    rows = [["task", "starts from", "rows", *shifts, "slope", "baseline" * has_baseline]]
+    for task, own in model.parts[Recalibrations].by_task.items():
         origin = "its own model" if task in before.tasks else "the pooled model"
-        rows.append([
-            _clip(task), "the model" if before.layout == "single" else origin, f"{own.rows:,}",
-            *(f"{shift:+.3g}" for shift in own.shift), f"{own.slope:.3g}",
-            ("its own" if own.own_baseline else "shifted") * survival,
-        ])  # fmt: skip
+        origin = "the model" if before.layout == "single" else origin
+        numbers = f"{own.rows:,}", *(f"{shift:+.3g}" for shift in own.shift), f"{own.slope:.3g}"
+        baseline = "its own" if own.own_baseline else "shifted"
+        rows.append([_clip(task), origin, *numbers, baseline * has_baseline])
     note = (
         "The linear predictor is now shift + slope × the fitted one. The slope is 1 unless the rows show\n"
         "otherwise. Judge the result with `kinlasso evaluate`, on rows other than these."
@@ -55,12 +58,12 @@ def recalibrations(model: Model, before: Model) -> str:
 
 
 def _choices(model: Model) -> Iterator[str]:
-    encoder = model.encoder
+    schema = model.schema
     rows = counted(int(model.rows.sum()), "outcome value" if model.layout == "wide" else "row")
-    text_columns = [f"{name} ({len(levels)} levels)" for name, levels in encoder.levels.items() if levels]
+    text_columns = [f"{name} ({len(levels)} levels)" for name, levels in schema.levels.items() if levels]
     facts = {
         "Strategy": f"{model.strategy}, with penalty {model.penalty} and family {model.link.name}",
-        "Data": f"{counted(len(model.tasks), 'task')}, {rows}, {counted(len(encoder.names), 'feature')}",
+        "Data": f"{counted(len(model.tasks), 'task')}, {rows}, {counted(len(schema.names), 'feature')}",
         "Text": first_few(text_columns, MOST_NAMES),
         "Classes": first_few(model.classes or (), MOST_NAMES),
         "Event": _event(model),
@@ -70,7 +73,7 @@ def _choices(model: Model) -> Iterator[str]:
         yield from _entry(title, text)
     if model.sources is not None:
         unused = [task for task in model.lenders if task not in model.sources]
-        yield from _entry("Sources", *_sources(model.sources, (model.extras or {}).get("source_shares")))
+        yield from _entry("Sources", *_sources(model.sources, model.extras.get("source_shares")))
         yield from _entry("Not used", first_few(unused, MOST_NAMES))
     yield from _entry("Averaged", *(f"{name} {text}" for name, text in averaged(model)))
     yield from _entry("Features", projection(model))
@@ -83,7 +86,7 @@ def _choices(model: Model) -> Iterator[str]:
 
 def _event(model: Model) -> str:
     """Name the one of two classes that the signs describe."""
-    if model.outcome != "binary" or not model.classes:
+    if not model.classes or len(model.classes) > 2 or model.coef.shape[1] > 1:
         return ""
     return f"{model.classes[model.event_class]}: a feature marked + makes it more likely"
 
@@ -125,9 +128,9 @@ def _tasks(model: Model) -> Iterator[str]:
     for t in shown.tolist():
         strongest = model.strongest(t)
         effects = model.sign * model.coef[t, 0, strongest]
-        signs = ["" if model.outcome == "classes" else "+" if effect > 0 else "-" for effect in effects]
+        signs = ["" if model.coef.shape[1] > 1 else "+" if effect > 0 else "-" for effect in effects]
         names = "  ".join(
-            sign + _clip(model.encoder.names[j]) for sign, j in zip(signs, strongest, strict=True)
+            sign + _clip(model.schema.names[j]) for sign, j in zip(signs, strongest, strict=True)
         )
         rows.append([_clip(model.tasks[t]), f"{model.rows[t]:,}", f"{used[t]:,}", names])
     lines = aligned(rows, "<>><")
@@ -154,7 +157,7 @@ def _borrowed(model: Model) -> Iterator[str]:
     if not len(tasks := np.flatnonzero(borrowed.any(axis=1))):
         return
     yield "These features do not vary within a task, so its coefficients for them are borrowed:"
-    names = np.array(model.encoder.names, object)
+    names = np.array(model.schema.names, object)
     for t in tasks[:MOST_BORROWING]:
         for state, chosen in ("constant", model.measured[t]), ("unmeasured", ~model.measured[t]):
             if listed := first_few(map(_clip, names[borrowed[t] & chosen]), 4):
@@ -163,12 +166,22 @@ def _borrowed(model: Model) -> Iterator[str]:
         yield f"  and some in {counted(more, 'more task')}. `kinlasso coef --details` marks them all."
 
 
-def _flows(links: Links) -> list[str]:
+def _flows(model: Model) -> list[str]:
+    if (links := model.parts.get(Transfers)) is None:
+        return []
     if not (flows := links.largest_flows(MOST_FLOWS)):
         return ["No task lends to another: B is zero."]
     rows = [["from", "to", "group", "B", "flow"]]
     rows += [[*map(_clip, flow[:3]), f"{flow[3]:.3g}", f"{flow[4]:.3g}"] for flow in flows]
     return [f"The largest of {counted(int(np.count_nonzero(links.flow)), 'flow')}:", *aligned(rows, "<<<>>")]
+
+
+def _section(section: Section) -> Iterator[str]:
+    """Give the text of a part's section. Its table and its figure are left to the report."""
+    if section.paragraphs:
+        yield printable(section.title)
+    for paragraph in section.paragraphs:
+        yield from textwrap.wrap(printable(paragraph), WIDTH, initial_indent="  ", subsequent_indent="  ")
 
 
 def _clip(label: Label, most: int = 32) -> str:

@@ -29,7 +29,7 @@ ANNOTATION = re.compile(
 def open_transposed(path: Path, rows: Path | None, sheet: str | None = None, **how: Any) -> Table:
     """Return a table with a row for each sample in `path`: the columns of `rows`, then the features.
 
-    `sheet` is a sheet of `path`, and `how` goes to `open_table`. Without `rows`, the first column is "sample".
+    `how` goes to `open_table`, and `sheet` is one of `path`. Without `rows`, the first column is "sample".
     """
     data = open_table(path, sheet=sheet, unnamed=UNNAMED, **how)
     if rows is None:
