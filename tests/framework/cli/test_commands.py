@@ -1,4 +1,3 @@
-import dataclasses
 import io
 import os
 import subprocess
@@ -16,7 +15,7 @@ from typer.testing import CliRunner
 from kinlasso import TransferRegressor, compare, load
 from kinlasso._cli import app
 from kinlasso._cli.summary import summary
-from kinlasso._model import Links
+from kinlasso.plugin import Transfers
 
 SITES = ["007", "=1+1", "NA"]
 FIT = "fit data.csv --y y --task site --strategy separate -o new.kin"
@@ -68,6 +67,25 @@ def test_fit_predict_and_coef_agree_with_python(data):
     assert coef.feature[:6].tolist() == ["(intercept)", "a", "b", "c", "sex=f", "sex=m"]
     saved = load("new.kin")
     assert_allclose(coef.coefficient, np.c_[saved.intercept_, saved.coef_].ravel())
+
+
+def test_terms_are_fitted_and_predicted_as_in_python(data):
+    save(data := data.assign(y=data.y + 2 * data.b**2, c=(data.c > 0) + (data.c > 1) * 1))
+    run(f"{FIT} --terms B=curve,c=levels")
+    expected = TransferRegressor("separate", terms={"b": "curve", "c": "levels"})
+    expected.fit(features(data), data.y, data.site)
+    assert {"b (curve 1)", "c=2"} < set(output("coef new.kin").feature)
+    told = output("predict new.kin data.csv").prediction
+    assert_allclose(told, expected.predict(features(data), data.site), atol=1e-6)
+
+
+def test_tables_align_wide_letters_and_show_markup_as_text(data):
+    save(data.assign(site=["東京", "[red]x[/]", ":smile:"] * 30))
+    assert [line[: line.index("30")] for line in run(FIT).stdout.splitlines() if " 30 " in line] == [
+        ":smile:      ",
+        "[red]x[/]    ",
+        "東京         ",
+    ]
 
 
 def test_compare_prints_what_python_does(data):
@@ -217,8 +235,8 @@ def test_the_summary_of_many_tasks_is_short_and_lists_the_largest_flows(data):
     save(data.assign(site=np.minimum(np.arange(90) // 2, 39)))
     run(FIT)
     flow = np.array([[[0, 0.5], [2, 0]]])
-    links = Links(("genes",), ("u", "v\x1b"), flow / 10, flow)
-    lines = summary(dataclasses.replace(load("new.kin")._model, links=links)).splitlines()
+    links = Transfers(("genes",), ("u", "v\x1b"), flow / 10, flow)
+    lines = summary(load("new.kin")._model.with_parts(links)).splitlines()
     assert len(lines) < 40
     assert "... 20 tasks of sizes in between" in lines
     assert [line.split() for line in lines[-2:]] == [
@@ -235,6 +253,9 @@ def test_the_summary_of_many_tasks_is_short_and_lists_the_largest_flows(data):
         (f"{FIT} -o absent/m.kin", "no folder absent"),
         (f"{FIT} -o data.csv", "would be overwritten"),
         (f"{FIT} --strategy seperate", "nearest is 'separate'"),
+        (f"{FIT} --terms b", "--terms takes COLUMN=TERM"),
+        (f"{FIT} --terms bb=curve", "--terms names the unknown column 'bb'"),
+        (f"{FIT} --terms b=curves", "nearest is 'curve'"),
         (f"{FIT} --set kappa", "--set takes NAME=NUMBER"),
         (f"{FIT} --family cox", "needs --event"),
         (f"{FIT} --weight y", "both --y and --weight"),

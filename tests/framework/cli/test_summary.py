@@ -1,35 +1,19 @@
-"""What a fit says of its members, panels and scales reaches the model, its file and the summary."""
+"""What a model's parts add to the summary that `fit` prints."""
 
-import dataclasses
+from copy import copy
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 from kinlasso import TransferClassifier, TransferRegressor, compare, load
 from kinlasso._cli.summary import summary
-from kinlasso._interfaces.fit import Member, Panels
-from kinlasso._interfaces.job import Rescaling
-from kinlasso._interfaces.registry import registry
-from kinlasso._model import Factors
-from kinlasso.plugin import Tuner
+from kinlasso.plugin import Factors, Member, Members, Panels, Part, Scales, Section
+from kinlasso_plugins.wrappers import Rescaled
 
 RNG = np.random.default_rng(0)
 X, TASK = RNG.normal(size=(80, 6)), np.repeat(["a", "b", "c\x1b[2J", "d"], 20)
 Y = X[:, 0] + RNG.normal(size=80)
-
-
-class Adding(Tuner):
-    """The grid search, with some fields of its fit replaced."""
-
-    def __init__(self, **fields):
-        self.fields = fields
-
-    def tune(self, strategy, job):
-        return registry().resolve("tuner", "grid").tune(strategy, job).changed(**self.fields)
-
-
-def fit(arguments=None, **fields):
-    return TransferRegressor("offset", cv=2, tuner=Adding(**fields), **(arguments or {})).fit(X, Y, TASK)
 
 
 def panels(features, loss, chosen):
@@ -37,21 +21,21 @@ def panels(features, loss, chosen):
 
 
 @pytest.fixture(scope="module")
-def plain():
-    return fit(rescaling=Rescaling(np.ones(4), np.ones(4)))._model
+def fitted():
+    return TransferRegressor("offset", cv=2).fit(X, Y, TASK)
 
 
-@pytest.mark.filterwarnings("ignore:.*other units")
-def test_the_summary_says_what_was_averaged_projected_and_rescaled(plain, tmp_path):
-    fit(
-        members=[
-            Member("one", 0.625, 1.25),
-            Member("two", 0.375, np.nan),
-            Member("three", 0, np.nan, "Why."),
-        ],
-        panels=panels([1, 4, 6], [2, 1.003, 1], 1),
-        rescaling=Rescaling(np.array([1, 1, 0.001, 1]), np.array([12.34, 1, 1234.5, 1])),
-    ).save(tmp_path / "model.kin")
+@pytest.fixture
+def plain(fitted):
+    return fitted._model
+
+
+def test_the_summary_says_what_was_averaged_projected_and_rescaled(fitted, plain, tmp_path):
+    members = Member("one", 0.625, 1.25), Member("two", 0.375, np.nan), Member("three", 0, np.nan, "Why.")
+    scales = Scales({"a": Factors(1, 12.34), "c\x1b[2J": Factors(0.001, 1234.5)})
+    changed = copy(fitted)
+    changed._model = plain.with_parts(Members(members), panels([1, 4, 6], [2, 1.003, 1], 1), scales)
+    changed.save(tmp_path / "model.kin")
     lines = summary(load(tmp_path / "model.kin")._model).splitlines()
     assert lines[3:10] == [
         "Averaged  one has a share of 62.5%, and alone a held-out loss of 1.25",
@@ -62,15 +46,28 @@ def test_the_summary_says_what_was_averaged_projected_and_rescaled(plain, tmp_pa
         "          a has 12.3 times the noise of a typical task",
         "Note      These held-out losses are a little optimistic, since the same folds also tuned the model.",
     ]
-    assert plain.rescaling is None
     assert lines[:3] + lines[10:] == summary(plain).splitlines()
 
 
 @pytest.mark.filterwarnings("ignore:.*other units")
-def test_factors_follow_their_tasks_when_only_some_take_part(tmp_path):
-    rescaling = Rescaling(np.array([50.0, 1]), np.ones(2))
-    fit({"target": "d", "sources": ["b"]}, rescaling=rescaling).save(tmp_path / "model.kin")
-    assert load(tmp_path / "model.kin")._model.rescaling == {"b": (50, 1)}
+def test_factors_follow_their_tasks_when_only_some_take_part():
+    y = (Y + 3 * X[:, 1]) * np.where(TASK == "b", 100, 1)
+    model = TransferRegressor(Rescaled("offset"), cv=2, target="d", sources=["b", "c\x1b[2J"]).fit(X, y, TASK)
+    assert list(model.parts_[Scales].by_task) == ["b"]
+
+
+@dataclass(frozen=True)
+class Remark(Part):
+    name = "test-remark"
+    text: str
+
+    def section(self):
+        return Section("[bold]Remark", [self.text])
+
+
+def test_a_plugins_part_adds_its_text(plain):
+    text = summary(plain.with_parts(Remark("All is\x1b well.")))
+    assert text == summary(plain) + "\n\n[bold]Remark\n  All is\\x1b well."
 
 
 @pytest.mark.parametrize(
@@ -86,13 +83,13 @@ def test_factors_follow_their_tasks_when_only_some_take_part(tmp_path):
     ],
 )
 def test_the_cost_of_a_projection(plain, found, text):
-    words = " ".join(summary(dataclasses.replace(plain, panels=found)).split())
+    words = " ".join(summary(plain.with_parts(found)).split())
     assert f"Features 2 of 6 input columns{text} Note" in words
 
 
 def test_of_many_rescaled_tasks_the_most_unusual_are_named(plain):
     rescaling = {f"t{k}": Factors(1.0, 2.0**k) for k in range(1, 9)}
-    text = summary(dataclasses.replace(plain, rescaling=rescaling))
+    text = summary(plain.with_parts(Scales(rescaling)))
     assert "Rescaled  t8 has 256 times" in text
     assert "t4 has 16 times the noise of a typical task\n          and 3 more tasks\n" in text
     assert "optimistic" not in text
