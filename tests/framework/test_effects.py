@@ -15,6 +15,7 @@ from kinlasso import TransferClassifier, TransferRegressor, effects, plots
 from kinlasso._cli import app
 from kinlasso._errors import InputError
 from kinlasso._interfaces.registry import registry
+from kinlasso.plugin import Line, Product, Term
 
 pytestmark = pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning")
 
@@ -214,6 +215,19 @@ def test_a_curve_is_tested_whole_and_is_adjusted_for():
         assert_allclose(found.by_feature["p"][:-1], whole, rtol=0.25)
         assert "Several features describe each of 'age'" in str(found)
     assert not any(" vs " in label.get_text() for label in plots.forest(found).axes[0].get_yticklabels())
+
+
+class Times(Term):
+    takes = "numbers", "numbers"
+
+    def learn(self, first, second):
+        return [Product(Line(first.name), Line(second.name))]
+
+
+def test_a_term_of_two_columns_is_refused():
+    X, y, site = clinic()
+    with pytest.raises(InputError, match="a term of two: age:dose"):
+        effects(estimator(terms={("age", "dose"): Times()}), X, y, site)
 
 
 def test_what_a_task_cannot_show_is_marked_and_has_no_estimate():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
 
 from kinlasso import TransferRegressor, compare, plots
-from kinlasso._input.features import Encoder
+from kinlasso._input.schema import Schema
 from kinlasso.plugin import Factors, Panels, Scales, Transfers
 
 RNG = np.random.default_rng(0)
@@ -126,7 +126,7 @@ def test_many_tasks_and_features_give_a_figure_of_the_usual_size(joint):
     large = altered(
         joint,
         tasks=tuple(range(139)),
-        encoder=Encoder(tuple(f"word {j}" for j in range(20_000)), True, {}, None),
+        schema=Schema(tuple(f"word {j}" for j in range(20_000)), True, {}, None),
         coef=coef,
         pooled_coef=coef.mean(axis=0),
         rows=np.ones(139, int),

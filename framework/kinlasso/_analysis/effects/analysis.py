@@ -133,7 +133,8 @@ def _cross_fit(
         report_progress("Estimating effects", number, len(folds))
         model = fit_part(seen, arguments, train, repeated, name)
         start[test] = contrasts.coefficients(model, task_numbers(model, seen))[seen.task[test]]
-        used.append(contrasts.schema.columns_of(contrasts.matched(model.coef[:, 0], model).any(axis=0)))
+        chosen = np.count_nonzero(contrasts.matched(model.coef[:, 0], model), axis=0) > 0
+        used.append(contrasts.schema.columns_of(chosen))
     report_progress("Estimating effects", len(folds), len(folds))
     return start, np.mean(used, axis=0)
 
