@@ -1,0 +1,1 @@
+"""The rounds in which the built-in families are fitted from moments."""

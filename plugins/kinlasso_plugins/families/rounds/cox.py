@@ -1,0 +1,169 @@
+"""Rounds for Cox's partial likelihood, and the coarse baseline hazard that a site sends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, Context
+
+import numpy as np
+
+from kinlasso.plugin import (
+    Approximation,
+    Baselines,
+    Bools,
+    Cohort,
+    Family,
+    Floats,
+    Isolates,
+    Likelihood,
+    Rounds,
+    Sample,
+    StoredFamily,
+    Tasks,
+    losses,
+)
+from kinlasso_plugins.families.rounds.by_row import mean_exposure
+from kinlasso_plugins.families.rounds.mixture import with_working_response
+from kinlasso_plugins.families.rounds.own_fit import OwnFit, fit_ridge
+from kinlasso_plugins.families.rounds.row_loss import RowLoss
+from kinlasso_plugins.families.rounds.slices import Slices
+from kinlasso_plugins.families.survival.risk_sets import RiskSets
+from kinlasso_plugins.losses import Poisson
+
+_MOST_TIMES = 50
+_EVENTS = RowLoss(Poisson(), StoredFamily("poisson", "count", "log"))
+"""Given the baseline hazard, a slice's events have Poisson's likelihood."""
+
+
+@dataclass(eq=False)
+class CoxRounds(Rounds):
+    """Newton's method on each task's partial likelihood, with the loss's rule for ties."""
+
+    outcome_column = 1
+
+    family: Family
+
+    @classmethod
+    def of(cls, family: Family) -> "CoxRounds | None":
+        """Return a family's rounds, or None if its loss is not the partial likelihood that it declares."""
+        y, eta = np.c_[[1.0, 1, 2, 3], [1, 1, 0, 1]], np.array([0.3, -0.5, 0.9, 0.1])
+        expected = family.likelihood(y, np.ones(4), np.zeros(4), True).around(eta).residual
+        return cls(family) if np.allclose(_residuals(family, y, eta, np.ones(4)), expected) else None
+
+    def is_informative(self, mean: float) -> bool:
+        return mean > 0
+
+    def is_ambiguous(self, y: Floats) -> bool:
+        times = y[y[:, 1] > 0, 0]
+        return self.family.stored.efron_ties and len(np.unique(times)) < len(times)
+
+    def residuals(self, rows: Cohort) -> Floats:
+        return self._likelihood(rows).around(np.zeros(len(rows))).residual
+
+    def required_sums(self, rows: Cohort) -> Floats | None:
+        return self._own_fit(rows).exposure if rows.outcome.any() else rows.weight * np.exp(rows.offset)
+
+    def can_spare(self, rows: Cohort, theirs: Bools, min_count: int) -> bool:
+        return bool(rows.count((rows.outcome > 0) & ~theirs) >= min_count)  # It is they who are censored.
+
+    def averaged(self, rows: Cohort) -> Cohort:
+        return replace(rows, offset=mean_exposure(rows))  # The baseline is made coarse in any case.
+
+    def approximate(
+        self, rows: Cohort, values: Floats, coef: Floats, min_count: int, isolates: Isolates
+    ) -> Approximation:
+        end, width = _follow_up(rows, min_count), len(coef) + 2
+        if not rows.outcome.any():
+            return Approximation(Sample(len(rows), 0.0, np.zeros(width), np.zeros((width, width))), 0.0, None, end)
+        if min_count == 1:
+            found = self._exact(rows, values, values @ coef)
+            score, level = values @ coef - found.working.mean[-1], 0.0
+        else:
+            slices = Slices.safe(rows, _EVENTS, self._own_fit(rows), min_count, isolates)
+            found = slices.mixture(values).approximate(coef, self._deviance(rows, np.zeros(len(rows))))
+            score, level = slices.fit.score, found.working.mean[-1]
+        times, hazard = self._coarse_hazard(rows, score + rows.offset, min_count)
+        return found._replace(baseline=np.array([times, np.log(hazard) + level]), follow_up=end)
+
+    def baseline(self, tasks: Sequence[Approximation], coef: Floats) -> Floats:
+        """Move each hazard from its task's mean row to x = 0, and average their steps by events."""
+        end = max(own.follow_up or 0.0 for own in tasks)
+        sent = [(*own.baseline, own.working) for own in tasks if own.baseline is not None]
+        if not sent:
+            return Baselines.ended(np.empty((2, 0)), end)
+        times = np.unique(np.concatenate([at for at, _, _ in sent]))
+        levels = np.array(
+            [
+                np.r_[-np.inf, level - working.mean[:-2] @ coef][np.searchsorted(at, times, "right")]
+                for at, level, working in sent
+            ]
+        )
+        # A task counts only until its last point, past which it knows nothing.
+        weight = np.array([working.mass * (times <= at.max()) for at, _, working in sent])
+        top = levels.max()
+        steps = np.average(np.diff(np.exp(levels - top), prepend=0), 0, weight)
+        return Baselines.ended(np.array([times, np.log(steps.cumsum()) + top]), end)
+
+    def _likelihood(self, rows: Cohort) -> Likelihood:
+        return self.family.likelihood(rows.y, rows.weight, rows.offset, True)
+
+    def _own_fit(self, rows: Cohort) -> OwnFit:
+        around = self._likelihood(rows).around
+        score, *dispersions = fit_ridge(rows, around, None)
+        at = around(score)
+        exposure = at.curvature.clip(0) / np.exp(score)
+        return OwnFit(rows.outcome, score, at.residual, at.curvature, exposure, *dispersions)
+
+    def _deviance(self, rows: Cohort, eta: Floats) -> float:
+        risk_sets = RiskSets.of(rows.y, eta + rows.offset, rows.weight)
+        levels = risk_sets.levels(self.family.stored.efron_ties)
+        return float(2 * (risk_sets.events @ levels - (rows.weight * rows.outcome) @ (eta + rows.offset)))
+
+    def _exact(self, rows: Cohort, values: Floats, eta: Floats) -> Approximation:
+        """Return moments that have the partial likelihood's score and information."""
+        at, columns = self._likelihood(rows).around(eta), np.column_stack([values, eta, eta])
+        mean = columns[0] + at.curvature @ (columns - columns[0]) / at.curvature.sum()
+        columns = columns - mean
+        # For rows that count several events, the loss has Efron's rule exactly, and the likelihood nearly.
+        score = _residuals(self.family, rows.y, eta + rows.offset, rows.weight) @ columns
+        scatter = with_working_response(columns.T @ at.information(columns), score)
+        return Approximation(Sample(len(rows), at.curvature.sum(), mean, scatter), self._deviance(rows, eta))
+
+    def _coarse_hazard(self, rows: Cohort, eta: Floats, min_count: int) -> tuple[Floats, Floats]:
+        """Return times and cumulative hazards, none of which is one person's.
+
+        Each point is the mean over the consecutive events of at least `min_count` people. With fewer such
+        people in all, the hazard is taken as constant.
+        """
+        failed = rows.outcome > 0
+        if rows.count(failed) < min_count:
+            at_risk = rows.y[:, 0] - (rows.y[:, 2] if rows.y.shape[1] > 2 else 0)
+            times = np.linspace(0, _follow_up(rows, min_count), 11)[1:]
+            return times, times * (rows.weight @ failed) / ((rows.weight * at_risk) @ np.exp(eta))
+        risk_sets = RiskSets.of(rows.y, eta, rows.weight)
+        curve = np.array([risk_sets.times, np.exp(risk_sets.log_cumulative_hazard(self.family.stored.efron_ties))])
+        tie = np.searchsorted(risk_sets.times, rows.y[failed, 0])
+        least = max(min_count, int(rows.count(failed)) // _MOST_TIMES + 1)
+        by_time = np.split(rows.person[failed], np.flatnonzero(np.diff(tie)) + 1)
+        ends, people = list[int](), set[int]()
+        for end, own in zip(np.bincount(tie).cumsum().tolist(), by_time, strict=True):
+            people.update(own.tolist())
+            if len(people) >= least:
+                ends, people = [*ends, end], set()
+        times, hazard = np.array([curve[:, own].mean(axis=1) for own in np.split(tie, ends[:-1])]).T
+        if len(times) < curve.shape[1]:  # A step halfway to each point keeps the curve level with the true one.
+            times[1:] = (times[1:] + times[:-1]) / 2
+        return times, hazard
+
+
+def _residuals(family: Family, y: Floats, eta: Floats, weight: Floats) -> Floats:
+    """Return minus the gradient of the family's loss."""
+    n = len(y)
+    task = Tasks(np.empty((n, 0)), np.arange(n), np.array([0, n]), y, weight, np.zeros((1, n)), np.arange(1))
+    return np.asarray(-losses(family.loss, task, eta[None]).gradient[0])
+
+
+def _follow_up(rows: Cohort, min_count: int) -> float:
+    """Return the mean of the last times of the `min_count` people who were followed longest, rounded up."""
+    last = np.unique(rows.person[::-1], return_index=True)[1]
+    mean = np.sort(rows.y[::-1, 0][last])[-min_count:].mean()
+    return float(Context(2, ROUND_CEILING).create_decimal(f"{mean:.9g}"))
