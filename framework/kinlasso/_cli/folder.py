@@ -27,7 +27,7 @@ from kinlasso._input.tables.folder import PartTable, list_parts
 from kinlasso._input.tables.table import NoRows, as_integers
 from kinlasso._search.progress import report_progress
 from kinlasso._summaries.partitions import distinct_outcomes
-from kinlasso._summaries.parts import FIRST_ROWS, Coded, Part, sum_of
+from kinlasso._summaries.batches import FIRST_ROWS, Coded, Batch, sum_of
 
 _T = TypeVar("_T")
 _PATIENCE = 60
@@ -74,7 +74,7 @@ class Folder:
         self.first = *first[:2], first[2].head(FIRST_ROWS)
         self.outcome_names = first[1].roles.y
 
-    def first_rows(self) -> Part:
+    def first_rows(self) -> Batch:
         frames, (table, columns, _) = list[pl.DataFrame](), self.first
         with quiet():  # The files are read again, and their messages come then.
             for *_, frame in (batch for path in self.paths for batch in self._reader.batches(path)):
@@ -85,14 +85,14 @@ class Folder:
             frame.schema != frames[0].schema for frame in frames
         ):  # Categories have no common type with numbers.
             frames = [frame.cast({pl.Categorical: pl.String, pl.Enum: pl.String}) for frame in frames]
-        return _part(table, columns, pl.concat(frames, how="diagonal_relaxed"), complete=False)
+        return _batch(table, columns, pl.concat(frames, how="diagonal_relaxed"), complete=False)
 
     def reduce(
-        self, about: str, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]
+        self, about: str, of_batch: Callable[[Batch], _T | None], add: Callable[[_T, _T], _T]
     ) -> _T | None:
         total = None
         report_progress(f"{about}: files", 0, len(self.paths))
-        for done, result in enumerate(self._each(of_part, add), start=1):
+        for done, result in enumerate(self._each(of_batch, add), start=1):
             total = sum_of(add, total, result)
             report_progress(f"{about}: files", done, len(self.paths))
         return total
@@ -100,9 +100,9 @@ class Folder:
     def labels(self, tasks: tuple[Label, ...]) -> Sequence[Label]:
         return as_integers(pl.Series(tasks, dtype=pl.String)).to_list()
 
-    def _each(self, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]) -> Iterator[_T | None]:
+    def _each(self, of_batch: Callable[[Batch], _T | None], add: Callable[[_T, _T], _T]) -> Iterator[_T | None]:
         """Yield the files' results in the files' order, so that no sum depends on which worker is faster."""
-        reduce = partial(self._reader.reduce, of_part=of_part, add=add)
+        reduce = partial(self._reader.reduce, of_batch=of_batch, add=add)
         if not self._client:
             yield from map(reduce, self.paths)
             return
@@ -137,21 +137,21 @@ class _Reader:
                 yield table, columns, columns.typed(frame)
 
     def reduce(
-        self, path: Path, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]
+        self, path: Path, of_batch: Callable[[Batch], _T | None], add: Callable[[_T, _T], _T]
     ) -> _T | None:
         total = None
         for table, columns, frame in self.batches(path):
-            total = sum_of(add, total, of_part(_part(table, columns, frame)))
+            total = sum_of(add, total, of_batch(_batch(table, columns, frame)))
         return total
 
 
-def _part(table: PartTable, columns: Columns, frame: pl.DataFrame, complete: bool = True) -> Part:
+def _batch(table: PartTable, columns: Columns, frame: pl.DataFrame, complete: bool = True) -> Batch:
     """Return rows by their roles. If they must be `complete`, an empty weight or offset is refused."""
     roles = columns.roles
     labels = (_coded(frame[name]) if name else None for name in (roles.task, roles.groups))
     numbers = (frame[name] if name else None for name in (roles.weight, roles.offset))
     numbers = (table.require(own) if complete and own is not None else own for own in numbers)
-    return Part(str(table.path), columns.X(frame), frame[roles.y[0]], *labels, *numbers)
+    return Batch(str(table.path), columns.X(frame), frame[roles.y[0]], *labels, *numbers)
 
 
 def _coded(labels: pl.Series) -> Coded:

@@ -28,7 +28,7 @@ from kinlasso._model.table import features_task_offset, weights_and_groups
 from kinlasso._summaries.coordinator import fit_summaries
 from kinlasso._summaries.dask_frame import DaskFrame, gathered, is_dask_frame
 from kinlasso._summaries.partitions import fit_partitions
-from kinlasso._summaries.parts import Partitions
+from kinlasso._summaries.batches import Partitions
 
 
 @dataclass(eq=False, repr=False)

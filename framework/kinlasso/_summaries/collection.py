@@ -6,20 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from kinlasso._data.arrays import Label
 from kinlasso._errors import InputError, first_few, warn_about_data
 from kinlasso._input.cells import folded
-from kinlasso._input.labels import Label, places
+from kinlasso._input.labels import places
 from kinlasso._input.spelling import merged
 from kinlasso._input.suspects.screening import AsIs
+from kinlasso._interfaces.family import Family
 from kinlasso._summaries import file
-from kinlasso._summaries.reduction import OUTCOMES, Reduction, combined
+from kinlasso._summaries.reduction import Reduction, combined
 from kinlasso._summaries.summary import Summary
 
 _MUST_AGREE: dict[str, Callable[[Summary], object]] = {
     "has the family {}": lambda one: one.family,
-    "has the classes {}": lambda one: one._classes and ", ".join(map(str, one._classes)),
+    "has the loss {}": lambda one: one._heading.loss,
+    "has the classes {}": lambda one: ", ".join(map(str, one._heading.classes or ())),
     "is of round {}": lambda one: one.round,
-    "was made at the model {}": lambda one: one._start,
+    "was made at the model {}": lambda one: one._heading.start,
     "has {} offset": lambda one: "an" if one._reduction.has_offset else "no",
 }
 _EVENT = {"1", "true", "yes"}
@@ -34,7 +37,7 @@ def collect(given: Iterable[Any]) -> dict[str, Summary]:
         if not isinstance(one, str | os.PathLike | Summary):
             raise InputError(f"summaries[{k}] is a {type(one).__name__}, not a summary or its file.")
         name = f"summaries[{k}]" if isinstance(one, Summary) else str(one)
-        summary = one if isinstance(one, Summary) else Summary(**file.read(one))
+        summary = one if isinstance(one, Summary) else Summary(*file.read(one))
         for other in found.items():
             _check_pair(name, summary, *other)
         found[name] = summary
@@ -43,13 +46,35 @@ def collect(given: Iterable[Any]) -> dict[str, Summary]:
     return found
 
 
-def reconciled(summaries: dict[str, Summary], as_is: AsIs) -> Reduction:
+def check_family(summaries: dict[str, Summary], family: Family) -> None:
+    """Refuse to fit summaries by another family than theirs."""
+    name, first = next(iter(summaries.items()))
+    if first.family != family.name:
+        right = "TransferClassifier" if first._heading.classes else "TransferRegressor"
+        raise InputError(
+            f"{name} has the family {first.family}, not {family.name}. Fit it with"
+            f" {right}(family={first.family!r})."
+        )
+    if first._heading.loss != file.loss_text(family):
+        raise InputError(f"{name} has the loss {first._heading.loss}, not {family.loss}. Give that as family.")
+
+
+def sites_event(summaries: dict[str, Summary]) -> Label | None:
+    """Return the class that the sites take for the event."""
+    named = {one._heading.event: name for name, one in summaries.items() if one._heading.event is not None}
+    if len(named) > 1:
+        listed = first_few(f"{event!r} in {name}" for event, name in named.items())
+        raise InputError(f"The sites differ in the event's class: {listed}. Give event_value (--event-value).")
+    return next(iter(named), None)
+
+
+def reconciled(summaries: dict[str, Summary], family: Family, as_is: AsIs) -> Reduction:
     """Return the reduction of all sites' rows, with their weights on one scale."""
-    if "y" not in as_is:
+    if family.is_censored and "y" not in as_is:
         _check_events(summaries)
     if "task" not in as_is:
         _check_spelling("the task", {name: one._reduction.plain.tasks for name, one in summaries.items()})
-    columns = {name: one._reduction.plain.terms.columns for name, one in summaries.items()}
+    columns = {name: one._reduction.plain.variables.columns for name, one in summaries.items()}
     _check_spelling("the column", {name: [c for c in own if c not in as_is] for name, own in columns.items()})
     # The order of the files must not count, so the columns take theirs from the first task.
     ordered = sorted(summaries.items(), key=lambda pair: str(pair[1]._reduction.plain.tasks[0]))
@@ -60,9 +85,8 @@ def _check_events(summaries: dict[str, Summary]) -> None:
     """Refuse survival times whose events the sites name differently, as one may have named the censored."""
     marks = {}
     for name, one in summaries.items():
-        if OUTCOMES[one.family] == "survival":
-            words = {folded(word) for word in one._roles.get("event_value") or "1"}
-            marks["1" if words <= _EVENT else " or ".join(sorted(words))] = name
+        words = {folded(word) for word in one._heading.roles.get("event_value") or "1"}
+        marks["1" if words <= _EVENT else " or ".join(sorted(words))] = name
     if len(marks) > 1:
         raise InputError(
             f"The sites differ in what marks an event: {first_few(f'{m} in {n}' for m, n in marks.items())}."
@@ -96,11 +120,11 @@ def _on_one_scale(parts: dict[str, Reduction]) -> list[Reduction]:
     if not ("sampling" in kinds and None in kinds):
         return list(parts.values())
     warn_about_data(f"{kinds[None]} has no weights, so each other site's were brought to a mean of 1.")
-    return [part.reweighted(part.plain.rows.sum() / part.plain.mass.sum()) for part in parts.values()]
+    return [part.normalised() for part in parts.values()]
 
 
 def _check_pair(name: str, one: Summary, other_name: str, other: Summary) -> None:
-    outcomes = [", ".join(summary._outcome_names) for summary in (one, other)]
+    outcomes = [", ".join(summary._heading.outcome) for summary in (one, other)]
     if all(outcomes) and folded(outcomes[0]) != folded(outcomes[1]):
         raise InputError(f"{name} is of the outcome {outcomes[0]!r}, but {other_name} of {outcomes[1]!r}.")
     for claim, fact in _MUST_AGREE.items():
@@ -109,10 +133,8 @@ def _check_pair(name: str, one: Summary, other_name: str, other: Summary) -> Non
                 f"{name} {claim.format(fact(one))}, but {other_name} {claim.format(fact(other))}."
             )
     here, there = one._reduction.plain, other._reduction.plain
-    here.terms.check_agrees(there.terms, name, other_name)
-    shared: list[Label] = [
-        task for task, t in zip(here.tasks, places(here.tasks, there.tasks), strict=True) if t is not None
-    ]
+    here.variables.check_agrees(there.variables, name, other_name)
+    shared = [there.tasks[t] for t in places(here.tasks, there.tasks) if t is not None]
     same_rows = any(
         np.array_equal(here.mean[s], there.mean[t]) and np.array_equal(here.scatter[s], there.scatter[t])
         for s, t in np.ndindex(len(here.tasks), len(there.tasks))

@@ -1,50 +1,40 @@
 """The coordinator's part: from moments to a model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
-from kinlasso._errors import InputError, first_few
+from kinlasso._data.arrays import Label
+from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
-from kinlasso._input.labels import Label
-from kinlasso._input.limits import check_limit
+from kinlasso._input.classes import event_class
 from kinlasso._input.observations import Observations, StandIns, weight_kind_of
-from kinlasso._input.outcomes import event_class
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._input.training import roles
+from kinlasso._interfaces.baselines import Baselines
+from kinlasso._interfaces.families import as_family
+from kinlasso._interfaces.family import Family
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.model import Model
 from kinlasso._summaries import stand_ins
-from kinlasso._summaries.collection import collect, reconciled
-from kinlasso._summaries.encoding import (
-    learn_encoder,
-    respelt,
-    sample,
-    training_facts,
-    warn_of_holes,
-)
-from kinlasso._summaries.moments import BASE, Moments
-from kinlasso._summaries.reduction import OUTCOMES, Reduction, family_name
-from kinlasso._summaries.stand_ins import Rows, Sample
-from kinlasso._summaries.summary import Summary
-from kinlasso._summaries.terms import Terms
+from kinlasso._summaries.collection import check_family, collect, reconciled, sites_event
+from kinlasso._summaries.encoding import respelt, schema_of, training_facts, warn_of_holes
+from kinlasso._summaries.moments import RESPONSE
+from kinlasso._summaries.reduction import Reduction
 from kinlasso._summaries.units import check_units
+from kinlasso._summaries.variables import Variables
 from kinlasso._summaries.withheld import Withheld
-from kinlasso._summaries.working import Round, check_informative
-
-_UNEVEN = 1e-6
-"""Folds whose sizes have a p-value below this come from few distinct rows, and are not used."""
+from kinlasso._summaries.working import LeastSquares, Round, rounds_of
 
 
 @dataclass(frozen=True)
 class Target:
     """What is predicted."""
 
-    family: str
+    family: Family
     names: tuple[str, ...] = ()
     classes: tuple[Label, ...] | None = None
     event: Label | None = None
@@ -52,141 +42,103 @@ class Target:
 
 def fit_summaries(given: Iterable[Any], arguments: Arguments) -> tuple[Model, Any]:
     """Return the model of some sites' summaries, with the tuner's study, if any."""
-    summaries = collect(given)
-    name, first = next(iter(summaries.items()))
-    wanted = "logistic" if arguments.family is None else family_name(arguments.family)
-    if wanted != first.family:
-        right = "TransferClassifier()" if first._classes else f"TransferRegressor(family={first.family!r})"
-        raise InputError(f"{name} has the family {first.family}, not {wanted}. Fit it with {right}.")
-    found = reconciled(summaries, AsIs.of(arguments.as_is))
-    ordered = sorted(summaries.values(), key=lambda one: str(one._reduction.plain.tasks[0]))
-    names = next((one._outcome_names for one in ordered if one._outcome_names), ())
-    target = Target(first.family, names, first._classes, _event(summaries, arguments))
-    model, study = fit_reduction(found, target, arguments, first.round)
-    return replace(model, late_entry=any(one._late_entry for one in ordered)), study
+    family, summaries = family_for_moments(arguments), collect(given)
+    check_family(summaries, family)
+    found = reconciled(summaries, family, AsIs.of(arguments.as_is))
+    headings = [one._heading for one in summaries.values()]
+    names = min((own.outcome for own in headings if own.outcome), default=())
+    event = sites_event(summaries) if arguments.event_value is None else None
+    target = Target(family, names, headings[0].classes, event)
+    model, study = fit_reduction(found, target, arguments, headings[0].round)
+    if any(own.late_entry for own in headings):
+        model = model.with_parts(replace(model.parts[Baselines], late_entry=True))
+    return model, study
 
 
-def _event(summaries: dict[str, Summary], arguments: Arguments) -> Label | None:
-    """Return the class that the sites take for the event."""
-    named = {one._event: name for name, one in summaries.items() if one._event is not None}
-    if len(named) > 1 and arguments.event_value is None:
-        listed = first_few(f"{event!r} in {name}" for event, name in named.items())
-        raise InputError(
-            f"The sites differ in the event's class: {listed}. Give event_value (--event-value)."
-        )
-    return next(iter(named), None)
+def family_for_moments(arguments: Arguments) -> Family:
+    """Return the family, once it is clear that the arguments ask for nothing that needs the rows."""
+    if not isinstance(arguments.cv, Integral) or int(arguments.cv) < 2:
+        raise InputError(f"Without the rows, cv must be a number of folds, at least 2, not {arguments.cv!r}.")
+    if arguments.terms not in (None, "lines", {}):
+        raise InputError("terms needs the rows. Without them, every number is a line, and text has levels.")
+    family = as_family("logistic" if arguments.family is None else arguments.family)
+    if family.has_classes:
+        family = family.for_classes(2) or family
+    if rounds_of(family) and arguments.scale_tasks is True:
+        raise InputError("scale_tasks needs a y that is a real number, not a count, a proportion or a time.")
+    return family
 
 
 def fit_reduction(
     found: Reduction, target: Target, arguments: Arguments, number: int = 1, *, grouped: bool = False
 ) -> tuple[Model, Any]:
     """Fit stand-ins for the rows. `number` is the round, and `grouped` says that groups made the folds."""
-    n_folds = count_folds(arguments)
-    check_informative(found, target.family)
-    if found.working and arguments.scale_tasks is True:
-        raise InputError("scale_tasks needs a y that is a real number, not a count, a proportion or a time.")
-    used = np.union1d(*roles(found.plain.tasks, arguments))
-    as_is, weighted = AsIs.of(arguments.as_is), not np.array_equal(found.plain.mass, found.plain.rows)
-    kind = weight_kind_of(
-        weighted or None, arguments.weight_kind or found.weight_kind, OUTCOMES[target.family]
+    family, rounds = target.family, rounds_of(target.family)
+    if rounds and not rounds.is_informative(mean := found.plain.overall().mean[0, 0, RESPONSE]):
+        raise InputError(f"The outcome is {mean:g} in every row of every task, so there is nothing to fit.")
+    found, encoded, facts = _encoded(found, target, arguments)
+    squares = Round(encoded, family, rounds, simulated=not grouped) if rounds else LeastSquares(encoded)
+    rows = stand_ins.draw(squares, facts.schema.names, int(arguments.cv), grouped, arguments.seed)
+    # A baseline centres the rows, as an intercept does.
+    centred = arguments.fit_intercept or family.has_baseline
+    settings = replace(arguments, family="gaussian", fit_intercept=centred) if rounds else arguments
+    model, study = fit_model(_observations(rows, found, facts, as_family(settings.family)), settings)
+    if isinstance(squares, Round):
+        model = squares.model(model, number, arguments.fit_intercept and not family.has_baseline)
+    return _described(model, found, target, arguments.event_value), study
+
+
+def _encoded(found: Reduction, target: Target, arguments: Arguments) -> tuple[Reduction, Reduction, StandIns]:
+    """Apply the rules about suspect data. Return the reduction, the same in the model's features, and those."""
+    used, as_is = np.union1d(*roles(found.plain.tasks, arguments)), AsIs.of(arguments.as_is)
+    weighted = not np.array_equal(found.plain.mass, found.plain.rows)
+    kind = weight_kind_of(weighted or None, arguments.weight_kind or found.weight_kind, target.family)
+    found = replace(respelt(found, as_is), weight_kind=kind)
+    schema = schema_of(found, used, as_is)
+    if schema.named:
+        check_units(found, used, schema.as_is)
+    warn_of_holes(found, features := Variables.of(schema))
+
+    withheld = Withheld(found, features)
+    working = found.working and withheld.expressed(found.working)
+    encoded = replace(found, plain=withheld.expressed(found.plain), working=working)
+    if not (found.whole_weights and kind == "counts"):
+        encoded = encoded.normalised()
+    deviation = withheld.deviation(encoded.plain.over_folds(), used)
+    return found, encoded, StandIns(schema, deviation, target.family, target.classes)
+
+
+def _observations(rows: list[stand_ins.Rows], found: Reduction, facts: StandIns, family: Family) -> Observations:
+    values, weight, fold = map(np.concatenate, zip(*rows, strict=True))
+    task = np.repeat(np.arange(len(rows)), [len(own.weight) for own in rows])
+    seen = Observations(
+        X=values[:, :-1],
+        n_rows=len(values),
+        layout="long" if found.has_tasks else "single",
+        family=family,
+        tasks=found.plain.tasks,
+        classes=None,
+        row=np.arange(len(values)),
+        task=task,
+        y=values[:, -1:],
+        weight=weight,
+        offset=None,
+        groups=fold,
+        stand_ins=facts,
     )
-    found = replace(respelt(found, as_is), weight_kind=kind, grouped=grouped or found.grouped)
-    encoder = learn_encoder(found, used, as_is)
-    if encoder.named:
-        check_units(found, found.plain.select(used).over_folds(), encoder.as_is)
-    warn_of_holes(found, encoder)
-    counts = found.whole_weights and kind == "counts"
-    unit = 1.0 if counts else found.plain.rows.sum() / found.plain.mass.sum()
+    return seen.select(np.lexsort((seen.y[:, 0], task)))
 
-    withheld = Withheld(found, Terms.of(encoder))
 
-    def encoded(moments: Moments) -> Moments:
-        return withheld.expressed(moments).reweighted(unit)
-
-    plain = encoded(found.plain)
-    totals = plain.over_folds()
-    if found.working is None:
-        wholes = [
-            found.as_independent(task, _less_offset(sample(totals, t))) for t, task in enumerate(plain.tasks)
-        ]
-        folds = [
-            [_less_offset(sample(plain, t, k)) for k in range(plain.rows.shape[1])]
-            for t in range(len(wholes))
-        ]
-    else:
-        by_fold = Round(found, target.family, plain, encoded(found.working))
-        whole = Round(found, target.family, totals, by_fold.working.over_folds())
-        wholes = [whole.sample(t, 0 if grouped else None) for t in range(len(plain.tasks))]
-        folds = [[by_fold.sample(t, k) for k in range(n_folds * grouped)] for t in range(len(wholes))]
-    check_limit("moments", len(wholes) * n_folds * (len(encoder.names) + 2) ** 2)
-    rows = _rows(wholes, folds, encoder.names, n_folds, grouped, arguments.seed)
-
-    deviation = withheld.deviation(totals, used.tolist())
-    facts = StandIns(encoder, deviation, OUTCOMES[target.family], target.classes)
-    survival = facts.outcome == "survival"  # The partial likelihood centres the rows, as an intercept does.
-    settings = replace(arguments, family="gaussian", fit_intercept=arguments.fit_intercept or survival)
-    model, study = fit_model(_observations(rows, found, facts), settings)
-    if found.working is not None:
-        model = whole.model(model, wholes, number, arguments.fit_intercept and not survival)
-    tasks = [plain.tasks.index(task) for task in model.tasks]
-    chosen = target.event if arguments.event_value is None else arguments.event_value
-    events = OUTCOMES[target.family] in ("binary", "survival")
+def _described(model: Model, found: Reduction, target: Target, event_value: Any) -> Model:
+    """Replace what the model says of the stand-ins by what is known of the rows."""
+    tasks = [found.plain.tasks.index(task) for task in model.tasks]
+    chosen = target.event if event_value is None else event_value
+    has_events = target.family.has_classes or target.family.is_censored
     return replace(
         model,
         classes=target.classes,
         event=event_class(target.classes, None, chosen) if target.classes else None,
         needs_offset=found.has_offset,
-        rows=totals.rows[tasks, 0],
-        training=training_facts(found, encoder, tasks, target.names, events),
-    ), study
-
-
-def count_folds(arguments: Arguments) -> int:
-    if not isinstance(arguments.cv, Integral) or int(arguments.cv) < 2:
-        raise InputError(f"Without the rows, cv must be a number of folds, at least 2, not {arguments.cv!r}.")
-    return int(arguments.cv)
-
-
-def _less_offset(rows: Sample) -> Sample:
-    A = np.eye(len(rows.mean))[:BASE]
-    A[-1, BASE] = -1
-    return rows._replace(mean=A @ rows.mean, scatter=A @ rows.scatter @ A.T)
-
-
-def _rows(
-    wholes: list[Sample],
-    folds: list[list[Sample]],
-    names: Sequence[str],
-    n_folds: int,
-    grouped: bool,
-    seed: int,
-) -> list[Rows]:
-    """Return each task's stand-ins, in its own folds if those are sound.
-
-    They are drawn in the order of the features' names, so that the order of the columns does not count.
-    """
-    order = np.r_[np.argsort(names), len(names)]
-
-    def ordered(rows: Sample) -> Sample:
-        return rows._replace(mean=rows.mean[order], scatter=rows.scatter[np.ix_(order, order)])
-
-    rows, first = [], 0
-    for t, (whole, own) in enumerate(zip(wholes, folds, strict=True)):
-        random = np.random.default_rng([seed, t])
-        if grouped or (len(own) > 1 and stats.chisquare([fold.rows for fold in own]).pvalue > _UNEVEN):
-            drawn = stand_ins.of_folds(list(map(ordered, own)), random)
-        else:
-            drawn = stand_ins.with_simulated_folds(ordered(whole), n_folds, first, random)
-            first = (first + whole.rows) % n_folds
-        rows.append(drawn._replace(values=drawn.values[:, np.argsort(order)]))
-    return rows
-
-
-def _observations(rows: list[Rows], found: Reduction, facts: StandIns) -> Observations:
-    values, weight, fold = map(np.concatenate, zip(*rows, strict=True))
-    task = np.repeat(np.arange(len(rows)), [len(own.weight) for own in rows])
-    seen = Observations(
-        values[:, :-1], len(values), "long" if found.has_tasks else "single", "real", found.plain.tasks, None,
-        np.arange(len(values)), task, values[:, -1:], weight, None, fold, stand_ins=facts,
-    )  # fmt: skip
-    return seen.select(np.lexsort((seen.y[:, 0], task)))
+        rows=found.plain.rows[tasks].sum(axis=1),
+        training=training_facts(found, Variables.of(model.schema), tasks, target.names, has_events),
+    )

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from kinlasso._errors import InputError, nearest, warn, with_warnings
 from kinlasso._input.labels import Label, as_vector, factorise
-from kinlasso._summaries.parts import FIRST_ROWS, Part, sum_of
+from kinlasso._summaries.batches import FIRST_ROWS, Batch, sum_of
 
 _T = TypeVar("_T")
 _Answer = tuple[_T | None, dict[str, Warning]]
@@ -67,7 +67,7 @@ class DaskFrame:
         self.outcome_names: tuple[str, ...] = (name,) if isinstance(name, str) else ()
         self._told = set[str]()
 
-    def first_rows(self) -> Part:
+    def first_rows(self) -> Batch:
         pandas, dask = map(importlib.import_module, ("pandas", "dask"))
         heads: list[Any] = []
         for own in zip(*self._delayed(), strict=True):
@@ -75,16 +75,16 @@ class DaskFrame:
             if sum(len(frame) for frame, *_ in heads) >= FIRST_ROWS:
                 break
         whole = (pandas.concat(parts).head(FIRST_ROWS) for parts in zip(*heads, strict=True))
-        return _reduced(lambda part: part, self._columns, tuple(self._series), 0, *whole)
+        return _reduced(lambda batch: batch, self._columns, tuple(self._series), 0, *whole)
 
     def reduce(
-        self, about: str, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]
+        self, about: str, of_batch: Callable[[Batch], _T | None], add: Callable[[_T, _T], _T]
     ) -> _T | None:
         from dask.delayed import delayed
 
         frames, *series = self._delayed()
         reduced = delayed(
-            partial(with_warnings, _reduced, of_part, self._columns, tuple(self._series)), pure=False
+            partial(with_warnings, _reduced, of_batch, self._columns, tuple(self._series)), pure=False
         )
         level = [reduced(number, *own) for number, own in enumerate(zip(frames, *series, strict=True))]
         while len(level) > 1:
@@ -114,7 +114,7 @@ def _added(add: Callable[[_T, _T], _T], *answers: _Answer[_T]) -> _Answer[_T]:
 
 
 def _reduced(
-    of_part: Callable[[Part], _T],
+    of_batch: Callable[[Batch], _T],
     columns: dict[str, str],
     roles: tuple[str, ...],
     number: int,
@@ -130,4 +130,4 @@ def _reduced(
     given |= {role: frame[name] for role, name in columns.items()}
     for role in given.keys() & {"task", "groups"}:
         given[role] = factorise(as_vector(given[role], role, len(frame)))
-    return of_part(Part(f"partition {number}", frame.drop(columns=list({*columns.values()})), **given))
+    return of_batch(Batch(f"partition {number}", frame.drop(columns=list({*columns.values()})), **given))

@@ -1,8 +1,8 @@
 """The limits on what a site sends, and the withholding by which a task comes within them.
 
 A task sends the products of its rows with these vectors, each times the rows' weights: 1, the offset, the
-outcome and the terms. In a round it sends functions of the products with its slices, and with its own
-fitted means, too. No combination of all those vectors may isolate fewer than `min_count` people.
+outcome and the variables. In a round it sends functions of the products with a few more, which
+its family's `Rounds` put to the same test. No combination of all those vectors may isolate fewer than `min_count` people.
 """
 
 from collections import defaultdict
@@ -11,16 +11,15 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from kinlasso._data.arrays import Bools, Floats
-from kinlasso._errors import InputError, counted, first_few
-from kinlasso._input.labels import Label
-from kinlasso._summaries.cohort import Cohort
+from kinlasso._data.arrays import Bools, Floats, Label
+from kinlasso._data.cohort import Cohort
+from kinlasso._errors import InputError, counted
+from kinlasso._interfaces.rounds import Rounds, averaged
 from kinlasso._summaries.isolation import Isolation, find_isolation
-from kinlasso._summaries.reduction import ONLY_MEANS
-from kinlasso._summaries.slices import Slices
-from kinlasso._summaries.terms import Term, Terms
+from kinlasso._summaries.variables import Variable, Variables
+from kinlasso._summaries.withheld import account
 
-_CONSTANT, _OFFSET, _OUTCOME, _EXPOSURE, _TERMS = range(5)
+_CONSTANT, _OFFSET, _OUTCOME, _REQUIRED, _VARIABLES = range(5)
 """The places of the vectors that are searched."""
 _FEW_OUTLIERS = 0.05
 """To leave out a smaller share of the rows than this costs less than to withhold a column."""
@@ -45,54 +44,48 @@ class Limits:
         return self.min_count < Limits.min_count or self.rows_per_feature < Limits.rows_per_feature
 
 
-class Screen:
+class Guard:
     """One task's rows, from which as much is withheld as the limits need.
 
     Nothing here depends on the coordinator's model, so every round withholds the same.
     """
 
-    def __init__(self, task: Label, rows: Cohort, terms: Terms, limits: Limits) -> None:
-        self.rows = rows.in_order([j for _, j in sorted(terms.places.items())])
-        self.slices: Slices | None = None
-        self.withheld: set[Term] = set()
-        """A column's number stands for the whole column, even if it holds text."""
-        self.outcome_withheld = False
-        self._task, self._limits, self._terms, self._place = task, limits, list(terms.fills), terms.places
+    def __init__(
+        self, task: Label, rows: Cohort, variables: Variables, limits: Limits, rounds: Rounds | None
+    ) -> None:
+        self._task, self._limits, self._rounds = task, limits, rounds
+        self._variables, self._place = list(variables.fills), variables.places
         self._columns: dict[str, list[int]] = defaultdict(list)
-        for term, j in sorted(terms.places.items()):
-            self._columns[term.column].append(j)
+        for variable, j in sorted(variables.places.items()):
+            self._columns[variable.column].append(j)
+        self._withheld: set[Variable] = set()
+        """A column's number stands for the whole column, even if it holds text."""
+        self._only_means = False
+        self.rows = _in_order(rows, [j for own in self._columns.values() for j in own])
         while not self._passes():
             pass
-        if limits.min_count > 1 and rows.kind != "real":
-            self.slices = self._safe_slices(self.slices or Slices.of(self.rows))
 
-    def account(self, name_levels: bool) -> list[str]:
+    def account(self, name_levels: bool) -> tuple[str, ...]:
         """Say what is withheld. A rare level's name is for the site's eyes alone."""
-        if self.outcome_withheld:
-            return [ONLY_MEANS]
-        whole = {term.column for term in self.withheld if term.kind == "number"}
-        words = [
-            f"the empty cells of {term.column!r}"
-            if term.kind == "hole"
-            else f"the level {str(term)!r}"
-            if name_levels
-            else f"some levels of {term.column!r}"
-            for term in sorted(self.withheld)
-            if term.column not in whole
-        ]
-        return [*map(repr, sorted(whole)), *dict.fromkeys(words)]
+        return account(self._withheld, self._only_means, name_levels)
+
+    def isolates(self, vectors: Floats) -> int | None:
+        """Return the first of some further vectors that singles out a few people, or None if none does."""
+        ranked = self._ranked()
+        found = self._isolation(ranked, vectors)
+        return None if found is None else max(found.vector - _REQUIRED - len(ranked), 0)
 
     def _passes(self) -> bool:
         """Check the limits, and withhold something if one is broken."""
-        least, self.slices = self._limits.min_count, None
+        least = self._limits.min_count
         if (people := self.rows.n_people) < least:
-            noun = "row" if people == len(self.rows.y) else "group"
+            noun = "row" if people == len(self.rows) else "group"
             raise InputError(
                 f"The task {self._task!r} has only {counted(people, noun)} that can be summarised, and a"
                 f" summary needs {least}. Leave the task out or merge it. If your rules allow it, lower"
                 " min_count (--min-count); the file records that."
             )
-        if self.outcome_withheld:
+        if self._only_means:
             return True
         if least > 1:
             for column in self._columns:
@@ -104,53 +97,35 @@ class Screen:
         ranked = self._ranked()
         if self._withhold_thin_amount(ranked):
             return False
-        found = self._isolation(ranked, self.rows.weight)
-        if not found and self.rows.kind != "real":
-            self.slices = Slices.of(self.rows)
-            found = self._isolation(ranked, self.slices.exposure) if self.rows.counts else None
+        found = self._isolation(ranked, self.rows.weight[:, None])
+        if not found and self._rounds and (required := self._rounds.required_sums(self.rows)) is not None:
+            found = self._isolation(ranked, required[:, None])
         if found:
             self._withhold_for(found, ranked)
         return not found
 
-    def _safe_slices(self, slices: Slices) -> Slices:
-        """Anchor and cut one slice of all rows, as far as that isolates no one either."""
-        ranked, least = self._ranked(), self._limits.min_count
-        anchored = replace(slices, anchored=True)
-        if not (anchored.too_small(least).any() or self._isolation(ranked, anchored.summed)):
-            slices = anchored
-        slices = slices.cut(least)
-        while len(slices.cuts) and (found := self._isolation(ranked, slices.summed, slices.vectors())):
-            slices = slices.without(max(found.vector - _TERMS - len(ranked), 0) // 2)
-        return slices
+    def _isolation(self, ranked: list[Variable], more: Floats) -> Isolation | None:
+        """Search with further vectors, of which the first comes before the variables and the rest after."""
+        rows, features = self.rows, self.rows.centred
+        first = [np.ones(len(rows)), *(own - np.median(own) for own in (rows.offset, rows.outcome))]
+        sent = [self._empty(v.column) if v.kind == "hole" else features[:, self._place[v]] for v in ranked]
+        weighted = rows.weight[:, None] * np.column_stack([*first, *sent])
+        vectors = np.hstack([weighted[:, :_REQUIRED], more[:, :1], weighted[:, _REQUIRED:], more[:, 1:]])
+        return find_isolation(vectors, rows.person, self._limits.min_count - 1)
 
-    def _isolation(self, terms: list[Term], exposure: Floats, more: Floats | None = None) -> Isolation | None:
-        rows, features = self.rows, self.rows.filled()
-        weight, n = rows.weight, len(rows.y)
-        vectors = [
-            weight,
-            *(weight * (own - np.median(own)) for own in (rows.offset, rows.outcome)),
-            exposure,
-        ]
-        for term in terms:
-            hole = term.kind == "hole"
-            vectors.append(weight * (self._empty(term.column) if hole else features[:, self._place[term]]))
-        if more is not None:
-            vectors += list(more.reshape(n, -1).T)
-        return find_isolation(np.column_stack(vectors), rows.person, self._limits.min_count - 1)
+    def _ranked(self) -> list[Variable]:
+        """List the variables that vary, with the rarer ones later, and the marks of empty cells last.
 
-    def _ranked(self) -> list[Term]:
-        """List the terms that vary, with the rarer ones later, and the marks of empty cells last.
-
-        Common terms go by their names, so that sites with too many columns all withhold the same.
+        Common variables go by their names, so that sites with too many columns all withhold the same.
         """
         apart = self.rows.count(_unusual(self.rows.features))
-        counts = {term: int(count) for term, count in zip(self._terms, apart, strict=True) if count}
+        counts = {variable: int(count) for variable, count in zip(self._variables, apart, strict=True) if count}
         for column in self._columns:
             if 0 < (empty := self._empty(column)).sum() < len(empty):
-                counts[Term(column, "hole")] = int(min(empty.sum(), (~empty).sum()))
+                counts[Variable(column, "hole")] = int(min(empty.sum(), (~empty).sum()))
 
         common = self.rows.n_people // 4 + 1
-        return sorted(counts, key=lambda term: (term.kind == "hole", -min(counts[term], common), term))
+        return sorted(counts, key=lambda variable: (variable.kind == "hole", -min(counts[variable], common), variable))
 
     def _withhold_rare(self, column: str) -> None:
         """Withhold the levels, the values and the empty cells that few people have."""
@@ -159,7 +134,7 @@ class Screen:
             for j in own:
                 if 0 < rows.count(holders := rows.features[:, j] == 1) < least:
                     rows.features[np.ix_(holders, own)] = np.nan
-                    self.withheld.add(self._terms[j])
+                    self._withheld.add(self._variables[j])
         elif 0 < rows.count(_unusual(rows.features[:, own]))[0] < least:
             self._flatten(column)
         if 0 < rows.count(~self._empty(column)) < least:
@@ -179,89 +154,82 @@ class Screen:
                 if ((counts > 0) & (counts < self._limits.min_count)).any():
                     self._fill(column)
 
-    def _withhold_thin_amount(self, ranked: list[Term]) -> bool:
+    def _withhold_thin_amount(self, ranked: list[Variable]) -> bool:
         """Look for an amount, such as a dose that is mostly 0, that few people of some level have at all.
 
         Its sum in that level is theirs. If many others have it, leave their rows out. Otherwise withhold the
-        rarer of the two terms, and never the outcome.
+        rarer of the two variables, and never the outcome.
         """
         rows, least = self.rows, self._limits.min_count
         values = np.column_stack([rows.features, rows.outcome])
         unusual = _unusual(values)
         others = np.where(unusual, values, np.nan)
         binary = ~(np.fmin.reduce(others) < np.fmax.reduce(others))
-        terms: list[Term | None] = [*self._terms, None]
-        marks = {terms[j]: unusual[:, j] for j in np.flatnonzero(binary)}
-        marks |= {term: self._empty(term.column) for term in ranked if term.kind == "hole"}
-        rank = {term: k for k, term in enumerate([None, *ranked])}
+        variables: list[Variable | None] = [*self._variables, None]
+        marks = {variables[j]: unusual[:, j] for j in np.flatnonzero(binary)}
+        marks |= {variable: self._empty(variable.column) for variable in ranked if variable.kind == "hole"}
+        rank = {variable: k for k, variable in enumerate([None, *ranked])}
         amounts = np.flatnonzero(_are_amounts(values, unusual) & ~binary)
-        for j in sorted(amounts, key=lambda j: -rank[terms[j]]):
-            for term in sorted(marks.keys() & rank.keys(), key=rank.__getitem__):
-                cells = np.c_[marks[term], ~marks[term]] & unusual[:, [j]]
+        for j in sorted(amounts, key=lambda j: -rank[variables[j]]):
+            for variable in sorted(marks.keys() & rank.keys(), key=rank.__getitem__):
+                cells = np.c_[marks[variable], ~marks[variable]] & unusual[:, [j]]
                 if not (theirs := cells[:, rows.count(cells) < least].any(axis=1)).any():
                     continue
-                if terms[j] and term and theirs.sum() < _FEW_OUTLIERS * unusual[:, j].sum():
-                    self.rows = rows.select(~theirs)
-                elif rarer := max(terms[j], term, key=rank.__getitem__):
+                if variables[j] and variable and theirs.sum() < _FEW_OUTLIERS * unusual[:, j].sum():
+                    self.rows = rows[~theirs]
+                elif rarer := max(variables[j], variable, key=rank.__getitem__):
                     self._withhold(rarer)
                 return True
         return False
 
     def _withhold_excess(self) -> None:
-        """Withhold columns until each term that varies has its share of people."""
+        """Withhold columns until each variable that varies has its share of people."""
         ranked = self._ranked()
         while len(ranked) * self._limits.rows_per_feature > self.rows.n_people:
-            last = next(term for term in ranked[::-1] if term.kind != "hole" or ranked[0].kind == "hole")
+            last = next(variable for variable in ranked[::-1] if variable.kind != "hole" or ranked[0].kind == "hole")
             if last.kind == "level" and sum(t.column == last.column for t in ranked) > 3:
                 self._merge(last)
                 ranked.remove(last)
             else:
                 self._flatten(last.column)
-                ranked = [term for term in ranked if term.column != last.column]
+                ranked = [variable for variable in ranked if variable.column != last.column]
 
-    def _withhold_for(self, found: Isolation, ranked: list[Term]) -> None:
+    def _withhold_for(self, found: Isolation, ranked: list[Variable]) -> None:
         theirs = np.isin(self.rows.person, found.people)
-        if found.vector >= _TERMS and not found.exact and theirs.mean() < _FEW_OUTLIERS:
-            self.rows = self.rows.select(~theirs)
-        elif found.vector >= _TERMS:
-            self._withhold(ranked[found.vector - _TERMS])
-        elif found.vector != _OUTCOME or self._are_censored(theirs):
-            self.rows = self.rows.select(~theirs)  # Their weight, offset or censoring sets them apart.
+        if found.vector >= _VARIABLES and not found.exact and theirs.mean() < _FEW_OUTLIERS:
+            self.rows = self.rows[~theirs]
+        elif found.vector >= _VARIABLES:
+            self._withhold(ranked[found.vector - _VARIABLES])
+        elif found.vector != _OUTCOME or self._can_spare(theirs):
+            self.rows = self.rows[~theirs]  # Their weight, offset or censoring sets them apart.
         else:
             self._withhold_outcome()
 
-    def _withhold(self, term: Term) -> None:
-        if term.kind == "hole":
-            self._fill(term.column)
-        elif term.kind == "level":
-            self._merge(term)
+    def _withhold(self, variable: Variable) -> None:
+        if variable.kind == "hole":
+            self._fill(variable.column)
+        elif variable.kind == "level":
+            self._merge(variable)
         else:
-            self._flatten(term.column)
+            self._flatten(variable.column)
 
-    def _are_censored(self, theirs: Bools) -> bool:
-        """Tell whether a survival task keeps enough events without some rows."""
-        failed = self.rows.outcome > 0
-        return self.rows.kind == "survival" and bool(
-            self.rows.count(failed & ~theirs) >= self._limits.min_count
-        )
+    def _can_spare(self, theirs: Bools) -> bool:
+        return self._rounds is not None and self._rounds.can_spare(self.rows, theirs, self._limits.min_count)
 
     def _withhold_outcome(self) -> None:
         """Keep only the task's means, from which it gets an intercept of its own and the others' slopes."""
         for column in self._columns:
             self._flatten(column)
-        rows, ones = self.rows, np.ones(len(self.rows.y))
-        offset = np.average(np.exp(rows.offset) if rows.counts else rows.offset, weights=rows.weight)
-        y = rows.y if rows.kind == "survival" else np.average(rows.y, 0, rows.weight) * ones[:, None]
-        self.rows = replace(rows, y=y, offset=ones * (np.log(offset) if rows.counts else offset))
-        self.outcome_withheld = True
+        self.rows = self._rounds.averaged(self.rows) if self._rounds else averaged(self.rows)
+        self._only_means = True
 
     def _flatten(self, column: str) -> None:
         """Give every row the column's trimmed mean, which keeps the intercept right, or else nothing."""
         rows, own, trim = self.rows, self._columns[column], self._limits.min_count - 1
         if not (filled := ~self._empty(column)).any():
             return
-        cells = rows.by_person(filled)
-        means = rows.by_person(np.nan_to_num(rows.features[:, own]))[cells > 0] / cells[cells > 0, None]
+        cells = rows.members @ filled
+        means = (rows.members @ np.nan_to_num(rows.features[:, own]))[cells > 0] / cells[cells > 0, None]
         middle = np.sort(means, axis=0)[trim : len(means) - trim]
         if len(middle) <= trim:
             rows.features[:, own] = np.nan
@@ -271,7 +239,7 @@ class Screen:
             usual = middle[~_unusual(middle)]  # If few others are left, the mean would give their sum.
             few = len(middle) - len(usual) <= trim < len(usual)
             rows.features[:, own] = usual[0] if few else middle.mean(axis=0)
-        self.withheld.add(Term(column, "number"))
+        self._withheld.add(Variable(column, "number"))
 
     def _fill(self, column: str) -> None:
         """Give empty cells a value that others have. A mean would stand out in sums of whole numbers."""
@@ -284,9 +252,9 @@ class Screen:
             features[np.flatnonzero(empty)[:, None], own] = np.eye(len(own))[cells.sum(axis=0).argmax()]
         else:
             features[empty, own[0]] = np.quantile(cells, 0.5, method="lower")
-        self.withheld.add(Term(column, "hole"))
+        self._withheld.add(Variable(column, "hole"))
 
-    def _merge(self, level: Term) -> None:
+    def _merge(self, level: Variable) -> None:
         """Count a level's rows with the commonest level. If it is the commonest, do so with the rarest."""
         features, own = self.rows.features, self._columns[level.column]
         sizes = np.nansum(features[:, own], axis=0)
@@ -297,21 +265,20 @@ class Screen:
         j = rarest if self._place[level] == commonest else self._place[level]
         features[:, commonest] += features[:, j]
         features[:, j] *= 0
-        self.withheld.add(self._terms[j])
+        self._withheld.add(self._variables[j])
 
     def _is_text(self, column: str) -> bool:
-        return self._terms[self._columns[column][0]].kind == "level"
+        return self._variables[self._columns[column][0]].kind == "level"
 
     def _empty(self, column: str) -> Bools:
         return np.isnan(self.rows.features[:, self._columns[column][0]])
 
 
-def list_withheld(accounts: dict[Label, list[str]], most: int = 12) -> str:
-    """Join the first few tasks' accounts of what they withhold."""
-    listed = [f"in {task!r}, {first_few(own, most)}" for task, own in accounts.items()]
-    return "; ".join(listed[:most]) + (
-        f"; and more in {counted(more, 'task')}" if (more := len(listed[most:])) else ""
-    )
+def _in_order(rows: Cohort, columns: list[int]) -> Cohort:
+    """Return a copy in which the values alone decide the order of the rows and the people's numbers."""
+    rows = rows[np.lexsort((*rows.features.T[columns], rows.offset, rows.weight, *rows.y.T[::-1]))]
+    _, first, person = np.unique(rows.person, return_index=True, return_inverse=True)
+    return replace(rows, person=first[person])
 
 
 def _are_amounts(values: Floats, unusual: Bools) -> Bools:

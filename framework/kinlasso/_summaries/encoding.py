@@ -1,47 +1,33 @@
-"""The features that a fit to all the rows would have had, found from their moments."""
+"""The schema that a fit to all the rows would have learnt, and what it would have kept, from their moments."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
-from kinlasso._data.arrays import Bools, Ints
+from kinlasso._data.arrays import Ints
 from kinlasso._errors import InputError, first_few, warn, warn_about_data
-from kinlasso._input.features import CellsFilled, Encoder
 from kinlasso._input.frames import check_distinct
+from kinlasso._input.schema import CellsFilled, Schema
 from kinlasso._input.spelling import merged, tell_merged
 from kinlasso._input.suspects.identifiers import is_mostly_unique
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._model.training import Training, rounded_outward
-from kinlasso._summaries.moments import RESPONSE, Moments
+from kinlasso._summaries.moments import RESPONSE
 from kinlasso._summaries.reduction import Reduction
-from kinlasso._summaries.stand_ins import Sample, deviations
-from kinlasso._summaries.terms import Term, Terms
-
-
-def sample(moments: Moments, task: int, fold: int = 0) -> Sample:
-    at = task, fold
-    return Sample(int(moments.rows[at]), float(moments.mass[at]), moments.mean[at], moments.scatter[at])
-
-
-def overall(moments: Moments) -> Sample:
-    """Return the moments of all tasks and folds together."""
-    tasks_as_folds = moments.over_folds().rearranged([0], lambda array: array.swapaxes(0, 1))
-    return sample(tasks_as_folds.over_folds(), 0)
+from kinlasso._summaries.variables import Variable, Variables
 
 
 def respelt(found: Reduction, as_is: AsIs) -> Reduction:
     """Make one level of those that the sites spell differently."""
-    total, terms, renamed = overall(found.plain), found.plain.terms, dict[Term, Term]()
-    shares: dict[str, dict[str, float]] = defaultdict(dict)
-    for term, j in terms.places.items():
-        if term.kind == "level" and term.column not in as_is and term.column not in found.as_is:
-            shares[term.column][term.level] = total.mean[j]
-    for column, own in shares.items():
-        tell_merged(column, spellings := merged(own))
-        renamed |= {
-            Term(column, "level", a): Term(column, "level", b) for a, b in spellings.items() if a != b
-        }
+    mean, variables = found.plain.overall().mean[0, 0], found.plain.variables
+    renamed: dict[Variable, Variable] = {}
+    for column, kind in variables.kinds.items():
+        if kind == "level" and column not in as_is and column not in found.as_is:
+            levels = {one.level: one for one in variables.levels(column)}
+            spellings = merged({level: mean[variables.places[one]] for level, one in levels.items()})
+            tell_merged(column, spellings)
+            renamed |= {levels[a]: levels[b] for a, b in spellings.items() if a != b}
     if not renamed:
         return found
     return replace(
@@ -49,93 +35,67 @@ def respelt(found: Reduction, as_is: AsIs) -> Reduction:
     )
 
 
-def learn_encoder(found: Reduction, tasks: Ints, as_is: AsIs) -> Encoder:
-    """Return the union of the levels, and the means over some tasks with which to fill empty cells."""
-    terms, total = found.plain.terms, overall(found.plain.select(tasks))
-    mean = dict(zip(terms.fills, total.mean.tolist(), strict=False))
-    levels: dict[str, tuple[str, ...]] = {}
-    fill: list[float] = []
-    kept = tuple(column for column in terms.columns if column in as_is or column in found.as_is)
-    for column in terms.columns:
-        empty = mean.get(Term(column, "hole"), 0.0)
-        own = sorted(
-            term for term in terms.fills if term.column == column and term.kind == "level" and mean[term]
-        )
-        if terms.kinds.get(column) == "number" and empty < 1:
-            before = terms.fills[number := Term(column, "number")]
-            fill.append(before + (mean[number] - before) / (1 - empty))
-        elif own and (
-            column in kept or not is_mostly_unique(column, len(own), round(total.rows * (1 - empty)))
-        ):
-            levels[column] = tuple(term.level for term in own)
-            fill += [mean[term] / (1 - empty) for term in own]
-        else:
-            levels[column] = ()
-            warn_about_data(
-                f"Left out column {column!r}: it is empty or withheld, or holds dates or identifiers."
-            )
+def schema_of(found: Reduction, tasks: Ints, as_is: AsIs) -> Schema:
+    """Return the union of some tasks' levels, and the means with which to fill empty cells."""
+    variables, total = found.plain.variables, found.plain.select(tasks).overall()
+    share, mean, _ = (dict(zip(variables.fills, own[0].tolist(), strict=False)) for own in total.filled())
+    kept = tuple(column for column in variables.columns if column in as_is or column in found.as_is)
+    levels, fill = dict[str, tuple[str, ...]](), list[float]()
+    for column in variables.columns:
+        if share.get(number := Variable(column, "number")):
+            fill.append(mean[number])
+            continue
+        own = sorted(one for one in variables.levels(column) if mean[one])
+        cells = round(total.rows.item() * share[own[0]]) if own else 0
+        if not own or (column not in kept and is_mostly_unique(column, len(own), cells)):
+            own = []
+            warn_about_data(f"Left out column {column!r}: it is empty or withheld, or holds dates or identifiers.")
+        levels[column] = tuple(one.level for one in own)
+        fill += [mean[one] for one in own]
     if not fill:
         raise InputError("No column is left to use as a feature.")
     codes = tuple(pair for pair in found.codes if pair[0] not in levels)
-    encoder = Encoder(terms.columns, terms.named, levels, np.array(fill), codes=codes, as_is=kept)
-    check_distinct(encoder.names)
-    return encoder
+    schema = Schema(variables.columns, variables.named, levels, np.array(fill), codes=codes, as_is=kept)
+    check_distinct(schema.names)
+    return schema
 
 
-def warn_of_holes(found: Reduction, encoder: Encoder) -> None:
+def warn_of_holes(found: Reduction, features: Variables) -> None:
     """Count the cells that are filled, and name the tasks that lack a column, which may be misspelt."""
-    used = Terms.of(encoder)
-    if filled := Counter({name: n for name, n in found.empty_cells.items() if name in used.kinds}):
-        warn(CellsFilled(filled))
-    tasks, measured = np.array(found.plain.tasks, object), _measured(found.plain.over_folds(), used)
-    lacking = {term.column: tasks[~own] for term, own in zip(used.fills, measured.T, strict=True)}
+    if filled := _filled_cells(found, features):
+        warn(CellsFilled(Counter(filled)))
+    tasks, share = np.array(found.plain.tasks, object), found.plain.filled().share
+    lacking = {one.column: tasks[share[:, found.plain.variables.places[one]] == 0] for one in features.fills}
     if named := [f"{column!r} in {first_few(own, 3)}" for column, own in lacking.items() if len(own)]:
         warn_about_data(f"Some tasks have no value at all in a column: {'; '.join(named[:8])}.")
 
 
 def training_facts(
-    found: Reduction, encoder: Encoder, tasks: list[int], outcome_names: tuple[str, ...], events: bool
+    found: Reduction, features: Variables, tasks: list[int], outcome_names: tuple[str, ...], events: bool
 ) -> Training:
     """Describe the training rows as far as their moments do. What is not known is NaN."""
-    used, plain = Terms.of(encoder), found.plain.over_folds()
-    encoded, own = plain.expressed(used), plain.select(tasks)
-    total, ends = overall(encoded), [found.follow_up.get(task, np.nan) for task in own.tasks]
-    low, high = np.array(
-        [(0, 1) if t.kind == "level" else found.ranges.get(t.column, (np.nan, np.nan)) for t in used.fills],
-        float,
-    ).T
+    total, own = found.plain.overall().expressed(features).sample(0), found.plain.select(tasks).over_folds()
+    filled, places = own.filled(), own.variables.places_of(features)
+    unknown = np.nan, np.nan
+    ranges = [(0, 1) if one.kind == "level" else found.ranges.get(one.column, unknown) for one in features.fills]
+    low, high = rounded_outward(*np.array(ranges, float).T)
+    counts = np.round(own.rows[:, 0] * own.mean[:, 0, RESPONSE]).astype(int)
     return Training(
-        outcome_names,
-        tuple(np.round(own.rows[:, 0] * own.mean[:, 0, RESPONSE]).astype(int).tolist()) if events else None,
-        {name: count for name, count in found.empty_cells.items() if name in used.kinds},
-        found.left_out_rows,
-        *rounded_outward(low, high),
-        _measured(own, used),
-        np.array([varied(sample(own, t), own.terms, used) for t in range(len(tasks))]),
-        np.array([total.rows, np.nan, np.nan]),
-        total.mean[:RESPONSE],
+        outcome_names=outcome_names,
+        events=tuple(counts.tolist()) if events else None,
+        filled=_filled_cells(found, features),
+        left_out_rows=found.left_out_rows,
+        low=low,
+        high=high,
+        measured=filled.share[:, places] > 0,
+        varied=filled.spread[:, places] > 0,
+        outcome_moments=np.array([total.rows, *unknown]),
+        mean=total.mean[:RESPONSE],
         grouped=found.grouped,
         groups_column=found.groups_column,
         weight_kind=found.weight_kind,
-        follow_up=(*ends, max(found.follow_up.values())) if found.follow_up else None,
     )
 
 
-def _measured(plain: Moments, used: Terms) -> Bools:
-    holes = [plain.terms.places.get(Term(term.column, "hole")) for term in used.fills]
-    full = np.ones(len(plain.tasks), bool)
-    return np.array([full if j is None else plain.mean[:, 0, j] < 1 - 1e-12 for j in holes]).T
-
-
-def varied(task: Sample, terms: Terms, used: Terms) -> Bools:
-    """Mark the features that vary among the cells that are not empty."""
-    varies = deviations(task) > 0
-    found = []
-    for term in used.fills:
-        j, hole = terms.places[term], terms.places.get(Term(term.column, "hole"))
-        if hole is not None and varies[hole]:
-            varies[j] &= (
-                task.scatter[j, hole] ** 2 < (1 - 1e-9) * task.scatter[j, j] * task.scatter[hole, hole]
-            )
-        found.append(varies[j])
-    return np.array(found)
+def _filled_cells(found: Reduction, features: Variables) -> dict[str, int]:
+    return {name: count for name, count in found.empty_cells.items() if name in features.kinds}

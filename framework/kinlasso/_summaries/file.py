@@ -3,65 +3,96 @@
 import hashlib
 import json
 import os
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
-from kinlasso._data.arrays import Floats
+from kinlasso._data.arrays import Label
+from kinlasso._data.sample import Sample
 from kinlasso._errors import InputError
 from kinlasso._input.limits import check_limit
-from kinlasso._summaries.disclosure import Limits
+from kinlasso._interfaces.family import Family
 from kinlasso._summaries.moments import Moments
-from kinlasso._summaries.reduction import OUTCOMES, Reduction
-from kinlasso._summaries.terms import Term, Terms
-
-if TYPE_CHECKING:
-    from kinlasso._summaries.summary import Summary
+from kinlasso._summaries.reduction import Facts, Notes, Reduction
+from kinlasso._summaries.variables import Kind, Variable, Variables
 
 FORMAT = 2
 """Format 1 lacks some fields, and its rounds were made from single rows."""
 _MARK = "kinlasso_summary_format"
 
 
-def to_text(summary: "Summary") -> str:
-    found = summary._reduction
-    terms, tasks = found.plain.terms, list[dict[str, Any]]()
-    for t, task in enumerate(found.plain.tasks):
-        tasks.append({"task": task, "rows": int(found.plain.rows[t, 0]), "plain": _stored(found.plain, t)})
-        if found.working:
-            tasks[t] |= {"working": _stored(found.working, t), "deviance": found.deviance[task]}
-        if task in found.baselines:
-            tasks[t]["baseline"] = found.baselines[task].tolist()
-        tasks[t] |= {name: own[task] for name in _OPTIONAL if task in (own := getattr(found, name))}
+@dataclass(frozen=True, kw_only=True)
+class Heading:
+    """What a summary is of, and how it was made."""
+
+    family: str
+    loss: str = ""
+    """The family's loss with the values of its fields, if it has any."""
+    round: int
+    start: str
+    """The digest of the model at which this round was made, or nothing in the first."""
+    outcome: tuple[str, ...]
+    classes: tuple[Label, ...] | None
+    event: Label | None = None
+    late_entry: bool
+    min_count: int
+    rows_per_feature: float
+    roles: dict[str, Any] = field(default_factory=dict)
+    """The fields of the table's `Roles`, as far as the site gave them."""
+
+
+@dataclass(frozen=True)
+class _Moments:
+    weight: float
+    mean: list[float]
+    scatter: list[list[float]]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Task(Notes):
+    task: Label
+    rows: int
+    plain: _Moments
+    working: _Moments | None = None
+
+
+@dataclass(frozen=True)
+class _Body:
+    columns: tuple[str, ...]
+    named: bool
+    terms: list[tuple[str, Kind, str, float]]
+    tasks: list[_Task]
+
+
+def loss_text(family: Family) -> str:
+    return repr(family.loss) if len(family.loss) else ""
+
+
+def to_text(heading: Heading, found: Reduction) -> str:
+    variables = found.plain.variables
+    body = _Body(
+        variables.columns,
+        variables.named,
+        [(*one, fill) for one, fill in variables.fills.items()],
+        [_stored_task(found, t) for t in range(len(found.plain.tasks))],
+    )
     content = {
         _MARK: FORMAT,
-        "family": summary.family,
-        "round": summary.round,
-        "start": summary._start,
-        "outcome": summary._outcome_names,
-        "classes": summary._classes,
-        "late_entry": summary._late_entry,
-        "min_count": int(summary._limits.min_count),
-        "rows_per_feature": float(summary._limits.rows_per_feature),
-        **{name: getattr(found, name) for name in _FACTS},
-        **{name: getattr(found, name) for name in _LATER_FACTS},
-        "event": summary._event,
-        "roles": summary._roles,
-        "columns": terms.columns,
-        "named": terms.named,
-        "terms": [[*term, fill] for term, fill in terms.fills.items()],
-        "tasks": tasks,
+        **TypeAdapter(Heading).dump_python(heading),
+        **TypeAdapter(Facts).dump_python(found),
+        **TypeAdapter(_Body).dump_python(body, exclude_defaults=True),
     }
+    for task in content["tasks"] if found.working else ():
+        task.setdefault("deviance", 0.0)
     content["sha256"] = _checksum(content)
-    lines = (
-        f" {json.dumps(name)}: {json.dumps(value, ensure_ascii=False)}" for name, value in content.items()
-    )
+    lines = (f' "{name}": {json.dumps(value, ensure_ascii=False)}' for name, value in content.items())
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-def read(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Return the fields of the summary that a file holds."""
+def read(path: str | os.PathLike[str]) -> tuple[Heading, Reduction]:
     check_limit("summary bytes", os.path.getsize(path), str(path))
     try:
         content = json.loads(Path(path).read_bytes())
@@ -75,19 +106,12 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         if checksum != _checksum(content):
             raise ValueError("its checksum does not match")
-        return _parsed(content)
+        return TypeAdapter(Heading).validate_python(content), _reduction(content)
     except InputError as error:
         raise InputError(f"In {path}: {error}") from error
-    except (ValueError, LookupError, TypeError) as error:
-        raise InputError(
-            f"{path} was changed or damaged after it was made ({error}). Ask for it again."
-        ) from error
-
-
-_FACTS = "has_tasks", "has_offset", "whole_weights", "left_out_rows", "empty_cells"
-_LATER_FACTS = "grouped", "groups_column", "weight_kind", "as_is", "codes"
-_OPTIONAL = "independent_rows", "withheld", "follow_up"
-"""These are stored with the tasks that have them."""
+    except ValueError as error:
+        why = f"its field {error.errors()[0]['loc'][0]!r} is wrong" if isinstance(error, ValidationError) else error
+        raise InputError(f"{path} was changed or damaged after it was made ({why}). Ask for it again.") from error
 
 
 def _checksum(content: dict[str, Any]) -> str:
@@ -95,53 +119,43 @@ def _checksum(content: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, allow_nan=False).encode()).hexdigest()
 
 
-def _stored(moments: Moments, t: int) -> dict[str, Any]:
-    arrays = {"weight": moments.mass, "mean": moments.mean, "scatter": moments.scatter}
-    return {name: array[t, 0].tolist() for name, array in arrays.items()}
+def _stored_task(found: Reduction, t: int) -> _Task:
+    def stored(moments: Moments) -> _Moments:
+        _, mass, mean, scatter = moments.sample(t)
+        return _Moments(mass, mean.tolist(), scatter.tolist())
+
+    task, working = found.plain.tasks[t], stored(found.working) if found.working else None
+    rows = int(found.plain.rows[t, 0])
+    return _Task(task=task, rows=rows, plain=stored(found.plain), working=working, **vars(found.notes[task]))
 
 
-def _parsed(content: dict[str, Any]) -> dict[str, Any]:
-    fills = {Term(column, kind, level): float(fill) for column, kind, level, fill in content["terms"]}
-    terms, tasks = Terms(tuple(content["columns"]), content["named"], fills), content["tasks"]
-    labels, width = tuple(own["task"] for own in tasks), len(terms) + 2
-    check_limit("moments", len(tasks) * width**2)
+def _reduction(content: dict[str, Any]) -> Reduction:
+    body, facts = TypeAdapter(_Body).validate_python(content), TypeAdapter(Facts).validate_python(content)
+    fills = {Variable(column, kind, level): fill for column, kind, level, fill in body.terms}
+    variables, width = Variables(body.columns, body.named, fills), len(fills) + 2
+    check_limit("moments", len(body.tasks) * width**2)
 
-    def moments(kind: str) -> Moments:
-        def stacked(name: str, *shape: int) -> Floats:
-            return np.array([own[kind][name] for own in tasks], np.float64).reshape(len(tasks), 1, *shape)
+    def moments(stored: list[_Moments | None]) -> Moments:
+        samples = [
+            Sample(task.rows, own.weight, np.reshape(own.mean, width), np.reshape(own.scatter, (width, width)))
+            for task, own in zip(body.tasks, stored, strict=True)
+            if own
+        ]
+        if not 0 < len(samples) == len(body.tasks):
+            raise ValueError("it lacks some moments")
+        return Moments.of_samples(variables, [own.task for own in body.tasks], samples)
 
-        rows = np.array([[own["rows"]] for own in tasks], np.intp)
-        arrays = stacked("weight"), stacked("mean", width), stacked("scatter", width, width)
-        return Moments(terms, labels, rows, *arrays)
-
-    weighted = any(own["rows"] != own["plain"]["weight"] for own in tasks)
-    kind = ("counts" if content["whole_weights"] else "sampling") if weighted else None
-    gaussian = OUTCOMES[content["family"]] == "real"
-    by_task: dict[str, Any] = {
-        name: {own["task"]: own[name] for own in tasks if name in own} for name in _OPTIONAL
-    }
-    reduction = Reduction(
-        moments("plain"),
-        **{name: content[name] for name in _FACTS},
-        grouped=content.get("grouped", False),
-        groups_column=content.get("groups_column"),
-        weight_kind=content.get("weight_kind", kind),
-        as_is=tuple(content.get("as_is", ())),
-        codes=tuple((column, float(code)) for column, code in content.get("codes", ())),
-        working=None if gaussian else moments("working"),
-        deviance={} if gaussian else {own["task"]: float(own["deviance"]) for own in tasks},
-        baselines={own["task"]: np.array(own["baseline"], np.float64) for own in tasks if "baseline" in own},
-        **by_task,
+    known = dict(vars(facts))
+    if "weight_kind" not in content and any(own.rows != own.plain.weight for own in body.tasks):  # Format 1.
+        known["weight_kind"] = "counts" if facts.whole_weights else "sampling"
+    working = [own.working for own in body.tasks]
+    return Reduction(
+        plain=moments([own.plain for own in body.tasks]),
+        working=moments(working) if any(working) else None,
+        notes={own.task: _notes(own) for own in body.tasks},
+        **known,
     )
-    return {
-        "_reduction": reduction,
-        "family": content["family"],
-        "round": content["round"],
-        "_start": content["start"],
-        "_outcome_names": tuple(content["outcome"]),
-        "_classes": content["classes"] and tuple(content["classes"]),
-        "_late_entry": content["late_entry"],
-        "_limits": Limits(content["min_count"], content["rows_per_feature"]),
-        "_event": content.get("event"),
-        "_roles": dict(content["roles"]),
-    }
+
+
+def _notes(task: _Task) -> Notes:
+    return Notes(**{own.name: getattr(task, own.name) for own in fields(Notes)})

@@ -15,8 +15,8 @@ from scipy import stats
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import warn_about_data
-from kinlasso._input.features import Encoder
 from kinlasso._input.observations import Observations
+from kinlasso._input.schema import Schema
 from kinlasso._input.suspects import identifiers
 
 _FEW_VALUES, _MANY_VALUES, _ENOUGH_VALUES = 5, 20, 60
@@ -127,10 +127,10 @@ class _Column:
 
 
 def protect_people(
-    seen: Observations, encoder: Encoder, features: Floats, kept: Container[str]
+    seen: Observations, schema: Schema, features: Floats, kept: Container[str]
 ) -> Observations:
     """Empty the features that may name people, but for the `kept`, and return the rows grouped by person."""
-    columns = [own for own in _columns(encoder, features) if own.name not in kept]
+    columns = [own for own in _columns(schema, features) if own.name not in kept]
     named, groups = [own for own in columns if own.is_named], None
     if not seen.groups_given and not identifiers.names_a_person(seen.groups_column or ""):
         found = [own for own in named if own.visits > 1]
@@ -145,7 +145,7 @@ def protect_people(
         # A short number that tells people apart may be a measurement, such as the height.
         labels = own.is_named or (own is groups and (own.is_text or own.has_digits(4)))
         if labels := labels or (not seen.groups_given and own.is_suspect):
-            features[:, encoder.origins == encoder.columns.index(own.name)] = np.nan
+            features[:, schema.origins == schema.columns.index(own.name)] = np.nan
         if own is groups:
             warn_about_data(
                 f"Took {own.name!r} as the groups{', and not as a feature' * labels}: its {len(own.values):,}"
@@ -159,13 +159,13 @@ def protect_people(
     return seen
 
 
-def _columns(encoder: Encoder, features: Floats) -> Iterator[_Column]:
-    ranks = stats.rankdata(features[:, ~encoder.is_level], axis=0, nan_policy="omit")
-    for j, name in enumerate(encoder.columns):
-        block = features[:, encoder.origins == j]
+def _columns(schema: Schema, features: Floats) -> Iterator[_Column]:
+    ranks = stats.rankdata(features[:, ~schema.is_level], axis=0, nan_policy="omit")
+    for j, name in enumerate(schema.columns):
+        block = features[:, schema.origins == j]
         if not block.size or not (filled := ~np.isnan(block[:, 0])).any():
             continue
-        if levels := list(encoder.levels.get(name, ())):
+        if levels := list(schema.levels.get(name, ())):
             if not _are_bands(levels):
                 yield _Column(name, True, levels, np.where(filled, block.argmax(axis=1), -1), ranks)
         elif not (block[filled] % 1).any():

@@ -7,29 +7,32 @@ from typing import Any
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats
+from kinlasso._data.arrays import Floats, Label
+from kinlasso._data.cohort import Cohort
 from kinlasso._errors import InputError, counted, first_few, warn_about_data
-from kinlasso._input.arguments import resolve
 from kinlasso._input.cells import as_text
-from kinlasso._input.features import Encoder
 from kinlasso._input.frames import Frame, count_rows
-from kinlasso._input.labels import Label, places
+from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations, WeightKind, as_weights, observe
 from kinlasso._input.outcomes import y_columns
-from kinlasso._input.survival import check_late_entry
+from kinlasso._input.schema import Schema
 from kinlasso._input.suspects.screening import AsIs
+from kinlasso._interfaces.families import as_family
+from kinlasso._interfaces.family import Family
+from kinlasso._interfaces.rounds import Rounds
 from kinlasso._model import file as model_file
 from kinlasso._model.model import Model
-from kinlasso._summaries.cohort import Cohort
 from kinlasso._summaries.dask_frame import gathered
-from kinlasso._summaries.disclosure import Limits, Screen, list_withheld
-from kinlasso._summaries.expansion import Start
+from kinlasso._summaries.disclosure import Guard, Limits
+from kinlasso._summaries.file import Heading, loss_text
 from kinlasso._summaries.moments import Moments
 from kinlasso._summaries.people import protect_people
-from kinlasso._summaries.reduction import OUTCOMES, Reduction, family_name
-from kinlasso._summaries.rounds import expand, follow_up
+from kinlasso._summaries.reduction import Notes, Reduction
+from kinlasso._summaries.start import Start
 from kinlasso._summaries.summary import Summary
-from kinlasso._summaries.terms import Terms, as_terms, dense_features
+from kinlasso._summaries.variables import Variables, as_variables, dense_features
+from kinlasso._summaries.withheld import list_withheld
+from kinlasso._summaries.working import rounds_of
 
 
 def summarize(
@@ -58,8 +61,9 @@ def summarize(
         One outcome, as for `fit`.
     task : label or array-like of shape (n_rows,)
         The site's name, or each row's task. No two summaries of one fit may share a task.
-    family : {"gaussian", "logistic", "binomial", "poisson", "cox", "cox-efron"}, optional
-        By default it is that of `at`, or else Gaussian. All others are fitted in rounds.
+    family : str, loss or Family, optional
+        By default it is that of `at`, or else Gaussian. Counts, amounts, proportions, two classes and Cox's
+        model are fitted in rounds, with the loss of a plugin too.
     at : estimator or path, optional
         The model that the coordinator fitted in the round before.
     sample_weight, offset : array-like of shape (n_rows,), optional
@@ -95,129 +99,31 @@ def summarize(
     """
     X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
     limits, model = Limits(min_count, rows_per_feature), _model_of(at)
-    name = family_name(family or (model.link.name if model else "gaussian"))
-    if model and (name == "gaussian" or name != model.link.name):
-        raise InputError(
-            "The Gaussian family needs no rounds, so leave out at (--at)."
-            if name == model.link.name
-            else f"The model of the round before has the family {model.link.name}, not {name}."
-        )
+    chosen = _family(family, model)
     settings = {"as_is": as_is, "weight_kind": weight_kind, "event_value": event_value}
-    seen = _observe(X, y, task, name, model, sample_weight, offset=offset, groups=groups, **settings)
-    if not family:
-        _check_family_is_plain(name, seen)
-    encoder = seen.learn_encoder()
-    features = dense_features(encoder, seen.X)[seen.row]
-    if limits.min_count > 1 and (frame := Frame.of(seen.X)) is not None:
-        seen = protect_people(seen, encoder, features, AsIs.of(as_is, frame).names)
-    screens = _screens(seen, name, Terms.of(encoder), features, limits)
-    cohorts = [screen.rows for screen in screens.values()]
-    terms, values = _as_terms(encoder, cohorts)
-    left_out = dict(seen.left_out_rows)
-    if apart := len(features) - len(values):
-        left_out["value that would single it out"] = apart
-        warn_about_data(
-            f"Left out {counted(apart, 'row')} that an extreme value, a weight or a time would single out."
+    seen = _observe(X, y, task, chosen, model, sample_weight, offset=offset, groups=groups, **settings)
+    if (rounds := rounds_of(chosen)) and family is None and rounds.is_ambiguous(seen.y):
+        raise InputError(
+            f"The model has the family {chosen.name}, but y suits another too. If this site has used"
+            f" {chosen.name} in every round, give it as family (--family)."
         )
-
-    sizes = [len(rows.y) for rows in cohorts]
-    outcome, base, weight = (
-        np.concatenate([getattr(rows, part) for rows in cohorts]) for part in ("outcome", "offset", "weight")
-    )
-    number = np.repeat(np.arange(len(sizes)), sizes)
-    holes = {term.column: j for term, j in terms.places.items() if term.kind == "hole"}
-    found = Reduction(
-        Moments.of(terms, seen.tasks, 1, number, np.column_stack([values, outcome, base]), weight),
-        has_tasks=task is not None,
-        has_offset=offset is not None,
-        whole_weights=seen.weight_kind != "sampling" and not (seen.weight % 1).any(),
-        left_out_rows=left_out,
-        empty_cells={column: int(values[:, j].sum()) for column, j in holes.items()},
-        independent_rows={
-            label: screen.rows.independent_rows()
-            for label, screen in screens.items()
-            if screen.rows.n_people < len(screen.rows.y)
-        },
-        withheld={label: own for label, screen in screens.items() if (own := screen.account(False))},
-        grouped=seen.groups_given or seen.groups_column is not None,
-        groups_column=seen.groups_column,
-        weight_kind=seen.weight_kind,
-        as_is=encoder.as_is,
-        codes=encoder.codes,
-    )
-    if name != "gaussian":
-        found = _with_round(found, screens, np.split(values, np.cumsum(sizes)[:-1]), model, min_count)
+    found = _reduce(seen, as_is, limits, rounds, model)
     # Efron's rule needs sampling weights with a mean of 1, but the coordinator needs their scale.
     found = found.reweighted(as_weights(sample_weight, seen.n_rows)[seen.row].sum() / seen.weight.sum())
-    round_ = 1 + (model.extras or {}).get("round", 1) if model else 1
-    late = seen.y.shape[1] == 3
-    roles = {} if event_value is None else {"event_value": [as_text(event_value)]}
-    about_y = seen.outcome_names, seen.classes, late
-    return Summary(found, name, round_, _digest(model), *about_y, limits, roles, seen.event)
-
-
-def _check_family_is_plain(family: str, seen: Observations) -> None:
-    """Refuse to let a model choose between two families, whose slices would differ."""
-    tied = family == "cox-efron" and len(np.unique(seen.y[seen.y[:, 1] > 0, 0])) < seen.y[:, 1].sum()
-    if tied or (family == "poisson" and seen.y.max() <= 1):
-        raise InputError(
-            f"The model has the family {family}, but y suits another too. If this site has used {family} in"
-            " every round, give it as family (--family)."
-        )
-
-
-def _screens(
-    seen: Observations, family: str, terms: Terms, features: Floats, limits: Limits
-) -> dict[Label, Screen]:
-    """Bring each task within the limits, and say what that takes."""
-    offset = np.zeros(len(seen.row)) if seen.offset is None else seen.offset[:, 0]
-    person = seen.row if seen.groups is None else seen.groups[seen.row]
-    rows = Cohort(family, features, seen.y, seen.weight, offset, person)
-    screens = {
-        label: Screen(label, rows.select(seen.task == t), terms, limits) for t, label in enumerate(seen.tasks)
-    }
-    accounts = {label: own for label, screen in screens.items() if (own := screen.account(True))}
-    if accounts:
-        warn_about_data(f"Withheld to keep within the limits: {list_withheld(accounts)}.")
-    return screens
-
-
-def _as_terms(encoder: Encoder, cohorts: list[Cohort]) -> tuple[Terms, Floats]:
-    """Return terms whose names and fills tell nothing of what is withheld, and their values."""
-    features = np.vstack([rows.features for rows in cohorts])
-    known, weight = ~np.isnan(features), np.concatenate([rows.weight for rows in cohorts])
-    origin = np.nan_to_num(np.fmin.reduce(features))
-    means = origin + weight @ np.nan_to_num(features - origin) / (weight @ known).clip(1e-300)
-    terms, values = as_terms(replace(encoder, fill=means), features)
-    kept = {term: j for term, j in terms.places.items() if term.kind != "level" or values[:, j].any()}
-    return replace(terms, fills={term: terms.fills[term] for term in kept}), values[:, list(kept.values())]
-
-
-def _with_round(
-    found: Reduction, screens: dict[Label, Screen], values: list[Floats], model: Model | None, min_count: int
-) -> Reduction:
-    """Expand each task's likelihood at the model or, in the first round, at the intercept alone."""
-    terms, tasks = found.plain.terms, found.plain.tasks
-    coef = np.zeros((len(tasks), len(terms)))
-    if model:
-        terms.check_agrees(Terms.of(model.encoder), "this table", "the model of the round before")
-        coef = Start.of(model).expressed(terms, tasks)[0]
-    parts = {
-        label: expand(screen.rows, screen.slices, terms, values[t], coef[t], min_count)
-        for t, (label, screen) in enumerate(screens.items())
-    }
-    arrays = (np.array(own)[:, None] for own in zip(*(part.working for part in parts.values()), strict=True))
-    return replace(
-        found,
-        working=Moments(terms, tasks, *arrays),
-        deviance={label: part.deviance for label, part in parts.items()},
-        baselines={label: part.baseline for label, part in parts.items() if part.baseline is not None},
-        follow_up={
-            label: follow_up(screen.rows, min_count)
-            for label, screen in screens.items()
-            if screen.rows.kind == "survival"
-        },
+    heading = Heading(
+        family=chosen.name,
+        loss=loss_text(chosen),
+        round=1 + model.extras.get("round", 1) if model else 1,
+        start=_digest(model) if model else "",
+        outcome=seen.outcome_names,
+        classes=seen.classes,
+        event=seen.event,
+        late_entry=seen.y.shape[1] == 3,
+        min_count=int(min_count),
+        rows_per_feature=float(rows_per_feature),
+        roles={} if event_value is None else {"event_value": [as_text(event_value)]},
     )
+    return Summary(heading, found)
 
 
 def _model_of(at: Any) -> Model | None:
@@ -228,44 +134,166 @@ def _model_of(at: Any) -> Model | None:
     return None if at is None else at._model
 
 
-def _digest(model: Model | None) -> str:
-    return (
-        ""
-        if model is None
-        else hashlib.sha256(model.coef.tobytes() + model.intercept.tobytes()).hexdigest()[:16]
-    )
+def _digest(model: Model) -> str:
+    return hashlib.sha256(model.coef.tobytes() + model.intercept.tobytes()).hexdigest()[:16]
+
+
+def _family(given: Any, model: Model | None) -> Family:
+    """Return the family that was given, or else the model's, if it can be summarised at that model."""
+    family = as_family(given if given is not None else model.link.name if model else "gaussian")
+    rounds = rounds_of(family)
+    if model and family.name != model.link.name:
+        raise InputError(f"The model of the round before has the family {model.link.name}, not {family.name}.")
+    if model and not rounds:
+        raise InputError("The Gaussian family needs no rounds, so leave out at (--at).")
+    if model and model.schema.bases:
+        raise InputError("The model of the round before has terms other than lines and levels.")
+    return family
 
 
 def _observe(
-    X: Any, y: Any, task: Any, family: str, model: Model | None, sample_weight: Any, **others: Any
+    X: Any, y: Any, task: Any, family: Family, model: Model | None, sample_weight: Any, **others: Any
 ) -> Observations:
     """Validate as `fit` does, but accept a site that has only one class."""
-    n_rows, outcome = count_rows(X), OUTCOMES[family]
+    n_rows = count_rows(X)
     if task is not None and np.ndim(task) == 0:
         task = np.full(n_rows, task, object)
-    columns = y_columns(y, n_rows)
-    if outcome != "survival" and len(columns) > 1:
+    if len(y_columns(y, n_rows)) > 1 and not family.is_censored:
         raise InputError("A summary is of one outcome. Make one for each of y's columns, under its own task.")
     if Frame.of(X) is None and not (as_weights(sample_weight, n_rows) % 1).any():
         others["weight_kind"] = others["weight_kind"] or "counts"
-    seen = observe(X, y, outcome=outcome, task=task, sample_weight=sample_weight, lone_class=True, **others)
-    if seen.classes and len(seen.classes) == 1:
-        classes = _both_classes(seen.classes[0], model)
-        seen = replace(seen, classes=classes, y=seen.y + (places(seen.classes, classes) == [1]))
-    if seen.outcome == "classes":
-        raise InputError(f"The logistic family needs two classes, but y has {first_few(seen.classes or ())}.")
-    if model and places(seen.classes or (), model.classes or ()) != list(range(len(model.classes or ()))):
-        raise InputError(
-            f"y has the classes {seen.classes}, but the model of the round before {model.classes}."
-        )
-    check_late_entry(resolve("loss", family), seen.y)
-    return seen
+    seen = observe(X, y, family=family, task=task, sample_weight=sample_weight, lone_class=True, **others)
+    return _with_both_classes(seen, seen.classes, model and model.classes) if seen.classes else seen
 
 
-def _both_classes(only: Label, model: Model | None) -> tuple[Label, ...]:
-    classes = (
-        model.classes if model and model.classes else (False, True) if isinstance(only, bool) else (0, 1)
+def _with_both_classes(
+    seen: Observations, own: tuple[Label, ...], known: tuple[Label, ...] | None
+) -> Observations:
+    if len(own) > 2:
+        raise InputError(f"A summary serves for two classes, but y has {first_few(own)}.")
+    if len(own) == 2:
+        if known and places(own, known) != list(range(len(known))):
+            raise InputError(f"y has the classes {own}, but the model of the round before {known}.")
+        return seen
+    classes = known or ((False, True) if isinstance(own[0], bool) else (0, 1))
+    if (place := places(own, classes)[0]) is None:
+        raise InputError(f"y holds only one class, {own[0]!r}. Code it as 0 or 1, as all sites then must.")
+    return replace(seen, classes=classes, y=seen.y + place)
+
+
+def _reduce(
+    seen: Observations, as_is: Any, limits: Limits, rounds: Rounds | None, model: Model | None
+) -> Reduction:
+    """Bring each task within the limits, and reduce what is left of its rows."""
+    schema = seen.learn_schema()
+    features = dense_features(schema, seen.X)[seen.row]
+    if limits.min_count > 1 and (frame := Frame.of(seen.X)) is not None:
+        seen = protect_people(seen, schema, features, AsIs.of(as_is, frame).names)
+    guards = _guards(seen, Variables.of(schema), features, limits, rounds)
+    cohorts = [guard.rows for guard in guards.values()]
+    variables, values = _sent_variables(schema, cohorts)
+    outcome, offset, weight = np.hstack([[rows.outcome, rows.offset, rows.weight] for rows in cohorts])
+    task = np.repeat(np.arange(len(cohorts)), [len(rows) for rows in cohorts])
+    found = Reduction.of(
+        variables,
+        seen.tasks,
+        1,
+        task,
+        np.column_stack([values, outcome, offset]),
+        weight,
+        has_tasks=seen.layout == "long",
+        has_offset=seen.offset is not None,
+        whole_weights=seen.weight_kind != "sampling" and not (seen.weight % 1).any(),
+        left_out_rows=dict(seen.left_out_rows) | _singled_out(len(features) - len(values)),
+        grouped=seen.groups_given or seen.groups_column is not None,
+        groups_column=seen.groups_column,
+        weight_kind=seen.weight_kind,
+        as_is=schema.as_is,
+        codes=schema.codes,
     )
-    if places([only], classes) == [None]:
-        raise InputError(f"y holds only one class, {only!r}. Code it as 0 or 1, as all sites then must.")
-    return classes
+    notes = {
+        label: Notes(withheld=guard.account(False), independent_rows=_independent_rows(guard.rows, rounds))
+        for label, guard in guards.items()
+    }
+    found = replace(found, notes=notes)
+    if rounds is None:
+        return found
+    by_task = np.split(values, np.flatnonzero(np.diff(task)) + 1)
+    return _with_round(found, rounds, guards, by_task, model, limits.min_count)
+
+
+def _guards(
+    seen: Observations, variables: Variables, features: Floats, limits: Limits, rounds: Rounds | None
+) -> dict[Label, Guard]:
+    """Bring each task within the limits, and say what that takes."""
+    offset = np.zeros(len(seen.row)) if seen.offset is None else seen.offset[:, 0]
+    outcome = seen.y[:, rounds.outcome_column if rounds else 0]
+    rows = Cohort(features, seen.y, outcome, seen.weight, offset, seen.unit)
+    guards = {
+        label: Guard(label, rows[seen.task == t], variables, limits, rounds) for t, label in enumerate(seen.tasks)
+    }
+    if withheld := list_withheld({label: guard.account(True) for label, guard in guards.items()}):
+        warn_about_data(f"Withheld to keep within the limits: {withheld}.")
+    return guards
+
+
+def _singled_out(count: int) -> dict[str, int]:
+    """Tell of the rows that the limits have left out."""
+    if not count:
+        return {}
+    warn_about_data(f"Left out {counted(count, 'row')} that an extreme value, a weight or a time would single out.")
+    return {"value that would single it out": count}
+
+
+def _sent_variables(schema: Schema, cohorts: list[Cohort]) -> tuple[Variables, Floats]:
+    """Return variables whose names and fills tell nothing of what is withheld, and their values."""
+    features = np.vstack([rows.features for rows in cohorts])
+    known, weight = ~np.isnan(features), np.concatenate([rows.weight for rows in cohorts])
+    origin = np.nan_to_num(np.fmin.reduce(features))
+    means = origin + weight @ np.nan_to_num(features - origin) / (weight @ known).clip(1e-300)
+    variables, values = as_variables(replace(schema, fill=means), features)
+    kept = {one: j for one, j in variables.places.items() if one.kind != "level" or values[:, j].any()}
+    return replace(variables, fills={one: variables.fills[one] for one in kept}), values[:, list(kept.values())]
+
+
+def _independent_rows(rows: Cohort, rounds: Rounds | None) -> int | None:
+    """Divide the number of rows by the design effect, by which groups raise the scores' variance.
+
+    It is an average over the features, in which the larger effects count for more.
+    """
+    if rows.n_people == len(rows):
+        return None
+    if rounds and not rounds.is_informative(rows.outcome.mean()):
+        return rows.n_people
+    y = rows.outcome - rows.offset
+    residuals = rounds.residuals(rows) if rounds else rows.weight * (y - np.average(y, weights=rows.weight))
+    scores = residuals[:, None] * rows.centred
+    if not (scores := scores[:, scores.any(axis=0)]).size:
+        return rows.n_people
+    effect = ((rows.members @ scores) ** 2).sum(axis=0) / (scores**2).sum(axis=0)
+    count = len(rows) * effect.sum() / max(effect @ effect, 1e-300)
+    return round(float(np.clip(count, rows.n_people, len(rows))))
+
+
+def _with_round(
+    found: Reduction,
+    rounds: Rounds,
+    guards: dict[Label, Guard],
+    values: list[Floats],
+    model: Model | None,
+    min_count: int,
+) -> Reduction:
+    """Approximate each task's deviance at the model or, in the first round, at the intercept alone."""
+    variables, tasks = found.plain.variables, found.plain.tasks
+    coef = np.zeros((len(tasks), len(variables)))
+    if model:
+        start = Start.of(model)
+        variables.check_agrees(start.variables, "this table", "the model of the round before")
+        coef = start.expressed(variables, tasks)[0]
+    samples, notes = [], {}
+    for t, (task, guard) in enumerate(guards.items()):
+        own = rounds.approximate(guard.rows, values[t], coef[t], min_count, guard.isolates)
+        baseline = None if own.baseline is None else own.baseline.tolist()
+        notes[task] = replace(found.notes[task], deviance=own.deviance, baseline=baseline, follow_up=own.follow_up)
+        samples.append(own.working)
+    return replace(found, working=Moments.of_samples(variables, tasks, samples), notes=notes)

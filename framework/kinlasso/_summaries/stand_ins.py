@@ -4,6 +4,7 @@ A fold needs no more rows than it has columns, however many it stands for. Every
 of the moments, so moments that differ by rounding give rows that do.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,24 +12,41 @@ from numpy.random import Generator
 from scipy import stats
 
 from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.sample import Sample, spectrum
+from kinlasso._input.limits import check_limit
+from kinlasso._summaries.working import LeastSquares
 
-_TINY = 1e-12
-"""An eigenvalue of a correlation matrix below this is taken for rounding."""
-
-
-class Sample(NamedTuple):
-    """The moments of some rows."""
-
-    rows: int
-    mass: float
-    mean: Floats
-    scatter: Floats
+_UNEVEN = 1e-6
+"""Folds whose sizes have a p-value below this come from few distinct rows, and are not used."""
 
 
 class Rows(NamedTuple):
     values: Floats
     weight: Floats
     fold: Ints
+
+
+def draw(squares: LeastSquares, names: Sequence[str], n_folds: int, grouped: bool, seed: int) -> list[Rows]:
+    """Return each task's stand-ins, in its own folds if those keep groups whole or are even.
+
+    They are drawn in the order of the features' names, so that the order of the columns does not count.
+    """
+    wholes, order = squares.wholes(), np.r_[np.argsort(names), len(names)]
+    check_limit("moments", len(wholes) * n_folds * (len(names) + 2) ** 2)
+
+    def ordered(rows: Sample) -> Sample:
+        return rows._replace(mean=rows.mean[order], scatter=rows.scatter[np.ix_(order, order)])
+
+    rows, first = [], 0
+    for t, whole in enumerate(wholes):
+        random, folds = np.random.default_rng([seed, t]), squares.folds(t)
+        if grouped or (len(folds) > 1 and stats.chisquare([fold.rows for fold in folds]).pvalue > _UNEVEN):
+            drawn = of_folds(list(map(ordered, folds)), random)
+        else:
+            drawn = with_simulated_folds(ordered(whole), n_folds, first, random)
+            first = (first + whole.rows) % n_folds
+        rows.append(drawn._replace(values=drawn.values[:, np.argsort(order)]))
+    return rows
 
 
 def of_folds(folds: list[Sample], random: Generator) -> Rows:
@@ -58,28 +76,6 @@ def with_simulated_folds(whole: Sample, n_folds: int, first: int, random: Genera
     standard = of_folds(folds, random)
     weight = standard.weight * (whole.mass / whole.rows)
     return Rows(_matched(standard.values, weight, whole), weight, standard.fold)
-
-
-def deviations(sample: Sample) -> Floats:
-    """Return the roots of the scatter's diagonal, with 0 for a column that is constant but for rounding."""
-    roots = np.sqrt(np.diag(sample.scatter).clip(0))
-    return np.where(roots > 16 * np.finfo(float).eps * abs(sample.mean) * np.sqrt(sample.mass), roots, 0)
-
-
-def spectrum(sample: Sample, most: int) -> tuple[Floats, Floats, Floats]:
-    """Return the deviations, and at most `most` eigenvalues and eigenvectors of the correlation matrix."""
-    scale = deviations(sample)
-    inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
-    values, vectors = np.linalg.eigh(sample.scatter * np.outer(inverse, inverse))
-    kept = np.flatnonzero(values > _TINY)[::-1][:most]
-    return scale, values[kept], vectors[:, kept]
-
-
-def explained(features: Sample, cross: Floats) -> tuple[float, int]:
-    """Return the sum of squares that features explain of a column with these products, and their rank."""
-    scale, values, vectors = spectrum(features, features.rows - 1)
-    cross = np.divide(cross, scale, out=np.zeros_like(scale), where=scale > 0)
-    return float(((cross @ vectors) ** 2 / values).sum()), len(values)
 
 
 def _matched(draws: Floats, weight: Floats, sample: Sample) -> Floats:

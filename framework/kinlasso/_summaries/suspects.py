@@ -23,7 +23,7 @@ from kinlasso._input.suspects.copies import find_copies
 from kinlasso._input.suspects.findings import Findings
 from kinlasso._input.suspects.identifiers import names_a_person
 from kinlasso._input.suspects.screening import AsIs, Screen
-from kinlasso._summaries.parts import FIRST_ROWS, Part, Partitions
+from kinlasso._summaries.batches import FIRST_ROWS, Batch, Partitions
 from kinlasso._summaries.reduction import Reduction
 
 OUTCOME = ""
@@ -33,7 +33,7 @@ _Counts = dict[str, tuple[Floats, Ints]]
 
 @dataclass(frozen=True, eq=False)
 class Corrections:
-    """What is done to each part before it is reduced."""
+    """What is done to each batch before it is reduced."""
 
     as_is: AsIs
     identifiers: tuple[str, ...] = ()
@@ -45,7 +45,7 @@ class Corrections:
     slips: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, first: Part, as_is: AsIs) -> Self:
+    def of(cls, first: Batch, as_is: AsIs) -> Self:
         """Find the identifiers, and whether rows are copied, in a table's first rows."""
         frame, rows = Frame(first.X), np.arange(len(first.y))
         screen = Screen(frame, as_is, rows, np.zeros_like(rows) if first.task is None else first.task[1] + 1)
@@ -58,25 +58,25 @@ class Corrections:
         copies = not as_is.everything and find_copies(screen.features, rows, y) is not None
         return cls(as_is, names, groups, copies)
 
-    def applied(self, part: Part) -> Part:
-        frame, task = Frame(part.X), part.task
+    def applied(self, batch: Batch) -> Batch:
+        frame, task = Frame(batch.X), batch.task
         if task and self.tasks:
             labels, number = factorise(np.array([self.tasks.get(str(t), t) for t in task[0]], object))
-            part = replace(part, task=(labels, np.r_[number, -1][task[1]]))
+            batch = replace(batch, task=(labels, np.r_[number, -1][task[1]]))
         if self.groups_column in frame.columns:
-            part = replace(part, groups=factorise(frame.values(frame.columns.index(self.groups_column))))
+            batch = replace(batch, groups=factorise(frame.values(frame.columns.index(self.groups_column))))
         emptied = {}
         for name in {*self.codes, *self.slips} & {OUTCOME, *frame.columns}:
-            cells, wrong = _numbers(part, frame, name), (*self.codes.get(name, ()), *self.slips.get(name, ()))
+            cells, wrong = _numbers(batch, frame, name), (*self.codes.get(name, ()), *self.slips.get(name, ()))
             emptied[name] = np.where(np.isin(_coarse(cells), wrong), np.nan, cells)
         if OUTCOME in emptied:
-            part = replace(part, y=emptied.pop(OUTCOME))
+            batch = replace(batch, y=emptied.pop(OUTCOME))
         if emptied:
             frame = Frame(frame.replaced({frame.columns.index(name): own for name, own in emptied.items()}))
         kept = [j for j, name in enumerate(frame.columns) if name not in self.identifiers]
-        return replace(part, X=frame.only(kept) if self.identifiers else frame.native)
+        return replace(batch, X=frame.only(kept) if self.identifiers else frame.native)
 
-    def after(self, found: Reduction, table: Partitions, first: Part, least_squares: bool) -> Self | None:
+    def after(self, found: Reduction, table: Partitions, first: Batch, least_squares: bool) -> Self | None:
         """Return these corrections and those that a first pass calls for, or None if it calls for none."""
         sizes = dict(zip(found.plain.tasks, found.plain.rows.sum(axis=1).tolist(), strict=True))
         tasks = {} if "task" in self.as_is else _other_spellings(sizes)
@@ -114,10 +114,10 @@ def _is_suspect(ends: tuple[float, float], first: Floats) -> bool:
     return bool(max(low - ends[0], ends[1] - high) > FAR * (high - low) and ends != (0, 1))
 
 
-def _numbers(part: Part, frame: Frame, name: str) -> Floats:
+def _numbers(batch: Batch, frame: Frame, name: str) -> Floats:
     if name and name not in frame.columns:
         return np.empty(0)
-    values: Any = frame.values(frame.columns.index(name)) if name else as_vector(part.y, "y", len(frame))
+    values: Any = frame.values(frame.columns.index(name)) if name else as_vector(batch.y, "y", len(frame))
     return values.astype(np.float64) if values.dtype.kind in "fiub" else Cells.of(values.tolist()).numbers
 
 
@@ -127,9 +127,9 @@ def _coarse(cells: Floats) -> Floats:
     return np.where(could_be_code(cells), cells, np.ldexp(np.round(mantissa * 2**16), exponent - 16))
 
 
-def _counted(names: list[str], part: Part) -> _Counts:
+def _counted(names: list[str], batch: Batch) -> _Counts:
     with quiet():
-        columns = {name: _numbers(part, Frame(part.X), name) for name in names}
+        columns = {name: _numbers(batch, Frame(batch.X), name) for name in names}
     return {name: np.unique(_coarse(c[np.isfinite(c)]), return_counts=True) for name, c in columns.items()}
 
 

@@ -1,43 +1,105 @@
-"""A round's quadratic approximation as a problem of least squares, and the way back to the family's model."""
+"""The problem of least squares that moments pose, and in a round the way back to the family's model."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from kinlasso._data.arrays import Floats
+from kinlasso._data.sample import Sample, mapped, spectrum
 from kinlasso._errors import InputError
-from kinlasso._input.labels import Label
+from kinlasso._interfaces.baselines import Baselines
+from kinlasso._interfaces.family import Family
+from kinlasso._interfaces.findings import Extras, Members, Panels
+from kinlasso._interfaces.rounds import Approximation, Rounds
+from kinlasso._interfaces.traits import traits
 from kinlasso._model.model import Model
-from kinlasso._summaries.encoding import overall, sample
+from kinlasso._model.released import with_evident_ends
 from kinlasso._summaries.moments import BASE, RESPONSE, Moments
-from kinlasso._summaries.reduction import OUTCOMES, Reduction
-from kinlasso._summaries.stand_ins import Sample, explained
+from kinlasso._summaries.reduction import Reduction
 
 SETTLED = 0.1
 """Another round is advised until the linear predictor changes by less than this, as a root mean square."""
 MOST_ROUNDS = 10
 
 
+def rounds_of(family: Family) -> Rounds | None:
+    """Return a family's rounds, or None for least squares. Refuse a family that moments cannot serve."""
+    if traits(family.loss).least_squares:
+        return None
+    if (rounds := family.rounds) is None:
+        raise InputError(
+            f"The family {family.name!r} needs the rows. Moments serve for least squares, for Cox's model,"
+            " and for the deviances of counts, amounts, proportions and two classes."
+        )
+    return rounds
+
+
 @dataclass(frozen=True, eq=False)
-class Round:
+class LeastSquares:
+    """The samples of the features and the response, for which stand-in rows are drawn."""
+
     found: Reduction
-    family: str
-    plain: Moments
-    working: Moments
-    """Both are of the tasks that are fitted, in the model's features, and have their weights' final scale."""
+    """Its moments are in the model's features, and its weights have their final scale."""
 
-    def sample(self, task: int, fold: int | None = None) -> Sample:
-        """Return the moments of rows whose mean squared residual is the approximate mean deviance.
+    def folds(self, task: int) -> list[Sample]:
+        return [self._sample(self.found, task, fold) for fold in range(self.found.plain.rows.shape[1])]
 
-        Each row is multiplied by the root of its curvature, so penalties mean what they do in the family.
-        """
-        plain, own = sample(self.plain, task, fold or 0), sample(self.working, task, fold or 0)
-        mean = own.mean[:BASE] * np.sqrt(own.mass / (plain.mass or 1)) * (self._outcome != "survival")
-        found = Sample(plain.rows, plain.mass, mean, own.scatter[:BASE, :BASE])
-        if fold is not None:
-            return found
-        return self._with_known_noise(self.found.as_independent(self.plain.tasks[task], found))
+    def wholes(self) -> list[Sample]:
+        """Return each task's sample, from which its folds can be simulated."""
+        whole = self.found.over_folds()
+        return [self._as_independent(t, self._sample(whole, t)) for t in range(len(whole.plain.tasks))]
+
+    def _sample(self, found: Reduction, task: int, fold: int = 0) -> Sample:
+        less_offset = np.eye(len(found.plain.variables) + 2)[:BASE]
+        less_offset[-1, BASE] = -1
+        return mapped(found.plain.sample(task, fold), less_offset)
+
+    def _as_independent(self, task: int, sample: Sample) -> Sample:
+        """Take moments as those of fewer and heavier rows, so that simulated folds keep people whole."""
+        if (rows := self.found.notes[self.found.plain.tasks[task]].independent_rows) is None:
+            return sample
+        return sample._replace(rows=max(rows, len(spectrum(sample, sample.rows - 1)[1]) + 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Round(LeastSquares):
+    """Least squares whose mean squared residual approximates a family's mean deviance."""
+
+    family: Family
+    rounds: Rounds
+    simulated: bool
+    """Whether the folds are to be simulated, and are not the rows' own."""
+
+    def folds(self, task: int) -> list[Sample]:
+        return [] if self.simulated else super().folds(task)
+
+    def wholes(self) -> list[Sample]:
+        return [self._with_known_noise(own) if self.simulated else own for own in super().wholes()]
+
+    def model(self, fitted: Model, number: int, intercepts: bool) -> Model:
+        """Return the family's model, from the fit to the stand-ins in round `number`."""
+        whole = self.found.over_folds()
+        assert whole.working
+        tasks = [whole.working.tasks.index(task) for task in fitted.tasks]
+        own, coef = whole.working.select(tasks), fitted.coef[:, 0]
+        level, pooled = _levels(own, coef), _levels(whole.working.overall(), fitted.pooled_coef)
+        change = _change(own, coef, level if intercepts else None)
+        progress = {"round": number, "change": change, "another_round": change >= SETTLED and number < MOST_ROUNDS}
+        model = replace(
+            _with_losses_raised(fitted, self._deviance_less_squares(whole.working, tasks)),
+            link=self.family.stored,
+            intercept=intercepts * level[:, None],
+            pooled_intercept=intercepts * pooled,
+        )
+        baselines = self._baselines(whole.working, model) if self.family.has_baseline else None
+        return model.with_parts(baselines, Extras(model.extras | progress))
+
+    def _sample(self, found: Reduction, task: int, fold: int = 0) -> Sample:
+        """Multiply each row by the root of its curvature, so that penalties mean what they do in the family."""
+        assert found.working
+        plain, own = found.plain.sample(task, fold), found.working.sample(task, fold)
+        mean = own.mean[:BASE] * np.sqrt(own.mass / (plain.mass or 1)) * (not self.family.has_baseline)
+        return Sample(plain.rows, plain.mass, mean, own.scatter[:BASE, :BASE])
 
     def _with_known_noise(self, task: Sample) -> Sample:
         """Give the residuals the variance that the family implies, on which the simulated folds then rest.
@@ -45,95 +107,56 @@ class Round:
         The working residuals shrink as a task's own fit improves, and tuning by them would diverge.
         """
         features = Sample(task.rows, task.mass, task.mean[:-1], task.scatter[:-1, :-1])
-        fitted, rank = explained(features, task.scatter[-1, :-1])
+        fitted, rank = features.explained(task.scatter[-1, :-1])
         dof, weight = task.rows - 1 - rank, task.mass / task.rows
         residual = dof * weight  # A fold holds a row out whole, whatever its weight.
-        if self._outcome in ("count", "proportion"):
+        if (least := self.rounds.least_dispersion) is not None:
             # Only the residuals tell trials from copies, or overdispersion.
-            residual = max(dof * min(weight, 1), task.scatter[-1, -1] - fitted)
+            residual = max(least * dof * min(weight, 1), task.scatter[-1, -1] - fitted)
         scatter = task.scatter.copy()
         scatter[-1, -1] = fitted + residual
         return task._replace(scatter=scatter)
 
-    def model(self, fitted: Model, samples: list[Sample], number: int, intercepts: bool) -> Model:
-        """Return the family's model, from the least squares of the tasks' samples."""
-        tasks = [self.working.tasks.index(task) for task in fitted.tasks]
-        own, coef = self.working.over_folds().select(tasks), fitted.coef[:, 0]
-        level = own.mean[:, 0, RESPONSE] - (own.mean[:, 0, :RESPONSE] * coef).sum(axis=1)
-        total = overall(self.working)
-        pooled = np.atleast_1d(total.mean[RESPONSE] - total.mean[:RESPONSE] @ fitted.pooled_coef[0])
-        step = np.c_[coef, np.zeros(len(coef)), -np.ones(len(coef))]
-        shift = (step * own.mean[:, 0]).sum(axis=1) + level if intercepts else 0
-        squares = np.einsum("ti,tij,tj->", step, own.scatter[:, 0], step) + (own.mass[:, 0] * shift**2).sum()
-        change = float(np.sqrt(max(squares, 0) / own.mass.sum()))
-        progress = {
-            "round": number,
-            "change": change,
-            "another_round": change >= SETTLED and number < MOST_ROUNDS,
-        }
-        return replace(
-            _anchored(fitted, self._deviance_less_squares(tasks, samples)),
-            outcome=self._outcome,
-            family=self.family,
-            intercept=intercepts * level[:, None],
-            pooled_intercept=intercepts * pooled,
-            baselines=self._baselines(own, coef, fitted.pooled_coef[0])
-            if self._outcome == "survival"
-            else None,
-            durations_in_days=self._outcome == "survival",
-            extras=(fitted.extras or {}) | progress,
-        )
-
-    @property
-    def _outcome(self) -> Any:
-        return OUTCOMES[self.family]
-
-    def _deviance_less_squares(self, tasks: list[int], samples: list[Sample]) -> float:
+    def _deviance_less_squares(self, working: Moments, tasks: list[int]) -> float:
         """Return the constant, for one row, that turns the samples' squared residuals into deviances."""
-        working, plain = self.working.over_folds(), self.plain.over_folds()
-        scale = plain.mass.sum() / sum(
-            self.found.plain.mass[self.found.plain.tasks.index(t)].sum() for t in plain.tasks
-        )
-        total = 0.0
+        samples, total = self.wholes(), 0.0
         for t in tasks:
-            scatter = working.scatter[t, 0]
+            _, mass, mean, scatter = working.sample(t)
             squares = samples[t].scatter[-1, -1] - 2 * scatter[RESPONSE, BASE] + scatter[BASE, BASE]
-            step = working.mean[t, 0, RESPONSE] - working.mean[t, 0, BASE]
-            total += scale * self.found.deviance[plain.tasks[t]] - squares - working.mass[t, 0] * step**2
-        return float(total / plain.mass[tasks].sum())
+            squares += mass * (mean[RESPONSE] - mean[BASE]) ** 2
+            total += self.found.notes[working.tasks[t]].deviance - squares
+        return float(total / self.found.plain.mass[tasks].sum())
 
-    def _baselines(self, own: Moments, coef: Floats, pooled: Floats) -> tuple[Floats, ...]:
-        """Move each baseline from its task's mean row to x = 0. The pool's is their mean, by events."""
-
-        def at_origin(task: Label, coef: Floats) -> Floats:
-            times, level = self.found.baselines.get(task, np.empty((2, 0)))
-            return np.array(
-                [times, level - self.working.mean[self.working.tasks.index(task), 0, :RESPONSE] @ coef]
-            )
-
-        curves = [at_origin(task, pooled) for task in self.working.tasks]
-        times = np.unique(np.concatenate([curve[0] for curve in curves]))
-        levels = np.array(
-            [np.r_[-np.inf, level][np.searchsorted(at, times, "right")] for at, level in curves]
-        )
-        # A task counts only until its last point, past which it knows nothing.
-        weight = self.working.mass * np.array([times <= at.max(initial=-np.inf) for at, _ in curves])
-        top = levels.max()
-        steps = (weight * np.diff(np.exp(levels - top), prepend=0)).sum(axis=0) / weight.sum(axis=0)
-        return (*map(at_origin, own.tasks, coef), np.array([times, np.log(steps.cumsum()) + top]))
+    def _baselines(self, working: Moments, model: Model) -> Baselines:
+        sent = {}
+        for t, task in enumerate(working.tasks):
+            own = self.found.notes[task]
+            baseline = None if own.baseline is None else np.array(own.baseline)
+            sent[task] = Approximation(working.sample(t), own.deviance, baseline, own.follow_up)
+        by_task = [self.rounds.baseline([sent[t]], coef[0]) for t, coef in zip(model.tasks, model.coef, strict=True)]
+        by_task.append(self.rounds.baseline(list(sent.values()), model.pooled_coef[0]))
+        is_of_format_1 = any(own.follow_up is None for own in sent.values())
+        return Baselines(tuple(with_evident_ends(by_task) if is_of_format_1 else by_task))
 
 
-def check_informative(found: Reduction, family: str) -> None:
-    """Refuse an outcome that has no event at any site, or nothing else."""
-    mean = overall(found.plain).mean[RESPONSE]
-    if family != "gaussian" and (mean == 0 or (mean == 1 and OUTCOMES[family] in ("binary", "proportion"))):
-        raise InputError(f"The outcome is {mean:g} in every row of every task, so there is nothing to fit.")
+def _levels(working: Moments, coef: Floats) -> Floats:
+    """Return each task's intercept."""
+    return np.asarray(working.mean[:, 0, RESPONSE] - (working.mean[:, 0, :RESPONSE] * coef).sum(axis=1))
 
 
-def _anchored(model: Model, shift: float) -> Model:
-    return replace(
-        model,
-        results=model.results | {"loss": [loss + shift for loss in model.results["loss"]]},
-        members=tuple(member._replace(loss=member.loss + shift) for member in model.members),
-        panels=model.panels and model.panels._replace(loss=model.panels.loss + shift),
+def _change(working: Moments, coef: Floats, intercept: Floats | None) -> float:
+    """Return the root mean square by which new coefficients move the linear predictor."""
+    step = np.c_[coef, np.zeros(len(coef)), -np.ones(len(coef))]
+    squares = np.einsum("ti,tij,tj->", step, working.scatter[:, 0], step)
+    if intercept is not None:
+        squares += working.mass[:, 0] @ ((step * working.mean[:, 0]).sum(axis=1) + intercept) ** 2
+    return float(np.sqrt(max(squares, 0) / working.mass.sum()))
+
+
+def _with_losses_raised(model: Model, shift: float) -> Model:
+    members, panels = model.parts.get(Members), model.parts.get(Panels)
+    raised = replace(model, results=model.results | {"loss": [loss + shift for loss in model.results["loss"]]})
+    return raised.with_parts(
+        members and Members(tuple(one._replace(loss=one.loss + shift) for one in members.members)),
+        panels and replace(panels, loss=panels.loss + shift),
     )

@@ -1,4 +1,4 @@
-"""A table that is read a part at a time."""
+"""A table that is read a batch at a time."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ Coded = tuple[tuple[Label, ...], Ints]
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Batch:
     """Some rows of the table, as `fit` takes them."""
 
     name: str
@@ -30,13 +30,13 @@ class Part:
 class Partitions(Protocol):
     outcome_names: tuple[str, ...]
 
-    def first_rows(self) -> Part:
-        """Return up to `FIRST_ROWS` rows, from as many parts as that takes."""
+    def first_rows(self) -> Batch:
+        """Return up to `FIRST_ROWS` rows, from as many batches as that takes."""
 
     def reduce(
-        self, about: str, of_part: Callable[[Part], _T | None], add: Callable[[_T, _T], _T]
+        self, about: str, of_batch: Callable[[Batch], _T | None], add: Callable[[_T, _T], _T]
     ) -> _T | None:
-        """Apply a function to each part, and add up the results that are not None."""
+        """Apply a function to each batch, and add up the results that are not None."""
 
     def labels(self, tasks: tuple[Label, ...]) -> Sequence[Label]:
         """Return the tasks' final labels, which can depend on all of them."""
