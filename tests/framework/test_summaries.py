@@ -17,7 +17,7 @@ from kinlasso import TransferClassifier, TransferRegressor, load, summarize
 from kinlasso._errors import DataWarning
 from kinlasso._input.limits import LIMITS
 from kinlasso._summaries import stand_ins
-from kinlasso.plugin import InputError, registered
+from kinlasso.plugin import InputError, Sample, registered
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 OFF = {"min_count": 1, "rows_per_feature": 0}
@@ -94,7 +94,7 @@ def test_stand_ins_have_the_moments_of_the_rows(rows, width, folds, seed):
     rng = np.random.default_rng(seed)
     values = rng.integers(0, 3, (rows, width)) * 10.0 ** rng.integers(-6, 6, width)
     scatter = rows * np.cov(values.T, ddof=0).reshape(width, width)
-    whole = stand_ins.Sample(rows, rows, values.mean(axis=0), scatter)
+    whole = Sample(rows, rows, values.mean(axis=0), scatter)
     made = stand_ins.with_simulated_folds(whole, folds, 0, rng)
     size = abs(values).max(axis=0) + 1e-300
     assert len(made.values) <= folds * (width + 1)
@@ -131,7 +131,7 @@ def test_a_gaussian_fit_is_that_of_the_rows(settings, weights):
     new = X[own], site[own], rows["offset"][own]
     assert_allclose(found.predict(*new), expected.predict(*new), atol=1e-5)
     assert_allclose(found.coef_[:, :4], expected.coef_[:, :4], atol=1e-6)
-    assert_allclose(found._model.encoder.fill, expected._model.encoder.fill)
+    assert_allclose(found._model.schema.fill, expected._model.schema.fill)
     for fact in "rows", "varied", "measured":
         assert np.array_equal(getattr(found._model, fact), getattr(expected._model, fact))
 
@@ -503,5 +503,5 @@ def test_the_second_format_still_opens():
     found = estimator("cox", "joint", params=FIXED).fit_summaries([FIXTURES / "summary-2/cox.kinsum"])
     expected = estimator("cox", "joint", params=FIXED).fit(X, y, site)
     assert_allclose(found.coef_[:, 1], expected.coef_[:, 1], atol=0.25)
-    training, encoder = found._model.training, found._model.encoder
+    training, encoder = found._model.training, found._model.schema
     assert (training.grouped, training.weight_kind, encoder.codes) == (True, "sampling", (("noise", -9999),))

@@ -26,8 +26,8 @@ from kinlasso._input.suspects.screening import AsIs
 from kinlasso._input.tables.folder import PartTable, list_parts
 from kinlasso._input.tables.table import NoRows, as_integers
 from kinlasso._search.progress import report_progress
+from kinlasso._summaries.batches import FIRST_ROWS, Batch, Coded, sum_of
 from kinlasso._summaries.partitions import distinct_outcomes
-from kinlasso._summaries.batches import FIRST_ROWS, Coded, Batch, sum_of
 
 _T = TypeVar("_T")
 _PATIENCE = 60
@@ -100,7 +100,9 @@ class Folder:
     def labels(self, tasks: tuple[Label, ...]) -> Sequence[Label]:
         return as_integers(pl.Series(tasks, dtype=pl.String)).to_list()
 
-    def _each(self, of_batch: Callable[[Batch], _T | None], add: Callable[[_T, _T], _T]) -> Iterator[_T | None]:
+    def _each(
+        self, of_batch: Callable[[Batch], _T | None], add: Callable[[_T, _T], _T]
+    ) -> Iterator[_T | None]:
         """Yield the files' results in the files' order, so that no sum depends on which worker is faster."""
         reduce = partial(self._reader.reduce, of_batch=of_batch, add=add)
         if not self._client:

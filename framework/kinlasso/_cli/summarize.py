@@ -55,7 +55,8 @@ def summarize(
     summary = kinlasso.summarize(
         **arguments, family=request.family if table.family or not at else None, at=before, **limits
     )
-    summary = replace(summary, _outcome_names=request.roles.outcome_columns, _roles=vars(request.roles))
+    heading = replace(summary._heading, outcome=request.roles.outcome_columns, roles=vars(request.roles))
+    summary = replace(summary, _heading=heading)
     summary.save(output)
     print(summary)
     say(f"Saved {output}.")
@@ -74,17 +75,17 @@ def read_summaries(options: Options, paths: list[Path]) -> "Request":
     if options.family not in (None, first.family):
         raise InputError(f"{paths[0]} has the family {first.family}, not {options.family}.")
     roles = {
-        role: own for role, own in first._roles.items() if all(o._roles.get(role) == own for o in others)
+        role: own for role, own in first._heading.roles.items() if all(o._heading.roles.get(role) == own for o in others)
     }
     y = [0.5] if first.family == "binomial" else None  # The family's name alone could mean classes.
     settings = read_settings(options, lambda _: None, set(), first.family, y)
     given = {role: tuple(own) if isinstance(own, list) else own for role, own in roles.items()}
-    return Request({"y": y}, settings, first.family, replace(Roles(y=first._outcome_names), **given))
+    return Request({"y": y}, settings, first.family, replace(Roles(y=first._heading.outcome), **given))
 
 
 def next_round(model: "Model", output: Path) -> str:
     """Say whether another round is worth it, and who must do what."""
-    sites, extras = first_few(model.tasks + model.lenders, 12), model.extras or {}
+    sites, extras = first_few(model.tasks + model.lenders, 12), model.extras
     final = f"This model is final: send {output} to the sites. It holds every task's coefficients."
     if "round" not in extras:
         return final

@@ -17,6 +17,7 @@ from kinlasso._interfaces.measures import Measures
 from kinlasso._interfaces.penalty import Penalty
 from kinlasso._interfaces.recalibration import Recalibrator
 from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.rounds import Rounds
 from kinlasso._interfaces.traits import traits, within
 
 
@@ -110,6 +111,11 @@ class Family:
     @property
     def recalibration(self) -> Recalibrator | None:
         """The facet that adapts a task to new rows, or None if `recalibrate` must refuse the family."""
+        return None
+
+    @property
+    def rounds(self) -> Rounds | None:
+        """The facet by which a loss other than least squares is fitted from moments, or None if it cannot be."""
         return None
 
     def with_loss(self, loss: Loss) -> Self:

@@ -187,6 +187,11 @@ def _hazards(old: Fields) -> list[Floats]:
     ]
 
 
+def with_evident_ends(hazards: list[Floats]) -> list[Floats]:
+    """Correct the ends of the hazards from summaries of format 1, which did not tell the follow-up."""
+    return [Baselines.ended(own[:, :-1], _evident_end(own[:, :-1], hazards[-1][:, :-1])) for own in hazards]
+
+
 def _evident_end(own: Floats, pooled: Floats) -> float:
     """Return the time by which a task's follow-up must have ended.
 

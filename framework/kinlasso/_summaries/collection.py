@@ -56,7 +56,9 @@ def check_family(summaries: dict[str, Summary], family: Family) -> None:
             f" {right}(family={first.family!r})."
         )
     if first._heading.loss != file.loss_text(family):
-        raise InputError(f"{name} has the loss {first._heading.loss}, not {family.loss}. Give that as family.")
+        raise InputError(
+            f"{name} has the loss {first._heading.loss}, not {family.loss}. Give that as family."
+        )
 
 
 def sites_event(summaries: dict[str, Summary]) -> Label | None:
@@ -64,7 +66,9 @@ def sites_event(summaries: dict[str, Summary]) -> Label | None:
     named = {one._heading.event: name for name, one in summaries.items() if one._heading.event is not None}
     if len(named) > 1:
         listed = first_few(f"{event!r} in {name}" for event, name in named.items())
-        raise InputError(f"The sites differ in the event's class: {listed}. Give event_value (--event-value).")
+        raise InputError(
+            f"The sites differ in the event's class: {listed}. Give event_value (--event-value)."
+        )
     return next(iter(named), None)
 
 

@@ -108,7 +108,9 @@ def _encoded(found: Reduction, target: Target, arguments: Arguments) -> tuple[Re
     return found, encoded, StandIns(schema, deviation, target.family, target.classes)
 
 
-def _observations(rows: list[stand_ins.Rows], found: Reduction, facts: StandIns, family: Family) -> Observations:
+def _observations(
+    rows: list[stand_ins.Rows], found: Reduction, facts: StandIns, family: Family
+) -> Observations:
     values, weight, fold = map(np.concatenate, zip(*rows, strict=True))
     task = np.repeat(np.arange(len(rows)), [len(own.weight) for own in rows])
     seen = Observations(

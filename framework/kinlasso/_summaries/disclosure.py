@@ -119,13 +119,17 @@ class Guard:
         Common variables go by their names, so that sites with too many columns all withhold the same.
         """
         apart = self.rows.count(_unusual(self.rows.features))
-        counts = {variable: int(count) for variable, count in zip(self._variables, apart, strict=True) if count}
+        counts = {
+            variable: int(count) for variable, count in zip(self._variables, apart, strict=True) if count
+        }
         for column in self._columns:
             if 0 < (empty := self._empty(column)).sum() < len(empty):
                 counts[Variable(column, "hole")] = int(min(empty.sum(), (~empty).sum()))
 
         common = self.rows.n_people // 4 + 1
-        return sorted(counts, key=lambda variable: (variable.kind == "hole", -min(counts[variable], common), variable))
+        return sorted(
+            counts, key=lambda variable: (variable.kind == "hole", -min(counts[variable], common), variable)
+        )
 
     def _withhold_rare(self, column: str) -> None:
         """Withhold the levels, the values and the empty cells that few people have."""
@@ -186,7 +190,9 @@ class Guard:
         """Withhold columns until each variable that varies has its share of people."""
         ranked = self._ranked()
         while len(ranked) * self._limits.rows_per_feature > self.rows.n_people:
-            last = next(variable for variable in ranked[::-1] if variable.kind != "hole" or ranked[0].kind == "hole")
+            last = next(
+                variable for variable in ranked[::-1] if variable.kind != "hole" or ranked[0].kind == "hole"
+            )
             if last.kind == "level" and sum(t.column == last.column for t in ranked) > 3:
                 self._merge(last)
                 ranked.remove(last)

@@ -49,7 +49,9 @@ def schema_of(found: Reduction, tasks: Ints, as_is: AsIs) -> Schema:
         cells = round(total.rows.item() * share[own[0]]) if own else 0
         if not own or (column not in kept and is_mostly_unique(column, len(own), cells)):
             own = []
-            warn_about_data(f"Left out column {column!r}: it is empty or withheld, or holds dates or identifiers.")
+            warn_about_data(
+                f"Left out column {column!r}: it is empty or withheld, or holds dates or identifiers."
+            )
         levels[column] = tuple(one.level for one in own)
         fill += [mean[one] for one in own]
     if not fill:
@@ -77,7 +79,9 @@ def training_facts(
     total, own = found.plain.overall().expressed(features).sample(0), found.plain.select(tasks).over_folds()
     filled, places = own.filled(), own.variables.places_of(features)
     unknown = np.nan, np.nan
-    ranges = [(0, 1) if one.kind == "level" else found.ranges.get(one.column, unknown) for one in features.fills]
+    ranges = [
+        (0, 1) if one.kind == "level" else found.ranges.get(one.column, unknown) for one in features.fills
+    ]
     low, high = rounded_outward(*np.array(ranges, float).T)
     counts = np.round(own.rows[:, 0] * own.mean[:, 0, RESPONSE]).astype(int)
     return Training(

@@ -110,8 +110,14 @@ def read(path: str | os.PathLike[str]) -> tuple[Heading, Reduction]:
     except InputError as error:
         raise InputError(f"In {path}: {error}") from error
     except ValueError as error:
-        why = f"its field {error.errors()[0]['loc'][0]!r} is wrong" if isinstance(error, ValidationError) else error
-        raise InputError(f"{path} was changed or damaged after it was made ({why}). Ask for it again.") from error
+        why = (
+            f"its field {error.errors()[0]['loc'][0]!r} is wrong"
+            if isinstance(error, ValidationError)
+            else error
+        )
+        raise InputError(
+            f"{path} was changed or damaged after it was made ({why}). Ask for it again."
+        ) from error
 
 
 def _checksum(content: dict[str, Any]) -> str:
@@ -137,7 +143,9 @@ def _reduction(content: dict[str, Any]) -> Reduction:
 
     def moments(stored: list[_Moments | None]) -> Moments:
         samples = [
-            Sample(task.rows, own.weight, np.reshape(own.mean, width), np.reshape(own.scatter, (width, width)))
+            Sample(
+                task.rows, own.weight, np.reshape(own.mean, width), np.reshape(own.scatter, (width, width))
+            )
             for task, own in zip(body.tasks, stored, strict=True)
             if own
         ]

@@ -49,7 +49,13 @@ class Moments:
 
     @classmethod
     def of(
-        cls, variables: Variables, tasks: Sequence[Label], folds: int, cell: Ints, values: Floats, weight: Floats
+        cls,
+        variables: Variables,
+        tasks: Sequence[Label],
+        folds: int,
+        cell: Ints,
+        values: Floats,
+        weight: Floats,
     ) -> Self:
         """Reduce rows of variables, response and base. A row's cell is task·folds + fold."""
         found = cls.empty(variables, tasks, folds)
@@ -79,7 +85,9 @@ class Moments:
         for variable, j in places.items():
             if (hole := places.get(variable.hole)) is not None:
                 share[:, j] = np.where(mean[:, hole] < 1 - 1e-12, 1 - mean[:, hole], 0)
-                within[:, j] -= scatter[:, j, hole] ** 2 / np.where(squares[:, hole], squares[:, hole], np.inf)
+                within[:, j] -= scatter[:, j, hole] ** 2 / np.where(
+                    squares[:, hole], squares[:, hole], np.inf
+                )
         fills, divisor = np.r_[list(self.variables.fills.values()), 0, 0], np.where(share, share, np.inf)
         variance = np.where(within > 1e-9 * squares, within, 0) / own.mass / divisor
         return Filled(share, fills + (mean - fills) / divisor, np.sqrt(variance))
@@ -110,7 +118,9 @@ class Moments:
 
     def _rearranged(self, tasks: Sequence[Label], how: Callable[[Any], Any]) -> "Moments":
         """Apply a function that acts on the first two axes to every array."""
-        return Moments(self.variables, tuple(tasks), *map(how, (self.rows, self.mass, self.mean, self.scatter)))
+        return Moments(
+            self.variables, tuple(tasks), *map(how, (self.rows, self.mass, self.mean, self.scatter))
+        )
 
     def select(self, tasks: Sequence[int] | Ints) -> "Moments":
         return self._rearranged([self.tasks[t] for t in tasks], itemgetter(tasks))

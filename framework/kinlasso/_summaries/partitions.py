@@ -1,16 +1,14 @@
 """Fits to a table that is read a batch at a time, in as many passes as the family needs."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from kinlasso._data.arrays import Floats, Ints, Label
+from kinlasso._data.arrays import Label
 from kinlasso._errors import InputError, counted, first_few, quiet, warn, warn_about_data
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.classes import event_class, refuse_one_class
@@ -41,7 +39,9 @@ def fit_partitions(table: Partitions, arguments: Arguments) -> tuple[Model, Any]
     """Return the model of a partitioned table, with the tuner's study, if any."""
     family = family_for_moments(arguments)
     if family.is_censored:
-        raise InputError("Cox's risk sets span the partitions. Summarise each task whole, and fit the summaries.")
+        raise InputError(
+            "Cox's risk sets span the partitions. Summarise each task whole, and fit the summaries."
+        )
     rounds, first = rounds_of(family), table.first_rows()
     as_is = _as_is(table, first, arguments)
     classes = _two_classes(table, as_is) if family.has_classes else None
@@ -74,7 +74,9 @@ def _as_is(table: Partitions, first: Batch, arguments: Arguments) -> AsIs:
     return replace(as_is, names=as_is.names | {role for name, role in roles.items() if name in as_is})
 
 
-def _fit_in_rounds(table: Partitions, one_pass: Pass, arguments: Arguments, grouped: bool) -> tuple[Model, Any]:
+def _fit_in_rounds(
+    table: Partitions, one_pass: Pass, arguments: Arguments, grouped: bool
+) -> tuple[Model, Any]:
     for number in range(1, MOST_ROUNDS + 1):
         found = one_pass.over(table, f"Round {number}")
         with quiet() if number > 1 else nullcontext():
@@ -82,7 +84,9 @@ def _fit_in_rounds(table: Partitions, one_pass: Pass, arguments: Arguments, grou
         if (change := model.extras["change"]) < SETTLED:
             return model, study
         one_pass = replace(one_pass, start=Start.of(model))
-    warn(ConvergenceWarning(f"After {MOST_ROUNDS} passes, the linear predictor still changes by {change:.2g}."))
+    warn(
+        ConvergenceWarning(f"After {MOST_ROUNDS} passes, the linear predictor still changes by {change:.2g}.")
+    )
     return model, study
 
 

@@ -1,7 +1,6 @@
 """One reading of a partitioned table, which reduces each batch to moments by task and fold."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -85,7 +84,8 @@ class Pass:
             y=y[row, None],
             weight=weight[row],
             offset=None if batch.offset is None else as_offset(batch.offset, (n_rows, 1, 1))[row, 0],
-            groups=batch.groups and np.where(batch.groups[1] < 0, n_rows + np.arange(n_rows), batch.groups[1]),
+            groups=batch.groups
+            and np.where(batch.groups[1] < 0, n_rows + np.arange(n_rows), batch.groups[1]),
             left_out_rows=tuple(pair for pair in left_out if pair[1]),
         )
 
@@ -127,7 +127,8 @@ class Pass:
             whole_weights=not (seen.weight % 1).any(),
             left_out_rows=dict(seen.left_out_rows),
             grouped=batch.groups is not None,
-            ranges=_ranges(names, features) | ({OUTCOME: (y.min(), y.max())} if len(y) and not seen.classes else {}),
+            ranges=_ranges(names, features)
+            | ({OUTCOME: (y.min(), y.max())} if len(y) and not seen.classes else {}),
         )
         if not (self.rounds and self.start):
             return found
@@ -161,7 +162,9 @@ def _ranges(variables: Variables, features: Floats) -> dict[str, tuple[float, fl
 
 
 def _added(one: _Named, other: _Named) -> _Named:
-    one[1].plain.variables.check_agrees(other[1].plain.variables, f"{one[0]} or a part read with it", other[0])
+    one[1].plain.variables.check_agrees(
+        other[1].plain.variables, f"{one[0]} or a part read with it", other[0]
+    )
     return one[0], combined([one[1], other[1]])
 
 

@@ -77,7 +77,9 @@ class Reduction(Facts):
         )
 
     def over_folds(self) -> Self:
-        return replace(self, plain=self.plain.over_folds(), working=self.working and self.working.over_folds())
+        return replace(
+            self, plain=self.plain.over_folds(), working=self.working and self.working.over_folds()
+        )
 
     def normalised(self) -> Self:
         """Bring the weights to a mean of 1."""

@@ -143,7 +143,9 @@ def _family(given: Any, model: Model | None) -> Family:
     family = as_family(given if given is not None else model.link.name if model else "gaussian")
     rounds = rounds_of(family)
     if model and family.name != model.link.name:
-        raise InputError(f"The model of the round before has the family {model.link.name}, not {family.name}.")
+        raise InputError(
+            f"The model of the round before has the family {model.link.name}, not {family.name}."
+        )
     if model and not rounds:
         raise InputError("The Gaussian family needs no rounds, so leave out at (--at).")
     if model and model.schema.bases:
@@ -230,7 +232,8 @@ def _guards(
     outcome = seen.y[:, rounds.outcome_column if rounds else 0]
     rows = Cohort(features, seen.y, outcome, seen.weight, offset, seen.unit)
     guards = {
-        label: Guard(label, rows[seen.task == t], variables, limits, rounds) for t, label in enumerate(seen.tasks)
+        label: Guard(label, rows[seen.task == t], variables, limits, rounds)
+        for t, label in enumerate(seen.tasks)
     }
     if withheld := list_withheld({label: guard.account(True) for label, guard in guards.items()}):
         warn_about_data(f"Withheld to keep within the limits: {withheld}.")
@@ -241,7 +244,9 @@ def _singled_out(count: int) -> dict[str, int]:
     """Tell of the rows that the limits have left out."""
     if not count:
         return {}
-    warn_about_data(f"Left out {counted(count, 'row')} that an extreme value, a weight or a time would single out.")
+    warn_about_data(
+        f"Left out {counted(count, 'row')} that an extreme value, a weight or a time would single out."
+    )
     return {"value that would single it out": count}
 
 
@@ -253,7 +258,9 @@ def _sent_variables(schema: Schema, cohorts: list[Cohort]) -> tuple[Variables, F
     means = origin + weight @ np.nan_to_num(features - origin) / (weight @ known).clip(1e-300)
     variables, values = as_variables(replace(schema, fill=means), features)
     kept = {one: j for one, j in variables.places.items() if one.kind != "level" or values[:, j].any()}
-    return replace(variables, fills={one: variables.fills[one] for one in kept}), values[:, list(kept.values())]
+    return replace(variables, fills={one: variables.fills[one] for one in kept}), values[
+        :, list(kept.values())
+    ]
 
 
 def _independent_rows(rows: Cohort, rounds: Rounds | None) -> int | None:
@@ -294,6 +301,8 @@ def _with_round(
     for t, (task, guard) in enumerate(guards.items()):
         own = rounds.approximate(guard.rows, values[t], coef[t], min_count, guard.isolates)
         baseline = None if own.baseline is None else own.baseline.tolist()
-        notes[task] = replace(found.notes[task], deviance=own.deviance, baseline=baseline, follow_up=own.follow_up)
+        notes[task] = replace(
+            found.notes[task], deviance=own.deviance, baseline=baseline, follow_up=own.follow_up
+        )
         samples.append(own.working)
     return replace(found, working=Moments.of_samples(variables, tasks, samples), notes=notes)

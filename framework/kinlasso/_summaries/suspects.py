@@ -67,7 +67,10 @@ class Corrections:
             batch = replace(batch, groups=factorise(frame.values(frame.columns.index(self.groups_column))))
         emptied = {}
         for name in {*self.codes, *self.slips} & {OUTCOME, *frame.columns}:
-            cells, wrong = _numbers(batch, frame, name), (*self.codes.get(name, ()), *self.slips.get(name, ()))
+            cells, wrong = (
+                _numbers(batch, frame, name),
+                (*self.codes.get(name, ()), *self.slips.get(name, ())),
+            )
             emptied[name] = np.where(np.isin(_coarse(cells), wrong), np.nan, cells)
         if OUTCOME in emptied:
             batch = replace(batch, y=emptied.pop(OUTCOME))

@@ -19,7 +19,6 @@ from kinlasso._input.matrices import check_finite
 from kinlasso._input.schema import Schema
 from kinlasso._input.spelling import find_spelt
 
-
 Kind: TypeAlias = Literal["number", "level", "hole"]
 
 

@@ -84,7 +84,11 @@ class Round(LeastSquares):
         own, coef = whole.working.select(tasks), fitted.coef[:, 0]
         level, pooled = _levels(own, coef), _levels(whole.working.overall(), fitted.pooled_coef)
         change = _change(own, coef, level if intercepts else None)
-        progress = {"round": number, "change": change, "another_round": change >= SETTLED and number < MOST_ROUNDS}
+        progress = {
+            "round": number,
+            "change": change,
+            "another_round": change >= SETTLED and number < MOST_ROUNDS,
+        }
         model = replace(
             _with_losses_raised(fitted, self._deviance_less_squares(whole.working, tasks)),
             link=self.family.stored,
@@ -133,7 +137,9 @@ class Round(LeastSquares):
             own = self.found.notes[task]
             baseline = None if own.baseline is None else np.array(own.baseline)
             sent[task] = Approximation(working.sample(t), own.deviance, baseline, own.follow_up)
-        by_task = [self.rounds.baseline([sent[t]], coef[0]) for t, coef in zip(model.tasks, model.coef, strict=True)]
+        by_task = [
+            self.rounds.baseline([sent[t]], coef[0]) for t, coef in zip(model.tasks, model.coef, strict=True)
+        ]
         by_task.append(self.rounds.baseline(list(sent.values()), model.pooled_coef[0]))
         is_of_format_1 = any(own.follow_up is None for own in sent.values())
         return Baselines(tuple(with_evident_ends(by_task) if is_of_format_1 else by_task))
@@ -155,7 +161,9 @@ def _change(working: Moments, coef: Floats, intercept: Floats | None) -> float:
 
 def _with_losses_raised(model: Model, shift: float) -> Model:
     members, panels = model.parts.get(Members), model.parts.get(Panels)
-    raised = replace(model, results=model.results | {"loss": [loss + shift for loss in model.results["loss"]]})
+    raised = replace(
+        model, results=model.results | {"loss": [loss + shift for loss in model.results["loss"]]}
+    )
     return raised.with_parts(
         members and Members(tuple(one._replace(loss=one.loss + shift) for one in members.members)),
         panels and replace(panels, loss=panels.loss + shift),

@@ -19,6 +19,7 @@ from kinlasso.plugin import (
     OutcomeColumn,
     Penalty,
     Recalibrator,
+    Rounds,
     Tasks,
     traits,
     value,
@@ -27,6 +28,7 @@ from kinlasso.plugin import (
 from kinlasso_plugins.families.classes.measures import BinaryMeasures, ClassMeasures
 from kinlasso_plugins.families.classes.recalibration import recalibrate_classes, recalibrate_proportions
 from kinlasso_plugins.families.likelihoods import BinomialLikelihood
+from kinlasso_plugins.families.rounds.by_row import RowRounds
 from kinlasso_plugins.families.uncensored import Uncensored, one_sided, smoothed
 from kinlasso_plugins.losses import Logistic, Multinomial
 
@@ -53,6 +55,10 @@ class TwoClasses(Uncensored):
     @property
     def recalibration(self) -> Recalibrator | None:
         return recalibrate_classes if self.stored.has_usual_link else None
+
+    @property
+    def rounds(self) -> Rounds | None:
+        return RowRounds.of(self)
 
     def for_classes(self, n_classes: int) -> Family:
         if n_classes <= 2:
@@ -96,6 +102,10 @@ class Proportions(Uncensored):
     @property
     def recalibration(self) -> Recalibrator | None:
         return recalibrate_proportions if self.stored.has_usual_link else None
+
+    @property
+    def rounds(self) -> Rounds | None:
+        return RowRounds.of(self)
 
     def read(self, columns: Sequence[OutcomeColumn], new_rows: bool) -> Floats:
         advice = (

@@ -4,10 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kinlasso.plugin import Floats, Ints, Likelihood, Matrix, Measures, OutcomeColumn, Recalibrator, Tasks
+from kinlasso.plugin import (
+    Floats,
+    Ints,
+    Likelihood,
+    Matrix,
+    Measures,
+    OutcomeColumn,
+    Recalibrator,
+    Rounds,
+    Tasks,
+)
 from kinlasso_plugins.families.count.measures import CountMeasures
 from kinlasso_plugins.families.count.recalibration import recalibrate
 from kinlasso_plugins.families.likelihoods import PoissonLikelihood
+from kinlasso_plugins.families.rounds.by_row import RowRounds
 from kinlasso_plugins.families.uncensored import Uncensored, one_sided, smoothed
 
 
@@ -32,6 +43,10 @@ class Counts(Uncensored):
     @property
     def recalibration(self) -> Recalibrator | None:
         return recalibrate if self.stored.has_usual_link else None
+
+    @property
+    def rounds(self) -> Rounds | None:
+        return RowRounds.of(self)
 
     def read(self, columns: Sequence[OutcomeColumn], new_rows: bool) -> Floats:
         for column in columns:

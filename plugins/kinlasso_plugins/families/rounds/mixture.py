@@ -62,7 +62,9 @@ class Mixture:
         dispersion = self.dispersion if coef.any() else self.null_dispersion
         scatter[-2, -2] += gain + dispersion * max(self.rows - 1 - rank, 0)
         level = at.intercept + mean @ coef - self.origin[-1]
-        return Approximation(Sample(self.rows, at.mass, np.r_[features.mean, level, level], scatter), deviance)
+        return Approximation(
+            Sample(self.rows, at.mass, np.r_[features.mean, level, level], scatter), deviance
+        )
 
     def _derivatives(self, coef: Floats) -> _Derivatives:
         """Integrate along the linear predictor by Gauss–Hermite quadrature, and across it exactly."""
@@ -97,7 +99,9 @@ class Mixture:
         here, there = (self.loss.predictor(own.clip(_TINY, top)) for own in (means, self.outcomes))
         _, slope, tangent = self.loss.at(self.outcomes.clip(_TINY, top), here)
         apart = (here - there) * tangent
-        ratio = np.divide(slope, apart, out=np.ones_like(apart), where=(abs(here - there) > 1e-6) & (tangent > 0))
+        ratio = np.divide(
+            slope, apart, out=np.ones_like(apart), where=(abs(here - there) > 1e-6) & (tangent > 0)
+        )
         return np.repeat(ratio.clip(1), len(_NODES))
 
 

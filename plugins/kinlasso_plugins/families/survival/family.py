@@ -19,6 +19,7 @@ from kinlasso.plugin import (
     Measures,
     OutcomeColumn,
     Recalibrator,
+    Rounds,
     traits,
 )
 from kinlasso_plugins.families.survival.likelihood import PartialLikelihood
@@ -27,6 +28,7 @@ from kinlasso_plugins.families.survival.names import STATUSES, role
 from kinlasso_plugins.families.survival.reading import mark_events, read_times
 from kinlasso_plugins.families.survival.recalibration import recalibrate
 from kinlasso_plugins.families.survival.risk_sets import RiskSets, risk_pairs
+from kinlasso_plugins.families.survival.rounds import CoxRounds
 
 
 class Survival(Family):
@@ -58,6 +60,10 @@ class Survival(Family):
     @property
     def recalibration(self) -> Recalibrator | None:
         return partial(recalibrate, efron=self.efron_ties)
+
+    @property
+    def rounds(self) -> Rounds | None:
+        return CoxRounds.of(self)
 
     def read(self, columns: Sequence[OutcomeColumn], new_rows: bool) -> Floats:
         y = read_times(columns)

@@ -73,7 +73,9 @@ class CoxRounds(Rounds):
     ) -> Approximation:
         end, width = _follow_up(rows, min_count), len(coef) + 2
         if not rows.outcome.any():
-            return Approximation(Sample(len(rows), 0.0, np.zeros(width), np.zeros((width, width))), 0.0, None, end)
+            return Approximation(
+                Sample(len(rows), 0.0, np.zeros(width), np.zeros((width, width))), 0.0, None, end
+            )
         if min_count == 1:
             found = self._exact(rows, values, values @ coef)
             score, level = values @ coef - found.working.mean[-1], 0.0
@@ -140,7 +142,9 @@ class CoxRounds(Rounds):
             times = np.linspace(0, _follow_up(rows, min_count), 11)[1:]
             return times, times * (rows.weight @ failed) / ((rows.weight * at_risk) @ np.exp(eta))
         risk_sets = RiskSets.of(rows.y, eta, rows.weight)
-        curve = np.array([risk_sets.times, np.exp(risk_sets.log_cumulative_hazard(self.family.stored.efron_ties))])
+        curve = np.array(
+            [risk_sets.times, np.exp(risk_sets.log_cumulative_hazard(self.family.stored.efron_ties))]
+        )
         tie = np.searchsorted(risk_sets.times, rows.y[failed, 0])
         least = max(min_count, int(rows.count(failed)) // _MOST_TIMES + 1)
         by_time = np.split(rows.person[failed], np.flatnonzero(np.diff(tie)) + 1)
@@ -150,7 +154,9 @@ class CoxRounds(Rounds):
             if len(people) >= least:
                 ends, people = [*ends, end], set()
         times, hazard = np.array([curve[:, own].mean(axis=1) for own in np.split(tie, ends[:-1])]).T
-        if len(times) < curve.shape[1]:  # A step halfway to each point keeps the curve level with the true one.
+        if (
+            len(times) < curve.shape[1]
+        ):  # A step halfway to each point keeps the curve level with the true one.
             times[1:] = (times[1:] + times[:-1]) / 2
         return times, hazard
 
