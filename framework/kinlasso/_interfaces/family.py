@@ -115,7 +115,7 @@ class Family:
 
     @property
     def rounds(self) -> Rounds | None:
-        """The facet by which a loss other than least squares is fitted from moments, or None if it cannot be."""
+        """The facet by which a loss other than least squares is fitted from moments, if it can be."""
         return None
 
     def with_loss(self, loss: Loss) -> Self:

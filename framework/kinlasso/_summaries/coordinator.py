@@ -89,7 +89,7 @@ def fit_reduction(
 
 
 def _encoded(found: Reduction, target: Target, arguments: Arguments) -> tuple[Reduction, Reduction, StandIns]:
-    """Apply the rules about suspect data. Return the reduction, the same in the model's features, and those."""
+    """Apply the rules about suspect data, and return the reduction both as it is and in the features."""
     used, as_is = np.union1d(*roles(found.plain.tasks, arguments)), AsIs.of(arguments.as_is)
     weighted = not np.array_equal(found.plain.mass, found.plain.rows)
     kind = weight_kind_of(weighted or None, arguments.weight_kind or found.weight_kind, target.family)

@@ -1,8 +1,8 @@
 """The limits on what a site sends, and the withholding by which a task comes within them.
 
 A task sends the products of its rows with these vectors, each times the rows' weights: 1, the offset, the
-outcome and the variables. In a round it sends functions of the products with a few more, which
-its family's `Rounds` put to the same test. No combination of all those vectors may isolate fewer than `min_count` people.
+outcome and the variables. In a round it sends functions of the products with a few more, which its family's
+`Rounds` put to the same test. No combination of all those vectors may isolate fewer than `min_count` people.
 """
 
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""The schema that a fit to all the rows would have learnt, and what it would have kept, from their moments."""
+"""The schema and the training facts of a fit to all the rows, found from their moments."""
 
 from collections import Counter
 from dataclasses import replace

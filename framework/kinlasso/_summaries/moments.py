@@ -14,7 +14,7 @@ from kinlasso._input.limits import check_limit
 from kinlasso._summaries.variables import Variable, Variables
 
 RESPONSE, BASE = -2, -1
-"""Two columns follow the variables: y and the offset or, in a round, the working response and the predictor."""
+"""The last two columns are y and the offset or, in a round, the working response and the predictor."""
 
 
 class Filled(NamedTuple):

@@ -95,7 +95,7 @@ class Reduction(Facts):
 
 
 def combined(parts: Sequence[Reduction]) -> Reduction:
-    """Return the reduction of all the parts' rows. Only partitions share tasks, and they note only deviances."""
+    """Return the reduction of all the parts' rows. Where parts share a task, they note only its deviance."""
     plain = merged([part.plain for part in parts])
     left_out, empty, notes = Counter[str](), Counter[str](), dict.fromkeys(plain.tasks, Notes())
     ranges: dict[str, tuple[float, float]] = {}

@@ -69,7 +69,7 @@ class Variables:
         return {variable.column: variable.kind for variable in self.fills if variable.kind != "hole"}
 
     def check_agrees(self, other: "Variables", here: str, there: str) -> None:
-        """Refuse two sets of variables whose columns cannot be matched. `here` and `there` say whose they are."""
+        """Refuse two sets whose columns cannot be matched. `here` and `there` say whose they are."""
         if self.named != other.named or (not self.named and len(self.columns) != len(other.columns)):
             raise InputError(
                 f"The columns of {here} and of {there} cannot be matched. They need names on both sides, or"

@@ -99,7 +99,7 @@ class Round(LeastSquares):
         return model.with_parts(baselines, Extras(model.extras | progress))
 
     def _sample(self, found: Reduction, task: int, fold: int = 0) -> Sample:
-        """Multiply each row by the root of its curvature, so that penalties mean what they do in the family."""
+        """Multiply each row by the root of its curvature, so that penalties keep their meaning."""
         assert found.working
         plain, own = found.plain.sample(task, fold), found.working.sample(task, fold)
         mean = own.mean[:BASE] * np.sqrt(own.mass / (plain.mass or 1)) * (not self.family.has_baseline)

@@ -33,7 +33,7 @@ class OwnFit(NamedTuple):
 def fit_ridge(
     rows: Cohort, around: Callable[[Floats], Quadratic], least_dispersion: float | None
 ) -> tuple[Floats, float, float]:
-    """Return the score, and the dispersion with it and without. The penalty maximises the evidence (MacKay)."""
+    """Return the score, and the dispersion with and without it. MacKay's evidence sets the penalty."""
     X, score, unit = rows.centred, np.zeros(len(rows)), float(rows.weight.mean())
 
     def dispersion(score: Floats, leverage: Floats) -> float:
