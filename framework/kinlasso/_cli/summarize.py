@@ -75,7 +75,9 @@ def read_summaries(options: Options, paths: list[Path]) -> "Request":
     if options.family not in (None, first.family):
         raise InputError(f"{paths[0]} has the family {first.family}, not {options.family}.")
     roles = {
-        role: own for role, own in first._heading.roles.items() if all(o._heading.roles.get(role) == own for o in others)
+        role: own
+        for role, own in first._heading.roles.items()
+        if all(o._heading.roles.get(role) == own for o in others)
     }
     y = [0.5] if first.family == "binomial" else None  # The family's name alone could mean classes.
     settings = read_settings(options, lambda _: None, set(), first.family, y)

@@ -137,10 +137,9 @@ def _described(model: Model, found: Reduction, target: Target, event_value: Any)
     chosen = target.event if event_value is None else event_value
     has_events = target.family.has_classes or target.family.is_censored
     return replace(
-        model,
+        model.with_parts(training_facts(found, Variables.of(model.schema), tasks, target.names, has_events)),
         classes=target.classes,
         event=event_class(target.classes, None, chosen) if target.classes else None,
         needs_offset=found.has_offset,
         rows=found.plain.rows[tasks].sum(axis=1),
-        training=training_facts(found, Variables.of(model.schema), tasks, target.names, has_events),
     )

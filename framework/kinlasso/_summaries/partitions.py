@@ -107,7 +107,7 @@ def _with_fingerprints(model: Model, one_pass: Pass, whole: Batch, table: Partit
     # A fingerprint is relative to the features' ranges and to the moments of y.
     names = "low", "high", "outcome_moments", "fingerprint", "panel_fingerprint"
     facts = {name: getattr(of_rows, name) for name in names}
-    return replace(model, training=model.training and replace(model.training, **facts))
+    return model.with_parts(replace(model.parts[Training], **facts))
 
 
 def distinct_outcomes(table: Partitions, as_is: AsIs) -> tuple[Label, ...]:

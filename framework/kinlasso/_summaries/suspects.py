@@ -75,7 +75,7 @@ class Corrections:
         if OUTCOME in emptied:
             batch = replace(batch, y=emptied.pop(OUTCOME))
         if emptied:
-            frame = Frame(frame.replaced({frame.columns.index(name): own for name, own in emptied.items()}))
+            frame = frame.replaced({frame.columns.index(name): own for name, own in emptied.items()})
         kept = [j for j, name in enumerate(frame.columns) if name not in self.identifiers]
         return replace(batch, X=frame.only(kept) if self.identifiers else frame.native)
 
