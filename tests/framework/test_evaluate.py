@@ -1,6 +1,8 @@
+import copy
 import functools
 import pickle
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ from kinlasso._analysis.evaluate.intervals import Units
 from kinlasso._analysis.report.calibration import binned
 from kinlasso._interfaces.families import as_family
 from kinlasso._model.held_out import plain_rows
-from kinlasso.plugin import InputError
+from kinlasso.plugin import InputError, declare
 from kinlasso_plugins.families.survival.concordance import concordance
 from samples import estimator, related
 
@@ -29,6 +31,13 @@ def fitted(family):
 
 def new(family, sizes=(70, 60, 80)):
     return related(family.removesuffix("-efron"), seed=1, sizes=sizes)
+
+
+def cox_as(family):
+    """Return the Cox model as if another survival family had given its coefficients and baselines."""
+    model = copy.copy(fitted("cox"))
+    model._model = replace(model._model, link=as_family(family).stored)
+    return model.set_params(family=family)
 
 
 def found(evaluation, task=None, column="estimate"):
@@ -101,14 +110,30 @@ def test_the_measures_of_several_classes_are_those_of_scikit_learn():
 @pytest.mark.parametrize("late", [False, True])
 @pytest.mark.parametrize(("family", "ties"), [("cox", "breslow"), ("cox-efron", "efron")])
 def test_the_slope_of_survival_is_that_of_statsmodels(family, ties, late):
-    X, y, task = new(family)
-    model = pickle.loads(pickle.dumps(fitted("cox")))
-    model._model = replace(model._model, link=as_family(family).stored)
+    model, (X, y, task) = cox_as(family), new(family)
     start = late * np.maximum(y[:, 0] - 7.5, 0)
     cox = sm.PHReg(y[:, 0], model.predict(X, task)[:, None], y[:, 1], start, task, ties=ties).fit()
     ours = found(evaluate(model, X, np.c_[start, y], task))
     assert ours["calibration_slope"] == pytest.approx(cox.params[0], rel=1e-6)
     assert ("brier" in ours) != late
+
+
+def test_efrons_rule_follows_the_loss_and_not_its_name(tmp_path):
+    @declare(convex=True, outcome="survival", efron_ties=True)
+    class Tied(NamedTuple):
+        pass
+
+    def results(model):
+        adapted = model.recalibrate(2 * X, y, task)
+        curves = adapted.predict_survival(X[:3], [4], 0)
+        return np.r_[evaluate(model, X, y, task).table["estimate"], adapted.coef_[0], curves[:, 0]]
+
+    X, y, task = new("cox")
+    efron, breslow = results(cox_as("cox-efron")), results(fitted("cox"))
+    assert (abs(efron - breslow)[-3:] > 1e-4).all()
+    cox_as(Tied()).save(tmp_path / "tied.kin")
+    assert results(cox_as(Tied())) == pytest.approx(efron)
+    assert results(load(tmp_path / "tied.kin")) == pytest.approx(efron)
 
 
 def test_the_brier_score_and_the_intercept_of_survival_follow_their_definitions():
@@ -257,6 +282,16 @@ def test_several_outcomes_are_matched_by_name():
     assert found(evaluate(model, X, y, "a")) == pytest.approx(found(evaluation, "a"))
     with pytest.raises(InputError, match="y must have the columns 'a'"):
         evaluate(model, X, y)
+
+
+def test_the_empty_cells_of_rows_without_an_outcome_are_not_counted():
+    X, y, task = related("gaussian")
+    model = estimator("gaussian", "pooled", cv=2).fit(pd.DataFrame(X).add_prefix("x"), y, task)
+    X, y, task = new("gaussian")
+    X, y = pd.DataFrame(X).add_prefix("x"), pd.Series(y)
+    X.loc[:4, "x0"] = y[:2] = np.nan
+    with pytest.warns(UserWarning, match="Left out 2 rows"), pytest.warns(UserWarning, match="Filled 3 empty"):
+        evaluate(model, X, y, task)
 
 
 def test_the_bins_of_survival_are_kaplan_meier_estimates():
