@@ -19,6 +19,7 @@ from kinlasso._interfaces.families import as_family
 from kinlasso._model.held_out import plain_rows
 from kinlasso.plugin import InputError, declare
 from kinlasso_plugins.families.survival.concordance import concordance
+from kinlasso_plugins.losses import Tweedie
 from samples import estimator, related
 
 FAMILIES = "gaussian", "poisson", "logistic", "multinomial", "cox"
@@ -215,6 +216,13 @@ def test_a_proportion_is_measured_as_its_trials():
     )
 
 
+def test_the_deviance_has_the_power_that_params_gave_a_loss():
+    model = estimator(Tweedie(), "pooled", cv=2, params={"power": 1.2}).fit(*related("poisson"))
+    X, y, task = new("poisson")
+    expected = metrics.mean_tweedie_deviance(y, model.predict(X, task), power=1.2)
+    assert found(evaluate(model, X, y, task))["deviance"] == pytest.approx(expected)
+
+
 def test_the_slope_leaves_an_offset_alone():
     X, y, _ = new("poisson")
     model, offset = fitted("poisson"), np.random.default_rng(0).normal(size=len(y))
@@ -290,7 +298,10 @@ def test_the_empty_cells_of_rows_without_an_outcome_are_not_counted():
     X, y, task = new("gaussian")
     X, y = pd.DataFrame(X).add_prefix("x"), pd.Series(y)
     X.loc[:4, "x0"] = y[:2] = np.nan
-    with pytest.warns(UserWarning, match="Left out 2 rows"), pytest.warns(UserWarning, match="Filled 3 empty"):
+    with (
+        pytest.warns(UserWarning, match="Left out 2 rows"),
+        pytest.warns(UserWarning, match="Filled 3 empty"),
+    ):
         evaluate(model, X, y, task)
 
 

@@ -1,4 +1,4 @@
-"""A fitted model on new rows, whose outcomes are read in the model's terms."""
+"""The evaluation of a fitted model on new rows."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,10 +8,8 @@ import numpy as np
 from kinlasso._analysis.evaluate.evaluation import Evaluation, assess
 from kinlasso._analysis.refitting import Estimator, model_of
 from kinlasso._analysis.training_rows import cross_validate
-from kinlasso._input.observations import (
-    WeightKind,
-)
-from kinlasso._model.held_out import baselines_of, held_out
+from kinlasso._input.observations import WeightKind
+from kinlasso._model.held_out import baselines_of, held_out, measures_of
 from kinlasso._model.provenance import has_training_rows
 from kinlasso._summaries.dask_frame import gathered
 
@@ -74,21 +72,21 @@ def evaluate(
     ['mse', 'r2', 'calibration_intercept', 'calibration_slope']
     """
     X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
-    fitted, saved = model, model_of(model)
-    seen, _, _, numbers, eta = fitted._read(
-        X, y, task, sample_weight, offset, groups, weight_kind=weight_kind
-    )
-    if has_training_rows(saved, seen) is not False:
-        sample_weight, groups = fitted._design(X, sample_weight, groups)
-        X, task, offset = fitted._parts(X, task, offset)
-        rows = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
-        labels = None
-        if task is not None and saved.layout != "single":
-            labels = np.full(seen.n_rows, None)
-            labels[seen.row] = np.array(seen.tasks, object)[seen.task]
-        return cross_validate(
-            fitted, rows | {"task": labels, "weight_kind": seen.weight_kind}, seen.tasks, time
-        )
-    scale = np.r_[saved.task_scale, saved.task_scale.mean()][numbers]
-    judged = held_out(seen, eta, baselines_of(saved), numbers[seen.task] % (len(saved.tasks) + 1))
-    return assess(replace(judged, scale=scale[seen.task]), seen.family.measures, time)
+    saved = model_of(model)
+    new = model._read(X, y, task, sample_weight, offset, groups, weight_kind=weight_kind)
+    if has_training_rows(saved, new.seen) is not False:
+        sample_weight, groups = model._design(X, sample_weight, groups)
+        X, task, offset = model._parts(X, task, offset)
+        rows = {
+            "X": X,
+            "y": y,
+            "task": task,
+            "sample_weight": sample_weight,
+            "offset": offset,
+            "groups": groups,
+        }
+        return cross_validate(model, rows, new.seen, time)
+    number = new.numbers[new.seen.task]
+    scale = np.r_[saved.task_scale, saved.task_scale.mean()][number]
+    judged = replace(held_out(new.seen, new.eta, baselines_of(saved), number), scale=scale)
+    return assess(judged, measures_of(saved, new.seen.family), time)

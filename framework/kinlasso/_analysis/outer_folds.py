@@ -17,11 +17,11 @@ from kinlasso._input.observations import Observations
 from kinlasso._input.splits import split, split_by_task
 from kinlasso._input.training import roles, task_scale
 from kinlasso._model import Model
-from kinlasso._model.held_out import baselines_of, held_out
+from kinlasso._model.held_out import baselines_of, held_out, measures_of
 
 
 class OuterFolds:
-    """Splits of `seen`, which are the `observed` rows with their classes' weights. Only targets are tested."""
+    """Splits of `seen`, which is `observed` with the classes' weights. Only the targets are tested."""
 
     def __init__(self, observed: Observations, seen: Observations, cv: Any, arguments: Arguments) -> None:
         of_target = np.isin(seen.task, roles(seen.tasks, arguments)[0])
@@ -53,8 +53,7 @@ class OuterFolds:
             baselines += baselines_of(model)
         rows = held_out(self._observed, np.concatenate(eta), tuple(baselines), np.concatenate(baseline))
         rows = replace(rows, fold=np.repeat(np.arange(len(eta)), list(map(len, eta))), scale=self._scale)
-        # A fit may have set the loss's fields, such as Tweedie's power, on which the error depends.
-        measures = self.inner.family.with_loss(model.family.loss).measures
+        measures = measures_of(model, self.inner.family)
         return OutOfFold(rows, measures, self._observed.row, np.concatenate(featureless) + rows.offset)
 
     def _linear_predictor(self, model: Model, chosen: Bools) -> Floats:
@@ -65,7 +64,11 @@ class OuterFolds:
 
     def _task_means(self, model: Model, train: Bools) -> Floats:
         """Return the mean predictor of each task's training rows, or of all for a task that has none."""
-        eta, task, weight = self._linear_predictor(model, train), self.inner.task[train], self.inner.weight[train]
+        eta, task, weight = (
+            self._linear_predictor(model, train),
+            self.inner.task[train],
+            self.inner.weight[train],
+        )
         means = np.tile(np.average(eta, axis=0, weights=weight), (len(self.inner.tasks), 1))
         for own in partition(task):
             means[task[own[0]]] = np.average(eta[own], axis=0, weights=weight[own])

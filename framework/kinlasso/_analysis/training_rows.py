@@ -5,6 +5,8 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from kinlasso._analysis.compare import compare
 from kinlasso._analysis.comparison import Comparison
 from kinlasso._analysis.evaluate.evaluation import Evaluation
@@ -12,22 +14,24 @@ from kinlasso._analysis.refitting import Estimator, same_settings
 from kinlasso._errors import InputError, first_few, quiet, quoted, warn_about_data
 from kinlasso._input.frames import Frame, match_labels
 from kinlasso._input.labels import Label
+from kinlasso._input.observations import Observations
 from kinlasso._input.spelling import find_spelt
 from kinlasso._interfaces.findings import Recalibrations
 
 _SEEN = "Many or all of these are rows that the model was fitted to, so its own predictions would flatter it."
 
 
-def cross_validate(
-    fitted: Estimator, arguments: dict[str, Any], tasks: Sequence[Label], time: Any
-) -> Evaluation:
-    """Evaluate a model's settings on its training rows, or refuse. `arguments` are those of `compare`."""
-    model = fitted._model
+def cross_validate(fitted: Estimator, rows: dict[str, Any], seen: Observations, time: Any) -> Evaluation:
+    """Evaluate a model's settings on its training rows, or refuse. `rows` are as `compare` takes them."""
+    model, task = fitted._model, None
+    if rows["task"] is not None and model.layout != "single":  # Settings name tasks as the model spells them.
+        task = np.full(seen.n_rows, None)
+        task[seen.row] = np.array(seen.tasks, object)[seen.task]
     try:
-        arguments = arguments | {"X": own_columns(fitted, arguments["X"])}
-        check_repeatable(fitted, tasks)
+        rows = rows | {"X": own_columns(fitted, rows["X"]), "task": task, "weight_kind": seen.weight_kind}
+        check_repeatable(fitted, seen.tasks)
         with quiet():  # `fit` has told what there is to tell of these rows.
-            comparison = compare_again(fitted, arguments, [])
+            comparison = compare_again(fitted, rows, [])
     except InputError as obstacle:
         raise InputError(
             f"{_SEEN} Give new rows, for these cannot be cross-validated. {obstacle}"

@@ -106,6 +106,11 @@ class Parts:
         # A part from a file is a mapping of its fields until its class asks for it.
         self._by_name: dict[str, Part | Mapping[str, Any]] = {part.name: part for part in parts}
 
+    @property
+    def unknown(self) -> list[str]:
+        """The names of the parts whose classes have not been imported, as when their plugin is absent."""
+        return [name for name in self._by_name if name not in _KINDS]
+
     def get(self, kind: type[P]) -> P | None:
         """Find the part of a class.
 

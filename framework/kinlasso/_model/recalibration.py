@@ -4,12 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from kinlasso._errors import InputError, quoted, warn_about_data
+from kinlasso._data.partition import partition
+from kinlasso._errors import InputError, first_few, quoted, warn, warn_about_data
 from kinlasso._input.labels import Label
-from kinlasso._input.observations import (
-    Observations,
-    scaled,
-)
+from kinlasso._input.observations import Observations, scaled
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.findings import Recalibration, Recalibrations
 from kinlasso._interfaces.part import Parts
@@ -28,32 +26,33 @@ def recalibrate(model: Model, new_rows: NewRows) -> Model:
             " new rows."
         )
     adapted = _with_tasks(model, new_rows)
-    coef, intercept = adapted.coef.copy(), adapted.intercept.copy()
-    baselines, done = (
-        list(baselines_of(adapted)),
-        dict(model.parts[Recalibrations].by_task if Recalibrations in model.parts else {}),
-    )
-    for k, label in enumerate(seen.tasks):
-        t, own = adapted.tasks.index(label), seen.select(seen.task == k)
-        own, number = replace(own, weight=scaled(own.weight, own.weight_kind)), np.full(len(own.row), t)
-        rows = held_out(
-            own, adapted.linear_predictor(new_rows.features[own.row], number), tuple(baselines), number
-        )
+    coef, intercept, baselines = adapted.coef.copy(), adapted.intercept.copy(), list(baselines_of(adapted))
+    done = dict(model.parts[Recalibrations].by_task) if Recalibrations in model.parts else {}
+    for label, index in zip(seen.tasks, partition(seen.task), strict=True):
+        own, t = seen.select(index), adapted.tasks.index(label)
+        own = replace(own, weight=scaled(own.weight, own.weight_kind))
+        rows = held_out(own, new_rows.eta[index], baselines_of(adapted), np.full(len(index), t))
         update = adapt(rows, _effective_size(own))
         _warn_if_doubtful(label, update)
-        shift, slope, _, baseline, own_baseline = update
-        coef[t], intercept[t] = slope * coef[t], slope * intercept[t]
-        if baseline is None:
-            intercept[t] += shift
+        coef[t] *= update.slope
+        intercept[t] *= update.slope
+        if update.baseline is None:
+            intercept[t] += update.shift
         else:
-            baselines[t] = baseline
-        if before := done.get(label):
-            shift, slope = shift + slope * np.array(before.shift), slope * before.slope
-            own_baseline |= before.own_baseline
-        done[label] = Recalibration(len(own.row), tuple(shift.tolist()), slope, own_baseline)
+            baselines[t] = update.baseline
+        done[label] = _composed(done.get(label), update, len(index))
     if baselines:
         adapted = adapted.with_parts(replace(adapted.parts[Baselines], by_task=tuple(baselines)))
     return replace(adapted, coef=coef, intercept=intercept).with_parts(Recalibrations(done))
+
+
+def _composed(before: Recalibration | None, update: Update, n_rows: int) -> Recalibration:
+    """Record an update as a change to the fitted predictor, with any recalibration that came before it."""
+    before = before or Recalibration(0, (0.0,), 1.0)
+    shift, own_baseline = update.shift + update.slope * np.array(before.shift), update.own_baseline
+    return Recalibration(
+        n_rows, tuple(shift.tolist()), update.slope * before.slope, own_baseline or before.own_baseline
+    )
 
 
 def _with_tasks(model: Model, new_rows: NewRows) -> Model:
@@ -66,7 +65,12 @@ def _with_tasks(model: Model, new_rows: NewRows) -> Model:
     if model.layout != "wide":
         order.sort(key=lambda t: (isinstance(tasks[t], str), tasks[t]))
     copied = np.r_[np.arange(len(model.tasks)), numbers[new]][order]
-
+    if unknown := first_few(map(quoted, model.parts.unknown)):
+        warn(
+            UserWarning(
+                f"The copy lacks these parts, which only their plugins can extend to new tasks: {unknown}."
+            )
+        )
     training = model.training and model.training.extended(seen, features, empty, new, order)
     return replace(
         model,

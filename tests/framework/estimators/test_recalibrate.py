@@ -226,3 +226,11 @@ def test_mistakes_are_named():
         model.recalibrate(X, 1 - y, "c", offset=offset)
     with warnings.catch_warnings(action="error"):
         model.recalibrate(X, y, "c", offset=offset)
+
+
+def test_a_part_of_an_absent_plugin_is_kept_unless_tasks_are_added():
+    model, (X, y, offset) = fit("gaussian"), draw("gaussian", 30, 1)
+    model.parts_._by_name["strangers"] = {"by_task": [1, 2]}
+    assert model.recalibrate(X, y, "b", offset=offset).parts_.unknown == ["strangers"]
+    with pytest.warns(UserWarning, match="lacks these parts.*'strangers'"):
+        assert not model.recalibrate(X, y, "c", offset=offset).parts_.unknown
