@@ -6,25 +6,16 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
-from sklearn.utils.validation import check_is_fitted
-
-from kinlasso._data.arrays import Floats, Ints, Matrix
 from kinlasso._errors import InputError
-from kinlasso._estimators.fitted import Fitted
+from kinlasso._estimators.predictor import Predictor
 from kinlasso._estimators.scikit_learn import with_entries
 from kinlasso._input.arguments import Arguments
-from kinlasso._input.classes import Columns
-from kinlasso._input.frames import Frame, count_rows, key_as_at_fit
+from kinlasso._input.frames import Frame, count_rows
 from kinlasso._input.observations import Observations, as_weights, observe, split_task
 from kinlasso._input.outcomes import is_table
-from kinlasso._input.suspects.screening import AsIs
-from kinlasso._interfaces.family import Family
-from kinlasso._model import Model
 from kinlasso._model.fitting import fit_model
-from kinlasso._model.new_rows import NewRows, as_at_fit, new_outcomes, read_rows
-from kinlasso._model.prediction import in_task_order, predictors
+from kinlasso._model.model import Model
 from kinlasso._model.recalibration import recalibrate
-from kinlasso._model.table import features_task_offset, weights_and_groups
 from kinlasso._summaries.coordinator import fit_summaries
 from kinlasso._summaries.dask_frame import DaskFrame, gathered, is_dask_frame
 from kinlasso._summaries.partitions import fit_partitions
@@ -32,7 +23,7 @@ from kinlasso._summaries.batches import Partitions
 
 
 @dataclass(eq=False, repr=False)
-class TransferEstimator(Fitted):
+class TransferEstimator(Predictor):
     """The constructor keeps each argument unchanged, as scikit-learn requires, and `fit` checks them."""
 
     strategy: Any = "auto"
@@ -208,32 +199,6 @@ class TransferEstimator(Fitted):
         model = recalibrate(self._model, rows)
         return copy.copy(self)._adopt(model, self.study_, self._columns)
 
-    def design_matrix(self, X: Any, task: Any = None) -> Matrix:
-        """Compute the features that `coef_` applies to, as `predict` does.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame
-            The columns, as for `predict`. Those whose coefficients are all 0 are needed too.
-        task : label or array-like of shape (n_rows,), optional
-            Each row's task, as for `predict`. The features do not depend on it.
-
-        Returns
-        -------
-        ndarray or sparse array of shape (n_rows, n_features)
-            A column for each of `coef_names_`, with the empty cells filled.
-
-        Examples
-        --------
-        >>> import polars as pl
-        >>> from kinlasso import TransferRegressor
-        >>> X = pl.DataFrame({"dose": range(20), "sex": ["f", "m"] * 10})
-        >>> TransferRegressor("separate").fit(X, X["dose"] % 7).design_matrix(X[3]).tolist()
-        [[3.0, 0.0, 1.0]]
-        """
-        X, _, _ = self._parts(*gathered(X, task), offset=0)
-        return self._model.schema.transform(X, type(self).__name__)
-
     def set_params(self, **params: Any) -> Self:
         """Set constructor arguments, or single entries of `params`, `penalty_weights` and `class_weight`.
 
@@ -287,89 +252,9 @@ class TransferEstimator(Fitted):
         columns = (*model.schema.columns, self.task_column) if isinstance(self.task_column, str) else None
         return self._adopt(model, study, columns)
 
-    def _family(self) -> Family:
-        """Return the family that the argument names, or refuse one that is for the other estimator."""
-        raise NotImplementedError
-
     def _observe(self, X: Any, y: Any, **arguments: Any) -> Observations:
         names = "task_column", "as_is", "weight_kind", "event_value", "terms"
         own = {name: getattr(self, name) for name in names}
         if not isinstance(self.cv, Integral) and not (is_table(X) or is_table(y)):
             own["as_is"] = True  # Arrays are taken as they are, and so are the folds that come with them.
         return observe(X, y, family=self._family(), **own | arguments)
-
-    def _read(
-        self,
-        X: Any,
-        y: Any,
-        task: Any,
-        sample_weight: Any,
-        offset: Any,
-        groups: Any,
-        *,
-        weight_kind: Any = None,
-        new_tasks: bool = False,
-    ) -> NewRows:
-        """Read rows in the fitted model's terms. With `new_tasks`, it need not know their tasks."""
-        sample_weight, found = self._design(X, sample_weight, groups)
-        X, task, offset = self._parts(X, task, offset)
-        family = self._model.family
-        if not isinstance(self.family, str | None):  # The model can only find a registered family again.
-            family = self._family()
-            if classes := self._model.classes:
-                family = family.for_classes(len(classes)) or family
-        return read_rows(
-            self._model,
-            X,
-            y,
-            task,
-            sample_weight,
-            offset,
-            False if groups is False else found,
-            family=family,
-            weight_kind=weight_kind or self.weight_kind,
-            as_is=self.as_is,
-            event_value=self.event_value,
-            unknown_task=None if new_tasks else self.unknown_task,
-        )
-
-    def _as_at_fit(
-        self, X: Any, y: Any, task: Any, sample_weight: Any, offset: Any, groups: Any
-    ) -> dict[str, Any]:
-        """Return the arguments with which `_observe` reads a table as this model's own was read."""
-        sample_weight, groups = self._design(X, sample_weight, groups)
-        X, task, offset = self._parts(X, task, offset)
-        model, as_is = self._model, AsIs.of(self.as_is)
-        settings = {"sample_weight": sample_weight, "groups": groups, "task_column": None}
-        if self.event_value is None and model.classes and len(model.classes) == 2:
-            settings["event_value"] = model.classes[model.event_class]
-        if as_is.names:  # The task has lost its name, and positions have moved with it.
-            outcomes = model.training.outcome_names if model.training else ()
-            others = {"task": ("task", self.task_column, model.schema.roles.task), "y": ("y", *outcomes)}
-            named = [role for role, names in others.items() if any(name in as_is for name in names)]
-            settings["as_is"] = [*model.schema.as_is, *named]
-        return as_at_fit(model, X, y, task, offset) | settings
-
-    def _new_outcomes(self, X: Any, y: Any) -> Columns:
-        """Return the columns of y to score, in the order of the tasks."""
-        return in_task_order(self._model, new_outcomes(self._model, X, y, self.as_is, self.event_value))
-
-    def _parts(self, X: Any, task: Any, offset: Any) -> tuple[Any, Any, Any]:
-        """Return the features, the task and the offset of new rows. X may hold all three."""
-        check_is_fitted(self)
-        X, task = split_task(X, task, key_as_at_fit(X, self.task_column, self._task_position))
-        return features_task_offset(self._model, X, task, offset)
-
-    def _design(self, X: Any, sample_weight: Any, groups: Any) -> tuple[Any, Any]:
-        """Return the weights and the groups of new rows. X may hold both."""
-        check_is_fitted(self)
-        return weights_and_groups(self._model, X, sample_weight, groups)
-
-    def _predictors(self, X: Any, task: Any, offset: Any) -> tuple[Floats, Ints]:
-        """Return the linear predictor, rows × outputs, and each row's task number.
-
-        If y had several columns and `task` is None, both have an axis of tasks after the rows.
-        """
-        X, task, offset = self._parts(*gathered(X, task, offset))
-        eta, numbers = predictors(self._model, X, task, offset, self.unknown_task, type(self).__name__)
-        return (eta, numbers) if self._model.layout == "wide" and task is None else (eta[:, 0], numbers[:, 0])

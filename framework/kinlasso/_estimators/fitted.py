@@ -17,9 +17,10 @@ from kinlasso._input.roles import Roles
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.findings import Recalibration, Recalibrations, Transfers
 from kinlasso._interfaces.part import Parts
-from kinlasso._model import Model, released
+from kinlasso._model import released
 from kinlasso._model.coef_table import coef_table
 from kinlasso._model.file import from_bytes, from_tree, to_bytes, write
+from kinlasso._model.model import Model
 
 released.provide_classes()
 
@@ -74,11 +75,11 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         Returns
         -------
         dict of ndarray
-            Columns, which any data frame takes: `task`, a classifier's `class`, `feature` and
-            `coefficient`; `fill`, which replaces an empty cell; `low` and `high`, the training range,
-            rounded outward; for a
+            Columns, which any data frame takes: `task`, a classifier's `class`, `feature` and `coefficient`;
+            `fill`, which replaces an empty cell; `low` and `high`, the training range, rounded outward; for a
             level of a text column, its `reference` level and its `contrast` with that; and `note`, which is
-            "constant" or "unmeasured" if the task's own rows say nothing of the feature.
+            "constant" or "unmeasured" if the task's own rows say nothing of the feature. In place of an
+            intercept, an ordinal model has thresholds θ, with P(class ≤ k) = expit(θ_k − x·coef).
 
         Examples
         --------
@@ -153,9 +154,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
             roles = Roles(**{k: tuple(v) if isinstance(v, list) else v for k, v in roles.items() if v})
         model = self._model = replace(self._model, schema=replace(self._model.schema, roles=roles))
         if model.training and roles.y:
-            self._model = replace(
-                model, training=replace(model.training, outcome_names=roles.outcome_columns)
-            )
+            self._model = model.with_parts(replace(model.training, outcome_names=roles.outcome_columns))
 
     def _adopt(self, model: Model, study: Any, columns: Any) -> Self:
         vars(self).pop("feature_names_in_", None)

@@ -12,16 +12,16 @@ from sklearn.utils.metaestimators import available_if
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
 from kinlasso._estimators.base import TransferEstimator
+from kinlasso._input.classes import USE_BINOMIAL
 from kinlasso._input.numbers import as_numbers
 from kinlasso._input.observations import as_weights
-from kinlasso._input.outcomes import USE_BINOMIAL, encode_numbers
+from kinlasso._input.outcomes import read_numbers
 from kinlasso._input.values import as_array
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.link import StoredFamily
 from kinlasso._model.held_out import plain_rows
-from kinlasso._model.prediction import model_mean
 from kinlasso._model.released import as_times
 from kinlasso._summaries.dask_frame import gathered
 
@@ -252,21 +252,19 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
         """
         X, y, task, sample_weight, offset = gathered(X, y, task, sample_weight, offset)
         eta, numbers = self._predictors(X, task, offset)
-        outcome, weight = self._model.outcome, as_weights(sample_weight, len(eta))
-        values = encode_numbers(self._new_outcomes(X, y), outcome)
+        family, weight = self._model.family, as_weights(sample_weight, len(eta))
+        values = read_numbers(family, self._new_outcomes(X, y), new_rows=True)
         known = np.asarray(~np.isnan(values).any(axis=2))
-        if outcome == "survival":
+        if family.is_censored:
             rows = known[:, 0]
             judged = plain_rows(values[rows, 0], eta[rows], weight[rows], numbers[rows])
-            return next(iter(self._model.family.measures.scores(judged).values()))
-        columns = zip(
-            values[:, :, 0].T, model_mean(self._model, eta).reshape(len(eta), -1).T, known.T, strict=True
-        )
-        return float(
-            np.mean(
-                [r2_score(true[k], predicted[k], sample_weight=weight[k]) for true, predicted, k in columns]
-            )
-        )
+            return next(iter(family.measures.scores(judged).values()))
+        means = self._model.mean(eta, numbers).reshape(len(eta), -1)
+        scores = [
+            r2_score(true[rows], mean[rows], sample_weight=weight[rows])
+            for true, mean, rows in zip(values[:, :, 0].T, means.T, known.T, strict=True)
+        ]
+        return float(np.mean(scores))
 
     def _family(self) -> Family:
         if (family := as_family(self.family)).has_classes:

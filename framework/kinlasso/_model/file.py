@@ -38,7 +38,6 @@ def write(model: Model, settings: Mapping[str, Any], path: str | os.PathLike[str
     """Save a model and the settings that it was fitted with. A failure leaves any previous file intact."""
     content = to_bytes(model, settings)
     _check_prefix(content, "The model")
-    from_bytes(content, "The model")  # A plugin's part may break its own annotations.
     write_atomically(path, content)
 
 
@@ -59,13 +58,15 @@ def is_model_file(path: str | os.PathLike[str]) -> bool:
 
 
 def to_bytes(model: Model, settings: Mapping[str, Any]) -> bytes:
-    """Return the content of a model's file."""
+    """Return the content of a model's file, once it is known to open."""
     tree = to_plain(model) | {"parts": model.parts._to_plain(), "settings": to_plain(settings)}
     numbers = io.BytesIO()
     header = json.dumps(_tagged(tree, numbers)).encode()
     content = _PREFIX.pack(MAGIC, FORMAT, len(header), numbers.tell())
     content += zlib.compress(header + numbers.getvalue(), 1)
-    return content + hashlib.sha256(content).digest()
+    content += hashlib.sha256(content).digest()
+    from_bytes(content, "What would be saved")  # A plugin's part may break its own annotations.
+    return content
 
 
 def from_bytes(content: bytes, name: str) -> tuple[Model, dict[str, Any]]:

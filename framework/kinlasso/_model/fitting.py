@@ -59,7 +59,7 @@ def fit_model(
     if seen.stand_ins:
         return model, fit.study
     used, panel = np.unique(training.seen.row), needed_features(model)
-    facts = Training.of(seen, model.encoder, model.tasks, model.lenders, used, panel)
+    facts = Training.of(seen, model.schema, model.tasks, model.lenders, used, panel)
     return model.with_parts(facts), fit.study
 
 

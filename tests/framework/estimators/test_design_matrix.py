@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
-from kinlasso import TransferRegressor, load
+from kinlasso import TransferRegressor, UnusualRowWarning, load
 from kinlasso.plugin import InputError, registered
 
 rng = np.random.default_rng(0)
@@ -44,3 +44,10 @@ def test_a_stored_model_keeps_its_terms_and_can_be_fitted_again(model, tmp_path)
     for other in loaded, pickle.loads(pickle.dumps(model)), clone(loaded).fit(X, y):
         assert_allclose(other.design_matrix(X), model.design_matrix(X))
         assert_allclose(other.predict(X), model.predict(X))
+
+
+def test_a_code_for_a_missing_value_is_filled_as_in_predictions():
+    model = TransferRegressor("separate").fit(X.drop("site"), X["age"] + y)
+    rows = pl.DataFrame({"age": [-9999.0], "sex": ["f"]})
+    with pytest.warns(UnusualRowWarning, match="taken as empty"):
+        assert model.design_matrix(rows)[0, 0] == pytest.approx(X["age"].mean())
