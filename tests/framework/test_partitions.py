@@ -114,7 +114,7 @@ def test_passes_reach_the_fit_of_other_families(table, y, family):
         else TransferRegressor("separate", family=family)
     )
     model.set_params(params={"lambda_task": 0.02}).fit(table[FEATURES], table[y], table.site)
-    assert found._model.family == family
+    assert found._model.link.name == family
     assert_same(found, model, table, 0.01)
 
 
