@@ -8,8 +8,8 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from kinlasso._errors import DataWarning, InputError
-from kinlasso._input.features import Encoder
 from kinlasso._input.frames import take_column, take_rows
+from kinlasso._input.learning import learn_schema
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -20,22 +20,22 @@ def frame(request):
 
 
 def encode(X, weight=None):
-    return Encoder.learn(X, weight).transform(X)
+    return learn_schema(X, weight).transform(X)
 
 
 def test_text_is_one_hot_and_booleans_are_numbers(frame):
     X = frame({"age": [1, 2, 3, 4], "sex": ["m", "f", " f ", "m"], "ill": [True, False, True, True]})
-    encoder = Encoder.learn(X)
-    assert encoder.names == ("age", "sex=f", "sex=m", "ill")
-    assert encoder.origins.tolist() == [0, 1, 1, 2]
-    assert_array_equal(encoder.transform(X), [[1, 0, 1, 1], [2, 1, 0, 0], [3, 1, 0, 1], [4, 0, 1, 1]])
+    schema = learn_schema(X)
+    assert schema.names == ("age", "sex=f", "sex=m", "ill")
+    assert schema.origins.tolist() == [0, 1, 1, 2]
+    assert_array_equal(schema.transform(X), [[1, 0, 1, 1], [2, 1, 0, 0], [3, 1, 0, 1], [4, 0, 1, 1]])
 
 
 def test_holes_get_the_weighted_mean_of_the_training_rows(frame):
     X = frame({"a": [1.0, 5.0, None, 99.0], "b": ["u", "v", "NA", "dropped"]})
-    encoder = Encoder.learn(X, np.array([3.0, 1, 1, 0]))
+    schema = learn_schema(X, np.array([3.0, 1, 1, 0]))
     with pytest.warns(DataWarning, match="Filled 3 empty cells.*2 in 'b', 1 in 'a'"):
-        encoded = encoder.transform(frame({"a": [None, 7.0], "b": [None, ""]}))
+        encoded = schema.transform(frame({"a": [None, 7.0], "b": [None, ""]}))
     assert_allclose(encoded, [[2, 0.75, 0.25], [7, 0.75, 0.25]])
 
 
@@ -45,9 +45,9 @@ def test_a_constant_column_stays_constant_when_filled(frame):
 
 
 def test_a_new_level_is_the_average_level(frame):
-    encoder = Encoder.learn(frame({"c": ["u", "u", "u", "v"]}))
+    schema = learn_schema(frame({"c": ["u", "u", "u", "v"]}))
     with pytest.warns(DataWarning, match="'c' has levels not seen.*'w'"):
-        assert_allclose(encoder.transform(frame({"c": ["w", "v"]})), [[0.75, 0.25], [0, 1]])
+        assert_allclose(schema.transform(frame({"c": ["w", "v"]})), [[0.75, 0.25], [0, 1]])
 
 
 @pytest.mark.parametrize(
@@ -60,22 +60,22 @@ def test_a_new_level_is_the_average_level(frame):
 )
 def test_a_column_left_out_is_announced_and_not_needed_later(frame, values, reason):
     with pytest.warns(DataWarning, match=f"Left out column 'c'.*{reason}"):
-        encoder = Encoder.learn(frame({"c": values, "x": range(20)}))
-    assert encoder.origins.tolist() == [1]
-    assert encoder.transform(frame({"x": [3]})).tolist() == [[3]]
+        schema = learn_schema(frame({"c": values, "x": range(20)}))
+    assert schema.origins.tolist() == [1]
+    assert schema.transform(frame({"x": [3]})).tolist() == [[3]]
 
 
 def test_a_stray_word_is_named_at_fit_and_at_predict(frame):
     stray = frame({"dose": ["1.5", "2", "high", "4"]})
     with pytest.raises(InputError, match=r"'dose'.*row 2.*'high'"):
-        Encoder.learn(stray)
+        learn_schema(stray)
     with pytest.raises(InputError, match=r"'dose'.*row 2.*'high'"):
-        Encoder.learn(frame({"dose": [1.0, 2.0]})).transform(stray)
+        learn_schema(frame({"dose": [1.0, 2.0]})).transform(stray)
 
 
 def test_categories_may_be_numbers():
-    encoder = Encoder.learn(pd.DataFrame({"c": pd.Categorical([1, 2, 2, 1])}))
-    assert encoder.transform(pd.DataFrame({"c": [2.0, 1.0]})).tolist() == [[0, 1], [1, 0]]
+    schema = learn_schema(pd.DataFrame({"c": pd.Categorical([1, 2, 2, 1])}))
+    assert schema.transform(pd.DataFrame({"c": [2.0, 1.0]})).tolist() == [[0, 1], [1, 0]]
 
 
 def test_nullable_and_mixed_pandas_columns():
@@ -85,15 +85,15 @@ def test_nullable_and_mixed_pandas_columns():
 
 
 def test_columns_are_matched_by_name(frame):
-    encoder = Encoder.learn(frame({"age": [1, 2], "dose": [3, 4]}))
-    assert encoder.transform(frame({"extra": ["u"], "dose": [5], "age": [6]})).tolist() == [[6, 5]]
+    schema = learn_schema(frame({"age": [1, 2], "dose": [3, 4]}))
+    assert schema.transform(frame({"extra": ["u"], "dose": [5], "age": [6]})).tolist() == [[6, 5]]
     with pytest.raises(InputError, match=r"missing: 'dose'.*nearest is 'Dose'"):
-        encoder.transform(frame({"age": [1], "Dose": [2]}))
+        schema.transform(frame({"age": [1], "Dose": [2]}))
 
 
 def test_duplicate_names_are_refused():
     with pytest.raises(InputError, match="2 columns are named 'a'"):
-        Encoder.learn(pd.DataFrame([[1, 2]], columns=["a", "a"]))
+        learn_schema(pd.DataFrame([[1, 2]], columns=["a", "a"]))
 
 
 @pytest.mark.parametrize("kind", [np.array, np.asfortranarray, scipy.sparse.csc_matrix])
@@ -128,9 +128,9 @@ def test_sparse_input_becomes_canonical_without_changing_the_callers():
 
 def test_limits_are_checked_before_allocating(frame):
     with pytest.raises(InputError, match="limit is 5,000,000"):
-        Encoder.learn(scipy.sparse.coo_array((2, 10**12)))
+        learn_schema(scipy.sparse.coo_array((2, 10**12)))
     with pytest.raises(InputError, match="'c' has 10,001 levels"):
-        Encoder.learn(frame({"c": [f"level {i}" for i in range(10_001)] * 2}))
+        learn_schema(frame({"c": [f"level {i}" for i in range(10_001)] * 2}))
 
 
 def test_take_column_and_rows_of_a_frame(frame):

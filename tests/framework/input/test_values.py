@@ -13,8 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from kinlasso import TransferClassifier, TransferRegressor, load
 from kinlasso._errors import DataWarning, InputError
-from kinlasso._input.features import Encoder
 from kinlasso._input.labels import as_vector, factorise, places
+from kinlasso._input.learning import learn_schema
+from kinlasso._input.schema import Schema
 from kinlasso._input.values import as_array
 
 DAY = dt.date(2020, 1, 31)
@@ -29,7 +30,7 @@ def labels(values):
 
 
 def encode(X):
-    return Encoder.learn(X).transform(X)
+    return learn_schema(X).transform(X)
 
 
 HOLES = [
@@ -189,10 +190,8 @@ def test_dates_and_decimals_name_tasks_in_arguments_and_are_classes(tmp_path):
 
 def test_a_level_is_found_in_another_spelling():
     levels = {"dose": ("1.50", "none"), "day": ("2020-01-31 00:00:00", "never")}
-    encoder = Encoder(("dose", "day"), True, levels, np.zeros(4))
-    assert encoder.transform(pl.DataFrame({"dose": [Decimal("1.5")], "day": [DAY]})).tolist() == [
-        [1, 0, 1, 0]
-    ]
+    schema = Schema(("dose", "day"), True, levels, np.zeros(4))
+    assert schema.transform(pl.DataFrame({"dose": [Decimal("1.5")], "day": [DAY]})).tolist() == [[1, 0, 1, 0]]
 
 
 SPANS = [dt.timedelta(hours=36), None, dt.timedelta(hours=12)]
@@ -232,7 +231,7 @@ def test_durations_of_any_shape_and_unit():
 )
 def test_times_of_day_are_left_out(kind, times):
     with pytest.warns(DataWarning, match="Left out column 'at'.*times"):
-        assert Encoder.learn(kind({"at": times * 6, "x": Y})).names == ("x",)
+        assert learn_schema(kind({"at": times * 6, "x": Y})).names == ("x",)
 
 
 @pytest.mark.parametrize(
@@ -250,7 +249,7 @@ def test_times_of_day_are_left_out(kind, times):
     ],
 )
 def test_titres_and_integer_categories_are_levels(frame, levels):
-    assert Encoder.learn(frame).levels == {"c": levels}
+    assert learn_schema(frame).levels == {"c": levels}
 
 
 def test_a_large_arrow_integer_is_a_feature():
