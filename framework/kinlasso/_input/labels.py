@@ -95,7 +95,7 @@ def places(wanted: Iterable[Any], labels: Sequence[Label]) -> list[int | None]:
         value = None if label is None else _value(label)
         if (k := by_value.get(value)) is None:
             year = value.removesuffix("-01-01") if isinstance(value, str) else None
-            # Release 0.1 spelt a `datetime64[Y]` as its year.
+            # An older model may know a `datetime64[Y]` by its year.
             return labels.index(year) if year and year in labels else None
         codes = isinstance(label, str) and isinstance(labels[k], str) and not isinstance(value, str)
         return None if codes and len(by_value) < len(labels) else k
@@ -110,9 +110,8 @@ def _value(label: Label) -> Any:
         return as_label(narrow) if float(narrow) == label else label
     if not isinstance(label, str):
         return label
-    if _NUMBER.fullmatch(
-        digits := _DECIMAL_COMMA.sub(".", label)
-    ):  # Release 0.1 kept a file's decimal comma.
+    digits = _DECIMAL_COMMA.sub(".", label)  # An older model may have kept a file's decimal comma.
+    if _NUMBER.fullmatch(digits):
         number = _of_decimal(Decimal(digits))
         return Decimal(digits) if isinstance(number, str) else _value(number)
     if parts := _DURATION.fullmatch(label):

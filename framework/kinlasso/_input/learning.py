@@ -78,51 +78,47 @@ def _all_levels(
 ) -> dict[str, tuple[str, ...]]:
     """Return the levels of each column that does not hold numbers, and none for one that is left out."""
     known = like.levels if like else {}
-    with_bases = {name for basis in (like.bases if like else ()) for name in basis.columns}
-    as_labels = set(known) | {
-        name
-        for columns, term in terms.items()
-        for name, kind in zip(columns, term.takes, strict=True)
-        if kind == "levels"
-    }
-    identifiers, as_is = set(screening.identifiers) - with_bases, set(screening.as_is)
+    pinned = {name for basis in (like.bases if like else ()) for name in basis.columns}
+    as_labels, identifiers = {*known, *_taken_as_labels(terms)}, set(screening.identifiers)
     levels: dict[str, tuple[str, ...]] = {}
     for j, name in enumerate((like or frame).columns):
-        if name in identifiers or known.get(name) == ():
-            levels[name] = ()
-        elif name in with_bases:
+        if name in pinned or known.get(name) == ():
             levels |= {name: known[name]} if name in known else {}
-        elif frame.numeric[j] and name not in as_labels:
-            continue
-        elif reason := _why_left_out(frame, j, weight, name in as_labels):
+        elif name in identifiers:
             levels[name] = ()
-            if whole:
-                warn_about_data(f"Left out column {name!r}: {reason}.")
-        elif name in as_labels or frame.holds(j, weight > 0) == "text":
-            found = _levels(frame, j, weight, merge=whole and name not in as_is)
-            declared = [] if name in as_is else declared_order(frame.column(j))
-            levels[name] = _in_order(found, known.get(name) or tuple(map(as_text, declared)))
+        elif name in as_labels or not frame.numeric[j]:
+            as_is = name in screening.as_is
+            found = _levels(frame, j, weight, as_labels=name in as_labels, whole=whole, as_is=as_is)
+            if found is not None:
+                declared = [] if as_is else map(as_text, declared_order(frame.column(j)))
+                levels[name] = _in_order(found, known.get(name) or tuple(declared))
     return levels
 
 
-def _why_left_out(frame: Frame, position: int, weight: Floats, as_labels: bool) -> str | None:
-    content = frame.holds(position, weight > 0)
+def _taken_as_labels(terms: Terms) -> Iterator[str]:
+    for columns, term in terms.items():
+        yield from (name for name, kind in zip(columns, term.takes, strict=True) if kind == "levels")
+
+
+def _levels(
+    frame: Frame, position: int, weight: Floats, *, as_labels: bool, whole: bool, as_is: bool
+) -> list[str] | None:
+    """Return a column's levels in sorted order: none if it is left out, and None if it holds numbers."""
+    name, content = frame.columns[position], frame.holds(position, weight > 0)
     if content == "objects":
-        name, dtype = frame.columns[position], frame.series(position).dtype
+        dtype = frame.series(position).dtype
         raise InputError(f"Column {name!r} holds {dtype}, which is neither numbers nor text. Drop it.")
-    if not frame.cells(position).filled[weight > 0].any():
-        return "it is empty"
-    if content == "dates" and not as_labels:
-        return "it holds dates or times. To use it, derive a number or a category"
-    return None
-
-
-def _levels(frame: Frame, position: int, weight: Floats, *, merge: bool) -> list[str]:
-    """Return a column's words in sorted order. If asked, `merge` the spellings of each into the commonest."""
-    name, cells = frame.columns[position], frame.cells(position)
+    cells = frame.cells(position)
     totals = np.bincount(cells.codes[cells.filled], weight[cells.filled], len(cells.words))
     shares = {word: total for word, total in zip(cells.words, totals, strict=True) if total}
-    spellings = merged(shares) if merge else {word: word for word in shares}
+    if not shares or (content == "dates" and not as_labels):
+        dates = "it holds dates or times. To use it, derive a number or a category"
+        if whole:
+            warn_about_data(f"Left out column {name!r}: {dates if shares else 'it is empty'}.")
+        return []
+    if content == "numbers" and not as_labels:
+        return None
+    spellings = merged(shares) if whole and not as_is else {word: word for word in shares}
     tell_merged(name, spellings)
     levels = sorted(set(spellings.values()))
     if frame.numeric[position]:

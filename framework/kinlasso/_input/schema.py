@@ -239,17 +239,18 @@ class Schema:
         The warnings of empty cells and new levels concern only the `rows`.
         """
         if (frame := Frame.of(X)) is None:
-            return self.features(self.array(X, owner)), None
+            return self._features(self.array(X, owner)), None
         positions = self.match(frame, owner, needed)
         cells = self.cells(frame, positions, rows)
-        if self.fill is None or has_finite_norm(cells):
-            check_finite(cells, lambda: self.columns)
-            return self.features(cells), None
-        check_finite(np.where(np.isnan(cells), 0, cells), lambda: self.columns)
+        if has_finite_norm(cells):
+            return self._features(cells), None
+        check_finite(
+            cells if self.fill is None else np.where(np.isnan(cells), 0, cells), lambda: self.columns
+        )
         empty = self.features_of(np.isnan(cells) & np.isin(np.arange(len(self.columns)), list(positions)))
         if filled := self.count_cells(empty[rows]):
             warn(CellsFilled(filled))
-        return self.features(cells), empty if empty.any() else None
+        return self._features(cells), empty if empty.any() else None
 
     def with_holes(self, X: Any) -> Matrix:
         """Encode X as `transform` does, but leave NaN in the empty cells of a data frame."""
@@ -295,7 +296,7 @@ class Schema:
                 column[column == code] = np.nan
         return cells
 
-    def features(self, cells: Matrix) -> Matrix:
+    def _features(self, cells: Matrix) -> Matrix:
         """Evaluate the bases on `cells`, and fill in the features of empty cells and new levels."""
         features = cells
         if self._bases_by_column:
@@ -305,7 +306,7 @@ class Schema:
             features[:, self.is_line] = cells[:, self.origins[self.is_line]]
             for basis, own in self.blocks:
                 features[:, own] = basis.evaluate(self.values(cells, basis.columns))
-        if self.fill is None or has_finite_norm(features) or sparse.issparse(features):
+        if self.fill is None or sparse.issparse(features) or has_finite_norm(features):
             return features
         return contiguous(np.where(np.isnan(features), self.fill, features))
 

@@ -94,9 +94,9 @@ def test_a_model_that_stored_no_labels_matches_in_order():
     values = np.c_[X[:, :1], TASK, X[:, 1:]]
     model = estimator(task_column=1).fit(values, Y)
     expected = model.predict(values)
-    encoder = dataclasses.replace(model._model.encoder, fill=np.zeros(3))
-    del vars(encoder)["other_labels"], model._task_position
-    model._model = dataclasses.replace(model._model, encoder=encoder)
+    schema = dataclasses.replace(model._model.schema, fill=np.zeros(3), other_labels=())
+    del model._task_position
+    model._model = dataclasses.replace(model._model, schema=schema)
     assert_allclose(model.predict(pd.DataFrame(values, columns=[1, 3, 2, 0])), expected)
 
 

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from kinlasso import InputError, TransferRegressor, UnusualRowWarning, load
-from kinlasso.plugin import Column, Knots, Levels, Line, Product, Term
+from kinlasso import TransferRegressor, UnusualRowWarning, load
+from kinlasso.plugin import Column, InputError, Knots, Levels, Line, Product, Term
 from kinlasso_plugins.terms import Curve
 
 RNG = np.random.default_rng(0)
