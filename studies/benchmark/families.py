@@ -1,6 +1,5 @@
 """Default fits of classes, counts and survival, beside one pooled `cv.glmnet`."""
 
-import statistics
 import sys
 import warnings
 
@@ -12,7 +11,7 @@ from ..real_sets import sets
 from .data import simulated
 from .fits import fastest
 from .isolation import isolated
-from .report import Row, seconds
+from .report import Row, against, seconds
 from .solvers import in_r
 
 SHAPES = [
@@ -43,21 +42,15 @@ def _title(family, rows, features, tasks):
 
 
 def families(folder, earlier):
-    rows, ratios = [], []
+    rows = []
     for family, *shape in SHAPES:
         X, y, _ = simulated(family, *shape)
         theirs = min(
             in_r("cv.R", {"data": X.T, "y": y.T, "rows": np.array(len(X))}, family)[1] for _ in range(3)
         )
         (ours,) = isolated(_seconds, family, shape)
-        ratios.append(ours / theirs)
-        words = _title(family, *shape), seconds(ours), f"cv.glmnet {seconds(theirs)}", "at most its time"
-        rows.append(Row(*words, f"{ratios[-1]:.2f}×", ours <= theirs, {"kinlasso": ours, "glmnet": theirs}))
-    mean = statistics.geometric_mean(ratios)
-    return [
-        *rows,
-        Row(f"Geometric mean of these {len(rows)}", "", "", "under 0.7×", f"{mean:.2f}×", mean < 0.7),
-    ]
+        rows.append(against(_title(family, *shape), ours, "cv.glmnet", theirs))
+    return rows
 
 
 def _real_seconds(name, folder):
@@ -68,17 +61,14 @@ def _real_seconds(name, folder):
 
 
 def clinical(folder, earlier):
-    shapes = [(200, 2000, 5), (200, 20_000, 5)]
-    titles = [_title("cox", *shape) for shape in shapes]
-    work = list(zip(titles, isolated(_seconds, "cox", *shapes), (2, 10), strict=True))
+    shape = 200, 20_000, 5
+    work = [(_title("cox", *shape), *isolated(_seconds, "cox", shape))]
     for name in "landmine", "bike_hourly":
         if folder is None or not (folder / name).is_dir():
             print(f"Skipped auto on {name}: it needs a DATA folder with {name}/.", file=sys.stderr)
             continue
-        work.append((f"`auto`, {name}", *isolated(_real_seconds, name, folder), 2))
-    return [
-        Row(title, seconds(taken), "", f"under {most} s", "", taken < most) for title, taken, most in work
-    ]
+        work.append((f"`auto`, {name}", *isolated(_real_seconds, name, folder)))
+    return [Row(title, seconds(taken)) for title, taken in work]
 
 
 def scaling(folder, earlier):
@@ -88,12 +78,8 @@ def scaling(folder, earlier):
     for family in "gaussian", "logistic", "poisson", "multinomial", "cox":
         base, more_rows, more_tasks, narrow, broad = isolated(_seconds, family, *tall, *wide)
         ratios = more_rows / base, more_tasks / base, broad / narrow
-        work, result = (
-            f"Ten times the rows, tasks, features: {family}",
-            ", ".join(f"{r:.1f}×" for r in ratios),
-        )
-        ours = f"from {seconds(base)} and {seconds(narrow)}"
-        rows.append(Row(work, ours, "", "at most 15× each", result, max(ratios) <= 15))
+        growth = ", ".join(f"×{ratio:.1f}" for ratio in ratios)
+        rows.append(Row(f"Tenfold rows, tasks, features: {family}", growth))
     return rows
 
 

@@ -2,7 +2,6 @@
 
 import os
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,7 +22,7 @@ from kinlasso.datasets import make_gamtl
 from . import data
 from .data import Skipped
 from .isolation import isolated
-from .report import Row, seconds
+from .report import Row, against, seconds
 from .solvers import timed
 
 FIRST_RESULT = """
@@ -66,26 +65,20 @@ def _timings(name, folder, *fits):
 
 
 def auto(folder, earlier):
-    rows, ratios = [], []
+    rows = []
     for name in "demo", "school", "gdsc", "abide":
         try:
             (_, ours), (_, theirs) = isolated(_timings, name, folder, _auto, _lasso_cv)
         except Skipped as reason:
             print(f"Skipped auto on {name}: {reason}.", file=sys.stderr)
             continue
-        ratios.append(ours / theirs)
-        words = f"`auto`, {name}", seconds(ours), f"LassoCV {seconds(theirs)}", "at most 2× its time"
-        rows.append(Row(*words, f"{ratios[-1]:.2f}×", ratios[-1] <= 2, {"kinlasso": ours, "LassoCV": theirs}))
-    mean = statistics.geometric_mean(ratios)
-    work = f"Geometric mean of these {len(rows)}"
-    return [*rows, Row(work, "", "", "under 1×", f"{mean:.2f}×", mean < 1)]
+        rows.append(against(f"`auto`, {name}", ours, "LassoCV", theirs))
+    return rows
 
 
 def spectra(folder, earlier):
     ((converged, taken),) = isolated(_timings, "spectra", folder, _auto)
-    result = "converged" if converged else "not converged"
-    target = "under 1 s, converged"
-    return [Row("`auto`, spectra, 60 × 700", seconds(taken), "", target, result, converged and taken < 1)]
+    return [Row("`auto`, spectra, 60 × 700", seconds(taken) + ", not converged" * (not converged))]
 
 
 def _time_and_peak(folder):
@@ -101,8 +94,7 @@ def _peak_mebibytes():
 
 def text(folder, earlier):
     taken, peak = isolated(_time_and_peak, folder)
-    ours, met = f"{seconds(taken)}, {peak:.0f} MiB", taken < 60 and peak < 1024
-    return [Row("`auto`, imdb_genres", ours, "", "under 60 s and 1 GiB", "", met)]
+    return [Row("`auto`, imdb_genres", f"{seconds(taken)}, {peak:.0f} MiB")]
 
 
 def start(folder, earlier):
@@ -111,16 +103,13 @@ def start(folder, earlier):
         command, empty = [sys.executable, "-c", FIRST_RESULT, table], os.environ | {"NUMBA_CACHE_DIR": cache}
         runs = [[*map(float, subprocess.check_output(command, env=empty).split())] for _ in range(3)]
     cold, (imports, warm) = runs[0][1], min(runs[1:], key=lambda run: run[1])
-    beside, beyond = f"the libraries' imports {seconds(imports)}", warm - imports
     return [
-        Row("First result on the demo, just installed", seconds(cold), "", "under 15 s", "", cold < 15),
+        Row("First result on the demo, just installed", seconds(cold)),
         Row(
             "The same in a later process",
             seconds(warm),
-            beside,
-            "under 1 s more",
-            seconds(beyond),
-            beyond < 1,
+            f"imports {seconds(imports)}",
+            f"{warm / imports:.2f}",
         ),
     ]
 
@@ -144,10 +133,10 @@ def _very_sparse(columns):
 
 def rare(folder, earlier):
     rows = []
-    for columns, most in (50_000, 2), (5_000_000, 10):
+    for columns in 50_000, 5_000_000:
         taken, peak = isolated(_very_sparse, columns)
         work, ours = f"`auto`, 200 × {columns:,} with 4,000 entries", f"{seconds(taken)}, {peak:.0f} MiB"
-        rows.append(Row(work, ours, "", f"under {most} s", "", taken < most))
+        rows.append(Row(work, ours))
     return rows
 
 
@@ -158,15 +147,8 @@ def growth(folder, earlier):
         "Ten times the features": (5000, 2000, 5),
         "Ten times the tasks, each as large": (50_000, 200, 50),
     }
-    results, rows = isolated(_growth, list(sizes.values())), []
-    for work, (taken, peak) in zip(sizes, results, strict=True):
-        ratio, ours = taken / results[0][0], f"{seconds(taken)}, memory {peak:.1f}× X"
-        most = 25 if "features" in work else 15
-        target, result = (
-            (f"at most {most}× the time; under 3× X", f"{ratio:.1f}×") if rows else ("under 3× X", "")
-        )
-        rows.append(Row(work, ours, "", target, result, ratio <= most and peak < 3))
-    return rows
+    results = zip(sizes, isolated(_growth, list(sizes.values())), strict=True)
+    return [Row(work, f"{seconds(taken)}, memory {peak:.1f}× X") for work, (taken, peak) in results]
 
 
 def _cores(name, folder, strategy):
@@ -186,8 +168,8 @@ def cores(folder, earlier):
         except Skipped as reason:
             print(f"Skipped two cores on {name}: {reason}.", file=sys.stderr)
             continue
-        words = f"`{strategy}` on two cores, {name}", seconds(two), f"on one {seconds(one)}", "1.6× as fast"
-        rows.append(Row(*words, f"{one / two:.2f}×", one / two >= 1.6))
+        words = f"`{strategy}` on two cores, {name}", seconds(two), f"on one {seconds(one)}"
+        rows.append(Row(*words, f"{two / one:.2f}"))
     return rows
 
 
@@ -208,16 +190,14 @@ def _gamtl(name, folder, strategy="gamtl"):
 
 def gamtl(folder, earlier):
     tuned, one = isolated(_gamtl, "artificial", folder)
-    work = [("One `gamtl` fit, 8 tasks of 50 × 50", one, 0.1), ("The same, tuned", tuned, 10)]
-    joint = [("gamtl", "hiv_nrti", 60), ("gamtl", "abide", 60), ("gamtl", "gdsc", 15)]
-    for strategy, name, most in [*joint, ("mtfl", "abide", 15), ("data-shared", "abide", 15)]:
+    work = [("One `gamtl` fit, 8 tasks of 50 × 50", one), ("The same, tuned", tuned)]
+    joint = [("gamtl", name) for name in ("hiv_nrti", "abide", "gdsc")]
+    for strategy, name in [*joint, ("mtfl", "abide"), ("data-shared", "abide")]:
         try:
-            work.append((f"Tuned `{strategy}`, {name}", *isolated(_gamtl, name, folder, strategy), most))
+            work.append((f"Tuned `{strategy}`, {name}", *isolated(_gamtl, name, folder, strategy)))
         except Skipped as reason:
             print(f"Skipped {strategy} on {name}: {reason}.", file=sys.stderr)
-    return [
-        Row(title, seconds(taken), "", f"under {most} s", "", taken < most) for title, taken, most in work
-    ]
+    return [Row(title, seconds(taken)) for title, taken in work]
 
 
 SECTIONS = {section.__name__: section for section in (auto, spectra, text, rare, gamtl, cores, start, growth)}

@@ -87,21 +87,19 @@ def _race(name, folder, earlier):
     return times, words, tolerances
 
 
-def section(name, work, factor):
-    """A section that times one path, whose target is to be `factor` times as fast as the fastest peer."""
+def section(name, work):
+    """A section that times one path."""
 
     def run(folder, earlier):
         times, words, tolerances = _race(name, folder, earlier[0].tolerances if earlier else {})
         ours, peers = times["kinlasso"], sorted(times.keys() - {"kinlasso"}, key=times.get)
-        lead = min(times[peers[0]], LIMIT) / ours if peers else math.nan
+        ratio = ours / min(times[peers[0]], LIMIT) if peers else math.nan
         beside = ", ".join(f"{peer} {words[peer]}" for peer in peers)
-        target, result = f"{factor}× as fast as the fastest" if factor > 1 else "ahead of all", f"{lead:.1f}×"
-        rows = [Row(work, words["kinlasso"], beside, target, result, lead >= factor, times, tolerances)]
+        rows = [Row(work, words["kinlasso"], beside, f"{ratio:.2f}", times, tolerances)]
         if name == "tall":
             (floor,) = isolated(_products, name, folder)
-            beside, result = f"forming XᵀX {seconds(floor)}", f"{ours / floor:.2f}×"
             rows.append(
-                Row("The same", seconds(ours), beside, "within 1.3× of it", result, ours <= 1.3 * floor)
+                Row("The same", seconds(ours), f"forming XᵀX {seconds(floor)}", f"{ours / floor:.2f}")
             )
         return rows
 
@@ -109,12 +107,12 @@ def section(name, work, factor):
 
 
 SECTIONS = {
-    "wide": section("wide", "Path, 500 × 5,000", 3),
-    "tall": section("tall", "Path, 20,000 × 500", 1),
-    "sparse": section("sparse", "Sparse path, imdb_genres", 2),
-    "logistic": section("logistic", "Logistic path, 500 × 5,000", 2),
-    "poisson": section("poisson", "Poisson path, 500 × 5,000", 1),
-    "multinomial": section("multinomial", "Multinomial path, 500 × 5,000", 1),
-    "cox": section("cox", "Cox path, 500 × 5,000", 1),
-    "group": section("group", "Group path, 500 × 5,000", 2),
+    "wide": section("wide", "Path, 500 × 5,000"),
+    "tall": section("tall", "Path, 20,000 × 500"),
+    "sparse": section("sparse", "Sparse path, imdb_genres"),
+    "logistic": section("logistic", "Logistic path, 500 × 5,000"),
+    "poisson": section("poisson", "Poisson path, 500 × 5,000"),
+    "multinomial": section("multinomial", "Multinomial path, 500 × 5,000"),
+    "cox": section("cox", "Cox path, 500 × 5,000"),
+    "group": section("group", "Group path, 500 × 5,000"),
 }

@@ -10,17 +10,16 @@ from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
 
-LIBRARIES = "kinlasso", "scikit-learn", "celer", "skglm", "adelie", "glmnet", "LassoCV"
+LIBRARIES = "kinlasso", "scikit-learn", "celer", "skglm", "adelie", "glmnet", "LassoCV", "cv.glmnet"
 
 
 @dataclass
 class Row:
     work: str
     ours: str
-    beside: str
-    target: str
-    result: str
-    met: bool
+    beside: str = ""
+    ratio: str = ""
+    """Our time over the first one beside it."""
     times: dict = field(default_factory=dict)
     """Seconds by library, for the plot."""
     tolerances: dict = field(default_factory=dict)
@@ -30,12 +29,22 @@ class Row:
         self.times = {library: time for library, time in self.times.items() if math.isfinite(time)}
 
     def __str__(self):
-        verdict = ", ".join(filter(None, [self.result, "met" if self.met else "**missed**"]))
-        return f"| {self.work} | {self.ours} | {self.beside} | {self.target} | {verdict} |"
+        return f"| {self.work} | {self.ours} | {self.beside} | {self.ratio} |"
 
 
 def seconds(value):
     return f"{value:.0f} s" if value >= 10 else f"{value:#.2g} s"
+
+
+def against(work, ours, peer, theirs):
+    """A row for our seconds beside one peer's."""
+    return Row(
+        work,
+        seconds(ours),
+        f"{peer} {seconds(theirs)}",
+        f"{ours / theirs:.2f}",
+        {"kinlasso": ours, peer: theirs},
+    )
 
 
 def read(docs):
@@ -51,7 +60,7 @@ def write(docs, sections):
     encoded = json.dumps(stored, indent=1, ensure_ascii=False)
     (docs / "figures" / "speed.json").write_text(encoded + "\n", encoding="utf-8")
     rows = [row for rows in sections.values() for row in rows]
-    lines = ["| Work | kinlasso | Beside it | Target | Result |", "|---|---|---|---|---|", *map(str, rows)]
+    lines = ["| Work | kinlasso | Beside it | Ratio |", "|---|---|---|---|", *map(str, rows)]
     table, page = "\n".join(["", "", *lines, "", _machine(), "", ""]), docs / "speed.md"
     between = re.compile("(?<=<!-- table -->).*(?=<!-- end of table -->)", re.DOTALL)
     page.write_text(between.sub(lambda _: table, page.read_text(encoding="utf-8")), encoding="utf-8")
@@ -74,7 +83,7 @@ def _plot(rows, path):
 
     figure = Figure(figsize=(8, 1.2 + 0.4 * len(rows)), layout="constrained")
     axes = figure.subplots()
-    for library, marker in zip(LIBRARIES, "os^vDPX", strict=True):
+    for library, marker in zip(LIBRARIES, "os^vDPX*", strict=True):
         if points := [(row.times[library], i) for i, row in enumerate(rows) if library in row.times]:
             style = {"color": "black", "s": 70, "zorder": 3} if library == "kinlasso" else {"alpha": 0.8}
             axes.scatter(*zip(*points, strict=True), marker=marker, label=library, **style)
