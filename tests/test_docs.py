@@ -18,8 +18,8 @@ def script_of(page):
 
 
 PAGES = {
-    page.name: script
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    page.relative_to(ROOT).as_posix(): script
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     if (script := script_of(page))
 }
 

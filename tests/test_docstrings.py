@@ -1,4 +1,8 @@
-"""Every public name has a numpydoc docstring that matches its signature, and every example runs."""
+"""Every public name has a numpydoc docstring that matches its signature, and every example runs.
+
+What analysts call describes every parameter and result. The plugin interfaces, whose readers have the typed
+signatures, describe only those of which there is more to say, such as a shape or a unit.
+"""
 
 import ast
 import doctest
@@ -21,7 +25,7 @@ from kinlasso._interfaces.registry import registry
 
 ROOT = Path(__file__).parents[1]
 SOURCES = ROOT / "framework", ROOT / "plugins"
-BUILT_INS = "criteria", "losses", "mechanisms", "penalties", "selectors", "stages", "tuners"
+BUILT_INS = "criteria families losses mechanisms penalties selectors stages terms tuners wrappers".split()  # noqa: SIM905
 MODULES = [
     *(f"kinlasso{part}" for part in ("", ".datasets", ".plots", ".plugin", ".testing", ".theory")),
     *(f"kinlasso_plugins.{part}" for part in BUILT_INS),
@@ -74,7 +78,7 @@ def names(entries):
     return {name.strip(" *") for entry in entries for name in entry.name.split(",")}
 
 
-def faults(text, function=None):
+def faults(text, function=None, complete=True):
     """Yield what a docstring lacks. With a function or a class, it must also match the signature."""
     doc = NumpyDocString(inspect.cleandoc(text or ""))
     if len(doc["Summary"]) != 1 or not re.fullmatch(r"[^a-z]\S* .+\.", doc["Summary"][0]):
@@ -86,9 +90,9 @@ def faults(text, function=None):
         given |= names(doc["Attributes"]) & wanted
     else:
         returns = inspect.signature(function).return_annotation not in (None, "None")
-        if returns != bool(doc["Returns"] or doc["Yields"]):
+        if returns != bool(doc["Returns"] or doc["Yields"]) and (complete or not returns):
             yield "does not say what it returns" if returns else "documents a result, but returns None"
-    if wanted - given:
+    if complete and wanted - given:
         yield f"does not document {sorted(wanted - given)}"
     if given - wanted:
         yield f"documents {sorted(given - wanted)}, which it does not take"
@@ -101,9 +105,9 @@ def faults(text, function=None):
             yield f"does not describe {entry.name or entry.type}"
 
 
-def class_faults(kind):
+def class_faults(kind, complete=True):
     is_built = not (issubclass(kind, Exception) or getattr(kind, "_is_protocol", False))
-    for fault in faults(vars(kind).get("__doc__"), kind if is_built else None):
+    for fault in faults(vars(kind).get("__doc__"), kind if is_built else None, complete):
         yield f" {fault}"
     owners = [base for base in kind.__mro__ if ours(base)]
     for key in sorted({key for base in owners for key in vars(base) if not key.startswith("_")}):
@@ -113,7 +117,7 @@ def class_faults(kind):
         if isinstance(member, property | functools.cached_property):
             found = [list(faults(one.__doc__)) for one in versions if hasattr(one, "__get__")]
         elif inspect.isroutine(member) and ours(member):
-            found = [list(faults(one.__doc__, member)) for one in versions]
+            found = [list(faults(one.__doc__, member, complete)) for one in versions]
         else:
             continue
         if all(found):
@@ -126,12 +130,13 @@ def source_tree(package):
 
 
 def public_faults(module):
+    complete = not module.__name__.startswith(("kinlasso.plugin", "kinlasso.testing", "kinlasso_plugins"))
     for name in module.__all__:
         thing = getattr(module, name)
         if inspect.isclass(thing) and ours(thing):
-            yield from (name + fault for fault in class_faults(thing))
+            yield from (name + fault for fault in class_faults(thing, complete))
         elif callable(thing) and ours(thing):
-            yield from (f"{name} {fault}" for fault in faults(thing.__doc__, thing))
+            yield from (f"{name} {fault}" for fault in faults(thing.__doc__, thing, complete))
         else:  # The docstring of a type alias or a constant exists only in the source.
             package, _, rest = f"{module.__name__}.{name}".partition(".")
             docstring = source_tree(package)[rest].docstring
