@@ -1,7 +1,6 @@
 """The user's y, screened and read by its family."""
 
 from collections.abc import Callable, Sequence
-from decimal import Decimal
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -13,17 +12,15 @@ from sklearn.exceptions import DataConversionWarning
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError, quiet, warn
 from kinlasso._input.cells import Cells, as_text, folded
-from kinlasso._input.classes import USE_BINOMIAL as USE_BINOMIAL
-from kinlasso._input.classes import Columns as Columns
-from kinlasso._input.classes import event_class as event_class
-from kinlasso._input.classes import find_classes, learn_classes
-from kinlasso._input.classes import refuse_counts as refuse_counts
-from kinlasso._input.classes import refuse_one_class as refuse_one_class
+from kinlasso._input.classes import (
+    Columns,
+    find_classes,
+    learn_classes,
+    refuse_counts,
+)
 from kinlasso._input.frames import Frame, count_rows
-from kinlasso._input.labels import Label, as_vector, factorise
-from kinlasso._input.limits import check_limit
+from kinlasso._input.labels import Label, as_vector
 from kinlasso._input.numbers import as_numbers, refuse
-from kinlasso._input.survival import encode_survival
 from kinlasso._input.suspects.cells import find_codes
 from kinlasso._input.suspects.outcomes import screen_y
 from kinlasso._input.suspects.screening import AsIs
@@ -31,7 +28,6 @@ from kinlasso._input.values import as_array, as_records, marks_holes
 from kinlasso._interfaces.column import OutcomeColumn
 from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.family import Family
-from kinlasso._interfaces.traits import Outcome
 
 
 class Outcomes(NamedTuple):
@@ -216,43 +212,3 @@ def are_proportions(y: Any) -> bool:
 def refuse_missing(y: Floats) -> None:
     """Raise an `InputError` that names the first row of an encoded y with an outcome missing."""
     refuse(np.asarray(np.isnan(y).any(axis=(1, 2))), np.broadcast_to(np.nan, len(y)), "y contains NaN")
-
-
-def encode_y(columns: Columns, outcome: Outcome) -> tuple[tuple[Label, ...] | None, Floats]:
-    """Return the classes, if the outcome has any, and y as rows × outcomes × the loss's columns.
-
-    A class is encoded as its index, and what was not observed as NaN.
-    """
-    if outcome not in ("binary", "classes"):
-        y = encode_numbers(columns, outcome)
-        if outcome == "proportion" and not ((y > 0).any() and (y < 1).any()):
-            raise InputError("A binomial model needs both successes and failures, but y lacks one of them.")
-        return None, y
-    values = np.column_stack(list(columns.values()))
-    classes, codes = factorise(values.ravel())
-    fractions = any(isinstance(label, float) for label in classes)
-    if fractions and not any(isinstance(value, Decimal) for value in values.flat):
-        shares = all(not isinstance(label, str) and 0 <= label <= 1 for label in classes)
-        advice = USE_BINOMIAL if shares else "Use TransferRegressor."
-        raise InputError(f"Unknown label type: y is continuous, not classes. {advice}")
-    check_limit("levels", len(classes), "y")
-    check_limit("class cells", len(classes) * len(codes), "y")
-    return classes, np.where(codes < 0, np.nan, codes).reshape(*values.shape, 1)
-
-
-def encode_numbers(columns: Columns, outcome: Outcome) -> Floats:
-    """Return y as rows × outcomes × the loss's columns, with NaN for what was not observed."""
-    if outcome == "survival":
-        return encode_survival(columns)[:, None, :]
-    titles = ["y" if len(columns) == 1 else f"y's column {name!r}" for name in columns]
-    y = np.column_stack([as_numbers(*pair) for pair in zip(columns.values(), titles, strict=True)])
-    for column, title in zip(y.T, titles, strict=True):
-        if outcome == "count":
-            refuse(column < 0, column, f"Counts cannot be negative, but in {title}")
-        if outcome == "proportion":
-            advice = (
-                "Divide the successes by the trials, and give the trials as sample_weight."
-                ' For numbered classes, use family="multinomial".'
-            )
-            refuse((column < 0) | (column > 1), column, f"Proportions go from 0 to 1, but in {title}", advice)
-    return y[:, :, None]

@@ -99,11 +99,6 @@ class Family:
         return traits(self.loss).in_units_of_y
 
     @property
-    def is_nonnegative(self) -> bool:
-        """Whether y is an amount that cannot be negative."""
-        return self.outcome in ("count", "proportion")
-
-    @property
     def measures(self) -> Measures:
         """The facet by which `evaluate` and `compare` judge predictions. By default they are refused."""
         raise InputError(f"The family {self.name!r} has no measures, so its predictions cannot be judged.")

@@ -19,6 +19,7 @@ from kinlasso._input.observations import Observations
 from kinlasso._input.training import robust_scale, roles, task_medians, task_scale
 from kinlasso._interfaces.evaluation import linear_predictors
 from kinlasso._interfaces.families import as_family
+from kinlasso._interfaces.findings import Scales
 from kinlasso._interfaces.loss import Loss, derivatives
 from kinlasso._interfaces.problem import Path, Problem
 from kinlasso._interfaces.smooth import losses
@@ -70,7 +71,7 @@ class Clipping:
         # A task that only lends has no intercept in the model.
         level = task_medians(_less_offset(seen) - eta, seen.task, seen.weight) * (numbers == POOLED)
         eta = eta + level[seen.task] + (0 if seen.offset is None else seen.offset[:, 0])
-        rescaled = model.rescaling or {}
+        rescaled = model.parts[Scales].by_task if Scales in model.parts else {}
         noise = np.array([rescaled[task].noise if task in rescaled else 1.0 for task in seen.tasks])
         wider = self._widened(eta[rows], noise)
         if np.array_equal(wider.reach, self.reach):
@@ -112,12 +113,10 @@ class Clipping:
         seen, arguments = self.seen, self.arguments
         used = np.isin(seen.task, _in_use(seen, arguments))
         y = _less_offset(seen) / scale[seen.task]
-        strategy, y_scale = (
-            arguments.plugin("strategy"),
-            robust_scale(y[used], seen.task[used], seen.weight[used]),
-        )
+        y_scale = robust_scale(y[used], seen.task[used], seen.weight[used])
         setup = arguments.setup(seen.family, None, y_scale, None)
-        fixed = arguments.fixed(strategy, setup, seen.tasks, roles(seen.tasks, arguments)[0])
+        targets = roles(seen.tasks, arguments)[0]
+        fixed = arguments.fixed(arguments.plugin("strategy"), setup, seen.tasks, targets)
         return [setup.with_params(params).loss for params, _ in fixed]
 
 

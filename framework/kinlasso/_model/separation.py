@@ -6,7 +6,6 @@ monotone likelihood for survival. Each means A·d ≥ 0 with A·d ≠ 0, which a
 """
 
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,25 +14,13 @@ from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import first_few, warn_about_data
 from kinlasso._input.training import TrainingSet
-from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.findings import Transfers
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.setup import Setup
-from kinlasso._interfaces.traits import Outcome
-from kinlasso._model.risk_sets import at_risk
 from kinlasso._search.pooled import not_pretrained
 from kinlasso._search.staged import StagedCandidate
-
-CAUSES = {
-    "binary": "separate the classes of some rows",
-    "classes": "separate the classes of some rows",
-    "proportion": "separate the successes from the failures of some rows",
-    "count": "single out rows whose counts are all 0",
-    "survival": "order the events perfectly",
-}
-_TINY = 1e-9
 
 
 def warn_of_separation(training: TrainingSet, job: Job, fit: Fit) -> None:
@@ -44,7 +31,7 @@ def warn_of_separation(training: TrainingSet, job: Job, fit: Fit) -> None:
     origins = training.schema.origins[training.standardized.source]
 
     def columns(tasks: Ints, free: Bools) -> list[str]:
-        found = np.unique(origins[unbounded(family, data, setup, tasks, free)])
+        found = np.unique(origins[_unbounded(family, data, setup, tasks, free)])
         return [training.schema.columns[j] for j in found]
 
     weights = np.ones(data.n_features) if setup.penalty_weights is None else setup.penalty_weights
@@ -71,7 +58,7 @@ def warn_of_separation(training: TrainingSet, job: Job, fit: Fit) -> None:
     )
 
 
-def unbounded(family: Family, data: Tasks, setup: Setup, tasks: Ints, free: Bools) -> Ints:
+def _unbounded(family: Family, data: Tasks, setup: Setup, tasks: Ints, free: Bools) -> Ints:
     """Find features among `free` whose coefficients run to infinity in one model for some tasks."""
     if not free.any():
         return np.zeros(0, np.intp)
@@ -89,23 +76,8 @@ def unbounded(family: Family, data: Tasks, setup: Setup, tasks: Ints, free: Bool
     return np.unique(feature[found & costly])
 
 
-def separate_alone(X: Floats, y: Floats, outcome: Outcome) -> Bools:
-    """Mark the columns of one task whose coefficient is infinite, whichever others are in the model."""
-    if outcome == "real":
-        return np.zeros(X.shape[1], bool)
-    if outcome == "survival":
-        above, below = _risk_pairs(y)
-        gaps = X[above] - X[below]
-        return np.asarray((gaps > _TINY).any(axis=0) != (gaps < -_TINY).any(axis=0))
-    up, down = (X[side] for side in _sides(y[:, 0], outcome))
-    apart = (up.min(axis=0) > down.max(axis=0) - _TINY) | (down.min(axis=0) > up.max(axis=0) - _TINY)
-    return np.asarray(apart & (np.ptp(X, axis=0) > _TINY))
-
-
-def separate_together(X: Floats, y: Floats, family: Any) -> Bools:
+def separate_together(X: Floats, y: Floats, family: Family) -> Bools:
     """Mark few columns of one task, with an intercept, whose coefficients run to infinity together."""
-    if isinstance(family, str):
-        family = as_family({"count": "poisson", "survival": "cox"}.get(family, "logistic"))
     signed = sparse.csr_array(np.c_[X, np.ones(len(X))])
     costly = np.tile(np.arange(signed.shape[1]) < X.shape[1], 2)
     found = _directions(family.contrasts(y, np.array([0, len(y)])), sparse.hstack([signed, -signed]), costly)
@@ -141,27 +113,3 @@ def _unpenalised(job: Job, fit: Fit, weights: Floats) -> list[Bools]:
     own = (weights == 0) & ~(forced & shared)
     by_lambda = {0.0: weights < np.inf, np.inf: own & forced}
     return [by_lambda.get(params.get("lambda_task", np.nan), own) for params in fit.params]
-
-
-def _sides(y: Floats, outcome: Outcome) -> tuple[Bools, Bools]:
-    """Mark the rows whose predictor cannot fall without end at no cost, and those whose cannot rise."""
-    return y > 0, (y < 1) | (outcome == "count")
-
-
-def _risk_pairs(y: Floats) -> Ints:
-    """Return about n pairs (i, j) whose ηᵢ ≥ ηⱼ imply that every event leads the rows then at risk."""
-    events = np.flatnonzero(y[:, 1])
-    times, tie = np.unique(y[events, 0], return_inverse=True)
-    low, high = at_risk(y, times)
-    order = np.lexsort((low[events], tie))
-    leaders = events[order[np.searchsorted(tie[order], np.arange(len(times)))]]
-    pairs = [np.array([events, leaders[tie]])]
-    high[leaders] -= 1
-    # A row below one time's leader is below those of all the earlier times at which that leader was at risk.
-    rows = np.arange(len(y))
-    while len(rows := rows[low[rows] < high[rows]]):
-        above = leaders[high[rows] - 1]
-        pairs.append(np.array([above, rows]))
-        high[rows] = low[above]
-    found = np.hstack(pairs)
-    return found[:, found[0] != found[1]]

@@ -10,11 +10,11 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from kinlasso._model.held_out import plain_rows
-from kinlasso._model.risk_sets import RiskSets
 from kinlasso._model.separation import _risk_pairs
 from kinlasso.plugin import declare, stratum_derivatives, stratum_value
 from kinlasso.testing import ConformanceError, check_loss
 from kinlasso_plugins.families import Survival
+from kinlasso_plugins.families.survival.risk_sets import RiskSets
 from kinlasso_plugins.losses import Cox, CoxEfron
 
 

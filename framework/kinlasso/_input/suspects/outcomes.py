@@ -14,7 +14,7 @@ from kinlasso._input.suspects.cells import find_codes
 from kinlasso._input.suspects.findings import Findings
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._interfaces.family import Family
-from kinlasso._interfaces.traits import Outcome, traits
+from kinlasso._interfaces.traits import traits
 
 
 def screen_y(
@@ -59,55 +59,6 @@ def screen_y(
             screened[key] = values.astype(values.dtype if values.dtype.kind == "f" else object)
             screened[key][np.isin(numbers, codes)] = None
     if traits(family.loss).least_squares:
-        findings.refuse_slips()
-    findings.tell(slips=False)
-    return screened
-
-
-def screen_outcomes(
-    y: Any,
-    columns: dict[Label, NDArray[Any]],
-    outcome: Outcome,
-    as_is: AsIs,
-    task: Ints,
-    *,
-    least_squares: bool,
-    usual: tuple[float, float] | None = None,
-) -> dict[Label, NDArray[Any]]:
-    """Return the `columns` of y with their codes emptied, and each class spelt in one way.
-
-    A slip in y is refused under least squares, where it would decide the fit. Other losses expect far values.
-    For new rows, which may be too few to tell by themselves, `usual` is the range of the training y.
-    """
-    findings, screened = Findings(len(columns)), dict(columns)
-    classes = outcome in ("binary", "classes")
-    for key, values in columns.items():
-        name = str((getattr(y, "name", None) or "y") if list(columns) == [0] else key)
-        if name in as_is or "y" in as_is or values.dtype.kind in "bcM":
-            continue
-        if values.dtype.kind in "fiu":
-            numbers = values.astype(np.float64)
-        elif len((text := Cells.of(values.tolist())).strays):
-            screened[key] = respelt(values, name) if classes else values
-            continue
-        else:
-            numbers = text.numbers
-        cells = (
-            np.where(numbers >= 99, np.nan, numbers) if classes else numbers
-        )  # A class may be numbered 99.
-        codes, _ = findings.add_cells(name, cells, task, units_from=2)
-        if usual is not None:
-            codes += findings.add_new_cells(name, np.where(np.isin(cells, codes), np.nan, cells), *usual)
-        if outcome == "survival" and np.isin(cells, [code for code in codes if code > 0]).mean() > 0.2:
-            raise InputError(
-                f"Many rows have {max(codes):g} in {name!r}. If it means that the event never came, give the"
-                " time at which they were last seen. If it means unknown, empty those cells. If it is a time,"
-                " name the outcome in as_is."
-            )
-        if codes:
-            screened[key] = values.astype(values.dtype if values.dtype.kind == "f" else object)
-            screened[key][np.isin(numbers, codes)] = None
-    if least_squares and outcome == "real":
         findings.refuse_slips()
     findings.tell(slips=False)
     return screened
