@@ -96,10 +96,6 @@ class Candidate(ABC):
         """
         return [self]
 
-    def tuned(self) -> "Candidate":
-        """Return this candidate."""
-        return self
-
     def _average(self, data: Tasks, weights: Floats) -> Path:
         """Return the sum of the solutions times `weights`, lambdas × tasks, as a path of length one."""
         steps, path, parts = self._way_to(np.flatnonzero(weights.any(axis=1))), None, []

@@ -16,6 +16,7 @@ from kinlasso._interfaces.hyperparameters import Range
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.strategy import Strategy, Tuner
+from kinlasso._search.wrapper import Wrapper
 from kinlasso.testing._leaks import (
     corners,
     criterion_keeps_rows_apart,
@@ -135,6 +136,34 @@ def check_strategy(strategy: Strategy, *, examples: int = 2) -> None:
         _heeds_one_se,
     ):
         verify(law, examples, strategy=st.just(strategy), seed=_CASES["seed"])
+
+
+def check_wrapper(wrapper: type[Wrapper], *, examples: int = 2) -> None:
+    """Check that a strategy still passes `check_strategy` inside a wrapper.
+
+    Parameters
+    ----------
+    wrapper : type
+        The subclass of `Wrapper` that a plugin registers.
+    examples : int, default 2
+        The number of data sets that are tried for each rule.
+
+    Raises
+    ------
+    ConformanceError
+        If a rule is broken.
+
+    Examples
+    --------
+    >>> from kinlasso.testing import check_wrapper
+    >>> from kinlasso_plugins.wrappers import Rescaled
+    >>> check_wrapper(Rescaled, examples=1)
+    """
+    require(
+        isinstance(wrapper, type) and issubclass(wrapper, Wrapper),
+        f"{wrapper!r} is not a subclass of Wrapper.",
+    )
+    check_strategy(wrapper("offset"), examples=examples)
 
 
 def _heeds_the_data(strategy: Strategy, seed: int) -> None:

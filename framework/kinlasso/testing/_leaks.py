@@ -21,8 +21,8 @@ from kinlasso._interfaces.hyperparameters import Params, Range
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.scoring.scorer import Scorer
 from kinlasso._interfaces.strategy import Strategy
-from kinlasso._search.scorer import Scorer
 from kinlasso.testing._rules import require
 
 
@@ -67,7 +67,7 @@ def strategy_keeps_rows_apart(strategy: Strategy, seed: int) -> None:
         (one, job), (other, changed) = map(strategy.prepare, twins)
         folds = [[fold.train for fold in own.scorer.folds[False]] for own in (job, changed)]
         for point in corners(one, job):
-            candidate, twin = one.candidate(job, point).tuned(), other.candidate(changed, point).tuned()
+            candidate, twin = one.candidate(job, point), other.candidate(changed, point)
             twin, lambdas = (
                 replace(twin, lambdas=candidate.lambdas, unit=candidate.unit),
                 candidate.lambdas[:12:2],
@@ -92,7 +92,7 @@ def strategy_heeds_weights_and_offsets(strategy: Strategy, seed: int) -> None:
         "ignored the offsets": replace(data, y=data.y + shift[:, None], offset=data.offset + shift),
     }
     for point in corners(strategy, job):
-        candidate = strategy.candidate(job, point).tuned()
+        candidate = strategy.candidate(job, point)
         first, *others = (candidate.fit(rows, candidate.lambdas[:12:2]) for rows in (data, *alike.values()))
         for fault, other in zip(alike, others, strict=True):
             _require_same(first, other, f"at {dict(point)} it has {fault}")
@@ -110,7 +110,7 @@ def criterion_keeps_rows_apart(criterion: Criterion, seed: int) -> None:
         paths = []
         for job in _twins(strategy, criterion, seed, _FIRST_FOLD, direct):
             fixed = {"lambda_pool": 0.05, "kappa": 0.0 if direct else 1.0, "delta": 0.0}
-            candidate = strategy.candidate(job.changed(fixed=fixed), fixed).tuned()
+            candidate = strategy.candidate(job.changed(fixed=fixed), fixed)
             fold, candidate = job.scorer.folds[direct][0], replace(candidate, unit=1.0, direct=direct)
             seen = np.isin(fold.valid.rows, fold.train.rows)
             require(seen.all() or not seen.any(), f"a fold trains on {seen.sum()} of its validation rows.")

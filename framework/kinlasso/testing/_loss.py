@@ -7,6 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from kinlasso._data.arrays import Floats
+from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.loss import (
     Loss,
     derivatives,
@@ -16,9 +17,8 @@ from kinlasso._interfaces.loss import (
     stratum_value,
 )
 from kinlasso._interfaces.smoothness import roughness
-from kinlasso._interfaces.traits import response_of, traits
+from kinlasso._interfaces.traits import traits
 from kinlasso._jit.kernel import kernel
-from kinlasso._model.prediction import mean
 from kinlasso.testing._declaration import check_fields_matter, check_type
 from kinlasso.testing._rules import agree, require, unchanged, verify
 from kinlasso.testing._strategies import in_domain, numbers, tasks, variants
@@ -109,8 +109,7 @@ def _is_smooth(loss: Loss) -> None:
 
 def _is_least_at_the_mean(loss: Loss, eta: Floats) -> None:
     """A prediction is the inverse link of η, so the gradient is 0 where y equals that. Declare the link."""
-    outcome = "proportion" if traits(loss).outcome == "binary" else traits(loss).outcome
-    y = mean(outcome, response_of(loss).on_usual_scale(eta[0, :1] / 2))
+    y = as_family(loss).stored.mean(eta[0, :1] / 2)
     if in_domain(y, loss) == y:
         slope = derivatives(loss, float(y), eta[0, 0] / 2)[0]
         require(abs(slope) < 1e-6, f"at η = {eta[0, 0] / 2:g} and y = {y:.5g} the gradient is {slope:.3g}.")
@@ -131,7 +130,7 @@ def _prefers_the_label(loss: Loss) -> None:
 
 def _does_not_overflow(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:
     """A far predictor, as on classes that a feature separates, gives a finite value and derivatives."""
-    far = eta + 800 if traits(loss).outcome == "survival" else 200 * eta
+    far = eta + 800 if traits(loss).has_baseline else 200 * eta
     found = _compiled(loss, y, far, weight)
     # A loss may itself grow exponentially, as AdaBoost's does. Then infinity is the right answer.
     linear = _compiled(loss, y, far / 10, weight)[0] < 1e8

@@ -96,7 +96,7 @@ def tasks(
 
     Parameters
     ----------
-    outcome : {"real", "count", "binary", "classes", "survival"}
+    outcome : {"real", "count", "binary", "classes", "ordered", "survival"}
         The kind of y.
     max_tasks : int
         The most tasks.
@@ -177,7 +177,7 @@ def problems(
     >>> test_there_is_one_model()
     """
     loss, penalty = registry().resolve("loss", loss), registry().resolve("penalty", penalty)
-    survival, constrained = traits(loss).outcome == "survival", not isinstance(penalty, tuple)
+    has_baseline, constrained = traits(loss).has_baseline, not isinstance(penalty, tuple)
     data = draw(tasks(traits(loss).outcome, soft=True))
     data = replace(data, y=in_domain(data.y, loss))
     problem = Problem.plain(
@@ -187,10 +187,10 @@ def problems(
         np.arange(draw(st.integers(0, int(data.n_tasks > 1 and data.sizes[1] > 0))), data.n_tasks),
         shared=draw(st.booleans()) if shared is None else shared,
         nonnegative=constrained or draw(st.booleans()),
-        fit_intercept=not (survival or draw(st.booleans())),
+        fit_intercept=not (has_baseline or draw(st.booleans())),
     )
     models, _, p = shape = problem.centre.shape
-    levels = st.sampled_from([1.0, 2.0, math.inf] + [0.0] * (not survival))
+    levels = st.sampled_from([1.0, 2.0, math.inf] + [0.0] * (not has_baseline))
     weights = draw(
         numbers(
             1 if traits(problem.penalty).couples_tasks else models, len(problem.blocks) - 1, elements=levels

@@ -10,19 +10,20 @@ import pytest
 
 from kinlasso import plugin, testing
 from kinlasso._interfaces.registry import registry
-from kinlasso.plugin import Bounds, Mechanism, Pooled, Range, Recipe, Solver, Tuner, declare
+from kinlasso.plugin import Bounds, Knots, Mechanism, Pooled, Range, Recipe, Solver, Term, Tuner, declare
 from kinlasso.testing import ConformanceError
 from kinlasso_plugins.criteria import CrossValidation
-from kinlasso_plugins.losses import Logistic
+from kinlasso_plugins.families import Real, Survival, TwoClasses
+from kinlasso_plugins.losses import Cox, Logistic, Squared
 from kinlasso_plugins.mechanisms import Offset
 from kinlasso_plugins.penalties import L1, MCP, Group, MultiTask
 from kinlasso_plugins.solvers.fista import Fista
 from kinlasso_plugins.tuners import Grid
 from tiers import tier
 
-QUICK = {"l1", "gaussian", "cv", "offset", "support", "grid"}
+QUICK = {"l1", "gaussian", "cv", "offset", "support", "grid", "curve"}
 RARE = {"gamtl", "gamtl-signed", "amtl", "mtfl", "mtrl", "mt-sgl", "cd", "fista", "admm"}
-EXAMPLES = {"penalty": 10, "loss": 10, "mechanism": 10, "solver": 20}
+EXAMPLES = {"penalty": 10, "loss": 10, "mechanism": 10, "solver": 20, "term": 10}
 
 
 @pytest.mark.parametrize(
@@ -209,6 +210,67 @@ class IgnoresWhatIsFixed(Tuner):
 def test_a_tuner_that_leaves_its_space():
     with pytest.raises(ConformanceError, match=r"delta was fixed at 0\.7"):
         testing.check_tuner(IgnoresWhatIsFixed(), examples=1)
+
+
+class WeighsNothing(Real):
+    def likelihood(self, y, weight, offset, counts):
+        return super().likelihood(y, np.ones_like(weight), offset, counts)
+
+
+class DropsTheIntercept(Real):
+    def fix_shifts(self, coef, intercept, penalty, unpenalised):
+        return coef, 0 * intercept
+
+
+class ForgetsThePredictor(Survival):
+    def baseline(self, y, eta, weight):
+        return super().baseline(y, 0 * eta, weight)
+
+
+class ReversesTheContrasts(TwoClasses):
+    def contrasts(self, y, bounds):
+        return -super().contrasts(y, bounds)
+
+
+@pytest.mark.parametrize(
+    ("family", "message"),
+    [
+        (Real(Logistic()), "its loss's is 'binary'"),
+        (WeighsNothing(Squared()), "minus the loss's gradient"),
+        pytest.param(
+            DropsTheIntercept(Squared()), "predicts otherwise|the loss changes", marks=pytest.mark.full
+        ),
+        pytest.param(ForgetsThePredictor(Cox()), "with a constant offset", marks=pytest.mark.full),
+        pytest.param(ReversesTheContrasts(Logistic()), "it rises along", marks=pytest.mark.full),
+    ],
+    ids=["outcome", "likelihood", "shifts", "baseline", "contrasts"],
+)
+def test_a_broken_family(family, message):
+    with pytest.raises(ConformanceError, match=message):
+        testing.check_family(family, examples=1)
+
+
+class Ramp(Term):
+    """A line between the quartiles, which forgets that they may be equal."""
+
+    def ends(self, column):
+        return np.quantile(column.values, [0.25, 0.75], weights=column.weight, method="inverted_cdf")
+
+    def learn(self, column):
+        return [Knots(column.name, ends := self.ends(column), ends[:, None])]
+
+
+class UnweightedRamp(Ramp):
+    def ends(self, column):
+        return np.quantile(column.values, [0.25, 0.75]) + np.array([0, 1])
+
+
+@pytest.mark.parametrize(
+    ("term", "message"), [(Ramp(), "few rows or one value"), (UnweightedRamp(), "with the copies")]
+)
+def test_a_broken_term(term, message):
+    with pytest.raises(ConformanceError, match=message):
+        testing.check_term(term)
 
 
 def test_without_hypothesis_the_error_says_what_to_install(monkeypatch):

@@ -1,0 +1,220 @@
+"""The rules for families. What a family says of its outcome must agree with its loss."""
+
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from hypothesis import strategies as st
+from scipy import optimize, special
+
+from kinlasso._analysis.new_rows import evaluate
+from kinlasso._data.arrays import Floats, Ints
+from kinlasso._errors import InputError
+from kinlasso._estimators import TransferClassifier, TransferRegressor, load
+from kinlasso._interfaces.family import Family
+from kinlasso._interfaces.loss import stratum_derivatives, stratum_value
+from kinlasso._interfaces.registry import registered, registry
+from kinlasso._interfaces.traits import traits
+from kinlasso.testing._loss import check_loss
+from kinlasso.testing._rules import agree, require, verify
+from kinlasso.testing._strategies import in_domain
+
+_ROWS, _CLASSES = 160, 3
+_NUDGE = 1e-4
+
+
+class _Sample(NamedTuple):
+    """Two tasks whose outcomes rise with `signal`, in the form that `fit` takes."""
+
+    X: Floats
+    y: Floats
+    task: Ints
+    weight: Floats
+    signal: Floats
+
+
+def check_family(family: Family, *, examples: int = 2) -> None:
+    """Check that a family's predictions, likelihood, measures and recalibration agree with its loss.
+
+    A family may refuse `effects`, `evaluate` and `recalibrate` with an `InputError`. A loss that is not
+    registered by itself gets `check_loss` too.
+
+    Parameters
+    ----------
+    family : Family
+        The instance that a plugin registers.
+    examples : int, default 2
+        The number of data sets that are tried for each rule.
+
+    Raises
+    ------
+    ConformanceError
+        If a rule is broken. The message states the rule and the smallest failing case found.
+
+    Examples
+    --------
+    >>> from kinlasso.plugin import registered
+    >>> from kinlasso.testing import check_family
+    >>> check_family(registered("family")["gaussian"], examples=1)
+    """
+    require(isinstance(family, Family), f"{family!r} is not an instance of a Family.")
+    if type(family.loss) not in map(type, registered("loss").values()):
+        check_loss(family.loss, examples=10 * examples)
+    wanted, declared = (
+        "binary" if family.outcome == "proportion" else family.outcome,
+        traits(family.loss).outcome,
+    )
+    require(
+        wanted == declared, f"The family's outcome is {family.outcome!r}, but its loss's is {declared!r}."
+    )
+    for rule in (
+        _learns,
+        _heeds_weights_and_offsets,
+        _shifts_change_nothing,
+        _contrasts_agree,
+        _likelihood_agrees,
+        _measures_prefer_the_truth,
+        _recalibration_keeps_a_right_model,
+    ):
+        verify(rule, examples, family=st.just(family), seed=st.integers(0, 7))
+
+
+def _learns(family: Family, seed: int) -> None:
+    """A model's predictions rise with a strong signal, and are the same once it is saved and loaded."""
+    sample = _sample(family, seed)
+    model = _fitted(family, sample)
+    found = _predictions(model, sample)
+    for task in 0, 1:
+        correlation = np.corrcoef(found[sample.task == task], sample.signal[sample.task == task])[0, 1]
+        require(correlation > 0.7, f"their correlation with the signal is {correlation:.2g}.")
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder) / "model.kin")
+        require(agree(_predictions(load(path), sample), found), "the loaded model predicts otherwise.")
+
+
+def _heeds_weights_and_offsets(family: Family, seed: int) -> None:
+    """A row is the same as two copies of half its weight, and intercepts or baselines absorb an offset."""
+    sample = _sample(family, seed)
+    expected = _predictions(_fitted(family, sample), sample)
+    copies, offset = np.where(sample.signal > 0, 2, 1), 1.0 + sample.task
+    halves = _Sample(*(own.repeat(copies, axis=0) for own in sample._replace(weight=sample.weight / copies)))
+    found = _predictions(_fitted(family, halves), sample)
+    require(agree(found, expected, 0.02), "with the copies it predicts otherwise.")
+    if family.n_outputs(_CLASSES) == 1:
+        found = _predictions(_fitted(family, sample, offset), sample, offset)
+        require(agree(found, expected, 0.02), "with a constant offset in each task it predicts otherwise.")
+
+
+def _shifts_change_nothing(family: Family, seed: int) -> None:
+    """fix_shifts returns the same model, whose loss is as it was."""
+    X, y, weight, eta = _stratum(family, seed)
+    before = np.random.default_rng(seed).normal(size=(len(eta), X.shape[1])) / 4, np.full(len(eta), 0.5)
+    after = family.fix_shifts(
+        before[0].copy(), before[1].copy(), registry().resolve("penalty", "l1"), np.arange(1)
+    )
+    old, new = (
+        stratum_value(family.loss, y, coef @ X.T + shift[:, None], weight) for coef, shift in (before, after)
+    )
+    require(agree(old, new), f"the loss changes from {old:.7g} to {new:.7g}.")
+
+
+def _contrasts_agree(family: Family, seed: int) -> None:
+    """The loss does not rise along any change e of the linear predictor that has contrasts·e ≥ 0."""
+    _, y, weight, eta = _stratum(family, seed)
+    if (contrasts := family.contrasts(y, np.array([0, len(y)]))) is None:
+        return
+    here = stratum_value(family.loss, y, eta, weight)
+    for way in np.r_[np.eye(eta.size), -np.eye(eta.size)]:
+        if (contrasts[:, : eta.size] @ way >= 0).all():
+            there = stratum_value(family.loss, y, eta + 5 * way.reshape(eta.shape), weight)
+            require(there <= here + 1e-7, f"it rises along {way.tolist()}, for y = {y.tolist()}.")
+
+
+def _likelihood_agrees(family: Family, seed: int) -> None:
+    """The likelihood's residual is minus the loss's gradient at the best intercept, and H is its slope."""
+    X, y, weight, eta = _stratum(family, seed)
+    offset, way = X[:, 2] / 4, X[:, :1]
+    try:
+        likelihood = family.likelihood(y, weight, offset, counts=True)
+    except InputError:
+        return
+    shift = 0.0
+    if not family.has_baseline:
+        shift = optimize.minimize_scalar(lambda c: stratum_value(family.loss, y, eta + offset + c, weight)).x
+    gradient, curvature = np.empty((2, *eta.shape))
+    stratum_derivatives(family.loss, y, eta + offset + shift, weight, gradient, curvature)
+    here = likelihood.around(eta[0])
+    require(agree(here.residual, -gradient[0], 1e-5), f"it is {here.residual[:3]}…, not {-gradient[0, :3]}….")
+    below, above = (likelihood.around(eta[0] + step * way[:, 0]).residual for step in (-_NUDGE, _NUDGE))
+    slope, found = (below - above) / (2 * _NUDGE), here.information(way)[:, 0]
+    require(agree(found, slope, 1e-4), f"its information gives {found[:3]}…, not {slope[:3]}….")
+
+
+def _measures_prefer_the_truth(family: Family, seed: int) -> None:
+    """A model can be evaluated on new rows, where it scores better than with the features' signs reversed."""
+    model, new = _fitted(family, _sample(family, seed)), _sample(family, seed + 100)
+    with suppress(InputError):
+        table = evaluate(model, new.X, new.y, new.task, sample_weight=new.weight).table
+        require(np.isfinite(table["estimate"][0]), f"its {table['measure'][0]} is {table['estimate'][0]}.")
+        right, wrong = (model.score(X, new.y, new.weight, new.task) for X in (new.X, -new.X))
+        require(right > wrong, f"it scores {right:.3g}, and {wrong:.3g} with the signs reversed.")
+
+
+def _recalibration_keeps_a_right_model(family: Family, seed: int) -> None:
+    """Recalibrating a model that was hardly penalised on its own rows changes its predictions little."""
+    model = _fitted(family, sample := _sample(family, seed))
+    before = _predictions(model, sample)
+    with suppress(InputError):
+        after = _predictions(
+            model.recalibrate(sample.X, sample.y, sample.task, sample_weight=sample.weight), sample
+        )
+        moved = np.mean(abs(after - before)) / before.std()
+        require(moved < 0.1, f"they move by {moved:.2g} of their standard deviation.")
+
+
+def _sample(family: Family, seed: int) -> _Sample:
+    generator = np.random.default_rng(seed)
+    X, task = generator.normal(size=(_ROWS, 3)), np.arange(_ROWS) % 2
+    signal = X @ [1.2, -0.8, 0] + task - 0.5
+    latent = 2 * signal + generator.logistic(size=_ROWS)
+    ranks = np.digitize(latent, [-1, 1]).astype(float)
+    time = np.ceil(20 * generator.exponential(np.exp(-signal)))  # Some times tie.
+    y = {
+        "real": latent,
+        "count": generator.poisson(np.exp(1 + signal / 2)).astype(float),
+        "binary": (latent > 0).astype(float),
+        "proportion": generator.binomial(4, special.expit(signal)) / 4,
+        "classes": ranks,
+        "ordered": ranks,
+        "survival": np.c_[time, generator.random(_ROWS) < 0.8],
+    }[family.outcome]
+    return _Sample(X, in_domain(y, family.loss), task, generator.choice([4.0, 8.0], _ROWS), signal)
+
+
+def _stratum(family: Family, seed: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return X, y, the weights and a linear predictor of a few rows, as a loss takes them."""
+    X, y, _, weight, _ = (own[:24] for own in _sample(family, seed))
+    classes = 0 if not family.has_classes else 2 if family.outcome == "binary" else _CLASSES
+    y = family.for_loss(y.reshape(len(y), -1), classes)
+    order = np.argsort(y[:, 0], kind="stable")
+    eta = np.random.default_rng(seed).normal(size=(family.n_outputs(classes), len(y))) / 2
+    return X[order], y[order], weight[order], eta
+
+
+def _fitted(family: Family, sample: _Sample, offset: Floats | None = None) -> Any:
+    estimator = TransferClassifier if family.has_classes else TransferRegressor
+    model = estimator("separate", family=family, params={"lambda_task": 1e-3}, as_is=True)
+    return model.fit(sample.X, sample.y, sample.task, sample_weight=sample.weight, offset=offset)
+
+
+def _predictions(model: Any, sample: _Sample, offset: Floats | None = None) -> Floats:
+    """Return the mean of y, the mean place among the classes, or the risk of an event by the median time."""
+    if isinstance(model, TransferClassifier):
+        return model.predict_proba(sample.X, sample.task, offset) @ np.arange(len(model.classes_))
+    if hasattr(model, "event_times_"):
+        return np.asarray(
+            1 - model.predict_survival(sample.X, [np.median(sample.y[:, 0])], sample.task, offset)[:, 0]
+        )
+    return np.asarray(model.predict(sample.X, sample.task, offset))
