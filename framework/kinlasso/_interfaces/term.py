@@ -224,11 +224,12 @@ class Term(ABC):
     Examples
     --------
     >>> import numpy as np
-    >>> from kinlasso.plugin import Knots, Term
+    >>> from kinlasso.plugin import Knots, Line, Term
     >>> class Winsorised(Term):
     ...     def learn(self, column):
-    ...         ends = np.quantile(column.values, [0.05, 0.95])
-    ...         return [Knots(column.name, ends, ends[:, None], "winsorised")]
+    ...         name, values, weight, _ = column
+    ...         low, high = ends = np.quantile(values, [0.05, 0.95], weights=weight, method="inverted_cdf")
+    ...         return [Knots(name, ends, ends[:, None], "winsorised") if low < high else Line(name)]
     """
 
     takes: ClassVar[tuple[Literal["numbers", "levels", "any"], ...]] = ("numbers",)

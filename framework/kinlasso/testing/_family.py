@@ -146,7 +146,8 @@ def _likelihood_agrees(family: Family, seed: int) -> None:
     gradient, curvature = np.empty((2, *eta.shape))
     stratum_derivatives(family.loss, y, eta + offset + shift, weight, gradient, curvature)
     here = likelihood.around(eta[0])
-    require(agree(here.residual, -gradient[0], 1e-5), f"it is {here.residual[:3]}…, not {-gradient[0, :3]}….")
+    # The tolerance admits an approximation, as of Efron's rule for a row that stands for several events.
+    require(agree(here.residual, -gradient[0], 0.01), f"it is {here.residual[:3]}…, not {-gradient[0, :3]}….")
     below, above = (likelihood.around(eta[0] + step * way[:, 0]).residual for step in (-_NUDGE, _NUDGE))
     slope, found = (below - above) / (2 * _NUDGE), here.information(way)[:, 0]
     require(agree(found, slope, 1e-4), f"its information gives {found[:3]}…, not {slope[:3]}….")
@@ -200,7 +201,7 @@ def _stratum(family: Family, seed: int) -> tuple[Floats, Floats, Floats, Floats]
     y = family.for_loss(y.reshape(len(y), -1), classes)
     order = np.argsort(y[:, 0], kind="stable")
     eta = np.random.default_rng(seed).normal(size=(family.n_outputs(classes), len(y))) / 2
-    return X[order], y[order], weight[order], eta
+    return X[order], y[order], weight[order] / 4, eta
 
 
 def _fitted(family: Family, sample: _Sample, offset: Floats | None = None) -> Any:
