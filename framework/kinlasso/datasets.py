@@ -128,13 +128,6 @@ def make_gamtl(n_rows: int = 100, random_state: int | np.random.Generator | None
     -------
     LinkedSample
         The data, the true coefficients, the groups and the true links.
-
-    Examples
-    --------
-    >>> from kinlasso.datasets import make_gamtl
-    >>> data = make_gamtl(30)
-    >>> data.X.shape, data.links.shape
-    ((240, 50), (2, 8, 8))
     """
     _check_count("n_rows", n_rows)
     rng = np.random.default_rng(random_state)
@@ -153,9 +146,8 @@ def _draw(
 ) -> tuple[Floats, Floats, Ints]:
     task = np.repeat(np.arange(len(rows)), rows)
     X = rng.normal(scale=scale, size=(len(task), coef.shape[1]))
-    signal = np.concatenate(
-        [part @ w for part, w in zip(np.split(X, np.cumsum(rows)[:-1]), coef, strict=True)]
-    )
+    parts = np.split(X, np.cumsum(rows)[:-1])
+    signal = np.concatenate([part @ w for part, w in zip(parts, coef, strict=True)])
     return X, signal + rng.normal(scale=noise[task]), task
 
 

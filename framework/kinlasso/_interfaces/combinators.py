@@ -27,20 +27,9 @@ _SLACK = 1e-12
 def summed(first: Penalty, second: Penalty, *, share: float = 0.5) -> Penalty:
     """Add two convex penalties, which divide λ between them: P(w; share·λ) + Q(w; (1 − share)·λ).
 
+    A separable penalty may be added to any; two others must act on the same blocks. `params` may set `share`.
     The prox is found by Dykstra's algorithm, with acceleration. That takes two rounds if the prox of the sum
     is that of `first` followed by that of `second`, as for the Lasso and the group Lasso in this order.
-
-    Parameters
-    ----------
-    first, second : Penalty
-        The penalties. A separable one may be added to any; two others must act on the same blocks.
-    share : float, default 0.5
-        The first penalty's share of λ, from 0 to 1. `params` may set it.
-
-    Returns
-    -------
-    Penalty
-        The sum.
 
     Examples
     --------
@@ -61,59 +50,20 @@ def summed(first: Penalty, second: Penalty, *, share: float = 0.5) -> Penalty:
 
 
 def translated(penalty: Penalty, by: Floats | float) -> Penalty:
-    """Move a penalty's minimum away from 0: P(w − by; λ) − P(−by; λ).
+    """Move a penalty's minimum to `by`, one number or one for each coefficient: P(w − by; λ) − P(−by; λ).
 
     This serves as a term of a sum. To move a whole problem's penalty, change `Problem.centre`.
-
-    Parameters
-    ----------
-    penalty : Penalty
-        The penalty.
-    by : float or ndarray
-        The new minimum, for all coefficients or for each.
-
-    Returns
-    -------
-    Penalty
-        The translated penalty, which is still 0 at w = 0.
-
-    Examples
-    --------
-    >>> from kinlasso.plugin import prox, translated
-    >>> from kinlasso_plugins.penalties import L1
-    >>> prox(translated(L1(), 2.0), 2.5, 1.0, 1.0)
-    2.0
     """
     _check_parts("translated", penalty)
     return _made("Translated", penalty, _numbers(by))
 
 
 def boxed(penalty: Penalty, lower: Floats | float = -math.inf, upper: Floats | float = math.inf) -> Penalty:
-    """Make a penalty infinite outside a box.
+    """Make a separable or convex penalty infinite outside a box that holds 0, at λ = 0 too.
 
-    Like any penalty, this sees a coefficient's departure from the centre, on standardised features. To bound
-    the final coefficients in the data's units, use the estimators' argument `bounds`.
-
-    Parameters
-    ----------
-    penalty : Penalty
-        The penalty, which must be separable or convex.
-    lower : float or ndarray, default -inf
-        The lower bound, for all coefficients or for each. It must not be above 0.
-    upper : float or ndarray, default inf
-        The upper bound, likewise. It must not be below 0.
-
-    Returns
-    -------
-    Penalty
-        The penalty with the constraint, which holds at λ = 0 too.
-
-    Examples
-    --------
-    >>> from kinlasso.plugin import boxed, prox
-    >>> from kinlasso_plugins.penalties import L1
-    >>> prox(boxed(L1(), upper=1.0), 5.0, 1.0, 1.0)
-    1.0
+    Each bound is one number, or one for each coefficient. Like any penalty, this sees a coefficient's
+    departure from the centre, on standardised features. To bound the final coefficients in the data's units,
+    use the estimators' argument `bounds`.
     """
     if not (np.all(np.less_equal(lower, 0)) and np.all(np.greater_equal(upper, 0))):
         raise InputError("A box must hold 0, so lower cannot be above 0, nor upper below it.")

@@ -50,18 +50,7 @@ def with_values(penalty: Penalty, params: Params) -> Penalty:
 
 
 def varies(penalty: Penalty) -> bool:
-    """Tell whether a penalty, or any that it is built from, has parameters per coefficient.
-
-    Parameters
-    ----------
-    penalty : Penalty
-        The penalty.
-
-    Returns
-    -------
-    bool
-        Whether it has the trait `per_coefficient` anywhere, as a box or a translation has.
-    """
+    """Tell whether a penalty, or any that it is built from, has the trait `per_coefficient`, as a box has."""
     return any(traits(part).per_coefficient for part in parts(penalty))
 
 
@@ -101,27 +90,8 @@ def check_parameters(penalty: Penalty, shape: tuple[int, ...], n_tasks: int, n_b
 def sliced(penalty: Penalty, index: Any) -> Penalty:
     """Return a penalty with the parameters of some coefficients, for a solver to call its methods on.
 
-    Compiled code may call this. It costs nothing for a penalty whose parameters are the same throughout.
-
-    Parameters
-    ----------
-    penalty : Penalty
-        The penalty, as `Problem.spread_penalty` gives it.
-    index : int, slice or tuple of these
-        The index into each array that a field with the trait `per_coefficient` holds.
-
-    Returns
-    -------
-    Penalty
-        A penalty of the same type.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from kinlasso.plugin import sliced, translated
-    >>> from kinlasso_plugins.penalties import L1
-    >>> float(sliced(translated(L1(), np.array([1.0, 2.0])), 1).by)
-    2.0
+    `penalty` is as `Problem.spread_penalty` gives it, and `index` applies to each array that a field with the
+    trait `per_coefficient` holds. Compiled code may call this, at no cost if there is no such field.
     """
     return map_parameters(lambda array: array[index], penalty)
 

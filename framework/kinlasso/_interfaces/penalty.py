@@ -10,7 +10,8 @@ Penalty: TypeAlias = Any
 
 With the trait `separable`, its methods take one coefficient at a time. Otherwise they take a block, which
 is a 2-D array with a column for each feature of one group and a row for each task or class. Under
-the trait `couples_features`, all features are one group.
+the trait `couples_features`, all features are one group. In every method, `w`, `x`, `z` and `gradient` are
+such a number or block, and `lam` is λ times the block's weight, which is finite and not negative.
 
 If a penalty or a loss has a field named `y_scale`, the estimators set it to a robust standard deviation of
 y, so that a fit need not depend on the units of y.
@@ -19,136 +20,44 @@ y, so that a fit need not depend on the units of y.
 
 @Generic
 def value(penalty: Penalty, w: Any, lam: float) -> Any:
-    """Evaluate the penalty P(w; λ). Every penalty needs this method.
-
-    Parameters
-    ----------
-    penalty : Penalty
-        The penalty, whose type selects the method.
-    w : float or ndarray of shape (n_rows, group_size)
-        One coefficient if the penalty is separable, and otherwise one block.
-    lam : float
-        λ times the block's weight, which is finite and not negative.
-
-    Returns
-    -------
-    float
-        P(w; λ), which is 0 at w = 0 and never negative.
-
-    Examples
-    --------
-    >>> from kinlasso.plugin import value
-    >>> from kinlasso_plugins.penalties import L1
-    >>> value(L1(), -3.0, 0.5)
-    1.5
-    """
+    """Return P(w; λ), which is 0 at w = 0 and never negative. Every penalty needs this method."""
 
 
 @Generic
 def prox(penalty: Penalty, x: Any, step: float, lam: float) -> Any:
-    """Apply the penalty's proximal operator. Every penalty needs this method.
+    """Return the w that minimises ½‖w − x‖² + step·P(w; λ). Every penalty needs this method.
 
-    Parameters
-    ----------
-    penalty : Penalty
-        The penalty, whose type selects the method.
-    x : float or ndarray of shape (n_rows, group_size)
-        The point to shrink, which the method must not modify.
-    step : float
-        The step size, which may be any positive number.
-    lam : float
-        λ times the block's weight, which is finite and not negative.
-
-    Returns
-    -------
-    float or ndarray
-        The w that minimises ½‖w − x‖² + step·P(w; λ), shaped like `x`.
-
-    Examples
-    --------
-    >>> from kinlasso.plugin import prox
-    >>> from kinlasso_plugins.penalties import L1
-    >>> prox(L1(), 3.0, 2.0, 0.5)
-    2.0
+    The step may be any positive number. The method must not modify `x`.
     """
 
 
 @Generic
 def subdifferential_distance(penalty: Penalty, w: Any, gradient: Any, lam: float) -> Any:
-    """Measure how far w is from a stationary point. This method is optional, as `prox` can stand in.
+    """Return the Euclidean distance from −gradient to the subdifferential ∂P(w; λ).
 
-    Parameters
-    ----------
-    penalty : Penalty
-        The penalty, whose type selects the method.
-    w : float or ndarray of shape (n_rows, group_size)
-        One coefficient or one block.
-    gradient : float or ndarray
-        The gradient of the smooth part of the objective at `w`, shaped like `w`.
-    lam : float
-        λ times the block's weight, which is finite and not negative.
-
-    Returns
-    -------
-    float
-        The Euclidean distance from −gradient to the subdifferential ∂P(w; λ).
+    The gradient is that of the smooth part of the objective. This method is optional, as `prox` can stand in.
     """
 
 
 @Generic
 def conjugate(penalty: Penalty, z: Any, lam: float) -> Any:
-    """Evaluate the penalty's convex conjugate. This method is optional, and the duality gap needs it.
+    """Return the supremum over w of z·w − P(w; λ), which may be infinite.
 
-    Parameters
-    ----------
-    penalty : Penalty
-        The penalty, whose type selects the method.
-    z : float or ndarray of shape (n_rows, group_size)
-        The dual variable of one coefficient or one block.
-    lam : float
-        λ times the block's weight, which is finite and not negative.
-
-    Returns
-    -------
-    float
-        The supremum over w of z·w − P(w; λ), which may be infinite.
+    This method is optional, and the duality gap needs it.
     """
 
 
 @Generic
 def dual_norm(penalty: Penalty, z: Any) -> Any:
-    """Evaluate the penalty's dual norm. This method is optional, and the duality gap needs it.
+    """Return the least λ for which z is in the subdifferential ∂P(0; λ). From there on, the conjugate is 0.
 
-    Parameters
-    ----------
-    penalty : Penalty
-        The penalty, whose type selects the method.
-    z : float or ndarray of shape (n_rows, group_size)
-        The dual variable of one coefficient or one block.
-
-    Returns
-    -------
-    float
-        The least λ for which z is in the subdifferential ∂P(0; λ). From that λ on, the conjugate is 0.
+    This method is optional, and the duality gap needs it.
     """
 
 
 @dataclass(frozen=True)
 class NonNegative:
-    """A penalty together with the constraint that no final coefficient is negative.
-
-    Parameters
-    ----------
-    penalty : Penalty
-        The penalty to constrain.
-
-    Examples
-    --------
-    >>> from kinlasso.plugin import NonNegative
-    >>> from kinlasso_plugins.penalties import ElasticNet
-    >>> NonNegative(ElasticNet(0.3)).about
-    'ElasticNet, with no coefficient negative.'
-    """
+    """A penalty together with the constraint that no final coefficient is negative."""
 
     penalty: Penalty
 

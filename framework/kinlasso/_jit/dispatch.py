@@ -22,12 +22,8 @@ class Generic:
     """A generic function, which selects its method by the type of its first argument, a `NamedTuple`.
 
     Methods are plain functions in the subset of Python that numba compiles. In compiled code the method is
-    selected once, at compile time, so a call costs no more than the method written in place.
-
-    Parameters
-    ----------
-    declaration : callable
-        A function that gives the name, the signature and the docstring. Its body is never run.
+    selected once, at compile time, so a call costs no more than the method written in place. The
+    decorated function gives the name, the signature and the docstring, and its body is never run.
 
     Examples
     --------
@@ -59,18 +55,7 @@ class Generic:
         overload(self, strict=False, jit_options=options)(self._compiled)
 
     def register(self, kind: type) -> Callable[[_Method], _Method]:
-        """Return a decorator that makes a function the method for one type.
-
-        Parameters
-        ----------
-        kind : type
-            The `NamedTuple` type.
-
-        Returns
-        -------
-        callable
-            The decorator, which returns its function unchanged.
-        """
+        """Return a decorator that makes a function the method for one type."""
 
         def add(method: _Method) -> _Method:
             self._methods[kind] = method
@@ -83,16 +68,6 @@ class Generic:
         """Return a decorator that makes a function the method for all types that pass a test.
 
         A method registered for the type itself takes precedence, and so does an earlier test.
-
-        Parameters
-        ----------
-        applies : callable
-            The test, which takes a type and returns a bool.
-
-        Returns
-        -------
-        callable
-            The decorator, which returns its function unchanged.
         """
 
         def add(method: _Method) -> _Method:
@@ -107,55 +82,17 @@ class Generic:
         return self._methods.get(kind)
 
     def find(self, kind: type) -> Method | None:
-        """Look up the method for a type, if there is one.
-
-        Parameters
-        ----------
-        kind : type
-            The type of the first argument.
-
-        Returns
-        -------
-        callable or None
-            The method, or None.
-        """
+        """Look up the method for a type, if there is one."""
         kind = getattr(kind, "__stands_for__", kind)
         by_rule = (method for applies, method in self._rules if applies(kind))
         return self._own_method(kind) or next(by_rule, None)
 
     def defined_for(self, value: object) -> bool:
-        """Tell whether this function can be called on a value.
-
-        Parameters
-        ----------
-        value : object
-            A possible first argument.
-
-        Returns
-        -------
-        bool
-            Whether the value's type has a method.
-        """
+        """Tell whether the type of a value has a method."""
         return self.find(type(value)) is not None
 
     def method(self, kind: type) -> Method:
-        """Look up the method for a type that must have one.
-
-        Parameters
-        ----------
-        kind : type
-            The type of the first argument.
-
-        Returns
-        -------
-        callable
-            The method.
-
-        Raises
-        ------
-        InputError
-            If there is no method. The message names the function and the type.
-        """
+        """Look up the method for a type, or raise an `InputError` that names the function and the type."""
         if method := self.find(kind):
             return method
         name = getattr(kind, "__stands_for__", kind).__name__

@@ -37,29 +37,9 @@ def compiled(
 ) -> Callable[_P, _R]:
     """Compile with numba a function that kernels and methods call. It is cached as part of its callers.
 
-    Parameters
-    ----------
-    function : callable
-        A function in the subset of Python that numba compiles.
-    allocates : bool, default True
-        With False, the function can make no array and only compiled code can call it. It then counts no
-        references to arrays, which in a small task would cost more than the arithmetic.
-    reorders : bool, default False
-        Whether sums may be reordered, so that they use vector instructions.
-
-    Returns
-    -------
-    callable
-        The function, which compiled code can now call.
-
-    Examples
-    --------
-    >>> from kinlasso.plugin import compiled
-    >>> @compiled
-    ... def soft_threshold(x, threshold):
-    ...     return x - min(max(x, -threshold), threshold)
-    >>> soft_threshold(3.0, 1.0)
-    2.0
+    Unless it `allocates`, the function can make no array and only compiled code can call it. It then counts
+    no references to arrays, which in a small task would cost more than the arithmetic. If it `reorders`, its
+    sums may use vector instructions.
     """
     options = _OPTIONS | {"_nrt": allocates, "fastmath": {"reassoc", "contract"} if reorders else False}
     options |= {} if allocates else {"no_cpython_wrapper": True, "pipeline_class": Inner}
@@ -71,17 +51,7 @@ def kernel(loop: Callable[_P, _R]) -> Callable[_P, _R]:
 
     The compiled code is cached on disk under a digest of all the code that it reaches, and it releases the
     global interpreter lock. Other compiled code cannot call a kernel: share a `compiled` function instead.
-
-    Parameters
-    ----------
-    loop : callable
-        The function. Any penalty or loss that it uses must be an argument, or a field of another penalty or
-        loss.
-
-    Returns
-    -------
-    callable
-        The kernel, which takes positional arguments only.
+    The arguments are positional. Any penalty or loss that the loop uses must be one, or a field of one.
 
     Examples
     --------

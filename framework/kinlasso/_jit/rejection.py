@@ -27,9 +27,7 @@ class Rejected(InputError, TypingError):  # type: ignore[misc]
 def explain(error: Exception, kinds: Iterable[type]) -> Rejected | None:
     """Find the line of a type's method that numba complains of. Return None if the fault lies elsewhere."""
     text = _COLOUR.sub("", str(error))
-    if (
-        isinstance(error, TypeError) and "got None" not in text
-    ):  # Only a missing return shows as late as that.
+    if isinstance(error, TypeError) and "got None" not in text:  # Only a missing return shows that late.
         return None
     methods = [
         (kind, generic, method)
