@@ -25,9 +25,8 @@ from kinlasso._input.suspects.cells import find_codes
 from kinlasso._input.suspects.outcomes import screen_y
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._input.values import as_array, as_records, marks_holes
-from kinlasso._interfaces.column import OutcomeColumn
 from kinlasso._interfaces.families import as_family
-from kinlasso._interfaces.family import Family
+from kinlasso._interfaces.family import Family, OutcomeColumn
 
 
 class Outcomes(NamedTuple):

@@ -13,14 +13,10 @@ from kinlasso._interfaces.part import Part
 class Baselines(Part):
     """What the link "hazard" or "cumulative" needs besides the linear predictor.
 
-    Parameters
-    ----------
-    by_task : tuple of ndarray
-        An entry for each task, and then one for the pool. Under the link "cumulative", it holds the rising
-        thresholds between the classes. Under "hazard", it has a row of event times and a row of log
-        cumulative hazards, with a last step to NaN just past the follow-up.
-    late_entry : bool, default False
-        Whether the hazards were estimated from start times too.
+    `by_task` has an entry for each task, and then one for the pool. Under "cumulative", it holds the rising
+    thresholds θ, with P(class ≤ k) = expit(θ_k − η). Under "hazard", it has a row of event times and a row of
+    log cumulative hazards, with a last step to NaN just past the follow-up. `late_entry` tells whether the
+    hazards were estimated from start times too.
     """
 
     name = "baselines"
@@ -30,20 +26,7 @@ class Baselines(Part):
 
     @staticmethod
     def ended(hazard: Floats, follow_up: float) -> Floats:
-        """Give a cumulative hazard its last step.
-
-        Parameters
-        ----------
-        hazard : ndarray of shape (2, n_times)
-            The event times and the log cumulative hazards.
-        follow_up : float
-            The last time at which anyone was observed.
-
-        Returns
-        -------
-        ndarray of shape (2, n_times + 1)
-            An entry of `by_task`.
-        """
+        """Give a cumulative hazard its last step, after the last time at which anyone was observed."""
         # A time may be a little off after a file has held it.
         return np.asarray(np.c_[hazard, [np.nextafter(follow_up * (1 + 1e-12), np.inf), np.nan]])
 
@@ -58,22 +41,7 @@ class Baselines(Part):
         return self.by_task[-1][0, :-1]
 
     def survival(self, eta: Floats, task: Ints, times: Floats) -> Floats:
-        """Compute survival curves from the hazards.
-
-        Parameters
-        ----------
-        eta : ndarray of shape (n_rows, 1)
-            The log relative hazards.
-        task : ndarray of shape (n_rows,)
-            Each row's index into `by_task`.
-        times : ndarray of shape (n_times,)
-            The times.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_times)
-            The probability of no event up to each time, or NaN past the follow-up.
-        """
+        """Return the probability of no event up to each time, rows × times. It is NaN past the follow-up."""
         levels = [np.r_[-np.inf, level][np.searchsorted(at, times, "right")] for at, level in self.by_task]
         with np.errstate(over="ignore"):
             return np.asarray(np.exp(-np.exp(np.array(levels)[task] + eta)))

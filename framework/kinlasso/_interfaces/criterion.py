@@ -38,20 +38,7 @@ class Fold:
     grouped: bool = False
 
     def losses(self, path: Path, tasks: Ints) -> Floats:
-        """Compute the validation loss along a path.
-
-        Parameters
-        ----------
-        path : Path
-            Solutions on the training rows.
-        tasks : array of int
-            The tasks to which the path was fitted.
-
-        Returns
-        -------
-        array of shape (lambdas, all tasks)
-            The weighted sums of the loss.
-        """
+        """Return the weighted sums of the validation loss, lambdas × all tasks, of a path for `tasks`."""
 
         def on(data: Tasks) -> Floats:
             return task_losses(self.loss, data, linear_predictors(data, path, tasks))
@@ -63,35 +50,12 @@ class Criterion(ABC):
     """An estimate of a candidate's loss on new rows, made a fold at a time.
 
     The spread between the folds gives its standard error.
-
-    Examples
-    --------
-    >>> from kinlasso.plugin import Criterion
-    >>> class FirstTwoFolds(Criterion):
-    ...     def folds(self, data, splits, direct):
-    ...         return splits[:2]
-    ...
-    ...     def score(self, candidate, fold, lambdas, start):
-    ...         path = candidate.fit(fold.train, lambdas, start)
-    ...         return fold.losses(path, candidate.tasks), path
     """
 
     def folds(self, data: Tasks, splits: Sequence[Fold], direct: bool) -> Sequence[Fold]:
-        """Choose the folds to score.
+        """Choose the folds to score. By default they are the `splits` of `data` that `cv` describes.
 
-        Parameters
-        ----------
-        data : Tasks
-            All rows.
-        splits : sequence of Fold
-            The splits that the user's `cv` describes.
-        direct : bool
-            Whether the folds are for candidates without an earlier stage.
-
-        Returns
-        -------
-        sequence of Fold
-            By default, the splits as they are.
+        `direct` tells whether they are for candidates without an earlier stage.
         """
         return splits
 
@@ -99,23 +63,8 @@ class Criterion(ABC):
     def score(
         self, candidate: Candidate, fold: Fold, lambdas: Floats, start: Path | None
     ) -> tuple[Floats, Path | None]:
-        """Score a candidate on one fold, along a part of its path.
+        """Score a candidate on one of `folds`, at some consecutive values of its path.
 
-        Parameters
-        ----------
-        candidate : Candidate
-            What is scored.
-        fold : Fold
-            One of `folds`.
-        lambdas : array of float
-            Some consecutive values of the candidate's path.
-        start : Path or None
-            The path that the call for the values before them returned.
-
-        Returns
-        -------
-        losses : array of shape (lambdas, all tasks)
-            The weighted sums of the loss.
-        path : Path or None
-            The solutions, if there are any.
+        Return the weighted sums of the loss, lambdas × all tasks, and the solutions if there are any. Those
+        become the `start` of the call for the next values.
         """

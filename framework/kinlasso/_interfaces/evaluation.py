@@ -13,21 +13,10 @@ from kinlasso._jit.kernel import compiled, kernel
 
 
 def linear_predictors(data: Tasks, path: Path, tasks: Ints) -> Floats:
-    """Compute the linear predictor of any observations at every λ of a path.
+    """Return X·w plus the intercept and the offset along a path, as lambdas × outputs × observations.
 
-    Parameters
-    ----------
-    data : Tasks
-        The observations, which need not be those that the path was fitted to.
-    path : Path
-        The solutions.
-    tasks : ndarray of int
-        The tasks that the path was fitted to.
-
-    Returns
-    -------
-    ndarray of shape (n_lambdas, n_outputs, n_observations)
-        X·w plus the intercept and the offset. Observations of other tasks get only their offset.
+    `tasks` are those that the path was fitted to, and observations of others get only their offset. `data`
+    need not hold the rows that it was fitted to.
     """
     eta = np.empty((len(path.coef), *data.offset.shape))
     eta[:] = data.offset
@@ -40,22 +29,7 @@ def linear_predictors(data: Tasks, path: Path, tasks: Ints) -> Floats:
 
 
 def task_losses(loss: Loss, data: Tasks, eta: Floats) -> Floats:
-    """Sum the loss within each task, at every λ of a path.
-
-    Parameters
-    ----------
-    loss : Loss
-        The loss.
-    data : Tasks
-        The observations.
-    eta : ndarray of shape (n_lambdas, n_outputs, n_observations)
-        The result of `linear_predictors`.
-
-    Returns
-    -------
-    ndarray of shape (n_lambdas, n_tasks)
-        The weighted sums.
-    """
+    """Return the weighted sums of the loss, lambdas × tasks, at the result of `linear_predictors`."""
     return _sum_losses(loss, data.bounds, data.y, data.weight, eta)
 
 

@@ -1,5 +1,6 @@
 """The family interface: all that is known of a kind of outcome."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -8,8 +9,7 @@ import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._data.tasks import Tasks
-from kinlasso._errors import InputError, counted
-from kinlasso._interfaces.column import OutcomeColumn
+from kinlasso._errors import InputError, counted, first_few
 from kinlasso._interfaces.likelihood import Likelihood
 from kinlasso._interfaces.link import USUAL_LINKS, Outcome, StoredFamily
 from kinlasso._interfaces.loss import Loss
@@ -19,6 +19,52 @@ from kinlasso._interfaces.recalibration import Recalibrator
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.rounds import Rounds
 from kinlasso._interfaces.traits import traits, within
+
+
+class OutcomeColumn(ABC):
+    """A column of y, or a feature that may belong to y, from any kind of table or array.
+
+    Its `name` is its position if it has no other, and its `title` is what a message calls it.
+    """
+
+    name: str | int | float
+    title: str
+
+    @abstractmethod
+    def numbers(self) -> Floats:
+        """Return the numbers, with NaN for an empty cell and durations in days. Text is refused."""
+
+    @property
+    @abstractmethod
+    def is_text(self) -> bool:
+        """Whether some cell holds something other than a number."""
+
+    @property
+    @abstractmethod
+    def words(self) -> list[str]:
+        """The distinct values of the cells that are not empty, as sorted text."""
+
+    @property
+    def listed(self) -> str:
+        """The first few `words`, for a message."""
+        return first_few(map(repr, self.words) if self.is_text else self.words)
+
+    @property
+    @abstractmethod
+    def filled(self) -> Bools:
+        """Which cells are not empty."""
+
+    @abstractmethod
+    def matches(self, label: str) -> Bools:
+        """Mark the cells that hold a value, in any spelling."""
+
+    def refuse(self, wrong: Bools, fault: str, advice: str = "") -> None:
+        """If any row is `wrong`, raise an `InputError` that names the first one and its number."""
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise InputError(
+                f"{fault}: row {row} (counting from 0) has {self.numbers()[row]:g}. {advice}".rstrip()
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +77,11 @@ class Family:
     Wherever a method takes `y`, it has a row for each observation, in the form that `read` gives. A class is
     its index among the classes.
 
-    Parameters
-    ----------
-    loss : Loss
-        The loss. Its traits give the link, the domain of y and the measure of error.
-
     Attributes
     ----------
     outcome : str
-        The form of y, as `StoredFamily` lists them. Where this family is not installed, the built-in one for
-        that outcome evaluates its models.
+        The form of y: one that `declare` lists, or "proportion". Where this family is not installed, the
+        built-in one for that outcome evaluates its models.
     has_classes : bool
         Whether y holds labels, so that the family is for `TransferClassifier`.
     has_trials : bool
@@ -114,81 +155,32 @@ class Family:
         return None
 
     def with_loss(self, loss: Loss) -> Self:
-        """Change the loss, as when `params` sets one of its fields.
-
-        Parameters
-        ----------
-        loss : Loss
-            A loss for the same outcome.
-
-        Returns
-        -------
-        Family
-            A copy with that loss.
-        """
+        """Return a copy with another loss for the same outcome."""
         return replace(self, loss=loss)
 
     # Reading y
 
     def read(self, columns: Sequence[OutcomeColumn], new_rows: bool) -> Floats:
-        """Turn the columns of y into numbers. The framework reads classes itself.
+        """Return y as rows × outcomes × columns, with NaN if not observed. Several outcomes are tasks.
 
-        Parameters
-        ----------
-        columns : sequence of OutcomeColumn
-            The columns.
-        new_rows : bool
-            Whether a fitted model is to be judged on these rows, which may then be all alike.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_outcomes, n_columns)
-            The outcomes, with NaN for what was not observed. Each outcome of several is a task.
+        A fitted model is judged on `new_rows`, which may be all alike. The framework reads classes itself.
         """
         return np.column_stack([column.numbers() for column in columns])[:, :, None]
 
     def find_events(
         self, columns: Sequence[OutcomeColumn], labels: Sequence[str], new_rows: bool
     ) -> tuple[int, Floats]:
-        """Apply `event_value` to a censored y.
-
-        Parameters
-        ----------
-        columns : sequence of OutcomeColumn
-            The columns of y, or the status alone.
-        labels : sequence of str
-            The values that mean an event.
-        new_rows : bool
-            Whether a fitted model is to be judged on these rows, which may then have no event.
-
-        Returns
-        -------
-        status : int
-            The position of the column that tells of the events.
-        event : ndarray of shape (n_rows,)
-            1 for an event, 0 if censored, and NaN if the status is empty.
-        """
+        """Return the position of a censored y's status, and 1 where it is among `labels`, or else 0 or NaN."""
         raise InputError("event_value is for two classes or for survival, but y is neither here.")
 
     def refuse_mistakes(self, columns: Sequence[OutcomeColumn], features: Sequence[OutcomeColumn]) -> None:
         """Raise an `InputError` if a table was evidently meant for another family.
 
-        Parameters
-        ----------
-        columns, features : sequence of OutcomeColumn
-            The columns of y that `as_is` does not name and, if y is one named column, those of X.
+        The columns are those that `as_is` does not name. There are `features` only if y is one named column.
         """
 
     def check(self, y: Floats, rows: Ints) -> None:
-        """Raise an `InputError` unless the loss can be fitted to these outcomes.
-
-        Parameters
-        ----------
-        y : ndarray of shape (n_observations, n_columns)
-            The outcomes.
-        rows : ndarray of shape (n_observations,)
-            Their rows in the user's table.
-        """
+        """Raise an `InputError` unless the loss can be fitted to y. `rows` are its rows in the table."""
         domain = traits(self.loss).domain
         if domain is not None and len(outside := np.flatnonzero(~within(domain, y[:, 0]))):
             first = outside[rows[outside].argmin()]
@@ -198,154 +190,48 @@ class Family:
             )
 
     def order_classes(self, classes: Sequence[Any], declared: Sequence[int]) -> Sequence[int]:
-        """Choose the order of the classes.
-
-        Parameters
-        ----------
-        classes : sequence
-            The labels, sorted.
-        declared : sequence of int
-            Their indices in the order of an ordered Categorical or an Enum, or nothing if y is neither.
-
-        Returns
-        -------
-        sequence of int
-            Their indices in the model's order. By default they stay sorted.
-        """
+        """Order the indices of the sorted classes. `declared` is the order that y's type gives, if any."""
         return range(len(classes))
 
     def for_classes(self, n_classes: int) -> "Family | None":
-        """Choose the family that fits a y of labels.
-
-        Parameters
-        ----------
-        n_classes : int
-            The number of distinct labels.
-
-        Returns
-        -------
-        Family or None
-            This family, or its counterpart for that many classes. None means that it takes no labels.
-        """
+        """Return the family that fits a y of so many labels, or None if this one takes no labels."""
         return self if self.has_classes else None
 
     # Fitting
 
     def n_outputs(self, n_classes: int) -> int:
-        """Count the linear predictors of an observation.
-
-        Parameters
-        ----------
-        n_classes : int
-            The number of classes, or 0.
-
-        Returns
-        -------
-        int
-            One, unless each class has its own.
-        """
+        """Count the linear predictors of an observation. `n_classes` is 0 if there are none."""
         return 1
 
     def for_loss(self, y: Floats, n_classes: int) -> Floats:
-        """Bring outcomes to the form of `Tasks.y`.
-
-        Parameters
-        ----------
-        y : ndarray of shape (n_observations, n_columns)
-            The outcomes.
-        n_classes : int
-            The number of classes, or 0.
-
-        Returns
-        -------
-        ndarray
-            The outcomes as the loss takes them.
-        """
+        """Bring outcomes to the form of `Tasks.y`."""
         return y
 
     def with_finite_intercepts(self, data: Tasks) -> Tasks:
-        """Smooth the outcomes of any task whose intercept or baseline would be infinite.
-
-        Parameters
-        ----------
-        data : Tasks
-            The observations to be fitted.
-
-        Returns
-        -------
-        Tasks
-            The observations, with other y in such tasks.
-        """
+        """Smooth the outcomes of any task whose intercept would be infinite."""
         return data
 
     def clipping(self, y: Floats, weight: Floats) -> tuple[float, float]:
-        """Say how to move far outliers in, for a loss whose gradient may not depend on how far they are.
+        """Return the centre and the spread of one task's y less its offset, by which to move outliers in.
 
-        The fit clips y at a multiple of the spread from the centre, and widens that for any observation whose
-        gradient it changes. So the solution is that of the true y.
-
-        Parameters
-        ----------
-        y, weight : ndarray of shape (n_observations,)
-            One task's outcomes less their offsets, and their weights.
-
-        Returns
-        -------
-        centre, spread : float
-            By default the spread is infinite, and nothing is clipped.
+        This is for a loss whose gradient may not depend on how far out they are. The fit widens the clipping
+        wherever it changes a gradient, so the solution is that of the true y.
         """
         return 0.0, np.inf
 
     def events(self, y: Floats) -> Bools | None:
-        """Find the observations with an event, or in the second of two classes.
-
-        Parameters
-        ----------
-        y : ndarray of shape (n_observations, n_columns)
-            The outcomes.
-
-        Returns
-        -------
-        ndarray of shape (n_observations,) or None
-            A mask of them, or None if the outcome has no such thing.
-        """
+        """Mark the observations with an event or in the second of two classes, if there is such a thing."""
         return None
 
     def strata(self, y: Floats, unit: Ints) -> Ints:
-        """Divide the rows into strata, which the folds share evenly.
-
-        Parameters
-        ----------
-        y : ndarray of shape (n_observations, n_columns)
-            The outcomes.
-        unit : ndarray of shape (n_observations,)
-            The number, from 0 up, of each observation's row or group, which no fold divides.
-
-        Returns
-        -------
-        ndarray of shape (n_units,)
-            Each unit's stratum. By default it is the class of its first observation, if there are classes.
-        """
+        """Return the strata that the folds share evenly, one for each row or group that `unit` numbers."""
         first = np.unique(unit, return_index=True)[1]
         return y[first, 0].astype(np.intp) if self.has_classes else np.zeros_like(first)
 
     # The fitted model
 
     def baseline(self, y: Floats, eta: Floats, weight: Floats) -> Floats:
-        """Estimate what the loss has profiled out. A family with `has_baseline` needs this method.
-
-        Parameters
-        ----------
-        y : ndarray of shape (n_observations, n_columns)
-            The outcomes of one task or of all, in the form of `Tasks.y` but in any order.
-        eta, weight : ndarray of shape (n_observations,)
-            The linear predictors with the offset, and the weights.
-
-        Returns
-        -------
-        ndarray
-            An entry of `Baselines`.
-        """
+        """Estimate an entry of `Baselines`, if `has_baseline`. y is as in `Tasks`, but in any order."""
         raise NotImplementedError
 
     def fix_shifts(
@@ -353,55 +239,21 @@ class Family:
     ) -> tuple[Floats, Floats]:
         """Fix by convention the shifts that neither the loss nor the penalty can see.
 
-        Parameters
-        ----------
-        coef : ndarray of shape (..., n_outputs, n_features)
-            The coefficients, in the data's units.
-        intercept : ndarray of shape (..., n_outputs)
-            The intercepts.
-        penalty : Penalty
-            The fit's penalty, within `NonNegative` if it was constrained.
-        unpenalised : ndarray of int
-            The features of weight 0.
-
-        Returns
-        -------
-        coef, intercept : ndarray
-            The same model. By default, only the intercepts that a baseline absorbs change, to 0.
+        `coef`, … × outputs × features, is in the data's units, and `unpenalised` lists the features of weight
+        0. A constrained fit has its penalty within `NonNegative`.
         """
         return coef, np.zeros_like(intercept) if self.has_baseline else intercept
 
     def contrasts(self, y: Floats, bounds: Ints) -> Matrix | None:
-        """Describe the changes of the linear predictor along which no row's loss rises, to test separation.
+        """Return C, such that no row's loss rises along a change e of the predictors if C·e ≥ 0.
 
-        Parameters
-        ----------
-        y, bounds : ndarray
-            As in `Tasks`.
-
-        Returns
-        -------
-        sparse array or None
-            C, such that those changes e have C·e ≥ 0. It has a column for each output and observation, and
-            then any for the baselines' parameters. None means that estimates are always finite.
+        The test for separation uses it, and None means that estimates are always finite. The arguments are as
+        in `Tasks`. C has a column for each output and observation, and then any for the baselines.
         """
         return None
 
     def likelihood(self, y: Floats, weight: Floats, offset: Floats, counts: bool) -> Likelihood:
-        """Make one task's likelihood for `effects`, or raise an `InputError` that says why there is none.
-
-        Parameters
-        ----------
-        y, weight, offset : ndarray
-            As in `Likelihood`.
-        counts : bool
-            Whether a weight stands for that many rows.
-
-        Returns
-        -------
-        Likelihood
-            The likelihood.
-        """
+        """Make one task's likelihood for `effects`, or raise an `InputError` that says why there is none."""
         raise InputError(
             "Effects are for the Gaussian, logistic, binomial, Poisson and Cox families, not for"
             f" {self.name!r}. The Gaussian family's intervals allow for unequal noise, though not for gross"

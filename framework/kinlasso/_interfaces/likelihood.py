@@ -13,62 +13,24 @@ from kinlasso._data.arrays import Bools, Floats
 class Quadratic:
     """A log likelihood to second order in the linear predictor η, with the intercept profiled out.
 
-    Its information H is minus the Hessian. Where rows do not enter one by one, a subclass gives its own.
-
-    Parameters
-    ----------
-    residual : ndarray of shape (n_rows,)
-        The gradient: each row's weight times its observed minus its expected outcome.
-    curvature : ndarray of shape (n_rows,)
-        Each row's weight times the variance of its outcome, which is nearly the diagonal of H.
+    `residual` is the gradient: each row's weight times its observed minus its expected outcome. `curvature`
+    is its weight times its variance, which is nearly the diagonal of the information H. The methods take
+    directions of η, as rows × columns.
     """
 
     residual: Floats
     curvature: Floats
 
     def centred(self, columns: Floats) -> Floats:
-        """Take from each column the part that the intercept explains.
-
-        Parameters
-        ----------
-        columns : ndarray of shape (n_rows, n_columns)
-            Directions of η.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_columns)
-            The columns less their means, weighted by the curvature.
-        """
+        """Take from each column the part that the intercept explains."""
         return np.asarray(columns - self.curvature @ columns / self.curvature.sum())
 
     def information(self, columns: Floats) -> Floats:
-        """Multiply by the information.
-
-        Parameters
-        ----------
-        columns : ndarray of shape (n_rows, n_columns)
-            Directions of η.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_columns)
-            H times the columns.
-        """
+        """Return H times the columns."""
         return self.curvature[:, None] * self.centred(columns)
 
     def scores(self, columns: Floats) -> Floats:
-        """Divide the gradient among the rows.
-
-        Parameters
-        ----------
-        columns : ndarray of shape (n_rows, n_columns)
-            Directions of η.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_columns)
-            Each row's part in the gradient along each column.
-        """
+        """Return each row's part in the gradient along each column."""
         return self.residual[:, None] * self.centred(columns)
 
 
@@ -76,14 +38,7 @@ class Quadratic:
 class Likelihood(ABC):
     """The log likelihood of one task's rows, which are sorted by the first column of y.
 
-    Parameters
-    ----------
-    y : ndarray of shape (n_rows, n_columns)
-        The outcomes.
-    weight, offset : ndarray of shape (n_rows,)
-        The rows' weights, and the known terms of their linear predictors.
-    counts : bool
-        Whether a weight stands for that many rows. If not, it is a sampling weight.
+    If `counts`, a weight stands for that many rows. Otherwise it is a sampling weight.
 
     Attributes
     ----------
@@ -106,33 +61,11 @@ class Likelihood(ABC):
 
     @abstractmethod
     def around(self, eta: Floats) -> Quadratic:
-        """Expand the log likelihood to second order.
-
-        Parameters
-        ----------
-        eta : ndarray of shape (n_rows,)
-            The linear predictor without the offset. Adding a constant changes nothing.
-
-        Returns
-        -------
-        Quadratic
-            The gradient and the information there.
-        """
+        """Expand around a linear predictor without the offset. Adding a constant to it changes nothing."""
 
     @abstractmethod
     def separating(self, X: Floats) -> Bools:
-        """Find the features whose estimate is infinite, whichever others are in the model.
-
-        Parameters
-        ----------
-        X : ndarray of shape (n_rows, n_features)
-            The features.
-
-        Returns
-        -------
-        ndarray of shape (n_features,)
-            A mask of them.
-        """
+        """Mark the columns of X whose estimate is infinite, whichever others are in the model."""
 
     @property
     @abstractmethod

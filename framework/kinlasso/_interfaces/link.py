@@ -36,20 +36,8 @@ _TO_USUAL_SCALE: dict[Link, Callable[[Floats], Floats]] = {
 class StoredFamily:
     """What a model keeps of its family: enough to predict, and to be evaluated, without the plugin.
 
-    Parameters
-    ----------
-    name : str
-        The family's registered name.
-    outcome : {"real", "count", "binary", "proportion", "classes", "ordered", "survival"}
-        The form of y.
-    link : str
-        One that `declare` lists, or "softmax" or "hazard".
-    error : str, optional
-        The measure of error that the loss declares, unless that is the outcome's usual one.
-    power : float, default 1.0
-        The power of the mean to which a deviance takes the variance to be proportional.
-    efron_ties : bool, default False
-        Whether tied events follow Efron's rule.
+    `error` is the measure that the loss declares, or None for the outcome's usual one. A deviance takes the
+    variance to be proportional to the mean raised to `power`.
     """
 
     name: str
@@ -65,36 +53,14 @@ class StoredFamily:
         return self.link == USUAL_LINKS[self.outcome]
 
     def on_usual_scale(self, eta: Floats) -> Floats:
-        """Convert a linear predictor to the one that gives the same mean under the outcome's usual link.
-
-        Parameters
-        ----------
-        eta : ndarray
-            The linear predictor under `link`.
-
-        Returns
-        -------
-        ndarray
-            The log of the mean or the log odds. Under a usual link, it is `eta` itself.
-        """
+        """Convert a linear predictor to the one that gives the same mean under the outcome's usual link."""
         return eta if self.has_usual_link else _TO_USUAL_SCALE[self.link](eta)
 
     def mean(self, eta: Floats, baselines: Sequence[Floats] = (), task: Ints | int = 0) -> Floats:
-        """Invert the link.
+        """Return the mean of y, the log relative hazard or, along a last axis, each class's probability.
 
-        Parameters
-        ----------
-        eta : ndarray of shape (..., n_outputs)
-            The linear predictor.
-        baselines : sequence of ndarray
-            Each task's `Family.baseline`. The cumulative link needs them.
-        task : int or ndarray of shape (...)
-            Each row's index into `baselines`.
-
-        Returns
-        -------
-        ndarray of shape (...) or (..., n_classes)
-            The mean of y, the log relative hazard, or the probability of each class.
+        The last axis of `eta` has the outputs. The cumulative link needs the entries of `Baselines`, and each
+        row's index into them.
         """
         if self.outcome in ("binary", "classes", "ordered"):
             return np.exp(self.log_probabilities(eta, baselines, task))
@@ -106,22 +72,7 @@ class StoredFamily:
     def log_probabilities(
         self, eta: Floats, baselines: Sequence[Floats] = (), task: Ints | int = 0
     ) -> Floats:
-        """Compute the logarithm of each class's probability, which stays finite where that rounds to 0.
-
-        Parameters
-        ----------
-        eta : ndarray of shape (..., n_outputs)
-            The linear predictor.
-        baselines : sequence of ndarray
-            Each task's thresholds θ, for the cumulative link: P(class ≤ k) = expit(θ_k − η).
-        task : int or ndarray of shape (...)
-            Each row's index into `baselines`.
-
-        Returns
-        -------
-        ndarray of shape (..., n_classes)
-            The natural logarithms. For a proportion, they are those of failure and of success.
-        """
+        """Return the log of each class's probability, or those of failure and success."""
         if self.link == "softmax":
             return np.asarray(special.log_softmax(eta, axis=-1))
         if self.link == "cumulative":

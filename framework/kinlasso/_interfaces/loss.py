@@ -17,92 +17,32 @@ stratum (the rows of one task) follow from them. Any other loss defines `stratum
 
 @Generic
 def loss_value(loss: Loss, y: float, eta: float) -> Any:
-    """Evaluate the loss on one row. Every separable loss needs this method.
-
-    Parameters
-    ----------
-    loss : Loss
-        The loss, whose type selects the method.
-    y, eta : float
-        The outcome and the linear predictor η.
-
-    Returns
-    -------
-    float
-        ℓ(y, η), which is half the row's deviance.
-
-    Examples
-    --------
-    >>> from kinlasso.plugin import loss_value
-    >>> from kinlasso_plugins.losses import Squared
-    >>> loss_value(Squared(), 1.0, 4.0)
-    4.5
-    """
+    """Return ℓ(y, η), half the deviance of one row. Every separable loss needs this method."""
 
 
 @Generic
 def derivatives(loss: Loss, y: float, eta: float) -> Any:
-    """Differentiate the loss on one row with respect to η. Every separable loss needs this method.
-
-    Parameters
-    ----------
-    loss : Loss
-        The loss, whose type selects the method.
-    y, eta : float
-        The outcome and the linear predictor η.
-
-    Returns
-    -------
-    tuple of float
-        The first and the second derivative of ℓ(y, η).
-
-    Examples
-    --------
-    >>> from kinlasso.plugin import derivatives
-    >>> from kinlasso_plugins.losses import Logistic
-    >>> derivatives(Logistic(), 1.0, 0.0)
-    (-0.5, 0.25)
-    """
+    """Return the first and second derivatives of ℓ(y, η) in η. Every separable loss needs this method."""
 
 
 @Generic
 def loss_conjugate(loss: Loss, y: float, z: float) -> Any:
-    """Evaluate the loss's convex conjugate on one row. This method is optional, and the duality gap needs it.
-
-    Parameters
-    ----------
-    loss : Loss
-        The loss, whose type selects the method.
-    y, z : float
-        The outcome and the dual variable.
-
-    Returns
-    -------
-    float
-        The supremum over η of z·η − ℓ(y, η), which may be infinite.
-    """
+    """Return the supremum over η of z·η − ℓ(y, η). This method is optional, for the duality gap."""
 
 
 @Generic
 def stratum_value(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> Any:
-    """Sum the loss over the rows of one task. A loss that is not separable needs this method.
+    """Return the weighted sum of the loss over one task. A loss that is not separable needs this method.
 
     Parameters
     ----------
-    loss : Loss
-        The loss, whose type selects the method.
     y : ndarray of shape (n_rows, n_columns)
-        The outcomes of one task, sorted by the first column. They are one column of numbers, a column of
-        proportions for each class, or time and event. With the trait `late_entry`, start times may follow.
+        The outcomes, sorted by the first column. They are one column of numbers, a column of proportions
+        for each class, or time and event. With the trait `late_entry`, start times may follow.
     eta : ndarray of shape (n_outputs, n_rows)
-        The linear predictor. There is one output, or one for each class.
+        The linear predictor. There is one output, or one for each unordered class.
     weight : ndarray of shape (n_rows,)
         The rows' positive weights.
-
-    Returns
-    -------
-    float
-        The weighted sum of the loss.
     """
 
 
@@ -110,45 +50,15 @@ def stratum_value(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> Any:
 def stratum_derivatives(
     loss: Loss, y: Floats, eta: Floats, weight: Floats, gradient: Floats, curvature: Floats
 ) -> None:
-    """Differentiate `stratum_value` with respect to η. A loss that is not separable needs this method.
+    """Write the gradient of `stratum_value` in η, and its Hessian's diagonal, into arrays shaped like η.
 
-    Parameters
-    ----------
-    loss : Loss
-        The loss, whose type selects the method.
-    y : ndarray of shape (n_rows, n_columns)
-        The outcomes of one task, sorted by the first column. They are one column of numbers, a column of
-        proportions for each class, or time and event. With the trait `late_entry`, start times may follow.
-    eta : ndarray of shape (n_outputs, n_rows)
-        The linear predictor. There is one output, or one for each class.
-    weight : ndarray of shape (n_rows,)
-        The rows' positive weights.
-    gradient, curvature : ndarray of shape (n_outputs, n_rows)
-        The arrays into which the method writes the gradient and the diagonal of the Hessian.
+    A loss that is not separable needs this method.
     """
 
 
 @Generic
 def stratum_conjugate(loss: Loss, y: Floats, z: Floats, weight: Floats) -> Any:
-    """Evaluate the convex conjugate of `stratum_value`. This method is optional, for the duality gap.
-
-    Parameters
-    ----------
-    loss : Loss
-        The loss, whose type selects the method.
-    y : ndarray of shape (n_rows, n_columns)
-        The outcomes of one task, sorted by the first column. They are one column of numbers, a column of
-        proportions for each class, or time and event. With the trait `late_entry`, start times may follow.
-    z : ndarray of shape (n_outputs, n_rows)
-        The dual variable.
-    weight : ndarray of shape (n_rows,)
-        The rows' positive weights.
-
-    Returns
-    -------
-    float
-        The supremum over η of z·η minus `stratum_value`, which may be infinite.
-    """
+    """Return the supremum over η of z·η − `stratum_value`. This method is optional, for the duality gap."""
 
 
 @stratum_value.when(lambda kind: traits(kind).separable)

@@ -22,23 +22,11 @@ _RIDGE_FACTOR = 1e3
 
 
 def best_intercepts(loss: Loss, data: Tasks, eta: Floats) -> Floats:
-    """Find the intercepts that minimise each task's loss, given the rest of the linear predictor.
+    """Return the intercepts, tasks × outputs, that minimise each task's loss.
 
-    Parameters
-    ----------
-    loss : Loss
-        The loss.
-    data : Tasks
-        The observations, whose offset is added to `eta`.
-    eta : ndarray of shape (n_outputs, n_observations)
-        The linear predictor without intercepts or offset.
-
-    Returns
-    -------
-    ndarray of shape (n_tasks, n_outputs)
-        The intercepts. They are 0 for a task with no observations, and where a baseline hazard or
-        thresholds absorb them. Where the minimum is at infinity, as for a task of one class, the intercept is
-        large enough to make the loss negligible.
+    `eta`, outputs × observations, is the linear predictor without intercepts or offset. The intercepts are 0
+    for a task with no observations, and where a baseline absorbs them. Where the minimum is at infinity, as
+    for a task of one class, the intercept is large enough to make the loss negligible.
     """
     kind = traits(loss)
     if kind.has_baseline:
@@ -127,20 +115,7 @@ class Point(NamedTuple):
 
 
 def profile(smooth: Smooth, coef: Floats) -> Point:
-    """Evaluate the smooth part of a problem with the intercepts profiled out.
-
-    Parameters
-    ----------
-    smooth : Smooth
-        The smooth part of the problem.
-    coef : ndarray of shape (n_models, n_outputs, n_features)
-        The coefficients.
-
-    Returns
-    -------
-    Point
-        The best intercepts for `coef`, and the value and the gradient there.
-    """
+    """Evaluate the smooth part at `coef`, models × outputs × features, with the best intercepts for it."""
     problem, data = smooth.problem, smooth.data
     eta, intercept = smooth.predictor(coef), np.zeros((data.n_tasks, data.n_outputs))
     if problem.fit_intercept:
@@ -152,21 +127,11 @@ def profile(smooth: Smooth, coef: Floats) -> Point:
 
 
 def lambda_max(problem: Problem) -> Floats:
-    """Find λmax, the least λ at which all of a model's penalised coefficients stay at the centre.
+    """Return each model's λmax, the least λ at which all its penalised coefficients stay at the centre.
 
     Features of weight 0 are fitted first. If the penalty is not convex, the centre is a local minimum from
-    λmax on.
-
-    Parameters
-    ----------
-    problem : Problem
-        The problem.
-
-    Returns
-    -------
-    ndarray of shape (n_models,)
-        Each model's λmax. It is 0 if no coefficient can move, and the same for all models under a penalty
-        that couples them.
+    λmax on. It is 0 if no coefficient can move, and the same for all models under a penalty that couples
+    them.
     """
     smooth, kind = Smooth.of(problem), traits(problem.penalty)
     coef = np.maximum(problem.centre, 0) if problem.nonnegative else np.array(problem.centre)

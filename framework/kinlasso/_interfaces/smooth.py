@@ -22,25 +22,10 @@ class Losses(NamedTuple):
 
 
 def losses(loss: Loss, data: Tasks, eta: Floats) -> Losses:
-    """Evaluate the loss and its derivatives at a linear predictor.
+    """Evaluate the loss at `eta`, outputs × observations, to which no intercept or offset is added.
 
-    Parameters
-    ----------
-    loss : Loss
-        The loss.
-    data : Tasks
-        The observations.
-    eta : ndarray of shape (n_outputs, n_observations)
-        The whole linear predictor. Neither an intercept nor the offset is added to it.
-
-    Returns
-    -------
-    total : ndarray of shape (n_tasks,)
-        Each task's weighted sum of the loss.
-    gradient : ndarray of shape (n_outputs, n_observations)
-        The weighted first derivatives with respect to `eta`.
-    curvature : ndarray of shape (n_outputs, n_observations)
-        The weighted second derivatives, which are the diagonal of the Hessian.
+    The result has each task's weighted `total`, and the weighted `gradient` and `curvature`, which are shaped
+    like `eta`. The curvature is the diagonal of the Hessian.
     """
     if traits(loss).least_squares:
         residual = eta - data.y[:, 0]
@@ -52,24 +37,11 @@ def losses(loss: Loss, data: Tasks, eta: Floats) -> Losses:
 
 
 def information(loss: Loss, data: Tasks, found: Losses) -> Floats:
-    """Return each observation's contribution to the Fisher information about the linear predictor.
+    """Return each observation's Fisher information about the linear predictor, given the result of `losses`.
 
-    It serves as a unit of scale, in which a row of weight 2 counts exactly as two rows.
-
-    Parameters
-    ----------
-    loss : Loss
-        The loss.
-    data : Tasks
-        The observations.
-    found : tuple of ndarray
-        The result of `losses`.
-
-    Returns
-    -------
-    ndarray of shape (n_observations,)
-        The weighted curvature, averaged over the outputs. Where a baseline is profiled out, the curvature is
-        not linear in a row's weight, so it is the weight times the event or else the squared score.
+    It is a unit of scale, in which a row of weight 2 counts exactly as two rows: the curvature, averaged over
+    the outputs. Where a baseline is profiled out, that is not linear in a row's weight, so the event or else
+    the squared score stands in.
     """
     if traits(loss).outcome == "survival":
         return data.weight * data.y[:, 1]
@@ -112,18 +84,7 @@ class Smooth:
 
     @staticmethod
     def of(problem: Problem) -> "Smooth":
-        """Make the smooth part of a problem.
-
-        Parameters
-        ----------
-        problem : Problem
-            The problem.
-
-        Returns
-        -------
-        Smooth
-            Its smooth part.
-        """
+        """Make the smooth part of a problem."""
         data, models = problem.data, len(problem.weights)
         if len(problem.tasks) < data.n_tasks:
             data = data.subset(np.isin(data.task, problem.tasks))
@@ -132,18 +93,7 @@ class Smooth:
         return Smooth(problem, data, model, problem.loss_weight / np.where(sizes > 0, sizes, 1))
 
     def predictor(self, coef: Floats) -> Floats:
-        """Multiply each observation's features by its model's coefficients.
-
-        Parameters
-        ----------
-        coef : ndarray of shape (n_models, n_outputs, n_features)
-            The coefficients w.
-
-        Returns
-        -------
-        ndarray of shape (n_outputs, n_observations)
-            X·w, without the offset or the intercepts.
-        """
+        """Return X·w, outputs × observations, for coefficients that are models × outputs × features."""
         X, rows = self.data.X, self.data.rows
         eta = np.zeros(self.data.offset.shape)
         if not coef.any():
@@ -156,18 +106,7 @@ class Smooth:
         return eta
 
     def adjoint(self, z: Floats) -> Floats:
-        """Turn derivatives with respect to the linear predictor into a gradient of the objective.
-
-        Parameters
-        ----------
-        z : ndarray of shape (n_outputs, n_observations)
-            The derivatives.
-
-        Returns
-        -------
-        ndarray of shape (n_models, n_outputs, n_features)
-            Each model's `share` times Xᵀz over its observations.
-        """
+        """Turn derivatives z in the linear predictor into a gradient: each model's `share` times its Xᵀz."""
         X, rows, shape = self.data.X, self.data.rows, self.problem.centre.shape
         if self._at_once:
             cells = self.model * X.shape[0] + rows
@@ -180,36 +119,12 @@ class Smooth:
         return np.ascontiguousarray(sums * self.share[:, None, None])
 
     def by_model(self, per_task: Floats) -> Floats:
-        """Turn each task's sum of losses into each model's term of the objective.
-
-        Parameters
-        ----------
-        per_task : ndarray of shape (n_tasks,)
-            A number for every task of the data.
-
-        Returns
-        -------
-        ndarray of shape (n_models,)
-            Each model's `share` times the sum over its tasks.
-        """
+        """Turn a sum of losses for every task of the data into each model's term of the objective."""
         own = per_task[self.problem.tasks]
         return self.share * (own.sum() if self.problem.shared else own)
 
     def pull(self, coef: Floats) -> tuple[Floats, Floats]:
-        """Evaluate the ridge term, ½·Σ_j pull_j·(w_j − anchor_j)².
-
-        Parameters
-        ----------
-        coef : ndarray of shape (n_models, n_outputs, n_features)
-            The coefficients w.
-
-        Returns
-        -------
-        value : ndarray of shape (n_models,)
-            Each model's term.
-        gradient : ndarray of shape (n_models, n_outputs, n_features)
-            Its gradient.
-        """
+        """Return each model's ridge term, ½·Σ_j pull_j·(w_j − anchor_j)², and its gradient."""
         apart = coef - self.problem.anchor
         gradient = self.problem.pull[:, None] * apart
         return (gradient * apart).sum(axis=(1, 2)) / 2, gradient

@@ -31,23 +31,7 @@ _Type = TypeVar("_Type", bound=type)
 
 @dataclass(frozen=True)
 class Bounds:
-    """The interval of finite values that a field of a penalty or a loss may take, or that y may.
-
-    Parameters
-    ----------
-    low : float
-        The least value.
-    high : float
-        The greatest value.
-    strict : bool
-        Whether `low` itself is excluded.
-
-    Examples
-    --------
-    >>> from kinlasso.plugin import Bounds
-    >>> 0 in Bounds(0, 1), 0 in Bounds(0, 1, strict=True)
-    (True, False)
-    """
+    """The finite values from `low` to `high` that a field, or y, may take. If `strict`, `low` is excluded."""
 
     low: float
     high: float = math.inf
@@ -142,27 +126,6 @@ def declare(**facts: Any) -> Callable[[_Type], _Type]:
           of error do too. Otherwise they follow Breslow's.
         - `hyperparameters`: a mapping from each field that tuners may search to its `Range`.
         - `bounds`: a mapping from a field to the `Bounds` outside which its value is an error.
-
-    Returns
-    -------
-    callable
-        The decorator, for a `NamedTuple` class.
-
-    Examples
-    --------
-    >>> from typing import NamedTuple
-    >>> from kinlasso.plugin import declare, prox, value
-    >>> @declare(convex=True, separable=True)
-    ... class Ridge(NamedTuple):
-    ...     pass
-    >>> @value.register(Ridge)
-    ... def _(penalty, w, lam):
-    ...     return lam * w * w / 2
-    >>> @prox.register(Ridge)
-    ... def _(penalty, x, step, lam):
-    ...     return x / (1 + step * lam)
-    >>> prox(Ridge(), 3.0, 1.0, 0.5)
-    2.0
     """
 
     def attach(kind: _Type) -> _Type:
@@ -210,25 +173,7 @@ _NONE = Traits()
 
 
 def traits(value: object) -> Traits:
-    """Return the traits that a penalty or a loss has declared.
-
-    Parameters
-    ----------
-    value : object
-        A penalty, a loss, or the type of one.
-
-    Returns
-    -------
-    Traits
-        An object with an attribute for each trait that `declare` takes.
-
-    Examples
-    --------
-    >>> from kinlasso.plugin import traits
-    >>> from kinlasso_plugins.penalties import MCP
-    >>> traits(MCP).separable, traits(MCP).convex
-    (True, False)
-    """
+    """Return the traits of a penalty, a loss or the type of one, as attributes that `declare` describes."""
     return getattr(value, "__traits__", _NONE)
 
 

@@ -2,11 +2,10 @@
 
 from kinlasso._errors import InputError
 from kinlasso._interfaces.baselines import Baselines
-from kinlasso._interfaces.column import OutcomeColumn
 from kinlasso._interfaces.combinators import boxed, summed, translated
 from kinlasso._interfaces.criterion import Criterion, Fold
 from kinlasso._interfaces.evaluation import linear_predictors, task_losses
-from kinlasso._interfaces.family import Family
+from kinlasso._interfaces.family import Family, OutcomeColumn
 from kinlasso._interfaces.likelihood import Likelihood, Quadratic
 from kinlasso._interfaces.link import StoredFamily
 from kinlasso._interfaces.loss import (

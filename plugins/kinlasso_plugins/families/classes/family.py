@@ -34,13 +34,7 @@ from kinlasso_plugins.losses import Logistic, Multinomial
 
 
 class TwoClasses(Uncensored):
-    """Two classes, with the log odds of the second as the linear predictor.
-
-    Parameters
-    ----------
-    loss : Loss
-        A loss for the outcome "binary".
-    """
+    """Two classes, with the log odds of the second as the linear predictor."""
 
     outcome = "binary"
     has_classes = True
@@ -81,13 +75,7 @@ class TwoClasses(Uncensored):
 
 
 class Proportions(Uncensored):
-    """Proportions of successes, whose weights are the numbers of trials.
-
-    Parameters
-    ----------
-    loss : Loss
-        A loss for the outcome "binary".
-    """
+    """Proportions of successes, whose weights are the numbers of trials."""
 
     outcome = "proportion"
     has_trials = True
@@ -136,13 +124,7 @@ class Proportions(Uncensored):
 
 
 class Classes(Uncensored):
-    """Classes without an order, each with a linear predictor of its own.
-
-    Parameters
-    ----------
-    loss : Loss
-        A loss for the outcome "classes".
-    """
+    """Classes without an order, each with a linear predictor of its own."""
 
     outcome = "classes"
     has_classes = True

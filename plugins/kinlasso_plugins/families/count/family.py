@@ -23,13 +23,7 @@ from kinlasso_plugins.families.uncensored import Uncensored, one_sided, smoothed
 
 
 class Counts(Uncensored):
-    """Counts, rates and other amounts that cannot be negative.
-
-    Parameters
-    ----------
-    loss : Loss
-        A loss for the outcome "count".
-    """
+    """Counts, rates and other amounts that cannot be negative."""
 
     outcome = "count"
     ratio = "rate ratio"

@@ -13,13 +13,7 @@ from kinlasso_plugins.losses import Huber
 
 
 class Real(Uncensored):
-    """Real numbers, which the linear predictor estimates directly.
-
-    Parameters
-    ----------
-    loss : Loss
-        A loss for the outcome "real".
-    """
+    """Real numbers, which the linear predictor estimates directly."""
 
     @property
     def measures(self) -> Measures:

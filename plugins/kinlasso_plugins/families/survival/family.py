@@ -35,11 +35,6 @@ class Survival(Family):
     """Times to an event, which may be censored, under proportional hazards with a baseline for each task.
 
     y has the columns stop time and event, and then the start time if there is one.
-
-    Parameters
-    ----------
-    loss : Loss
-        A loss for the outcome "survival".
     """
 
     outcome = "survival"
