@@ -28,13 +28,14 @@ from kinlasso._input.outcomes import are_proportions
 from kinlasso._interfaces.criterion import Criterion
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.hyperparameters import Params
+from kinlasso._interfaces.link import Outcome
 from kinlasso._interfaces.parameters import with_values
 from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Solver
 from kinlasso._interfaces.registry import registered, registry
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.strategy import Strategy, Tuner
-from kinlasso._interfaces.traits import Outcome, traits
+from kinlasso._interfaces.traits import traits
 
 _DEFAULTS = {"criterion": "cv", "tuner": "grid"}
 _INTERFACES: dict[str, type] = {"strategy": Strategy, "criterion": Criterion, "tuner": Tuner}

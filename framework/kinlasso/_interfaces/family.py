@@ -170,7 +170,7 @@ class Family:
     def find_events(
         self, columns: Sequence[OutcomeColumn], labels: Sequence[str], new_rows: bool
     ) -> tuple[int, Floats]:
-        """Return the position of a censored y's status, and 1 where it is among `labels`, or else 0 or NaN."""
+        """Return the position of a censored y's status, and 1 where it is in `labels`, or else 0 or NaN."""
         raise InputError("event_value is for two classes or for survival, but y is neither here.")
 
     def refuse_mistakes(self, columns: Sequence[OutcomeColumn], features: Sequence[OutcomeColumn]) -> None:

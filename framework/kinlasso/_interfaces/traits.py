@@ -10,10 +10,8 @@ import numpy as np
 
 from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces.hyperparameters import Range, check_ranges
-from kinlasso._interfaces.link import Error, Link
-from kinlasso._interfaces.link import Outcome as Outcome
+from kinlasso._interfaces.link import Error, Link, Outcome
 from kinlasso._interfaces.penalty import NonNegative
-from kinlasso._interfaces.response import Response
 
 _LINKS: dict[Link, Outcome] = {
     "identity": "real",
@@ -175,16 +173,6 @@ _NONE = Traits()
 def traits(value: object) -> Traits:
     """Return the traits of a penalty, a loss or the type of one, as attributes that `declare` describes."""
     return getattr(value, "__traits__", _NONE)
-
-
-def response_of(loss: Any) -> Response:
-    """Return the link and the measure of error that a loss declares, where they are not the usual ones."""
-    kind = traits(loss)
-    link = None if kind.link in ("identity", "log", "logit") else kind.link
-    error = None if (kind.outcome, kind.error) in (("real", "squared"), ("count", "poisson")) else kind.error
-    return Response(
-        link, error, float(loss.power) if error == "tweedie" else 2.0 if error == "gamma" else 1.0
-    )
 
 
 def check_fields(value: object) -> None:

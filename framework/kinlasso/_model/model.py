@@ -26,7 +26,6 @@ from kinlasso._interfaces.findings import (
 )
 from kinlasso._interfaces.link import StoredFamily
 from kinlasso._interfaces.part import Part, Parts
-from kinlasso._interfaces.response import Response
 from kinlasso._model.training import Training
 
 POOLED = -1
@@ -219,11 +218,6 @@ Model.rescaling = _field(Scales, "by_task")  # type: ignore
 Model.recalibrated = _field(Recalibrations, "by_task")  # type: ignore
 Model.encoder = property(lambda self: self.schema)  # type: ignore
 Model.outcome = property(lambda self: self.link.outcome)  # type: ignore
-Model.response = property(  # type: ignore
-    lambda self: Response(
-        None if self.link.has_usual_link else self.link.link, self.link.error, self.link.power
-    )
-)
 Model.baselines = property(lambda self: tuple(own[:, :-1] for own in self._baselines) or None)  # type: ignore
 Model.hazards = property(lambda self: self._baselines)  # type: ignore
 Model.follow_up = property(lambda self: self.parts[Baselines].follow_up)  # type: ignore

@@ -13,9 +13,10 @@ from scipy import sparse
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.hyperparameters import Range
+from kinlasso._interfaces.link import Outcome
 from kinlasso._interfaces.problem import Problem
 from kinlasso._interfaces.registry import registry
-from kinlasso._interfaces.traits import Bounds, Outcome, traits
+from kinlasso._interfaces.traits import Bounds, traits
 
 NUMBERS = st.integers(-40, 40).map(lambda tenths: tenths / 10)
 STEPS = st.sampled_from([1.0, 0.5, 2.0, 0.1, 5.0, 0.01, 30.0])

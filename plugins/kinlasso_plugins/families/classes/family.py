@@ -33,26 +33,42 @@ from kinlasso_plugins.families.uncensored import Uncensored, one_sided, smoothed
 from kinlasso_plugins.losses import Logistic, Multinomial
 
 
-class TwoClasses(Uncensored):
-    """Two classes, with the log odds of the second as the linear predictor."""
+class _Binomial(Uncensored):
+    """A y from 0 to 1, which the loss takes as the share of successes."""
 
-    outcome = "binary"
-    has_classes = True
     ratio = "odds ratio"
-    usual_scale = "the log odds"
-    separation = "separate the classes of some rows"
 
     @property
     def measures(self) -> Measures:
         return BinaryMeasures(self.stored)
 
     @property
-    def recalibration(self) -> Recalibrator | None:
-        return recalibrate_classes if self.stored.has_usual_link else None
-
-    @property
     def rounds(self) -> Rounds | None:
         return RowRounds.of(self)
+
+    def with_finite_intercepts(self, data: Tasks) -> Tasks:
+        return smoothed(data, np.c_[data.y, 1 - data.y])
+
+    def contrasts(self, y: Floats, bounds: Ints) -> Matrix:
+        return one_sided(y[:, 0] > 0, y[:, 0] < 1)
+
+    def likelihood(self, y: Floats, weight: Floats, offset: Floats, counts: bool) -> Likelihood:
+        if self.stored.has_usual_link:
+            return BinomialLikelihood(y, weight, offset, counts)
+        return super().likelihood(y, weight, offset, counts)
+
+
+class TwoClasses(_Binomial):
+    """Two classes, with the log odds of the second as the linear predictor."""
+
+    outcome = "binary"
+    has_classes = True
+    usual_scale = "the log odds"
+    separation = "separate the classes of some rows"
+
+    @property
+    def recalibration(self) -> Recalibrator | None:
+        return recalibrate_classes if self.stored.has_usual_link else None
 
     def for_classes(self, n_classes: int) -> Family:
         if n_classes <= 2:
@@ -61,39 +77,21 @@ class TwoClasses(Uncensored):
             return Classes(Multinomial())
         raise InputError(f"y has {n_classes} classes, but this family needs two. Use family='multinomial'.")
 
-    def with_finite_intercepts(self, data: Tasks) -> Tasks:
-        return smoothed(data, np.c_[data.y, 1 - data.y])
-
     def events(self, y: Floats) -> Bools:
         return y[:, 0] > 0
 
-    def contrasts(self, y: Floats, bounds: Ints) -> Matrix:
-        return one_sided(y[:, 0] > 0, y[:, 0] < 1)
 
-    def likelihood(self, y: Floats, weight: Floats, offset: Floats, counts: bool) -> Likelihood:
-        return BinomialLikelihood(y, weight, offset, counts)
-
-
-class Proportions(Uncensored):
+class Proportions(_Binomial):
     """Proportions of successes, whose weights are the numbers of trials."""
 
     outcome = "proportion"
     has_trials = True
-    ratio = "odds ratio"
     usual_scale = "the log odds of success"
     separation = "separate the successes from the failures of some rows"
 
     @property
-    def measures(self) -> Measures:
-        return BinaryMeasures(self.stored)
-
-    @property
     def recalibration(self) -> Recalibrator | None:
         return recalibrate_proportions if self.stored.has_usual_link else None
-
-    @property
-    def rounds(self) -> Rounds | None:
-        return RowRounds.of(self)
 
     def read(self, columns: Sequence[OutcomeColumn], new_rows: bool) -> Floats:
         advice = (
@@ -110,17 +108,6 @@ class Proportions(Uncensored):
 
     def for_classes(self, n_classes: int) -> Family | None:
         return None if traits(self.loss).link else TwoClasses(self.loss).for_classes(n_classes)
-
-    def with_finite_intercepts(self, data: Tasks) -> Tasks:
-        return smoothed(data, np.c_[data.y, 1 - data.y])
-
-    def contrasts(self, y: Floats, bounds: Ints) -> Matrix:
-        return one_sided(y[:, 0] > 0, y[:, 0] < 1)
-
-    def likelihood(self, y: Floats, weight: Floats, offset: Floats, counts: bool) -> Likelihood:
-        if self.stored.has_usual_link:
-            return BinomialLikelihood(y, weight, offset, counts)
-        return super().likelihood(y, weight, offset, counts)
 
 
 class Classes(Uncensored):
