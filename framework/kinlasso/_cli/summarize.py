@@ -55,7 +55,7 @@ def summarize(
     summary = kinlasso.summarize(
         **arguments, family=request.family if table.family or not at else None, at=before, **limits
     )
-    heading = replace(summary._heading, outcome=request.roles.outcome_columns, roles=vars(request.roles))
+    heading = replace(summary._heading, outcome=request.roles.outcome_columns, roles=request.roles)
     summary = replace(summary, _heading=heading)
     summary.save(output)
     print(summary)
@@ -74,15 +74,17 @@ def read_summaries(options: Options, paths: list[Path]) -> "Request":
     first, *others = collect(paths).values()
     if options.family not in (None, first.family):
         raise InputError(f"{paths[0]} has the family {first.family}, not {options.family}.")
-    roles = {
+    heading = first._heading
+    agreed = {
         role: own
-        for role, own in first._heading.roles.items()
-        if all(o._heading.roles.get(role) == own for o in others)
+        for role, own in vars(heading.roles).items()
+        if own and all(getattr(other._heading.roles, role) == own for other in others)
     }
-    y = [0.5] if first.family == "binomial" else None  # The family's name alone could mean classes.
+    y = (
+        None if heading.classes else [0.5]
+    )  # A family for proportions would fit classes, unless y shows a proportion.
     settings = read_settings(options, lambda _: None, set(), first.family, y)
-    given = {role: tuple(own) if isinstance(own, list) else own for role, own in roles.items()}
-    return Request({"y": y}, settings, first.family, replace(Roles(y=first._heading.outcome), **given))
+    return Request({"y": y}, settings, first.family, replace(Roles(y=heading.outcome), **agreed))
 
 
 def next_round(model: "Model", output: Path) -> str:

@@ -89,7 +89,7 @@ def _check_events(summaries: dict[str, Summary]) -> None:
     """Refuse survival times whose events the sites name differently, as one may have named the censored."""
     marks = {}
     for name, one in summaries.items():
-        words = {folded(word) for word in one._heading.roles.get("event_value") or "1"}
+        words = {folded(word) for word in one._heading.roles.event_value or "1"}
         marks["1" if words <= _EVENT else " or ".join(sorted(words))] = name
     if len(marks) > 1:
         raise InputError(

@@ -3,17 +3,18 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BeforeValidator, TypeAdapter, ValidationError
 
 from kinlasso._data.arrays import Label
 from kinlasso._data.sample import Sample
 from kinlasso._errors import InputError
 from kinlasso._input.limits import check_limit
+from kinlasso._input.roles import Roles
 from kinlasso._interfaces.family import Family
 from kinlasso._summaries.moments import Moments
 from kinlasso._summaries.reduction import Facts, Notes, Reduction
@@ -22,6 +23,10 @@ from kinlasso._summaries.variables import Kind, Variable, Variables
 FORMAT = 2
 """Format 1 lacks some fields, and its rounds were made from single rows."""
 _MARK = "kinlasso_summary_format"
+
+
+def _without_nulls(roles: Any) -> Any:
+    return {name: own for name, own in roles.items() if own is not None} if isinstance(roles, dict) else roles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +45,7 @@ class Heading:
     late_entry: bool
     min_count: int
     rows_per_feature: float
-    roles: dict[str, Any] = field(default_factory=dict)
-    """The fields of the table's `Roles`, as far as the site gave them."""
+    roles: Annotated[Roles, BeforeValidator(_without_nulls)]
 
 
 @dataclass(frozen=True)

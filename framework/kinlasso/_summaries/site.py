@@ -15,6 +15,7 @@ from kinlasso._input.frames import Frame, count_rows
 from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations, WeightKind, as_weights, observe
 from kinlasso._input.outcomes import y_columns
+from kinlasso._input.roles import Roles
 from kinlasso._input.schema import Schema
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._interfaces.families import as_family
@@ -121,7 +122,7 @@ def summarize(
         late_entry=seen.y.shape[1] == 3,
         min_count=int(min_count),
         rows_per_feature=float(rows_per_feature),
-        roles={} if event_value is None else {"event_value": [as_text(event_value)]},
+        roles=Roles(event_value=() if event_value is None else (as_text(event_value),)),
     )
     return Summary(heading, found)
 

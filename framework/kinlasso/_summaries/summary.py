@@ -50,7 +50,7 @@ class Summary(Printed):
         outcome = ", ".join(heading.outcome) or "y"
         if heading.classes:
             outcome += f", with the classes {first_few(heading.classes)}"
-        if events := heading.roles.get("event_value"):
+        if events := heading.roles.event_value:
             outcome += f", where {first_few(events)} is an event"
         return f"Outcome: {outcome}. Family: {self.family}. Round: {self.round}."
 

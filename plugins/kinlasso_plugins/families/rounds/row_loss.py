@@ -8,8 +8,6 @@ from scipy import optimize, special
 
 from kinlasso.plugin import Floats, Loss, StoredFamily, derivatives, kernel, loss_value, traits
 
-_RANGE = 200.0
-"""η counts as no further than this from 0, so that no exponential overflows."""
 _PROBES = np.array([-1.3, 0.2, 1.1])
 """The values of η at which a loss shows its form."""
 
@@ -24,7 +22,7 @@ class RowLoss:
     def at(self, y: Floats, eta: Floats) -> Floats:
         """Return the loss and its first two derivatives, as 3 × rows."""
         found = np.empty((3, len(eta)))
-        _evaluate(self.loss, np.array(y, np.float64), eta.clip(-_RANGE, _RANGE), found)
+        _evaluate(self.loss, np.array(y, np.float64), eta.clip(*self._range), found)
         return found
 
     @property
@@ -33,19 +31,12 @@ class RowLoss:
         return traits(self.loss).outcome == "binary"
 
     def mean(self, eta: Floats) -> Floats:
-        usual = self.link.on_usual_scale(eta.clip(-_RANGE, _RANGE))
+        usual = self.link.on_usual_scale(eta.clip(*self._range))
         return np.asarray(special.expit(usual) if self.is_bounded else np.exp(usual))
 
     def predictor(self, mean: Floats) -> Floats:
         """Apply the link."""
-        if self.link.has_usual_link:
-            return np.asarray(special.logit(mean) if self.is_bounded else np.log(mean))
-
-        def excess(eta: float, target: float) -> float:
-            return float(self.mean(np.array([eta]))[0] - target)
-
-        ends = self.mean(np.array([-_RANGE, _RANGE]))
-        return np.array([optimize.brentq(excess, -_RANGE, _RANGE, (own,)) for own in mean.clip(*ends)])
+        return self._from_usual_scale(special.logit(mean) if self.is_bounded else np.log(mean))
 
     def best_intercept(self, y: Floats, eta: Floats, weight: Floats) -> float:
         """Return the constant to add to η for the least loss. The outcomes must be informative."""
@@ -55,7 +46,7 @@ class RowLoss:
         def slope(shift: float) -> float:
             return float(weight @ self.at(y, eta + shift)[1])
 
-        bracket = -_RANGE - eta.max(), _RANGE - eta.min()
+        bracket = self._range[0] - eta.max(), self._range[1] - eta.min()
         middle = self.predictor(np.array([weight @ y / weight.sum()]))[0]
         if slope(low := middle - eta.max() - 1) < 0 < slope(high := middle - eta.min() + 1):
             bracket = low, high
@@ -82,6 +73,20 @@ class RowLoss:
     def is_poisson(self) -> bool:
         """Whether an offset acts as a weight on the mean, which is then a rate."""
         return self.is_canonical and self.link.has_usual_link and not self.is_bounded
+
+    @cached_property
+    def _range(self) -> Floats:
+        """The least and the greatest η at which the loss is evaluated, so that nothing in it overflows."""
+        return self._from_usual_scale(np.array([-1.0, 1.0]) * (200 if self.link.has_usual_link else 30))
+
+    def _from_usual_scale(self, usual: Floats) -> Floats:
+        """Return the η that has some log odds or log mean, by bisection on the scale of asinh."""
+        if self.link.has_usual_link:
+            return usual
+        found = np.zeros_like(usual)
+        for step in 32 * 0.5 ** np.arange(56):
+            found += np.where(self.link.on_usual_scale(np.sinh(found)) < usual, step, -step)
+        return np.sinh(found)
 
 
 @kernel
