@@ -155,7 +155,7 @@ def test_a_wrapper_gets_held_out_predictions_if_it_asks():
 
 
 def test_any_strategy_can_be_projected():
-    noise, dense = np.random.default_rng(1).normal(size=len(Y)), "hierarchical"
+    noise, dense = np.random.default_rng(1).normal(size=len(Y)), "ridge"
     assert coef(dense, noise).all()
     assert not coef(Projected(dense), noise).any()
     assert_allclose(coef(Projected(dense), noise, max_features="all"), coef(dense, noise))

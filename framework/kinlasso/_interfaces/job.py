@@ -113,6 +113,13 @@ class Job:
         """All rows of the fit."""
         return self.scorer.data
 
+    @property
+    def wants_one_model(self) -> bool:
+        """Whether the user asks for one solution of the stated problem: by a fixed λ, `one_se` or a study."""
+        return (
+            self.in_study or self.one_se or not self.fixed.keys().isdisjoint({"lambda_task", "lambda_pool"})
+        )
+
     def lambda_max(self, tasks: Ints) -> Floats:
         """Find the least λ at which each task's own coefficients are all zero, before any mechanism.
 

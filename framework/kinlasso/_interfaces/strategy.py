@@ -81,7 +81,8 @@ class Strategy(ABC):
         fit = tuner.tune(self, job)
         check_fit(fit, job)
         # A strategy with nothing to tune makes no folds, unless it must be weighed against others.
-        return fit_folds(job, fit) if job.with_folds and (fit.trials or job.has_rivals) else fit
+        validated = fit.trials or fit.pooled_trial or job.has_rivals
+        return fit_folds(job, fit) if job.with_folds and validated else fit
 
     @abstractmethod
     def hyperparameters(self) -> set[str]:

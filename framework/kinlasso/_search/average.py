@@ -115,7 +115,7 @@ class Average(Strategy):
         choices = [(registry().name("strategy", member), member) for member in self.members]
         for number, (name, choice) in enumerate([*choices, *self.optional.items()]):
             try:
-                member, own = _prepare_member(registry().resolve("strategy", choice), job)
+                member, own = _prepare_member(name, registry().resolve("strategy", choice), job)
             except InputError as refusal:
                 if number < len(self.members):
                     raise
@@ -125,6 +125,8 @@ class Average(Strategy):
                 job = job.changed(pool=own.pool, pools=own.pools)
         reasons = " ".join(member.left_out for member in left_out)
         self._refuse_unused(job, [member.strategy for member in serving], reasons)
+        if job.in_study and len(serving) == 1 and not self.selector:  # The study has no member to choose.
+            return serving[0].strategy, serving[0].job.changed(fixed=job.fixed)
         return replace(self, _serving=serving, _left_out=left_out), job
 
     def fit(self, job: Job, tuner: Tuner) -> Fit:
@@ -132,7 +134,9 @@ class Average(Strategy):
             return super().fit(job, tuner)
         fits = []
         for member in self._serving:
-            own = _job_of(member, job).changed(with_folds=job.with_folds or self._weighs)
+            own = _job_of(member, job).changed(
+                with_folds=job.with_folds or self._weighs, has_rivals=job.has_rivals or len(self._serving) > 1
+            )
             if member.job.rescaling is not None:
                 own = own.rescaled(*member.job.rescaling)
             fits.append(converted(member.strategy.fit(own, tuner), own, job))
@@ -211,28 +215,28 @@ class Average(Strategy):
             raise InputError(f"params sets {unused[0]}, which this fit would ignore. {why}")
 
 
-def _prepare_member(member: Strategy, job: Job) -> tuple[Strategy, Job]:
+def _prepare_member(name: str, member: Strategy, job: Job) -> tuple[Strategy, Job]:
     """Prepare a member with its own penalty, unless the user has named one."""
     if job.names.get("penalty") == "auto":
         job = job.changed(setup=job.setup.with_penalty(registry().resolve("penalty", member.penalty)))
-    return prepared(member, job.changed(fixed=_fixed_in(member, job), has_rivals=True))
+    return prepared(member, job.changed(fixed=_fixed_in(name, member, job)))
 
 
 def _job_of(member: _Serving, job: Job) -> Job:
     """Return the average's job with what a member has settled for itself."""
     own = member.job
     job = job.changed(setup=own.setup._bounding(job.data, job.setup.bounds), stages=own.stages)
-    return job.changed(fixed=_fixed_in(member.strategy, job), has_rivals=True)
+    return job.changed(fixed=_fixed_in(member.name, member.strategy, job))
 
 
-def _fixed_in(member: Strategy, job: Job) -> Params:
+def _fixed_in(title: str, member: Strategy, job: Job) -> Params:
     """Return those of the user's hyperparameters that a member has, and refuse one that contradicts it."""
     if isinstance(member.innermost, Average):  # It has members of its own to ask.
         return job.fixed
     for name, value in member.constants().items():
         if job.fixed.get(name, value) != value:
             raise InputError(
-                f"{registry().name('strategy', member)!r}, a member of this average, fixes {name} at"
+                f"{title!r}, a member of this average, fixes {name} at"
                 f" {value:g}, so it cannot be set to {job.fixed[name]:g}."
             )
     known = member.hyperparameters() | job.setup.fields.keys()

@@ -12,6 +12,7 @@ class Projected(Wrapper):
 
     The panel keeps to `max_features`, and "all" turns the projection off. The model of a single strategy is
     left as it is if its size is allowed; that of an average is cut to the columns that are worth their cost.
+    Under bounds, a nonnegative penalty, a fixed λ, `one_se` or a study, only `max_features` applies.
 
     Parameters
     ----------
@@ -30,6 +31,12 @@ class Projected(Wrapper):
     needs_evidence: bool = True
 
     projected = False  # It needs no second projection.
+
+    def prepare(self, job: Job) -> tuple[Strategy, Job]:
+        # A projection would break a constraint, or change the one model that the user has asked for.
+        if job.setup.bounds is not None or job.setup.nonnegative or job.wants_one_model:
+            return self.wrapped.prepare(job)
+        return super().prepare(job)
 
     def fit(self, job: Job, tuner: Tuner) -> Fit:
         if job.max_features == "all":

@@ -45,8 +45,8 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     """Project the tasks on the fewest input columns that cost little, or on the best `max_features`."""
     cap = job.max_features if isinstance(job.max_features, int) else math.inf
     used = _columns_used(job, fit)
-    # The model of a single strategy is sparse already, so it stays if it is within the cap and supported.
-    may_stay = used <= cap and Members not in fit.parts
+    # A model that is no average is sparse already, so it stays if it is within the cap and supported.
+    may_stay = used <= cap and not _is_averaged(fit)
     if not used or (may_stay and not needs_evidence):
         return fit
     if isinstance(fit.penalty, NonNegative):
@@ -91,6 +91,12 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     panels = Panels(counts, *_deviances(np.c_[loss, whole], rows), chosen)
     fit = fit.changed(parts=fit.parts.adding(panels))
     return fit if chosen == len(sizes) else _with(fit, selection.at(sizes[chosen]))
+
+
+def _is_averaged(fit: Fit) -> bool:
+    """Tell whether a fit comes from an `Average`, and gives some task more than one solution."""
+    solutions = sum(np.count_nonzero(weights, axis=0).max() for _, weights in fit.mixture)
+    return Members in fit.parts and solutions != 1
 
 
 def _columns_used(job: Job, fit: Fit) -> int:

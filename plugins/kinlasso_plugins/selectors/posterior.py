@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from kinlasso.plugin import Best, Fit, Floats, Ints, Job, Selector, Trial
-from kinlasso_plugins.selectors.intercepts import shrunk_intercepts
-from kinlasso_plugins.selectors.noise import Noise, negative_log_likelihood
+from kinlasso.plugin import Best, Floats, Ints, Job, Selector, Trial
+from kinlasso_plugins.selectors.noise import negative_log_likelihood
 
 TEMPERING = 0.25
 """The power of each likelihood. Folds share training rows, so held-out likelihoods overstate the evidence."""
@@ -20,7 +19,7 @@ NEGLIGIBLE = 0.02
 
 @dataclass(frozen=True)
 class Posterior(Selector):
-    """Average the candidates and their λ by posterior weights, and shrink the intercepts toward each other.
+    """Average the candidates and their λ by posterior weights.
 
     With S_kt the negative log-likelihood of option k on the held-out rows of task t, the weight is
     proportional to π_k·exp(−S_kt/4). The prior π is three parts softmax(−Σ_t S_kt/4) and one part uniform.
@@ -46,15 +45,6 @@ class Posterior(Selector):
         weights = softmax(np.log(prior)[:, None] - scores, axis=0)
         weights[weights < NEGLIGIBLE * weights.max(axis=0)] = 0
         return np.asarray(weights / weights.sum(axis=0))
-
-    def select(self, job: Job, trials: Sequence[Trial]) -> Fit:
-        fit = super().select(job, trials)
-        if not _averages(job):
-            return fit
-        losses = self.weights(job, trials) * np.concatenate([trial.by_task for trial in trials])
-        noise = Noise.at_null(job.data, trials[0].candidate.setup)
-        noise = noise.held_out(job.targets, losses.sum(axis=0), trials[0].sizes.sum(axis=0))
-        return fit.changed(intercept=shrunk_intercepts(job, fit, noise))
 
 
 def _averages(job: Job) -> bool:

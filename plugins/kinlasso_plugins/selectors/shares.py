@@ -1,13 +1,12 @@
-"""Weights that all tasks have in common, from how well each option predicts the held-out rows of all."""
+"""The shares of two models in their average, from how well each mixture predicts the held-out rows."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import softmax
 
-from kinlasso.plugin import Fit, Floats, Job, Path, Selector, Trial
+from kinlasso.plugin import Fit, Floats, Job, Path
 from kinlasso_plugins.selectors.noise import negative_log_likelihood
-from kinlasso_plugins.selectors.posterior import TEMPERING
 
 MIXES = np.linspace(0, 1, 11)
 """The shares of the second model that are scored."""
@@ -23,15 +22,5 @@ def posterior_shares(job: Job, fits: Sequence[Fit]) -> Floats:
         losses += fold.losses(mixed, targets)[:, targets]
         sizes += fold.valid.sizes[targets]
     scores = negative_log_likelihood(job.setup.loss, losses, sizes).sum(axis=1)
-    return np.asarray(
-        softmax(-scores / 2) @ mixes
-    )  # Folds share training rows, so the likelihood is tempered.
-
-
-class CommonPosterior(Selector):
-    """Average the candidates by their tempered held-out likelihoods, with the same weights in all tasks."""
-
-    def weights(self, job: Job, trials: Sequence[Trial]) -> Floats:
-        losses, sizes = np.concatenate([trial.by_task for trial in trials]), trials[0].sizes.sum(axis=0)
-        scores = negative_log_likelihood(job.setup.loss, losses, sizes).sum(axis=1)
-        return np.outer(softmax(-TEMPERING * scores), np.ones(len(job.targets)))
+    # Folds share training rows, so the likelihood is tempered.
+    return np.asarray(softmax(-scores / 2) @ mixes)

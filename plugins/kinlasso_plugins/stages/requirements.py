@@ -21,13 +21,6 @@ def own_penalty(job: Job) -> Job:
     return job
 
 
-def unbounded(job: Job) -> Job:
-    """Refuse bounds, for a strategy that finds its coefficients without a solver."""
-    if job.setup.bounds is not None:
-        raise InputError("This strategy cannot keep to bounds. 'auto' and the two-stage strategies can.")
-    return job
-
-
 def untransformed(job: Job) -> Job:
     """Refuse an earlier stage that transforms the features, for a stage with an objective of its own."""
     if any(getattr(stage, "transforms_features", False) for stage in job.stages):

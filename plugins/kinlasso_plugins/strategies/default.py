@@ -1,5 +1,6 @@
 """The default strategy, and the two that it averages."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -10,19 +11,16 @@ from kinlasso.plugin import (
     Floats,
     InputError,
     Job,
-    NonNegative,
     Pooled,
     Range,
     Recipe,
-    Strategy,
     Tasks,
     Trial,
-    Wrapper,
 )
 from kinlasso_plugins.mechanisms import Offset, Support
 from kinlasso_plugins.selectors import Posterior
 from kinlasso_plugins.selectors.noise import Noise
-from kinlasso_plugins.selectors.shares import CommonPosterior, posterior_shares
+from kinlasso_plugins.selectors.shares import posterior_shares
 from kinlasso_plugins.stages import Hierarchical, RidgePooled, Sources
 from kinlasso_plugins.strategies.forcing import zero_weights_are_forced
 from kinlasso_plugins.strategies.two_stage import TWO_STAGE
@@ -56,9 +54,16 @@ def plain_lasso_if_alone(job: Job) -> Recipe | None:
     ]
 
 
+class _RidgeInStudies(RidgePooled):
+    """A study has no dense member to steady it, and its stored losses are those with this stage."""
+
+    def candidates(self, job: Job) -> Sequence[Candidate]:
+        return super().candidates(job) if job.in_study else []
+
+
 TWO_STAGE_AVERAGE = Recipe(
     "Two-stage fits, averaged as held-out rows support, task by task.",
-    stages=[Sources(), Pooled(), RidgePooled()],
+    stages=[Sources(), Pooled(), _RidgeInStudies()],
     mechanisms=[Offset(), Support()],
     space={"kappa": Range((0, 0.5, 1), low=0, high=1.5), "delta": Range((0, 2), low=0.03, high=30, log=True)},
     selector=Posterior(),
@@ -70,51 +75,27 @@ _hierarchical = partial(
     Recipe,
     "A dense model of shared and task effects, with learnt variances.",
     space={"lambda_task": 0},
-    selector=CommonPosterior(),
 )
 HIERARCHICAL = Rescaled(_hierarchical([Hierarchical()]))
 
 
-def several_lend(job: Job) -> Job:
-    """Refuse a job in which nothing is shared."""
+def has_something_to_add(job: Job) -> Job:
+    """Decline a job in which nothing is shared, or which is about the two-stage method."""
     if len(job.pool) == 1 and job.pretrained is None:
         raise InputError("No other task lends its rows.")
+    if job.in_study:
+        raise InputError("A study judges each candidate alone.")
+    fixed = {name for params, _ in job.fixed_by_group for name in params}
+    if foreign := sorted(fixed & TWO_STAGE_AVERAGE.hyperparameters()):
+        raise InputError(f"It could not heed {foreign[0]}, which params sets.")
     return job
 
 
-def two_stage_if_asked(job: Job) -> Strategy | None:
-    """Hand over a job whose settings belong to the two-stage method, and a lone task."""
-    fixed, lasso = job.fixed.keys() & TWO_STAGE_AVERAGE.hyperparameters(), plain_lasso_if_alone(job)
-    constrained = job.setup.bounds is not None or isinstance(job.setup.penalty, NonNegative)
-    # A projection would break a constraint, or change the one Lasso that these settings ask for.
-    if constrained or job.in_study or job.one_se or fixed & {"lambda_task", "lambda_pool"}:
-        return TWO_STAGE_AVERAGE
-    if lasso or fixed or job.setup.relax or job.names.get("penalty", "auto") not in ("auto", "l1"):
-        return Projected(lasso or TWO_STAGE_AVERAGE)
-    return None
-
-
-class Default(Wrapper):
-    """Use the wrapped strategy, unless the settings ask for the two-stage method."""
-
-    about = "The default: the average of two-stage-average and hierarchical, on few features."
-
-    def prepare(self, job: Job) -> tuple[Strategy, Job]:
-        job = zero_weights_are_forced(job)
-        if (other := two_stage_if_asked(job)) is None:
-            return super().prepare(job)
-        ignored = self.hyperparameters() - other.hyperparameters() - other.constants().keys()
-        if unused := sorted(job.fixed.keys() & ignored):
-            raise InputError(
-                f"params sets {unused[0]}, which this fit would ignore. With these tasks and settings,"
-                " another strategy takes over."
-            )
-        return other.prepare(job)
-
-
-BOTH = Average(
+_BOTH = Average(
+    "The default: the average of two-stage-average and hierarchical, on few features.",
     members=[TWO_STAGE_AVERAGE],
-    optional={"hierarchical": _hierarchical([Hierarchical(most_work=1e9)], requires=[several_lend])},
+    optional={"hierarchical": _hierarchical([Hierarchical(most_work=1e9)], requires=[has_something_to_add])},
     shares=posterior_shares,
+    requires=[zero_weights_are_forced],
 )
-AUTO = Default(Projected(Rescaled(BOTH)))
+AUTO = Projected(Rescaled(_BOTH))

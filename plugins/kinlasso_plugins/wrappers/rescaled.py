@@ -8,6 +8,7 @@ class Rescaled(Wrapper):
     """Bring tasks in other units, or with much more noise, to the typical task's scale before the search.
 
     Only clear departures count, so most data is left as it is. Each model ends up in its own task's units.
+    With a fixed λ, `one_se` or a study, no task is rescaled.
 
     Parameters
     ----------
@@ -22,4 +23,6 @@ class Rescaled(Wrapper):
     """
 
     def prepare(self, job: Job) -> tuple[Strategy, Job]:
-        return super().prepare(tune_stages([CommonSpread(), CommonEffects()], job))
+        if not job.wants_one_model:
+            job = tune_stages([CommonSpread(), CommonEffects()], job)
+        return super().prepare(job)

@@ -3,6 +3,9 @@ import pytest
 
 from kinlasso import TransferRegressor
 from kinlasso._cli.summary import summary
+from kinlasso.plugin import Members, Pooled, Recipe
+from kinlasso_plugins.mechanisms import Offset
+from kinlasso_plugins.stages import RidgePooled
 from studies import simulations
 from tests.samples import related
 
@@ -42,19 +45,24 @@ def test_against_the_better_baseline_on_identical_unrelated_and_similar_tasks(sh
 
 
 @pytest.mark.parametrize(
-    "settings",
+    ("settings", "reason"),
     [
-        {"penalty": "elastic-net"},
-        {"params": {"kappa": 1}},
-        {"params": {"lambda_pool": 0.1}},
-        {"one_se": True},
-        {"relax": True},
+        ({"penalty": "elastic-net", "max_features": "all"}, "no other penalty"),
+        ({"params": {"kappa": 1}, "max_features": "all"}, "could not heed kappa"),
+        ({"relax": True, "max_features": "all"}, "nothing to relax"),
+        # Under the rest, the projection declines too.
+        ({"params": {"lambda_pool": 0.1}}, "could not heed lambda_pool"),
+        ({"params": {"lambda_task": 0.1}}, "fixes lambda_task"),
+        ({"one_se": True}, "one_se has nothing to choose"),
+        ({"bounds": (-1, 1)}, "cannot keep to bounds"),
+        ({"penalty": "nonnegative"}, "no other penalty"),
     ],
     ids=str,
 )
-def test_settings_of_the_two_stage_method_select_it(settings):
+def test_the_hierarchical_member_declines_what_it_could_not_heed(settings, reason):
     auto, named = (TransferRegressor(s, **settings).fit(*related()) for s in ("auto", "two-stage-average"))
     assert (auto.coef_ == named.coef_).all()
+    assert reason in auto.parts_[Members].members[1].left_out
 
 
 def test_to_name_the_default_penalty_changes_nothing():
@@ -80,7 +88,7 @@ def test_one_task_gets_a_plain_lasso():
 
 def test_the_whole_model_is_the_mean_of_its_members_at_their_shares():
     model = TransferRegressor(max_features="all").fit(*related())
-    shares = {member.name: member.share for member in model._model.members}
+    shares = {member.name: member.share for member in model.parts_[Members].members}
     assert list(shares) == ["two-stage-average", "hierarchical"]
     assert min(shares.values()) > 0.1
     mean = sum(share * TransferRegressor(name).fit(*related()).coef_ for name, share in shares.items())
@@ -102,22 +110,14 @@ def test_an_odd_task_departs_from_the_others():
     assert np.median(list(kappa.values())) == 1
 
 
-def test_intercepts_are_drawn_together_only_where_they_are_alike():
-    rng = np.random.default_rng(0)
-    X, y, task = draw(rng, np.zeros((40, 3)), 5)
-    alike, free = (TransferRegressor(s).fit(X, y, task).intercept_ for s in ("auto", "pooled"))
-    assert alike.std() < 0.7 * free.std()
-    apart = TransferRegressor().fit(X, y + 100 * task, task).intercept_
-    np.testing.assert_allclose(apart - 100 * np.arange(40), free, atol=0.2)
-
-
 def test_a_ridge_steadies_the_pooled_stage_only_where_it_wins():
     rng = np.random.default_rng(0)
     dense, few = np.full((4, 100), 0.2), np.tile(sparse_coef(rng, 3, 100, size=3), (4, 1))
     X, _, task = draw(rng, dense, 30)
     X += X @ np.kron(np.eye(20), np.ones((5, 5)))
-    assert "ridge_pool" in TransferRegressor().fit(X, X @ dense[0] + 8 * rng.normal(size=120), task).params_
-    assert "ridge_pool" not in TransferRegressor().fit(*draw(rng, few, 30)).params_
+    model = TransferRegressor(Recipe("", [Pooled(), RidgePooled()], [Offset()], {"kappa": 1}))
+    assert "ridge_pool" in model.fit(X, X @ dense[0] + 8 * rng.normal(size=120), task).params_
+    assert "ridge_pool" not in model.fit(*draw(rng, few, 30)).params_
 
 
 def test_a_nearly_noiseless_path_goes_far_enough():

@@ -21,8 +21,9 @@ from kinlasso.plugin import (
     Trial,
     traits,
 )
+from kinlasso_plugins.penalties import L1
 from kinlasso_plugins.stages.hierarchical.laplace import Solution, solve
-from kinlasso_plugins.stages.requirements import own_penalty, require_count, unbounded, untransformed
+from kinlasso_plugins.stages.requirements import require_count, untransformed
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,7 +60,11 @@ class Hierarchical(JointStage):
             raise InputError("The hierarchical model selects no features, so there is nothing to relax.")
         if job.one_se:
             raise InputError("The hierarchical model has no path of λ, so one_se has nothing to choose.")
-        require_count(unbounded(job), "relevance_rounds", least=0)
+        if job.setup.bounds is not None:
+            raise InputError("The hierarchical model cannot keep to bounds. The two-stage strategies can.")
+        if not isinstance(job.setup.penalty, L1) or job.setup.nonnegative:
+            raise InputError("The hierarchical model has normal priors, and so takes no other penalty.")
+        require_count(job, "relevance_rounds", least=0)
         data = job.data
         p = len(np.unique(data.X.indices)) if sparse.issparse(data.X) else data.n_features
         rows = float(np.minimum(np.diff(data.bounds)[job.pool], p).sum())
@@ -70,7 +75,7 @@ class Hierarchical(JointStage):
                 f"The hierarchical model is dense, and {len(data.y):,} rows × {p:,} features are too many"
                 " for it. The strategy 'two-stage-average' has no such limit."
             )
-        return own_penalty(job)
+        return job
 
     def select(self, job: Job, trials: Sequence[Trial]) -> Job:
         tuned = replace(self, _pretrained=job.pretrained, _lender=job.lender)
