@@ -8,13 +8,13 @@ import numpy as np
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
 from kinlasso._input.feature_groups import features_named
-from kinlasso._input.features import Encoder
+from kinlasso._input.schema import Schema
 from kinlasso._input.training import TrainingSet
 
 
-def bound_features(setting: Any, encoder: Encoder) -> Floats:
+def bound_features(setting: Any, schema: Schema) -> Floats:
     """Return the lower and the upper bound of each encoded feature, from one pair or a mapping to pairs."""
-    bounds = np.array([[-np.inf], [np.inf]]).repeat(len(encoder.names), axis=1)
+    bounds = np.array([[-np.inf], [np.inf]]).repeat(len(schema.names), axis=1)
     for key, pair in setting.items() if isinstance(setting, Mapping) else [(None, setting)]:
         where = "" if key is None else f" for {key!r}"
         try:
@@ -28,23 +28,24 @@ def bound_features(setting: Any, encoder: Encoder) -> Floats:
             ) from None
         if not low <= 0 <= high:
             raise InputError(f"bounds must allow a coefficient of 0, but are {low:g} to {high:g}{where}.")
-        bounds[:, slice(None) if key is None else features_named(key, encoder, "bounds")] = [[low], [high]]
+        bounds[:, slice(None) if key is None else features_named(key, schema, "bounds")] = [[low], [high]]
+    shaped = np.isfinite(bounds).any(axis=0) & ~(schema.is_line | schema.is_level)
+    if shaped.any():
+        raise InputError(
+            f"{schema.names[shaped.argmax()]!r} is part of a curve or a pair, so it takes no bounds."
+        )
     return bounds
 
 
 def in_fit_units(bounds: Floats, training: TrainingSet) -> Floats:
     """Convert bounds to standardised columns and each task's scaled y, as 2 × tasks × columns."""
     source, factor = training.standardized.source, training.standardized.factor
-    if training.seen.outcome == "classes":
+    if training.data.n_outputs > 1:
         raise InputError("bounds need one coefficient for each feature, so at most two classes.")
-    if (
-        copied := np.flatnonzero(
-            (np.bincount(source, minlength=len(factor)) > 1) & np.isfinite(bounds).any(axis=0)
-        )
-    ).size:
-        raise InputError(
-            f"{training.encoder.names[copied[0]]!r} is in several groups, so it cannot have bounds."
-        )
+    copied = (np.bincount(source, minlength=len(factor)) > 1) & np.isfinite(bounds).any(axis=0)
+    if copied.any():
+        name = training.schema.names[copied.argmax()]
+        raise InputError(f"{name!r} is in several groups, so it cannot have bounds.")
     columns = bounds[:, source] / np.where(factor > 0, factor, 1)[source]
     return np.asarray(columns[:, None] / training.task_scale[:, None])
 
@@ -52,11 +53,10 @@ def in_fit_units(bounds: Floats, training: TrainingSet) -> Floats:
 def within(bounds: Floats, coef: Floats, names: tuple[str, ...], strategy: str) -> Floats:
     """Return coefficients without the rounding that took them past a bound. Anything more is an error."""
     clipped = coef.clip(*bounds)
-    if (
-        outside := np.flatnonzero((abs(coef - clipped) > 1e-9 * abs(coef).max(initial=0)).any(axis=(0, 1)))
-    ).size:
+    outside = (abs(coef - clipped) > 1e-9 * abs(coef).max(initial=0)).any(axis=(0, 1))
+    if outside.any():
         raise InputError(
-            f"The strategy {strategy!r} with these settings does not keep {names[outside[0]]!r} within its"
-            " bounds. 'auto' without max_features does, as do the two-stage strategies."
+            f"The strategy {strategy!r} with these settings does not keep {names[outside.argmax()]!r} within"
+            " its bounds. 'auto' without max_features does, as do the two-stage strategies."
         )
     return np.asarray(clipped)

@@ -9,21 +9,21 @@ import numpy as np
 
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, counted, first_few, nearest, recorded, warn, warn_about_data
-from kinlasso._input.features import Encoder
 from kinlasso._input.frames import match_labels
 from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
+from kinlasso._input.schema import Schema
 from kinlasso._input.spelling import find_spelt
 from kinlasso._model.file import read
 from kinlasso._model.model import Model
 
 
-def match_lender(place: str, lender: Any, encoder: Encoder, seen: Observations) -> Floats:
+def match_lender(place: str, lender: Any, schema: Schema, seen: Observations) -> Floats:
     """Match one of several models, which may have features that the data lacks. Errors say which it is."""
     name = str(lender) if isinstance(lender, str | os.PathLike) else place
     try:
         with recorded() as caught:
-            coef = match_pretrained(lender, encoder, seen, lenient=True)
+            coef = match_pretrained(lender, schema, seen, lenient=True)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
     for warning in caught:
@@ -31,28 +31,26 @@ def match_lender(place: str, lender: Any, encoder: Encoder, seen: Observations) 
     return coef
 
 
-def match_pretrained(
-    pretrained: Any, encoder: Encoder, seen: Observations, *, lenient: bool = False
-) -> Floats:
+def match_pretrained(pretrained: Any, schema: Schema, seen: Observations, *, lenient: bool = False) -> Floats:
     """Return coefficients, outputs × features in the user's units, from a model, a file or a mapping."""
     if isinstance(pretrained, str | os.PathLike):
         model, stored = read(pretrained)
-        given = _of_model(model, stored.get("arguments", {}).get("pretrained") is not None, encoder, seen)
+        given = _of_model(model, stored.get("arguments", {}).get("pretrained") is not None, schema, seen)
     elif hasattr(pretrained, "_model"):
-        given = _of_model(pretrained._model, pretrained.pretrained is not None, encoder, seen)
+        given = _of_model(pretrained._model, pretrained.pretrained is not None, schema, seen)
     elif hasattr(pretrained, "items"):
-        given = {encoder.column_labelled(key) or _name(key): value for key, value in pretrained.items()}
-        given = dict(zip(_respelt(list(given), encoder), given.values(), strict=True))
+        given = {schema.column_labelled(key) or _name(key): value for key, value in pretrained.items()}
+        given = dict(zip(_respelt(list(given), schema), given.values(), strict=True))
     else:
         raise InputError(
             "pretrained must be a fitted model, its file, or a mapping from feature to coefficient."
         )
 
-    place = {name: j for j, name in enumerate(encoder.names)}
+    place = {name: j for j, name in enumerate(schema.names)}
     coef = np.zeros((seen.n_outputs, len(place)))
     absent = [name for name in given if name not in place]
     # That a site has no row with some level of a text column is no mismatch.
-    levels = tuple(f"{column}=" for column in encoder.levels)
+    levels = tuple(f"{column}=" for column in schema.levels)
     unknown = [name for name in absent if not str(name).startswith(levels)]
     if unknown and not (lenient and len(absent) < len(given)):
         raise InputError(
@@ -76,10 +74,10 @@ def _name(key: Any) -> Any:
     return str(key) if isinstance(key, Integral) else key
 
 
-def _respelt(names: Sequence[Any], encoder: Encoder) -> list[Any]:
+def _respelt(names: Sequence[Any], schema: Schema) -> list[Any]:
     """Spell the lender's levels as the data does, as `sex=male` for `sex=Male`. An exact match wins."""
     spelt, taken = {}, set(names)
-    for column, levels in encoder.levels.items():
+    for column, levels in schema.levels.items():
         lent = [name for name in names if str(name).startswith(f"{column}=")]
         found = find_spelt([name.removeprefix(f"{column}=") for name in lent], levels)
         for name, place in zip(lent, found, strict=True):
@@ -89,30 +87,34 @@ def _respelt(names: Sequence[Any], encoder: Encoder) -> list[Any]:
     return [spelt.get(name, name) for name in names]
 
 
-def _names_in(encoder: Encoder, lender: Encoder) -> Sequence[str]:
+def _names_in(schema: Schema, lender: Schema) -> Sequence[str]:
     """Return the names that the lender's features have in the data."""
-    if (found := match_labels(lender, encoder)) is None:
-        if len(lender.names) != len(encoder.names):
+    if (found := match_labels(lender, schema)) is None:
+        if len(lender.names) != len(schema.names):
             raise InputError(
-                f"The pretrained model has {len(lender.names)} features and the data {len(encoder.names)}."
+                f"The pretrained model has {len(lender.names)} features and the data {len(schema.names)}."
                 " Without names on both sides they are matched by position."
             )
-        return encoder.names
-    columns = [own if j is None else encoder.columns[j] for own, j in zip(lender.labels, found, strict=True)]
+        return schema.names
+    columns = [own if j is None else schema.columns[j] for own, j in zip(lender.labels, found, strict=True)]
     pairs = zip(lender.names, lender.origins, strict=True)
     return [columns[j] + name.removeprefix(lender.columns[j]) for name, j in pairs]
 
 
-def _of_model(
-    model: Model, was_pretrained: bool, encoder: Encoder, seen: Observations
-) -> Mapping[str, Floats]:
+def _of_model(model: Model, was_pretrained: bool, schema: Schema, seen: Observations) -> Mapping[str, Floats]:
     classes = model.classes or ()
     same_classes = places(seen.classes or (), classes) == list(range(len(classes)))
-    if model.outcome != seen.outcome or not same_classes:
-        there, here = model.classes or model.outcome, seen.classes or seen.outcome
+    theirs, ours = model.link.outcome, seen.family.stored.outcome
+    if theirs != ours or not same_classes:
+        there, here = model.classes or theirs, seen.classes or ours
         raise InputError(f"The pretrained model predicts another kind of outcome: {there}, not {here}.")
-    names = _respelt(_names_in(encoder, model.encoder), encoder)
-    if new := sorted(set(encoder.names) - set(names)):
+    if (shaped := ~(model.schema.is_line | model.schema.is_level)).any():
+        raise InputError(
+            f"The pretrained model has a curve or a pair, {model.schema.names[shaped.argmax()]!r}, which was"
+            " learnt from its own rows. Only lines and levels can be lent."
+        )
+    names = _respelt(_names_in(schema, model.schema), schema)
+    if new := sorted(set(schema.names) - set(names)):
         listed = first_few(map(repr, new))
         warn_about_data(
             f"The pretrained model lacks features that the data has, which start from 0: {listed}."

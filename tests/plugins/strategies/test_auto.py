@@ -6,6 +6,7 @@ from kinlasso._cli.summary import summary
 from kinlasso.plugin import Members, Pooled, Recipe
 from kinlasso_plugins.mechanisms import Offset
 from kinlasso_plugins.stages import RidgePooled
+from kinlasso_plugins.tuners import Optuna
 from studies import simulations
 from tests.samples import related
 
@@ -116,7 +117,10 @@ def test_a_ridge_steadies_the_pooled_stage_only_where_it_wins():
     X, _, task = draw(rng, dense, 30)
     X += X @ np.kron(np.eye(20), np.ones((5, 5)))
     model = TransferRegressor(Recipe("", [Pooled(), RidgePooled()], [Offset()], {"kappa": 1}))
-    assert "ridge_pool" in model.fit(X, X @ dense[0] + 8 * rng.normal(size=120), task).params_
+    y = X @ dense[0] + 8 * rng.normal(size=120)
+    assert "ridge_pool" in model.fit(X, y, task).params_
+    # The losses in stored studies are those with a ridge.
+    assert "ridge_pool" in TransferRegressor("two-stage-average", tuner=Optuna(1)).fit(X, y, task).params_
     assert "ridge_pool" not in model.fit(*draw(rng, few, 30)).params_
 
 

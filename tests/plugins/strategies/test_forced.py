@@ -6,7 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from kinlasso import TransferClassifier, TransferRegressor
-from kinlasso.plugin import InputError
+from kinlasso.plugin import InputError, Pooled, Recipe
+from kinlasso_plugins.mechanisms import Offset
+from kinlasso_plugins.stages import RidgePooled
 from samples import related
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -85,7 +87,8 @@ def test_the_ridge_of_the_pooled_stage_spares_it():
     rng = np.random.default_rng(0)
     wide = rng.normal(size=(len(y), 60))
     dense = wide.sum(axis=1) / 5 + rng.normal(size=len(y))
-    model = TransferRegressor("two-stage-average", forced=0, tol=1e-12).fit(wide, dense, task)
+    strategy = Recipe("", [Pooled(), RidgePooled()], [Offset()], {"kappa": 1})
+    model = TransferRegressor(strategy, forced=0, tol=1e-12).fit(wide, dense, task)
     assert model.params_["ridge_pool"] > 0
     assert slope(wide[:, 0], dense - wide @ model.pooled_coef_) == pytest.approx(0, abs=1e-5)
 
