@@ -180,7 +180,9 @@ class Average(Strategy):
             for member, share, loss in zip(members, shares, losses, strict=True)
         ]
         mean = mean_fit(shares, fits)
-        if len(self.members) + len(self.optional) == 1:
+        # With nothing to borrow from, that members were left out is no news.
+        is_alone = job.data.n_tasks == 1 and job.pretrained is None
+        if len(fits) == 1 and (is_alone or not self._left_out):
             return mean
         # A member's panels describe its own model, and not the mean.
         return mean.changed(parts=mean.parts.without(Panels).adding(Members((*record, *self._left_out))))
