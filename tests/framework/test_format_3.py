@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from kinlasso import evaluate, load
-from kinlasso._model import has_training_rows
+from kinlasso._model.provenance import has_training_rows
 from kinlasso.plugin import InputError
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "format-3"

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from kinlasso import TransferRegressor, compare
 from kinlasso._model.prediction import needed_features
-from kinlasso.plugin import Average, Recipe
+from kinlasso.plugin import Average, Members, Panels, Recipe
 from kinlasso_plugins.stages import Hierarchical
 from kinlasso_plugins.wrappers import Projected
 from tests.samples import estimator, related
@@ -23,7 +23,7 @@ def test_the_default_keeps_the_true_features_and_few_others():
     assert len(used(dense)) == 40
     assert set(range(6)) <= set(used(few))
     assert len(used(few)) <= 10
-    panels = few._model.panels
+    panels = few.parts_[Panels]
     assert panels.features[panels.chosen] == len(used(few))
     assert panels.loss[panels.chosen] < 1.02 * panels.loss[-1]
 
@@ -133,6 +133,6 @@ def test_the_projection_stays_when_a_member_is_left_out():
         Projected(Average("", ["two-stage-average"], optional={"dense": too_small})),
     )
     few, whole = (TransferRegressor(strategy, max_features=cap).fit(*data) for cap in (None, "all"))
-    assert few._model.members[1].left_out
+    assert few.parts_[Members].members[1].left_out
     assert set(range(6)) <= set(used(few))
     assert len(used(few)) <= 10 < len(used(whole))

@@ -152,4 +152,4 @@ def test_a_new_site_without_events_gets_a_lower_risk_and_a_warning():
     model = TransferRegressor("pooled", family="cox", cv=2).fit(data[FEATURES], y, task=data.site)
     with pytest.warns(DataWarning, match="have no event"):
         adapted = model.recalibrate(data[FEATURES][:10], y[:10] * [1, 0], task="c")
-    assert -np.inf < adapted._model.recalibrated["c"].shift[0] < 0
+    assert -np.inf < adapted.recalibration_["c"].shift[0] < 0

@@ -11,9 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
 
 from kinlasso import TransferClassifier, TransferRegressor, load
-from kinlasso._model import has_training_rows
 from kinlasso._model.fingerprint import Fingerprint
+from kinlasso._model.provenance import has_training_rows
 from kinlasso._model.training import rounded_outward
+from kinlasso.plugin import Parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning")
 FEATURES = ["age", "mutation", "lab", "ward"]
@@ -180,7 +181,7 @@ def test_ranges_are_rounded_outward(exact, rounded):
 
 
 def test_an_older_model_can_only_rule_a_table_out(fitted):
-    older = replace(fitted._model, training=None)
+    older = replace(fitted._model, parts=Parts())
     assert [recognises(fitted, data, older) for data in (table(), table(1), table()[1:])] == [
         None,
         False,
@@ -193,5 +194,5 @@ def test_the_lenders_rows_count_too():
     fitted = pooled(target="c", sources=["a"]).fit(data[FEATURES], data.score, data.site)
     assert fitted._model.training.left_out_rows == {"task that is no source": 30}
     assert recognises(fitted, data) is True
-    assert recognises(fitted, data, replace(fitted._model, training=None)) is not True
+    assert recognises(fitted, data, replace(fitted._model, parts=Parts())) is not True
     assert recognises(fitted, data[data.site == "c"][1:]) is True

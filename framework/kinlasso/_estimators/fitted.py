@@ -135,31 +135,17 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         columns = self._columns and list(self._columns)
         return {"columns": columns, "task_position": self._task_position}
 
-    @property
-    def _roles(self) -> dict[str, Any]:
-        roles = self._model.schema.roles
-        return (
-            {}
-            if roles == Roles()
-            else {k: list(v) if isinstance(v, tuple) else v for k, v in vars(roles).items()}
-        )
-
-    @_roles.setter
-    def _roles(self, roles: dict[str, Any]) -> None:
-        self._take_roles(roles)
-
-    def _take_roles(self, roles: Any) -> None:
+    def _take_roles(self, roles: Roles) -> None:
         """Remember the columns by which the command line read the training table."""
-        if isinstance(roles, dict):
-            roles = Roles(**{k: tuple(v) if isinstance(v, list) else v for k, v in roles.items() if v})
-        model = self._model = replace(self._model, schema=replace(self._model.schema, roles=roles))
+        model = replace(self._model, schema=replace(self._model.schema, roles=roles))
         if model.training and roles.y:
-            self._model = model.with_parts(replace(model.training, outcome_names=roles.outcome_columns))
+            model = model.with_parts(replace(model.training, outcome_names=roles.outcome_columns))
+        self._model = model
 
     def _adopt(self, model: Model, study: Any, columns: Any) -> Self:
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         self._model, self._columns = model, columns
-        vars(self).update(self._attributes(), study_=study)
+        self.__dict__.update(self._attributes(), study_=study)
         return self
 
     def _attributes(self) -> dict[str, Any]:

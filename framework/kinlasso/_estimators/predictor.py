@@ -44,7 +44,8 @@ class Predictor(Fitted):
         >>> TransferRegressor("separate").fit(X, X["dose"] % 7).design_matrix(X[3]).tolist()
         [[3.0, 0.0, 1.0]]
         """
-        X, _, _ = self._parts(*gathered(X, task), offset=0)
+        X, task = gathered(X, task)
+        X, _, _ = self._parts(X, task, offset=0)
         model = self._model
         features, empty = model.schema.encode(X, type(self).__name__)
         if Frame.of(X) is not None:

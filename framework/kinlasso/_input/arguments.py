@@ -24,7 +24,6 @@ from sklearn.utils import check_random_state
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError, nearest
 from kinlasso._input.labels import Label, find_tasks
-from kinlasso._input.outcomes import are_proportions
 from kinlasso._interfaces.criterion import Criterion
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.hyperparameters import Params
@@ -246,23 +245,6 @@ def resolve_solvers(choice: Any) -> dict[str, Solver]:
     if not _is_auto(choice):
         return {registry().name("solver", choice): resolve("solver", choice)}
     return dict(sorted(registered("solver").items(), key=lambda pair: -pair[1].priority))
-
-
-def outcome_of(family: Any) -> Outcome:
-    """Return the kind of y that a family takes. "binomial" is the logistic loss, for proportions.
-
-    The classifier has no family, so a binary loss with a link of its own is for proportions too.
-    """
-    binomial = isinstance(family, str) and family == "binomial"
-    kind = traits(resolve("loss", family))
-    return "proportion" if binomial or (kind.outcome == "binary" and kind.link) else kind.outcome
-
-
-def models_classes(family: Any, y: Any = None) -> bool:
-    """Return whether a family is for a classifier, as "binomial" is unless y holds proportions."""
-    if outcome_of(family) == "proportion":
-        return family == "binomial" and (y is None or not are_proportions(y))
-    return outcome_of(family) in ("binary", "classes")
 
 
 def as_seed(random_state: Any) -> int:

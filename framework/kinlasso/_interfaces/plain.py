@@ -29,7 +29,7 @@ def _native(value: Any) -> Any:
 
 def from_plain(kind: type[T], value: Any) -> T:
     """Build a record from plain values. pydantic raises a `ValueError` if they break its annotations."""
-    return cast(T, _adapter(kind).validate_python([value])[0])
+    return cast(T, _adapter(cast(Any, kind)).validate_python([value])[0])
 
 
 @cache

@@ -6,22 +6,14 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
-from kinlasso._input.labels import Label, Layout
+from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix
+from kinlasso._input.labels import Layout
 from kinlasso._input.schema import Schema
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.families import restored
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.findings import (
     Extras,
-    Factors,  # noqa: F401
-    Member,
-    Members,
-    Panels,
-    Recalibration,  # noqa: F401
-    Recalibrations,
-    Scales,
-    Transfers,
     largest,
 )
 from kinlasso._interfaces.link import StoredFamily
@@ -49,7 +41,7 @@ class Model:
     """Of two classes, the one that outputs describe. None means the second, whose log odds `coef` gives."""
     needs_offset: bool
     coef: Floats
-    """The shape is tasks × outputs × features, with an output per class if there are more than two."""
+    """The shape is tasks × outputs × features, with an output for each class of a multinomial model."""
     intercept: Floats
     """The shape is tasks × outputs."""
     pooled_coef: Floats
@@ -129,11 +121,9 @@ class Model:
     @property
     def events(self) -> tuple[int, ...] | None:
         """Each task's number of training rows with an event or of the event's class, if that is known."""
-        if not (self.training and self.training.events):
+        if not (second := self.training and self.training.events):
             return None
-        return (
-            self.training.events if self.event_class else tuple((self.rows - self.training.events).tolist())
-        )
+        return second if self.event_class else tuple((self.rows - second).tolist())
 
     @property
     def needs_task(self) -> bool:
@@ -183,45 +173,3 @@ class Model:
     @property
     def _baselines(self) -> tuple[Floats, ...]:
         return self.parts[Baselines].by_task if Baselines in self.parts else ()
-
-
-# All that follows goes once its users read `parts`.
-def _field(kind: Any, name: str | None, default: Any = None) -> property:
-    return property(
-        lambda self: ((part := self.parts.get(kind)) and (getattr(part, name) if name else part)) or default
-    )
-
-
-def _with_old_names(self: Model, *args: Any, **fields: Any) -> None:
-    made = {
-        "members": (Members, lambda members: Members(tuple(Member(*member) for member in members))),
-        "panels": (Panels, lambda panels: panels),
-        "recalibrated": (Recalibrations, Recalibrations),
-        "extras": (Extras, Extras),
-        "training": (Training, lambda training: training),
-    }
-    parts = fields.pop("parts", Parts())
-    if fields.get("baselines", ()) is None:
-        del fields["baselines"]
-    for name in made.keys() & fields.keys():
-        kind, make = made[name]
-        parts = parts.adding(make(value)) if (value := fields.pop(name)) else parts.without(kind)
-    _init(self, *args, parts=parts, **fields)
-
-
-_init, Model.__init__ = Model.__init__, _with_old_names  # type: ignore
-Panels._replace = replace  # type: ignore
-Model.links = _field(Transfers, None)  # type: ignore
-Model.members = _field(Members, "members", ())  # type: ignore
-Model.panels = _field(Panels, None)  # type: ignore
-Model.rescaling = _field(Scales, "by_task")  # type: ignore
-Model.recalibrated = _field(Recalibrations, "by_task")  # type: ignore
-Model.encoder = property(lambda self: self.schema)  # type: ignore
-Model.outcome = property(lambda self: self.link.outcome)  # type: ignore
-Model.baselines = property(lambda self: tuple(own[:, :-1] for own in self._baselines) or None)  # type: ignore
-Model.hazards = property(lambda self: self._baselines)  # type: ignore
-Model.follow_up = property(lambda self: self.parts[Baselines].follow_up)  # type: ignore
-Model.late_entry = _field(Baselines, "late_entry", False)  # type: ignore
-Model.durations_in_days = property(lambda self: "nanoseconds" not in self.parts._by_name)  # type: ignore
-Model.survival = lambda self, *args: self.parts[Baselines].survival(*args)  # type: ignore
-Links = Transfers

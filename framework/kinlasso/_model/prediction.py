@@ -15,10 +15,9 @@ from kinlasso._input.observations import as_offset
 from kinlasso._input.schema import ALL_ROWS
 from kinlasso._input.spelling import find_spelt
 from kinlasso._model.model import POOLED, Model
+from kinlasso._model.released import tasks_in_days
 from kinlasso._model.unusual import Unusual, empty_implausible, find_unusual, warn_of_unusual
 
-_MINUTE = 60 * 10**9
-"""A minute in nanoseconds."""
 _MOST_NAMED = 10
 
 
@@ -103,10 +102,8 @@ def find_known(model: Model, labels: Sequence[Label]) -> list[int | None]:
     """Find labels among the model's tasks and then its lenders, none of which may pass for a target."""
     known = model.tasks + model.lenders
     found = find_spelt(labels, known)
-    if None in found and all(isinstance(label, int) and label % _MINUTE == 0 for label in known):
-        # An older model may know a duration by its nanoseconds.
-        in_days = places(labels, [int(label) / (24 * 60 * _MINUTE) for label in known])
-        return [other if k is None else k for k, other in zip(found, in_days, strict=True)]
+    if None in found and (in_days := tasks_in_days(known)):
+        return [other if k is None else k for k, other in zip(found, places(labels, in_days), strict=True)]
     return found
 
 

@@ -9,14 +9,14 @@ import importlib
 import json
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats
+from kinlasso._data.arrays import Floats, Label
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.findings import Factors, Recalibration
 from kinlasso._interfaces.link import USUAL_LINKS
@@ -25,6 +25,8 @@ from kinlasso._interfaces.plain import to_plain
 from kinlasso._model.training import rounded_outward
 
 Fields = dict[str, Any]
+_MINUTE = 60 * 10**9
+"""A minute in nanoseconds."""
 _MISSED_EVENTS = 7
 """If this many events were due and none came, nobody was followed: the chance of that is under 0.001."""
 
@@ -40,6 +42,13 @@ def as_times(parts: Parts, values: Any) -> Any:
     """Return values as they are, unless they are durations for a model that counted nanoseconds."""
     counted = Nanoseconds in parts and np.asarray(values).dtype == "timedelta64[ns]"
     return np.asarray(values).astype(float) if counted else values
+
+
+def tasks_in_days(tasks: Sequence[Label]) -> list[float] | None:
+    """Convert labels that may be durations, which a model of format 1 knows by their nanoseconds."""
+    if all(isinstance(label, int) and label % _MINUTE == 0 for label in tasks):
+        return [int(label) / (24 * 60 * _MINUTE) for label in tasks]
+    return None
 
 
 def file(header: bytes, numbers: bytes, version: int) -> Fields:

@@ -87,8 +87,8 @@ def test_a_mostly_empty_row_is_named_unless_its_task_never_had_those_columns(mod
 @pytest.mark.parametrize("kept", ["nothing", "the means"])
 def test_a_model_without_ranges_checks_values_by_their_deviation(model, kept):
     facts, unknown = model._model.training, np.full(6, np.nan)
-    facts = dataclasses.replace(facts, low=unknown, high=unknown) if kept == "the means" else None
-    model._model = dataclasses.replace(model._model, training=facts)
+    left = dataclasses.replace(facts, low=unknown, high=unknown) if kept == "the means" else None
+    model._model = dataclasses.replace(model._model, parts=model.parts_.without(type(facts)).adding(left))
     model.save("old.kin")
     changed(NEW, 0, age=630).write_csv("odd.csv")
     assert "'age' is 630, far " in run("predict old.kin odd.csv --strict", 2).stderr

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from kinlasso import TransferRegressor
+from kinlasso.plugin import Scales
 from studies import simulations
 from tests.samples import related
 
@@ -37,7 +38,7 @@ def test_a_task_in_other_units_is_named(x_unit, y_unit, told):
 
 
 def test_even_tasks_are_left_as_they_are():
-    assert TransferRegressor().fit(*related(sizes=(60, 60, 60, 60)))._model.rescaling is None
+    assert Scales not in TransferRegressor().fit(*related(sizes=(60, 60, 60, 60))).parts_
 
 
 @pytest.mark.filterwarnings("ignore:.*other units")
@@ -60,5 +61,5 @@ def test_an_outlier_in_a_tiny_task_is_not_taken_for_large_effects():
     X, y, task = related(sizes=(60, 60, 60, 2))
     y[-1] = 1e6
     model = TransferRegressor().fit(X, y, task)
-    assert model._model.rescaling[3].effects == 1
+    assert model.parts_[Scales].by_task[3].effects == 1
     np.testing.assert_allclose(model.coef_[:3, 0], 1.5, atol=0.3)
