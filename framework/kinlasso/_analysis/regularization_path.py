@@ -168,9 +168,8 @@ def _setup(penalty: Any, family: Family, solver: Any, intercept: bool, tol: floa
 
 def _finite_matrix(X: Any) -> Matrix:
     matrix = as_matrix(X)
-    check_finite(
-        matrix, lambda: f.columns if (f := Frame.of(X)) else default_names(matrix.shape[1]), squares=True
-    )
+    frame = Frame.of(X)
+    check_finite(matrix, lambda: frame.columns if frame else default_names(matrix.shape[1]), squares=True)
     return matrix
 
 

@@ -7,16 +7,8 @@ from typing import Any, NamedTuple
 class Section(NamedTuple):
     """A section of the report, which a part of the model supplies. Its text is never read as markup.
 
-    Attributes
-    ----------
-    title : str
-        The heading.
-    paragraphs : sequence of str
-        The text below the heading.
-    draw : callable, optional
-        A function that draws on the empty `matplotlib.figure.Figure` that it is given.
-    table : mapping, optional
-        Columns of equal length, by their headings. The first names the rows. Floats are rounded.
+    `draw` is given an empty matplotlib figure. `table` has columns of equal length by their headings, of
+    which the first names the rows.
     """
 
     title: str

@@ -37,17 +37,14 @@ class Asymptotic:
         """Return ε2 at each λ."""
         if params["lambda1"] != self._lambda1 and not self._inherit(params["lambda1"]):
             return np.full(len(lambdas), math.nan)
+        stage = self.target.stage
         if self._mechanisms:
-            stage = self.target.stage
             table = tabulate(self._mechanisms, params, stage.pooled_threshold, stage.pooled_variance)
             leeway = (1 + abs(table[3]).max() / FAR) / table[4].min(initial=1, where=table[4] > 1e-6)
             self.target.stage = stage._replace(table=table, leeway=float(leeway))
-            return self.target.errors(lambdas)
-        self.target.stage = self.target.stage._replace(
-            kappa=float(params["kappa"]),
-            delta=float(params["delta"]),
-            delta_lambda=float(params["delta_lambda"]),
-        )
+        else:
+            kappa, delta, delta_lambda = (float(params[name]) for name in ("kappa", "delta", "delta_lambda"))
+            self.target.stage = stage._replace(kappa=kappa, delta=delta, delta_lambda=delta_lambda)
         return self.target.errors(lambdas)
 
     def _inherit(self, lambda1: float) -> bool:

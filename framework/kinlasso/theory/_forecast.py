@@ -62,13 +62,6 @@ def optimize(setting: Setting, strategy: str | Strategy = "joint", params: Param
     -------
     Forecast
         The errors, and the hyperparameters that give them.
-
-    Examples
-    --------
-    >>> from kinlasso.theory import Setting, optimize
-    >>> setting = Setting(alpha=(0.4, 0.8), pi=(0.1, 0.09, 0.09), sigma=0.1)
-    >>> optimize(setting, "offset").error < optimize(setting, "separate").error
-    True
     """
     declared, fixed = _declaration(strategy), dict(params or {})
     _check(declared, fixed)

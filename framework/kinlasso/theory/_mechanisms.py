@@ -40,13 +40,10 @@ def check_coordinatewise(mechanisms: Sequence[Mechanism], params: Params) -> Non
     x1 = np.array([0.0, 0.02, -0.3, 0.7, -1.5, 3.0])
     for mechanism in mechanisms:
         alone = _applied([mechanism], params, x1, rows=2)
-        among = _applied([mechanism], params, np.r_[9.0, x1[::-1], 0.0, 0.1, 0.0], rows=5)[
-            :, len(x1) : 0 : -1
-        ]
-        if not np.allclose(alone, among):
-            raise NotCoordinatewise(
-                f"{type(mechanism).__name__} does not act on each pooled coefficient alone"
-            )
+        among = _applied([mechanism], params, np.r_[9.0, x1[::-1], 0.0, 0.1, 0.0], rows=5)
+        if not np.allclose(alone, among[:, len(x1) : 0 : -1]):
+            name = type(mechanism).__name__
+            raise NotCoordinatewise(f"{name} does not act on each pooled coefficient alone")
 
 
 def _applied(mechanisms: Sequence[Mechanism], params: Params, x1: Floats, rows: int) -> Floats:

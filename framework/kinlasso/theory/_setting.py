@@ -23,12 +23,6 @@ class Setting:
         alone. They sum to at most 1.
     sigma : float or array-like of shape (K,)
         The standard deviation of the noise, for all tasks or for each.
-
-    Examples
-    --------
-    >>> from kinlasso.theory import Setting
-    >>> Setting(alpha=(0.4, 0.8), pi=(0.1, 0.09, 0.09), sigma=0.1)
-    Setting(alpha=(0.4, 0.8), pi=(0.1, 0.09, 0.09), sigma=(0.1, 0.1))
     """
 
     alpha: tuple[float, ...]

@@ -53,19 +53,15 @@ def effects(
         A model of any strategy, in the Gaussian, logistic, binomial, Poisson or Cox family, or in another
         that has a `likelihood`. Its coefficients are not used, so it need not be fitted. If it is, X is read
         as it was then.
-    X : array, sparse matrix or data frame of shape (n_rows, n_columns)
-        The features, as for `fit`.
-    y : array-like of shape (n_rows,) or (n_rows, n_tasks)
-        The outcome, as for `fit`.
-    task : array-like of shape (n_rows,), optional
-        Each row's task.
+    X, y : array-like
+        As in `fit`.
+    task, offset : array-like, optional
+        As in `fit`.
     sample_weight : array-like of shape (n_rows,), optional
         Each row's weight. A model that was fitted with weights needs them here too, or 1 to do without.
     weight_kind : {"sampling", "counts"}, optional
         Whether a weight is a sampling weight, or stands for that many independent rows. The default is the
         model's `weight_kind`, or else "sampling". Binomial trials always count.
-    offset : array-like of shape (n_rows,), optional
-        This is as for `fit`.
     groups : array-like of shape (n_rows,), optional
         Labels of rows that are not independent, such as the visits of one patient. No fold splits a group,
         and the standard errors allow for any correlation within it. A model that was fitted with groups
@@ -84,24 +80,13 @@ def effects(
     -------
     Effects
         The estimates by task and by feature, which print as a table and a sentence.
-
-    Examples
-    --------
-    >>> from kinlasso import TransferRegressor, effects
-    >>> from kinlasso.datasets import make_two_stage
-    >>> data = make_two_stage(50)
-    >>> model = TransferRegressor("offset").fit(data.X, data.y, task=data.task)
-    >>> found = effects(model, data.X, data.y, task=data.task)
-    >>> len(found.by_task["estimate"]), len(found.by_feature["q_differs"])
-    (100, 50)
     """
     X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
     _check_options(level, fdr, cv)
     estimator = _estimator(model)
     estimator.set_params(weight_kind=weight_kind or estimator.weight_kind)
     # Class weights steer the fits, but the rows are the evidence as they stand.
-    class_weight = vars(estimator).get("class_weight")
-    if class_weight is not None:
+    if (class_weight := vars(estimator).get("class_weight")) is not None:
         estimator.set_params(class_weight=None)
     if hasattr(model, "_model"):
         seen = estimator._observe(**model._as_at_fit(X, y, task, sample_weight, offset, groups))

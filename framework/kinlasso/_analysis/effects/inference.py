@@ -15,6 +15,7 @@ from kinlasso._analysis.effects.within import Estimates, Instruments, Task, esti
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, first_few
 from kinlasso._input.arguments import Arguments
+from kinlasso._input.labels import label_array
 from kinlasso._input.observations import Observations
 from kinlasso._input.training import roles, task_scale
 
@@ -50,9 +51,12 @@ def infer(
     columns = Columns([*found.values()], rows, contrasts.measured[[*found]], scale[[*found]])
     by_task = tables.by_task(contrasts, {seen.tasks[t]: found.get(t) for t in targets}, notes[targets], level)
     by_feature = tables.by_feature(contrasts, columns, notes[targets], stability, level)
+    if seen.event is not None:  # Otherwise a file of a table could be read the wrong way round.
+        for table in by_task, by_feature:
+            table["event"] = np.repeat(label_array([seen.event]), len(table["note"]))
     return Effects(
-        tables.with_event(by_task, seen.event),
-        tables.with_event(by_feature, seen.event),
+        by_task,
+        by_feature,
         seen.family.ratio,
         level,
         fdr,

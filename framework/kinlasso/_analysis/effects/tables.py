@@ -81,11 +81,6 @@ def by_feature(
     }
 
 
-def with_event(table: Table, event: Label | None) -> Table:
-    """Name the class whose odds a table gives, so that a file of it cannot be read the wrong way round."""
-    return table if event is None else table | {"event": np.repeat(label_array([event]), len(table["note"]))}
-
-
 def _note(of_tasks: list[str]) -> str:
     """Say why a feature has no mean, or that its mean rests in part on penalised estimates."""
     if "" not in of_tasks:

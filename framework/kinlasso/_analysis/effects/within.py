@@ -14,7 +14,6 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from kinlasso._analysis.effects.collinear import has_copy, in_a_sum
 from kinlasso._analysis.effects.noise import Noise
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._interfaces.family import Family
@@ -27,7 +26,9 @@ RIDGE = 0.05
 """The instruments' ridge is this times features / rows. More would shorten the intervals, and bias them."""
 LONGEST_STEP = 5.0
 """No step of Newton's method moves a row's linear predictor by more than this."""
-_NEWTON_STEPS, _TINY = 25, 1e-10
+NEIGHBOURS = 20
+"""A column's parts are sought among this many columns, which are those that correlate most with it."""
+_NEWTON_STEPS, _BLOCK, _TINY = 25, 256, 1e-10
 _SATURATED = 30.0
 """A linear predictor with a wider range than this may have stopped only because its residuals underflow."""
 
@@ -100,8 +101,12 @@ class Instruments:
 
     @cached_property
     def collinear(self) -> Bools:
-        """The features that others determine in all tasks, for which there is no instrument."""
-        return in_a_sum(np.vstack([task.X for task in self._tasks]))
+        """The features that a few others determine in all tasks, for which there is no instrument.
+
+        Among more columns than rows, each is a combination of many others, and the penalty tells them apart.
+        It cannot tell a copy from its original, or a total from its few parts.
+        """
+        return _in_a_sum(np.vstack([task.X for task in self._tasks]))
 
     @cached_property
     def _shared(self) -> tuple[Floats, Floats | None, Floats, float, int]:
@@ -131,7 +136,7 @@ def estimate(task: Task, instruments: Instruments) -> Estimates:
                 Z = X @ np.linalg.solve(X.T @ at.information(X), span.T)
                 return _solve(task, at, coef, Z, determined, span.shape[1] + 1, "maximum likelihood")
     else:
-        determined = varying & ~has_copy(task.X) & ~instruments.collinear
+        determined = varying & ~_has_copy(task.X) & ~instruments.collinear
     return _solve(task, task.held_out, task.start, instruments.of(task), determined, 2, "debiased")
 
 
@@ -195,3 +200,40 @@ def _solve(
     explained = at.information(X * (estimate - start))
     noise = Noise.of(task.likelihood, at, Z / slope, explained, fitted, task.unit, task.grouped)
     return Estimates(np.where(noise.variance > 0, estimate, np.nan), noise, method, task.separating)
+
+
+def _has_copy(X: Floats) -> Bools:
+    """Find the columns that are a multiple of another.
+
+    Sorted by their angle to an arbitrary direction, such columns are neighbours.
+    """
+    unit = X / np.where(X.any(axis=0), np.linalg.norm(X, axis=0), 1)
+    order = np.argsort(abs(np.random.default_rng(0).normal(size=len(X)) @ unit))
+    same = abs((unit[:, order[1:]] * unit[:, order[:-1]]).sum(axis=0)) > 1 - _TINY
+    found = np.empty(len(order), bool)
+    found[order] = np.r_[same, False] | np.r_[False, same]
+    return found
+
+
+def _in_a_sum(X: Floats) -> Bools:
+    """Find the columns that are in a linear relation which the shortage of rows does not explain."""
+    found, varying = np.zeros(X.shape[1], bool), np.flatnonzero(X.any(axis=0))
+    # Repeated rows would make the table seem taller than it is.
+    keys = (X @ np.random.default_rng(0).normal(size=X.shape[1])).round(8)
+    distinct = np.unique(keys, return_index=True)[1]
+    columns = X.T[np.ix_(varying, distinct)]
+    columns /= np.linalg.norm(columns, axis=1, keepdims=True)
+    if len(distinct) >= 2 * len(varying):
+        found[varying] = _dependent(columns)
+    elif size := min(NEIGHBOURS + 1, len(distinct) // 4):
+        rough = columns.astype(np.float32)
+        for first in range(0, len(varying), _BLOCK):
+            near = np.argpartition(-abs(rough[first : first + _BLOCK] @ rough.T), size - 1)[:, :size]
+            found[varying[near[_dependent(columns[near])]]] = True
+    return found
+
+
+def _dependent(vectors: Floats) -> Bools:
+    """Mark, in each set of unit vectors, those that are combinations of the others."""
+    values, axes = np.linalg.eigh(vectors @ vectors.swapaxes(-1, -2))
+    return np.asarray((axes**2 * (values < _TINY)[..., None, :]).sum(axis=-1) > 1e-8)

@@ -33,15 +33,6 @@ def calibration(evaluation: Evaluation) -> Figure:
     -------
     matplotlib.figure.Figure
         The figure.
-
-    Examples
-    --------
-    >>> from kinlasso import TransferRegressor, evaluate, plots
-    >>> from kinlasso.datasets import make_two_stage
-    >>> data = make_two_stage(50)
-    >>> model = TransferRegressor("offset").fit(data.X[::2], data.y[::2], task=data.task[::2])
-    >>> evaluation = evaluate(model, data.X[1::2], data.y[1::2], task=data.task[1::2])
-    >>> plots.calibration(evaluation).savefig("calibration.pdf")
     """
     figure, table = new_figure(4.4), evaluation.table
     shown = [name for name in ("calibration_intercept", "calibration_slope") if name in table["measure"]]

@@ -47,14 +47,6 @@ def coefficients(model: Estimator, top: int = TOP) -> Figure:
     -------
     matplotlib.figure.Figure
         The figure.
-
-    Examples
-    --------
-    >>> from kinlasso import TransferRegressor, plots
-    >>> from kinlasso.datasets import make_two_stage
-    >>> data = make_two_stage(50)
-    >>> model = TransferRegressor("offset").fit(data.X, data.y, task=data.task)
-    >>> plots.coefficients(model, top=10).savefig("coefficients.pdf")
     """
     fitted = model_of(model)
     drawing.check_top(top)

@@ -8,17 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from kinlasso._analysis.comparison import Comparison
-from kinlasso._analysis.report.drawing import (
-    CHARACTER,
-    COLOURS,
-    GREY,
-    ORANGE,
-    longest,
-    name_ticks,
-    new_figure,
-    open_frame,
-    plain,
-)
+from kinlasso._analysis.report import drawing
+from kinlasso._analysis.report.drawing import CHARACTER, COLOURS, GREY, ORANGE, plain
 
 MOST_NAMED = 40
 
@@ -38,20 +29,12 @@ def errors(comparison: Comparison) -> Figure:
     -------
     matplotlib.figure.Figure
         The figure.
-
-    Examples
-    --------
-    >>> from kinlasso import compare, plots
-    >>> from kinlasso.datasets import make_two_stage
-    >>> data = make_two_stage(50)
-    >>> comparison = compare(data.X, data.y, data.task, ["separate", "pooled"])
-    >>> plots.errors(comparison).savefig("errors.pdf")
     """
     names = list(comparison.error)
     spare = itertools.cycle(colour for colour in COLOURS if colour not in (GREY, ORANGE))
     colours = {name: {"separate": GREY, "pooled": ORANGE}.get(name) or next(spare) for name in names}
     tasks = list(comparison.by_task[names[0]])
-    figure = new_figure(3.9 + CHARACTER * longest(tasks) * (1 < len(tasks) <= MOST_NAMED))
+    figure = drawing.new_figure(3.9 + CHARACTER * drawing.longest(tasks) * (1 < len(tasks) <= MOST_NAMED))
     if len(names) > 1 and len(tasks) > 1:
         overall, by_task = figure.subplots(1, 2, width_ratios=[max(len(names), 3), 9])
         _by_task(by_task, comparison, colours)
@@ -73,8 +56,8 @@ def _overall(axes: Axes, comparison: Comparison, colours: dict[str, str]) -> Non
     axes.margins(y=0.1)
     axes.set_title("All rows", loc="left")
     axes.set(ylabel=f"held-out {comparison.measure}".replace(" over ", "\nover "))
-    name_ticks(axes.xaxis, list(colours), len(colours), room=30)
-    open_frame(axes)
+    drawing.name_ticks(axes.xaxis, list(colours), len(colours), room=30)
+    drawing.open_frame(axes)
 
 
 def _by_task(axes: Axes, comparison: Comparison, colours: dict[str, str]) -> None:
@@ -102,10 +85,10 @@ def _by_task(axes: Axes, comparison: Comparison, colours: dict[str, str]) -> Non
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if high > 1.2 * low else 1))
     axes.set_xlim(-0.6, len(tasks) - 0.4)
     if named:
-        name_ticks(axes.xaxis, tasks, MOST_NAMED, room=90)
+        drawing.name_ticks(axes.xaxis, tasks, MOST_NAMED, room=90)
         axes.set_xlabel("task")
     else:
         axes.set(xticks=[], xlabel=f"{len(tasks):,} tasks, sorted by the share of {plain(last)}")
     labels = map(plain, [reference, *shares])
     axes.legend(marks, labels, loc="lower right", bbox_to_anchor=(1, 0.97), ncols=3, frameon=False)
-    open_frame(axes)
+    drawing.open_frame(axes)

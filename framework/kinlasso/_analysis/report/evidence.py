@@ -13,7 +13,7 @@ from kinlasso._analysis.new_rows import evaluate
 from kinlasso._analysis.refitting import Estimator, missing_plugins, same_settings
 from kinlasso._analysis.training_rows import check_repeatable, compare_again, own_columns
 from kinlasso._analysis.verdict import BASELINES, NO_TRANSFER
-from kinlasso._errors import InputError, Recorded, UnusualRowWarning, quiet, warn, warn_about_data
+from kinlasso._errors import InputError, UnusualRowWarning, quiet, warn, warn_about_data
 from kinlasso._input.observations import Observations
 from kinlasso._input.schema import CellsFilled
 from kinlasso._interfaces.registry import registry
@@ -63,7 +63,9 @@ def gather(fitted: Estimator, arguments: dict[str, Any], time: float | None) -> 
         )
         with RepeatedWarnings().of(None) as caught:
             evaluation = evaluate(fitted, **arguments, time=time)
-        return Evidence(evaluation, caveats=_caveats(caught))
+        return Evidence(
+            evaluation, caveats=tuple(dict.fromkeys(_without_cells(one.message) for one in caught))
+        )
     try:
         check_repeatable(fitted, seen.tasks)
         rows["X"] = own_columns(fitted, rows["X"])
@@ -92,12 +94,8 @@ def _cross_validate(
     return Evidence(evaluation, comparison, found, reason, again.cv, retuned, joint)
 
 
-def _caveats(caught: list[Recorded]) -> tuple[str, ...]:
-    """Word the warnings for a page that is handed on, without the cells that they quote."""
-    return tuple(dict.fromkeys(_without_cells(one.message) for one in caught))
-
-
 def _without_cells(warning: Warning) -> str:
+    """Word a warning for a page that is handed on, without the cells that it quotes."""
     if isinstance(warning, UnusualRowWarning):
         return "Some rows are mostly empty, or have values far outside the training range."
     # What follows a colon lists cells or levels, except in the count of empty cells by column.

@@ -1,7 +1,6 @@
 """What a model was fitted to and how, in the words that the summary and the report share."""
 
 import math
-from collections import Counter
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from kinlasso._data.arrays import Floats
 from kinlasso._errors import counted, first_few
 from kinlasso._input.labels import Label
 from kinlasso._interfaces.baselines import Baselines
-from kinlasso._interfaces.findings import Member, Members, Panels, Recalibrations, Scales
+from kinlasso._interfaces.findings import Member, Members, Panels, Scales
 from kinlasso._model import Model
 
 OPTIMISM = "These held-out losses are a little optimistic, since the same folds also tuned the model."
@@ -23,26 +22,6 @@ def outcome(model: Model) -> str:
     return first_few(names) if names else "y"
 
 
-def events(model: Model) -> str:
-    """Return the words that follow the number of rows, for an outcome that has events."""
-    if not model.events:
-        return ""
-    if model.classes:
-        return f" ({sum(model.events):,} with {model.classes[model.event_class]!r})"
-    return f" with {counted(sum(model.events), 'event')}"
-
-
-def features_in_use(model: Model) -> int:
-    return int(np.count_nonzero(model.coef.any(axis=(0, 1))))
-
-
-def tasks(model: Model) -> list[tuple[Label, int, int, list[str]]]:
-    """List each task's label, its numbers of rows and of selected features, and its strongest features."""
-    used = np.count_nonzero(model.coef.any(axis=1) * model.feature_scale, axis=1).tolist()
-    strongest = [[model.schema.names[j] for j in model.strongest(t)] for t in range(len(used))]
-    return list(zip(model.tasks, model.rows.tolist(), used, strongest, strict=True))
-
-
 def follow_up(model: Model) -> list[tuple[Label, str]]:
     """Return each task with the time past which it has no survival curve, the earliest first."""
     if not model.family.is_censored:
@@ -50,26 +29,6 @@ def follow_up(model: Model) -> list[tuple[Label, str]]:
     ends = sorted(zip(model.parts[Baselines].follow_up.tolist(), range(len(model.tasks)), strict=False))
     return [
         (model.tasks[t], f"at about {end:.2g}" if end < 100 else f"at about {end:,.0f}") for end, t in ends
-    ]
-
-
-def filled(model: Model) -> list[tuple[str, str]]:
-    """Return each column that had empty cells with their number, the emptiest first."""
-    counts = Counter(model.training.filled if model.training else {})
-    return [(column, f"in {counted(cells, 'cell')}") for column, cells in counts.most_common()]
-
-
-def left_out_rows(model: Model) -> list[tuple[str, str]]:
-    """Return the number of rows that the fit did not use, for each reason."""
-    reasons = model.training.left_out_rows if model.training else {}
-    return [(counted(rows, "row"), f"({reason})") for reason, rows in reasons.items()]
-
-
-def recalibrated(model: Model) -> list[tuple[Label, str]]:
-    """Return each recalibrated task, with the rows that it took and its slope."""
-    changed = model.parts[Recalibrations].by_task.items() if Recalibrations in model.parts else ()
-    return [
-        (task, f"on {counted(own.rows, 'new row')}, with a slope of {own.slope:.2f}") for task, own in changed
     ]
 
 

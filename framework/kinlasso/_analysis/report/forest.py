@@ -34,14 +34,6 @@ def forest(effects: Effects, top: int = 15) -> Figure:
     -------
     matplotlib.figure.Figure
         The figure.
-
-    Examples
-    --------
-    >>> from kinlasso import TransferRegressor, effects, plots
-    >>> from kinlasso.datasets import make_two_stage
-    >>> data = make_two_stage(50)
-    >>> model = TransferRegressor("offset").fit(data.X, data.y, task=data.task)
-    >>> plots.forest(effects(model, data.X, data.y, task=data.task), top=10).savefig("forest.pdf")
     """
     if not isinstance(effects, Effects):
         raise InputError(f"A forest plot takes the result of kinlasso.effects, not {type(effects).__name__}.")

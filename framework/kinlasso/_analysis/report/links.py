@@ -7,16 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from kinlasso._analysis.refitting import Estimator, model_of
-from kinlasso._analysis.report.drawing import (
-    CHARACTER,
-    WIDTH,
-    heat_map,
-    longest,
-    name_ticks,
-    new_figure,
-    plain,
-    write_in_cells,
-)
+from kinlasso._analysis.report import drawing
+from kinlasso._analysis.report.drawing import CHARACTER, WIDTH, plain
 from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces.findings import Transfers
 
@@ -40,14 +32,6 @@ def links(model: Estimator, groups: Sequence[str] | None = None) -> Figure:
     -------
     matplotlib.figure.Figure
         The figure.
-
-    Examples
-    --------
-    >>> from kinlasso import TransferRegressor, plots
-    >>> from kinlasso.datasets import make_gamtl
-    >>> data = make_gamtl(30)
-    >>> model = TransferRegressor("gamtl", feature_groups=data.feature_groups, cv=2)
-    >>> plots.links(model.fit(data.X, data.y, task=data.task)).savefig("links.pdf")
     """
     if (found := model_of(model).parts.get(Transfers)) is None:
         raise InputError(f"The strategy {model_of(model).strategy} has no links between tasks. gamtl has.")
@@ -62,24 +46,24 @@ def links(model: Estimator, groups: Sequence[str] | None = None) -> Figure:
 def _heat_maps(found: Transfers, shown: list[int]) -> Figure:
     columns = 2 if len(shown) == 4 else min(len(shown), 3)
     rows = math.ceil(len(shown) / columns)
-    height = 0.8 + CHARACTER * longest(found.tasks) + rows * {1: 5, 2: 3.7, 3: 2.5}[columns]
-    figure = new_figure(height, 7.5 if columns == 1 else WIDTH)
+    height = 0.8 + CHARACTER * drawing.longest(found.tasks) + rows * {1: 5, 2: 3.7, 3: 2.5}[columns]
+    figure = drawing.new_figure(height, 7.5 if columns == 1 else WIDTH)
     grid = figure.add_gridspec(rows, columns)
     flow = found.flow[shown]
     for place, group in enumerate(shown):
         axes = figure.add_subplot(grid[place])
-        image = heat_map(axes, flow[place], abs(flow).max(), signed=bool((flow < 0).any()))
+        image = drawing.heat_map(axes, flow[place], abs(flow).max(), signed=bool((flow < 0).any()))
         axes.set_title(plain(found.groups[group]), fontsize=10)
         axes.set(xticks=[], yticks=[])
         if place % columns == 0:
-            name_ticks(axes.yaxis, found.tasks, min(42 // columns, 28))
+            drawing.name_ticks(axes.yaxis, found.tasks, min(42 // columns, 28))
         if place + columns >= len(shown):
-            name_ticks(axes.xaxis, found.tasks, min(42 // columns, 28), room=80 // columns)
+            drawing.name_ticks(axes.xaxis, found.tasks, min(42 // columns, 28), room=80 // columns)
         if len(found.tasks) * columns <= 18:
             cells = {
                 (i, j): f"{b:.2f}" for (i, j), b in np.ndenumerate(found.strength[group]) if abs(b) >= 0.005
             }
-            write_in_cells(image, cells, size=8)
+            drawing.write_in_cells(image, cells, size=8)
     figure.colorbar(image, ax=figure.axes, label="flow", aspect=20 * rows)
     figure.supxlabel("receiver", fontsize=10)
     figure.supylabel("giver", fontsize=10)

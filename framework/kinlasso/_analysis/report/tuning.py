@@ -1,27 +1,26 @@
-"""A model's stored tuning scores, as curves along λ and as a surface over two hyperparameters."""
+"""A model's stored tuning scores: along λ, over two hyperparameters, and against the number of features."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, SymmetricalLogLocator
 
 from kinlasso._analysis.refitting import Estimator, model_of
-from kinlasso._analysis.report.drawing import (
-    BLUE,
-    GREY,
-    name_ticks,
-    new_figure,
-    open_frame,
-    plain,
-    write_in_cells,
-)
+from kinlasso._analysis.report import drawing
+from kinlasso._analysis.report.drawing import BLUE, GREY, ORANGE, plain
+from kinlasso._analysis.report.facts import OPTIMISM, excess
 from kinlasso._data.arrays import Floats
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, counted
+from kinlasso._interfaces.findings import Panels
 
 _STAGES = {"pooled": ("Pooled stage", "lambda_pool"), "task": ("The tasks' models", "lambda_task")}
 MOST_CURVES = 60
+CLOSE = 5
+"""The close-up has the panels from the first whose loss is within this many percent of the whole model's."""
+MOST_LINEAR = 60
+"""Past this many columns, a wide range of them is drawn on a logarithmic axis."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,19 +82,11 @@ def validation(model: Estimator) -> Figure:
     -------
     matplotlib.figure.Figure
         The figure.
-
-    Examples
-    --------
-    >>> from kinlasso import TransferRegressor, plots
-    >>> from kinlasso.datasets import make_two_stage
-    >>> data = make_two_stage(50)
-    >>> model = TransferRegressor("offset").fit(data.X, data.y, task=data.task)
-    >>> plots.validation(model).savefig("validation.pdf")
     """
     stages = {stage: [one for one in curves(model, stage) if len(one.loss) > 1] for stage in _STAGES}
     if not (stages := {stage: found for stage, found in stages.items() if found}):
         raise InputError("The model has no validation curve, because no λ was tuned.")
-    figure = new_figure(3.8)
+    figure = drawing.new_figure(3.8)
     for axes, (stage, found) in zip(
         figure.subplots(1, len(stages), squeeze=False)[0], stages.items(), strict=True
     ):
@@ -130,7 +121,7 @@ def _draw_curves(axes: Axes, found: list[Curve]) -> None:
         high = max(high, 2 * float(np.median([curve.least for curve in others[:MOST_CURVES]])) - low)
     axes.set_ylim(low, high + 0.2 * (high - low))
     axes.legend(marks, labels, fontsize=9, loc="upper center")
-    open_frame(axes)
+    drawing.open_frame(axes)
 
 
 def _shown_steps(curve: Curve) -> slice:
@@ -156,14 +147,6 @@ def surface(model: Estimator, x: str = "kappa", y: str = "delta") -> Figure:
     -------
     matplotlib.figure.Figure
         The figure.
-
-    Examples
-    --------
-    >>> from kinlasso import TransferRegressor, plots
-    >>> from kinlasso.datasets import make_two_stage
-    >>> data = make_two_stage(50)
-    >>> model = TransferRegressor("joint").fit(data.X, data.y, task=data.task)
-    >>> plots.surface(model, "kappa", "delta").savefig("surface.pdf")
     """
     if not model_of(model).results["loss"]:
         raise InputError(f"The model has no tuning scores: its tuning did not vary both {x} and {y}, nor λ.")
@@ -180,20 +163,84 @@ def _draw_surface(found: list[Curve], x: str, y: str) -> Figure:
     up, row = np.unique([curve.params[y] for curve in found], return_inverse=True)
     least = np.full((len(up), len(across)), np.nan)
     np.fmin.at(least, (row, column), [curve.least for curve in found])
-    excess = 100 * (least - found[0].least) / (abs(found[0].least) or 1)
+    above = 100 * (least - found[0].least) / (abs(found[0].least) or 1)
 
-    figure = new_figure(3.6)
+    figure = drawing.new_figure(3.6)
     axes = figure.subplots()
-    top = max(np.nanquantile(excess, 0.8), 1)  # neither hopeless corners nor tiny differences set the scale
+    top = max(np.nanquantile(above, 0.8), 1)  # neither hopeless corners nor tiny differences set the scale
     image = axes.imshow(
-        excess, "Blues_r", vmin=0, vmax=top, origin="lower", aspect="auto", interpolation="none"
+        above, "Blues_r", vmin=0, vmax=top, origin="lower", aspect="auto", interpolation="none"
     )
     axes.set_facecolor("#dddddd")
     figure.colorbar(image, label="validation loss, % above the least", extend="max")
-    if max(excess.shape) <= 12:
-        texts = {(i, j): f"+{value:.1f}%" for (i, j), value in np.ndenumerate(excess) if not np.isnan(value)}
-        write_in_cells(image, texts | {(row[0], column[0]): "least"})
+    if max(above.shape) <= 12:
+        texts = {(i, j): f"+{value:.1f}%" for (i, j), value in np.ndenumerate(above) if not np.isnan(value)}
+        drawing.write_in_cells(image, texts | {(row[0], column[0]): "least"})
     for axis, values in ((axes.xaxis, across), (axes.yaxis, up)):
-        name_ticks(axis, [f"{value:.3g}".replace("inf", "∞") for value in values], 12)
+        drawing.name_ticks(axis, [f"{value:.3g}".replace("inf", "∞") for value in values], 12)
     axes.set(xlabel=plain(x), ylabel=plain(y))
     return figure
+
+
+def features(model: Estimator) -> Figure:
+    """Plot the held-out loss against the number of input columns, to help in choosing `max_features`.
+
+    Each point is the model projected to a panel of that many columns. A dot marks the panel that the model
+    has, and a dashed line the loss of the whole model. The band is one standard error of the difference
+    between the two losses. If the smallest panels are far worse than the rest, a close-up leaves them out.
+
+    The loss is the mean deviance on the folds that also tuned the model, so it is a little optimistic.
+
+    Parameters
+    ----------
+    model : TransferRegressor or TransferClassifier
+        A model that was projected, by the default strategy or by any with a number as `max_features`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure.
+    """
+    if (panels := model_of(model).parts.get(Panels)) is None:
+        raise InputError(
+            "The model was not projected to fewer features, so it has no panels to compare. Fit it with a"
+            " number as max_features."
+        )
+    above = excess(panels)
+    start = min(int(np.argmax(above <= CLOSE)), panels.chosen, len(above) - 2)
+    # The smallest panels' losses can flatten the part that decides, which then gets a close-up.
+    close_up = start > 0 and np.isfinite(above[start:]).all()
+    figure = drawing.new_figure(4)
+    views = figure.subplots(1, 1 + int(close_up), squeeze=False)[0]
+    _draw_panels(views[0], panels)
+    views[0].set_ylabel("held-out loss")
+    views[0].legend(fontsize=9, loc="upper right")
+    if close_up:
+        error = 100 * panels.standard_error / abs(panels.loss[-1])
+        near = Panels(panels.features[start:], above[start:], error[start:], panels.chosen - start)
+        _draw_panels(views[1], near)
+        views[0].set_title("All panels")
+        views[1].set(title="Close-up", ylabel="% above the whole model")
+    figure.supxlabel(OPTIMISM, fontsize=9, color=GREY)
+    return figure
+
+
+def _draw_panels(axes: Axes, panels: Panels) -> None:
+    counts, loss, error, chosen = panels.features, panels.loss, panels.standard_error, panels.chosen
+    axes.plot(counts, loss, ".-", color=BLUE, zorder=3)
+    kept, whole = (counted(int(counts[place]), "column") for place in (chosen, -1))
+    axes.plot(counts[chosen], loss[chosen], "o", color=ORANGE, ms=9, zorder=4, label=f"chosen: {kept}")
+    axes.axhline(loss[-1], color=GREY, linestyle="--", linewidth=1, label=f"whole model: {whole}")
+    if np.isfinite(error).any():
+        label = "one standard error of the difference"
+        axes.fill_between(counts, loss - error, loss + error, color=BLUE, alpha=0.15, lw=0, label=label)
+    if counts[-1] > max(MOST_LINEAR, 10 * counts[0]):
+        axes.set_xscale("symlog", linthresh=1, linscale=0.3)  # a panel may have no column
+        steps = (1, 3) if counts[-1] < 1000 * max(counts[0], 1) else (1,)
+        axes.xaxis.set_major_locator(SymmetricalLogLocator(subs=steps, linthresh=1, base=10))
+        axes.set_xlim(0.8 * counts[0] or -0.3, 1.25 * counts[-1])
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.set_xlabel("input columns in use (max_features)")
+    drawing.open_frame(axes)
