@@ -186,14 +186,17 @@ def test_the_standard_error_of_groups_is_that_of_statsmodels():
     assert ours == pytest.approx(error * np.sqrt(70 / 69))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, "cox-efron"])
 def test_weights_are_repeated_rows_and_copies_in_a_group_add_nothing(family):
     X, y, task = new(family)
-    model, count = fitted(family), np.random.default_rng(0).integers(0, 4, len(y))
+    model = cox_as(family) if family == "cox-efron" else fitted(family)
+    count = np.random.default_rng(0).integers(0, 4, len(y))
     index, twice = np.repeat(np.arange(len(y)), count), np.repeat(np.arange(len(y)), 2)
     weighted = numbers(evaluate(model, X, y, task, sample_weight=count, weight_kind="counts"))
     repeated = evaluate(model, X[index], y[index], task[index], groups=False)
     assert weighted == pytest.approx(numbers(repeated), rel=1e-5)
+    if family == "cox-efron":  # Under Efron's rule, a copy of an event is a further tie.
+        return
     once = numbers(evaluate(model, X, y, task))
     grouped = numbers(evaluate(model, X[twice], y[twice], task[twice], groups=twice))
     assert grouped == pytest.approx(once, rel=1e-5)

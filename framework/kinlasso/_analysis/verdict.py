@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kinlasso._analysis.comparison import Comparison, OutOfFold
-from kinlasso._data.arrays import Floats, Ints
-from kinlasso._data.partition import partition
+from kinlasso._data.arrays import Floats, Ints, partition
 from kinlasso._input.labels import Label
 
 BASELINES = "separate", "pooled"

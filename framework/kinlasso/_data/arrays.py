@@ -1,4 +1,4 @@
-"""Names for the types of arrays and labels in signatures."""
+"""Names for the types of arrays and labels in signatures, and the grouping of rows by label."""
 
 from typing import Any, TypeAlias
 
@@ -15,3 +15,9 @@ Label: TypeAlias = str | int | float | bool
 """The label of a task, a class or a group of rows."""
 Matrix: TypeAlias = Any
 """A float64 matrix of rows × features, which is a NumPy array or a SciPy sparse array."""
+
+
+def partition(labels: Ints) -> list[Ints]:
+    """Return the rising positions of the lowest label, then those of the next, and so on."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else []

@@ -13,9 +13,8 @@ from kinlasso._errors import InputError, counted, first_few
 from kinlasso._interfaces.likelihood import Likelihood
 from kinlasso._interfaces.link import USUAL_LINKS, Outcome, StoredFamily
 from kinlasso._interfaces.loss import Loss
-from kinlasso._interfaces.measures import Measures
+from kinlasso._interfaces.measures import Measures, Recalibrator
 from kinlasso._interfaces.penalty import Penalty
-from kinlasso._interfaces.recalibration import Recalibrator
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.rounds import Rounds
 from kinlasso._interfaces.traits import traits, within

@@ -27,23 +27,10 @@ def measures_of(model: Model, family: Family) -> Measures:
 def plain_rows(y: Floats, eta: Floats, weight: Floats, task: Ints) -> HeldOut:
     """Return independent rows that one model predicted, with no offset and no baselines."""
     tasks, task = np.unique(task, return_inverse=True)
-    zeros, ones = np.zeros_like(task), np.ones(len(task))
-    return HeldOut(
-        y=y,
-        weight=weight,
-        eta=eta,
-        offset=np.zeros_like(eta),
-        task=task,
-        fold=zeros,
-        scale=ones,
-        unit=np.arange(len(task)),
-        copies=ones,
-        baseline=zeros,
-        baselines=(),
-        tasks=tuple(tasks.tolist()),
-        classes=(),
-        event=None,
-    )
+    fold = baseline = np.zeros_like(task)
+    scale = copies = np.ones(len(task))
+    offset, unit = np.zeros_like(eta), np.arange(len(task))
+    return HeldOut(y, weight, eta, offset, task, fold, scale, unit, copies, baseline, tasks=tuple(tasks))
 
 
 def held_out(seen: Observations, eta: Floats, baselines: tuple[Floats, ...], baseline: Ints) -> HeldOut:
@@ -54,13 +41,7 @@ def held_out(seen: Observations, eta: Floats, baselines: tuple[Floats, ...], bas
     are_counts = seen.weight_kind == "counts" and not (seen.weight % 1).any()
     if are_counts and seen.groups is None and not seen.family.has_trials:
         rows = replace(rows, copies=seen.weight)
-    return replace(
-        rows,
-        task=seen.task,
-        unit=seen.unit,
-        baseline=baseline,
-        baselines=baselines,
-        tasks=seen.tasks,
-        classes=classes,
-        event=classes[seen.event != classes[0]] if len(classes) == 2 else None,
-    )
+    if len(classes) == 2:
+        rows = replace(rows, event=classes[1] if seen.event is None else seen.event)
+    rows = replace(rows, task=seen.task, unit=seen.unit, tasks=seen.tasks, classes=classes)
+    return replace(rows, baseline=baseline, baselines=baselines)

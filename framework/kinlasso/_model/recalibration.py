@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from kinlasso._data.partition import partition
+from kinlasso._data.arrays import partition
 from kinlasso._errors import InputError, first_few, quoted, warn, warn_about_data
 from kinlasso._input.labels import Label
 from kinlasso._input.observations import Observations, scaled
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.findings import Recalibration, Recalibrations
-from kinlasso._interfaces.recalibration import Update
+from kinlasso._interfaces.measures import Update
 from kinlasso._model.held_out import baselines_of, held_out
 from kinlasso._model.model import Model
 from kinlasso._model.new_rows import NewRows

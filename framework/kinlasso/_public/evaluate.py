@@ -1,7 +1,6 @@
 """The names of `kinlasso.plugin` that concern evaluate."""
 
-from kinlasso._data.partition import partition
-from kinlasso._interfaces.measures import Curve, Estimate, HeldOut, Measures
-from kinlasso._interfaces.recalibration import Recalibrator, Update
+from kinlasso._data.arrays import partition
+from kinlasso._interfaces.measures import Curve, Estimate, HeldOut, Measures, Recalibrator, Update
 
 __all__: list[str] = ["Curve", "Estimate", "HeldOut", "Measures", "Recalibrator", "Update", "partition"]

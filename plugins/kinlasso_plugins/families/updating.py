@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, special
 
 from kinlasso.plugin import Floats, HeldOut, Update
-from kinlasso_plugins.families.ranking import TIED
+from kinlasso_plugins.families.measuring import TIED
 
 LEVEL = 0.05
 """The slope leaves 1 only if a Wald test rejects that value at this level."""

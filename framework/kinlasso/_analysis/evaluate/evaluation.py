@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinlasso._analysis.evaluate.intervals import Units
-from kinlasso._data.partition import partition
+from kinlasso._data.arrays import partition
 from kinlasso._errors import InputError, counted, first_few
 from kinlasso._input.labels import Label
 from kinlasso._input.numbers import as_numbers

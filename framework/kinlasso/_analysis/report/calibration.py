@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 from kinlasso._analysis.evaluate.evaluation import Evaluation, title
 from kinlasso._analysis.evaluate.intervals import FEWEST_CASES, Units
 from kinlasso._analysis.report.drawing import BLUE, COLOURS, GREY, name_ticks, new_figure, open_frame, plain
-from kinlasso._data.arrays import Floats
-from kinlasso._data.partition import partition
+from kinlasso._data.arrays import Floats, partition
 from kinlasso._interfaces.measures import Curve, Estimate, Measures
 
 MOST_NAMED = 25

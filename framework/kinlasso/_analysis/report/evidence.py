@@ -9,9 +9,8 @@ from kinlasso._analysis.comparison import Comparison
 from kinlasso._analysis.effects.analysis import effects
 from kinlasso._analysis.effects.result import Effects
 from kinlasso._analysis.evaluate.evaluation import Evaluation
-from kinlasso._analysis.new_rows import evaluate
+from kinlasso._analysis.new_rows import check_repeatable, compare_again, evaluate, own_columns
 from kinlasso._analysis.refitting import Estimator, missing_plugins, same_settings
-from kinlasso._analysis.training_rows import check_repeatable, compare_again, own_columns
 from kinlasso._analysis.verdict import BASELINES, NO_TRANSFER
 from kinlasso._errors import InputError, UnusualRowWarning, quiet, warn, warn_about_data
 from kinlasso._input.observations import Observations

@@ -7,9 +7,14 @@ import numpy as np
 from scipy import optimize, special
 
 from kinlasso.plugin import Bools, Curve, Estimate, Floats, HeldOut, Ints, Measures, StoredFamily, partition
-from kinlasso_plugins.families.calibration import glm_slope, on_usual_scale
 from kinlasso_plugins.families.likelihoods import BinomialLikelihood
-from kinlasso_plugins.families.ranking import LEAST_MEAN, ranks, share_in_order
+from kinlasso_plugins.families.measuring import (
+    curve,
+    on_usual_scale,
+    ranks,
+    share_in_order,
+    slope,
+)
 
 _WORST = -np.log(1e-15)
 """No row's log loss counts as more than this."""
@@ -74,7 +79,8 @@ class ClassMeasures(Measures):
         return np.exp(self._log_probabilities(rows))
 
     def errors(self, rows: HeldOut) -> Floats:
-        return np.minimum(-self._log_probabilities(rows)[np.arange(len(rows.y)), _codes(rows)], _WORST)
+        own = np.take_along_axis(self._log_probabilities(rows), _codes(rows)[:, None], axis=1)
+        return np.minimum(-own[:, 0], _WORST)
 
     def estimates(self, rows: HeldOut, time: float | None) -> dict[str, Estimate]:
         chance, sides = self.predictions(rows), [side for _, side in self._sides(rows)]
@@ -111,7 +117,7 @@ class ClassMeasures(Measures):
         both = self._log_probabilities(rows), self._log_probabilities(replace(rows, eta=rows.offset))
         for title, inside in self.dichotomies(rows).items():
             eta, offset = (_log_sum(logs[:, inside]) - _log_sum(logs[:, ~inside]) for logs in both)
-            yield title, replace(rows, y=1.0 * inside[_codes(rows), None], eta=eta, offset=offset)
+            yield title, replace(rows, y=inside[_codes(rows), None].astype(float), eta=eta, offset=offset)
 
 
 def _codes(rows: HeldOut) -> Ints:
@@ -154,15 +160,8 @@ def _intercept(rows: HeldOut) -> Estimate:
 
 
 def _slope(rows: HeldOut) -> Estimate:
-    successes, failures = (
-        np.bincount(rows.task, side)[rows.task] for side in (rows.y[:, 0], 1 - rows.y[:, 0])
-    )
-    return glm_slope(rows, BinomialLikelihood, (successes > 0) & (failures > 0))
+    return slope(rows, BinomialLikelihood, rows.task)
 
 
 def _curve(rows: HeldOut, quantity: str, label: str = "") -> Curve:
-    def observed(own: Ints) -> Estimate:
-        return rows.select(own).average(rows.y[own, 0], "logit")
-
-    chance = special.expit(rows.eta[:, 0])
-    return Curve(quantity, rows, chance, ranks(chance, LEAST_MEAN), observed, label)
+    return curve(quantity, rows, special.expit(rows.eta[:, 0]), "logit")._replace(label=label)

@@ -15,8 +15,7 @@ from kinlasso.plugin import (
     Rounds,
     Tasks,
 )
-from kinlasso_plugins.families.count.measures import CountMeasures
-from kinlasso_plugins.families.count.recalibration import recalibrate
+from kinlasso_plugins.families.count.measures import CountMeasures, recalibrate
 from kinlasso_plugins.families.likelihoods import PoissonLikelihood
 from kinlasso_plugins.families.rounds.by_row import RowRounds
 from kinlasso_plugins.families.uncensored import Uncensored, one_sided, smoothed

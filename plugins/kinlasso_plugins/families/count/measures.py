@@ -1,14 +1,14 @@
-"""The measures of a count, or of another amount that is not negative."""
+"""The measures and the recalibration of a count, or of another amount that is not negative."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from kinlasso.plugin import Bools, Curve, Estimate, Floats, HeldOut, Ints, Measures, StoredFamily
-from kinlasso_plugins.families.calibration import glm_slope, log_ratio, on_usual_scale
+from kinlasso.plugin import Bools, Curve, Estimate, Floats, HeldOut, Measures, StoredFamily, Update
 from kinlasso_plugins.families.likelihoods import PoissonLikelihood
-from kinlasso_plugins.families.ranking import LEAST_MEAN, ranks
+from kinlasso_plugins.families.measuring import curve, log_ratio, on_usual_scale, slope
+from kinlasso_plugins.families.updating import Profile, rate_shift
 
 _ERRORS = {
     "squared": ("mse", "mean squared error"),
@@ -40,20 +40,15 @@ class CountMeasures(Measures):
 
     def estimates(self, rows: HeldOut, time: float | None) -> dict[str, Estimate]:
         y, predicted = rows.y[:, 0], self.predictions(rows)
-        has_counts = np.bincount(rows.task, y)[rows.task] > 0
         return {
             self._name: rows.average(self.errors(rows), "log"),
             "mse": rows.average((y - predicted) ** 2, "log"),
             "calibration_intercept": log_ratio(rows, y, predicted),
-            "calibration_slope": glm_slope(on_usual_scale(rows, self.stored), PoissonLikelihood, has_counts),
+            "calibration_slope": slope(on_usual_scale(rows, self.stored), PoissonLikelihood, rows.task),
         }
 
     def curves(self, rows: HeldOut, time: float | None) -> list[Curve]:
-        def observed(own: Ints) -> Estimate:
-            return rows.select(own).average(rows.y[own, 0], "log")
-
-        quantity, predicted = "mean" if self.stored.error else "mean count", self.predictions(rows)
-        return [Curve(quantity, rows, predicted, ranks(predicted, LEAST_MEAN), observed)]
+        return [curve("mean" if self.stored.error else "mean count", rows, self.predictions(rows), "log")]
 
     def cases(self, rows: HeldOut) -> list[Bools]:
         return [rows.y[:, 0] > 0]
@@ -67,3 +62,25 @@ def _deviance(y: Floats, mean: Floats, power: float) -> Floats:
         return np.asarray(2 * (y / mean - 1 - np.log(y / mean)))
     a, b = 1 - power, 2 - power
     return np.asarray(2 * (y**b / (a * b) - y * mean**a / a + mean**b / b).clip(0))
+
+
+def recalibrate(rows: HeldOut, effective_size: float | None) -> Update:
+    """Adapt a task by the Poisson likelihood, with any overdispersion allowed for."""
+    return _Counts(rows).update(effective_size)
+
+
+class _Counts(Profile):
+    def __init__(self, rows: HeldOut) -> None:
+        super().__init__(rows)
+        self.lacking = "" if rows.y.any() else "have no event"
+
+    def shift(self, slope: float) -> Floats:
+        log_expected = special.logsumexp(self.predictor(slope)[:, 0], b=self.weight)
+        return rate_shift(float(self.weight @ self.y[:, 0]), log_expected)
+
+    def loss(self, slope: float) -> float:
+        return -float(self.weight @ (self.y * (self.predictor(slope) + self.shift(slope)))[:, 0])
+
+    def dispersion(self, slope: float) -> float:
+        mean = np.exp(self.predictor(slope) + self.shift(slope)).clip(1e-100)
+        return max(1.0, float(self.weight @ ((self.y - mean) ** 2 / mean)[:, 0]) / (self.size - 2))

@@ -6,8 +6,7 @@ import numpy as np
 
 from kinlasso.plugin import Floats, Likelihood, Measures, Recalibrator, traits
 from kinlasso_plugins.families.likelihoods import GaussianLikelihood
-from kinlasso_plugins.families.real.measures import RealMeasures
-from kinlasso_plugins.families.real.recalibration import recalibrate
+from kinlasso_plugins.families.real.measures import RealMeasures, recalibrate
 from kinlasso_plugins.families.uncensored import Uncensored
 from kinlasso_plugins.losses import Huber
 

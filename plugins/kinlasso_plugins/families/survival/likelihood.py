@@ -9,6 +9,8 @@ from kinlasso.plugin import Bools, Floats, Ints, Likelihood, Quadratic
 from kinlasso_plugins.families.likelihoods import TINY, relative_exp
 from kinlasso_plugins.families.survival.risk_sets import at_risk, risk_pairs
 
+_MOST_TERMS = 128
+
 
 @dataclass(frozen=True, eq=False)
 class PartialLikelihood(Likelihood):
@@ -32,59 +34,67 @@ class PartialLikelihood(Likelihood):
 
 
 class _PartialQuadratic(Quadratic):
-    """Cox's partial likelihood, which has a risk set for each event.
+    """Cox's partial likelihood, as a sum of terms that each have a risk set.
 
-    By Efron's rule, the events that tie with it have partly left that set: by l/D, for the l-th of D. A row
-    that stands for several events takes the middle of their values.
+    By Breslow's rule, a time has one term. By Efron's, it has one for each of its D events, and these have
+    partly left the risk set: by l/D in the l-th term. Where weights make D large, neighbouring terms merge.
     """
 
     def __init__(self, rows: PartialLikelihood, eta: Floats) -> None:
-        self._failed = np.flatnonzero(rows.y[:, 1] > 0)  # Observations are sorted by time.
+        self._failed = np.flatnonzero(rows.y[:, 1] > 0)
         times, self._tie = np.unique(rows.y[self._failed, 0], return_inverse=True)
         self._low, self._high = at_risk(rows.y, times)
-        self._count = len(times)
-        weight = rows.weight[self._failed]
-        tied = np.bincount(self._tie, weight)
-        before = np.cumsum(weight) - weight - (np.cumsum(tied) - tied)[self._tie]
-        self._gone = (rows.efron_ties * (before + (weight - 1) / 2).clip(0) / tied[self._tie])[:, None]
-        self._weight, self._tied = weight[:, None], tied[self._tie, None]
+        self._count, weight = len(times), rows.weight[self._failed]
+        events = np.bincount(self._tie, weight)
+        most = np.bincount(self._tie).clip(_MOST_TERMS) if rows.efron_ties else 1
+        terms = np.ceil(events - 1e-9).clip(1, most).astype(np.intp)
+        self._time = time = np.repeat(np.arange(len(times)), terms)
+        width = (events / terms).clip(1)[time]
+        before = width * (np.arange(len(time)) - (np.cumsum(terms) - terms)[time])
+        self._weight = np.minimum(width, events[time] - before)[:, None]
+        self._gone = (rows.efron_ties * (before + (width - 1) / 2) / events[time])[:, None]
+        self._own_weight, self._events = weight[:, None], events[self._tie, None]
         self._risk = (rows.weight * relative_exp(eta))[:, None]
         self._total = self._over_rows(self._risk)
-        curvature = (self._risk * self._over_events(self._weight / self._total))[:, 0]
+        curvature = (self._risk * self._over_terms(self._weight / self._total))[:, 0]
         super().__init__(rows.weight * rows.y[:, 1] - curvature, curvature)
 
     def information(self, columns: Floats) -> Floats:
         steps = self._weight / self._total * self._means(columns)
-        return np.asarray(self.curvature[:, None] * columns - self._risk * self._over_events(steps))
+        return np.asarray(self.curvature[:, None] * columns - self._risk * self._over_terms(steps))
 
     def scores(self, columns: Floats) -> Floats:
         """These are the score residuals of Lin and Wei."""
         scores = -self.information(columns)
-        expected = self._over_ties(self._weight * self._means(columns)) / self._tied
-        scores[self._failed] += self._weight * (columns[self._failed] - expected)
+        expected = self._over_ties(self._weight * self._means(columns)) / self._events
+        scores[self._failed] += self._own_weight * (columns[self._failed] - expected)
         return scores
 
     def _means(self, columns: Floats) -> Floats:
         return self._over_rows(self._risk * columns) / self._total
 
     def _over_rows(self, values: Floats) -> Floats:
-        """For each event, sum values over the rows of its risk set."""
+        """For each term, sum values over the rows of its risk set."""
         changes = _sums_by(self._high, values, self._count + 1) - _sums_by(self._low, values, self._count + 1)
         present = np.cumsum(changes[:0:-1], axis=0)[::-1]
-        return np.asarray(present[self._tie] - self._gone * self._over_ties(values[self._failed]))
+        failing = _sums_by(self._tie, values[self._failed], self._count)
+        return np.asarray(present[self._time] - self._gone * failing[self._time])
 
-    def _over_events(self, values: Floats) -> Floats:
-        """For each row, sum values over the events in whose risk sets it is."""
-        running = np.cumsum(_sums_by(self._tie + 1, values, self._count + 1), axis=0)
+    def _over_terms(self, values: Floats) -> Floats:
+        """For each row, sum values over the terms in whose risk sets it is."""
+        running = np.cumsum(_sums_by(self._time + 1, values, self._count + 1), axis=0)
         sums: Floats = running[self._high] - running[self._low]
         sums[self._failed] -= self._over_ties(self._gone * values)
         return sums
 
     def _over_ties(self, values: Floats) -> Floats:
-        return _sums_by(self._tie, values, self._count)[self._tie]
+        """For each row that failed, sum values over the terms of its time."""
+        return _sums_by(self._time, values, self._count)[self._tie]
 
 
 def _sums_by(index: Ints, values: Floats, count: int) -> Floats:
     """Add up the rows of `values` that have the same index."""
+    if values.shape[1] == 1:
+        return np.bincount(index, values[:, 0], count).astype(np.float64)[:, None]
     rows = np.arange(len(index))
     return np.asarray(sparse.csr_array((np.ones(len(index)), (index, rows)), (count, len(index))) @ values)

@@ -1,14 +1,15 @@
 """The measures of censored outcomes: concordance, calibration and the Brier score."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from kinlasso.plugin import Bools, Curve, Estimate, Floats, HeldOut, InputError, Ints, Measures, partition
-from kinlasso_plugins.families.calibration import likeliest_slope, log_ratio, variation
-from kinlasso_plugins.families.ranking import LEAST_MEAN, ranks
+from kinlasso_plugins.families.measuring import LEAST_MEAN, log_ratio, ranks, slope
 from kinlasso_plugins.families.survival.concordance import concordance
 from kinlasso_plugins.families.survival.exposure import Exposure
+from kinlasso_plugins.families.survival.likelihood import PartialLikelihood
 from kinlasso_plugins.families.survival.risk_sets import RiskSets
 
 _MOST_NAMED = 5
@@ -39,7 +40,7 @@ class SurvivalMeasures(Measures):
             "concordance": concordance(rows),
             **({"brier": _brier(rows, time)} if _start_at_zero(rows) else {}),
             "calibration_intercept": log_ratio(rows, *_observed_and_expected(rows, time, self.efron)),
-            "calibration_slope": _slope(rows, self.efron),
+            "calibration_slope": slope(rows, partial(PartialLikelihood, efron_ties=self.efron), rows.stratum),
         }
 
     def curves(self, rows: HeldOut, time: float | None) -> list[Curve]:
@@ -156,41 +157,3 @@ def _brier(rows: HeldOut, time: float) -> Estimate:
         return rows.undefined
     value = float(rows.weight @ (known * terms) / total)
     return Estimate(value, known * (terms + correction - value) / total, "log")
-
-
-def _slope(rows: HeldOut, efron: bool) -> Estimate:
-    """Return the coefficient of the predictor in a Cox model with a baseline for each stratum."""
-    if (x := variation(rows)) is None:
-        return rows.undefined
-    strata, step = [(own, Exposure.of(rows.y[own])) for own in partition(rows.stratum)], 1e-4 / x.std()
-
-    def residuals(slope: float) -> Floats:
-        eta, found = slope * x + rows.offset[:, 0], np.zeros(len(x))
-        for own, exposure in strata:
-            found[own] = _score_residuals(exposure, x[own], eta[own], rows.weight[own], efron)
-        return found
-
-    def scores(slope: float) -> tuple[Floats, float]:
-        change = residuals(slope - step) - residuals(slope + step)
-        return residuals(slope), float(rows.weight @ change) / (2 * step)
-
-    return likeliest_slope(rows, x, scores, rows.weight @ rows.y[:, 1])
-
-
-def _score_residuals(exposure: Exposure, x: Floats, eta: Floats, weight: Floats, efron: bool) -> Floats:
-    """Return the score residuals of Lin and Wei, which are exact under Efron's rule with weights too."""
-    relative = np.exp(eta - eta.max())
-    mass, events = weight * relative, exposure.failing(weight)
-    failing = exposure.failing(mass)
-    at_risk = np.maximum(exposure.at_risk(mass), failing)
-    hazard, spared = events / at_risk, np.zeros(exposure.count)
-    if efron:  # The rows that fail at a time are spared a part of its hazard.
-        sets = RiskSets(np.arange(exposure.count, dtype=float), events, np.log(at_risk), failing / at_risk)
-        tied = (events > 1) & (sets.share > 1e-7)
-        hazard = np.where(tied, np.diff(np.exp(sets.log_cumulative_hazard(True)), prepend=0), hazard)
-        spared = tied * (at_risk * hazard - events) / failing
-    centre = (exposure.at_risk(mass * x) * hazard - exposure.failing(mass * x) * spared) / events
-    met, met_centre = (
-        exposure.accumulated(hazard * f) - exposure.at_failure(spared * f) for f in (1, centre)
-    )
-    return np.asarray(exposure.failed * x - exposure.at_failure(centre) - relative * (x * met - met_centre))
