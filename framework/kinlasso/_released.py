@@ -10,6 +10,7 @@ from typing import Any
 
 _GONE = {
     "kinlasso": "_comparison _regularization_path _setting _compat _compat.strategies _core",
+    "kinlasso._analysis.evaluate": "held_out",
     "kinlasso._core": "criterion hyperparameters mechanism penalty problem strategy traits two_stage",
     "kinlasso_plugins.strategies": "auto multi_task",
     "kinlasso_plugins.strategies.multi_task": "data_shared gamtl low_rank together",

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 from kinlasso import load
 from kinlasso._model.provenance import has_training_rows
@@ -59,3 +60,20 @@ def test_its_survival_curves_end_where_its_baselines_show_that_follow_up_did():
     rows = table(1, 3)
     curves = opened("cox.pickle").predict_survival(rows[FEATURES], [1, 5, 50], rows["site"])
     assert np.isnan(curves).tolist() == [[False, False, True], [False, False, True], [False, True, True]]
+
+
+def test_results_keep_their_figures_and_print():
+    evaluation, comparison = map(opened("objects.pickle").get, ("evaluation", "comparison"))
+    assert f"{evaluation.table['estimate'][-1]:.3f}" in str(evaluation)
+    assert f"{comparison.error['offset']:#.4g}" in str(comparison)
+
+
+def test_a_recalibrated_model_keeps_what_was_done():
+    assert opened("objects.pickle")["recalibrated"].recalibration_["d"].rows == 60
+
+
+@pytest.mark.parametrize("name", ["recipe", "average"])
+def test_a_users_own_strategy_fits_again_as_it_did(name):
+    model, data = opened("objects.pickle")[name], table(0, 60)
+    again = clone(model).fit(data[FEATURES], data["score"], data["site"])
+    assert_allclose(again.coef_, model.coef_, atol=1e-3)

@@ -238,7 +238,7 @@ def _only(fields: Fields, *names: str) -> Fields:
 
 
 class _Record:
-    """An old dataclass, which only has to carry its state as far as `estimator`."""
+    """An old dataclass, of which only the state matters."""
 
 
 class _Tuple(tuple[Any, ...]):
@@ -288,6 +288,9 @@ def provide_classes() -> None:
 
 def find(module: str, name: str) -> Any:
     """Return the class for a name in a module that is gone."""
+    provide_classes()
+    if name == "HeldOut":  # An old result prints from these rows, but is not measured again.
+        return _Record
     home = importlib.import_module(_MOVED.get(module, "kinlasso.plugin"))
     if name == "TwoStage" or name in _BUILT_IN:
         return type(name, (home.Recipe,), {"__setstate__": _wake_as_strategy})
