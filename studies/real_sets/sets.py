@@ -8,7 +8,7 @@ import polars as pl
 from scipy import special
 from sklearn.model_selection import GroupShuffleSplit, StratifiedShuffleSplit
 
-from kinlasso._input.features import Encoder
+from kinlasso._input.learning import learn_schema
 from kinlasso._interfaces.families import as_family
 from kinlasso._model.held_out import plain_rows
 
@@ -87,5 +87,5 @@ def numbered(labels):
 
 def encoded(train, test):
     """Encode both X as kinlasso does, with text one-hot and empty cells filled. Add each feature's column."""
-    encoder = Encoder.learn(train.X)
-    return encoder.transform(train.X), encoder.transform(test.X), encoder.origins
+    schema = learn_schema(train.X)
+    return schema.transform(train.X), schema.transform(test.X), schema.origins

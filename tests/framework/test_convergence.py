@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kinlasso import TransferRegressor, compare
 from kinlasso._errors import DataWarning, warn
-from kinlasso._input.features import CellsFilled
+from kinlasso._input.schema import CellsFilled
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso.plugin import registered
 from samples import related

@@ -38,25 +38,12 @@ class Tasks:
         A known term that is added to the linear predictor.
     groups : array of shape (groups + 1,)
         Feature group g owns the columns `groups[g]:groups[g + 1]`. Groups that overlap have copies.
-    whole : Tasks, optional
-        The data of which this is a subset.
-    kept : array of bool, optional
-        Which observations of `whole` are in this subset.
-    for_tuning : bool, default False
+    whole, kept : Tasks and array of bool, optional
+        The data of which this is a subset, and which of its observations are in it.
+    for_tuning : bool
         Whether these are a fold's training rows. Fits to them only rank candidates, and may be rougher.
-    labels : tuple, optional
-        The user's label of each task. A fit always gives them.
-    group_names : tuple of str, optional
-        The name of each feature group. A fit always gives them.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from kinlasso.plugin import Tasks
-    >>> X, y = np.eye(3), np.array([[1.0], [2.0], [4.0]])
-    >>> data = Tasks(X, np.arange(3), np.array([0, 2, 3]), y, np.ones(3), np.zeros((1, 3)), np.arange(4))
-    >>> data.sum_by_task(data.y[:, 0]) / data.sizes
-    array([1.5, 4. ])
+    labels, group_names : tuple, optional
+        The user's names of the tasks and of the feature groups. A fit always gives them.
     """
 
     X: Matrix
@@ -104,48 +91,15 @@ class Tasks:
         return b"" if self.kept is None else hashlib.sha256(np.packbits(self.kept).data).digest()
 
     def sum_by_task(self, values: Floats) -> Floats:
-        """Sum one number for each observation within the tasks.
-
-        Parameters
-        ----------
-        values : array of shape (observations,)
-            The numbers. They are not multiplied by the weights.
-
-        Returns
-        -------
-        array of shape (tasks,)
-            The sums.
-        """
+        """Sum one number for each observation within the tasks, without multiplying by the weights."""
         return np.bincount(self.task, values, self.n_tasks).astype(np.float64)
 
     def span(self, task: int) -> slice:
-        """Locate the observations of one task.
-
-        Parameters
-        ----------
-        task : int
-            The task's number.
-
-        Returns
-        -------
-        slice
-            An index into `rows`, `y` and `weight`.
-        """
+        """Locate the observations of one task in `rows`, `y` and `weight`."""
         return slice(self.bounds[task], self.bounds[task + 1])
 
     def subset(self, kept: Bools) -> "Tasks":
-        """Take some of the observations.
-
-        Parameters
-        ----------
-        kept : array of bool of shape (observations,)
-            Which observations to take.
-
-        Returns
-        -------
-        Tasks
-            Those observations, on the same X. Tasks keep their numbers.
-        """
+        """Take the observations of a mask, on the same X. Tasks keep their numbers."""
         return replace(
             self,
             rows=self.rows[kept],
@@ -158,15 +112,7 @@ class Tasks:
         )
 
     def variances(self) -> tuple[Floats, Floats]:
-        """Compute the weighted variance of each feature.
-
-        Returns
-        -------
-        within : array of shape (features,)
-            The variances about each task's own means.
-        total : array of shape (features,)
-            The variances about the means of all observations.
-        """
+        """Return each feature's weighted variance about the tasks' own means, and about the overall mean."""
         X, share = self.X, self.sizes / self.sizes.sum()
         averaging = self._averaging()
         means, by_row = averaging @ X, share @ averaging
@@ -174,13 +120,7 @@ class Tasks:
         return squares - share @ (means * means), squares - (share @ means) ** 2
 
     def spreads(self) -> Floats:
-        """Compute how widely each task's features vary about the task's own means.
-
-        Returns
-        -------
-        array of shape (tasks,)
-            The root of the mean variance over the features, which is near 1 for standardised data.
-        """
+        """Return the root of each task's mean variance over the features. Standardised data is near 1."""
         X, means = self.X, self._averaging() @ self.X
         squares = self._averaging() @ (X.power(2).sum(axis=1) if sparse.issparse(X) else np.vecdot(X, X))
         variance = squares - (means * means).sum(axis=1)
@@ -192,20 +132,10 @@ class Tasks:
         return sparse.csr_array((shares, (self.task, self.rows)), (self.n_tasks, self.X.shape[0]))
 
     def cached(self, function: Callable[..., _T], *arguments: Any) -> _T:
-        """Call a function of this data, once for each value of its other arguments.
+        """Return `function(self, *arguments)`, computed once for each value of the arguments.
 
-        It serves what many problems share, such as the Gram matrices of a fold.
-
-        Parameters
-        ----------
-        function : callable
-            A module's function or class, whose result depends on its arguments alone.
-        *arguments : Any
-            Numbers, arrays, tuples, mappings and frozen dataclasses count by value, all else by identity.
-
-        Returns
-        -------
-        Any
-            The result of `function(self, *arguments)`, which the caller must not change.
+        It serves what many problems share, such as the Gram matrices of a fold. The function is a module's,
+        and its result must not be changed. Numbers, arrays, tuples, mappings and frozen dataclasses count by
+        value, and all else by identity.
         """
         return self._cache.get((function, arguments), lambda: function(self, *arguments))

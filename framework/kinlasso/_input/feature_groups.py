@@ -20,15 +20,16 @@ def group_features(setting: Any, schema: Schema, forced: Bools | None = None) ->
     A forced feature leaves its groups, since a group has one penalty weight. A text column leaves them whole.
     """
     apart = set() if forced is None else set(np.flatnonzero(forced).tolist())
-    finder = _Finder(schema, "feature_groups")
     groups: dict[str, list[int]] = defaultdict(list)
     setting = from_series("feature_groups", setting, schema)
     if isinstance(setting, Mapping):
         for name, members in setting.items():
-            found = [j for member in finder.keys(members) for j in finder.features(member)]
+            found = [
+                j for key in _keys(members, schema) for j in features_named(key, schema, "feature_groups")
+            ]
             groups[str(name)] = list(dict.fromkeys(found))
     elif setting is not None:
-        labels, codes = factorise(finder.per_feature(as_array(setting)))
+        labels, codes = factorise(_per_feature(as_array(setting), schema, "feature_groups"))
         for j in np.flatnonzero(codes >= 0)[np.argsort(codes[codes >= 0], kind="stable")]:
             groups[str(labels[codes[j]])].append(int(j))
     groups = {name: [j for j in members if j not in apart] for name, members in groups.items()}
@@ -42,31 +43,34 @@ def group_features(setting: Any, schema: Schema, forced: Bools | None = None) ->
 
 def weigh_features(setting: Any, schema: Schema) -> Floats:
     """Return each encoded feature's penalty weight, from a number per column or a mapping by name."""
-    finder = _Finder(schema, "penalty_weights")
     setting = from_series("penalty_weights", setting, schema)
     given = np.array(list(setting.values()) if isinstance(setting, Mapping) else setting)
     if given.dtype.kind not in "fiub" or not (given >= 0).all():
         raise InputError("penalty_weights must be numbers from 0 (never penalised) to infinity (never in).")
     if not isinstance(setting, Mapping):
-        return np.asarray(finder.per_feature(given), dtype=np.float64)
+        return np.asarray(_per_feature(given, schema, "penalty_weights"), dtype=np.float64)
     weights = np.ones(len(schema.names))
     for name, weight in setting.items():
-        weights[finder.features(name)] = weight
+        weights[features_named(name, schema, "penalty_weights")] = weight
     return weights
 
 
 def features_named(key: Any, schema: Schema, argument: str) -> list[int]:
     """Return the encoded features that a label or a position in some argument stands for."""
-    return _Finder(schema, argument).features(key)
+    name = schema.column_named(key) or key
+    if not isinstance(name, str) or name not in schema.features_by_name:
+        hint = nearest(key, schema.features_by_name)
+        raise InputError(f"{argument} names the unknown feature {key!r}.{hint}")
+    return schema.features_by_name[name]
 
 
 def find_forced(setting: Any, schema: Schema) -> Bools | None:
     """Mark the encoded features that `forced` names. Return None if it names none."""
     if setting is None:
         return None
-    finder, forced = _Finder(schema, "forced"), np.zeros(len(schema.names), dtype=bool)
-    for key in finder.keys(setting):
-        if not (found := finder.features(key)):
+    forced = np.zeros(len(schema.names), dtype=bool)
+    for key in _keys(setting, schema):
+        if not (found := features_named(key, schema, "forced")):
             raise InputError(f"forced names {key!r}, a column that is left out as an id, a date or empty.")
         forced[found] = True
     return forced if forced.any() else None
@@ -121,35 +125,17 @@ def from_series(name: str, setting: Any, schema: Schema | None = None) -> Any:
     return dict(setting.items())
 
 
-class _Finder:
-    """A finder looks up the encoded features that an argument refers to."""
+def _keys(given: Any, schema: Schema) -> Iterable[Any]:
+    """Return the keys in an argument that gives one or several. A tuple may be one column's label."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    one = not several or (isinstance(given, tuple | list) and schema.column_labelled(given))
+    return [given] if one else given
 
-    def __init__(self, schema: Schema, setting: str) -> None:
-        self._schema, self._setting = schema, setting
-        self._by_name: dict[str, list[int]] = {}
 
-    def keys(self, given: Any) -> Iterable[Any]:
-        """Return the keys in an argument that gives one or several. A tuple may be one column's label."""
-        several = isinstance(given, Iterable) and not isinstance(given, str)
-        one = not several or (isinstance(given, tuple | list) and self._schema.column_labelled(given))
-        return [given] if one else given
-
-    def features(self, key: Any) -> list[int]:
-        schema = self._schema
-        if not self._by_name:
-            self._by_name = {column: [] for column in schema.left_out}
-            self._by_name |= {name: [j] for j, name in enumerate(schema.names)} | schema.term_features
-        key = schema.column_named(key) or key
-        if not isinstance(key, str) or key not in self._by_name:
-            raise InputError(
-                f"{self._setting} names the unknown feature {key!r}.{nearest(key, self._by_name)}"
-            )
-        return self._by_name[key]
-
-    def per_feature(self, values: Any) -> Any:
-        columns = len(self._schema.columns)
-        if values.shape == (columns,):
-            return values[self._schema.origins]
-        if values.shape != (len(self._schema.names),):
-            check_one_per_feature(self._setting, values, columns)
-        return values
+def _per_feature(values: Any, schema: Schema, argument: str) -> Any:
+    """Spread a value for each column over its features, unless there is one for each feature already."""
+    if values.shape == (len(schema.columns),):
+        return values[schema.origins]
+    if values.shape != (len(schema.names),):
+        check_one_per_feature(argument, values, len(schema.columns))
+    return values

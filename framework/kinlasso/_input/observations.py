@@ -21,18 +21,11 @@ from kinlasso._input.suspects.copies import with_copies_joined
 from kinlasso._input.suspects.outcomes import refuse_codes
 from kinlasso._input.suspects.screening import AsIs, Screen, Screening
 from kinlasso._input.values import as_array
-from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.family import Family
 
 WeightKind: TypeAlias = Literal["sampling", "counts"]
 ONLY_TASK = "all"
 """The label of the one task of a fit without `task`."""
-
-
-def _family(given: Any) -> Family:  # TEMPORARY
-    names = {"real": "gaussian", "count": "poisson", "binary": "logistic", "proportion": "binomial"}
-    names |= {"classes": "multinomial", "survival": "cox"}
-    return as_family(names[given]) if isinstance(given, str) else given
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +38,6 @@ class StandIns:
     family: Family
     """The real rows' family, whose deviance the least squares of the stand-ins may only approximate."""
     classes: tuple[Label, ...] | None
-
-    def __post_init__(self) -> None:  # TEMPORARY
-        object.__setattr__(self, "family", _family(self.family))
-
-    @property
-    def outcome(self) -> Any:  # TEMPORARY
-        return self.family.outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,13 +78,6 @@ class Observations:
     like: Schema | None = None
     """A schema whose terms, order of levels and left-out columns hold for these rows too."""
 
-    def __post_init__(self) -> None:  # TEMPORARY
-        object.__setattr__(self, "family", _family(self.family))
-
-    @property
-    def outcome(self) -> Any:  # TEMPORARY
-        return self.family.outcome
-
     @property
     def n_outputs(self) -> int:
         return self.family.n_outputs(len(self.classes or ()))
@@ -129,8 +108,6 @@ class Observations:
     def learn_schema(self) -> Schema:
         return learn_schema(self.X, self.row_weight, self.screening, terms=self.terms, like=self.like)
 
-    learn_encoder = learn_schema  # TEMPORARY
-
     def encoded(self, schema: Schema) -> Matrix:
         """Return the features of all rows, and count the cells that were filled in the observed ones."""
         X, _ = schema.encode(self.X, rows=np.unique(self.row))
@@ -143,7 +120,7 @@ class RowTasks(NamedTuple):
 
     layout: Layout
     labels: tuple[Label, ...]
-    index: Ints
+    places: Ints
     """Indices into `labels`, or −1 where the task is empty. They broadcast to rows × outcomes."""
 
 
@@ -151,7 +128,7 @@ def observe(
     X: Any,
     y: Any,
     *,
-    family: Any = None,
+    family: Family,
     task: Any = None,
     task_column: str | int | None = None,
     sample_weight: Any = None,
@@ -163,15 +140,12 @@ def observe(
     terms: Any = None,
     like: Schema | None = None,
     lone_class: bool = False,
-    outcome: Any = None,  # TEMPORARY
-    least_squares: Any = None,  # TEMPORARY
 ) -> Observations:
     """Validate the arguments of `fit`, and sort the observations by task and y.
 
     The rules about suspect data apply to tables, and not to arrays. The number of classes may change the
     family. A single class is an error, unless `lone_class`.
     """
-    family = family or _family(outcome)  # TEMPORARY
     task_name = task_column if isinstance(task_column, str) else _name(task, "task")
     X, task = split_task(X, task, task_column)
     frame, outcome_names = Frame.of(X), _names(y)
@@ -180,14 +154,14 @@ def observe(
 
     merge = any(map(is_table, (X, y, task))) and task_name not in as_is and "task" not in as_is
     tasks = _labelled_tasks(task, count_rows(X), task_name, merge)
-    outcomes = read_y(family, y, X, as_is, tasks.index[:, 0] + 1, event_value)
+    outcomes = read_y(family, y, X, as_is, tasks.places[:, 0] + 1, event_value)
     if outcomes.values.shape[1] > 1:
         tasks = _column_tasks(outcomes, tasks)
     elif not (is_table(X) or is_table(y)):
         refuse_missing(outcomes.values)
     check_limit("tasks", len(tasks.labels))
 
-    seen, column = collect(X, family, outcomes, tasks, sample_weight, groups)
+    seen, column = collect(X, family, outcomes, tasks, sample_weight, weight_kind, groups)
     if seen.classes:
         seen = _with_present_classes(seen, y, event_value, lone_class)
     seen.family.check(seen.y, seen.row)
@@ -195,19 +169,29 @@ def observe(
         shape = *outcomes.values.shape[:2], seen.n_outputs
         seen = replace(seen, offset=as_offset(offset, shape)[seen.row, column])
     if frame is not None:
-        weight = None if sample_weight is None else seen.weight
+        weight = None if sample_weight is None else as_weights(sample_weight, seen.n_rows)[seen.row]
         refuse_codes({"sample_weight": weight, "offset": seen.offset}, as_is)
-    seen = with_weight_kind(seen, sample_weight, weight_kind)
-    seen = _screened(replace(seen, outcome_names=outcome_names, terms=terms, like=like), as_is)
+    seen, screen = _grouped(replace(seen, outcome_names=outcome_names, terms=terms, like=like), as_is)
+    if screen is not None:
+        screen.tell_identifiers()
+        screen.empty_cells(seen.tasks)
+        X = screen.frame.replaced(screen.emptied) if screen.emptied else X
+        seen = replace(seen, X=X, screening=screen.screening)
     return seen.select(np.lexsort((seen.y[:, 0], seen.task)))
 
 
 def collect(
-    X: Any, family: Family, outcomes: Outcomes, tasks: RowTasks, sample_weight: Any, groups: Any
+    X: Any,
+    family: Family,
+    outcomes: Outcomes,
+    tasks: RowTasks,
+    sample_weight: Any,
+    kind: WeightKind | None,
+    groups: Any,
 ) -> tuple[Observations, Ints]:
     """Make an observation of each cell of y that has a value, a task and a weight. Also return its column."""
     n_rows, observed = len(outcomes.values), np.asarray(~np.isnan(outcomes.values).any(axis=2))
-    task, weight = np.broadcast_to(tasks.index, observed.shape), as_weights(sample_weight, n_rows)
+    task, weight = np.broadcast_to(tasks.places, observed.shape), as_weights(sample_weight, n_rows)
     has_y, has_task = observed.any(axis=1), (observed & (task >= 0)).any(axis=1)
     left_out = {
         "empty outcome": int((~has_y).sum()),
@@ -220,6 +204,7 @@ def collect(
     row, column = np.nonzero(observed & (task >= 0) & (weight > 0)[:, None])
     if not len(row):
         raise InputError("No row is left: each has an empty y, an empty task or a weight of zero.")
+    kind = weight_kind_of(sample_weight, kind, family)
     seen = Observations(
         X,
         n_rows,
@@ -230,7 +215,8 @@ def collect(
         row,
         task=task[row, column],
         y=outcomes.values[row, column],
-        weight=weight[row],
+        weight=scaled(weight[row], kind),
+        weight_kind=kind,
         offset=None,
         groups=None if groups is None else as_groups(groups, n_rows),
         groups_given=groups is not None,
@@ -268,29 +254,13 @@ def _with_present_classes(seen: Observations, y: Any, event_value: Any, lone_cla
     )
 
 
-def with_weight_kind(seen: Observations, sample_weight: Any, chosen: WeightKind | None) -> Observations:
-    """Settle what the weights mean, and scale them accordingly."""
-    kind = weight_kind_of(sample_weight, chosen, seen.family)
-    return replace(seen, weight=scaled(seen.weight, kind), weight_kind=kind)
-
-
-def _screened(seen: Observations, as_is: AsIs) -> Observations:
-    """Apply the rules about X's columns, and put the rows that belong together in groups."""
-    seen, screen = _grouped(seen, as_is)
-    if screen is None:
-        return seen
-    screen.tell_identifiers()
-    screen.empty_cells(seen.tasks)
-    X = screen.frame.replaced(screen.emptied) if screen.emptied else screen.frame
-    return replace(seen, X=X, screening=screen.screening)
-
-
 def with_groups_found(seen: Observations, as_is: Any) -> Observations:
     """Group new rows as `fit` would: by an identifier in X unless they have groups, and with their copies."""
     return _grouped(seen, AsIs.of(as_is))[0]
 
 
 def _grouped(seen: Observations, as_is: AsIs) -> tuple[Observations, Screen | None]:
+    """Put the rows that belong together in groups. For a table, also return the screen of its columns."""
     if (frame := Frame.of(seen.X)) is None:
         return seen if as_is.everything else _with_copies_grouped(seen, as_matrix(seen.X)), None
     rows, first = np.unique(seen.row, return_index=True)
@@ -351,7 +321,6 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats:
 
 def weight_kind_of(sample_weight: Any, chosen: WeightKind | None, family: Family) -> WeightKind | None:
     """Return the kind of the weights, or None if there are none. Binomial trials always count."""
-    family = _family(family)  # TEMPORARY
     if chosen not in (None, "sampling", "counts"):
         raise InputError(f"weight_kind must be 'sampling' or 'counts', not {chosen!r}.")
     return None if sample_weight is None else "counts" if family.has_trials else chosen or "sampling"

@@ -205,10 +205,16 @@ class Schema:
     @cached_property
     def term_features(self) -> dict[str, list[int]]:
         """The features of each term that is more than a line, by its column or as `first:second`."""
-        found = defaultdict(list)
+        found: dict[str, list[int]] = defaultdict(list)
         for basis, features in self.blocks:
             found[":".join(basis.columns)] += range(features.start, features.stop)
         return {name: own for name, own in found.items() if not self.is_line[own].all()}
+
+    @cached_property
+    def features_by_name(self) -> dict[str, list[int]]:
+        """The features that a name stands for: a column's, a pair's or a single feature's."""
+        single = {name: [j] for j, name in enumerate(self.names)}
+        return {column: [] for column in self.left_out} | single | self.term_features
 
     def columns_of(self, features: Bools) -> Bools:
         """Mark the columns on which some features depend."""

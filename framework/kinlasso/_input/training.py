@@ -80,14 +80,6 @@ class TrainingSet:
             arguments.fit_intercept,
         )
 
-    @property
-    def encoder(self) -> Schema:  # TEMPORARY
-        return self.schema
-
-    @property
-    def group_names(self) -> tuple[str, ...]:  # TEMPORARY
-        return self.raw.group_names
-
     @cached_property
     def data(self) -> Tasks:
         """The data that the final model is fitted to."""

@@ -11,18 +11,9 @@ from kinlasso._data.arrays import Floats
 
 
 class Column(NamedTuple):
-    """The cells of one input column, in the training rows that have a value in all of a term's columns.
+    """One input column, in the training rows that have a weight and a value in all of a term's columns.
 
-    Attributes
-    ----------
-    name : str
-        The column's name.
-    values : array of shape (rows,)
-        The numbers in the user's units or, for text, each row's index into `levels`.
-    weight : array of shape (rows,)
-        The rows' positive weights.
-    levels : tuple of str
-        The levels of a text column. A column of numbers has none.
+    `values` are the numbers in the user's units or, for text, each row's index into `levels`.
     """
 
     name: str
@@ -44,18 +35,7 @@ class _Form(ABC):
 
     @abstractmethod
     def evaluate(self, values: Mapping[str, Floats]) -> Floats:
-        """Compute the features of some rows.
-
-        Parameters
-        ----------
-        values : mapping
-            Each column's `Column.values` by its name, with NaN in an empty cell.
-
-        Returns
-        -------
-        array of shape (rows, features)
-            The features, which are NaN where a cell is empty.
-        """
+        """Compute rows × features from each column's `Column.values`. An empty cell is NaN in both."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,15 +49,7 @@ class _OfOneColumn(_Form):
 
 @dataclass(frozen=True, eq=False)
 class Line(_OfOneColumn):
-    """One feature, which is a column's own number and has its name.
-
-    Parameters
-    ----------
-    column : str
-        The name of a column of numbers.
-    kind : str, default "line"
-        The tag by which a file tells the forms apart.
-    """
+    """One feature, which is a column's own number and has its name."""
 
     kind: Literal["line"] = field(default="line", kw_only=True, repr=False)
 
@@ -91,20 +63,9 @@ class Line(_OfOneColumn):
 
 @dataclass(frozen=True, eq=False)
 class Levels(_OfOneColumn):
-    """Features that are looked up by a text column's level.
+    """Features that are looked up in a `table` of levels × features. `levels` must be the column's own.
 
-    Parameters
-    ----------
-    column : str
-        The name of a text column.
-    levels : tuple of str
-        Its `Column.levels`.
-    table : array of shape (levels, features), optional
-        Each level's features. The default is an indicator for each level, named `column=level`.
-    label : str, default "score"
-        The features of a table are named `column (label 1)`, `column (label 2)` and so on.
-    kind : str, default "levels"
-        The tag by which a file tells the forms apart.
+    They are named `column (label 1)` and so on. Without a table, each level has an indicator, `column=level`.
     """
 
     levels: tuple[str, ...]
@@ -131,20 +92,9 @@ class Levels(_OfOneColumn):
 
 @dataclass(frozen=True, eq=False)
 class Knots(_OfOneColumn):
-    """Features that are linear between knots, and constant beyond the first and the last.
+    """Features that are linear between rising `knots`, and constant beyond the first and the last.
 
-    Parameters
-    ----------
-    column : str
-        The name of a column of numbers.
-    knots : array of shape (knots,)
-        Rising values of the column.
-    table : array of shape (knots, features)
-        The features at each knot.
-    label : str, default "curve"
-        The features are named `column (label 1)`, `column (label 2)` and so on.
-    kind : str, default "knots"
-        The tag by which a file tells the forms apart.
+    The `table` has their values as knots × features. They are named `column (label 1)` and so on.
 
     Examples
     --------
@@ -177,15 +127,7 @@ class Knots(_OfOneColumn):
 
 @dataclass(frozen=True, eq=False)
 class Product(_Form):
-    """Each feature of one form times each feature of another, named `first:second`.
-
-    Parameters
-    ----------
-    first, second : Line, Levels or Knots
-        The factors.
-    kind : str, default "product"
-        The tag by which a file tells the forms apart.
-    """
+    """Each feature of one form times each feature of another, named `first:second`."""
 
     first: Line | Levels | Knots
     second: Line | Levels | Knots
@@ -236,18 +178,7 @@ class Term(ABC):
 
     @abstractmethod
     def learn(self, *columns: Column) -> Sequence[Basis]:
-        """Choose the features.
-
-        Parameters
-        ----------
-        *columns : Column
-            One for each entry of `takes`, all on the same rows.
-
-        Returns
-        -------
-        sequence of Line, Levels, Knots or Product
-            At least one form, each of which depends on all of the columns and on no other.
-        """
+        """Choose one or more forms, each of which depends on all of these columns and on no other."""
 
 
 def _check_table(table: Floats, rows: int, what: str) -> None:

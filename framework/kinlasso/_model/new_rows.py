@@ -18,7 +18,6 @@ from kinlasso._input.observations import (
     as_offset,
     collect,
     with_groups_found,
-    with_weight_kind,
 )
 from kinlasso._input.outcomes import Outcomes, as_y, is_table, mark_events, read_new_y, y_columns
 from kinlasso._input.spelling import merged
@@ -75,11 +74,12 @@ def read_rows(
     else:
         values, tasks = _by_label(model, family, columns, task, unknown_task)
     outcomes = Outcomes(tuple(columns), values, model.classes)
-    seen, column = collect(X, family, outcomes, tasks, sample_weight, None if groups is False else groups)
+    seen, column = collect(
+        X, family, outcomes, tasks, sample_weight, weight_kind, None if groups is False else groups
+    )
     if offset is not None:
         seen = replace(seen, offset=as_offset(offset, (*values.shape[:2], seen.n_outputs))[seen.row, column])
-    seen = with_weight_kind(replace(seen, event=model.event), sample_weight, weight_kind)
-    seen = seen.select(np.arange(len(seen.row)))
+    seen = replace(seen, event=model.event).select(np.arange(len(seen.row)))
 
     # A model without tasks predicts every row alike.
     default = 0 if model.layout == "single" else POOLED

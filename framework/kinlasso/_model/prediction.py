@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix
 from kinlasso._errors import InputError, first_few, nearest, quoted, warn_about_data
@@ -71,20 +70,6 @@ def in_task_order(model: Model, columns: Columns) -> Columns:
     if model.layout != "wide" or None in found or labels == list(range(len(labels))):
         return columns
     return {labels[k]: columns[labels[k]] for k in found if k is not None}
-
-
-def mean(outcome: Any, eta: Floats) -> Floats:  # TEMPORARY
-    if outcome == "classes":
-        return np.asarray(special.softmax(eta, axis=-1))
-    if outcome == "proportion":
-        return np.asarray(special.expit(eta[..., 0]))
-    if outcome == "binary":
-        return np.asarray(special.expit(np.concatenate([-eta, eta], axis=-1)))
-    return np.exp(eta[..., 0]) if outcome == "count" else eta[..., 0]
-
-
-def model_mean(model: Model, eta: Floats) -> Floats:  # TEMPORARY
-    return model.link.mean(eta)
 
 
 def check_offset(model: Model, offset: Any) -> None:

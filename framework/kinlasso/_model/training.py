@@ -52,7 +52,6 @@ class Training(Part):
     """The identifier among the features that became the groups, if one did."""
     weight_kind: WeightKind | None = None
     """This is None if the rows had no weights or the model is too old to know."""
-    follow_up: Any = None  # TEMPORARY
     fingerprint: Fingerprint | None = None
     """The sketch of the tasks' rows, unless they were few or often alike."""
     panel_fingerprint: Fingerprint | None = None

@@ -9,6 +9,7 @@ from scipy import sparse, special
 
 from kinlasso import TransferClassifier, TransferRegressor, compare, regularization_path
 from kinlasso._input.observations import observe
+from kinlasso._interfaces.families import as_family
 from kinlasso.plugin import InputError
 from samples import folds_by, related
 
@@ -99,13 +100,13 @@ def test_counts_in_the_wrong_form_get_the_way_out(fit, y, message):
 )
 def test_counts_of_varying_trials_are_refused_unless_they_are_said_to_be_classes(y):
     with pytest.raises(InputError, match=r'family="binomial".*as_is'):
-        observe(X, y, outcome="classes")
-    assert len(observe(X, y, outcome="classes", as_is="y").tasks) == 2
+        observe(X, y, family=as_family("multinomial"))
+    assert len(observe(X, y, family=as_family("multinomial"), as_is="y").tasks) == 2
 
 
 @pytest.mark.parametrize("y", [(ROWS % 2, 1 - ROWS % 2), (1 + ROWS % 2, 2 - ROWS % 2), (ROWS % 3, ROWS % 4)])
 def test_two_columns_of_labels_are_two_tasks(y):
-    assert observe(X, np.transpose(y), outcome="classes").tasks == (0, 1)
+    assert observe(X, np.transpose(y), family=as_family("multinomial")).tasks == (0, 1)
 
 
 @pytest.mark.parametrize("classes", [3, 4])

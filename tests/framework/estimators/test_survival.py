@@ -15,6 +15,7 @@ from kinlasso import TransferRegressor, compare, regularization_path
 from kinlasso._errors import DataWarning
 from kinlasso._input.observations import observe
 from kinlasso._input.splits import split
+from kinlasso._interfaces.families import as_family
 from kinlasso.plugin import InputError, declare, registered
 from samples import folds_by, related
 from tiers import tier
@@ -99,7 +100,7 @@ def test_compare_judges_divided_rows_as_whole_ones():
 
 def test_folds_keep_a_person_whole_and_share_out_the_events():
     person = np.tile(i, 2)
-    seen = observe(X[person], divided(np.c_[STOP, i < 10]), outcome="survival", groups=person)
+    seen = observe(X[person], divided(np.c_[STOP, i < 10]), family=as_family("cox"), groups=person)
     for train, valid in split(seen, 5, 0):
         assert not set(person[seen.row[train]]) & set(person[seen.row[valid]])
         assert seen.y[valid, 1].sum() == 2
@@ -131,14 +132,16 @@ def test_a_loss_that_ignores_start_times_is_refused():
 def test_named_columns_may_come_in_any_order(names, start):
     frame = pl.DataFrame(dict(zip(names, [1 * start, STOP, 1 * EVENT], strict=True)))
     for used in names, names[1:]:
-        expected = observe(X, frame[used].to_numpy(), outcome="survival").y
+        expected = observe(X, frame[used].to_numpy(), family=as_family("cox")).y
         for order in itertools.permutations(used):
-            assert_allclose(observe(X, frame[order], outcome="survival").y, expected)
+            assert_allclose(observe(X, frame[order], family=as_family("cox")).y, expected)
 
 
 def test_names_do_not_overrule_the_values():
     frame = pl.DataFrame({"death": STOP, "within_5_years": EVENT})
-    assert_allclose(observe(X, frame, outcome="survival").y, observe(X, Y[:, 1:], outcome="survival").y)
+    assert_allclose(
+        observe(X, frame, family=as_family("cox")).y, observe(X, Y[:, 1:], family=as_family("cox")).y
+    )
 
 
 DAY = datetime.date(2020, 1, 1)
@@ -168,14 +171,14 @@ def test_a_wrong_y_is_refused_with_the_way_out(y, message):
 @pytest.mark.parametrize("name", ["censored", "CNSR", "is_alive"])
 def test_a_column_whose_name_suggests_the_opposite_is_refused(name):
     with pytest.raises(InputError, match="event_value=0 or event_value=1"):
-        observe(X, pl.DataFrame({"time": STOP, name: EVENT}), outcome="survival")
+        observe(X, pl.DataFrame({"time": STOP, name: EVENT}), family=as_family("cox"))
 
 
 @pytest.mark.parametrize("names", [("time", "event"), ("OS_MONTHS", "os_status"), ("futime", "fustat")])
 def test_survival_columns_without_the_family_are_refused(names):
     with pytest.raises(InputError, match='family="cox"'):
         TransferRegressor("pooled").fit(X, pd.DataFrame(dict(zip(names, [STOP, 1 + EVENT], strict=True))))
-    observe(X, pd.DataFrame(dict(zip(names, [STOP, X[:, 0]], strict=True))), outcome="real")
+    observe(X, pd.DataFrame(dict(zip(names, [STOP, X[:, 0]], strict=True))), family=as_family("gaussian"))
 
 
 @pytest.mark.parametrize("unit", ["ns", "s"])

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from kinlasso import TransferRegressor, load
 from kinlasso._input.observations import observe
 from kinlasso._input.splits import split
+from kinlasso._interfaces.families import as_family
 from kinlasso.plugin import InputError
 from samples import folds_by, related
 
@@ -96,7 +97,7 @@ def test_the_units_of_one_outcome_change_no_other():
 @given(st.integers(0, 99), st.integers(2, 6))
 def test_folds_keep_groups_and_rows_whole(seed, count):
     groups = np.random.default_rng(seed).integers(0, 12, len(y))
-    seen = observe(X, outcomes(), outcome="real", groups=groups)
+    seen = observe(X, outcomes(), family=as_family("gaussian"), groups=groups)
     splits = split(seen, count, seed)
     assert np.all(sum(valid for _, valid in splits) == 1)
     for train, valid in splits:
@@ -104,7 +105,7 @@ def test_folds_keep_groups_and_rows_whole(seed, count):
 
 
 def test_folds_are_stratified_by_task():
-    seen = observe(X, y, outcome="real", task=task)
+    seen = observe(X, y, family=as_family("gaussian"), task=task)
     assert np.ptp([np.bincount(seen.task[valid]) for _, valid in split(seen, 5, 0)], axis=0).max() == 1
 
 
