@@ -24,7 +24,7 @@ from kinlasso._input.splits import split, split_by_task
 from kinlasso._input.training import roles, task_scale
 from kinlasso._interfaces.registry import registry
 from kinlasso._model import Model
-from kinlasso._model.held_out import baselines_of, held_out, measures_of
+from kinlasso._model.held_out import held_out, measures_of
 from kinlasso._model.provenance import has_training_rows
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso._search.progress import report_progress
@@ -181,7 +181,7 @@ class _OuterFolds:
             eta.append(self._linear_predictor(model, test))
             featureless.append(self._task_means(model, train)[task])
             baseline.append(len(baselines) + task_numbers(model, self.inner)[task] % (len(model.tasks) + 1))
-            baselines += baselines_of(model)
+            baselines += model.baselines
         rows = held_out(self._observed, np.concatenate(eta), tuple(baselines), np.concatenate(baseline))
         rows = replace(rows, fold=np.repeat(np.arange(len(eta)), list(map(len, eta))), scale=self._scale)
         measures = measures_of(model, self.inner.family)

@@ -17,7 +17,7 @@ from kinlasso._input.labels import Label
 from kinlasso._input.observations import Observations, WeightKind
 from kinlasso._input.spelling import find_spelt
 from kinlasso._interfaces.findings import Recalibrations
-from kinlasso._model.held_out import baselines_of, held_out, measures_of
+from kinlasso._model.held_out import held_out, measures_of
 from kinlasso._model.provenance import has_training_rows
 from kinlasso._summaries.dask_frame import gathered
 
@@ -98,7 +98,7 @@ def evaluate(
         return _cross_validate(model, rows, new.seen, time)
     number = new.numbers[new.seen.task]
     scale = np.r_[saved.task_scale, saved.task_scale.mean()][number]
-    judged = replace(held_out(new.seen, new.eta, baselines_of(saved), number), scale=scale)
+    judged = replace(held_out(new.seen, new.eta, saved.baselines, number), scale=scale)
     return assess(judged, measures_of(saved, new.seen.family), time)
 
 

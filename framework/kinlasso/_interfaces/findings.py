@@ -36,18 +36,7 @@ class Transfers(Part):
         return self.strength.shape == self.flow.shape == (len(self.groups), len(self.tasks), len(self.tasks))
 
     def largest_flows(self, most: int) -> list[tuple[Label, Label, str, float, float]]:
-        """List the largest flows that are not 0.
-
-        Parameters
-        ----------
-        most : int
-            The greatest number to list.
-
-        Returns
-        -------
-        list of tuple
-            The giver, the receiver, the group, B and the flow of each, the largest first.
-        """
+        """List the giver, receiver, group, B and flow of the largest flows that are not 0."""
         return [
             (self.tasks[s], self.tasks[t], self.groups[g], self.strength[g, s, t], self.flow[g, s, t])
             for g, s, t in zip(*largest(abs(self.flow), most), strict=True)

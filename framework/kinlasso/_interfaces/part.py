@@ -47,43 +47,22 @@ class Part:
         _KINDS[cls.name] = cls
 
     def agrees_with(self, model: Any) -> bool:
-        """Tell whether the part suits the model that it was saved with. If not, the file is refused.
+        """Tell whether the part suits the model that it is saved with. If not, the file is refused.
 
-        Parameters
-        ----------
-        model : object
-            The model. Its `tasks` are labels, and its `coef` has the shape (tasks, outputs, features).
-
-        Returns
-        -------
-        bool
-            By default, True.
+        The model's `tasks` are labels, and its `coef` has the shape (tasks, outputs, features).
         """
         return True
 
     def with_tasks(self, copied: Ints) -> Self:
         """Extend what the part holds for each task to the tasks that `recalibrate` adds to the model.
 
-        Parameters
-        ----------
-        copied : ndarray of int
-            For each task of the new model, the number of the task that it starts from, or -1 for the pool.
-
-        Returns
-        -------
-        Part
-            By default the part itself, which is right for one that knows tasks by their labels.
+        For each task of the new model, `copied` has the number of the task that it starts from, or -1 for the
+        pool. A part that knows tasks by their labels needs no change, and stays right without its plugin.
         """
         return self
 
     def section(self) -> Section | None:
-        """Describe the part for the model's report.
-
-        Returns
-        -------
-        Section or None
-            By default None, which adds nothing to the report.
-        """
+        """Describe the part for the model's report. By default it adds nothing."""
         return None
 
 
@@ -112,48 +91,15 @@ class Parts:
         return [name for name in self._by_name if name not in _KINDS]
 
     def get(self, kind: type[P]) -> P | None:
-        """Find the part of a class.
-
-        Parameters
-        ----------
-        kind : type
-            A subclass of `Part`.
-
-        Returns
-        -------
-        Part or None
-            The part, or None if there is none.
-        """
+        """Find the part of a class, if there is one."""
         return self[kind] if kind.name in self._by_name else None
 
     def adding(self, *parts: Part | None) -> Self:
-        """Copy the collection with more parts.
-
-        Parameters
-        ----------
-        *parts : Part or None
-            Each part replaces any of its name. None adds nothing.
-
-        Returns
-        -------
-        Parts
-            The copy.
-        """
+        """Copy the collection with more parts, each of which replaces any of its name. None adds nothing."""
         return self._of(self._by_name | {part.name: part for part in parts if part is not None})
 
     def without(self, *kinds: type[Part]) -> Self:
-        """Copy the collection without some parts.
-
-        Parameters
-        ----------
-        *kinds : type
-            The classes of the parts to leave out.
-
-        Returns
-        -------
-        Parts
-            The copy.
-        """
+        """Copy the collection without the parts of some classes."""
         names = {kind.name for kind in kinds}
         return self._of({name: part for name, part in self._by_name.items() if name not in names})
 

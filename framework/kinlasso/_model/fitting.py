@@ -47,10 +47,8 @@ def fit_model(
         _check_loss(job, fit)
         model = assemble(training, arguments, job, fit)
     if arguments.bounds is not None:
-        coef = within(
-            bound_features(arguments.bounds, model.schema), model.coef, model.schema.names, model.strategy
-        )
-        model = replace(model, coef=coef)
+        bounds = bound_features(arguments.bounds, model.schema)
+        model = replace(model, coef=within(bounds, model.coef, model.schema.names, model.strategy))
     if wider := clipping.widened(model):
         return fit_model(seen, arguments, wider)
     warn_unless_converged(job.setup, fit.gap, job.scorer.shortfalls)

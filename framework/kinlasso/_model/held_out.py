@@ -6,16 +6,10 @@ import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._input.observations import Observations
-from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.measures import HeldOut, Measures
 from kinlasso._interfaces.parameters import with_values
 from kinlasso._model.model import Model
-
-
-def baselines_of(model: Model) -> tuple[Floats, ...]:
-    """Return each task's baseline and then the pool's, if the family has any."""
-    return model.parts[Baselines].by_task if Baselines in model.parts else ()
 
 
 def measures_of(model: Model, family: Family) -> Measures:

@@ -164,12 +164,13 @@ class Model:
 
     def mean(self, eta: Floats, task: Ints) -> Floats:
         """Return the mean of y or the probabilities of the classes, given the predictors and their tasks."""
-        return self.link.mean(eta, self._baselines, task)
+        return self.link.mean(eta, self.baselines, task)
 
     def log_probabilities(self, eta: Floats, task: Ints) -> Floats:
         """Return the logarithm of each class's probability."""
-        return self.link.log_probabilities(eta, self._baselines, task)
+        return self.link.log_probabilities(eta, self.baselines, task)
 
     @property
-    def _baselines(self) -> tuple[Floats, ...]:
+    def baselines(self) -> tuple[Floats, ...]:
+        """Each task's hazard or thresholds and then the pool's, if the link has any."""
         return self.parts[Baselines].by_task if Baselines in self.parts else ()

@@ -11,7 +11,7 @@ from kinlasso._input.observations import Observations, scaled
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.findings import Recalibration, Recalibrations
 from kinlasso._interfaces.measures import Update
-from kinlasso._model.held_out import baselines_of, held_out
+from kinlasso._model.held_out import held_out
 from kinlasso._model.model import Model
 from kinlasso._model.new_rows import NewRows
 
@@ -25,12 +25,12 @@ def recalibrate(model: Model, new_rows: NewRows) -> Model:
             " new rows."
         )
     adapted = _with_tasks(model, new_rows)
-    coef, intercept, baselines = adapted.coef.copy(), adapted.intercept.copy(), list(baselines_of(adapted))
+    coef, intercept, baselines = adapted.coef.copy(), adapted.intercept.copy(), list(adapted.baselines)
     done = dict(model.parts[Recalibrations].by_task) if Recalibrations in model.parts else {}
     for label, index in zip(seen.tasks, partition(seen.task), strict=True):
         own, t = seen.select(index), adapted.tasks.index(label)
         own = replace(own, weight=scaled(own.weight, own.weight_kind))
-        rows = held_out(own, new_rows.eta[index], baselines_of(adapted), np.full(len(index), t))
+        rows = held_out(own, new_rows.eta[index], adapted.baselines, np.full(len(index), t))
         update = adapt(rows, _effective_size(own))
         _warn_if_doubtful(label, update)
         coef[t] *= update.slope

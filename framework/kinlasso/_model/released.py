@@ -56,7 +56,7 @@ def file(header: bytes, numbers: bytes, version: int) -> Fields:
     fields = json.loads(header, object_hook=lambda found: dict(found.get("$pairs", found)))
     arrays = _split(np.frombuffer(numbers, "<f8"), _shapes(fields, version))
     fields |= arrays | {"rows": arrays["rows"].astype(np.intp)}
-    fields["encoder"] = fields
+    fields["encoder"] = dict(fields)  # The header has the encoder's fields among its own.
     if axes := fields["link_axes"]:
         fields["links"] = {"groups": axes[0], "tasks": axes[1]} | _only(arrays, "strength", "flow")
     fields["baselines"] = [arrays[f"baseline {t}"] for t in range(len(fields["events"] or ()))] or None
