@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from kinlasso import TransferRegressor, UnusualRowWarning, load
+from kinlasso import TransferRegressor, UnusualRowWarning, effects, load
 from kinlasso.plugin import Column, InputError, Knots, Levels, Line, Product, Term
 from kinlasso_plugins.terms import Curve
 
@@ -143,9 +143,22 @@ def test_a_wrong_term_is_refused(terms, X, message):
         fit(terms, X)
 
 
-def test_max_features_refuses_a_pair():
+def test_settings_that_assume_lines_refuse_other_terms():
     with pytest.raises(InputError, match="cannot have a pair"):
         fit({("age", "sex"): BySex()}, max_features=1)
+    with pytest.raises(InputError, match=r"age \(curve 1\)"):
+        fit({"age": "curve"}, bounds={"age": (0, None)})
+    with pytest.raises(InputError, match=r"age \(curve 1\)"):
+        TransferRegressor("offset", terms={"age": "curve"}, pretrained=fit({"age": "curve"})).fit(TABLE, Y)
+
+
+def test_effects_keep_the_models_terms_in_a_table_that_lacks_a_left_out_column():
+    X = TABLE.assign(day=pd.Timestamp("2020-01-01"))[["day", "age", "dose"]].set_axis([3, 2, 1], axis=1)
+    with pytest.warns(UserWarning, match="holds dates"):
+        model = fit({2: "curve", 1: "levels"}, X)
+    found = effects(model, X[[1, 2]][:150], Y[:150]).by_feature
+    assert list(found["feature"]) == list(model.coef_names_)
+    assert_allclose(found["estimate"][1:3], model.coef_[0, 1:3], atol=0.05)
 
 
 @pytest.mark.parametrize(
