@@ -4,10 +4,21 @@ from kinlasso.plugin import Register, hookimpl
 from kinlasso_plugins import losses
 from kinlasso_plugins.families.classes.family import Classes, Proportions, TwoClasses
 from kinlasso_plugins.families.count.family import Counts
+from kinlasso_plugins.families.ordinal.family import Ordinal
+from kinlasso_plugins.families.ordinal.loss import ProportionalOdds
 from kinlasso_plugins.families.real.family import Real
 from kinlasso_plugins.families.survival.family import Survival
 
-__all__ = ["Classes", "Counts", "Proportions", "Real", "Survival", "TwoClasses"]
+__all__ = [
+    "Classes",
+    "Counts",
+    "Ordinal",
+    "ProportionalOdds",
+    "Proportions",
+    "Real",
+    "Survival",
+    "TwoClasses",
+]
 
 
 @hookimpl
@@ -20,5 +31,6 @@ def register_families(register: Register) -> None:
     register("logistic", TwoClasses(losses.Logistic()))
     register("binomial", Proportions(losses.Logistic()))
     register("multinomial", Classes(losses.Multinomial()))
+    register("ordinal", Ordinal(ProportionalOdds()))
     register("cox", Survival(losses.Cox()))
     register("cox-efron", Survival(losses.CoxEfron()))

@@ -1,0 +1,1 @@
+"""Ordered classes as outcomes, under proportional odds."""
