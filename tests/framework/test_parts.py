@@ -54,7 +54,9 @@ def test_a_part_outlives_its_plugin(tmp_path, monkeypatch):
         loaded = load(tmp_path / "model.kin")
         assert Support.name not in [part.name for part in loaded.parts_]
         assert_equal(loaded.predict(X, task), model.predict(X, task))
-        loaded.recalibrate(X, y, task=2).save(tmp_path / "again.kin")
+        loaded.recalibrate(X, y, task).save(tmp_path / "again.kin")
+        with pytest.warns(UserWarning, match="lacks these parts.*'test-support'"):
+            assert Support not in loaded.recalibrate(X, y, task=2).parts_
     assert_equal(vars(load(tmp_path / "again.kin").parts_[Support]), vars(model.parts_[Support]))
 
 

@@ -57,7 +57,7 @@ class Part:
         """Extend what the part holds for each task to the tasks that `recalibrate` adds to the model.
 
         For each task of the new model, `copied` has the number of the task that it starts from, or -1 for the
-        pool. A part that knows tasks by their labels needs no change, and stays right without its plugin.
+        pool. A part that knows tasks by their labels needs no change.
         """
         return self
 

@@ -11,6 +11,7 @@ from kinlasso._input.observations import Observations, scaled
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.findings import Recalibration, Recalibrations
 from kinlasso._interfaces.measures import Update
+from kinlasso._interfaces.part import Parts
 from kinlasso._model.held_out import held_out
 from kinlasso._model.model import Model
 from kinlasso._model.new_rows import NewRows
@@ -78,7 +79,7 @@ def _with_tasks(model: Model, new_rows: NewRows) -> Model:
         lenders=tuple(task for task in model.lenders if task not in tasks),
         coef=np.concatenate([model.coef, [model.pooled_coef]])[copied],
         intercept=np.concatenate([model.intercept, [model.pooled_intercept]])[copied],
-        parts=model.parts.adding(*(part.with_tasks(copied) for part in model.parts), training),
+        parts=Parts(part.with_tasks(copied) for part in model.parts).adding(training),
         rows=np.r_[model.rows, np.bincount(seen.task)[new]][order],
         task_scale=np.r_[model.task_scale, model.task_scale.mean()][copied],
     )
