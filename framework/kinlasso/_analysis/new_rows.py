@@ -149,9 +149,10 @@ def own_columns(fitted: Estimator, X: Any) -> Any:
     schema = fitted._model.schema
     if (frame := Frame.of(X)) is None or (found := match_labels(schema, frame)) is None:
         return X
-    places = dict(zip(schema.columns, found, strict=True))
-    if absent := [
-        quoted(name) for name, at in places.items() if at is None and schema.levels.get(name) != ()
-    ]:
+    # A column without levels was left out, and need not be there.
+    places = {
+        name: at for name, at in zip(schema.columns, found, strict=True) if schema.levels.get(name) != ()
+    }
+    if absent := [quoted(name) for name, at in places.items() if at is None]:
         raise InputError(f"The model's features were chosen among more columns: {first_few(absent)}.")
-    return frame.only([at for name, at in places.items() if at is not None and schema.levels.get(name) != ()])
+    return frame.only([at for at in places.values() if at is not None])

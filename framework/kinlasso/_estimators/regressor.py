@@ -12,8 +12,8 @@ from sklearn.utils.metaestimators import available_if
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
 from kinlasso._estimators.base import TransferEstimator
+from kinlasso._input.cells import as_numbers
 from kinlasso._input.classes import USE_BINOMIAL
-from kinlasso._input.numbers import as_numbers
 from kinlasso._input.observations import as_weights
 from kinlasso._input.outcomes import read_numbers
 from kinlasso._input.values import as_array

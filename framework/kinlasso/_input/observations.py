@@ -7,13 +7,13 @@ import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix
 from kinlasso._errors import InputError, counted, warn_about_data
+from kinlasso._input.cells import as_numbers, refuse
 from kinlasso._input.classes import event_class, present_classes, refuse_one_class
 from kinlasso._input.frames import Frame, count_rows, take_column
 from kinlasso._input.labels import Layout, as_vector, factorise
 from kinlasso._input.learning import learn_schema
 from kinlasso._input.limits import check_limit
 from kinlasso._input.matrices import as_matrix, check_finite
-from kinlasso._input.numbers import as_numbers, refuse
 from kinlasso._input.outcomes import Outcomes, is_table, read_y, refuse_missing
 from kinlasso._input.schema import Schema
 from kinlasso._input.spelling import respelt

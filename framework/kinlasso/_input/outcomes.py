@@ -11,7 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError, quiet, warn
-from kinlasso._input.cells import Cells, as_text, folded
+from kinlasso._input.cells import Cells, as_numbers, as_text, folded, refuse
 from kinlasso._input.classes import (
     Columns,
     find_classes,
@@ -20,7 +20,6 @@ from kinlasso._input.classes import (
 )
 from kinlasso._input.frames import Frame, count_rows
 from kinlasso._input.labels import Label, as_vector
-from kinlasso._input.numbers import as_numbers, refuse
 from kinlasso._input.suspects.cells import find_codes
 from kinlasso._input.suspects.outcomes import screen_y
 from kinlasso._input.suspects.screening import AsIs

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from kinlasso._analysis.evaluate.intervals import Units
 from kinlasso._data.arrays import partition
 from kinlasso._errors import InputError, counted, first_few
+from kinlasso._input.cells import as_numbers
 from kinlasso._input.labels import Label
-from kinlasso._input.numbers import as_numbers
 from kinlasso._input.values import as_array
 from kinlasso._interfaces.measures import HeldOut, Measures
 from kinlasso._printing import Printed

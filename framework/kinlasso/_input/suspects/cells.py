@@ -9,21 +9,8 @@ import numpy as np
 from kinlasso._data.arrays import Bools, Floats, Ints
 
 _NINES = 10.0 ** np.arange(3, 10) - 1
-_LONG = np.r_[
-    99,
-    99.9,
-    99.99,
-    999.9,
-    999.99,
-    9999.9,
-    9999.99,
-    99999.9,
-    _NINES,
-    _NINES - 1,
-    _NINES - 2,
-    _NINES / 9 * 8,
-    _NINES / 9 * 7,
-]
+_DECIMAL = 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 99999.9
+_LONG = np.r_[99, _DECIMAL, _NINES, _NINES - 1, _NINES - 2, _NINES / 9 * 8, _NINES / 9 * 7]
 _SHORT = np.array([77, 88, 97, 98])
 """These may as well be real, so they are never emptied unasked."""
 _CODES = np.r_[_LONG, -_LONG, -_SHORT, -np.arange(1, 10)]

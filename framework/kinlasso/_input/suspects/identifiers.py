@@ -1,7 +1,6 @@
 """Columns that say whose a row is, rather than what was measured."""
 
 import re
-from typing import NamedTuple
 
 import numpy as np
 
@@ -30,22 +29,18 @@ _LEAST_VALUES = 10
 _LEAST_COUNTED = 30
 
 
-class Verdict(NamedTuple):
-    is_identifier: bool
-    ties_rows: bool
-    """Whether rows with the same value belong together."""
+def judge(name: str, cells: Floats, *, is_text: bool, is_uuid: bool) -> tuple[bool, bool]:
+    """Tell whether a column is an identifier, and whether rows with the same value belong together.
 
-
-def judge(name: str, cells: Floats, *, is_text: bool, is_uuid: bool) -> Verdict:
-    """Judge a column by its name and its filled cells, which are numbers or the numbers of levels."""
-    count, named = len(np.unique(cells)), is_named_id(name, cells)
+    Its filled `cells` are numbers, or the numbers of levels.
+    """
+    count = len(np.unique(cells))
+    named = names_an_id(name) and not (cells % 1).any() and count >= _LEAST_VALUES
     labels_rows = is_text and is_mostly_unique(name, count, len(cells))
-    return Verdict(
-        # Text such as `doctor_id` can be a category, where numbers would make a meaningless slope.
-        is_identifier=is_uuid or labels_rows or (named and (not is_text or names_a_person(name))),
-        # A text that hardly ever repeats is a remark or a barcode, and ties no rows together.
-        ties_rows=is_uuid or named or (labels_rows and count < 0.8 * len(cells)),
-    )
+    # Text such as `doctor_id` can be a category, where numbers would make a meaningless slope.
+    is_identifier = is_uuid or labels_rows or (named and (not is_text or names_a_person(name)))
+    # A text that hardly ever repeats is a remark or a barcode, and ties no rows together.
+    return is_identifier, is_uuid or named or (labels_rows and count < 0.8 * len(cells))
 
 
 def names_a_person(name: str) -> bool:
@@ -63,11 +58,6 @@ def names_a_time_or_place(name: str) -> bool:
 
 def names_an_id(name: str) -> bool:
     return names_a_person(name) or bool(_NAMES_AN_ID.fullmatch(_words(name)))
-
-
-def is_named_id(name: str, cells: Floats) -> bool:
-    """Tell whether a column of numbers, or of the numbers of levels, is an identifier by its name."""
-    return names_an_id(name) and not (cells % 1).any() and len(np.unique(cells)) >= _LEAST_VALUES
 
 
 def are_uuids(words: list[str]) -> bool:

@@ -102,10 +102,12 @@ class Screen:
         for j in self._possible_identifiers():
             filled = np.isfinite(self.matrix[self.rows, j])
             cells = self.matrix[self.rows[filled], j]
-            verdict = identifiers.judge(names[j], cells, is_text=self.is_text[j], is_uuid=self.is_uuid[j])
-            if verdict.ties_rows and identifiers.can_be_groups(cells, self.task[filled]):
+            is_identifier, ties_rows = identifiers.judge(
+                names[j], cells, is_text=self.is_text[j], is_uuid=self.is_uuid[j]
+            )
+            if ties_rows and identifiers.can_be_groups(cells, self.task[filled]):
                 repeating[j] = identifiers.names_a_person(names[j]), len(np.unique(cells))
-            if verdict.is_identifier:
+            if is_identifier:
                 self.identifiers.append(j)
             elif self.is_number[j] and identifiers.counts_the_rows(names[j], cells):
                 counters.append(j)

@@ -8,9 +8,8 @@ import numpy as np
 from kinlasso.plugin import Bools, Curve, Estimate, Floats, HeldOut, InputError, Ints, Measures, partition
 from kinlasso_plugins.families.measuring import LEAST_MEAN, log_ratio, ranks, slope
 from kinlasso_plugins.families.survival.concordance import concordance
-from kinlasso_plugins.families.survival.exposure import Exposure
 from kinlasso_plugins.families.survival.likelihood import PartialLikelihood
-from kinlasso_plugins.families.survival.risk_sets import RiskSets
+from kinlasso_plugins.families.survival.risk_sets import RiskSets, at_risk
 
 _MOST_NAMED = 5
 
@@ -62,10 +61,10 @@ class SurvivalMeasures(Measures):
     def horizon(self, rows: HeldOut, time: float | None) -> float:
         """Return the user's time, or else the median time of the events."""
         stop, events = rows.y[:, 0], rows.weight * rows.y[:, 1]
+        if time is None and not events.any():
+            return float(stop.max())
         if time is None:
-            return float(
-                np.quantile(stop, 0.5, weights=events, method="inverted_cdf") if events.any() else stop.max()
-            )
+            return float(np.quantile(stop, 0.5, weights=events, method="inverted_cdf"))
         if not 0 < time <= stop.max():
             raise InputError(
                 f"The time must be above 0, up to the last follow-up at {stop.max():g}, not {time:g}."
@@ -74,12 +73,8 @@ class SurvivalMeasures(Measures):
 
     def describe(self, rows: HeldOut, time: float | None) -> tuple[str, list[str]]:
         assert time is not None
-        timed = (
-            "Brier score and the calibration intercept are"
-            if _start_at_zero(rows)
-            else "calibration intercept is"
-        )
-        said = [f"The {timed} at time {time:g}."]
+        timed = "Brier score and the {} are" if _start_at_zero(rows) else "{} is"
+        said = [f"The {timed.format('calibration intercept')} at time {time:g}."]
         if short := [repr(rows.tasks[t]) for t in np.unique(rows.task[np.isnan(risk(rows, time))])]:
             more = f" and {len(short) - _MOST_NAMED:,} more" if len(short) > _MOST_NAMED else ""
             where = f" in {', '.join(short[:_MOST_NAMED])}{more}" if np.ptp(rows.task) else ""
@@ -124,13 +119,39 @@ def _observed_and_expected(rows: HeldOut, time: float, efron: bool) -> tuple[Flo
     return observed * known, np.where(known, expected, 0)
 
 
+class _KaplanMeier:
+    """Each row is at risk at the times `low:high` of `count`, and a row that `failed` did so at its last."""
+
+    def __init__(self, low: Ints, high: Ints, failed: Bools, count: int, weight: Floats) -> None:
+        self._low, self._high, self._failed, self._count = low, high, failed, count
+        self._at_risk = self.at_risk(weight)
+        self._hazard = np.bincount(high[failed] - 1, weight[failed], count) / self._at_risk
+        self.curve = np.r_[1, np.cumprod((1 - self._hazard).clip(0))]
+        """The share that has not failed, before the first time and then after each."""
+
+    def at_risk(self, values: Floats) -> Floats:
+        """Sum, at each time, the values of the rows at risk."""
+        ending, starting = (np.bincount(edge, values, self._count + 1) for edge in (self._high, self._low))
+        return np.cumsum((ending - starting)[:0:-1])[::-1]
+
+    def influence(self, factor: Floats | float) -> Floats:
+        """Return the derivative of −Σ factor·log(1 − hazard) by each row's weight."""
+        left = 1 - self._hazard
+        step = np.divide(factor, left * self._at_risk, out=np.zeros(self._count), where=left > 1e-12)
+        running = np.r_[0, np.cumsum(step * self._hazard)]
+        met = running[self._high] - running[self._low]
+        return np.asarray(np.r_[0, step][self._high] * self._failed - met)
+
+
 def _observed_risk(rows: HeldOut, time: float) -> Estimate:
     """Return the Kaplan–Meier estimate of the probability of an event by `time`."""
-    exposure = Exposure.of(rows.y, time)
-    surviving = exposure.product_limit(rows.weight)[-1]
+    failed = (rows.y[:, 1] > 0) & (rows.y[:, 0] <= time)
+    times = np.unique(rows.y[failed, 0])
+    events = _KaplanMeier(*at_risk(rows.y, times), failed, len(times), rows.weight)
+    surviving = events.curve[-1]
     if surviving > 1e-9 and rows.y[:, 0].max() < time:
         return rows.undefined
-    return Estimate(1 - surviving, surviving * exposure.influence(rows.weight, 1.0), "logit")
+    return Estimate(1 - surviving, surviving * events.influence(1.0), "logit")
 
 
 def _brier(rows: HeldOut, time: float) -> Estimate:
@@ -148,11 +169,10 @@ def _brier(rows: HeldOut, time: float) -> Estimate:
         times, weight = np.unique(stop[own][lost[own]]), rows.weight[own]
         # An event comes before any censoring at the same time.
         high = np.searchsorted(times, stop[own]) + lost[own]
-        censoring = Exposure(np.zeros_like(high), high, lost[own], len(times))
-        uncensored = censoring.product_limit(weight)
-        if uncensored[-1] > 1e-12:
-            known[own], terms[own] = 1, terms[own] / uncensored[high]
-            correction[own] = censoring.influence(weight, censoring.at_risk(weight * terms[own]))
+        censoring = _KaplanMeier(np.zeros_like(high), high, lost[own], len(times), weight)
+        if censoring.curve[-1] > 1e-12:
+            known[own], terms[own] = 1, terms[own] / censoring.curve[high]
+            correction[own] = censoring.influence(censoring.at_risk(weight * terms[own]))
     if not (total := rows.weight @ known):
         return rows.undefined
     value = float(rows.weight @ (known * terms) / total)
