@@ -1,14 +1,20 @@
-"""Results that show as a table and a sentence, in a terminal and in a notebook."""
+"""Tables for a terminal, a notebook or a spreadsheet, in which the user's text stays text."""
 
+import csv
 import io
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+INTERCEPT = "(intercept)"
+"""A table of coefficients lists the intercept under this name, as glmnet does."""
+
+_FORMULA = re.compile(r"(?!-[\d.]+$)[-=+@\t\r].", re.DOTALL)
 _UNBOUNDED = 10**6
 
 
@@ -57,3 +63,22 @@ def aligned(rows: Iterable[Sequence[object]], sides: str, width: int | None = No
 def printable(text: object) -> str:
     """Escape the control characters in text from a user's file, so that it cannot drive the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def escaped(label: object) -> str:
+    """Return a label as text, with an apostrophe before it if a spreadsheet would take it for a formula."""
+    text = str(label)
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unescaped(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
+def as_csv(columns: Mapping[str, Iterable[object]]) -> str:
+    """Write a table as CSV, without a last line end. Text is escaped, and None and NaN are empty cells."""
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    for row in (columns, *zip(*columns.values(), strict=True)):
+        cells = (cell if cell == cell else None for cell in row)
+        writer.writerow(escaped(cell) if isinstance(cell, str) else cell for cell in cells)
+    return text.getvalue().removesuffix("\n")

@@ -7,12 +7,11 @@ from typer.core import TyperGroup
 
 from kinlasso import __version__
 from kinlasso._cli import plugins
-from kinlasso._cli.fit import compare, fit
+from kinlasso._cli.fit import compare, fit, tune
 from kinlasso._cli.messages import reporting_errors
 from kinlasso._cli.saved import coef, effects, evaluate, predict, recalibrate, report
 from kinlasso._cli.summarize import summarize
 from kinlasso._cli.theory import theory
-from kinlasso._cli.tune import tune
 
 
 class _Commands(TyperGroup):

@@ -1,15 +1,16 @@
-"""`kinlasso fit` and `kinlasso compare`."""
+"""The commands that fit: `fit`, `compare` and `tune`."""
 
-import io
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from kinlasso._cli.messages import say, showing_progress
 from kinlasso._cli.options import FitOptions, Options, Output, check_output, listed, with_options
 from kinlasso._cli.summarize import next_round, read_summaries
 from kinlasso._errors import InputError
+from kinlasso._printing import as_csv
 
 
 @with_options
@@ -67,7 +68,6 @@ def compare(
         check_output(predictions, *options.inputs)
     import kinlasso
     from kinlasso._cli.request import read_request
-    from kinlasso._input.tables.output import write_columns
     from kinlasso._model.atomic import write_atomically
 
     request = read_request(options)
@@ -78,6 +78,58 @@ def compare(
         )
     print(comparison)
     if predictions:
-        write_columns(comparison.predictions, text := io.StringIO())
-        write_atomically(predictions, text.getvalue().encode())
+        write_atomically(predictions, f"{as_csv(comparison.predictions)}\n".encode())
         say(f"Wrote {predictions}.")
+
+
+@with_options
+def tune(
+    options: Options,
+    output: Output,
+    trials: Annotated[int, Option(metavar="N", min=1, help="The total wanted, earlier runs' included.")] = 60,
+    storage: Annotated[
+        str | None, Option(metavar="FILE_OR_URL", help="A journal file or a database, to resume or share.")
+    ] = None,
+    study: Annotated[str, Option(metavar="NAME", help="The study's name in the storage.")] = "kinlasso",
+    strategy: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Repeat, or use commas. By default all that fit.")
+    ] = None,
+    pareto: Annotated[
+        bool, Option("--pareto", help="Study the error against the number of features.")
+    ] = False,
+) -> None:
+    """Let Optuna search strategies and hyperparameters, and fit the best."""
+    check_output(output, *options.inputs)
+    if storage is not None and Path(storage).resolve() == output.resolve():
+        raise InputError(f"{output} is the storage, and would be overwritten. Give the model another name.")
+    if options.tuner not in ("auto", "optuna"):
+        raise InputError(f"tune always uses the tuner optuna. For --tuner {options.tuner}, use fit.")
+    from kinlasso._cli.request import read_request
+    from kinlasso._cli.summary import front, standings, summary
+    from kinlasso._interfaces.registry import registry
+
+    # One name is the estimator's own setting. Several are the tuner's to choose among.
+    chosen = {"strategy": listed(strategy) or ["auto"], "penalty": listed([options.penalty])}
+    settings = {kind: names[0] if len(names) == 1 else "auto" for kind, names in chosen.items()}
+    strategies, penalties = (names if len(names) > 1 else None for names in chosen.values())
+    tuner = dataclasses.replace(
+        registry().resolve("tuner", "optuna"),
+        n_trials=trials,
+        strategies=strategies,
+        penalties=penalties,
+        study=study,
+        storage=storage,
+        pareto=pareto,
+    )
+    request = read_request(options)
+    try:
+        with showing_progress():
+            fitted = request.estimator(tuner=tuner, **settings).fit(**request.arguments)
+    except KeyboardInterrupt:
+        kept = "The finished trials are kept: the same command resumes."
+        say(f"Stopped. {kept if storage else 'With --storage FILE, a study can be resumed.'}")
+        raise Exit(130) from None
+    request.save(fitted, output)
+    lines = front(fitted.study_) if pareto else standings(fitted.study_, trials)
+    print(*lines, "", summary(fitted._model), sep="\n")
+    say(f"Saved {output}.")

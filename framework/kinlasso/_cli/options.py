@@ -1,10 +1,12 @@
 """The options that several commands share, each defined once."""
 
+# ruff: noqa: RUF009  (`_option` returns a field)
+
 import functools
 import inspect
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -15,16 +17,13 @@ from kinlasso._errors import InputError, quiet
 _T = TypeVar("_T")
 
 
-def _column(flag: str, about: str) -> Any:
-    return Option(flag, metavar="COLUMN", help=about)
+def _option(metavar: str | None, about: str, default: Any = None, **more: Any) -> Any:
+    """Declare a field as an option. Its flag is its name, unless `more` has a `flag`."""
+    return field(default=default, metadata={"metavar": metavar, "help": about, **more})
 
 
-def _plugin(flag: str, about: str) -> Any:
-    return Option(flag, metavar="NAME", help=about)
-
-
-def _flag(flag: str, about: str) -> Any:
-    return Option(flag, help=about)
+def _switch(about: str) -> Any:
+    return _option(None, about, False)
 
 
 def _folds(text: str) -> int | str:
@@ -50,35 +49,14 @@ Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="The cores to us
 class FileOptions:
     """How the data's files are read, and where each row's task comes from."""
 
-    task: Annotated[str | None, _column("--task", "Names each row's task.")] = None
-    task_from: Annotated[
-        Literal["sheet", "file"] | None,
-        Option(help="Make a task of each sheet of the workbook, or of each file of the folder."),
-    ] = None
-    rows: Annotated[
-        Path | None,
-        Option(
-            metavar="FILE", help="For a sparse or transposed DATA: a table of each row's y, task and so on."
-        ),
-    ] = None
-    sheet: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="The sheet, if not the first with data. With --task-from, repeat."),
-    ] = None
-    decimal: Annotated[
-        Literal[".", ","] | None, Option(help="The decimal mark, if the numbers leave it open.")
-    ] = None
-    na: Annotated[
-        list[str] | None,
-        Option("--na", metavar="CODE", help="A code for a missing value, such as -9999. Repeat."),
-    ] = None
-    encoding: Annotated[
-        str | None,
-        Option(metavar="NAME", help="The encoding of the file's text, such as cp1250, if it is misread."),
-    ] = None
-    transpose: Annotated[bool, _flag("--transpose", "DATA has features in rows and samples in columns.")] = (
-        False
-    )
+    task: str | None = _option("COLUMN", "Names each row's task.")
+    task_from: Literal["sheet", "file"] | None = _option(None, "Make a task of each sheet, or of each file.")
+    rows: Path | None = _option("FILE", "For a sparse or transposed DATA: a table of each row's y and task.")
+    sheet: list[str] | None = _option("NAME", "If not the first sheet with data. With --task-from, repeat.")
+    decimal: Literal[".", ","] | None = _option(None, "The decimal mark, if the numbers leave it open.")
+    na: list[str] | None = _option("CODE", "A code for a missing value, such as -9999. Repeat.")
+    encoding: str | None = _option("NAME", "The text's encoding, such as cp1250, if it is misread.")
+    transpose: bool = _switch("DATA has features in rows and samples in columns.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,32 +64,21 @@ class TableOptions(FileOptions):
     """The training data, and its columns' roles."""
 
     data: Data
-    y: Annotated[list[str], _column("--y", "The outcome. Repeated, each column is a task.")]
-    more: Annotated[
-        list[Path] | None,
-        Argument(metavar="[MORE]...", help="Further files, with --task-from file.", show_default=False),
-    ] = None
-    event: Annotated[
-        str | None, _column("--event", "For survival: 1 for an event at time y, 0 if censored.")
-    ] = None
-    event_value: Annotated[
-        list[str] | None,
-        Option(metavar="LABEL", help="The event: a value of --event (repeat), or a class of y."),
-    ] = None
-    start: Annotated[str | None, _column("--start", "For survival: when each row came to be at risk.")] = None
-    groups: Annotated[str | None, _column("--groups", "Names rows that no fold may split.")] = None
-    weight: Annotated[str | None, _column("--weight", "Each row's weight.")] = None
+    more: Annotated[list[Path] | None, Argument(metavar="[MORE]...", help="Further tables or summaries.")] = (
+        None
+    )
+    y: list[str] = _option("COLUMN", "The outcome. Repeated, each column is a task.", MISSING)
+    event: str | None = _option("COLUMN", "For survival: 1 for an event at time y, 0 if censored.")
+    event_value: list[str] | None = _option("LABEL", "The event: a class of y, or values of --event.")
+    start: str | None = _option("COLUMN", "For survival: when each row came to be at risk.")
+    groups: str | None = _option("COLUMN", "Names rows that no fold may split.")
+    weight: str | None = _option("COLUMN", "Each row's weight.")
     weight_kind: WeightKind = None
-    offset: Annotated[str | None, _column("--offset", "Added to the linear predictor.")] = None
-    drop: Annotated[list[str] | None, _column("--drop", "Not a feature. Repeat, or use commas.")] = None
-    text: Annotated[list[str] | None, _column("--text", "Categories, though they look like numbers.")] = None
-    as_is: Annotated[
-        list[str] | None, _column("--as-is", "Exempt from the rules about suspect data. Repeat, or give all.")
-    ] = None
-    family: Annotated[
-        str | None,
-        _plugin("--family", "Such as gaussian, poisson, logistic, binomial or cox; by default from y."),
-    ] = None
+    offset: str | None = _option("COLUMN", "Added to the linear predictor.")
+    drop: list[str] | None = _option("COLUMN", "Not a feature. Repeat, or use commas.")
+    text: list[str] | None = _option("COLUMN", "Categories, though they look like numbers.")
+    as_is: list[str] | None = _option("COLUMN", "Exempt from the rules on suspect data. Repeat, or give all.")
+    family: str | None = _option("NAME", "Such as gaussian, poisson, logistic or cox; by default from y.")
 
     @property
     def inputs(self) -> list[Path | None]:
@@ -123,71 +90,41 @@ class TableOptions(FileOptions):
 class Options(TableOptions):
     """The options that `fit`, `compare` and `tune` share: those of the table, and the settings."""
 
-    penalty: Annotated[str, _plugin("--penalty", "`kinlasso plugins list` shows the names.")] = "auto"
-    solver: Annotated[str, _plugin("--solver", "auto takes the best that fits.")] = "auto"
-    criterion: Annotated[str, _plugin("--criterion", "Scores candidates; auto is cross-validation.")] = "auto"
-    tuner: Annotated[str, _plugin("--tuner", "Proposes candidates.")] = "auto"
-    assignments: Annotated[
-        list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="Fix a hyperparameter: kappa=0.5, delta=inf."),
-    ] = None
-    terms: Annotated[
-        list[str] | None, Option(metavar="COLUMN=TERM", help="Fix a column's term, such as age=curve.")
-    ] = None
-    feature_groups: Annotated[Path | None, Option(metavar="FILE", help="A table of feature and group.")] = (
-        None
+    penalty: str = _option("NAME", "`kinlasso plugins list` shows the names.", "auto")
+    solver: str = _option("NAME", "auto takes the best that fits.", "auto")
+    criterion: str = _option("NAME", "Scores candidates; auto is cross-validation.", "auto")
+    tuner: str = _option("NAME", "Proposes candidates.", "auto")
+    params: list[str] | None = _option(
+        "NAME=VALUE", "Fix a hyperparameter: kappa=0.5, delta=inf.", flag="--set"
     )
-    max_features: Annotated[
-        str | None, Option(metavar="N|all", help="The most columns that the tasks may use between them.")
-    ] = None
-    force: Annotated[list[str] | None, _column("--force", "Kept in every task. Repeat, or use commas.")] = (
-        None
+    terms: list[str] | None = _option("COLUMN=TERM", "Fix a column's term, such as age=curve.")
+    feature_groups: Path | None = _option("FILE", "A table of feature and group.")
+    max_features: str | None = _option("N|all", "The most columns that the tasks may use between them.")
+    force: list[str] | None = _option("COLUMN", "Kept in every task. Repeat, or use commas.")
+    lower: list[str] | None = _option("FEATURE=VALUE", "The least value of a coefficient, at most 0.")
+    upper: list[str] | None = _option("FEATURE=VALUE", "Its greatest value, at least 0.")
+    penalty_weights: list[str] | None = _option(
+        "FEATURE=VALUE", "Multiplies a feature's penalty: 0 lifts it, and inf keeps the feature out."
     )
-    lower: Annotated[
-        list[str] | None, Option(metavar="FEATURE=VALUE", help="The least value of a coefficient, at most 0.")
-    ] = None
-    upper: Annotated[
-        list[str] | None, Option(metavar="FEATURE=VALUE", help="Its greatest value, at least 0.")
-    ] = None
-    penalty_weights: Annotated[
-        list[str] | None,
-        Option(metavar="FEATURE=VALUE", help="Times the penalty: 0 lifts it, inf keeps a feature out."),
-    ] = None
-    class_weight: Annotated[
-        list[str] | None,
-        Option(metavar="balanced|CLASS=VALUE", help="Multiplies the weight of a class's rows."),
-    ] = None
-    target: Annotated[list[str] | None, Option(metavar="TASK", help="The tasks that need a model.")] = None
-    sources: Annotated[list[str] | None, Option(metavar="TASK", help="The tasks that may lend rows.")] = None
-    pretrained: Annotated[
-        list[Path] | None,
-        Option(metavar="FILE", help="A model, or a table of feature and coefficient, to adapt. Repeat."),
-    ] = None
+    class_weight: list[str] | None = _option("balanced|CLASS=VALUE", "Multiplies a class's weights.")
+    target: list[str] | None = _option("TASK", "The tasks that need a model.")
+    sources: list[str] | None = _option("TASK", "The tasks that may lend rows.")
+    pretrained: list[Path] | None = _option("FILE", "A model, or a table of coefficients, to adapt. Repeat.")
     unknown_task: UnknownTask = "error"
-    cv: Annotated[
-        object,
-        Option(
-            metavar="FOLDS", parser=_folds, help="The number of folds. In compare, tasks holds out each task."
-        ),
-    ] = 5
-    one_se: Annotated[bool, _flag("--one-se", "Take the sparsest fit within a standard error.")] = False
-    relax: Annotated[bool, _flag("--relax", "Fit again, unshrunk, on the chosen features.")] = False
-    scale_tasks: Annotated[
-        bool | None,
-        _flag("--scale-tasks/--no-scale-tasks", "Scale each task's y; by default, with several --y."),
-    ] = None
-    no_intercept: Annotated[bool, _flag("--no-intercept", "Fit no intercepts.")] = False
-    no_standardize: Annotated[bool, _flag("--no-standardize", "Penalise features in their own units.")] = (
-        False
+    cv: object = _option(
+        "FOLDS", "The number of folds. In compare, tasks holds out each task.", 5, parser=_folds
     )
-    tol: Annotated[float | None, Option(metavar="GAP", help="The relative duality gap at which to stop.")] = (
-        None
+    one_se: bool = _switch("Take the sparsest fit within a standard error.")
+    relax: bool = _switch("Fit again, unshrunk, on the chosen features.")
+    scale_tasks: bool | None = _option(
+        None, "Scale each task's y; by default, with several --y.", flag="--scale-tasks/--no-scale-tasks"
     )
-    max_iter: Annotated[int | None, Option(metavar="N", help="The most iterations of a solver.")] = None
+    no_intercept: bool = _switch("Fit no intercepts.")
+    no_standardize: bool = _switch("Penalise features in their own units.")
+    tol: float | None = _option("GAP", "The relative duality gap at which to stop.")
+    max_iter: int | None = _option("N", "The most iterations of a solver.")
     n_jobs: Jobs = None
-    random_state: Annotated[
-        int, Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Fixes the folds.")
-    ] = 0
+    random_state: int = _option("N", "Fixes the folds.", 0, flag="--seed", min=0, max=2**32 - 1)
 
     @property
     def inputs(self) -> list[Path | None]:
@@ -198,19 +135,8 @@ class Options(TableOptions):
 class FitOptions(Options):
     """`fit` also takes folders, and summaries, which know their outcome."""
 
-    data: Annotated[
-        Path,
-        Argument(
-            metavar="DATA", help="A table, a sparse matrix, a folder of Parquet or CSV files, or a summary."
-        ),
-    ]
-    more: Annotated[
-        list[Path] | None,
-        Argument(metavar="[MORE]...", help="The other sites' summaries or tables.", show_default=False),
-    ] = None
-    y: Annotated[
-        list[str] | None, _column("--y", "The outcome of a table. Repeated, each column is a task.")
-    ] = None  # type: ignore[assignment]
+    data: Annotated[Path, Argument(metavar="DATA", help="A table, a sparse matrix, a folder or a summary.")]
+    y: list[str] = _option("COLUMN", "The outcome of a table. Repeated, each column is a task.")
 
 
 _AS_AT_FIT = "As for fit, if the model does not know it or this table has another."
@@ -221,29 +147,31 @@ _OR_NONE = " For a table without any, give none."
 class PredictOptions(FileOptions):
     """How rows are read for a saved model. The model's own roles are the defaults."""
 
-    task: Annotated[str | None, _column("--task", _AS_AT_FIT)] = None
-    name: Annotated[
-        str | None, Option(metavar="TASK", help="The task of all rows, in place of a column.")
-    ] = None
-    offset: Annotated[str | None, _column("--offset", _AS_AT_FIT)] = None
+    task: str | None = _option("COLUMN", _AS_AT_FIT)
+    name: str | None = _option("TASK", "The task of all rows, in place of a column.")
+    offset: str | None = _option("COLUMN", _AS_AT_FIT)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading(PredictOptions):
     """How rows are read for a saved model, together with their outcomes."""
 
-    y: Annotated[list[str] | None, _column("--y", _AS_AT_FIT)] = None
-    event: Annotated[str | None, _column("--event", _AS_AT_FIT)] = None
-    event_value: Annotated[list[str] | None, Option(metavar="LABEL", help=_AS_AT_FIT)] = None
-    start: Annotated[str | None, _column("--start", _AS_AT_FIT)] = None
-    groups: Annotated[str | None, _column("--groups", _AS_AT_FIT + _OR_NONE)] = None
-    weight: Annotated[str | None, _column("--weight", _AS_AT_FIT + _OR_NONE)] = None
+    y: list[str] | None = _option("COLUMN", _AS_AT_FIT)
+    event: str | None = _option("COLUMN", _AS_AT_FIT)
+    event_value: list[str] | None = _option("LABEL", _AS_AT_FIT)
+    start: str | None = _option("COLUMN", _AS_AT_FIT)
+    groups: str | None = _option("COLUMN", _AS_AT_FIT + _OR_NONE)
+    weight: str | None = _option("COLUMN", _AS_AT_FIT + _OR_NONE)
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer the fields of the first parameter's dataclass in its place. That parameter receives them."""
     first, *own = inspect.signature(command).parameters.values()
-    shared = inspect.signature(first.annotation).parameters
+    shared = dict(inspect.signature(first.annotation).parameters)
+    for one in fields(first.annotation):
+        if details := dict(one.metadata):
+            option = Option(details.pop("flag", f"--{one.name.replace('_', '-')}"), **details)
+            shared[one.name] = shared[one.name].replace(annotation=Annotated[one.type, option])
     # The help starts with what most calls need, and ends with how files are read.
     leading = [shared[name] for name in ("data", "y", "task") if name in shared]
     rest = [one for one in shared.values() if one not in leading]
@@ -272,11 +200,9 @@ def as_is_setting(options: TableOptions, column: Callable[[str], str | None] = l
     if names == ["all"] and not column("all"):
         return True
     # Columns with a role may reach a saved model under other names.
-    outcome = {column(name) or name for name in options.y or ()} if len(options.y or ()) == 1 else set()
-    others = {options.task: "task", options.weight: "sample_weight", options.offset: "offset"}
-    roles = dict.fromkeys(outcome, "y") | {
-        column(name) or name: role for name, role in others.items() if name
-    }
+    y = options.y[0] if len(options.y or ()) == 1 else None
+    given = {y: "y", options.task: "task", options.weight: "sample_weight", options.offset: "offset"}
+    roles = {column(name) or name: role for name, role in given.items() if name}
     return [roles.get(name, name) for name in names] or None
 
 

@@ -20,13 +20,13 @@ from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.roles import Roles
 from kinlasso._input.schema import CellsFilled
 from kinlasso._input.tables import Table
-from kinlasso._input.tables.output import escaped
 from kinlasso._input.tables.stacked import StackedTable
 from kinlasso._input.tables.table import as_labels
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._model import Model
 from kinlasso._model.prediction import predictors
 from kinlasso._model.unusual import Unusual, can_check_values, describe, warn_of_unusual
+from kinlasso._printing import escaped
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,7 +74,7 @@ def read_settings(
         "fit_intercept": not options.no_intercept,
         "standardize": not options.no_standardize,
         "max_features": int(most) if most and most.isdecimal() else most,
-        "params": assigned("--set", options.assignments) or None,
+        "params": assigned("--set", options.params) or None,
         "target": listed(options.target, labels.__contains__) or None,
         "sources": listed(options.sources, labels.__contains__) or None,
     }

@@ -21,6 +21,7 @@ from kinlasso._cli.options import (
     with_options,
 )
 from kinlasso._errors import InputError
+from kinlasso._printing import INTERCEPT, as_csv
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Csv = Annotated[bool, Option("--csv", help="Print CSV, with all digits, in place of text.")]
@@ -65,8 +66,6 @@ def coef(
     ] = False,
 ) -> None:
     """Print a model's coefficients as CSV, in the data's units."""
-    from kinlasso._input.tables.output import INTERCEPT, write_columns
-
     fitted = kinlasso.load(model_file)
     model, table = fitted._model, fitted.coef_table(pooled=pooled)
     names = [name for name in table if details or name in ("task", "class", "feature", "coefficient")]
@@ -77,7 +76,7 @@ def coef(
     listed = zeros | (table["coefficient"] != 0) | (table["feature"] == INTERCEPT)
     if details:  # A level at 0 still differs from a reference that is not.
         listed |= abs(table["contrast"]) > 0
-    write_columns({name: table[name][listed].tolist() for name in names}, sys.stdout)
+    print(as_csv({name: table[name][listed].tolist() for name in names}))
 
 
 @with_options
@@ -92,16 +91,12 @@ def evaluate(
 ) -> None:
     """Measure a saved model's error, discrimination and calibration on new rows."""
     from kinlasso._cli.new_rows import read_for
-    from kinlasso._input.tables.output import write_columns
 
     fitted = _load(model_file, unknown_task=unknown_task)
     arguments = read_for(fitted, data, reading)
     with showing_progress():
         evaluation = kinlasso.evaluate(fitted, **arguments, weight_kind=weight_kind, time=time)
-    if csv:
-        write_columns(evaluation.table, sys.stdout)
-    else:
-        print(evaluation)
+    print(as_csv(evaluation.table) if csv else evaluation)
 
 
 @with_options
@@ -142,7 +137,6 @@ def effects(
     """Estimate the features' effects with intervals, and test which differ between tasks."""
     from kinlasso._analysis.effects.result import ByTask
     from kinlasso._cli.new_rows import read_for
-    from kinlasso._input.tables.output import write_columns
 
     pairs = [item.partition("=") for item in reference or ()]  # A level may hold commas and equals signs.
     if not all(all(pair) for pair in pairs):
@@ -156,10 +150,8 @@ def effects(
         found = kinlasso.effects(
             fitted, **arguments, weight_kind=weight_kind, reference=references, level=level, fdr=fdr, cv=cv
         )
-    if csv:
-        write_columns(found.by_task if by_task else found.by_feature, sys.stdout)
-    else:
-        print(ByTask(found) if by_task else found)
+    table, text = (found.by_task, ByTask(found)) if by_task else (found.by_feature, found)
+    print(as_csv(table) if csv else text)
 
 
 @with_options

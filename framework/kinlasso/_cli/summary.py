@@ -1,7 +1,8 @@
-"""What `fit` prints: what was chosen, each task's rows and features, and who lent to whom."""
+"""What the commands print of a model: what was chosen, each task's features, and who lent to whom."""
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ MOST_FLOWS = 8
 MOST_NAMES = 12
 MOST_RESCALED = 5
 MOST_BORROWING = 8
+_LOSS = "least validation loss (mean deviance; optimistic)"
 
 
 def summary(model: Model) -> str:
@@ -55,6 +57,32 @@ def recalibrations(model: Model, before: Model) -> str:
         "otherwise. Judge the result with `kinlasso evaluate`, on rows other than these."
     )
     return "\n".join([*aligned(rows, "<<" + ">" * (len(rows[0]) - 3) + "<"), "", note])
+
+
+def front(study: Any) -> list[str]:
+    """Tabulate each size of model that no smaller one matches."""
+    by_size = {trial.values[1]: trial for trial in reversed(study.best_trials)}
+    rows = [
+        [f"{size:.0f}", f"{trial.values[0]:.5g}", _contender(trial)]
+        for size, trial in sorted(by_size.items())
+    ]
+    return aligned([["features", _LOSS, "strategy, penalty"], *rows], "><<")
+
+
+def standings(study: Any, wanted: int) -> list[str]:
+    """Count the trials, and tabulate each strategy's best loss among those that were not pruned."""
+    complete = sorted((t for t in study.trials if t.state.name == "COMPLETE"), key=lambda trial: trial.value)
+    best: dict[str, str] = {}
+    for trial in complete:
+        best.setdefault(_contender(trial), f"{trial.value:.5g}")
+    count = len(study.trials)
+    exhausted = "; there are no more points to try" if count < wanted else ""
+    heading = f"Trials    {count}, of which {count - len(complete)} pruned{exhausted}"
+    return [heading, "", *aligned([("strategy, penalty", _LOSS), *best.items()], "<<")]
+
+
+def _contender(trial: Any) -> str:
+    return ", ".join(trial.user_attrs["contender"])
 
 
 def _choices(model: Model) -> Iterator[str]:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinlasso._data.arrays import Floats
-from kinlasso._input.tables.output import INTERCEPT
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._model.model import Model
+from kinlasso._printing import INTERCEPT
 
 POOLED_NAME = "(pooled)"
 

@@ -101,7 +101,7 @@ def _without_codes(X: Any, schema: Schema) -> Any:
     """Return X with the codes of `--na` emptied. An array that holds any becomes a frame."""
     import polars as pl
 
-    from kinlasso._input.tables.missing import MissingCodes
+    from kinlasso._input.tables.table import MissingCodes
 
     codes = MissingCodes(schema.roles.na)
     if (frame := Frame.of(X)) is None:

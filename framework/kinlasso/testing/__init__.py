@@ -1,8 +1,15 @@
 """Conformance checks for each kind of plugin, and Hypothesis strategies for testing other properties.
 
-Each `check_*` takes what a plugin registers, and raises `ConformanceError` with the rule that it breaks and
-the smallest case found. The strategies `groups`, `tasks` and `problems` are called without `draw`, which
+Each `check_*` takes what a plugin registers, and tries each rule on as many cases as `examples` says, with
+other values of the hyperparameters too. If one fails, it raises `ConformanceError` with the rule and the
+smallest case found. The strategies `groups`, `tasks` and `problems` are called without `draw`, which
 Hypothesis supplies. This module needs `pip install 'kinlasso[testing]'`.
+
+Examples
+--------
+>>> from kinlasso.testing import check_penalty
+>>> from kinlasso_plugins.penalties import L1
+>>> check_penalty(L1(), examples=5)
 """
 
 from importlib.util import find_spec

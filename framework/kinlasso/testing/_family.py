@@ -40,24 +40,6 @@ def check_family(family: Family, *, examples: int = 2) -> None:
 
     A family may refuse `effects`, `evaluate` and `recalibrate` with an `InputError`. A loss that is not
     registered by itself gets `check_loss` too.
-
-    Parameters
-    ----------
-    family : Family
-        The instance that a plugin registers.
-    examples : int, default 2
-        The number of data sets that are tried for each rule.
-
-    Raises
-    ------
-    ConformanceError
-        If a rule is broken. The message states the rule and the smallest failing case found.
-
-    Examples
-    --------
-    >>> from kinlasso.plugin import registered
-    >>> from kinlasso.testing import check_family
-    >>> check_family(registered("family")["gaussian"], examples=1)
     """
     require(isinstance(family, Family), f"{family!r} is not an instance of a Family.")
     if type(family.loss) not in map(type, registered("loss").values()):

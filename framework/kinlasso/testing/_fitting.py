@@ -34,26 +34,7 @@ _MEMORISING = {
 
 
 def check_criterion(criterion: Criterion, *, examples: int = 4) -> None:
-    """Check that a criterion does not flatter a model that has memorised noise, in either stage.
-
-    Parameters
-    ----------
-    criterion : Criterion
-        The instance that a plugin registers.
-    examples : int, default 4
-        The number of data sets that are tried for each rule.
-
-    Raises
-    ------
-    ConformanceError
-        If a rule is broken.
-
-    Examples
-    --------
-    >>> from kinlasso.testing import check_criterion
-    >>> from kinlasso_plugins.criteria import HoldOut
-    >>> check_criterion(HoldOut(), examples=1)
-    """
+    """Check that a criterion does not flatter a model that has memorised noise, in either stage."""
     require(isinstance(criterion, Criterion), f"{criterion!r} is not an instance of a Criterion.")
 
     def rule(stage: str, rows: int, seed: int) -> None:
@@ -93,26 +74,7 @@ def _estimates_the_error(criterion: Criterion, seed: int) -> None:
 
 
 def check_strategy(strategy: Strategy, *, examples: int = 2) -> None:
-    """Check that a strategy learns a plain signal, repeats its result, and lets no validation row leak.
-
-    Parameters
-    ----------
-    strategy : Strategy
-        The instance that a plugin registers.
-    examples : int, default 2
-        The number of data sets that are tried for each rule.
-
-    Raises
-    ------
-    ConformanceError
-        If a rule is broken.
-
-    Examples
-    --------
-    >>> from kinlasso.testing import check_strategy
-    >>> from kinlasso.plugin import Recipe
-    >>> check_strategy(Recipe("One Lasso per task."), examples=1)
-    """
+    """Check that a strategy learns a plain signal, repeats its result, and lets no validation row leak."""
     require(isinstance(strategy, Strategy), f"{strategy!r} is not an instance of a Strategy.")
 
     def honest(rows: int, seed: int) -> None:
@@ -139,26 +101,7 @@ def check_strategy(strategy: Strategy, *, examples: int = 2) -> None:
 
 
 def check_wrapper(wrapper: type[Wrapper], *, examples: int = 2) -> None:
-    """Check that a strategy still passes `check_strategy` inside a wrapper.
-
-    Parameters
-    ----------
-    wrapper : type
-        The subclass of `Wrapper` that a plugin registers.
-    examples : int, default 2
-        The number of data sets that are tried for each rule.
-
-    Raises
-    ------
-    ConformanceError
-        If a rule is broken.
-
-    Examples
-    --------
-    >>> from kinlasso.testing import check_wrapper
-    >>> from kinlasso_plugins.wrappers import Rescaled
-    >>> check_wrapper(Rescaled, examples=1)
-    """
+    """Check that a strategy still passes `check_strategy` inside a wrapper."""
     require(
         isinstance(wrapper, type) and issubclass(wrapper, Wrapper),
         f"{wrapper!r} is not a subclass of Wrapper.",
@@ -238,26 +181,7 @@ def _heeds_one_se(strategy: Strategy, seed: int) -> None:
 
 
 def check_tuner(tuner: Tuner, *, examples: int = 2) -> None:
-    """Check that a tuner finds a good candidate, keeps to the strategy's space, and repeats its result.
-
-    Parameters
-    ----------
-    tuner : Tuner
-        The instance that a plugin registers.
-    examples : int, default 2
-        The number of data sets that are tried for each rule.
-
-    Raises
-    ------
-    ConformanceError
-        If a rule is broken.
-
-    Examples
-    --------
-    >>> from kinlasso.testing import check_tuner
-    >>> from kinlasso_plugins.tuners import Grid
-    >>> check_tuner(Grid(), examples=1)
-    """
+    """Check that a tuner finds a good candidate, keeps to the strategy's space, and repeats its result."""
     require(isinstance(tuner, Tuner), f"{tuner!r} is not an instance of a Tuner.")
     span = registry().resolve("mechanism", "offset").hyperparameters["kappa"]
 
@@ -338,10 +262,7 @@ def _require_learning(model: Any, rows: int, seed: int) -> None:
     signal = X @ [3, 2, 0, 0] + 5 * task
     coef = model.fit(X, signal + noise, task).coef_
     error = np.mean((model.predict(X, task) - signal) ** 2)
-    require(
-        error < 2,
-        f"for the true coefficients [3, 2, 0, 0] it finds {coef.round(2).tolist()}.",
-    )
+    require(error < 2, f"for the true coefficients [3, 2, 0, 0] it finds {coef.round(2).tolist()}.")
     require(
         np.array_equal(coef, model.fit(X, signal + noise, task).coef_),
         "a second fit gives other coefficients.",

@@ -6,7 +6,7 @@ leak. So the new rows keep each task's means, variances and λmax, and both runs
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from scipy import linalg
 from kinlasso._data.arrays import Floats
 from kinlasso._data.tasks import Tasks
 from kinlasso._estimators import TransferRegressor
+from kinlasso._input.training import TrainingSet
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.criterion import Criterion, Fold
 from kinlasso._interfaces.hyperparameters import Params, Range
@@ -23,6 +24,7 @@ from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.scoring.scorer import Scorer
 from kinlasso._interfaces.strategy import Strategy
+from kinlasso._model.setting_up import make_job
 from kinlasso.testing._rules import require
 
 
@@ -125,11 +127,7 @@ def _require_same(first: Path, second: Path, fault: str) -> None:
 
 
 def _twins(
-    strategy: Strategy,
-    criterion: Criterion,
-    seed: int,
-    design: _Design,
-    direct: bool = False,
+    strategy: Strategy, criterion: Criterion, seed: int, design: _Design, direct: bool = False
 ) -> Iterator[Job]:
     """Yield a job and its twin, or nothing if the criterion's first fold trains on every row."""
     generator = np.random.default_rng(seed)
@@ -137,8 +135,9 @@ def _twins(
     X, task = generator.normal(size=(sum(sizes), features)), np.repeat(np.arange(len(sizes)), sizes)
     coef = np.r_[strongest, others, np.zeros(features - 1 - len(others))]
     y = X @ coef + 0.5 * (task - 1) * X[:, 4] + generator.normal(size=len(X))
-    job = _job_of(TransferRegressor(_Catcher(strategy.penalty), tol=1e-9, cv=3), X, y, task)
-    job = job.changed(names={**job.names, "strategy": type(strategy).__name__})
+    model = TransferRegressor(strategy, tol=1e-9, cv=3)
+    settings = model._settings()
+    job = make_job(TrainingSet.of(model._observe(X, y, task=task), settings), settings)
     data, splits = job.data, job.scorer.make_splits()
     train = criterion.folds(data, splits, direct)[k].train
     if (held_out := ~np.isin(data.rows, train.rows)).any():
@@ -177,30 +176,3 @@ class _Blind(Criterion):
         steps = np.searchsorted(-candidate.lambdas, -lambdas)
         curve = 1 + (steps / len(candidate.lambdas) - 0.6) ** 2
         return np.outer(curve, fold.valid.sizes), candidate.fit(fold.train, lambdas, start)
-
-
-class _Caught(Exception):
-    """This carries the job of a fit out of it."""
-
-
-@dataclass(frozen=True)
-class _Catcher(Strategy):
-    """A strategy that stops a fit as soon as the job is made."""
-
-    penalty: str
-
-    def prepare(self, job: Job) -> tuple[Strategy, Job]:
-        raise _Caught(job)
-
-    def hyperparameters(self) -> set[str]:
-        return set()
-
-    spaces = candidate = None  # type: ignore[assignment]
-
-
-def _job_of(model: TransferRegressor, *data: Any) -> Job:
-    try:
-        model.fit(*data)
-    except _Caught as caught:
-        return caught.args[0]  # type: ignore[no-any-return]
-    raise AssertionError("The fit made no job.")

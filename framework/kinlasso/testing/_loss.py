@@ -27,26 +27,7 @@ _NUDGE = 1e-6
 
 
 def check_loss(loss: Loss, *, examples: int = 50) -> None:
-    """Check a loss's derivatives against finite differences, its traits, and that its methods compile.
-
-    Parameters
-    ----------
-    loss : Loss
-        An instance of the loss. Other values of its hyperparameters are tried too.
-    examples : int
-        The number of cases to try for each rule.
-
-    Raises
-    ------
-    ConformanceError
-        If a rule is broken. The message states the rule and the smallest failing case found.
-
-    Examples
-    --------
-    >>> from kinlasso.testing import check_loss
-    >>> from kinlasso_plugins.losses import Huber
-    >>> check_loss(Huber(), examples=5)
-    """
+    """Check a loss's derivatives against finite differences, its traits, and that its methods compile."""
     kind = traits(loss)
     check_type(loss, *((loss_value, derivatives) if kind.separable else (stratum_value, stratum_derivatives)))
     forms = st.fixed_dictionaries(dict.fromkeys(["soft", *["late_entry"] * kind.late_entry], st.booleans()))

@@ -23,26 +23,7 @@ _ARRAYS = "weights", "centre", "loss_weight", "pull", "anchor"
 
 
 def check_mechanism(mechanism: Mechanism, *, examples: int = 50) -> None:
-    """Check that a mechanism returns valid problems, with classes and groups too, and mutates nothing.
-
-    Parameters
-    ----------
-    mechanism : Mechanism
-        An instance of the mechanism.
-    examples : int
-        The number of cases to try for each rule.
-
-    Raises
-    ------
-    ConformanceError
-        If a rule is broken. The message states the rule and the smallest failing case found.
-
-    Examples
-    --------
-    >>> from kinlasso.testing import check_mechanism
-    >>> from kinlasso_plugins.mechanisms import Offset
-    >>> check_mechanism(Offset(), examples=5)
-    """
+    """Check that a mechanism returns valid problems, with classes and groups too, and mutates nothing."""
     require(isinstance(mechanism, Mechanism), f"{mechanism!r} is not an instance of a Mechanism.")
     check_ranges(mechanism.hyperparameters)
     for name in mechanism.neutral:

@@ -25,26 +25,7 @@ from kinlasso.testing._strategies import NUMBERS, STEPS, numbers, variants
 
 
 def check_penalty(penalty: Penalty, *, examples: int = 100) -> None:
-    """Check that a penalty's methods agree with each other and with its traits, and that they compile.
-
-    Parameters
-    ----------
-    penalty : Penalty
-        An instance of the penalty. Other values of its hyperparameters are tried too.
-    examples : int
-        The number of cases to try for each rule.
-
-    Raises
-    ------
-    ConformanceError
-        If a rule is broken. The message states the rule and the smallest failing case found.
-
-    Examples
-    --------
-    >>> from kinlasso.testing import check_penalty
-    >>> from kinlasso_plugins.penalties import L1
-    >>> check_penalty(L1(), examples=5)
-    """
+    """Check that a penalty's methods agree with each other and with its traits, and that they compile."""
     penalty = penalty.penalty if isinstance(penalty, NonNegative) else penalty
     check_type(penalty, value, prox)
     kind = traits(penalty)

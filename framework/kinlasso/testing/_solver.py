@@ -32,28 +32,8 @@ def check_solver(
 ) -> None:
     """Check that a solver finds a minimum of the problems that it accepts, and mutates nothing.
 
-    Parameters
-    ----------
-    solver : Solver
-        An instance of the solver.
-    losses : sequence
-        The losses to draw problems with, as names or objects.
-    penalties : sequence
-        The penalties to draw problems with. The solver must accept at least one of the problems.
-        With the default, it must also solve or refuse the elastic net and the multi-task penalty.
-    examples : int
-        The number of problems to try.
-
-    Raises
-    ------
-    ConformanceError
-        If a rule is broken. The message states the rule and the smallest failing case found.
-
-    Examples
-    --------
-    >>> from kinlasso.plugin import registered
-    >>> from kinlasso.testing import check_solver
-    >>> check_solver(registered("solver")["fista"], losses=["gaussian"], penalties=["l1"], examples=3)
+    The problems have the `losses` and the `penalties`, as names or objects, and it must accept at least one.
+    With the default penalties, it must also solve or refuse the elastic net and the multi-task penalty.
     """
     require(isinstance(solver, Solver), f"{solver!r} is not an instance of a Solver.")
     taken = []

@@ -67,18 +67,7 @@ def in_domain(y: Floats, loss: Any) -> Floats:
 
 @st.composite
 def groups(draw: st.DrawFn, n_features: int) -> Ints:
-    """Generate partitions of the features into groups of adjacent columns, as `Tasks.groups` holds them.
-
-    Parameters
-    ----------
-    n_features : int
-        The number of features.
-
-    Returns
-    -------
-    SearchStrategy of ndarray
-        A strategy for the groups' bounds: group g is the columns `groups[g]:groups[g + 1]`.
-    """
+    """Generate partitions of the features into groups of adjacent columns, as `Tasks.groups` holds them."""
     return np.array([0, *(j for j in range(1, n_features) if draw(st.booleans())), n_features])
 
 
@@ -95,25 +84,8 @@ def tasks(
 ) -> Tasks:
     """Generate small data sets, dense or sparse, with weights and offsets.
 
-    Parameters
-    ----------
-    outcome : {"real", "count", "binary", "classes", "ordered", "survival"}
-        The kind of y.
-    max_tasks : int
-        The most tasks.
-    max_rows : int
-        The most rows in a task. Any task but the first may have none.
-    max_features : int
-        The most features.
-    soft : bool
-        Whether labels lie strictly between 0 and 1 and counts are above 0, so that intercepts are finite.
-    late_entry : bool
-        Whether a survival y has start times, as a third column.
-
-    Returns
-    -------
-    SearchStrategy of Tasks
-        A strategy for the data.
+    Any task but the first may have no rows. With `soft`, labels lie strictly between 0 and 1 and counts are
+    above 0, so that intercepts are finite. With `late_entry`, survival has start times as a third column.
     """
     sizes = [
         draw(st.integers(1, max_rows)),
@@ -153,19 +125,7 @@ def problems(
 ) -> Problem:
     """Generate small problems with a finite solution, changed in any way that mechanisms and users may.
 
-    Parameters
-    ----------
-    loss : str or Loss
-        The loss.
-    penalty : str or Penalty
-        The penalty.
-    shared : bool, optional
-        Whether the tasks share one model. By default both cases are generated.
-
-    Returns
-    -------
-    SearchStrategy of Problem
-        A strategy for the problems.
+    `shared` says whether the tasks share one model. By default both cases are generated.
 
     Examples
     --------

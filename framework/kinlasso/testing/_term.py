@@ -18,24 +18,6 @@ def check_term(term: Term, *, examples: int = 30) -> None:
     """Check that a term gives finite features of its own columns, and counts a weight as that many rows.
 
     A term may refuse a column of few rows or values with an `InputError`.
-
-    Parameters
-    ----------
-    term : Term
-        The instance that a plugin registers.
-    examples : int, default 30
-        The number of cases to try for each rule.
-
-    Raises
-    ------
-    ConformanceError
-        If a rule is broken. The message states the rule and the smallest failing case found.
-
-    Examples
-    --------
-    >>> from kinlasso.testing import check_term
-    >>> from kinlasso_plugins.terms import Curve
-    >>> check_term(Curve(), examples=5)
     """
     require(isinstance(term, Term), f"{term!r} is not an instance of a Term.")
     require(

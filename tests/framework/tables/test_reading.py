@@ -18,9 +18,9 @@ from kinlasso._errors import DataWarning, InputError
 from kinlasso._input.limits import LIMITS
 from kinlasso._input.tables import open_table
 from kinlasso._input.tables.by_feature import read_coefficients, read_groups
-from kinlasso._input.tables.output import escaped, unescaped
 from kinlasso._input.tables.sparse import read_sparse
 from kinlasso._input.tables.table import as_integers
+from kinlasso._printing import escaped, unescaped
 
 pytestmark = pytest.mark.filterwarnings("error")
 

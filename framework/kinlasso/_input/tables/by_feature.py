@@ -6,7 +6,7 @@ from typing import Any
 
 from kinlasso._errors import InputError
 from kinlasso._input.tables import Kind, open_table
-from kinlasso._input.tables.output import INTERCEPT, unescaped
+from kinlasso._printing import INTERCEPT, unescaped
 
 
 def read_groups(path: Path) -> dict[str, list[str]]:

@@ -11,7 +11,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import chardet
 
@@ -38,27 +38,23 @@ _GEO_COMMENT = re.compile(r'"?[!^](annotation|database|dataset|platform|sample|s
 _NAMES_FROM_R = re.compile(r'"[^"]*"( "[^"]*")+\s*')
 
 
-class Delimited(NamedTuple):
-    separator: str
-    rows: Iterator[Row]
-    row_names: bool
-    """Whether an extra cell in each row can be R's row name. Between bare commas it may be half a number."""
+def delimited_rows(path: Path, encoding: str | None = None) -> tuple[str, Iterator[Row], bool]:
+    """Return the separator and the rows of a text file or a pipe, and whether they may have R's row names.
 
-
-def delimited_rows(path: Path, encoding: str | None = None) -> Delimited:
-    """Open a text file, plain or compressed. The file may be a pipe."""
+    Between bare commas, an extra cell in each row may instead be half a number.
+    """
     lines: Iterator[str] = ("\n" if _GEO_COMMENT.match(line) else line for line in _lines(path, encoding))
     comments, head = sample(lines, lambda line: line.startswith("#") or line.isspace())
     lines = itertools.chain(comments, head, lines)
     if head and _NAMES_FROM_R.fullmatch(head[0]):
         # `write.table` puts a backslash before a quotation mark in a cell, and may leave a cell empty.
         lines = (line.replace('\\"', '""') for line in lines)
-        return Delimited(" ", _parse(path, lines, " ", padded=False), row_names=True)
+        return " ", _parse(path, lines, " ", padded=False), True
     separator = _separator(head)
     if separator == " ":
         lines = map(str.strip, lines)
     row_names = separator != "," or all(line.startswith('"') for line in head if line.strip())
-    return Delimited(separator, _parse(path, lines, separator, padded=True), row_names)
+    return separator, _parse(path, lines, separator, padded=True), row_names
 
 
 def opened(path: Path) -> Any:

@@ -14,8 +14,7 @@ from kinlasso._input.cells import as_text
 from kinlasso._input.limits import check_limit
 from kinlasso._input.tables.arrow_types import as_plain
 from kinlasso._input.tables.delimited import opened
-from kinlasso._input.tables.missing import MissingCodes
-from kinlasso._input.tables.table import Kind, NoRows, Table, as_kind
+from kinlasso._input.tables.table import Kind, MissingCodes, NoRows, Table, as_kind
 
 _CONVERSIONS = {
     ".rds": 'a file of R. In R, run write.csv(readRDS(FILE), "data.csv")',

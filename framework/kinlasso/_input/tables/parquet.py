@@ -12,8 +12,7 @@ from kinlasso._errors import InputError, warn_about_data
 from kinlasso._input.cells import as_text
 from kinlasso._input.limits import check_limit
 from kinlasso._input.tables.arrow_types import as_plain
-from kinlasso._input.tables.missing import MissingCodes
-from kinlasso._input.tables.table import BATCH_CELLS, Kind, NoRows, Table, as_kind
+from kinlasso._input.tables.table import BATCH_CELLS, Kind, MissingCodes, NoRows, Table, as_kind
 from kinlasso._input.values import declared_order
 
 

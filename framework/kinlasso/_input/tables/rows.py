@@ -28,16 +28,10 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Header(NamedTuple):
-    names: list[str]
-    missing: list[str]
-    """The codes for a missing value that go with this kind of header."""
-
-
 def split_header(
     path: Path, rows: Iterable[Row], row_names: bool, na: Sequence[str] = ()
-) -> tuple[Header, Iterator[Row]]:
-    """Return the header, and the rows of data below it that are not empty.
+) -> tuple[list[str], list[str], Iterator[Row]]:
+    """Return the header, the codes for a missing value that go with it, and the rows that are not empty.
 
     The header is the first row about as wide as the data, comments apart. It may lack one name, as an index
     does. If `row_names`, it may lack that cell altogether, as R writes it.
@@ -69,7 +63,7 @@ def split_header(
         names, below = with_subheadings(names, first.cells), below[count:]
     while not names[-1]:
         names.pop()
-    return Header(names, missing), itertools.chain(below, rows)
+    return names, missing, itertools.chain(below, rows)
 
 
 def sample(rows: Iterator[T], is_comment: Callable[[T], bool]) -> tuple[list[T], list[T]]:

@@ -14,9 +14,8 @@ from kinlasso._input.cells import MISSING, as_text, folded
 from kinlasso._input.limits import check_limit
 from kinlasso._input.spelling import merged
 from kinlasso._input.tables.display_formats import conversion, format_name, is_built_into_sas
-from kinlasso._input.tables.missing import MissingCodes
 from kinlasso._input.tables.readstat import StatisticalFile
-from kinlasso._input.tables.table import Kind, Table, as_kind
+from kinlasso._input.tables.table import Kind, MissingCodes, Table, as_kind
 
 _NO_ANSWER = re.compile(
     r".*\b(refus\w*|declined|missing|unknown|don.?t know|do not know|no (answer|response)|inapplicable"

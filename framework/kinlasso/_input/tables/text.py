@@ -11,10 +11,9 @@ from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError, counted, warn_about_data
 from kinlasso._input.cells import BEYOND_LIMIT, DASHES, MISSING, SPREADSHEET_ERRORS, TRUTHS, Cells, folded
 from kinlasso._input.limits import check_limit
-from kinlasso._input.tables import decimals, durations
-from kinlasso._input.tables.missing import MissingCodes
+from kinlasso._input.tables.notations import parse_days, parse_numbers
 from kinlasso._input.tables.rows import Row, split_header
-from kinlasso._input.tables.table import BATCH_CELLS, Kind, NoRows, Table, as_labels
+from kinlasso._input.tables.table import BATCH_CELLS, Kind, MissingCodes, NoRows, Table, as_labels
 
 TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
 TOTALS |= {"summe", "gesamt", "totale", "totaal", "合计"}
@@ -35,9 +34,9 @@ class TextTable(Table):
     ) -> None:
         """If `decimal` is None, the mark is inferred. `likely_decimal` decides where no cell has a comma."""
         self._rows: Iterable[Row]
-        header, self._rows = split_header(path, rows, row_names, na)
-        self._header = [header.names[0] or unnamed, *header.names[1:]]
-        self._missing = MissingCodes([*na, *header.missing])
+        names, codes, self._rows = split_header(path, rows, row_names, na)
+        self._header = [names[0] or unnamed, *names[1:]]
+        self._missing = MissingCodes([*na, *codes])
         self._decimal, self._likely_decimal = decimal, likely_decimal
         self._lines: Ints = np.empty(0, np.intp)
         super().__init__(path, [name for name in self._header if name])
@@ -135,7 +134,7 @@ class TextTable(Table):
         """Return rows × columns, NaN for other text. The first unambiguous batch fixes the decimal mark."""
 
         def parsed(decimal: str) -> Floats:
-            return decimals.parse(cells, decimal).to_numpy(writable=True).reshape(-1, len(names))
+            return parse_numbers(cells, decimal).to_numpy(writable=True).reshape(-1, len(names))
 
         if self._decimal:
             return parsed(self._decimal)
@@ -160,7 +159,7 @@ class TextTable(Table):
         if kind == "label":
             return self._labels(text)
         cells = Cells.of(text.to_list())
-        if (days := durations.parse(text)).count() == cells.filled.sum():
+        if (days := parse_days(text)).count() == cells.filled.sum():
             return days
         if all(word.lower() in TRUTHS for word in cells.words):
             return pl.Series(text.name, cells.numbers, nan_to_null=True).cast(pl.Boolean)

@@ -2,8 +2,8 @@
 
 import itertools
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,11 @@ import numpy as np
 import polars as pl
 
 from kinlasso._data.arrays import Floats
-from kinlasso._errors import InputError, counted, warn_about_data
+from kinlasso._errors import InputError, counted, first_few, warn_about_data
 from kinlasso._input.tables import open_table
-from kinlasso._input.tables.samples import Samples, listing, match_samples
 from kinlasso._input.tables.table import Kind, Table, as_kind
 
-UNNAMED = "(row names)"
+UNNAMED, SAMPLE = "(row names)", "sample"
 
 ANNOTATION = re.compile(
     r"(entrez|hugo|ensembl|gene|probe|locus|transcript)[ _.]?(gene)?[ _.]?(id|symbol|name)?"
@@ -34,24 +33,45 @@ def open_transposed(path: Path, rows: Path | None, sheet: str | None = None, **h
     data = open_table(path, sheet=sheet, unnamed=UNNAMED, **how)
     if rows is None:
         frame, names = _read_all(data)
-        samples = Samples.named(path, names)
+        samples = Samples(path, names, {SAMPLE: SAMPLE}, (SAMPLE,))
     else:
-        samples = match_samples(data, open_table(rows, unnamed=UNNAMED, **how), UNNAMED)
+        samples = _match_samples(data, open_table(rows, unnamed=UNNAMED, **how))
         frame = _read_matched(data, samples)
-    features = _names(path, frame.drop(samples.names))
-    return TransposedTable(path, samples, *_merged(path, features, _values(data, frame, samples)))
+    return TransposedTable(path, samples, _features(data, frame, samples.names))
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """The samples in the order of the transposed table, and the row of `table` that describes each."""
+
+    path: Path
+    names: list[str]
+    columns: dict[str, str]
+    """The columns on offer, each with its name in `table`."""
+    row_names: tuple[str, ...]
+    table: Table | None = None
+    rows: Sequence[int] = ()
+
+    def read(self, kinds: Mapping[str, Kind]) -> dict[str, pl.Series]:
+        if self.table is None or not kinds:
+            return {name: pl.Series(name, self.names) for name in kinds}
+        frame = self.table.read({self.columns[name]: kind for name, kind in kinds.items()})
+        return {name: frame[self.columns[name]].gather(list(self.rows)).alias(name) for name in kinds}
+
+    def place(self, row: int) -> str:
+        where = self.path if self.table is None else self.table.place(self.rows[row])
+        return f"{where}, sample {self.names[row]!r}"
 
 
 class TransposedTable(Table):
-    def __init__(self, path: Path, samples: Samples, features: Sequence[str], values: Floats) -> None:
-        """`values` is features × samples."""
+    def __init__(self, path: Path, samples: Samples, features: Mapping[str, Floats]) -> None:
         if clash := set(features) & set(samples.columns):
             raise InputError(
                 f"{min(clash)!r} names both a row of {path} and a column of the samples. Rename one."
             )
         super().__init__(path, [*samples.columns, *features])
         self.row_names = samples.row_names
-        self._samples, self._values = samples, dict(zip(features, values, strict=True))
+        self._samples, self._values = samples, features
 
     def read(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
         own = self._samples.read({name: kind for name, kind in kinds.items() if name not in self._values})
@@ -64,6 +84,67 @@ class TransposedTable(Table):
 
     def place(self, row: int) -> str:
         return self._samples.place(row)
+
+
+def _match_samples(data: Table, table: Table) -> Samples:
+    """Find the column of `table` that names most columns of `data`."""
+    table.hold()
+    labels = table.read(dict.fromkeys(table.columns, "label"))
+    matches = {column.name: _matches(data.columns, column.to_list()) for column in labels}
+    key = max(matches, key=lambda name: (len(matches[name]), name != UNNAMED))
+    if not (found := matches[key]):
+        raise InputError(
+            f"No column of {table.path} holds the names of the samples in {data.path}, such as "
+            f"{data.columns[-1]!r}. Add one, or spell them alike."
+        )
+    keys = [name for name, other in matches.items() if other == found]
+    if rival := next(
+        (name for name in matches if len(matches[name]) == len(found) and name not in keys), None
+    ):
+        raise InputError(
+            f"Columns {key!r} and {rival!r} of {table.path} both hold the names of the samples, in "
+            "different rows. Remove the one that does not name the row's own sample."
+        )
+    for name, (_, *more) in found.items():
+        if more:
+            raise InputError(f"{table.place(more[0])}: sample {name!r} has a row already. Keep one of them.")
+    rows = [first for first, *_ in found.values()]
+    if others := sorted(set(range(len(labels))) - set(rows)):
+        absent = _listing([name or "" for name in labels[key].gather(others)], "sample")
+        warn_about_data(f"Left out {absent} of {table.path}, not found in {data.path}.")
+    columns = {name: name for name in table.columns if name != UNNAMED}
+    if key == UNNAMED:
+        columns = {UNNAMED if SAMPLE in columns else SAMPLE: UNNAMED} | columns
+    row_names = tuple(name for name, own in columns.items() if own in (*keys, *table.row_names))
+    return Samples(table.path, list(found), columns, row_names, table, rows)
+
+
+def _listing(names: Sequence[str], noun: str) -> str:
+    """Count some names and give the first few, for a message."""
+    return f"{counted(len(names), noun)} ({first_few(map(repr, names), 3)})"
+
+
+def _matches(names: Sequence[str], labels: Sequence[str | None]) -> dict[str, list[int]]:
+    """Return the rows that hold each name: as it is written or, failing that, as R would rewrite both."""
+    rows: dict[str, list[int]] = {}
+    for row, label in enumerate(labels):
+        if label is not None:
+            rows.setdefault(label, []).append(row)
+    unused, rewritten = set(names) - rows.keys(), dict[str, list[str]]()
+    for label in rows.keys() - set(names):
+        rewritten.setdefault(_as_in_r(label), []).append(label)
+    wanted: dict[str, list[str]] = {}
+    for name in unused:
+        wanted.setdefault(_as_in_r(name), []).append(name)
+    for key, (name, *alike) in wanted.items():
+        if not alike and len(rewritten.get(key, ())) == 1:
+            rows[name] = rows[rewritten[key][0]]
+    return {name: rows[name] for name in names if name in rows}
+
+
+def _as_in_r(name: str) -> str:
+    """Rewrite a name as R's `make.names` does: TCGA-01 becomes TCGA.01, and 7 becomes X7."""
+    return re.sub(r"\W", ".", name if name[0].isalpha() or name[0] == "." else f"X{name}")
 
 
 def _read_all(data: Table) -> tuple[pl.DataFrame, list[str]]:
@@ -83,7 +164,7 @@ def _read_matched(data: Table, samples: Samples) -> pl.DataFrame:
     frame = data.read(kinds | dict.fromkeys(samples.names, "number"))
     used = {*samples.names, *leading[:1], *(name for name in leading if _is_text(frame[name]))}
     if others := [name for name in data.columns if name not in used and not ANNOTATION.fullmatch(name)]:
-        warn_about_data(f"Left out {listing(others, 'sample')} of {data.path}, not found in {samples.path}.")
+        warn_about_data(f"Left out {_listing(others, 'sample')} of {data.path}, not found in {samples.path}.")
     return frame
 
 
@@ -101,29 +182,28 @@ def _names(path: Path, annotations: pl.DataFrame) -> pl.Series:
     return annotations.to_series()
 
 
-def _values(data: Table, frame: pl.DataFrame, samples: Samples) -> Floats:
-    for name in samples.names:
+def _features(data: Table, frame: pl.DataFrame, samples: list[str]) -> dict[str, Floats]:
+    """Return each feature's values. Rows without a name are dropped, and those of one name averaged."""
+    path, names = data.path, _names(data.path, frame.drop(samples))
+    for name in samples:
         if not (frame[name].dtype.is_numeric() or frame[name].dtype == pl.Boolean):
             raise InputError(
-                f"Column {name!r} of {data.path} does not hold numbers. With --transpose, the columns that "
+                f"Column {name!r} of {path} does not hold numbers. With --transpose, the columns that "
                 "describe the features come first, and text about the samples goes in the table for --rows."
             )
-    return np.column_stack([frame[name].cast(pl.Float64).to_numpy() for name in samples.names])
-
-
-def _merged(path: Path, names: pl.Series, values: Floats) -> tuple[list[str], Floats]:
-    """Drop the rows without a name, and average those of one name, which does not depend on their order."""
-    named = (names.is_not_null() & (names != "NA")).to_numpy()
-    if count := int((~named).sum()):
+    values = np.column_stack([frame[name].cast(pl.Float64).to_numpy() for name in samples])
+    rows: dict[str | None, list[int]] = {}
+    for row, name in enumerate(names.replace("NA", None)):
+        rows.setdefault(name, []).append(row)
+    if count := len(rows.pop(None, ())):
         warn_about_data(f"Left out {counted(count, 'row')} of {path} without a name in {names.name!r}.")
-    labels, values = names.filter(named).to_list(), values[named]
-    counts = Counter(labels)
-    if not (repeated := [name for name, count in counts.items() if count > 1]):
-        return labels, values
-    warn_about_data(f"Averaged the rows that share a name in {path}, for {listing(repeated, 'feature')}.")
-    position = {name: j for j, name in enumerate(counts)}
-    at = [position[name] for name in labels]
-    sums, filled = np.zeros((2, len(counts), values.shape[1]))
-    np.add.at(sums, at, np.where(np.isnan(values), 0, values))
-    np.add.at(filled, at, ~np.isnan(values))
-    return list(counts), sums / np.where(filled > 0, filled, np.nan)
+    features = {str(name): values[own[0]] for name, own in rows.items()}
+    if repeated := [name for name in features if len(rows[name]) > 1]:
+        warn_about_data(
+            f"Averaged the rows that share a name in {path}, for {_listing(repeated, 'feature')}."
+        )
+    for name in repeated:
+        features[name] = (
+            np.ma.masked_array(own := values[rows[name]], np.isnan(own)).mean(axis=0).filled(np.nan)
+        )
+    return features

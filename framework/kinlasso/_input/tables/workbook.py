@@ -12,7 +12,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from kinlasso._errors import InputError, nearest, warn_about_data
 from kinlasso._input.cells import as_text
-from kinlasso._input.tables import durations
+from kinlasso._input.tables.notations import parse_iso_duration
 from kinlasso._input.tables.rows import Row
 
 
@@ -88,7 +88,7 @@ def _tables(path: Path, workbook: CalamineWorkbook) -> Iterator[str]:
 def _restore_durations(rows: list[list[Any]]) -> None:
     """Convert the columns of durations in OpenDocument, which arrive as text, or below 24 hours as times."""
     for j, column in enumerate(zip(*rows, strict=True)):
-        spans = [durations.from_iso(cell) if isinstance(cell, str) else None for cell in column]
+        spans = [parse_iso_duration(cell) if isinstance(cell, str) else None for cell in column]
         if any(span is not None for span in spans):
             for cells, span in zip(rows, spans, strict=True):
                 if isinstance(cells[j], time):
