@@ -42,7 +42,8 @@ class Entry:
     @property
     def about(self) -> str:
         """The line that describes the plugin to users: its `about`, or the first line of its docstring."""
-        text = getattr(self.value, "about", None) or inspect.getdoc(self.value) or ""
+        about = getattr(self.value, "about", None)  # For a class, such as a wrapper, it may be a property.
+        text = (isinstance(about, str) and about) or inspect.getdoc(self.value) or ""
         return text.partition("\n")[0]
 
 

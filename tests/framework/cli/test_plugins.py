@@ -51,6 +51,7 @@ def test_the_list_has_a_line_per_name(installed):
         "mechanism",
         "strategy",
     ]
+    assert {("cox", "family"), ("curve", "term")} < {(name, kind) for name, kind, *_ in lines}
     assert len(lines) == 1 + len(registry().entries())
     assert run("list").stdout == run().stdout
 
