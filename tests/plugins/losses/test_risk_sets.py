@@ -10,11 +10,10 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from kinlasso._model.held_out import plain_rows
-from kinlasso._model.separation import _risk_pairs
 from kinlasso.plugin import declare, stratum_derivatives, stratum_value
 from kinlasso.testing import ConformanceError, check_loss
 from kinlasso_plugins.families import Survival
-from kinlasso_plugins.families.survival.risk_sets import RiskSets
+from kinlasso_plugins.families.survival.risk_sets import RiskSets, risk_pairs
 from kinlasso_plugins.losses import Cox, CoxEfron
 
 
@@ -63,7 +62,7 @@ def test_the_pairs_of_the_separation_check_imply_every_comparison_and_no_other(s
     y = intervals(np.random.default_rng(seed))[:, :columns]
     leads = (y[:, 1, None] == 1) & (y[:, 0, None] <= y[:, 0]) & (y[:, 2:].sum(axis=1) < y[:, 0, None])
     reach = np.eye(len(y))
-    reach[tuple(pairs := _risk_pairs(y))] = 1
+    reach[tuple(pairs := risk_pairs(y))] = 1
     assert leads[tuple(pairs)].all()
     assert np.linalg.matrix_power(reach, len(y))[leads].all()
 
