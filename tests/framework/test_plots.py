@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from kinlasso import TransferRegressor, compare, plots
 from kinlasso._input.schema import Schema
+from kinlasso._model.training import Training
 from kinlasso.plugin import Factors, Panels, Scales, Transfers
 
 RNG = np.random.default_rng(0)
@@ -24,7 +25,8 @@ def joint():
 
 def altered(fitted, *parts, **fields):
     other = copy.copy(fitted)
-    other._model = dataclasses.replace(fitted._model, **fields).with_parts(*parts)
+    kept = fitted._model.parts.without(Training)  # It describes the fit's own tasks and features.
+    other._model = dataclasses.replace(fitted._model, parts=kept.adding(*parts), **fields)
     return other
 
 
@@ -56,6 +58,14 @@ def test_coefficients_are_per_deviation_and_split_into_shared_and_own(joint):
     assert_allclose(own.images[0].get_array(), ((joint.coef_ - joint.pooled_coef_) * deviation).T[2::-1])
 
 
+def test_coefficients_mark_those_that_a_task_borrowed():
+    fitted = TransferRegressor("pooled", cv=2).fit(np.c_[X[:, 0] * (TASK != "c"), X[:, 1:]], Y, TASK)
+    shared, own, _ = plots.coefficients(fitted).axes
+    assert "constant in a task" in [text.get_text() for text in shared.get_legend().texts]
+    place = labels(own.xaxis).index("c"), labels(shared.yaxis).index("x0")
+    assert_allclose(own.lines[0].get_xydata(), [place])
+
+
 def test_coefficients_of_scaled_tasks_do_not_depend_on_their_units():
     def departures(unit):
         fitted = TransferRegressor("trans-lasso", cv=2).fit(X, np.c_[Y, unit * (Y + X[:, 4])])
@@ -77,7 +87,7 @@ def test_features_that_a_projection_dropped_are_not_departures(joint):
     assert labels(shared.yaxis) == ["x2", "x1"]
     assert_allclose(own.images[0].get_array(), (effects - effects.mean(axis=0)).T, atol=1e-12)
 
-    alone = altered(joint, PANELS, coef=coef[:1], tasks=("c",), task_scale=np.ones(1), training=None)
+    alone = altered(joint, PANELS, coef=coef[:1], tasks=("c",), task_scale=np.ones(1))
     bars = plots.coefficients(alone).axes[0].patches
     assert_allclose([bar.get_width() for bar in bars], (joint.pooled_coef_ * X.std(axis=0))[[2, 1]])
 
@@ -132,7 +142,6 @@ def test_many_tasks_and_features_give_a_figure_of_the_usual_size(joint):
         rows=np.ones(139, int),
         task_scale=np.ones(139),
         feature_scale=np.ones(20_000),
-        training=None,
     )
     shared, own, _ = plots.coefficients(large).axes
     assert own.images[0].get_array().shape == (25, 139)

@@ -13,9 +13,8 @@ from kinlasso._interfaces.strategy import Strategy
 from kinlasso._search.pooled import Pooled
 from kinlasso._search.recipe import Recipe
 from kinlasso._search.selectors import Best
+from kinlasso.theory._asymptotic import Asymptotic, NotCoordinatewise, check_coordinatewise
 from kinlasso.theory._equations import Stage
-from kinlasso.theory._errors import Asymptotic
-from kinlasso.theory._mechanisms import NotCoordinatewise, check_coordinatewise
 from kinlasso.theory._search import Minimum, minimise
 from kinlasso.theory._setting import Setting
 
