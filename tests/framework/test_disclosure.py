@@ -20,7 +20,7 @@ from kinlasso._summaries.isolation import find_isolation
 from kinlasso.plugin import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning")
-FAMILIES = "gaussian", "logistic", "binomial", "poisson", "cox", "cox-efron"
+FAMILIES = "gaussian", "logistic", "binomial", "poisson", "gamma", "cox", "cox-efron"
 KEYS = ["a", "b", "c", "d", "age"]
 SECRETS = [f"secret{j}" for j in range(55)]
 OFF = {"min_count": 1, "rows_per_feature": 0}
@@ -45,6 +45,7 @@ def ward(family, seed, weighted=False, offset=False, visits=1, n=200):
         "logistic": 1 * case,
         "binomial": case * rng.choice([0.5, 1], n),
         "poisson": case * rng.integers(1, 4, n),
+        "gamma": time * (1 + case),
     }.get(family, np.c_[time, case])
     rows = {"sample_weight": rng.uniform(0.5, 2, n)} if weighted else {}
     rows |= {"offset": rng.normal(0, 0.3, n)} if offset else {}
@@ -305,7 +306,14 @@ def test_with_groups_the_limits_count_people(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("family", "y"), [("poisson", ROW % 2), ("cox-efron", np.c_[1 + ROW % 7, ROW % 3 > 0])]
+    ("family", "y"),
+    [
+        ("poisson", ROW % 2),
+        ("poisson", 1 + ROW % 2),
+        ("binomial", ROW % 2),
+        ("gamma", 1 + ROW),
+        ("cox-efron", np.c_[1 + ROW % 7, ROW % 3 > 0]),
+    ],
 )
 def test_a_model_cannot_choose_between_families(family, y):
     """Each family has slices of its own, and two sets of slices could differ by one row."""

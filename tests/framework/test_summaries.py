@@ -2,10 +2,12 @@
 
 import json
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -17,7 +19,15 @@ from kinlasso import TransferClassifier, TransferRegressor, load, summarize
 from kinlasso._errors import DataWarning
 from kinlasso._input.limits import LIMITS
 from kinlasso._summaries import stand_ins
-from kinlasso.plugin import InputError, Sample, registered
+from kinlasso.plugin import (
+    InputError,
+    Sample,
+    declare,
+    derivatives,
+    loss_value,
+    registered,
+)
+from kinlasso_plugins.losses import CoxEfron, Tweedie
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 OFF = {"min_count": 1, "rows_per_feature": 0}
@@ -53,6 +63,8 @@ def outcome(family, eta, rng):
         return rng.binomial(4, expit(eta)) / 4
     if family == "poisson":
         return rng.poisson(np.exp(eta))
+    if family == "gamma":
+        return rng.gamma(4, 250 * np.exp(eta))
     event, censoring = rng.exponential(np.exp(-eta)).round(1) + 0.1, rng.exponential(2, len(eta))
     return np.c_[np.minimum(event, censoring), event <= censoring]
 
@@ -360,7 +372,7 @@ def test_folds_keep_people_whole(family):
     assert whole < split / 10
 
 
-@pytest.mark.parametrize("family", ["logistic", "binomial", "poisson", "cox"])
+@pytest.mark.parametrize("family", ["logistic", "binomial", "poisson", "gamma", "cox"])
 def test_rounds_on_slices_come_near_the_fit_to_the_rows(family):
     """A rare, strong mark and a skewed dose are far from normal, so the moments alone would not do."""
     rng = np.random.default_rng(0)
@@ -380,6 +392,54 @@ def test_rounds_on_slices_come_near_the_fit_to_the_rows(family):
         assert np.isnan(curves[0][:, 2]).all()
     else:
         assert_allclose(found.intercept_, expected.intercept_, atol=0.05)
+
+
+@declare(convex=True, separable=True, link="softplus")
+class SoftPoisson(NamedTuple):
+    pass
+
+
+@loss_value.register(SoftPoisson)
+def _(loss, y, eta):
+    mean = np.logaddexp(0.0, eta)
+    return mean - y + (y * np.log(y / mean) if y > 0 else 0.0)
+
+
+@derivatives.register(SoftPoisson)
+def _(loss, y, eta):
+    mean, slope = np.logaddexp(0.0, eta), 1 / (1 + np.exp(-eta))
+    return (1 - y / mean) * slope, y * (slope / mean) ** 2 + (1 - y / mean) * slope * (1 - slope)
+
+
+@pytest.mark.parametrize(("limits", "rtol"), [({}, 0.02), (OFF, 1e-4)])
+def test_a_plugins_loss_is_summarised_with_its_own_derivatives(limits, rtol):
+    """The counts are in the hundreds, and so is the linear predictor."""
+    rng, X = np.random.default_rng(0), plain(300)[0]
+    y, loss = rng.poisson(400 + 30 * X.a - 10 * X.b), SoftPoisson()
+    found = estimator(loss, "pooled", params={"lambda_pool": 0})
+    in_rounds(found, 6, X, y, np.zeros(300), family=loss, **{"min_count": 3} | limits)
+    expected = sm.GLM(y, sm.add_constant(X), sm.families.Poisson(sm.families.links.Identity())).fit().params
+    assert_allclose([*found.intercept_, *found.coef_[0]], expected, rtol=rtol)
+
+
+@pytest.mark.full
+def test_efrons_rule_follows_the_loss_and_not_its_name():
+    @declare(convex=True, outcome="survival", efron_ties=True)
+    class Tied(CoxEfron):
+        pass
+
+    @declare(convex=True, outcome="survival")
+    class Undeclared(CoxEfron):
+        pass
+
+    X, eta, site, rng = clinics()
+    X, y = X[["age", "noise"]], outcome("cox", eta, rng)
+    fits = [pooled(summarize(X, y, site, family=own), family=own) for own in (Tied(), "cox-efron", "cox")]
+    found, efron, breslow = (one.predict_survival(X, [0.5], site) for one in fits)
+    assert_allclose(found, efron)
+    assert abs(found - breslow).max() > 0.01
+    with pytest.raises(InputError, match="needs the rows"):
+        summarize(X, y, family=Undeclared())
 
 
 def test_the_scale_of_sampling_weights_does_not_count_in_efrons_rule():
@@ -458,6 +518,10 @@ def test_rounds_and_families_must_match():
         summarize(X, abs(y), family="poisson", at=models[0])
     with pytest.raises(InputError, match="'huber' needs the rows"):
         summarize(X, y, family="huber")
+    with pytest.raises(InputError, match=r"family Tweedie\(power=1.2\), not Tweedie\(power=1.5\)"):
+        pooled(summarize(X, abs(y), family=Tweedie(1.2)), family="tweedie")
+    with pytest.raises(InputError, match="terms needs the rows"):
+        pooled(summarize(X, y), terms={"a": "curve"})
     with pytest.raises(InputError, match="only one class, 'yes'"):
         summarize(X, ["yes"] * 40, family="logistic")
 

@@ -55,8 +55,8 @@ def summarize(
     summary = kinlasso.summarize(
         **arguments, family=request.family if table.family or not at else None, at=before, **limits
     )
-    heading = replace(summary._heading, outcome=request.roles.outcome_columns, roles=request.roles)
-    summary = replace(summary, _heading=heading)
+    found = replace(summary._reduction, outcome=request.roles.outcome_columns, roles=request.roles)
+    summary = replace(summary, _reduction=found)
     summary.save(output)
     print(summary)
     say(f"Saved {output}.")
@@ -74,17 +74,16 @@ def read_summaries(options: Options, paths: list[Path]) -> "Request":
     first, *others = collect(paths).values()
     if options.family not in (None, first.family):
         raise InputError(f"{paths[0]} has the family {first.family}, not {options.family}.")
-    heading = first._heading
     agreed = {
         role: own
-        for role, own in vars(heading.roles).items()
-        if own and all(getattr(other._heading.roles, role) == own for other in others)
+        for role, own in vars(first.roles).items()
+        if own and all(getattr(other.roles, role) == own for other in others)
     }
     y = (
-        None if heading.classes else [0.5]
+        None if first.classes else [0.5]
     )  # A family for proportions would fit classes, unless y shows a proportion.
     settings = read_settings(options, lambda _: None, set(), first.family, y)
-    return Request({"y": y}, settings, first.family, replace(Roles(y=heading.outcome), **agreed))
+    return Request({"y": y}, settings, first.family, replace(Roles(y=first.outcome), **agreed))
 
 
 def next_round(model: "Model", output: Path) -> str:

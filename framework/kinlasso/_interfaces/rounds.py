@@ -2,39 +2,77 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
-from kinlasso._data.arrays import Bools, Floats
-from kinlasso._data.cohort import Cohort
+from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._data.sample import Sample
-from kinlasso._errors import InputError
 
 Isolates: TypeAlias = Callable[[Floats], int | None]
 """A site's test of further vectors, as rows × vectors, whose products with its rows it might send.
 
 It returns the first that singles out a few people, together with all else that is sent, or None if none does.
 """
-_NEEDS_WHOLE_TASKS = (
-    "This family's likelihood spans the partitions. Summarise each task whole, and fit the summaries."
-)
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """One task's rows at a site, in the order of y's first column.
+
+    The features have NaN in their empty cells. `person` is each row's group, or else its own number.
+    """
+
+    features: Floats
+    y: Floats
+    weight: Floats
+    offset: Floats
+    person: Ints
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Bools | Ints) -> Self:
+        return type(self)(
+            self.features[rows], self.y[rows], self.weight[rows], self.offset[rows], self.person[rows]
+        )
+
+    @property
+    def outcome(self) -> Floats:
+        """The column whose moments are sent: y itself or, for a time, its event."""
+        return self.y[:, :2][:, -1]
+
+    @property
+    def centred(self) -> Floats:
+        """The features less their means, with 0 in the empty cells and in constant columns."""
+        apart = self.features - np.fmin.reduce(self.features)
+        known, apart = ~np.isnan(apart), np.nan_to_num(apart)
+        return np.asarray(known * (apart - apart.sum(axis=0) / known.sum(axis=0).clip(1)))
+
+    @cached_property
+    def members(self) -> sparse.csr_array:
+        """The matrix of people × rows whose product with some values adds up each person's."""
+        number = np.unique(self.person, return_inverse=True)[1]
+        return sparse.csr_array((np.ones(len(number)), (number, np.arange(len(number)))))
+
+    @property
+    def n_people(self) -> int:
+        """The number of people."""
+        return int(self.members.shape[0])
+
+    def count(self, marked: Bools) -> Ints:
+        """Count the people who have a marked row, in each column of marks."""
+        return np.asarray(np.count_nonzero(self.members @ marked, axis=0))
 
 
 class Approximation(NamedTuple):
-    """One task's deviance, as a sum of squares near the coefficients of a round.
+    """One task's deviance, and the sum of squares that approximates it near the coefficients of a round.
 
-    Attributes
-    ----------
-    working : Sample
-        The moments of the features, the working response and the linear predictor, under the curvature.
-    deviance : float
-        The deviance at those coefficients.
-    baseline : ndarray, optional
-        What the site may tell of the baseline of a row with the mean linear predictor.
-    follow_up : float, optional
-        The time up to which that baseline holds.
+    `working` has the moments of the features, the working response and the linear predictor, under the
+    curvature. Any `baseline` is that of a row with the mean predictor, and holds up to `follow_up`.
     """
 
     working: Sample
@@ -46,195 +84,57 @@ class Approximation(NamedTuple):
 class Rounds(ABC):
     """How a family is fitted from moments, by one step of Newton's method in each round.
 
-    A family whose loss is least squares needs no rounds.
-
     Attributes
     ----------
-    outcome_column : int
-        The column of y whose moments a site sends.
+    is_bounded : bool
+        Whether the mean is a probability. Otherwise it is an amount or a rate, which an offset multiplies.
     least_dispersion : float or None
         The least that the dispersion may be estimated as. None means that it is known to be 1.
     """
 
-    outcome_column = 0
+    is_bounded = False
     least_dispersion: float | None = None
 
-    @abstractmethod
     def is_informative(self, mean: float) -> bool:
-        """Tell whether rows have a finite intercept.
+        """Tell whether rows with this mean outcome have a finite intercept."""
+        return mean > 0 and (mean < 1 or not self.is_bounded)
 
-        Parameters
-        ----------
-        mean : float
-            The mean of their outcome.
+    @abstractmethod
+    def is_ambiguous(self, y: Floats) -> bool:
+        """Tell whether y suits another family too, so that a site must name this one itself.
 
-        Returns
-        -------
-        bool
-            False if, for example, they have no event.
+        Each family sends other sums, and a coordinator could find a row in the difference of two sets.
         """
 
     @abstractmethod
     def residuals(self, rows: Cohort) -> Floats:
-        """Differentiate the log likelihood at the intercept alone.
+        """Return the gradient of an informative task's log likelihood in η, at the intercept alone."""
 
-        Parameters
-        ----------
-        rows : Cohort
-            An informative task.
+    @abstractmethod
+    def required_sums(self, rows: Cohort) -> Floats | None:
+        """Return any vector whose products with the rows `approximate` cannot do without.
 
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            The gradient with respect to the linear predictor.
+        The site withholds more until it singles out no one. The weights and the outcome need no mention.
         """
 
     @abstractmethod
     def approximate(
         self, rows: Cohort, values: Floats, coef: Floats, min_count: int, isolates: Isolates
     ) -> Approximation:
-        """Make a site's contribution to a round.
+        """Approximate a task's deviance at the coefficients of its filled features, with its best intercept.
 
         The coordinator chooses `coef`, and could put all weight on one row. So unless `min_count` is 1, the
         rows must first be reduced, without regard to `coef`, to sums that `isolates` has passed.
-
-        Parameters
-        ----------
-        rows : Cohort
-            A task that is within the site's limits.
-        values : ndarray of shape (n_rows, n_features)
-            Its features, filled and with columns that mark the empty cells.
-        coef : ndarray of shape (n_features,)
-            The coefficients of the round before. The intercept is the task's best.
-        min_count : int
-            The fewest people whom anything that is sent may describe.
-        isolates : Isolates
-            The site's test of further sums.
-
-        Returns
-        -------
-        Approximation
-            What the site sends.
         """
-
-    def required_sums(self, rows: Cohort) -> Floats | None:
-        """Name a vector whose products with the rows `approximate` cannot do without.
-
-        Parameters
-        ----------
-        rows : Cohort
-            A task, from which the site withholds more until this vector singles out no one.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or None
-            The vector, or None if the weights and the outcome will do.
-        """
-        return None
-
-    def can_spare(self, rows: Cohort, theirs: Bools, min_count: int) -> bool:
-        """Choose between leaving out a few people whom their outcome singles out, and sending only means.
-
-        Parameters
-        ----------
-        rows : Cohort
-            The task.
-        theirs : ndarray of shape (n_rows,)
-            The rows of those people.
-        min_count : int
-            The fewest people whom anything that is sent may describe.
-
-        Returns
-        -------
-        bool
-            Whether to leave them out. By default they stay, since a selection by outcome would bias the fit.
-        """
-        return False
-
-    def averaged(self, rows: Cohort) -> Cohort:
-        """Reduce a task that may send only its means.
-
-        Parameters
-        ----------
-        rows : Cohort
-            The task, whose features are constant.
-
-        Returns
-        -------
-        Cohort
-            Rows with the same best intercept, and one outcome and one offset for all.
-        """
-        return averaged(rows)
-
-    def is_ambiguous(self, y: Floats) -> bool:
-        """Tell whether a site must name this family itself, and not take it from the coordinator's model.
-
-        Each family sends other sums, and the difference of two sets of them could be one row.
-
-        Parameters
-        ----------
-        y : ndarray of shape (n_rows, n_columns)
-            The site's outcomes.
-
-        Returns
-        -------
-        bool
-            True, unless this is the one family that such outcomes get by default.
-        """
-        return True
 
     def start(self, mean: Floats) -> Floats:
-        """Begin the passes over a partitioned table, which only a loss of single rows can make.
-
-        Parameters
-        ----------
-        mean : ndarray of shape (n_tasks,)
-            The tasks' mean outcomes, which are informative.
-
-        Returns
-        -------
-        ndarray of shape (n_tasks,)
-            The linear predictors that give those means.
-        """
-        raise InputError(_NEEDS_WHOLE_TASKS)
-
-    def steps(self, y: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
-        """Approximate the deviance of each row of a partition.
-
-        Parameters
-        ----------
-        y, eta : ndarray of shape (n_rows,)
-            The outcomes, and the linear predictors with the offset.
-
-        Returns
-        -------
-        step, curvature, deviance : ndarray of shape (n_rows,)
-            The working residuals, their weights, and the deviances at `eta`.
-        """
-        raise InputError(_NEEDS_WHOLE_TASKS)
-
-    def baseline(self, tasks: Sequence[Approximation], coef: Floats) -> Floats:
-        """Assemble a model's baseline at the coordinator. A family with `has_baseline` needs this method.
-
-        Parameters
-        ----------
-        tasks : sequence of Approximation
-            What one task has sent or, for the pooled model, what all have, in the model's features.
-        coef : ndarray of shape (n_features,)
-            The new coefficients.
-
-        Returns
-        -------
-        ndarray
-            The baseline, in the form of `Family.baseline`.
-        """
+        """Apply the link. A family without a baseline needs this method and the next, for partitions."""
         raise NotImplementedError
 
+    def steps(self, y: Floats, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return each row's working residual, curvature and deviance, at η with the offset."""
+        raise NotImplementedError
 
-def averaged(rows: Cohort) -> Cohort:
-    """Give all rows the weighted mean of their outcomes and of their offsets."""
-    means = {
-        name: np.full_like(values, np.average(values, 0, rows.weight))
-        for name, values in (("y", rows.y), ("outcome", rows.outcome), ("offset", rows.offset))
-    }
-    return replace(rows, **means)
+    def baseline(self, tasks: Sequence[Approximation], coef: Floats) -> Floats:
+        """Make `Family.baseline` for new coefficients, from what one task or the whole pool has sent."""
+        raise NotImplementedError

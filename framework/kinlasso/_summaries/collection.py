@@ -2,42 +2,45 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from kinlasso._data.arrays import Label
 from kinlasso._errors import InputError, first_few, warn_about_data
+from kinlasso._input.arguments import Arguments
 from kinlasso._input.cells import folded
 from kinlasso._input.labels import places
 from kinlasso._input.spelling import merged
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._interfaces.family import Family
 from kinlasso._summaries import file
-from kinlasso._summaries.reduction import Reduction, combined
+from kinlasso._summaries.reduction import Reduction, combined, loss_text
 from kinlasso._summaries.summary import Summary
 
-_MUST_AGREE: dict[str, Callable[[Summary], object]] = {
+_MUST_AGREE: dict[str, Callable[[Reduction], object]] = {
     "has the family {}": lambda one: one.family,
-    "has the loss {}": lambda one: one._heading.loss,
-    "has the classes {}": lambda one: ", ".join(map(str, one._heading.classes or ())),
+    "has the loss {}": lambda one: one.loss,
+    "has the classes {}": lambda one: ", ".join(map(str, one.classes or ())),
     "is of round {}": lambda one: one.round,
-    "was made at the model {}": lambda one: one._heading.start,
-    "has {} offset": lambda one: "an" if one._reduction.has_offset else "no",
+    "was made at the model {}": lambda one: one.start,
+    "has {} offset": lambda one: "an" if one.has_offset else "no",
 }
 _EVENT = {"1", "true", "yes"}
 
 
-def collect(given: Iterable[Any]) -> dict[str, Summary]:
+def collect(given: Iterable[Any]) -> dict[str, Reduction]:
     """Read summaries that belong together, and return them by the names that a message gives them."""
     if isinstance(given, str | os.PathLike | Summary) or not isinstance(given, Iterable):
         raise InputError("summaries must be a list of summaries, or of their files.")
-    found: dict[str, Summary] = {}
+    found: dict[str, Reduction] = {}
     for k, one in enumerate(given):
         if not isinstance(one, str | os.PathLike | Summary):
             raise InputError(f"summaries[{k}] is a {type(one).__name__}, not a summary or its file.")
         name = f"summaries[{k}]" if isinstance(one, Summary) else str(one)
-        summary = one if isinstance(one, Summary) else Summary(*file.read(one))
+        summary = one._reduction if isinstance(one, Summary) else file.read(one)
         for other in found.items():
             _check_pair(name, summary, *other)
         found[name] = summary
@@ -46,50 +49,37 @@ def collect(given: Iterable[Any]) -> dict[str, Summary]:
     return found
 
 
-def check_family(summaries: dict[str, Summary], family: Family) -> None:
-    """Refuse to fit summaries by another family than theirs."""
-    name, first = next(iter(summaries.items()))
-    if first.family != family.name:
-        right = "TransferClassifier" if first._heading.classes else "TransferRegressor"
+def reconciled(summaries: dict[str, Reduction], family: Family, arguments: Arguments) -> Reduction:
+    """Return the reduction of all sites' rows, with their weights on one scale."""
+    (name, first), as_is = next(iter(summaries.items())), AsIs.of(arguments.as_is)
+    if (first.family, first.loss) != (family.name, loss_text(family)):
+        estimator = "TransferClassifier" if first.classes else "TransferRegressor"
         raise InputError(
-            f"{name} has the family {first.family}, not {family.name}. Fit it with"
-            f" {right}(family={first.family!r})."
+            f"{name} has the family {first.loss or first.family}, not {loss_text(family) or family.name}. Fit"
+            f" it with {estimator}(family={first.loss or repr(first.family)})."
         )
-    if first._heading.loss != file.loss_text(family):
-        raise InputError(
-            f"{name} has the loss {first._heading.loss}, not {family.loss}. Give that as family."
-        )
-
-
-def sites_event(summaries: dict[str, Summary]) -> Label | None:
-    """Return the class that the sites take for the event."""
-    named = {one._heading.event: name for name, one in summaries.items() if one._heading.event is not None}
-    if len(named) > 1:
-        listed = first_few(f"{event!r} in {name}" for event, name in named.items())
+    events = {one.event: name for name, one in summaries.items() if one.event is not None}
+    if len(events) > 1 and arguments.event_value is None:
+        listed = first_few(f"{event!r} in {name}" for event, name in events.items())
         raise InputError(
             f"The sites differ in the event's class: {listed}. Give event_value (--event-value)."
         )
-    return next(iter(named), None)
-
-
-def reconciled(summaries: dict[str, Summary], family: Family, as_is: AsIs) -> Reduction:
-    """Return the reduction of all sites' rows, with their weights on one scale."""
     if family.is_censored and "y" not in as_is:
         _check_events(summaries)
     if "task" not in as_is:
-        _check_spelling("the task", {name: one._reduction.plain.tasks for name, one in summaries.items()})
-    columns = {name: one._reduction.plain.variables.columns for name, one in summaries.items()}
-    _check_spelling("the column", {name: [c for c in own if c not in as_is] for name, own in columns.items()})
+        _check_spelling("the task", {name: list(one.tasks) for name, one in summaries.items()})
+    columns = {name: [c for c in one.variables.columns if c not in as_is] for name, one in summaries.items()}
+    _check_spelling("the column", columns)
     # The order of the files must not count, so the columns take theirs from the first task.
-    ordered = sorted(summaries.items(), key=lambda pair: str(pair[1]._reduction.plain.tasks[0]))
-    return combined(_on_one_scale({name: one._reduction for name, one in ordered}))
+    ordered = dict(sorted(summaries.items(), key=lambda pair: str(next(iter(pair[1].tasks)))))
+    return replace(combined(_on_one_scale(ordered)), event=next(iter(events), None))
 
 
-def _check_events(summaries: dict[str, Summary]) -> None:
+def _check_events(summaries: dict[str, Reduction]) -> None:
     """Refuse survival times whose events the sites name differently, as one may have named the censored."""
     marks = {}
     for name, one in summaries.items():
-        words = {folded(word) for word in one._heading.roles.event_value or "1"}
+        words = {folded(word) for word in one.roles.event_value or "1"}
         marks["1" if words <= _EVENT else " or ".join(sorted(words))] = name
     if len(marks) > 1:
         raise InputError(
@@ -124,11 +114,11 @@ def _on_one_scale(parts: dict[str, Reduction]) -> list[Reduction]:
     if not ("sampling" in kinds and None in kinds):
         return list(parts.values())
     warn_about_data(f"{kinds[None]} has no weights, so each other site's were brought to a mean of 1.")
-    return [part.normalised() for part in parts.values()]
+    return [part.reweighted(part.whole.rows / part.whole.mass) for part in parts.values()]
 
 
-def _check_pair(name: str, one: Summary, other_name: str, other: Summary) -> None:
-    outcomes = [", ".join(summary._heading.outcome) for summary in (one, other)]
+def _check_pair(name: str, one: Reduction, other_name: str, other: Reduction) -> None:
+    outcomes = [", ".join(summary.outcome) for summary in (one, other)]
     if all(outcomes) and folded(outcomes[0]) != folded(outcomes[1]):
         raise InputError(f"{name} is of the outcome {outcomes[0]!r}, but {other_name} of {outcomes[1]!r}.")
     for claim, fact in _MUST_AGREE.items():
@@ -136,17 +126,14 @@ def _check_pair(name: str, one: Summary, other_name: str, other: Summary) -> Non
             raise InputError(
                 f"{name} {claim.format(fact(one))}, but {other_name} {claim.format(fact(other))}."
             )
-    here, there = one._reduction.plain, other._reduction.plain
-    here.variables.check_agrees(there.variables, name, other_name)
-    shared = [there.tasks[t] for t in places(here.tasks, there.tasks) if t is not None]
-    same_rows = any(
-        np.array_equal(here.mean[s], there.mean[t]) and np.array_equal(here.scatter[s], there.scatter[t])
-        for s, t in np.ndindex(len(here.tasks), len(there.tasks))
-        if here.scatter[s].any()
-    )
-    if same_rows:
+    one.variables.check_agrees(other.variables, name, other_name)
+    pairs = product(*([task.whole for task in own.tasks.values()] for own in (one, other)))
+    if any(
+        np.array_equal(a.mean, b.mean) and np.array_equal(a.scatter, b.scatter) and a.scatter.any()
+        for a, b in pairs
+    ):
         raise InputError(f"{name} describes the same rows as {other_name}. Give each site's summary once.")
-    if shared:
+    if shared := [[*other.tasks][t] for t in places(one.tasks, tuple(other.tasks)) if t is not None]:
         raise InputError(
             f"{name} and {other_name} both have the task {shared[0]!r}. Each site needs a name of its own:"
             " task= in Python, --name on the command line."

@@ -1,58 +1,41 @@
 """The coordinator's part: from moments to a model."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from kinlasso._data.arrays import Label
+from kinlasso._data.sample import Sample
 from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.classes import event_class
 from kinlasso._input.observations import Observations, StandIns, weight_kind_of
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._input.training import roles
-from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.family import Family
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.model import Model
 from kinlasso._summaries import stand_ins
-from kinlasso._summaries.collection import check_family, collect, reconciled, sites_event
-from kinlasso._summaries.encoding import respelt, schema_of, training_facts, warn_of_holes
-from kinlasso._summaries.moments import RESPONSE
-from kinlasso._summaries.reduction import Reduction
-from kinlasso._summaries.units import check_units
-from kinlasso._summaries.variables import Variables
-from kinlasso._summaries.withheld import Withheld
-from kinlasso._summaries.working import LeastSquares, Round, rounds_of
+from kinlasso._summaries.collection import collect, reconciled
+from kinlasso._summaries.encoding import check_units, respelt, schema_of, training_facts, warn_of_holes
+from kinlasso._summaries.reduction import Reduction, check_size, total
+from kinlasso._summaries.variables import RESPONSE, Variables
+from kinlasso._summaries.withheld import in_features
+from kinlasso._summaries.working import for_simulation, least_squares, of_family, rounds_of
 
-
-@dataclass(frozen=True)
-class Target:
-    """What is predicted."""
-
-    family: Family
-    names: tuple[str, ...] = ()
-    classes: tuple[Label, ...] | None = None
-    event: Label | None = None
+_UNEVEN = 1e-6
+"""Folds whose sizes have a p-value below this come from few distinct rows, and are not used."""
 
 
 def fit_summaries(given: Iterable[Any], arguments: Arguments) -> tuple[Model, Any]:
     """Return the model of some sites' summaries, with the tuner's study, if any."""
-    family, summaries = family_for_moments(arguments), collect(given)
-    check_family(summaries, family)
-    found = reconciled(summaries, family, AsIs.of(arguments.as_is))
-    headings = [one._heading for one in summaries.values()]
-    names = min((own.outcome for own in headings if own.outcome), default=())
-    event = sites_event(summaries) if arguments.event_value is None else None
-    target = Target(family, names, headings[0].classes, event)
-    model, study = fit_reduction(found, target, arguments, headings[0].round)
-    if any(own.late_entry for own in headings):
-        model = model.with_parts(replace(model.parts[Baselines], late_entry=True))
-    return model, study
+    family = family_for_moments(arguments)
+    return fit_reduction(reconciled(collect(given), family, arguments), family, arguments)
 
 
 def family_for_moments(arguments: Arguments) -> Family:
@@ -70,42 +53,62 @@ def family_for_moments(arguments: Arguments) -> Family:
 
 
 def fit_reduction(
-    found: Reduction, target: Target, arguments: Arguments, number: int = 1, *, grouped: bool = False
+    found: Reduction, family: Family, arguments: Arguments, grouped: bool = False
 ) -> tuple[Model, Any]:
-    """Fit stand-ins for the rows. `number` is the round, and `grouped` says that groups made the folds."""
-    family, rounds = target.family, rounds_of(target.family)
-    if rounds and not rounds.is_informative(mean := found.plain.overall().mean[0, 0, RESPONSE]):
+    """Fit stand-ins for the rows. `grouped` says that the reduction's folds keep groups whole."""
+    if (rounds := rounds_of(family)) and not rounds.is_informative(mean := found.whole.mean[RESPONSE]):
         raise InputError(f"The outcome is {mean:g} in every row of every task, so there is nothing to fit.")
-    found, encoded, facts = _encoded(found, target, arguments)
-    squares = Round(encoded, family, rounds, simulated=not grouped) if rounds else LeastSquares(encoded)
-    rows = stand_ins.draw(squares, facts.schema.names, int(arguments.cv), grouped, arguments.seed)
-    # A baseline centres the rows, as an intercept does.
-    centred = arguments.fit_intercept or family.has_baseline
-    settings = replace(arguments, family="gaussian", fit_intercept=centred) if rounds else arguments
-    model, study = fit_model(_observations(rows, found, facts, as_family(settings.family)), settings)
-    if isinstance(squares, Round):
-        model = squares.model(model, number, arguments.fit_intercept and not family.has_baseline)
-    return _described(model, found, target, arguments.event_value), study
-
-
-def _encoded(found: Reduction, target: Target, arguments: Arguments) -> tuple[Reduction, Reduction, StandIns]:
-    """Apply the rules about suspect data, and return the reduction both as it is and in the features."""
-    used, as_is = np.union1d(*roles(found.plain.tasks, arguments)), AsIs.of(arguments.as_is)
-    weighted = not np.array_equal(found.plain.mass, found.plain.rows)
-    kind = weight_kind_of(weighted or None, arguments.weight_kind or found.weight_kind, target.family)
-    found = replace(respelt(found, as_is), weight_kind=kind)
-    schema = schema_of(found, used, as_is)
+    found = _with_settings(found, family, arguments)
+    used = [[*found.tasks][t] for t in np.union1d(*roles(tuple(found.tasks), arguments))]
+    features = Variables.of(schema := schema_of(found, used))
+    check_size(len(found.tasks), int(arguments.cv), len(features))
     if schema.named:
-        check_units(found, used, schema.as_is)
-    warn_of_holes(found, features := Variables.of(schema))
+        check_units(found, used)
+    warn_of_holes(found, features)
+    encoded, deviation = in_features(found, features, used)
 
-    withheld = Withheld(found, features)
-    working = found.working and withheld.expressed(found.working)
-    encoded = replace(found, plain=withheld.expressed(found.plain), working=working)
+    squares, folds = _least_squares(encoded, family, grouped)
+    rows = stand_ins.draw(list(squares.values()), folds, schema.names, int(arguments.cv), arguments.seed)
+    centred = arguments.fit_intercept or family.has_baseline  # A baseline centres rows, as an intercept does.
+    settings = replace(arguments, family="gaussian", fit_intercept=centred) if rounds else arguments
+    facts = StandIns(schema, deviation, family, found.classes)
+    model, study = fit_model(_observations(rows, found, facts, as_family(settings.family)), settings)
+    if rounds:
+        model = of_family(model, encoded, squares, family, centred and not family.has_baseline)
+    return replace(
+        model.with_parts(
+            training_facts(found, features, model.tasks, family.has_classes or family.is_censored)
+        ),
+        classes=found.classes,
+        event=event_class(found.classes, None, found.event) if found.classes else None,
+        needs_offset=found.has_offset,
+        rows=np.array([found.tasks[label].whole.rows for label in model.tasks]),
+    ), study
+
+
+def _with_settings(found: Reduction, family: Family, arguments: Arguments) -> Reduction:
+    """Apply what the arguments say of the weights, the event and the columns."""
+    as_is, folds = AsIs.of(arguments.as_is), (fold for task in found.tasks.values() for fold in task.plain)
+    weighted = any(fold.mass != fold.rows for fold in folds)
+    kind = weight_kind_of(weighted or None, arguments.weight_kind or found.weight_kind, family)
     if not (found.whole_weights and kind == "counts"):
-        encoded = encoded.normalised()
-    deviation = withheld.deviation(encoded.plain.over_folds(), used)
-    return found, encoded, StandIns(schema, deviation, target.family, target.classes)
+        found = found.reweighted(found.whole.rows / found.whole.mass)
+    kept = tuple(column for column in found.variables.columns if column in as_is or column in found.as_is)
+    event = found.event if arguments.event_value is None else arguments.event_value
+    return respelt(replace(found, weight_kind=kind, as_is=kept, event=event))
+
+
+def _least_squares(
+    found: Reduction, family: Family, grouped: bool
+) -> tuple[dict[Label, Sample], list[list[Sample]]]:
+    """Return each task's least squares, and those of its own folds, or none if they are to be simulated."""
+    wholes, folds, rounds = {}, [], rounds_of(family)
+    for label, task in found.tasks.items():
+        own = least_squares(task, family.has_baseline)
+        is_sound = grouped or (len(own) > 1 and stats.chisquare([fold.rows for fold in own]).pvalue > _UNEVEN)
+        wholes[label] = total(own) if is_sound else for_simulation(task, total(own), rounds)
+        folds.append(own if is_sound else [])
+    return wholes, folds
 
 
 def _observations(
@@ -118,7 +121,7 @@ def _observations(
         n_rows=len(values),
         layout="long" if found.has_tasks else "single",
         family=family,
-        tasks=found.plain.tasks,
+        tasks=tuple(found.tasks),
         classes=None,
         row=np.arange(len(values)),
         task=task,
@@ -129,17 +132,3 @@ def _observations(
         stand_ins=facts,
     )
     return seen.select(np.lexsort((seen.y[:, 0], task)))
-
-
-def _described(model: Model, found: Reduction, target: Target, event_value: Any) -> Model:
-    """Replace what the model says of the stand-ins by what is known of the rows."""
-    tasks = [found.plain.tasks.index(task) for task in model.tasks]
-    chosen = target.event if event_value is None else event_value
-    has_events = target.family.has_classes or target.family.is_censored
-    return replace(
-        model.with_parts(training_facts(found, Variables.of(model.schema), tasks, target.names, has_events)),
-        classes=target.classes,
-        event=event_class(target.classes, None, chosen) if target.classes else None,
-        needs_offset=found.has_offset,
-        rows=found.plain.rows[tasks].sum(axis=1),
-    )

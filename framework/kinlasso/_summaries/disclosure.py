@@ -12,9 +12,8 @@ from numbers import Integral, Real
 import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Label
-from kinlasso._data.cohort import Cohort
 from kinlasso._errors import InputError, counted
-from kinlasso._interfaces.rounds import Rounds, averaged
+from kinlasso._interfaces.rounds import Cohort, Rounds
 from kinlasso._summaries.isolation import Isolation, find_isolation
 from kinlasso._summaries.variables import Variable, Variables
 from kinlasso._summaries.withheld import account
@@ -53,7 +52,8 @@ class Guard:
     def __init__(
         self, task: Label, rows: Cohort, variables: Variables, limits: Limits, rounds: Rounds | None
     ) -> None:
-        self._task, self._limits, self._rounds = task, limits, rounds
+        self.task, self.limits, self.rounds = task, limits, rounds
+        self._is_censored = rows.y.shape[1] > 1
         self._variables, self._place = list(variables.fills), variables.places
         self._columns: dict[str, list[int]] = defaultdict(list)
         for variable, j in sorted(variables.places.items()):
@@ -77,11 +77,11 @@ class Guard:
 
     def _passes(self) -> bool:
         """Check the limits, and withhold something if one is broken."""
-        least = self._limits.min_count
+        least = self.limits.min_count
         if (people := self.rows.n_people) < least:
             noun = "row" if people == len(self.rows) else "group"
             raise InputError(
-                f"The task {self._task!r} has only {counted(people, noun)} that can be summarised, and a"
+                f"The task {self.task!r} has only {counted(people, noun)} that can be summarised, and a"
                 f" summary needs {least}. Leave the task out or merge it. If your rules allow it, lower"
                 " min_count (--min-count); the file records that."
             )
@@ -98,7 +98,7 @@ class Guard:
         if self._withhold_thin_amount(ranked):
             return False
         found = self._isolation(ranked, self.rows.weight[:, None])
-        if not found and self._rounds and (required := self._rounds.required_sums(self.rows)) is not None:
+        if not found and self.rounds and (required := self.rounds.required_sums(self.rows)) is not None:
             found = self._isolation(ranked, required[:, None])
         if found:
             self._withhold_for(found, ranked)
@@ -111,7 +111,7 @@ class Guard:
         sent = [self._empty(v.column) if v.kind == "hole" else features[:, self._place[v]] for v in ranked]
         weighted = rows.weight[:, None] * np.column_stack([*first, *sent])
         vectors = np.hstack([weighted[:, :_REQUIRED], more[:, :1], weighted[:, _REQUIRED:], more[:, 1:]])
-        return find_isolation(vectors, rows.person, self._limits.min_count - 1)
+        return find_isolation(vectors, rows.person, self.limits.min_count - 1)
 
     def _ranked(self) -> list[Variable]:
         """List the variables that vary, with the rarer ones later, and the marks of empty cells last.
@@ -133,7 +133,7 @@ class Guard:
 
     def _withhold_rare(self, column: str) -> None:
         """Withhold the levels, the values and the empty cells that few people have."""
-        rows, least, own = self.rows, self._limits.min_count, self._columns[column]
+        rows, least, own = self.rows, self.limits.min_count, self._columns[column]
         if self._is_text(column):
             for j in own:
                 if 0 < rows.count(holders := rows.features[:, j] == 1) < least:
@@ -155,7 +155,7 @@ class Guard:
             if not binary[j] and (empty := self._empty(column)).any():
                 marks = np.column_stack([low[:, binary], high[:, binary], np.isnan(self.rows.features)])
                 counts = self.rows.count(np.c_[marks, ~marks] & ~empty[:, None])
-                if ((counts > 0) & (counts < self._limits.min_count)).any():
+                if ((counts > 0) & (counts < self.limits.min_count)).any():
                     self._fill(column)
 
     def _withhold_thin_amount(self, ranked: list[Variable]) -> bool:
@@ -164,7 +164,7 @@ class Guard:
         Its sum in that level is theirs. If many others have it, leave their rows out. Otherwise withhold the
         rarer of the two variables, and never the outcome.
         """
-        rows, least = self.rows, self._limits.min_count
+        rows, least = self.rows, self.limits.min_count
         values = np.column_stack([rows.features, rows.outcome])
         unusual = _unusual(values)
         others = np.where(unusual, values, np.nan)
@@ -189,7 +189,7 @@ class Guard:
     def _withhold_excess(self) -> None:
         """Withhold columns until each variable that varies has its share of people."""
         ranked = self._ranked()
-        while len(ranked) * self._limits.rows_per_feature > self.rows.n_people:
+        while len(ranked) * self.limits.rows_per_feature > self.rows.n_people:
             last = next(
                 variable for variable in ranked[::-1] if variable.kind != "hole" or ranked[0].kind == "hole"
             )
@@ -206,7 +206,7 @@ class Guard:
             self.rows = self.rows[~theirs]
         elif found.vector >= _VARIABLES:
             self._withhold(ranked[found.vector - _VARIABLES])
-        elif found.vector != _OUTCOME or self._can_spare(theirs):
+        elif found.vector != _OUTCOME or self._are_censored(theirs):
             self.rows = self.rows[~theirs]  # Their weight, offset or censoring sets them apart.
         else:
             self._withhold_outcome()
@@ -219,19 +219,25 @@ class Guard:
         else:
             self._flatten(variable.column)
 
-    def _can_spare(self, theirs: Bools) -> bool:
-        return self._rounds is not None and self._rounds.can_spare(self.rows, theirs, self._limits.min_count)
+    def _are_censored(self, theirs: Bools) -> bool:
+        """Tell whether a task of censored times keeps enough events without some rows."""
+        events = self.rows.count((self.rows.outcome > 0) & ~theirs)
+        return self._is_censored and bool(events >= self.limits.min_count)
 
     def _withhold_outcome(self) -> None:
         """Keep only the task's means, from which it gets an intercept of its own and the others' slopes."""
         for column in self._columns:
             self._flatten(column)
-        self.rows = self._rounds.averaged(self.rows) if self._rounds else averaged(self.rows)
+        rows, ones = self.rows, np.ones(len(self.rows))
+        multiplies = self.rounds and not self.rounds.is_bounded
+        offset = np.average(np.exp(rows.offset) if multiplies else rows.offset, weights=rows.weight)
+        y = rows.y if self._is_censored else np.average(rows.y, 0, rows.weight) * ones[:, None]
+        self.rows = replace(rows, y=y, offset=ones * (np.log(offset) if multiplies else offset))
         self._only_means = True
 
     def _flatten(self, column: str) -> None:
         """Give every row the column's trimmed mean, which keeps the intercept right, or else nothing."""
-        rows, own, trim = self.rows, self._columns[column], self._limits.min_count - 1
+        rows, own, trim = self.rows, self._columns[column], self.limits.min_count - 1
         if not (filled := ~self._empty(column)).any():
             return
         cells = rows.members @ filled

@@ -22,13 +22,12 @@ from kinlasso._model.model import Model
 from kinlasso._model.prediction import needed_features
 from kinlasso._model.training import Training
 from kinlasso._summaries.batches import FIRST_ROWS, Batch, Partitions
-from kinlasso._summaries.coordinator import Target, family_for_moments, fit_reduction
-from kinlasso._summaries.moments import BASE, RESPONSE, Moments
+from kinlasso._summaries.coordinator import family_for_moments, fit_reduction
 from kinlasso._summaries.passes import Pass
-from kinlasso._summaries.start import Start
+from kinlasso._summaries.reduction import Reduction
 from kinlasso._summaries.suspects import Corrections
-from kinlasso._summaries.variables import Variables
-from kinlasso._summaries.working import MOST_ROUNDS, rounds_of
+from kinlasso._summaries.variables import RESPONSE, Variables
+from kinlasso._summaries.working import MOST_ROUNDS, Start, rounds_of
 
 SETTLED = 0.01
 """A pass needs no one's time, so rounds go on until the linear predictor changes by less than this."""
@@ -38,17 +37,17 @@ _FEW = 12
 def fit_partitions(table: Partitions, arguments: Arguments) -> tuple[Model, Any]:
     """Return the model of a partitioned table, with the tuner's study, if any."""
     family = family_for_moments(arguments)
-    if family.is_censored:
-        raise InputError(
-            "Cox's risk sets span the partitions. Summarise each task whole, and fit the summaries."
-        )
+    if family.has_baseline:
+        raise InputError("Cox's risk sets span the partitions. Summarise each task whole instead.")
     rounds, first = rounds_of(family), table.first_rows()
     as_is = _as_is(table, first, arguments)
     classes = _two_classes(table, as_is) if family.has_classes else None
-    target = Target(family, table.outcome_names, classes, event_class(classes or (), first.y, None))
+    if classes and arguments.event_value is None:
+        arguments = replace(arguments, event_value=event_class(classes, first.y, None))
     corrections = Corrections.of(first, as_is)
     grouped = bool(first.groups or corrections.groups_column) or corrections.has_copies
-    one_pass = Pass(target, int(arguments.cv) if grouped or not rounds else 1, arguments.seed, corrections)
+    folds = int(arguments.cv) if grouped or not rounds else 1
+    one_pass = Pass(family, classes, folds, arguments.seed, corrections)
 
     found = one_pass.over(table, "Reading")
     if further := corrections.after(found, table, first, least_squares=not rounds):
@@ -59,10 +58,10 @@ def fit_partitions(table: Partitions, arguments: Arguments) -> tuple[Model, Any]
             warn_about_data(f"Left out {counted(count, 'row')} with an {reason}.")
 
     if rounds:
-        one_pass = replace(one_pass, rounds=rounds, start=_intercepts_alone(found.plain.over_folds(), rounds))
+        one_pass = replace(one_pass, start=_intercepts_alone(found, rounds))
         model, study = _fit_in_rounds(table, one_pass, arguments, grouped)
     else:
-        model, study = fit_reduction(found, target, arguments, grouped=grouped)
+        model, study = fit_reduction(found, family, arguments, grouped)
     is_whole = len(first.y) < FIRST_ROWS
     return _with_fingerprints(model, one_pass, first, table) if is_whole else model, study
 
@@ -78,29 +77,29 @@ def _fit_in_rounds(
     table: Partitions, one_pass: Pass, arguments: Arguments, grouped: bool
 ) -> tuple[Model, Any]:
     for number in range(1, MOST_ROUNDS + 1):
-        found = one_pass.over(table, f"Round {number}")
+        found = replace(one_pass.over(table, f"Round {number}"), round=number)
         with quiet() if number > 1 else nullcontext():
-            model, study = fit_reduction(found, one_pass.target, arguments, number, grouped=grouped)
+            model, study = fit_reduction(found, one_pass.family, arguments, grouped)
         if (change := model.extras["change"]) < SETTLED:
             return model, study
         one_pass = replace(one_pass, start=Start.of(model))
-    warn(
-        ConvergenceWarning(f"After {MOST_ROUNDS} passes, the linear predictor still changes by {change:.2g}.")
-    )
+    warn(ConvergenceWarning(f"After {number} passes, the linear predictor still changes by {change:.2g}."))
     return model, study
 
 
-def _intercepts_alone(plain: Moments, rounds: Rounds) -> Start:
-    rows, mean = plain.rows[:, 0], plain.mean[:, 0]
-    intercept = rounds.start((rows * mean[:, RESPONSE] + 0.5) / (rows + 1)) - mean[:, BASE]
-    nothing = Variables((), plain.variables.named, {})
-    return Start(nothing, plain.tasks, np.empty((len(rows) + 1, 0)), np.r_[intercept, 0])
+def _intercepts_alone(found: Reduction, rounds: Rounds) -> Start:
+    wholes = [task.whole for task in found.tasks.values()]
+    rows, y, offset = np.array([[own.rows, *own.mean[RESPONSE:]] for own in wholes]).T
+    intercept = np.r_[rounds.start((rows * y + 0.5) / (rows + 1)) - offset, 0]
+    nothing = Variables((), found.variables.named, {})
+    return Start(nothing, tuple(found.tasks), np.empty((len(intercept), 0)), intercept)
 
 
 def _with_fingerprints(model: Model, one_pass: Pass, whole: Batch, table: Partitions) -> Model:
     """Let a model recognise its training rows, as a fit to those rows would."""
     with quiet():
         seen = one_pass.observations(one_pass.corrections.applied(whole))
+        seen = seen.select(np.arange(len(seen.y)))  # This drops the tasks that have no row.
         seen = replace(seen, tasks=tuple(table.labels(seen.tasks)))
         used, panel = np.unique(seen.row), needed_features(model)
         of_rows = Training.of(seen, model.schema, model.tasks, model.lenders, used, panel)
@@ -135,8 +134,6 @@ def _few_of_both(some: Counter[Label], more: Counter[Label]) -> Counter[Label]:
 
 def _two_classes(table: Partitions, as_is: AsIs) -> tuple[Label, ...]:
     if len(classes := distinct_outcomes(table, as_is)) > 2 or not classes:
-        raise InputError(
-            f"Partitions serve for two classes, but y has {first_few(classes, 3) or 'no value'}."
-        )
+        raise InputError(f"Partitions serve for two classes, but y has {first_few(classes, 3) or 'none'}.")
     refuse_one_class(classes)
     return classes

@@ -3,12 +3,12 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Floats, Ints, Label
+from kinlasso._data.sample import Sample
 from kinlasso._errors import InputError, first_few
 from kinlasso._input.frames import Frame
 from kinlasso._input.labels import as_vector, factorise
@@ -19,15 +19,14 @@ from kinlasso._input.observations import ONLY_TASK, Observations, as_offset, as_
 from kinlasso._input.outcomes import read_numbers
 from kinlasso._input.schema import Schema
 from kinlasso._input.spelling import find_spelt
-from kinlasso._interfaces.rounds import Rounds
+from kinlasso._interfaces.family import Family
 from kinlasso._summaries.batches import Batch, Partitions
-from kinlasso._summaries.coordinator import Target
-from kinlasso._summaries.moments import BASE, RESPONSE, Moments
-from kinlasso._summaries.reduction import Notes, Reduction, combined
-from kinlasso._summaries.start import Start
+from kinlasso._summaries.reduction import ReducedTask, Reduction, by_cell, check_size, combined
 from kinlasso._summaries.suspects import OUTCOME, Corrections
-from kinlasso._summaries.variables import Variables, as_variables, dense_features
+from kinlasso._summaries.variables import BASE, RESPONSE, Variables, as_variables, dense_features
+from kinlasso._summaries.working import Start
 
+_REASONS = "empty outcome", "empty task", "weight of zero"
 _Named = tuple[str, Reduction]
 """The reduction of some batches, with the name of the first."""
 
@@ -36,64 +35,56 @@ _Named = tuple[str, Reduction]
 class Pass:
     """A pass is sent to the workers, and holds no rows. With a start, it makes a round."""
 
-    target: Target
+    family: Family
+    classes: tuple[Label, ...] | None
     folds: int
     seed: int
     corrections: Corrections
-    rounds: Rounds | None = None
     start: Start | None = None
 
     def over(self, table: Partitions, about: str) -> Reduction:
-        if (total := table.reduce(about, self._named, _added)) is None or not total[1].plain.tasks:
+        if (total := table.reduce(about, self._named, _added)) is None or not total[1].tasks:
             raise InputError("No row is left: each has an empty y, an empty task or a weight of zero.")
-        found, corrections = total[1], self.corrections
-        tasks, number = factorise(np.array(table.labels(found.plain.tasks), object))
-        if len(tasks) < len(number):
-            raise InputError(f"One task is spelt in two ways, among {first_few(found.plain.tasks, 10)}.")
-        order = np.argsort(number)
-        return replace(
-            found,
-            codes=tuple((name, code) for name, own in corrections.codes.items() for code in own if name),
-            as_is=tuple(name for name in found.plain.variables.columns if name in corrections.as_is),
-            groups_column=corrections.groups_column,
-            plain=replace(found.plain.select(order), tasks=tasks),
-            working=found.working and replace(found.working.select(order), tasks=tasks),
-            notes={new: found.notes[found.plain.tasks[t]] for new, t in zip(tasks, order, strict=True)},
-        )
+        found = total[1]
+        tasks = dict(zip(table.labels(tuple(found.tasks)), found.tasks.values(), strict=True))
+        if len(tasks) < len(found.tasks):
+            raise InputError(f"One task is spelt in two ways, among {first_few(found.tasks, 10)}.")
+        codes = tuple((name, code) for name, own in self.corrections.codes.items() for code in own if name)
+        as_is = tuple(name for name in found.variables.columns if name in self.corrections.as_is)
+        return combined([replace(found, tasks=tasks, codes=codes, as_is=as_is, outcome=table.outcome_names)])
 
     def observations(self, batch: Batch) -> Observations:
         """Return the rows of a corrected batch that have an outcome, a task and a weight."""
-        n_rows, family = len(batch.y), self.target.family
-        y, weight = self._outcome(as_vector(batch.y, "y", n_rows)), as_weights(batch.sample_weight, n_rows)
+        n_rows, y = len(batch.y), self._outcome(as_vector(batch.y, "y", len(batch.y)))
+        weight = as_weights(batch.sample_weight, n_rows)
         tasks, task = batch.task or ((ONLY_TASK,), np.zeros(n_rows, np.intp))
         reason = np.select([np.isnan(y), task < 0, weight == 0], [1, 2, 3])
-        counts = np.bincount(reason, minlength=4)[1:].tolist()
-        left_out = zip(("empty outcome", "empty task", "weight of zero"), counts, strict=True)
-        row = np.flatnonzero(reason == 0)
-        family.check(y[row, None], row)
-        present = np.bincount(task[row], minlength=len(tasks)) > 0
+        row, counts = np.flatnonzero(reason == 0), np.bincount(reason)[1:].tolist()
+        groups = batch.groups and np.where(batch.groups[1] < 0, n_rows + np.arange(n_rows), batch.groups[1])
+        self.family.check(y[row, None], row)
         return Observations(
             X=batch.X,
             n_rows=n_rows,
             layout="long" if batch.task else "single",
-            family=family,
-            tasks=tuple(compress(tasks, present)),
-            classes=self.target.classes,
+            family=self.family,
+            tasks=tasks,
+            classes=self.classes,
             row=row,
-            task=(present.cumsum() - 1)[task[row]],
+            task=task[row],
             y=y[row, None],
             weight=weight[row],
             offset=None if batch.offset is None else as_offset(batch.offset, (n_rows, 1, 1))[row, 0],
-            groups=batch.groups
-            and np.where(batch.groups[1] < 0, n_rows + np.arange(n_rows), batch.groups[1]),
-            left_out_rows=tuple(pair for pair in left_out if pair[1]),
+            groups=groups,
+            groups_given=batch.groups is not None,
+            groups_column=self.corrections.groups_column,
+            left_out_rows=tuple((why, n) for why, n in zip(_REASONS, counts, strict=False) if n),
         )
 
     def _outcome(self, y: Any) -> Floats:
-        if self.target.classes is None:
-            return read_numbers(self.target.family, {0: y}, new_rows=True)[:, 0, 0]
+        if self.classes is None:
+            return read_numbers(self.family, {0: y}, new_rows=True)[:, 0, 0]
         labels, codes = factorise(y)
-        return np.array([*find_spelt(labels, self.target.classes), np.nan], np.float64)[codes]
+        return np.array([*find_spelt(labels, self.classes), np.nan], np.float64)[codes]
 
     def _named(self, batch: Batch) -> _Named | None:
         try:
@@ -104,44 +95,41 @@ class Pass:
     def _reduction(self, batch: Batch) -> Reduction:
         seen = self.observations(batch)
         schema, features = _features(seen)
-        y, offset = seen.y[:, 0], np.zeros(len(seen.y)) if seen.offset is None else seen.offset[:, 0]
-        names = Variables.of(schema)
-        hashes = _row_hashes(list(map(str, names.fills)), features, y)
+        hashes = _row_hashes(list(map(str, Variables.of(schema).fills)), features, y := seen.y[:, 0])
         if batch.groups:
             of_group = np.array([*(_hash(str(label)) for label in batch.groups[0]), 0], np.uint64)
             group = batch.groups[1][seen.row]
             hashes = np.where(group < 0, hashes, of_group[group])
-        cell = seen.task * self.folds + _fold(hashes, self.folds, self.seed)
         variables, values = as_variables(schema, features)
-        columns = np.empty((len(y), len(variables) + 2))
+        tasks = self._tasks(seen, variables, values, _fold(hashes, self.folds, self.seed))
+        ranges = _ranges(Variables.of(schema), features)
+        if len(y) and not self.classes:
+            ranges[OUTCOME] = y.min(), y.max()
+        return replace(Reduction.of(seen, variables, values, tasks), ranges=ranges)
+
+    def _tasks(
+        self, seen: Observations, variables: Variables, values: Floats, fold: Ints
+    ) -> dict[Label, ReducedTask]:
+        """Reduce the tasks that have rows."""
+        n_tasks, y, offset = len(seen.tasks), seen.y[:, 0], 0 if seen.offset is None else seen.offset[:, 0]
+        check_size(n_tasks, self.folds, len(variables))
+        columns, cell = np.empty((len(y), len(variables) + 2)), seen.task * self.folds + fold
         columns[:, :RESPONSE], columns[:, RESPONSE], columns[:, BASE] = values, y, offset
-        found = Reduction.of(
-            variables,
-            seen.tasks,
-            self.folds,
-            cell,
-            columns,
-            seen.weight,
-            has_tasks=batch.task is not None,
-            has_offset=batch.offset is not None,
-            whole_weights=not (seen.weight % 1).any(),
-            left_out_rows=dict(seen.left_out_rows),
-            grouped=batch.groups is not None,
-            ranges=_ranges(names, features)
-            | ({OUTCOME: (y.min(), y.max())} if len(y) and not seen.classes else {}),
-        )
-        if not (self.rounds and self.start):
-            return found
-        coef, intercept = self.start.expressed(variables, seen.tasks)
-        eta = np.einsum("ij,ij->i", values, coef[seen.task]) + intercept[seen.task]
-        step, curvature, deviance = self.rounds.steps(y, eta + offset)
-        columns[:, RESPONSE], columns[:, BASE] = eta + step, eta
-        deviances = np.bincount(seen.task, seen.weight * deviance).tolist()
-        return replace(
-            found,
-            working=Moments.of(variables, seen.tasks, self.folds, cell, columns, seen.weight * curvature),
-            notes={task: Notes(deviance=own) for task, own in zip(seen.tasks, deviances, strict=True)},
-        )
+        plain = by_cell(columns, seen.weight, cell, n_tasks * self.folds)
+        working, deviance = list[Sample](), np.zeros(n_tasks)
+        if self.start and (rounds := self.family.rounds):
+            coef, intercept = self.start.expressed(variables, seen.tasks)
+            eta = np.einsum("ij,ij->i", values, coef[seen.task]) + intercept[seen.task]
+            step, curvature, by_row = rounds.steps(y, eta + offset)
+            columns[:, RESPONSE], columns[:, BASE] = eta + step, eta
+            working = by_cell(columns, seen.weight * curvature, cell, len(plain))
+            np.add.at(deviance, seen.task, seen.weight * by_row)
+        tasks = {}
+        for t in np.flatnonzero(np.bincount(seen.task)):
+            own = slice(t * self.folds, (t + 1) * self.folds)
+            task = ReducedTask(plain=tuple(plain[own]), working=tuple(working[own]), deviance=deviance[t])
+            tasks[seen.tasks[t]] = task
+        return tasks
 
 
 def _features(seen: Observations) -> tuple[Schema, Floats]:
@@ -162,9 +150,7 @@ def _ranges(variables: Variables, features: Floats) -> dict[str, tuple[float, fl
 
 
 def _added(one: _Named, other: _Named) -> _Named:
-    one[1].plain.variables.check_agrees(
-        other[1].plain.variables, f"{one[0]} or a part read with it", other[0]
-    )
+    one[1].variables.check_agrees(other[1].variables, f"{one[0]} or a part read with it", other[0])
     return one[0], combined([one[1], other[1]])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kinlasso._data.arrays import Floats, Label
-from kinlasso._data.cohort import Cohort
+from kinlasso._data.sample import Sample
 from kinlasso._errors import InputError, counted, first_few, warn_about_data
 from kinlasso._input.cells import as_text
 from kinlasso._input.frames import Frame, count_rows
@@ -20,20 +20,17 @@ from kinlasso._input.schema import Schema
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.family import Family
-from kinlasso._interfaces.rounds import Rounds
+from kinlasso._interfaces.rounds import Cohort, Rounds
 from kinlasso._model import file as model_file
 from kinlasso._model.model import Model
 from kinlasso._summaries.dask_frame import gathered
 from kinlasso._summaries.disclosure import Guard, Limits
-from kinlasso._summaries.file import Heading, loss_text
-from kinlasso._summaries.moments import Moments
 from kinlasso._summaries.people import protect_people
-from kinlasso._summaries.reduction import Notes, Reduction
-from kinlasso._summaries.start import Start
+from kinlasso._summaries.reduction import ReducedTask, Reduction, check_size
 from kinlasso._summaries.summary import Summary
 from kinlasso._summaries.variables import Variables, as_variables, dense_features
 from kinlasso._summaries.withheld import list_withheld
-from kinlasso._summaries.working import rounds_of
+from kinlasso._summaries.working import Start, rounds_of
 
 
 def summarize(
@@ -82,12 +79,7 @@ def summarize(
     -------
     Summary
         It prints what it holds, and `save(path)` writes it. A column or a level that would break a limit in
-        some task is withheld there, and listed.
-
-    Raises
-    ------
-    InputError
-        If a task has fewer than `min_count` people.
+        some task is withheld there, and listed. Only a task of fewer than `min_count` people is refused.
 
     Examples
     --------
@@ -108,23 +100,20 @@ def summarize(
             f"The model has the family {chosen.name}, but y suits another too. If this site has used"
             f" {chosen.name} in every round, give it as family (--family)."
         )
-    found = _reduce(seen, as_is, limits, rounds, model)
-    # Efron's rule needs sampling weights with a mean of 1, but the coordinator needs their scale.
-    found = found.reweighted(as_weights(sample_weight, seen.n_rows)[seen.row].sum() / seen.weight.sum())
-    heading = Heading(
-        family=chosen.name,
-        loss=loss_text(chosen),
+    found = replace(
+        _reduce(seen, as_is, limits, rounds, model),
         round=1 + model.extras.get("round", 1) if model else 1,
-        start=_digest(model) if model else "",
-        outcome=seen.outcome_names,
-        classes=seen.classes,
-        event=seen.event,
-        late_entry=seen.y.shape[1] == 3,
+        start=hashlib.sha256(model.coef.tobytes() + model.intercept.tobytes()).hexdigest()[:16]
+        if model
+        else "",
         min_count=int(min_count),
         rows_per_feature=float(rows_per_feature),
         roles=Roles(event_value=() if event_value is None else (as_text(event_value),)),
     )
-    return Summary(heading, found)
+    # Efron's rule needs sampling weights with a mean of 1, but the coordinator needs their scale.
+    return Summary(
+        found.reweighted(as_weights(sample_weight, seen.n_rows)[seen.row].sum() / seen.weight.sum())
+    )
 
 
 def _model_of(at: Any) -> Model | None:
@@ -133,10 +122,6 @@ def _model_of(at: Any) -> Model | None:
     if at is not None and not hasattr(at, "_model"):
         raise InputError("at must be the fitted model of the round before, or its file.")
     return None if at is None else at._model
-
-
-def _digest(model: Model) -> str:
-    return hashlib.sha256(model.coef.tobytes() + model.intercept.tobytes()).hexdigest()[:16]
 
 
 def _family(given: Any, model: Model | None) -> Family:
@@ -193,62 +178,35 @@ def _reduce(
     if limits.min_count > 1 and (frame := Frame.of(seen.X)) is not None:
         seen = protect_people(seen, schema, features, AsIs.of(as_is, frame).names)
     guards = _guards(seen, Variables.of(schema), features, limits, rounds)
-    cohorts = [guard.rows for guard in guards.values()]
-    variables, values = _sent_variables(schema, cohorts)
-    outcome, offset, weight = np.hstack([[rows.outcome, rows.offset, rows.weight] for rows in cohorts])
-    task = np.repeat(np.arange(len(cohorts)), [len(rows) for rows in cohorts])
-    found = Reduction.of(
-        variables,
-        seen.tasks,
-        1,
-        task,
-        np.column_stack([values, outcome, offset]),
-        weight,
-        has_tasks=seen.layout == "long",
-        has_offset=seen.offset is not None,
-        whole_weights=seen.weight_kind != "sampling" and not (seen.weight % 1).any(),
-        left_out_rows=dict(seen.left_out_rows) | _singled_out(len(features) - len(values)),
-        grouped=seen.groups_given or seen.groups_column is not None,
-        groups_column=seen.groups_column,
-        weight_kind=seen.weight_kind,
-        as_is=schema.as_is,
-        codes=schema.codes,
-    )
-    notes = {
-        label: Notes(withheld=guard.account(False), independent_rows=_independent_rows(guard.rows, rounds))
-        for label, guard in guards.items()
-    }
-    found = replace(found, notes=notes)
-    if rounds is None:
-        return found
-    by_task = np.split(values, np.flatnonzero(np.diff(task)) + 1)
-    return _with_round(found, rounds, guards, by_task, model, limits.min_count)
+    variables, values = _sent_variables(schema, [guard.rows for guard in guards])
+    check_size(len(guards), 1, len(variables))
+    coef = np.zeros((len(guards), len(variables)))
+    if model:
+        variables.check_agrees(Variables.of(model.schema), "this table", "the model of the round before")
+        coef = Start.of(model).expressed(variables, seen.tasks)[0]
+    by_task = np.split(values, np.cumsum([len(guard.rows) for guard in guards]))
+    tasks = {label: _task(guards[t], by_task[t], coef[t]) for t, label in enumerate(seen.tasks)}
+    found = replace(Reduction.of(seen, variables, values, tasks), as_is=schema.as_is, codes=schema.codes)
+    if apart := len(features) - len(values):
+        found.left_out_rows["value that would single it out"] = apart
+        warn_about_data(
+            f"Left out {counted(apart, 'row')} that an extreme value, a weight or a time would single out."
+        )
+    return found
 
 
 def _guards(
     seen: Observations, variables: Variables, features: Floats, limits: Limits, rounds: Rounds | None
-) -> dict[Label, Guard]:
+) -> list[Guard]:
     """Bring each task within the limits, and say what that takes."""
     offset = np.zeros(len(seen.row)) if seen.offset is None else seen.offset[:, 0]
-    outcome = seen.y[:, rounds.outcome_column if rounds else 0]
-    rows = Cohort(features, seen.y, outcome, seen.weight, offset, seen.unit)
-    guards = {
-        label: Guard(label, rows[seen.task == t], variables, limits, rounds)
-        for t, label in enumerate(seen.tasks)
-    }
-    if withheld := list_withheld({label: guard.account(True) for label, guard in guards.items()}):
+    rows = Cohort(features, seen.y, seen.weight, offset, seen.unit)
+    guards = [
+        Guard(task, rows[seen.task == t], variables, limits, rounds) for t, task in enumerate(seen.tasks)
+    ]
+    if withheld := list_withheld({guard.task: guard.account(True) for guard in guards}):
         warn_about_data(f"Withheld to keep within the limits: {withheld}.")
     return guards
-
-
-def _singled_out(count: int) -> dict[str, int]:
-    """Tell of the rows that the limits have left out."""
-    if not count:
-        return {}
-    warn_about_data(
-        f"Left out {counted(count, 'row')} that an extreme value, a weight or a time would single out."
-    )
-    return {"value that would single it out": count}
 
 
 def _sent_variables(schema: Schema, cohorts: list[Cohort]) -> tuple[Variables, Floats]:
@@ -259,9 +217,24 @@ def _sent_variables(schema: Schema, cohorts: list[Cohort]) -> tuple[Variables, F
     means = origin + weight @ np.nan_to_num(features - origin) / (weight @ known).clip(1e-300)
     variables, values = as_variables(replace(schema, fill=means), features)
     kept = {one: j for one, j in variables.places.items() if one.kind != "level" or values[:, j].any()}
-    return replace(variables, fills={one: variables.fills[one] for one in kept}), values[
-        :, list(kept.values())
-    ]
+    fills = {one: variables.fills[one] for one in kept}
+    return replace(variables, fills=fills), values[:, list(kept.values())]
+
+
+def _task(guard: Guard, values: Floats, coef: Floats) -> ReducedTask:
+    """Reduce a task that is within the limits and, in a round, approximate its deviance at `coef`."""
+    rows, rounds = guard.rows, guard.rounds
+    plain = Sample.of(np.column_stack([values, rows.outcome, rows.offset]), rows.weight)
+    task = ReducedTask(
+        plain=(plain,), withheld=guard.account(False), independent_rows=_independent_rows(rows, rounds)
+    )
+    if rounds is None:
+        return task
+    own = rounds.approximate(rows, values, coef, guard.limits.min_count, guard.isolates)
+    baseline = None if own.baseline is None else own.baseline.tolist()
+    return replace(
+        task, working=(own.working,), deviance=own.deviance, baseline=baseline, follow_up=own.follow_up
+    )
 
 
 def _independent_rows(rows: Cohort, rounds: Rounds | None) -> int | None:
@@ -281,29 +254,3 @@ def _independent_rows(rows: Cohort, rounds: Rounds | None) -> int | None:
     effect = ((rows.members @ scores) ** 2).sum(axis=0) / (scores**2).sum(axis=0)
     count = len(rows) * effect.sum() / max(effect @ effect, 1e-300)
     return round(float(np.clip(count, rows.n_people, len(rows))))
-
-
-def _with_round(
-    found: Reduction,
-    rounds: Rounds,
-    guards: dict[Label, Guard],
-    values: list[Floats],
-    model: Model | None,
-    min_count: int,
-) -> Reduction:
-    """Approximate each task's deviance at the model or, in the first round, at the intercept alone."""
-    variables, tasks = found.plain.variables, found.plain.tasks
-    coef = np.zeros((len(tasks), len(variables)))
-    if model:
-        start = Start.of(model)
-        variables.check_agrees(start.variables, "this table", "the model of the round before")
-        coef = start.expressed(variables, tasks)[0]
-    samples, notes = [], {}
-    for t, (task, guard) in enumerate(guards.items()):
-        own = rounds.approximate(guard.rows, values[t], coef[t], min_count, guard.isolates)
-        baseline = None if own.baseline is None else own.baseline.tolist()
-        notes[task] = replace(
-            found.notes[task], deviance=own.deviance, baseline=baseline, follow_up=own.follow_up
-        )
-        samples.append(own.working)
-    return replace(found, working=Moments.of_samples(variables, tasks, samples), notes=notes)

@@ -5,6 +5,7 @@ of the moments, so moments that differ by rounding give rows that do.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,7 @@ from numpy.random import Generator
 from scipy import stats
 
 from kinlasso._data.arrays import Floats, Ints
-from kinlasso._data.sample import Sample, spectrum
-from kinlasso._input.limits import check_limit
-from kinlasso._summaries.working import LeastSquares
-
-_UNEVEN = 1e-6
-"""Folds whose sizes have a p-value below this come from few distinct rows, and are not used."""
+from kinlasso._data.sample import Sample
 
 
 class Rows(NamedTuple):
@@ -26,30 +22,27 @@ class Rows(NamedTuple):
     fold: Ints
 
 
-def draw(squares: LeastSquares, names: Sequence[str], n_folds: int, grouped: bool, seed: int) -> list[Rows]:
-    """Return each task's stand-ins, in its own folds if those keep groups whole or are even.
+def draw(
+    wholes: list[Sample], folds: list[list[Sample]], names: Sequence[str], n_folds: int, seed: int
+) -> list[Rows]:
+    """Return each task's stand-ins, in its own folds if it has any, and otherwise in simulated ones.
 
     They are drawn in the order of the features' names, so that the order of the columns does not count.
     """
-    wholes, order = squares.wholes(), np.r_[np.argsort(names), len(names)]
-    check_limit("moments", len(wholes) * n_folds * (len(names) + 2) ** 2)
-
-    def ordered(rows: Sample) -> Sample:
-        return rows._replace(mean=rows.mean[order], scatter=rows.scatter[np.ix_(order, order)])
-
+    order = np.eye(len(names) + 1)[np.r_[np.argsort(names), -1]]
     rows, first = [], 0
-    for t, whole in enumerate(wholes):
-        random, folds = np.random.default_rng([seed, t]), squares.folds(t)
-        if grouped or (len(folds) > 1 and stats.chisquare([fold.rows for fold in folds]).pvalue > _UNEVEN):
-            drawn = of_folds(list(map(ordered, folds)), random)
+    for t, (whole, own) in enumerate(zip(wholes, folds, strict=True)):
+        random = np.random.default_rng([seed, t])
+        if own:
+            drawn = _of_folds([fold.mapped(order) for fold in own], random)
         else:
-            drawn = with_simulated_folds(ordered(whole), n_folds, first, random)
+            drawn = with_simulated_folds(whole.mapped(order), n_folds, first, random)
             first = (first + whole.rows) % n_folds
-        rows.append(drawn._replace(values=drawn.values[:, np.argsort(order)]))
+        rows.append(drawn._replace(values=drawn.values @ order))
     return rows
 
 
-def of_folds(folds: list[Sample], random: Generator) -> Rows:
+def _of_folds(folds: list[Sample], random: Generator) -> Rows:
     """Return rows with the moments of each fold."""
     width, parts = len(folds[0].mean), []
     for number, fold in enumerate(folds):
@@ -73,14 +66,14 @@ def with_simulated_folds(whole: Sample, n_folds: int, first: int, random: Genera
             draws = random.normal(size=(max(count - 1, 0), width))
             scatter = draws.T @ draws
         folds.append(Sample(count, count, random.normal(size=width) / np.sqrt(count or 1), scatter))
-    standard = of_folds(folds, random)
+    standard = _of_folds(folds, random)
     weight = standard.weight * (whole.mass / whole.rows)
     return Rows(_matched(standard.values, weight, whole), weight, standard.fold)
 
 
 def _matched(draws: Floats, weight: Floats, sample: Sample) -> Floats:
     """Return the rows with the sample's moments whose whitened form is nearest to the draws."""
-    scale, values, vectors = spectrum(sample, len(draws) - 1)
+    values, vectors = replace(sample, rows=len(draws)).spectrum()
     root = np.sqrt(weight)[:, None]
     left, _, right = np.linalg.svd(root * (draws - np.average(draws, 0, weight)) @ vectors, False)
-    return np.asarray(sample.mean + (left @ right * np.sqrt(values)) @ vectors.T * scale / root)
+    return np.asarray(sample.mean + (left @ right * np.sqrt(values)) @ vectors.T * sample.norms / root)

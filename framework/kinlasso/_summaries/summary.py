@@ -8,7 +8,7 @@ from kinlasso._errors import counted, first_few
 from kinlasso._model.atomic import write_atomically
 from kinlasso._printing import Printed
 from kinlasso._summaries.disclosure import Limits
-from kinlasso._summaries.file import Heading, to_text
+from kinlasso._summaries.file import to_text
 from kinlasso._summaries.reduction import Reduction
 from kinlasso._summaries.withheld import list_withheld
 
@@ -17,18 +17,17 @@ from kinlasso._summaries.withheld import list_withheld
 class Summary(Printed):
     """A site's counts, means and scatter matrices. It prints as an account of all that it holds."""
 
-    _heading: Heading
     _reduction: Reduction
 
     @property
     def family(self) -> str:
         """The name of the outcome's family."""
-        return self._heading.family
+        return self._reduction.family
 
     @property
     def round(self) -> int:
         """The round, counting from 1. Least squares needs only one."""
-        return self._heading.round
+        return self._reduction.round
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the summary as JSON text, so that the file is either complete or as it was.
@@ -38,48 +37,40 @@ class Summary(Printed):
         path : str or path
             The file. By convention, its name ends in ".kinsum".
         """
-        write_atomically(path, to_text(self._heading, self._reduction).encode())
+        write_atomically(path, to_text(self._reduction).encode())
 
     def _layout(self) -> tuple[list[list[str]], str, list[str]]:
-        plain = self._reduction.plain
-        rows = [[str(task), f"{n:,}"] for task, n in zip(plain.tasks, plain.rows[:, 0], strict=True)]
-        return [["task", "rows"], *rows], "<>", [self._subject(), *self._contents(), self._limits()]
+        rows = [[str(label), f"{task.whole.rows:,}"] for label, task in self._reduction.tasks.items()]
+        return [["task", "rows"], *rows], "<>", list(self._account())
 
-    def _subject(self) -> str:
-        heading = self._heading
-        outcome = ", ".join(heading.outcome) or "y"
-        if heading.classes:
-            outcome += f", with the classes {first_few(heading.classes)}"
-        if events := heading.roles.event_value:
-            outcome += f", where {first_few(events)} is an event"
-        return f"Outcome: {outcome}. Family: {self.family}. Round: {self.round}."
-
-    def _contents(self) -> Iterator[str]:
+    def _account(self) -> Iterator[str]:
         found = self._reduction
-        variables, width = found.plain.variables, len(found.plain.variables) + 2
+        variables, width, tasks = found.variables, len(found.variables) + 2, found.tasks.values()
+        classes = f", with the classes {first_few(found.classes)}" if found.classes else ""
+        events = f", where {first_few(values)} is an event" if (values := found.roles.event_value) else ""
+        outcome = ", ".join(found.outcome) or "y"
+        yield f"Outcome: {outcome}{classes}{events}. Family: {self.family}. Round: {self.round}."
         yield f"Terms: {', '.join(map(str, variables.fills))}."
         yield (
             f"For each task, it holds the number of rows, their total weight, and the means and the {width} ×"
             f" {width} scatter matrix of the terms, the outcome and any offset."
         )
-        if found.working:
-            sliced = " The model met only the means of slices of the rows." * (self._heading.min_count > 1)
+        if any(task.working for task in tasks):
+            sliced = " The model met only the means of slices of the rows." * (found.min_count > 1)
             yield f"It holds them again as weighted by this round's model, and that model's deviance.{sliced}"
-        if points := sum(len(own.baseline[0]) for own in found.notes.values() if own.baseline):
+        if points := sum(len(own.baseline[0]) for own in tasks if own.baseline):
             yield f"It holds the baseline hazard at {counted(points, 'point')} in all."
         if unused := [name for name in variables.columns if name not in variables.kinds]:
             yield f"Of these columns it holds only the name: {', '.join(unused)}."
-        if withheld := list_withheld({task: own.withheld for task, own in found.notes.items()}, most=10_000):
+        if withheld := list_withheld({task: own.withheld for task, own in found.tasks.items()}, most=10_000):
             yield f"Withheld: {withheld}."
         yield (
             "It counts the empty cells and the rows that were left out. It holds no row, and no least or"
             " greatest value."
         )
-
-    def _limits(self) -> str:
-        limits = Limits(self._heading.min_count, self._heading.rows_per_feature)
-        unit = "group" if any(own.independent_rows for own in self._reduction.notes.values()) else "row"
-        return (
-            f"Limits{', LOWERED by the site' * limits.lowered}: at least {counted(limits.min_count, unit)}"
-            f" for any level, value or hole, and {limits.rows_per_feature:g} for each feature."
+        lowered = ", LOWERED by the site" * Limits(found.min_count, found.rows_per_feature).lowered
+        least = counted(found.min_count, "group" if any(task.independent_rows for task in tasks) else "row")
+        yield (
+            f"Limits{lowered}: at least {least} for any level, value or hole, and {found.rows_per_feature:g}"
+            " for each feature."
         )

@@ -4,7 +4,6 @@ Its first rows show the identifiers. The first pass shows the tasks' spellings a
 if a range is suspect does a second pass count that column's values, to which the usual rules then apply.
 """
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,7 +15,7 @@ from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import quiet
 from kinlasso._input.cells import Cells
 from kinlasso._input.frames import Frame
-from kinlasso._input.labels import Label, as_vector, factorise
+from kinlasso._input.labels import as_vector, factorise
 from kinlasso._input.spelling import merged, tell_merged
 from kinlasso._input.suspects.cells import FAR, could_be_code
 from kinlasso._input.suspects.copies import find_copies
@@ -67,11 +66,9 @@ class Corrections:
             batch = replace(batch, groups=factorise(frame.values(frame.columns.index(self.groups_column))))
         emptied = {}
         for name in {*self.codes, *self.slips} & {OUTCOME, *frame.columns}:
-            cells, wrong = (
-                _numbers(batch, frame, name),
-                (*self.codes.get(name, ()), *self.slips.get(name, ())),
-            )
-            emptied[name] = np.where(np.isin(_coarse(cells), wrong), np.nan, cells)
+            cells = _numbers(batch, frame, name)
+            wrong = np.isin(_coarse(cells), self.codes.get(name, ()) + self.slips.get(name, ()))
+            emptied[name] = np.where(wrong, np.nan, cells)
         if OUTCOME in emptied:
             batch = replace(batch, y=emptied.pop(OUTCOME))
         if emptied:
@@ -81,8 +78,8 @@ class Corrections:
 
     def after(self, found: Reduction, table: Partitions, first: Batch, least_squares: bool) -> Self | None:
         """Return these corrections and those that a first pass calls for, or None if it calls for none."""
-        sizes = dict(zip(found.plain.tasks, found.plain.rows.sum(axis=1).tolist(), strict=True))
-        tasks = {} if "task" in self.as_is else _other_spellings(sizes)
+        sizes = {label: task.whole.rows for label, task in found.tasks.items() if isinstance(label, str)}
+        tasks = {} if "task" in self.as_is else {word: to for word, to in merged(sizes).items() if word != to}
         tell_merged("task", tasks)
         y_name = next(iter(table.outcome_names), "y")
         names = {name: name or y_name for name in found.ranges if name or "y" not in self.as_is}
@@ -102,11 +99,6 @@ class Corrections:
         features.tell()
         codes, slips = ({name: own for name, own in kind.items() if own} for kind in (codes, slips))
         return replace(self, tasks=tasks, codes=codes, slips=slips) if tasks or codes or slips else None
-
-
-def _other_spellings(sizes: Mapping[Label, int]) -> dict[str, str]:
-    spellings = merged(Counter({task: size for task, size in sizes.items() if isinstance(task, str)}))
-    return {word: chosen for word, chosen in spellings.items() if word != chosen}
 
 
 def _is_suspect(ends: tuple[float, float], first: Floats) -> bool:

@@ -5,6 +5,7 @@ adds a variable that marks them. The features of any schema are then an affine f
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
@@ -13,12 +14,15 @@ import numpy as np
 from scipy import sparse
 
 from kinlasso._data.arrays import Floats
+from kinlasso._data.sample import Sample
 from kinlasso._errors import InputError
 from kinlasso._input.limits import check_limit
 from kinlasso._input.matrices import check_finite
 from kinlasso._input.schema import Schema
 from kinlasso._input.spelling import find_spelt
 
+RESPONSE, BASE = -2, -1
+"""Two columns follow a sample's variables: y and the offset, or the working response and the predictor."""
 Kind: TypeAlias = Literal["number", "level", "hole"]
 
 
@@ -35,6 +39,15 @@ class Variable(NamedTuple):
 
     def __str__(self) -> str:
         return self.column + {"number": "", "level": f"={self.level}", "hole": " is empty"}[self.kind]
+
+
+class Filled(NamedTuple):
+    """What moments tell of the cells that are not empty, as samples × variables."""
+
+    share: Floats
+    mean: Floats
+    spread: Floats
+    """The standard deviation, which is exactly 0 if the cells are all alike."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +96,20 @@ class Variables:
                     " holds categories, make it categorical everywhere, on the command line with --text."
                 )
 
-    def places_of(self, some: "Variables") -> list[int]:
-        return [self.places[one] for one in some.fills]
+    def filled(self, samples: Sequence[Sample], some: "Variables | None" = None) -> Filled:
+        """Describe the filled cells of some variables or of all, by regressing each on its mark of holes."""
+        wanted = list((some or self).fills)
+        own, fill = [self.places[one] for one in wanted], np.array([self.fills[one] for one in wanted])
+        hole = np.array([self.places.get(one.hole, -1) for one in wanted], np.intp)
+        found = []
+        for sample in samples:
+            empty, squares = np.where(hole < 0, 0, sample.mean[hole]), sample.norms**2
+            share = np.where(empty < 1 - 1e-12, 1 - empty, 0)
+            divisor, of_holes = np.where(share, share, np.inf), np.where(hole < 0, 0, squares[hole])
+            within = squares[own] - sample.scatter[own, hole] ** 2 / np.where(of_holes, of_holes, np.inf)
+            variance = np.where(within > 1e-9 * squares[own], within, 0) / sample.mass / divisor
+            found.append([share, fill + (sample.mean[own] - fill) / divisor, np.sqrt(variance)])
+        return Filled(*np.swapaxes(found, 0, 1))
 
     def levels(self, column: str) -> list[Variable]:
         return [one for one in self.fills if one.column == column and one.kind == "level"]

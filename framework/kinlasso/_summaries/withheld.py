@@ -6,15 +6,16 @@ coefficient that was fitted to that slight variation would be far too large for 
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
-from kinlasso._data.arrays import Bools, Floats, Ints, Label
-from kinlasso._data.sample import deviations
+from kinlasso._data.arrays import Bools, Floats, Label
+from kinlasso._data.sample import Sample
 from kinlasso._errors import counted, first_few
-from kinlasso._summaries.moments import RESPONSE, Moments
-from kinlasso._summaries.reduction import Reduction
-from kinlasso._summaries.variables import Variable, Variables
+from kinlasso._input.labels import places
+from kinlasso._summaries.reduction import Reduction, total
+from kinlasso._summaries.variables import RESPONSE, Variable, Variables
 
 _ONLY_MEANS, _SOME_LEVELS = "all but its means", "some levels of {!r}"
 """Files hold these words, and the coordinator reads them."""
@@ -41,42 +42,36 @@ def list_withheld(accounts: Mapping[Label, Sequence[str]], most: int = 12) -> st
     return "; ".join(listed[:most] + more)
 
 
-class Withheld:
-    """The features that are constant in a task's filled cells, where it withheld some of their column."""
+def in_features(found: Reduction, features: Variables, used: list[Label]) -> tuple[Reduction, Floats]:
+    """Express a reduction in the model's features. Also return their deviations in the `used` tasks.
 
-    def __init__(self, found: Reduction, features: Variables) -> None:
-        self._features, self._filled = features, found.plain.filled()
-        self._varied = self._filled.spread[:, found.plain.variables.places_of(features)] > 0
-        words = [{_ONLY_MEANS, repr(one.column), _SOME_LEVELS.format(one.column)} for one in features.fills]
-        accounts = [found.notes[task].withheld for task in found.plain.tasks]
-        touched = np.array([[not own.isdisjoint(account) for own in words] for account in accounts])
-        self._hidden: Bools = touched & ~self._varied
+    A feature is hidden in a task that withheld some of its column, and in whose filled cells it is constant.
+    """
+    variables, (A, b) = found.variables, found.variables.map_to(features)
+    filled = variables.filled([task.whole for task in found.tasks.values()], features)
+    words = [{_ONLY_MEANS, repr(one.column), _SOME_LEVELS.format(one.column)} for one in features.fills]
+    touched = [[not own.isdisjoint(task.withheld) for own in words] for task in found.tasks.values()]
+    varied, tasks = filled.spread > 0, {}
+    hidden = np.array(touched) & ~varied
+    for t, (label, task) in enumerate(found.tasks.items()):
+        # With the mean of all tasks in its holes, a hidden level would be a small multiple of their mark.
+        own, columns = A.copy(), {one.column for one in compress(features.fills, hidden[t])}
+        for one, j in features.places.items():
+            if one.column in columns and one.hole in variables.places and filled.share[t, j]:
+                own[j, variables.places[one.hole]] += filled.mean[t, j] - features.fills[one]
+        tasks[label] = task.mapped(own, b)
+    chosen = places(used, tuple(tasks))
+    deviation = _deviation([tasks[label].whole for label in used], hidden[chosen], varied[chosen])
+    return replace(found, variables=features, tasks=tasks), deviation
 
-    def expressed(self, moments: Moments) -> Moments:
-        """Return moments in the model's features. A column with a hidden one gets its task's mean in holes.
 
-        With the mean of all tasks there, a hidden level would be a small multiple of the hole.
-        """
-        if not self._hidden.any():
-            return moments.expressed(self._features)
-        places, mean, scatter = moments.variables.places, moments.mean.copy(), moments.scatter.copy()
-        for t, hidden in enumerate(self._hidden):
-            columns = {one.column for one, own in zip(self._features.fills, hidden, strict=True) if own}
-            A = np.eye(len(places) + 2)
-            for one, fill in self._features.fills.items():
-                if one.column in columns and one.hole in places and self._filled.share[t, j := places[one]]:
-                    A[j, places[one.hole]] = self._filled.mean[t, j] - fill
-            mean[t], scatter[t] = mean[t] @ A.T, A @ scatter[t] @ A.T
-        return replace(moments, mean=mean, scatter=scatter).expressed(self._features)
+def _deviation(tasks: list[Sample], hidden: Bools, varied: Bools) -> Floats:
+    """Return each feature's deviation, as if it varied where it is hidden as it does elsewhere.
 
-    def deviation(self, totals: Moments, tasks: Ints) -> Floats:
-        """Return each feature's deviation in some tasks, as if it varied where hidden as it does elsewhere.
-
-        That of a feature which is hidden, and varies nowhere, is 0. It then gets no coefficient.
-        """
-        own, hidden, seen = totals.select(tasks), self._hidden[tasks], self._varied[tasks]
-        total, mass = own.overall().sample(0), own.mass[:, 0]
-        within = (np.diagonal(own.scatter[:, 0], axis1=1, axis2=2)[:, :RESPONSE] * seen).sum(axis=0)
-        missing = within * (mass @ hidden) / (mass @ seen).clip(1e-300)
-        deviation = np.sqrt((deviations(total)[:RESPONSE] ** 2 + missing) / total.mass)
-        return np.where(hidden.any(axis=0) & ~seen.any(axis=0), 0, deviation)
+    That of a feature which is hidden, and varies nowhere, is 0. It then gets no coefficient.
+    """
+    whole, mass = total(tasks), np.array([own.mass for own in tasks])
+    within = ([np.diag(own.scatter)[:RESPONSE] for own in tasks] * varied).sum(axis=0)
+    missing = within * (mass @ hidden) / (mass @ varied).clip(1e-300)
+    deviation = np.sqrt((whole.norms[:RESPONSE] ** 2 + missing) / whole.mass)
+    return np.where(hidden.any(axis=0) & ~varied.any(axis=0), 0, deviation)

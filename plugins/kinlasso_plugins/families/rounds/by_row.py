@@ -1,6 +1,6 @@
 """Rounds for a deviance that is a sum over rows: counts, amounts, proportions and two classes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -16,9 +16,8 @@ from kinlasso.plugin import (
     Sample,
     traits,
 )
-from kinlasso_plugins.families.rounds.own_fit import OwnFit, fit_ridge
 from kinlasso_plugins.families.rounds.row_loss import RowLoss
-from kinlasso_plugins.families.rounds.slices import Slices
+from kinlasso_plugins.families.rounds.slices import OwnFit, Slices, fit_ridge
 
 _LEAST_CURVATURE = 1e-5
 """No row's curvature is taken as less, as in glmnet, so that its working response stays finite."""
@@ -31,6 +30,7 @@ class RowRounds(Rounds):
     """Fisher's scoring, with the derivatives of the family's own loss."""
 
     loss: RowLoss
+    is_bounded: bool
     least_dispersion: float | None
 
     @classmethod
@@ -39,10 +39,8 @@ class RowRounds(Rounds):
         loss = RowLoss(family.loss, family.stored)
         if not (traits(family.loss).separable and loss.is_deviance):
             return None
-        return cls(loss, None if family.has_classes else _FREE_DISPERSION if family.stored.error else 1.0)
-
-    def is_informative(self, mean: float) -> bool:
-        return mean > 0 and (mean < 1 or not self.loss.is_bounded)
+        least = None if family.has_classes else _FREE_DISPERSION if family.stored.error else 1.0
+        return cls(loss, loss.is_bounded, least)
 
     def is_ambiguous(self, y: Floats) -> bool:
         if not (self.loss.is_canonical and self.loss.link.has_usual_link):
@@ -57,12 +55,8 @@ class RowRounds(Rounds):
 
     def required_sums(self, rows: Cohort) -> Floats | None:
         if self.loss.is_poisson:
-            return self._exposure(rows)
+            return rows.weight * np.exp(rows.offset)
         return None if self.loss.is_canonical else self._own_fit(rows).residual
-
-    def averaged(self, rows: Cohort) -> Cohort:
-        found = super().averaged(rows)
-        return found if self.loss.is_bounded else replace(found, offset=mean_exposure(rows))
 
     def approximate(
         self, rows: Cohort, values: Floats, coef: Floats, min_count: int, isolates: Isolates
@@ -94,7 +88,7 @@ class RowRounds(Rounds):
         return Approximation(working, float(rows.weight @ deviance))
 
     def _own_fit(self, rows: Cohort) -> OwnFit:
-        exposure = self._exposure(rows) if self.loss.is_poisson else None
+        exposure = rows.weight * np.exp(rows.offset) if self.loss.is_poisson else None
         if not self.is_informative(rows.outcome.mean()):
             y, nothing, unit = self._smoothed(rows), np.zeros(len(rows)), float(rows.weight.mean())
             return OwnFit(y, nothing, nothing, rows.weight * y, exposure, unit, unit)
@@ -111,15 +105,7 @@ class RowRounds(Rounds):
         eta = score + rows.offset
         return eta + self.loss.best_intercept(rows.outcome, eta, rows.weight)
 
-    def _exposure(self, rows: Cohort) -> Floats:
-        return rows.weight * np.exp(rows.offset)
-
     def _smoothed(self, rows: Cohort) -> Floats:
         """Give half an event to a task that has none, and take half from one that has nothing else."""
         y = rows.outcome
         return y if self.is_informative(y.mean()) else y + (0.5 - y) / (len(y) + 1)
-
-
-def mean_exposure(rows: Cohort) -> Floats:
-    """Return the one offset at which the rows have the same total exposure."""
-    return np.full(len(rows), np.log(np.average(np.exp(rows.offset), weights=rows.weight)))

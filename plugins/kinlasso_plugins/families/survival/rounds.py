@@ -1,7 +1,7 @@
 """Rounds for Cox's partial likelihood, and the coarse baseline hazard that a site sends."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
 
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from kinlasso.plugin import (
     Approximation,
     Baselines,
-    Bools,
     Cohort,
     Family,
     Floats,
@@ -21,11 +20,9 @@ from kinlasso.plugin import (
     Tasks,
     losses,
 )
-from kinlasso_plugins.families.rounds.by_row import mean_exposure
 from kinlasso_plugins.families.rounds.mixture import with_working_response
-from kinlasso_plugins.families.rounds.own_fit import OwnFit, fit_ridge
 from kinlasso_plugins.families.rounds.row_loss import RowLoss
-from kinlasso_plugins.families.rounds.slices import Slices
+from kinlasso_plugins.families.rounds.slices import OwnFit, Slices, fit_ridge
 from kinlasso_plugins.families.survival.risk_sets import RiskSets
 from kinlasso_plugins.losses import Poisson
 
@@ -38,8 +35,6 @@ _EVENTS = RowLoss(Poisson(), StoredFamily("poisson", "count", "log"))
 class CoxRounds(Rounds):
     """Newton's method on each task's partial likelihood, with the loss's rule for ties."""
 
-    outcome_column = 1
-
     family: Family
 
     @classmethod
@@ -48,9 +43,6 @@ class CoxRounds(Rounds):
         y, eta = np.c_[[1.0, 1, 2, 3], [1, 1, 0, 1]], np.array([0.3, -0.5, 0.9, 0.1])
         expected = family.likelihood(y, np.ones(4), np.zeros(4), True).around(eta).residual
         return cls(family) if np.allclose(_residuals(family, y, eta, np.ones(4)), expected) else None
-
-    def is_informative(self, mean: float) -> bool:
-        return mean > 0
 
     def is_ambiguous(self, y: Floats) -> bool:
         times = y[y[:, 1] > 0, 0]
@@ -62,19 +54,13 @@ class CoxRounds(Rounds):
     def required_sums(self, rows: Cohort) -> Floats | None:
         return self._own_fit(rows).exposure if rows.outcome.any() else rows.weight * np.exp(rows.offset)
 
-    def can_spare(self, rows: Cohort, theirs: Bools, min_count: int) -> bool:
-        return bool(rows.count((rows.outcome > 0) & ~theirs) >= min_count)  # It is they who are censored.
-
-    def averaged(self, rows: Cohort) -> Cohort:
-        return replace(rows, offset=mean_exposure(rows))  # The baseline is made coarse in any case.
-
     def approximate(
         self, rows: Cohort, values: Floats, coef: Floats, min_count: int, isolates: Isolates
     ) -> Approximation:
-        end, width = _follow_up(rows, min_count), len(coef) + 2
+        end = _follow_up(rows, min_count)
         if not rows.outcome.any():
             return Approximation(
-                Sample(len(rows), 0.0, np.zeros(width), np.zeros((width, width))), 0.0, None, end
+                Sample.of(np.zeros((len(rows), len(coef) + 2)), rows.outcome), 0.0, None, end
             )
         if min_count == 1:
             found = self._exact(rows, values, values @ coef)
