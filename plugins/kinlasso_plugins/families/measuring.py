@@ -89,7 +89,7 @@ def slope(rows: HeldOut, likelihood: Callable[..., Likelihood], strata: Ints) ->
         for own, part in parts:
             around = part.around(value * x[own])
             scores[own] = around.scores(x[own, None])[:, 0]
-            information += x[own] @ around.information(x[own, None])[:, 0]
+            information += float(x[own] @ around.information(x[own, None])[:, 0])
         if not information > least:
             break
         if abs(step := scores.sum() / information) * spread < 1e-8:

@@ -80,7 +80,7 @@ class ClassMeasures(Measures):
 
     def errors(self, rows: HeldOut) -> Floats:
         own = np.take_along_axis(self._log_probabilities(rows), _codes(rows)[:, None], axis=1)
-        return np.minimum(-own[:, 0], _WORST)
+        return np.asarray(np.minimum(-own[:, 0], _WORST))
 
     def estimates(self, rows: HeldOut, time: float | None) -> dict[str, Estimate]:
         chance, sides = self.predictions(rows), [side for _, side in self._sides(rows)]
