@@ -118,5 +118,6 @@ class Optuna(Tuner):
         # Optuna keeps the tracebacks of its optional imports, which would keep this fit's data alive.
         with ThreadPoolExecutor(1) as thread:
             module = thread.submit(import_module, f"{__name__}.search").result()
-        fit: Fit = module.search(self, strategy, job)
+        settings = module.Settings(*(getattr(self, name) for name in module.Settings._fields))
+        fit: Fit = module.search(settings, strategy, job)
         return fit

@@ -2,8 +2,9 @@
 
 import copy
 import math
+import os
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import optuna
@@ -13,7 +14,15 @@ from optuna.trial import FixedTrial, FrozenTrial, TrialState
 from kinlasso.plugin import Candidate, Fit, InputError, Job, Params, Strategy, Trial
 from kinlasso_plugins.tuners.grid import grid_points
 from kinlasso_plugins.tuners.optuna.conclusion import fit_of_one, takes_the_best
-from kinlasso_plugins.tuners.optuna.contenders import Contender, Pair, check_fixed, declared, enlist, is_open
+from kinlasso_plugins.tuners.optuna.contenders import (
+    Choices,
+    Contender,
+    Pair,
+    check_fixed,
+    declared,
+    enlist,
+    is_open,
+)
 from kinlasso_plugins.tuners.optuna.fingerprint import (
     FORMAT,
     KEY,
@@ -34,16 +43,26 @@ from kinlasso_plugins.tuners.optuna.scheduler import FINISHED, LocalStudy, Sched
 from kinlasso_plugins.tuners.optuna.space import SearchSpace, as_tree
 from kinlasso_plugins.tuners.optuna.storage import SharedStudy, open_study, quiet_study
 
-if TYPE_CHECKING:
-    from kinlasso_plugins.tuners.optuna import Optuna
-
 EXTRA_STEPS = 3
 """A trial's path goes this many steps past the best λ of comparable trials before it may be pruned."""
 REPEATABLE = 0.01
 """A trial that is scored again has the same loss to within this share, which allows for rough fits."""
 
 
-def search(tuner: "Optuna", strategy: Strategy, job: Job) -> Fit:
+class Settings(NamedTuple):
+    """The arguments of the tuner `Optuna`."""
+
+    n_trials: int
+    strategies: Choices
+    penalties: Choices
+    sampler: optuna.samplers.BaseSampler | None
+    pruner: optuna.pruners.BasePruner | None
+    study: optuna.Study | str
+    storage: str | os.PathLike[str] | None
+    pareto: bool
+
+
+def search(tuner: Settings, strategy: Strategy, job: Job) -> Fit:
     with open_study(tuner.study, tuner.storage) as shared:
         contenders = enlist(strategy, job, tuner.strategies, tuner.penalties)
         strategies = "auto" if is_open(job, tuner.strategies) else sorted({name for name, _ in contenders})
@@ -84,7 +103,7 @@ def search(tuner: "Optuna", strategy: Strategy, job: Job) -> Fit:
     return run.conclude(source, None if cap == math.inf else point.params["step"]).changed(study=both)
 
 
-def _check_heeded(tuner: "Optuna", job: Job, contenders: dict[Pair, Contender]) -> None:
+def _check_heeded(tuner: Settings, job: Job, contenders: dict[Pair, Contender]) -> None:
     """Refuse to start a study that would ignore something that the user has asked for."""
     if is_open(job, tuner.strategies):
         return
