@@ -106,7 +106,7 @@ def _of_model(model: Model, was_pretrained: bool, schema: Schema, seen: Observat
     same_classes = places(seen.classes or (), classes) == list(range(len(classes)))
     theirs, ours = model.link.outcome, seen.family.stored.outcome
     if theirs != ours or not same_classes:
-        there, here = model.classes or theirs, seen.classes or ours
+        there, here = (theirs, ours) if same_classes else (model.classes or theirs, seen.classes or ours)
         raise InputError(f"The pretrained model predicts another kind of outcome: {there}, not {here}.")
     if (shaped := ~(model.schema.is_line | model.schema.is_level)).any():
         raise InputError(
