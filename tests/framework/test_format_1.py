@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from kinlasso import load
+from kinlasso import evaluate, load
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "format-1"
 EXPECTED = json.loads((FOLDER / "models.json").read_text(encoding="utf-8"))
@@ -47,3 +47,13 @@ def test_a_survival_model_still_counts_durations_in_nanoseconds():
     curves = model.predict_survival(ROWS, times.astype("timedelta64[ns]"), ROWS["site"])
     assert_allclose(curves, model.predict_survival(ROWS, times, ROWS["site"]))
     assert curves.min() < 0.9
+
+
+@pytest.mark.filterwarnings("ignore:Filled")
+@pytest.mark.parametrize("form", [lambda frame: frame, lambda frame: frame.to_numpy(structured=True)])
+def test_it_is_judged_on_durations_in_nanoseconds_too(form):
+    model, rows = load(FOLDER / "cox.kin"), pl.concat([ROWS] * 4)
+    y = pl.DataFrame({"time": [1, 2, 1, 3] * 3, "event": [1, 1, 0] * 2 + [0, 1, 1] * 2})
+    durations = form(y.cast({"time": pl.Duration("ns")}))
+    found, expected = (evaluate(model, rows, one, rows["site"]).table for one in (durations, y))
+    assert_allclose(found["estimate"], expected["estimate"])

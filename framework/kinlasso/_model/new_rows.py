@@ -94,12 +94,12 @@ def read_rows(
 
 def new_outcomes(model: Model, X: Any, y: Any, as_is: Any, event_value: Any) -> Columns:
     """Return the columns of y as `fit` would read them: with their events marked, and their codes empty."""
-    family, columns = model.family, with_events(model, y_columns(y, count_rows(X)))
+    family, columns = model.family, with_events(model, y_columns(as_times(model.parts, y), count_rows(X)))
     if family.is_censored and event_value is not None:
         columns = mark_events(family, columns, [event_value], new_rows=True)
     if is_table(X) or is_table(y):
         columns = screen_y(family, y, columns, AsIs.of(as_is), usual=_usual_y(model))
-    return {name: as_times(model.parts, column) for name, column in columns.items()}
+    return columns
 
 
 def _usual_y(model: Model) -> tuple[float, float] | None:

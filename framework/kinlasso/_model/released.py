@@ -14,9 +14,12 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from kinlasso._data.arrays import Floats, Label
+from kinlasso._input.frames import Frame
+from kinlasso._input.values import as_records
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.findings import Factors, Recalibration
 from kinlasso._interfaces.link import USUAL_LINKS
@@ -39,9 +42,17 @@ class Nanoseconds(Part):
 
 
 def as_times(parts: Parts, values: Any) -> Any:
-    """Return values as they are, unless they are durations for a model that counted nanoseconds."""
-    counted = Nanoseconds in parts and np.asarray(values).dtype == "timedelta64[ns]"
-    return np.asarray(values).astype(float) if counted else values
+    """Return times or a survival y as they are, but for the durations of a model that counted nanoseconds."""
+    if Nanoseconds not in parts:
+        return values
+    if (frame := Frame.of(values)) is not None:
+        table = nw.from_native(frame.native)
+        durations = [name for name, kind in table.schema.items() if kind == nw.Duration("ns")]
+        return table.with_columns(table[name].dt.total_nanoseconds() for name in durations).to_native()
+    array = np.asarray(values)
+    if fields := array.dtype.names:
+        return as_records({name: as_times(parts, array[name]) for name in fields})
+    return array.astype(float) if array.dtype == "timedelta64[ns]" else values
 
 
 def tasks_in_days(tasks: Sequence[Label]) -> list[float] | None:
