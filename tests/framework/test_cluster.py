@@ -49,7 +49,7 @@ with distributed.Client(sys.argv[1]):
     table = DaskFrame(frame, y="y")
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         for _ in range(2):
-            table.reduce("", lambda part: warn_about_data("From a worker."), max)
+            table.reduce("", lambda batch: warn_about_data("From a worker."), max)
     print(*(one.message for one in caught))
 """
 

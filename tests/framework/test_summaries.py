@@ -411,13 +411,14 @@ def _(loss, y, eta):
     return (1 - y / mean) * slope, y * (slope / mean) ** 2 + (1 - y / mean) * slope * (1 - slope)
 
 
-@pytest.mark.parametrize(("limits", "rtol"), [({}, 0.02), (OFF, 1e-4)])
+@pytest.mark.filterwarnings("ignore:The Identity link")
+@pytest.mark.parametrize(("limits", "rtol"), [({"min_count": 3}, 0.02), (OFF, 1e-4)])
 def test_a_plugins_loss_is_summarised_with_its_own_derivatives(limits, rtol):
     """The counts are in the hundreds, and so is the linear predictor."""
     rng, X = np.random.default_rng(0), plain(300)[0]
     y, loss = rng.poisson(400 + 30 * X.a - 10 * X.b), SoftPoisson()
     found = estimator(loss, "pooled", params={"lambda_pool": 0})
-    in_rounds(found, 6, X, y, np.zeros(300), family=loss, **{"min_count": 3} | limits)
+    in_rounds(found, 6, X, y, np.zeros(300), family=loss, **limits)
     expected = sm.GLM(y, sm.add_constant(X), sm.families.Poisson(sm.families.links.Identity())).fit().params
     assert_allclose([*found.intercept_, *found.coef_[0]], expected, rtol=rtol)
 
@@ -425,12 +426,16 @@ def test_a_plugins_loss_is_summarised_with_its_own_derivatives(limits, rtol):
 @pytest.mark.full
 def test_efrons_rule_follows_the_loss_and_not_its_name():
     @declare(convex=True, outcome="survival", efron_ties=True)
-    class Tied(CoxEfron):
+    class Tied(NamedTuple):
         pass
 
     @declare(convex=True, outcome="survival")
-    class Undeclared(CoxEfron):
+    class Undeclared(NamedTuple):
         pass
+
+    for method in stratum_value, stratum_derivatives:
+        for kind in Tied, Undeclared:
+            method.register(kind)(method.method(CoxEfron))
 
     X, eta, site, rng = clinics()
     X, y = X[["age", "noise"]], outcome("cox", eta, rng)

@@ -151,7 +151,7 @@ def _observe(
     if Frame.of(X) is None and not (as_weights(sample_weight, n_rows) % 1).any():
         others["weight_kind"] = others["weight_kind"] or "counts"
     seen = observe(X, y, family=family, task=task, sample_weight=sample_weight, lone_class=True, **others)
-    return _with_both_classes(seen, seen.classes, model and model.classes) if seen.classes else seen
+    return _with_both_classes(seen, seen.classes, model.classes if model else None) if seen.classes else seen
 
 
 def _with_both_classes(

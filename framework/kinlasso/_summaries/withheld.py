@@ -60,7 +60,7 @@ def in_features(found: Reduction, features: Variables, used: list[Label]) -> tup
             if one.column in columns and one.hole in variables.places and filled.share[t, j]:
                 own[j, variables.places[one.hole]] += filled.mean[t, j] - features.fills[one]
         tasks[label] = task.mapped(own, b)
-    chosen = places(used, tuple(tasks))
+    chosen = np.array(places(used, tuple(tasks)))
     deviation = _deviation([tasks[label].whole for label in used], hidden[chosen], varied[chosen])
     return replace(found, variables=features, tasks=tasks), deviation
 

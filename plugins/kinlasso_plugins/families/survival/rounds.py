@@ -75,7 +75,7 @@ class CoxRounds(Rounds):
     def baseline(self, tasks: Sequence[Approximation], coef: Floats) -> Floats:
         """Move each hazard from its task's mean row to x = 0, and average their steps by events."""
         end = max(own.follow_up or 0.0 for own in tasks)
-        sent = [(*own.baseline, own.working) for own in tasks if own.baseline is not None]
+        sent = [(own.baseline[0], own.baseline[1], own.working) for own in tasks if own.baseline is not None]
         if not sent:
             return Baselines.ended(np.empty((2, 0)), end)
         times = np.unique(np.concatenate([at for at, _, _ in sent]))
