@@ -46,9 +46,11 @@ class Columns:
         features = {name: name for name in table.columns if name not in others} if has_features else {}
         if has_features and not features:
             raise InputError(f"{table.path} has no column left to use as a feature.")
-        kinds = _kinds(roles, "any") | dict.fromkeys(features, "any")
+        kinds = _kinds(roles, "any")
+        kinds.update(dict.fromkeys(features, "any"))
         text = [name for name in _find_all(table, "--text", options.text) if kinds.get(name) == "any"]
-        return cls(roles, features, kinds | dict.fromkeys(text, "label"), text)
+        kinds.update(dict.fromkeys(text, "label"))
+        return cls(roles, features, kinds, text)
 
     @classmethod
     def for_model(
@@ -95,8 +97,11 @@ class Columns:
 
 def given_roles(options: FileOptions, defaults: Roles) -> Roles:
     """Return the roles as the options spell them."""
-    given = {role: value for role in vars(defaults) if (value := getattr(options, role, None)) is not None}
-    return replace(defaults, **{role: tuple(v) if isinstance(v, list) else v for role, v in given.items()})
+    given: dict[str, Any] = {}
+    for role in vars(defaults):
+        if (value := getattr(options, role, None)) is not None:
+            given[role] = tuple(value) if isinstance(value, list) else value
+    return replace(defaults, **given)
 
 
 def find_roles(given: Roles, table: Table) -> Roles:

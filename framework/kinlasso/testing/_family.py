@@ -34,6 +34,9 @@ class _Sample(NamedTuple):
     weight: Floats
     signal: Floats
 
+    def take(self, rows: Ints) -> "_Sample":
+        return self._make(own[rows] for own in self)
+
 
 def check_family(family: Family, *, examples: int = 2) -> None:
     """Check that a family's predictions, likelihood, measures and recalibration agree with its loss.
@@ -80,8 +83,8 @@ def _heeds_weights_and_offsets(family: Family, seed: int) -> None:
     """A row is the same as two copies of half its weight, and intercepts or baselines absorb an offset."""
     sample = _sample(family, seed)
     expected = _predictions(_fitted(family, sample), sample)
-    copies, offset = np.where(sample.signal > 0, 2, 1), 1.0 + sample.task
-    halves = _Sample(*(own.repeat(copies, axis=0) for own in sample._replace(weight=sample.weight / copies)))
+    copies, offset = np.where(sample.signal > 0, 2, 1), np.where(sample.task, 2.0, 1.0)
+    halves = sample._replace(weight=sample.weight / copies).take(np.arange(_ROWS).repeat(copies))
     found = _predictions(_fitted(family, halves), sample)
     require(agree(found, expected, 0.02), "with the copies it predicts otherwise.")
     if family.n_outputs(_CLASSES) == 1:
@@ -178,7 +181,7 @@ def _sample(family: Family, seed: int) -> _Sample:
 
 def _stratum(family: Family, seed: int) -> tuple[Floats, Floats, Floats, Floats]:
     """Return X, y, the weights and a linear predictor of a few rows, as a loss takes them."""
-    X, y, _, weight, _ = (own[:24] for own in _sample(family, seed))
+    X, y, _, weight, _ = _sample(family, seed).take(np.arange(24))
     classes = 0 if not family.has_classes else 2 if family.outcome == "binary" else _CLASSES
     y = family.for_loss(y.reshape(len(y), -1), classes)
     order = np.argsort(y[:, 0], kind="stable")
