@@ -2,7 +2,7 @@
 
 from collections import namedtuple
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn, cast
 
 from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces.family import Family
@@ -44,7 +44,14 @@ def restored(stored: StoredFamily) -> Family:
         efron_ties=stored.efron_ties,
         late_entry=True,
     )
-    return _with_loss(stored.outcome, absent(stored.power))
+    family = _with_loss(stored.outcome, absent(stored.power))
+    if not stored.has_own_reading:
+        return family
+
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise InputError(f"The family {stored.name!r} reads y in its own way, and is not installed.")
+
+    return cast(Family, type(stored.name, (type(family),), {"read": refuse})(family.loss))
 
 
 def _named(name: str) -> Any:

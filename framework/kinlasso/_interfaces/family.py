@@ -15,7 +15,7 @@ from kinlasso._interfaces.link import USUAL_LINKS, Outcome, StoredFamily
 from kinlasso._interfaces.loss import Loss
 from kinlasso._interfaces.measures import Measures, Recalibrator
 from kinlasso._interfaces.penalty import Penalty
-from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.registry import BUILT_IN, registry
 from kinlasso._interfaces.rounds import Rounds
 from kinlasso._interfaces.traits import traits, within
 
@@ -107,9 +107,10 @@ class Family:
 
     @property
     def name(self) -> str:
-        """The registered name, whatever the values of the loss's fields, or else the loss's type's name."""
+        """The registered name, whatever the values of the loss's fields, or else the name of its type."""
         kind = type(self.loss)
-        families = (e for e in registry().entries("family") if type(e.value) is type(self))
+        if not (families := [e for e in registry().entries("family") if type(e.value) is type(self)]):
+            return type(self).__name__
         names = [entry.name for entry in families if type(entry.value.loss) is kind]
         names += [entry.name for entry in registry().entries("loss") if type(entry.value) is kind]
         return names[0] if names else kind.__name__
@@ -121,7 +122,9 @@ class Family:
         is_usual = (kind.outcome, kind.error) in (("real", "squared"), ("count", "poisson"))
         power = float(self.loss.power) if kind.error == "tweedie" else 2.0 if kind.error == "gamma" else 1.0
         link, error = kind.link or USUAL_LINKS[self.outcome], None if is_usual else kind.error
-        return StoredFamily(self.name, self.outcome, link, error, power, kind.efron_ties)
+        built_in = (type(e.value) for e in registry().entries("family") if e.package == BUILT_IN)
+        has_own_reading = all(other.read is not type(self).read for other in built_in)
+        return StoredFamily(self.name, self.outcome, link, error, power, kind.efron_ties, has_own_reading)
 
     @property
     def scale(self) -> str:

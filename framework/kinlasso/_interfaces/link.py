@@ -46,6 +46,8 @@ class StoredFamily:
     error: Error | None = None
     power: float = 1.0
     efron_ties: bool = False
+    has_own_reading: bool = False
+    """Whether it reads y otherwise than the built-in family for its outcome, so that none can stand in."""
 
     @property
     def has_usual_link(self) -> bool:

@@ -52,6 +52,19 @@ def test_a_family_reads_y_in_its_own_way(installed):
         assert_allclose(pooled(family).fit(X, 100 * shares, task=task).coef_, expected, atol=1e-6)
 
 
+def test_no_other_family_reads_y_for_one_with_its_own_way(tmp_path):
+    percent = 1 / (1 + np.exp(-y))  # These would pass for proportions.
+    model = pooled(Percentages(losses.Logistic())).fit(X[::2], percent[::2], task=task[::2])
+    new = X[1::2], percent[1::2]
+    assert evaluate(model, *new, task[1::2]).table["estimate"][0] < 0.1
+    assert model.score(*new, task=task[1::2]) > 0
+    model.save(tmp_path / "model.kin")
+    loaded = load(tmp_path / "model.kin")
+    assert_allclose(loaded.predict(X, task=task), model.predict(X, task=task))
+    with pytest.raises(InputError, match="'Percentages' reads y in its own way"):
+        evaluate(loaded, *new, task[1::2])
+
+
 def test_a_packages_loss_shadows_a_built_in_family(installed):
     amounts = np.exp(y / 3)
     expected = pooled(losses.Tweedie(1.2)).fit(X, amounts, task=task)
