@@ -74,11 +74,7 @@ class Predictor(Fitted):
         """Read rows in the fitted model's terms. With `new_tasks`, it need not know their tasks."""
         sample_weight, found = self._design(X, sample_weight, groups)
         X, task, offset = self._parts(X, task, offset)
-        family = self._model.family
-        if not isinstance(self.family, str | None):  # The model can only find a registered family again.
-            family = self._family()
-            if classes := self._model.classes:
-                family = family.for_classes(len(classes)) or family
+        family = self._fitted_family()
         return read_rows(
             self._model,
             X,
@@ -110,6 +106,13 @@ class Predictor(Fitted):
             named = [role for role, names in others.items() if any(name in as_is for name in names)]
             settings["as_is"] = [*model.schema.as_is, *named]
         return as_at_fit(model, X, y, task, offset) | settings
+
+    def _fitted_family(self) -> Family:
+        """Return the model's family. By itself, a model can only find a registered one again."""
+        if isinstance(self.family, str | None):
+            return self._model.family
+        family, classes = self._family(), self._model.classes
+        return (classes and family.for_classes(len(classes))) or family
 
     def _new_outcomes(self, X: Any, y: Any) -> Columns:
         """Return the columns of y to score, in the order of the tasks."""

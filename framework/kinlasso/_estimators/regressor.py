@@ -252,7 +252,7 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
         """
         X, y, task, sample_weight, offset = gathered(X, y, task, sample_weight, offset)
         eta, numbers = self._predictors(X, task, offset)
-        family, weight = self._model.family, as_weights(sample_weight, len(eta))
+        family, weight = self._fitted_family(), as_weights(sample_weight, len(eta))
         values = read_numbers(family, self._new_outcomes(X, y), new_rows=True)
         known = np.asarray(~np.isnan(values).any(axis=2))
         if family.is_censored:

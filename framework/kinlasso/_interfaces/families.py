@@ -1,8 +1,7 @@
 """Finding the family for a name, a loss or a stored model."""
 
-from collections import namedtuple
 from dataclasses import replace
-from typing import Any, NoReturn, cast
+from typing import Any, NamedTuple, NoReturn, cast
 
 from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces.family import Family
@@ -27,6 +26,10 @@ def as_family(choice: Any) -> Family:
     return _with_loss("proportion" if kind.outcome == "binary" and kind.link else kind.outcome, found)
 
 
+class _Fields(NamedTuple):
+    power: float
+
+
 def restored(stored: StoredFamily) -> Family:
     """Return a stored model's family. If its plugin is absent, the loss has its traits but no methods."""
     if (found := _named(stored.name)) is not None:
@@ -35,8 +38,7 @@ def restored(stored: StoredFamily) -> Family:
             family = family.with_loss(family.loss._replace(power=stored.power))
         if replace(family.stored, efron_ties=stored.efron_ties) == stored:
             return family
-    absent: Any = namedtuple("absent", "power")
-    absent.__name__ = stored.name
+    absent: Any = type(stored.name, (_Fields,), {})
     absent.__traits__ = Traits(
         outcome="binary" if stored.outcome == "proportion" else stored.outcome,
         link=stored.link,

@@ -14,7 +14,7 @@ _RANGE = 200.0
 
 def relative_exp(eta: Floats) -> Floats:
     """Return exp η over its largest value, but at least exp(−200), so that no sum of them is 0."""
-    return np.exp((eta - eta.max()).clip(-_RANGE))
+    return np.asarray(np.exp((eta - eta.max()).clip(-_RANGE)))
 
 
 class GaussianLikelihood(Likelihood):

@@ -34,7 +34,7 @@ class Ordinal(Uncensored):
         if len(declared) == len(classes):
             return declared
         try:
-            return np.argsort([float(label) for label in classes]).tolist()
+            return sorted(range(len(classes)), key=lambda k: float(classes[k]))
         except ValueError:
             word = next(label for label in classes if isinstance(label, str))
             raise InputError(

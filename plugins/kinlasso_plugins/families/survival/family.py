@@ -88,7 +88,7 @@ class Survival(Family):
     def strata(self, y: Floats, unit: Ints) -> Ints:
         if y.shape[1] > 2:  # Of a person's intervals, it is the last that has the event.
             return (np.bincount(unit, y[:, 1]) > 0).astype(np.intp)
-        return y[np.unique(unit, return_index=True)[1], 1].astype(np.intp)
+        return np.asarray(y[np.unique(unit, return_index=True)[1], 1], np.intp)
 
     def baseline(self, y: Floats, eta: Floats, weight: Floats) -> Floats:
         risk_sets = RiskSets.of(y, eta, weight)
