@@ -26,6 +26,8 @@ from kinlasso.plugin import (
     derivatives,
     loss_value,
     registered,
+    stratum_derivatives,
+    stratum_value,
 )
 from kinlasso_plugins.losses import CoxEfron, Tweedie
 
