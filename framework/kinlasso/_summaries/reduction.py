@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from operator import add
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator
 from scipy import linalg
 
 from kinlasso._data.arrays import Floats, Ints, Label
@@ -21,10 +20,6 @@ from kinlasso._summaries.variables import Variables
 
 _OF_ANY_PART = "outcome", "late_entry", "has_tasks", "grouped", "groups_column", "weight_kind"
 """These facts hold for a whole table if any of its parts has them."""
-
-
-def _without_nulls(roles: Any) -> Any:
-    return {name: own for name, own in roles.items() if own is not None} if isinstance(roles, dict) else roles
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,7 +51,7 @@ class Facts:
     as_is: tuple[str, ...] = ()
     codes: tuple[tuple[str, float], ...] = ()
     """This and `as_is` are as in `Schema`, so that the model reads new rows as these were read."""
-    roles: Annotated[Roles, BeforeValidator(_without_nulls)] = field(default_factory=Roles)
+    roles: Roles = field(default_factory=Roles)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
