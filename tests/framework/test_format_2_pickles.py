@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from kinlasso import load
 from kinlasso._model.provenance import has_training_rows
+from kinlasso.plugin import registered
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "format-2-pickles"
 EXPECTED = json.loads((FOLDER / "predictions.json").read_text(encoding="utf-8"))
@@ -77,3 +78,11 @@ def test_a_users_own_strategy_fits_again_as_it_did(name):
     model, data = opened("objects.pickle")[name], table(0, 60)
     again = clone(model).fit(data[FEATURES], data["score"], data["site"])
     assert_allclose(again.coef_, model.coef_, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["auto", "hierarchical", "offset"])
+def test_a_built_in_strategy_that_was_held_as_an_object_fits_as_it_does_today(name):
+    model, data = pickle.loads(pickle.dumps(opened("strategies.pickle")[name])), table(0, 60)
+    today = clone(model).set_params(strategy=registered("strategy")[name])
+    old, new = (one.fit(data[FEATURES], data["score"], data["site"]).coef_ for one in (clone(model), today))
+    assert_allclose(old, new, atol=1e-8)

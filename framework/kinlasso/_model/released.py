@@ -25,6 +25,7 @@ from kinlasso._interfaces.findings import Factors, Recalibration
 from kinlasso._interfaces.link import USUAL_LINKS
 from kinlasso._interfaces.part import Part, Parts
 from kinlasso._interfaces.plain import to_plain
+from kinlasso._interfaces.registry import registry
 from kinlasso._model.training import rounded_outward
 
 Fields = dict[str, Any]
@@ -287,6 +288,20 @@ _BUILT_IN: dict[str, Callable[[Fields], str]] = {
 """For each class that a built-in strategy once had, the name of the strategy in a pickled state."""
 
 
+def accept(job: Any) -> Any:
+    """Stand in for a requirement that the hierarchical model now sees to itself."""
+    return job
+
+
+def hand_to_auto(job: Any) -> Any:
+    """Stand in for the `instead` of an old `auto`, so that today's does its work."""
+    return registry().resolve("strategy", "auto")
+
+
+_IN_A_STRATEGY = {"unbounded": accept, "several_lend": accept, "two_stage_if_asked": hand_to_auto}
+"""The functions that the objects `auto` and `hierarchical` held. Pickled again, they name the stand-ins."""
+
+
 def provide_classes() -> None:
     """Put a stand-in wherever a pickled model names a class that is no longer there."""
     for name, classes in _IN_A_MODEL.items():
@@ -298,11 +313,15 @@ def provide_classes() -> None:
 
 
 def find(module: str, name: str) -> Any:
-    """Return the class for a name in a module that is gone."""
+    """Return what stands for a class or a function that is gone."""
     provide_classes()
     if name == "HeldOut":  # An old result prints from these rows, but is not measured again.
         return _Record
     home = importlib.import_module(_MOVED.get(module, "kinlasso.plugin"))
+    if name == "CommonPosterior":  # It only ever had one candidate to weigh.
+        return home.Best
+    if name in _IN_A_STRATEGY:
+        return _IN_A_STRATEGY[name]
     if name == "TwoStage" or name in _BUILT_IN:
         return type(name, (home.Recipe,), {"__setstate__": _wake_as_strategy})
     return getattr(home, name)
