@@ -16,10 +16,10 @@ from kinlasso._input.outcomes import is_table
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.model import Model
 from kinlasso._model.recalibration import recalibrate
+from kinlasso._summaries.batches import Partitions
 from kinlasso._summaries.coordinator import fit_summaries
 from kinlasso._summaries.dask_frame import DaskFrame, gathered, is_dask_frame
 from kinlasso._summaries.partitions import fit_partitions
-from kinlasso._summaries.batches import Partitions
 
 
 @dataclass(eq=False, repr=False)

@@ -27,7 +27,6 @@ from kinlasso._input.labels import Label, find_tasks
 from kinlasso._interfaces.criterion import Criterion
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.hyperparameters import Params
-from kinlasso._interfaces.link import Outcome
 from kinlasso._interfaces.parameters import with_values
 from kinlasso._interfaces.penalty import NonNegative
 from kinlasso._interfaces.problem import Solver

@@ -1,1 +1,0 @@
-"""The names of `kinlasso.plugin`, by area."""
