@@ -71,7 +71,7 @@ class HeldOut:
         return Estimate(centre, (values - centre) / self.weight.sum(), link)
 
 
-class Curve(NamedTuple):
+class CalibrationCurve(NamedTuple):
     """A calibration plot's curve of a `quantity`, such as "mean count". Each of several has a `label`.
 
     The plot sorts the `rows` into bins by the `rank` of what was `predicted`, and gives `observed` the
@@ -113,7 +113,7 @@ class Measures(ABC):
         """
 
     @abstractmethod
-    def curves(self, rows: HeldOut, time: float | None) -> list[Curve]:
+    def curves(self, rows: HeldOut, time: float | None) -> list[CalibrationCurve]:
         """Return the one to six curves of the calibration plot."""
 
     def scores(self, rows: HeldOut) -> dict[str, float]:
@@ -149,3 +149,5 @@ class Update(NamedTuple):
 
 Recalibrator: TypeAlias = Callable[[HeldOut, float | None], Update]
 """A function of one task's rows and, if they have groups or sampling weights, their effective number."""
+
+Curve = CalibrationCurve

@@ -10,7 +10,7 @@ from kinlasso._analysis.evaluate.evaluation import Evaluation, title
 from kinlasso._analysis.evaluate.intervals import FEWEST_CASES, Units
 from kinlasso._analysis.report.drawing import BLUE, COLOURS, GREY, name_ticks, new_figure, open_frame, plain
 from kinlasso._data.arrays import Floats, partition
-from kinlasso._interfaces.measures import Curve, Estimate, Measures
+from kinlasso._interfaces.measures import CalibrationCurve, Estimate, Measures
 
 MOST_NAMED = 25
 _Z = 1.96
@@ -45,7 +45,7 @@ def calibration(evaluation: Evaluation) -> Figure:
     return figure
 
 
-def binned(curve: Curve, measures: Measures) -> Floats:
+def binned(curve: CalibrationCurve, measures: Measures) -> Floats:
     """Return a column for each bin: its mean prediction, its observed outcome and that one's interval."""
     rows, points = curve.rows, []
     if not len(rows.y):

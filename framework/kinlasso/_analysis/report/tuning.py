@@ -24,7 +24,7 @@ MOST_LINEAR = 60
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class ValidationCurve:
     """One candidate's validation loss along its path."""
 
     params: dict[str, float]
@@ -42,7 +42,7 @@ class Curve:
         return float(self.loss.min())
 
 
-def curves(model: Estimator, stage: str = "task") -> list[Curve]:
+def curves(model: Estimator, stage: str = "task") -> list[ValidationCurve]:
     """Return the validation curves of one stage's candidates, the best first."""
     if not (results := model_of(model).results)["loss"]:
         return []
@@ -60,11 +60,11 @@ def curves(model: Estimator, stage: str = "task") -> list[Curve]:
     for part in np.split(np.arange(len(rows)), np.flatnonzero(new) + 1):
         params = {name: float(column[part[0]]) for name, column in columns.items()}
         params = {name: value for name, value in params.items() if not np.isnan(value)}
-        found.append(Curve(params, lambdas[part], loss[part], error[part]))
+        found.append(ValidationCurve(params, lambdas[part], loss[part], error[part]))
     return sorted(found, key=lambda curve: curve.least)
 
 
-def varied(candidates: list[Curve]) -> list[str]:
+def varied(candidates: list[ValidationCurve]) -> list[str]:
     """Return the hyperparameters in which the candidates differ."""
     names = sorted({name for curve in candidates for name in curve.params})
     return [name for name in names if len({curve.params.get(name) for curve in candidates}) > 1]
@@ -99,7 +99,7 @@ def validation(model: Estimator) -> Figure:
     return figure
 
 
-def _draw_curves(axes: Axes, found: list[Curve]) -> None:
+def _draw_curves(axes: Axes, found: list[ValidationCurve]) -> None:
     best, *others = found
     shown = _shown_steps(best)
     lambdas, loss, error = best.lambdas[shown], best.loss[shown], np.nan_to_num(best.standard_error[shown])
@@ -124,7 +124,7 @@ def _draw_curves(axes: Axes, found: list[Curve]) -> None:
     drawing.open_frame(axes)
 
 
-def _shown_steps(curve: Curve) -> slice:
+def _shown_steps(curve: ValidationCurve) -> slice:
     """Return the steps to draw, without a first λ far above λmax or a start where the loss is constant."""
     leap = curve.lambdas[0] > 30 * curve.lambdas[1] and curve.best > 0
     moved = ~np.isclose(curve.loss, curve.loss[0], rtol=1e-9, atol=0)
@@ -158,7 +158,7 @@ def surface(model: Estimator, x: str = "kappa", y: str = "delta") -> Figure:
     return _draw_surface(found, x, y)
 
 
-def _draw_surface(found: list[Curve], x: str, y: str) -> Figure:
+def _draw_surface(found: list[ValidationCurve], x: str, y: str) -> Figure:
     across, column = np.unique([curve.params[x] for curve in found], return_inverse=True)
     up, row = np.unique([curve.params[y] for curve in found], return_inverse=True)
     least = np.full((len(up), len(across)), np.nan)
