@@ -107,7 +107,7 @@ class TransferEstimator(Predictor):
             roles = {"task": self.task_column if task is None else task, "groups": groups, "offset": offset}
             return self._fit_partitions(DaskFrame(X, y=y, sample_weight=sample_weight, **roles))
         X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
-        settings = self._settings()
+        settings = self._arguments()
         # scikit-learn requires that the whole weights of an array are repeated rows.
         counts = self.weight_kind is None and sample_weight is not None and Frame.of(X) is None
         counts = counts and not (as_weights(sample_weight, count_rows(X)) % 1).any()
@@ -145,7 +145,7 @@ class TransferEstimator(Predictor):
         >>> TransferRegressor("offset").fit_summaries([summary]).tasks_.tolist()
         [0, 1]
         """
-        return self._adopt_from_moments(*fit_summaries(summaries, self._settings_for_moments()))
+        return self._adopt_from_moments(*fit_summaries(summaries, self._arguments_for_moments()))
 
     def recalibrate(
         self,
@@ -234,14 +234,14 @@ class TransferEstimator(Predictor):
         tags.input_tags.sparse = True
         return tags
 
-    def _settings(self) -> Arguments:
+    def _arguments(self) -> Arguments:
         return Arguments(**self.get_params(deep=False))
 
     def _fit_partitions(self, table: Partitions) -> Self:
-        return self._adopt_from_moments(*fit_partitions(table, self._settings_for_moments()))
+        return self._adopt_from_moments(*fit_partitions(table, self._arguments_for_moments()))
 
-    def _settings_for_moments(self) -> Arguments:
-        if (settings := self._settings()).class_weight is not None:
+    def _arguments_for_moments(self) -> Arguments:
+        if (settings := self._arguments()).class_weight is not None:
             raise InputError(
                 "class_weight needs the rows. Give each row its class's weight as sample_weight."
             )
@@ -258,3 +258,5 @@ class TransferEstimator(Predictor):
         if not isinstance(self.cv, Integral) and not (is_table(X) or is_table(y)):
             own["as_is"] = True  # Arrays are taken as they are, and so are the folds that come with them.
         return observe(X, y, family=self._family(), **own | arguments)
+
+    _settings = _arguments

@@ -45,7 +45,7 @@ class Predictor(Fitted):
         [[3.0, 0.0, 1.0]]
         """
         X, task = gathered(X, task)
-        X, _, _ = self._parts(X, task, offset=0)
+        X, _, _ = self._features_task_offset(X, task, offset=0)
         model = self._model
         features, empty = model.schema.encode(X, type(self).__name__)
         if Frame.of(X) is not None:
@@ -72,8 +72,8 @@ class Predictor(Fitted):
         new_tasks: bool = False,
     ) -> NewRows:
         """Read rows in the fitted model's terms. With `new_tasks`, it need not know their tasks."""
-        sample_weight, found = self._design(X, sample_weight, groups)
-        X, task, offset = self._parts(X, task, offset)
+        sample_weight, found = self._weights_and_groups(X, sample_weight, groups)
+        X, task, offset = self._features_task_offset(X, task, offset)
         family = self._fitted_family()
         return read_rows(
             self._model,
@@ -94,8 +94,8 @@ class Predictor(Fitted):
         self, X: Any, y: Any, task: Any, sample_weight: Any, offset: Any, groups: Any
     ) -> dict[str, Any]:
         """Return the arguments with which `_observe` reads a table as this model's own was read."""
-        sample_weight, groups = self._design(X, sample_weight, groups)
-        X, task, offset = self._parts(X, task, offset)
+        sample_weight, groups = self._weights_and_groups(X, sample_weight, groups)
+        X, task, offset = self._features_task_offset(X, task, offset)
         model, as_is = self._model, AsIs.of(self.as_is)
         settings = {"sample_weight": sample_weight, "groups": groups, "task_column": None}
         if self.event_value is None and model.classes and len(model.classes) == 2:
@@ -118,13 +118,13 @@ class Predictor(Fitted):
         """Return the columns of y to score, in the order of the tasks."""
         return in_task_order(self._model, new_outcomes(self._model, X, y, self.as_is, self.event_value))
 
-    def _parts(self, X: Any, task: Any, offset: Any) -> tuple[Any, Any, Any]:
+    def _features_task_offset(self, X: Any, task: Any, offset: Any) -> tuple[Any, Any, Any]:
         """Return the features, the task and the offset of new rows. X may hold all three."""
         check_is_fitted(self)
         X, task = split_task(X, task, key_as_at_fit(X, self.task_column, self._task_position))
         return features_task_offset(self._model, X, task, offset)
 
-    def _design(self, X: Any, sample_weight: Any, groups: Any) -> tuple[Any, Any]:
+    def _weights_and_groups(self, X: Any, sample_weight: Any, groups: Any) -> tuple[Any, Any]:
         """Return the weights and the groups of new rows. X may hold both."""
         check_is_fitted(self)
         return weights_and_groups(self._model, X, sample_weight, groups)
@@ -134,6 +134,8 @@ class Predictor(Fitted):
 
         If y had several columns and `task` is None, both have an axis of tasks after the rows.
         """
-        X, task, offset = self._parts(*gathered(X, task, offset))
+        X, task, offset = self._features_task_offset(*gathered(X, task, offset))
         eta, numbers = predictors(self._model, X, task, offset, self.unknown_task, type(self).__name__)
         return (eta, numbers) if self._model.layout == "wide" and task is None else (eta[:, 0], numbers[:, 0])
+
+    _design, _parts = _weights_and_groups, _features_task_offset

@@ -47,7 +47,7 @@ class TrainingSet:
     @classmethod
     def of(cls, seen: Observations, arguments: Arguments) -> "TrainingSet":
         all_tasks = seen.tasks
-        targets, pool = roles(all_tasks, arguments)
+        targets, pool = targets_and_pool(all_tasks, arguments)
         if len(used := np.union1d(targets, pool)) < len(all_tasks):
             seen = seen.select(np.isin(seen.task, used))
         schema = seen.stand_ins.schema if seen.stand_ins else seen.learn_schema()
@@ -144,7 +144,7 @@ def _as_tasks(
     )
 
 
-def roles(tasks: tuple[Label, ...], arguments: Arguments) -> tuple[Ints, Ints]:
+def targets_and_pool(tasks: tuple[Label, ...], arguments: Arguments) -> tuple[Ints, Ints]:
     """Return the indices of the tasks that need a model, and of those whose rows are pooled."""
     targets = pool = np.arange(len(tasks))
     if arguments.sources is not None:
@@ -188,3 +188,6 @@ def task_scale(seen: Observations, arguments: Arguments) -> Floats:
     deviation = np.sqrt(mean((y - mean(y)[seen.task]) ** 2))
     varying = deviation[deviation > 0]
     return np.where(deviation > 0, deviation, np.median(varying) if len(varying) else 1.0)
+
+
+roles = targets_and_pool

@@ -11,7 +11,7 @@ from kinlasso._input.cells import Cells
 from kinlasso._input.labels import Label
 from kinlasso._input.spelling import respelt
 from kinlasso._input.suspects.cells import find_codes
-from kinlasso._input.suspects.findings import Findings
+from kinlasso._input.suspects.codes_and_slips import CodesAndSlips
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.traits import traits
@@ -30,7 +30,7 @@ def screen_y(
     A slip in y is refused under least squares, where it would decide the fit. Other losses expect far values.
     For new rows, which may be too few to tell by themselves, `usual` is the range of the training y.
     """
-    findings, screened = Findings(len(columns)), dict(columns)
+    suspects, screened = CodesAndSlips(len(columns)), dict(columns)
     for key, values in columns.items():
         name = str((getattr(y, "name", None) or "y") if list(columns) == [0] else key)
         if name in as_is or "y" in as_is or values.dtype.kind in "bcM":
@@ -44,11 +44,11 @@ def screen_y(
             numbers = text.numbers
         # A class may be numbered 99.
         cells = np.where(numbers >= 99, np.nan, numbers) if family.has_classes else numbers
-        codes, _ = findings.add_cells(
+        codes, _ = suspects.add_cells(
             name, cells, np.zeros(len(cells), np.intp) if task is None else task, units_from=2
         )
         if usual is not None:
-            codes += findings.add_new_cells(name, np.where(np.isin(cells, codes), np.nan, cells), *usual)
+            codes += suspects.add_new_cells(name, np.where(np.isin(cells, codes), np.nan, cells), *usual)
         if family.is_censored and np.isin(cells, [code for code in codes if code > 0]).mean() > 0.2:
             raise InputError(
                 f"Many rows have {max(codes):g} in {name!r}. If it means that the event never came, give the"
@@ -59,8 +59,8 @@ def screen_y(
             screened[key] = values.astype(values.dtype if values.dtype.kind == "f" else object)
             screened[key][np.isin(numbers, codes)] = None
     if traits(family.loss).least_squares:
-        findings.refuse_slips()
-    findings.tell(slips=False)
+        suspects.refuse_slips()
+    suspects.tell(slips=False)
     return screened
 
 

@@ -13,7 +13,7 @@ from kinlasso._input.frames import Frame, column_key
 from kinlasso._input.labels import Label
 from kinlasso._input.suspects import cells as rules
 from kinlasso._input.suspects import identifiers
-from kinlasso._input.suspects.findings import Findings
+from kinlasso._input.suspects.codes_and_slips import CodesAndSlips
 from kinlasso._input.suspects.units import FACTOR, find_other_units, refuse_other_units
 
 _CELLS = 2**17
@@ -142,10 +142,10 @@ class Screen:
         """Empty the codes and the slips, and refuse a column that some tasks have in other units."""
         judged, task = self.ruled & self.is_number, self.task
         judged[self.identifiers] = False
-        findings, units = Findings(int(judged.sum())), []
+        suspects, units = CodesAndSlips(int(judged.sum())), []
         for j, has_odd_cells, has_odd_tasks in self._candidates(np.flatnonzero(judged), task):
             name, column = self.frame.columns[j], self.matrix[:, j]
-            codes, slips = findings.add_cells(name, column[self.rows], task) if has_odd_cells else ((), ())
+            codes, slips = suspects.add_cells(name, column[self.rows], task) if has_odd_cells else ((), ())
             if codes:
                 self.codes[name] = codes
             if codes or slips:
@@ -155,7 +155,7 @@ class Screen:
             ):
                 units.append(found)
         refuse_other_units(units, int(judged.sum()))
-        findings.tell()
+        suspects.tell()
 
     def _candidates(self, columns: Ints, task: Ints) -> Iterator[tuple[int, bool, bool]]:
         """Screen all columns cheaply, so that only a few are ever sorted."""
