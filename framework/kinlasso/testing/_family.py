@@ -35,7 +35,7 @@ class _Sample(NamedTuple):
     signal: Floats
 
     def take(self, rows: Ints) -> "_Sample":
-        return self._make(own[rows] for own in self)
+        return _Sample(self.X[rows], self.y[rows], self.task[rows], self.weight[rows], self.signal[rows])
 
 
 def check_family(family: Family, *, examples: int = 2) -> None:
