@@ -93,3 +93,13 @@ def test_a_saved_model_keeps_all_that_was_lent_to_it(tmp_path):
         model.save(tmp_path / name)
         model = load(tmp_path / name)
         assert {feature: coef for feature, (coef,) in model.pretrained.items()} == pytest.approx(lent)
+
+
+def test_a_lender_of_another_outcome_is_refused_by_its_family_or_its_classes():
+    X, y, _, _ = site(features=8)
+    grade, fixed = np.digitize(y, [-1, 1]), {"params": {"lambda_task": 0.1}}
+    lender = TransferClassifier("separate", family="ordinal", **fixed).fit(X, grade)
+    with pytest.raises(InputError, match="its family is 'ordinal', and this fit's is 'multinomial'"):
+        TransferClassifier(pretrained=lender).fit(X, grade)
+    with pytest.raises(InputError, match=r"classes \(0, 1, 2\), but y has \(1, 2, 3\)"):
+        TransferClassifier(family="ordinal", pretrained=lender).fit(X, grade + 1)

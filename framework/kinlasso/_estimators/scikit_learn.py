@@ -37,13 +37,14 @@ def with_entries(current: Mapping[str, Any], changes: Mapping[str, Any]) -> dict
 
 
 def column_importances(fitted: Any) -> Floats:
-    """Return for each column of X the sum of |coefficient| over its levels, the tasks and the classes.
+    """Return for each column of X the sum of |coefficient| over its features, the tasks and the classes.
 
-    The task's column gets just more than the largest, so that a selector keeps it. Infinity would spoil the
-    selectors' default threshold, which is the mean.
+    A pair counts for both its columns. The task's column gets just more than the largest, so that a selector
+    keeps it. Infinity would spoil the selectors' default threshold, which is the mean.
     """
-    schema = fitted._model.schema
-    sizes = np.bincount(schema.origins, abs(fitted._model.coef).sum(axis=(0, 1)), len(schema.columns))
+    schema, by_feature = fitted._model.schema, abs(fitted._model.coef).sum(axis=(0, 1))
+    sizes = np.bincount(schema.origins, by_feature, len(schema.columns))
+    sizes += np.bincount(schema.partners, by_feature * (schema.partners != schema.origins), len(sizes))
     if fitted.task_column is None:
         return np.asarray(sizes, np.float64)
     return np.insert(sizes, _task_position(fitted), (1 + 1e-9) * sizes.max() or 1.0)
@@ -53,7 +54,7 @@ def _task_position(fitted: Any) -> int:
     if fitted._task_position is not None:
         return int(fitted._task_position)
     schema, key, width = fitted._model.schema, fitted.task_column, fitted.n_features_in_
-    names = getattr(fitted, "_columns", None) or getattr(fitted, "feature_names_in_", ())
+    names = fitted._columns or getattr(fitted, "feature_names_in_", ())
     if len(names) == width:
         features = schema.columns if schema.named else np.arange(width - 1).astype(str)
         return int(np.isin(names, features).argmin())
@@ -64,7 +65,7 @@ class Coefficients:
     """The attribute `coef_`, for which scikit-learn's selectors get `feature_importances_` where they must.
 
     `SelectFromModel` and `RFE` prefer `coef_`, and take its second axis as the columns of X. A task's column,
-    text and classes each break that, and a selector then fails or keeps the wrong columns in silence. An
+    terms and classes each break that, and a selector then fails or keeps the wrong columns in silence. An
     estimator has no way to tell them so, and hence this looks at who is asking.
     """
 
@@ -76,7 +77,8 @@ class Coefficients:
         coef = vars(fitted)["coef_"]
         if not sys._getframe(1).f_globals.get("__name__", "").startswith("sklearn.feature_selection."):
             return coef
-        aligned = coef.ndim == 2 and fitted.task_column is None and not fitted._model.schema.levels
+        schema = fitted._model.schema
+        aligned = coef.ndim == 2 and fitted.task_column is None and schema.names == schema.columns
         return coef if aligned else column_importances(fitted)
 
     def __set__(self, fitted: Any, coef: Floats) -> None:

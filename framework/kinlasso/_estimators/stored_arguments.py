@@ -1,7 +1,7 @@
 """An estimator's constructor arguments as JSON values, for the model file."""
 
 from collections.abc import Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,19 @@ from kinlasso._input.feature_groups import from_series
 from kinlasso._input.frames import column_key
 from kinlasso._input.labels import as_label
 from kinlasso._input.values import as_scalar
+from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.findings import Lent
+from kinlasso._interfaces.parameters import parts, settable
 from kinlasso._interfaces.registry import HOOKS, registry
+from kinlasso._interfaces.traits import traits
 from kinlasso._model.model import Model
 
 
 def to_stored(arguments: Mapping[str, Any], model: Model) -> dict[str, Any]:
     """Encode arguments, plugins by name. What JSON cannot hold, such as a splitter, is left out."""
     values = {**arguments, **_plugin_names(arguments, model)}
+    if fields := _changed_fields(arguments["family"]) | _changed_fields(arguments["penalty"]):
+        values["params"] = fields | dict(arguments["params"] or {})
     for name in "feature_groups", "penalty_weights":
         values[name] = from_series(name, values[name], model.schema)
     if lent := model.parts.get(Lent):
@@ -43,6 +48,17 @@ def _plugin_names(arguments: Mapping[str, Any], model: Model) -> dict[str, str]:
         for kind in HOOKS.keys() & arguments.keys()
         if not isinstance(arguments[kind], str | None)
     }
+
+
+def _changed_fields(plugin: Any) -> dict[str, float]:
+    """Return the fields of a loss or a penalty that its name would lose, such as Tweedie's power."""
+    plugin = plugin.loss if isinstance(plugin, Family) else plugin
+    if not hasattr(plugin, "_fields"):
+        return {}
+    tuned = {name for part in parts(plugin) for name in traits(part).hyperparameters}
+    defaults = {name: value for part in parts(plugin) for name, value in part._field_defaults.items()}
+    given = ((name, value) for name, value in settable(plugin).items() if isinstance(value, Real))
+    return {name: value for name, value in given if name not in tuned and value != defaults.get(name)}
 
 
 def _term_names(terms: Any) -> Any:

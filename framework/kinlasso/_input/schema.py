@@ -202,6 +202,11 @@ class Schema:
             found[features] = isinstance(basis, Levels) and basis.table is None
         return found
 
+    @property
+    def is_shaped(self) -> Bools:
+        """Whether each feature belongs to a curve or a pair, and so is neither a line nor a level."""
+        return ~(self.is_line | self.is_level)
+
     @cached_property
     def term_features(self) -> dict[str, list[int]]:
         """The features of each term that is more than a line, by its column or as `first:second`."""

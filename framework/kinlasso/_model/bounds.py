@@ -29,7 +29,7 @@ def bound_features(setting: Any, schema: Schema) -> Floats:
         if not low <= 0 <= high:
             raise InputError(f"bounds must allow a coefficient of 0, but are {low:g} to {high:g}{where}.")
         bounds[:, slice(None) if key is None else features_named(key, schema, "bounds")] = [[low], [high]]
-    shaped = np.isfinite(bounds).any(axis=0) & ~(schema.is_line | schema.is_level)
+    shaped = np.isfinite(bounds).any(axis=0) & schema.is_shaped
     if shaped.any():
         raise InputError(
             f"{schema.names[shaped.argmax()]!r} is part of a curve or a pair, so it takes no bounds."

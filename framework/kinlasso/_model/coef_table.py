@@ -54,7 +54,8 @@ def _constants(model: Model, pooled: bool) -> tuple[list[str], Floats]:
     intercept = (model.pooled_intercept[None] if pooled else model.intercept)[..., None]
     if model.link.link == "cumulative":
         thresholds = np.array(model.parts[Baselines].by_task)[:, None]
-        names = [f"(threshold {low}|{high})" for low, high in pairwise(model.classes or ())]
+        classes = (model.classes or ())[:: model.sign]  # If the first of two is the event, it comes last.
+        names = [f"(threshold {low}|{high})" for low, high in pairwise(classes)]
         return names, (thresholds[-1:] if pooled else thresholds[:-1]) - intercept
     if Baselines in model.parts and not intercept.any():
         return [], intercept[..., :0]

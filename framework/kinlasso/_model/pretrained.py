@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from numbers import Integral
 from typing import Any
 
@@ -90,25 +91,33 @@ def _respelt(names: Sequence[Any], schema: Schema) -> list[Any]:
 def _names_in(schema: Schema, lender: Schema) -> Sequence[str]:
     """Return the names that the lender's features have in the data."""
     if (found := match_labels(lender, schema)) is None:
-        if len(lender.names) != len(schema.names):
+        names = list(compress(schema.names, ~schema.is_shaped))
+        if len(lender.names) != len(names):
             raise InputError(
-                f"The pretrained model has {len(lender.names)} features and the data {len(schema.names)}."
+                f"The pretrained model has {len(lender.names)} features and the data {len(names)}."
                 " Without names on both sides they are matched by position."
             )
-        return schema.names
+        return names
     columns = [own if j is None else schema.columns[j] for own, j in zip(lender.labels, found, strict=True)]
     pairs = zip(lender.names, lender.origins, strict=True)
     return [columns[j] + name.removeprefix(lender.columns[j]) for name, j in pairs]
 
 
+def _check_outcome(model: Model, seen: Observations) -> None:
+    """Refuse a model whose coefficients are effects on another kind of outcome, or on other classes."""
+    theirs, ours, classes = model.link, seen.family.stored, model.classes or ()
+    if theirs.outcome != ours.outcome:
+        raise InputError(
+            f"The pretrained model predicts another kind of outcome: its family is {theirs.name!r}, and this"
+            f" fit's is {ours.name!r}."
+        )
+    if places(seen.classes or (), classes) != list(range(len(classes))):
+        raise InputError(f"The pretrained model has the classes {classes}, but y has {seen.classes}.")
+
+
 def _of_model(model: Model, was_pretrained: bool, schema: Schema, seen: Observations) -> Mapping[str, Floats]:
-    classes = model.classes or ()
-    same_classes = places(seen.classes or (), classes) == list(range(len(classes)))
-    theirs, ours = model.link.outcome, seen.family.stored.outcome
-    if theirs != ours or not same_classes:
-        there, here = (theirs, ours) if same_classes else (model.classes or theirs, seen.classes or ours)
-        raise InputError(f"The pretrained model predicts another kind of outcome: {there}, not {here}.")
-    if (shaped := ~(model.schema.is_line | model.schema.is_level)).any():
+    _check_outcome(model, seen)
+    if (shaped := model.schema.is_shaped).any():
         raise InputError(
             f"The pretrained model has a curve or a pair, {model.schema.names[shaped.argmax()]!r}, which was"
             " learnt from its own rows. Only lines and levels can be lent."

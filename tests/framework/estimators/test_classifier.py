@@ -76,3 +76,12 @@ def test_wrong_class_weights(class_weight, message):
 def test_a_fold_may_lack_a_class_if_all_the_others_are_named():
     model = fixed(class_weight={"ill": 1, "well": 1, "dead": 9}).fit(*related("logistic"))
     assert_allclose(model.coef_, fixed().fit(*related("logistic")).coef_)
+
+
+def test_the_threshold_in_a_table_of_two_ordered_classes_names_the_event_last():
+    X, y = np.arange(30.0)[:, None] - 9, np.arange(30) % 7 + np.arange(30) > 20
+    settings = {"family": "ordinal", "event_value": 0, "params": {"lambda_task": 0.05}}
+    model = TransferClassifier("separate", **settings).fit(X, y.astype(int))
+    table = model.coef_table()
+    assert table["feature"][0] == "(threshold 1|0)"
+    assert_allclose(1 / (1 + np.exp(-table["coefficient"][0])), model.predict_proba([[0]])[0, 1])

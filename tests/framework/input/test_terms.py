@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.feature_selection import SelectFromModel
 
 from kinlasso import TransferRegressor, UnusualRowWarning, effects, load
 from kinlasso.plugin import Column, InputError, Knots, Levels, Line, Product, Term
@@ -167,3 +168,24 @@ def test_effects_keep_the_models_terms_in_a_table_that_lacks_a_left_out_column()
 def test_knots_must_rise_and_have_finite_features(knots, table):
     with pytest.raises(ValueError, match="'x'"):
         Knots("x", np.array(knots), np.array(table))
+
+
+def test_a_selector_judges_a_term_by_its_columns():
+    X = np.c_[TABLE.age, NOISE[::-1], TABLE.dose]
+    model = TransferRegressor("separate", params={"lambda_task": 0.05}, terms={0: "curve"})
+    assert SelectFromModel(model, threshold=1e-9).fit(X, Y).get_support().tolist() == [True, False, False]
+
+
+def test_a_pair_is_important_for_both_its_columns():
+    y = (TABLE.age - 50) * np.where(TABLE.sex == "m", 1, -1)
+    model = fit({("age", "sex"): BySex()}, y=y, penalty_weights={"sex": np.inf})
+    assert model.feature_importances_[2] == pytest.approx(abs(model.coef_[0, 1])) != 0
+
+
+def test_a_model_of_an_array_lends_its_lines_to_a_fit_with_a_curve():
+    X = TABLE[["age", "dose"]].to_numpy()
+    lender = fit(None, X)
+    model = TransferRegressor("offset", params={"kappa": 1, "lambda_task": 0.1}, terms={0: "curve"})
+    with pytest.warns(UserWarning, match="start from 0"):
+        model.set_params(pretrained=lender).fit(X, Y)
+    assert_allclose(model.pooled_coef_[[0, -1]], lender.pooled_coef_)
