@@ -49,6 +49,34 @@ def test_a_rescaled_task_gets_its_model_in_its_own_units(strategy):
 
 
 @in_other_units
+def test_tasks_are_rescaled_once_and_before_any_stage_is_tuned():
+    y, member = Y * UNITS[TASK], Recipe("", [], [Offset()])
+    expected = coef(SPREAD, y)
+    assert_allclose(coef(Recipe("", [CommonSpread(), *SPREAD.stages], [Offset()]), y), expected)
+    assert_allclose(coef(Average("", [member], stages=[Pooled(), CommonSpread()]), y), expected)
+    with pytest.raises(InputError, match="after an earlier stage was tuned"):
+        coef(Average("", [Rescaled(member)], stages=[Pooled()]), y)
+
+
+def test_a_member_keeps_what_it_has_changed_in_its_job():
+    class Cautious(Wrapper):
+        def prepare(self, job):
+            return super().prepare(job.changed(one_se=True))
+
+    expected = (coef("separate", one_se=True) + coef("separate")) / 2
+    assert_allclose(coef(Average("", [Cautious("separate"), "separate"])), expected, atol=1e-5)
+
+
+def test_shares_are_the_weights_of_a_mean():
+    def weighted(*shares):
+        return coef(Average("", ["separate", "pooled"], shares=lambda job, fits: np.array(shares)))
+
+    assert_allclose(weighted(3, 1), 0.75 * coef("separate") + 0.25 * coef("pooled"), atol=1e-5)
+    with pytest.raises(InputError, match="2 finite numbers with a positive sum"):
+        weighted(0, 0)
+
+
+@in_other_units
 def test_bounds_hold_in_the_units_of_a_rescaled_task():
     y, own = Y * UNITS[TASK], TASK == 2
     found = coef(SPREAD, y, bounds=(-300, 300), params={"lambda_task": 0}, tol=1e-12)[2]
@@ -105,6 +133,11 @@ def test_the_penalty_acts_on_the_transformed_features(nonnegative):
     model = TransferRegressor(Recipe("", [Stretch(nonnegative)]), params={"lambda_task": 0.2}, **EXACT)
     lasso = Lasso(0.2, positive=nonnegative, tol=1e-13).fit(X * SLOPE + 3, Y)
     assert_allclose(model.fit(X, Y).predict(X), lasso.predict(X * SLOPE + 3), atol=1e-5)
+
+
+def test_shifted_features_do_not_bring_an_intercept_back():
+    with pytest.raises(InputError, match="needs an intercept"):
+        coef(Recipe("", [Stretch()]), fit_intercept=False)
 
 
 def test_both_stages_are_tuned_on_the_transformed_features():

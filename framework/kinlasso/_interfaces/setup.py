@@ -271,6 +271,8 @@ def transformed(problem: Problem, transform: Transform) -> tuple[Problem, Floats
     slope = transform._by_task(transform.slope)[problem.tasks, None]
     if problem.shared and np.ptp(slope, axis=0).any():
         raise InputError("A pooled model needs the same Transform in all tasks, but its slopes differ.")
+    if np.any(transform.shift) and not (problem.fit_intercept or traits(problem.loss).has_baseline):
+        raise InputError("A Transform with a shift needs an intercept to absorb it, so fit_intercept=True.")
     slope = slope[: len(problem.centre)]
     inner = problem.changed(
         data=transform.transformed,

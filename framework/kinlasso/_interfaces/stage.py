@@ -62,6 +62,10 @@ class Stage(ABC):  # noqa: B024
     takes_pretrained: ClassVar[bool] = False
     trial: Trial | None = None
 
+    @property
+    def _precedes_search(self) -> bool:
+        return self.chooses_pool or self.rescales
+
     def learn(self, data: Tasks, known: Knowledge, setup: Setup) -> Knowledge:
         """Learn from some training rows.
 

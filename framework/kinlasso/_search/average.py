@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,12 @@ class _Serving(NamedTuple):
     name: str
     strategy: Strategy
     job: Job
+    changes: Mapping[str, Any]
+    """The fields of the job that it has set for itself alone."""
+
+
+_SHARED = {"scorer", "rescaling", "targets", "pool", "pools"}
+"""The fields of a job that follow the average, whatever a member has made of them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +52,10 @@ class Average(Strategy):
     selector : Selector, optional
         Weighs the candidates of all members together, and reports the heaviest one's `member`. Without one,
         each member makes its own model, and the mean has the first member's hyperparameters and scores.
+        With one, the members must see the same data, so none is rescaled or projected on its own.
     shares : callable, optional
         Gives the weights of that mean, which are otherwise equal. `shares(job, fits)` receives each member's
-        `Fit` with its `folds`, and returns a number for each.
+        `Fit` with its `folds`, and returns a number for each. They are divided by their sum.
     optional : mapping from str to Strategy, optional
         Further members by name, which are left out of a job that they refuse. The model records why.
     stages : sequence of Stage, optional
@@ -109,7 +116,7 @@ class Average(Strategy):
         if other := self.instead and self.instead(job):
             self._refuse_unused(job, [other], "With these tasks and settings, another strategy takes over.")
             return other.prepare(job)
-        for stage in self.stages:
+        for stage in sorted(self.stages, key=lambda stage: not stage._precedes_search):
             job = tune_stages([stage], stage.prepare(job))
         serving, left_out = [], []
         choices = [(registry().name("strategy", member), member) for member in self.members]
@@ -121,7 +128,8 @@ class Average(Strategy):
                     raise
                 left_out.append(Member(name, 0.0, math.nan, str(refusal)))
             else:
-                serving.append(_Serving(name, member, own))
+                changes = {k: v for k, v in vars(own).items() if v is not vars(job)[k] and k not in _SHARED}
+                serving.append(_Serving(name, member, own, changes))
                 job = job.changed(pool=own.pool, pools=own.pools)
         reasons = " ".join(member.left_out for member in left_out)
         self._refuse_unused(job, [member.strategy for member in serving], reasons)
@@ -174,7 +182,8 @@ class Average(Strategy):
         """Average the members' fits, and record each member's share."""
         shares, losses = np.full(len(fits), 1 / len(fits)), [math.nan] * len(fits)
         if self.shares and len(fits) > 1 and all(fit.folds for fit in fits):
-            shares, losses = self.shares(job, fits), [_held_out_deviance(job, fit) for fit in fits]
+            shares = _normalised(self.shares(job, fits), len(fits))
+            losses = [_held_out_deviance(job, fit) for fit in fits]
         record = [
             Member(member.name, float(share), loss)
             for member, share, loss in zip(members, shares, losses, strict=True)
@@ -226,9 +235,9 @@ def _prepare_member(name: str, member: Strategy, job: Job) -> tuple[Strategy, Jo
 
 def _job_of(member: _Serving, job: Job) -> Job:
     """Return the average's job with what a member has settled for itself."""
-    own = member.job
-    job = job.changed(setup=own.setup._bounding(job.data, job.setup.bounds), stages=own.stages)
-    return job.changed(fixed=_fixed_in(member.name, member.strategy, job))
+    setup = member.job.setup._bounding(job.data, job.setup.bounds)
+    own = job.changed(**{**member.changes, "setup": setup, "fixed": job.fixed})
+    return own.changed(fixed=_fixed_in(member.name, member.strategy, own))
 
 
 def _fixed_in(title: str, member: Strategy, job: Job) -> Params:
@@ -243,6 +252,12 @@ def _fixed_in(title: str, member: Strategy, job: Job) -> Params:
             )
     known = member.hyperparameters() | job.setup.fields.keys()
     return {name: value for name, value in job.fixed.items() if name in known}
+
+
+def _normalised(weights: Floats, count: int) -> Floats:
+    if np.shape(weights) != (count,) or not 0 < np.sum(weights) < math.inf:
+        raise InputError(f"shares must return {count} finite numbers with a positive sum, not {weights!r}.")
+    return np.asarray(weights / np.sum(weights))
 
 
 def _held_out_deviance(job: Job, fit: Fit) -> float:

@@ -121,7 +121,7 @@ class Recipe(Strategy):
                 "This strategy fits its tasks together, so each of them lends to the others."
                 " With sources, also name the target."
             )
-        job = tune_stages([stage for stage in self.stages if _precedes_search(stage)], job)
+        job = tune_stages([stage for stage in self.stages if stage._precedes_search], job)
         other = self.instead and self.instead(job)
         return other.prepare(job) if other else (self, job)
 
@@ -233,7 +233,7 @@ class Recipe(Strategy):
         if not self._needs_stages(job.fixed, job.stages):
             return job.changed(stages=())
         for stage in self.stages:
-            if _precedes_search(stage):
+            if stage._precedes_search:
                 continue
             before, job = job, tune_stages([stage.with_params(params)], job)
             if job.scorer is not before.scorer:
@@ -252,10 +252,6 @@ class Recipe(Strategy):
         if traits(job.setup.penalty).couples_tasks and np.ptp(unit) > 0:
             unit = float(np.linalg.norm(unit))
         return replace(candidate, lambdas=lambdas, unit=unit)
-
-
-def _precedes_search(stage: Stage) -> bool:
-    return stage.chooses_pool or stage.rescales
 
 
 def _own_paths(job: Job, candidate: StagedCandidate) -> tuple[Floats, Floats]:

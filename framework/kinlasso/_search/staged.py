@@ -47,8 +47,13 @@ def tune_stages(stages: Sequence[Stage], job: Job) -> Job:
                 report_progress("Choosing sources", done, len(candidates))
             tasks = job.targets if stage.chooses_pool else job.pool
             trials.append(job.scorer.score_once(candidate, tasks, keep_paths=not stage.chooses_pool))
-        job = stage.select(job, trials)
+        before, job = job, stage.select(job, trials)
         expect(job, Job, stage, "select", "job.changed(...)")
+        if job.scorer is not before.scorer and any(earlier.trial for earlier in before.stages):
+            raise InputError(
+                f"{type(stage).__name__} rescales the tasks after an earlier stage was tuned on them. Set"
+                " rescales = True in that class, and rescale an average as a whole, not one of its members."
+            )
     return job
 
 

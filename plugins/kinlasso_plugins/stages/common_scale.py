@@ -48,6 +48,8 @@ class CommonSpread(Stage):
         # The rivals in a study must see the same data. If no other task lends, none can do harm.
         if job.in_study or job.linearised or (job.pretrained is not None and job.choose_sources):
             return job
+        if job.rescaling:  # The tasks now look alike, and factors of 1 would undo what made them so.
+            return job
         if traits(job.setup.loss).in_units_of_y:
             y = data.y[:, 0] - data.offset[0]
             y = y - y[data.bounds[data.task]]  # This is exactly 0 where y is constant.

@@ -23,6 +23,6 @@ class Rescaled(Wrapper):
     """
 
     def prepare(self, job: Job) -> tuple[Strategy, Job]:
-        if not job.wants_one_model:
+        if not (job.wants_one_model or job.rescaling):
             job = tune_stages([CommonSpread(), CommonEffects()], job)
         return super().prepare(job)
