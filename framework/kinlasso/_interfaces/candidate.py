@@ -49,63 +49,29 @@ class Candidate(ABC):
 
     @abstractmethod
     def problem(self, data: Tasks) -> Problem:
-        """Make the problem to solve on some training rows.
-
-        Parameters
-        ----------
-        data : Tasks
-            The training rows. Any earlier stage must see these rows only.
-
-        Returns
-        -------
-        Problem
-            The problem of `tasks`.
-        """
+        """Make the problem of `tasks` on some training rows. Any earlier stage must see these rows only."""
 
     def fit(self, data: Tasks, lambdas: Floats, start: Path | None = None) -> Path:
-        """Solve the problem along a part of the path.
+        """Solve the problem on some training rows, at consecutive values of the path.
 
-        Parameters
-        ----------
-        data : Tasks
-            The training rows.
-        lambdas : array of float
-            Some consecutive values of the path.
-        start : Path, optional
-            The solutions before them, of which the last is the warm start.
-
-        Returns
-        -------
-        Path
-            A solution for each of `lambdas`.
+        `start` has the solutions before them, of which the last is the warm start.
         """
         return self.setup.solve(self.problem(data), lambdas, None if start is None else start.coef[-1])
 
     def parts(self, count: int) -> Sequence["Candidate"]:
-        """Divide the tasks among candidates that can be fitted side by side.
-
-        Parameters
-        ----------
-        count : int
-            The most parts wanted.
-
-        Returns
-        -------
-        sequence of Candidate
-            Candidates that divide `tasks` in order, or this one alone.
-        """
+        """Divide `tasks`, in order, among at most `count` candidates that can be fitted side by side."""
         return [self]
 
     def _average(self, data: Tasks, weights: Floats) -> Path:
         """Return the sum of the solutions times `weights`, lambdas × tasks, as a path of length one."""
-        steps, path, parts = self._way_to(np.flatnonzero(weights.any(axis=1))), None, []
+        steps, path, parts = self._steps_to_solve(np.flatnonzero(weights.any(axis=1))), None, []
         for some in np.split(steps, range(SEGMENT, len(steps), SEGMENT)):
             path = self.fit(data, self.lambdas[some], path)
             parts.append(averaged(path, weights[some]))
         every = Path.joined(parts)
         return averaged(every, np.ones((len(parts), weights.shape[1])))
 
-    def _way_to(self, steps: Ints) -> Ints:
+    def _steps_to_solve(self, steps: Ints) -> Ints:
         """Return the steps of the path that must be solved to reach some of them."""
         return np.arange(steps[-1] + 1)
 

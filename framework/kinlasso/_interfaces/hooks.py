@@ -13,14 +13,9 @@ class Register(Protocol):
     """The function that a hook calls for each plugin that it adds."""
 
     def __call__(self, name: str, value: Any) -> None:
-        """Add a plugin under a name.
+        """Add a plugin under a name, which may shadow a built-in's but not be another package's.
 
-        Parameters
-        ----------
-        name : str
-            The name by which users choose it. It shadows a built-in's, but no other package may have it.
-        value : object
-            The instance. Its `about`, or else the first line of its docstring, describes it to users.
+        The value's `about`, or else the first line of its docstring, describes it to users.
         """
 
 

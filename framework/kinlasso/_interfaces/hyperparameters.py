@@ -44,13 +44,7 @@ class Range:
         return tuple(value for value in self.grid if not self.low <= value <= self.high)
 
     def discrete(self) -> Self:
-        """Drop the interval, so that every tuner tries only the grid's values.
-
-        Returns
-        -------
-        Range
-            A range with the same grid.
-        """
+        """Drop the interval, so that every tuner tries only the grid's values."""
         return type(self)(self.grid)
 
 

@@ -121,33 +121,15 @@ class Job:
         )
 
     def lambda_max(self, tasks: Ints) -> Floats:
-        """Find the least λ at which each task's own coefficients are all zero, before any mechanism.
-
-        Parameters
-        ----------
-        tasks : array of int
-            Some tasks, in rising order.
-
-        Returns
-        -------
-        array of float
-            λmax of each of them, on all rows.
-        """
+        """Return the least λ at which each of some tasks has no coefficient, before any mechanism."""
         return self.data.cached(largest_lambdas, self.setup, tasks, False)
 
     def rescaled(self, effects: Floats, noise: Floats) -> Self:
-        """Bring the tasks to one scale. The search converts the final model back.
+        """Return the job on the same folds with the tasks on one scale. The search converts the model back.
 
-        Parameters
-        ----------
-        effects, noise : array of shape (tasks,)
-            Each task's coefficients and noise in the user's data, as multiples of the typical task's. The
-            task's y is divided by `noise`, and its features are multiplied by `effects / noise`.
-
-        Returns
-        -------
-        Job
-            A job on the rescaled data with the same folds, or this one if nothing changes.
+        `effects` and `noise` are each task's coefficients and noise in the user's data, as multiples of the
+        typical task's, so they replace any earlier rescaling. The task's y is divided by `noise`, and its
+        features are multiplied by `effects / noise`.
         """
         before = self.rescaling or Rescaling(np.ones(len(noise)), np.ones(len(noise)))
         if np.array_equal(before, (effects, noise)):
@@ -163,16 +145,5 @@ class Job:
         )
 
     def changed(self, **values: Any) -> Self:
-        """Copy the job with other values in some fields.
-
-        Parameters
-        ----------
-        **values : Any
-            The new values, by the names of their fields.
-
-        Returns
-        -------
-        Job
-            The copy, which shares the folds and all that is cached with them.
-        """
+        """Return a copy with other values in some fields. It shares the folds and their cached results."""
         return replace(self, **values)

@@ -46,18 +46,7 @@ class Knowledge:
     extras: Mapping[str, Any] = field(default_factory=dict)
 
     def changed(self, **values: Any) -> Self:
-        """Copy this with other values in some fields.
-
-        Parameters
-        ----------
-        **values : Any
-            The new values, by the names of their fields.
-
-        Returns
-        -------
-        Knowledge
-            The copy.
-        """
+        """Return a copy with other values in some fields."""
         return replace(self, **values)
 
 
@@ -102,19 +91,8 @@ class Mechanism(ABC):
 
     @abstractmethod
     def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:
-        """Change a problem, leaving the arguments as they are.
+        """Return `problem.changed(...)`, leaving the arguments as they are.
 
-        Parameters
-        ----------
-        problem : Problem
-            The problem of some tasks, as earlier mechanisms have left it.
-        known : Knowledge
-            What the strategy's stages have learnt from the same training rows.
-        params : mapping from str to float
-            The values of all hyperparameters.
-
-        Returns
-        -------
-        Problem
-            The result of `problem.changed(...)`.
+        `problem` is as earlier mechanisms have left it, `known` is what the stages have learnt from the same
+        training rows, and `params` has the values of all hyperparameters.
         """

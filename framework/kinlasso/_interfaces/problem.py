@@ -30,16 +30,12 @@ class Problem:
 
     Attributes
     ----------
-    data : Tasks
-        The observations.
     tasks : ndarray of int
         The tasks of `data` that take part, in increasing order.
     shared : bool
         Whether one model is fitted to the observations of all `tasks`. Otherwise each task has its own.
-    loss : Loss
-        The loss.
-    penalty : Penalty
-        The penalty P.
+    loss, penalty : Loss and Penalty
+        The loss behind L, and the penalty P.
     weights : ndarray of shape (n_models, n_features)
         The factors of λ, equal within a feature group that is a block. 0 means unpenalised, and infinity
         holds w at the centre. A penalty that couples features takes a model's least positive weight as its
@@ -96,25 +92,7 @@ class Problem:
     ) -> Self:
         """Make the problem that no mechanism has changed: weights of 1, a centre of 0 and no ridge term.
 
-        Parameters
-        ----------
-        data : Tasks
-            The observations.
-        loss : Loss
-            The loss.
-        penalty : Penalty
-            The penalty.
-        tasks : ndarray of int
-            The tasks that take part, in increasing order.
-        shared : bool
-            Whether the tasks share one model.
-        **settings : bool
-            The values of `nonnegative` and `fit_intercept`.
-
-        Returns
-        -------
-        Problem
-            The problem. Its arrays are read-only broadcast views, which take no memory.
+        `settings` are `nonnegative` and `fit_intercept`. The arrays are read-only views that take no memory.
         """
         models = 1 if shared else len(tasks)
         shape = models, data.n_features
@@ -125,18 +103,7 @@ class Problem:
         )
 
     def changed(self, **values: Any) -> Self:
-        """Return a copy with other values in some fields, which is how a mechanism changes a problem.
-
-        Parameters
-        ----------
-        **values
-            The new values, by the name of their field.
-
-        Returns
-        -------
-        Problem
-            The copy.
-        """
+        """Return a copy with other values in some fields, which is how a mechanism changes a problem."""
         return replace(self, **values)
 
     @cached_property
@@ -151,17 +118,9 @@ class Problem:
         return np.arange(features + 1) if kind.separable else self.data.groups
 
     def spread_penalty(self, *shape: int) -> Penalty:
-        """Lay out the penalty's parameters as a solver lays out the coefficients, so that it can slice both.
+        """Lay out the penalty's parameters as a solver lays out the coefficients, for `sliced` to cut.
 
-        Parameters
-        ----------
-        *shape : int
-            The shape to which the solver reshapes an array of (n_models, n_outputs, n_features).
-
-        Returns
-        -------
-        Penalty
-            The penalty, in which each array of parameters has that shape. `sliced` takes parts of it.
+        `shape` is that to which the solver reshapes an array of (n_models, n_outputs, n_features).
         """
 
         def spread(array: Floats) -> Floats:
@@ -170,18 +129,9 @@ class Problem:
         return map_parameters(spread, self.penalty)
 
     def support(self, coef: Floats) -> Bools:
-        """Find the features whose block has a nonzero coefficient.
+        """Mark the features whose block has a nonzero in `coef`, of shape (..., n_outputs, n_features).
 
-        Parameters
-        ----------
-        coef : ndarray of shape (..., n_outputs, n_features)
-            The coefficients.
-
-        Returns
-        -------
-        ndarray of bool of shape (..., n_features)
-            Whether any coefficient in each feature's block is not 0. Under a penalty that couples features,
-            each feature counts by itself.
+        The result lacks the axis of outputs. Under a penalty that couples features, each counts by itself.
         """
         if traits(self.penalty).couples_features:
             return np.asarray((coef != 0).any(axis=-2))
@@ -208,35 +158,19 @@ class Path:
     gap: Floats
 
     def at(self, step: int) -> Self:
-        """Copy the solution at one λ. The first axis of a subclass's own fields must also be λ.
-
-        Parameters
-        ----------
-        step : int
-            The index of the λ.
-
-        Returns
-        -------
-        Path
-            A path of length one.
-        """
+        """Copy one solution, as a path of length one. A subclass's own fields must also run over λ first."""
         return type(self)(*(getattr(self, field.name)[[step]] for field in fields(self)))
 
     @classmethod
     def joined(cls, paths: Sequence[Self]) -> Self:
-        """Concatenate paths along λ.
-
-        Parameters
-        ----------
-        paths : sequence of Path
-            The paths, in order.
-
-        Returns
-        -------
-        Path
-            One path with all their solutions.
-        """
+        """Concatenate paths along λ."""
         return cls(*(np.concatenate([getattr(path, field.name) for path in paths]) for field in fields(cls)))
+
+
+def side_by_side(paths: Sequence[Path]) -> Path:
+    """Concatenate along the tasks the paths that different tasks have at the same values of λ."""
+    coef, intercept = np.hstack([p.coef for p in paths]), np.hstack([p.intercept for p in paths])
+    return Path(coef, intercept, np.max([path.gap for path in paths], axis=0))
 
 
 class Solver(ABC):
@@ -257,31 +191,16 @@ class Solver(ABC):
 
     @abstractmethod
     def refusal(self, problem: Problem) -> str | None:
-        """Say why this solver cannot solve a problem, if it cannot.
-
-        Parameters
-        ----------
-        problem : Problem
-            The problem on offer.
-
-        Returns
-        -------
-        str or None
-            A reason such as "it needs a convex penalty", or None to accept the problem.
-        """
+        """Return None to accept a problem, or a reason not to, such as "it needs a convex penalty"."""
 
     @abstractmethod
     def solve(
         self, problem: Problem, lambdas: Floats, start: Floats | None, tol: float, max_iter: int
     ) -> Path:
-        """Solve a problem at each λ in turn. The result must depend on the arguments alone.
+        """Solve an accepted problem at falling values of λ. The result must depend on the arguments alone.
 
         Parameters
         ----------
-        problem : Problem
-            A problem that `refusal` accepts.
-        lambdas : ndarray of shape (n_lambdas,)
-            The values of λ, in decreasing order.
         start : ndarray of shape (n_models, n_outputs, n_features) or None
             The warm start for the first λ. None means the problem's centre.
         tol : float
@@ -290,9 +209,4 @@ class Solver(ABC):
             conjugate, it bounds the distance to the subdifferential, relative to the largest gradient there.
         max_iter : int
             The most passes at each λ.
-
-        Returns
-        -------
-        Path
-            The solutions.
         """

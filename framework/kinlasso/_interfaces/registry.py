@@ -32,7 +32,7 @@ HOOKS = {
 
 @dataclass(frozen=True)
 class Entry:
-    """An entry is one registered name, with its plugin and the package that registered it."""
+    """One registered name, with its plugin and the package that registered it."""
 
     kind: str
     name: str
@@ -90,6 +90,10 @@ class Registry:
         """Return the entries of one kind, or all, in the order of registration with the built-ins first."""
         return [entry for entry in self._entries.values() if kind in (None, entry.kind)]
 
+    def built_ins(self, kind: str) -> list[Entry]:
+        """Return the built-in entries of one kind, including any that a package shadows."""
+        return [entry for entry in self._built_in.values() if entry.kind == kind]
+
     def resolve(self, kind: str, choice: Any) -> Any:
         """Return the plugin that a name stands for. Anything but a string is returned as it is."""
         if not isinstance(choice, str):
@@ -128,19 +132,7 @@ def registry() -> Registry:
 
 
 def registered(kind: str, names: Iterable[str] | None = None) -> dict[str, Any]:
-    """Look up the registered plugins of one kind.
-
-    Parameters
-    ----------
-    kind : str
-        The kind, such as "penalty", "loss" or "strategy".
-    names : iterable of str, optional
-        The names to look up. The default is all of that kind.
-
-    Returns
-    -------
-    dict
-        The plugins by name.
+    """Return by name the plugins of one kind, such as "penalty" or "strategy": all, or those in `names`.
 
     Examples
     --------
@@ -155,12 +147,8 @@ def registered(kind: str, names: Iterable[str] | None = None) -> dict[str, Any]:
 def add_plugin(plugin: object) -> None:
     """Register plugins that are defined in a script or a notebook rather than in an installed package.
 
-    A second call with a plugin of the same name replaces the first, so a cell can be run again.
-
-    Parameters
-    ----------
-    plugin : module, class or object
-        Its functions marked `@hookimpl` are called to register names.
+    `plugin` is a module, a class or an object, whose functions marked `@hookimpl` are called. A second call
+    with a plugin of the same name replaces the first, so a cell can be run again.
 
     Examples
     --------

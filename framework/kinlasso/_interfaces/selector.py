@@ -7,8 +7,9 @@ import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
-from kinlasso._interfaces.fit import Fit, fit_mixture, mixture_of
+from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.job import Job
+from kinlasso._interfaces.mixture import fit_mixture
 from kinlasso._interfaces.trial import Trial
 
 
@@ -37,55 +38,22 @@ class Selector(ABC):
 
     @abstractmethod
     def weights(self, job: Job, trials: Sequence[Trial]) -> Floats:
-        """Weigh every candidate and λ for every target.
+        """Return weights with a row for each step of each trial, and a column for each target.
 
-        Parameters
-        ----------
-        job : Job
-            The fit that the user has asked for.
-        trials : sequence of Trial
-            The held-out losses of the candidates on the targets.
-
-        Returns
-        -------
-        array of shape (steps, targets)
-            A row for each step of each trial, in order. Each column sums to 1.
+        The trials have the candidates' held-out losses on the targets. Each column sums to 1.
         """
 
     def select(self, job: Job, trials: Sequence[Trial]) -> Fit:
-        """Make the model: by default, the weighted mean of the candidates, fitted to all rows.
-
-        Parameters
-        ----------
-        job : Job
-            The fit that the user has asked for.
-        trials : sequence of Trial
-            The held-out losses of the candidates on the targets.
-
-        Returns
-        -------
-        Fit
-            The models of the targets.
-        """
-        weights, shape = self.weights(job, trials), (sum(len(t.curve) for t in trials), len(job.targets))
+        """Make the targets' models: by default, the weighted mean of the candidates, fitted to all rows."""
+        ends = np.cumsum([len(trial.curve) for trial in trials]).tolist()
+        weights, shape = self.weights(job, trials), (ends[-1], len(job.targets))
         if np.shape(weights) != shape or not np.allclose(weights.sum(axis=0), 1):
             raise InputError(
                 f"{type(self).__name__}.weights must have the shape {shape} and sum to 1 by column."
             )
-        return fit_mixture(job, mixture_of(trials, weights))
+        by_trial = zip(trials, np.split(weights, ends[:-1]), strict=True)
+        return fit_mixture(job, [(trial.candidate, own) for trial, own in by_trial])
 
     def judges(self, job: Job) -> Ints:
-        """Name the tasks whose scores should count.
-
-        Parameters
-        ----------
-        job : Job
-            The fit that the user has asked for.
-
-        Returns
-        -------
-        array of int
-            The targets, by default. If there are more, the search scores and selects for them all, and
-            keeps the targets' models.
-        """
+        """Return the tasks whose scores count. Models of those that are no targets are dropped."""
         return job.targets

@@ -34,8 +34,6 @@ class Setup:
 
     Parameters
     ----------
-    loss : Loss
-        The loss.
     penalty : Penalty
         The penalty, without `NonNegative` around it.
     solvers : mapping from str to Solver
@@ -75,8 +73,8 @@ class Setup:
     _: KW_ONLY
     forced: Bools | None = None
     bounds: Floats | None = None
-    _bounded: Floats | None = field(default=None, repr=False)
-    """The ranges of the features to which the bounds refer, which tell them from any others."""
+    _feature_ranges: Floats | None = field(default=None, repr=False)
+    """Each bounded feature's least and greatest value, by which a problem on other features is recognised."""
 
     @property
     def hyperparameters(self) -> dict[str, Range]:
@@ -90,54 +88,20 @@ class Setup:
         return settable(self.penalty) | settable(self.loss)
 
     def with_penalty(self, penalty: Penalty) -> Self:
-        """Replace the penalty.
-
-        Parameters
-        ----------
-        penalty : Penalty
-            The new penalty, which may be `NonNegative`.
-
-        Returns
-        -------
-        Setup
-            A copy with that penalty.
-        """
+        """Return a copy with another penalty, which may be `NonNegative`."""
         nonnegative = isinstance(penalty, NonNegative)
         changed = replace(self, penalty=penalty.penalty if nonnegative else penalty, nonnegative=nonnegative)
         return changed.with_params({})
 
     def with_params(self, params: Params) -> Self:
-        """Set the fields of the penalty and the loss.
-
-        Parameters
-        ----------
-        params : mapping from str to float
-            Values by name. Names that neither of them has are ignored.
-
-        Returns
-        -------
-        Setup
-            A copy with those values.
-        """
+        """Return a copy with these values in the fields of the penalty and the loss. Others are ignored."""
         values = {**params, "y_scale": self.y_scale}
         return replace(self, penalty=with_values(self.penalty, values), loss=with_values(self.loss, values))
 
     def problem(self, data: Tasks, tasks: Ints, *, shared: bool = False) -> Problem:
-        """Make the problem of some tasks, before any mechanism.
+        """Make the problem of some tasks, in rising order, with the user's penalty weights.
 
-        Parameters
-        ----------
-        data : Tasks
-            The training rows.
-        tasks : array of int
-            The tasks that take part, in rising order.
-        shared : bool, default False
-            Whether they share one model. Otherwise each has its own.
-
-        Returns
-        -------
-        Problem
-            The problem, with the user's penalty weights.
+        With `shared`, one model is fitted to all of them. No mechanism has acted on it.
         """
         settings = {"fit_intercept": self.fit_intercept, "nonnegative": self.nonnegative}
         problem = Problem.plain(data, self.loss, self.penalty, tasks, shared=shared, **settings)
@@ -150,18 +114,7 @@ class Setup:
         return problem
 
     def solver(self, problem: Problem) -> Solver:
-        """Find the first solver that takes a problem, or raise an `InputError` with their reasons.
-
-        Parameters
-        ----------
-        problem : Problem
-            The problem to solve.
-
-        Returns
-        -------
-        Solver
-            The solver.
-        """
+        """Find the first solver that takes a problem, or raise an `InputError` with their reasons."""
         if rough := roughness(problem.loss):
             raise InputError(f"No solver takes this problem, because {rough}.")
         reasons = []
@@ -178,39 +131,17 @@ class Setup:
 
         It is `tol`, except in folds, where a tenth of a unit of log-likelihood changes no ranking. There it
         is 0.1 over the largest task's rows, within 1 to 1,000 times `tol`.
-
-        Parameters
-        ----------
-        data : Tasks
-            The training rows.
-
-        Returns
-        -------
-        float
-            The tolerance.
         """
         return min(max(0.1 / data.sizes.max(), self.tol), 1e3 * self.tol) if data.for_tuning else self.tol
 
     def solve(self, problem: Problem, lambdas: Floats, start: Floats | None = None) -> Path:
-        """Solve a problem along a path, and relax each solution if that is asked for.
+        """Solve a problem at falling values of λ, and relax each solution if that is asked for.
 
-        Parameters
-        ----------
-        problem : Problem
-            The problem to solve.
-        lambdas : array of float
-            The values of λ, in falling order.
-        start : array of shape (models, outputs, features), optional
-            A warm start for the first of them.
-
-        Returns
-        -------
-        Path
-            The solutions.
+        `start` is a warm start for the first of them, as models × outputs × features.
         """
         if problem.transform:
             return self._solve_transformed(problem, problem.transform, lambdas, start)
-        # Solving these exactly costs no more.
+        # With a separable penalty on such a loss, a fold's looser tolerance would save no time.
         exact = traits(problem.loss).in_units_of_y and traits(problem.penalty).separable
         tol = self.tol if exact else self.tolerance(problem.data)
         path = self._solve_within_bounds(problem, lambdas, start, tol)
@@ -235,14 +166,15 @@ class Setup:
 
     def _bounding(self, data: Tasks, bounds: Floats | None) -> Self:
         """Return a copy with bounds on the coefficients of some data's features."""
-        return replace(self, bounds=bounds, _bounded=None if bounds is None else data.cached(_ranges))
+        return replace(self, bounds=bounds, _feature_ranges=None if bounds is None else data.cached(_ranges))
 
     def _solve_within_bounds(
         self, problem: Problem, lambdas: Floats, start: Floats | None, tol: float
     ) -> Path:
         """Hand the bounds to the solver as a box on the penalty, which measures from the centre."""
-        other = self._bounded is not None and not np.array_equal(self._bounded, problem.data.cached(_ranges))
-        if self.bounds is None or other:
+        ranges = self._feature_ranges
+        on_other_features = ranges is not None and not np.array_equal(ranges, problem.data.cached(_ranges))
+        if self.bounds is None or on_other_features:
             return self.solver(problem).solve(problem, lambdas, start, tol, self.max_iter)
         lower, upper = self.bounds[:, problem.tasks, None]
         if problem.shared:

@@ -67,124 +67,44 @@ class Stage(ABC):  # noqa: B024
         return self.chooses_pool or self.rescales
 
     def learn(self, data: Tasks, known: Knowledge, setup: Setup) -> Knowledge:
-        """Learn from some training rows.
+        """Learn from some training rows, and return `known.changed(...)` for all tasks of the data.
 
-        Parameters
-        ----------
-        data : Tasks
-            The training rows of a fold, or all rows for the final fit. A task may have none. Tasks that
-            do not lend are there too: to leave them out, keep `job.pool` in a field, in `select`.
-        known : Knowledge
-            What the earlier stages have learnt from the same rows. Its arrays are read-only.
-        setup : Setup
-            The fit's loss, penalty and solvers, for a stage that solves problems of its own.
-
-        Returns
-        -------
-        Knowledge
-            The result of `known.changed(...)`, for all tasks of the data.
+        The rows are a fold's, where a task may have none, or all rows for the final fit. Tasks that do not
+        lend are there too: to leave them out, keep `job.pool` in a field, in `select`. `known` is what the
+        earlier stages have learnt from the same rows, in read-only arrays.
         """
         return known
 
     def prepare(self, job: Job) -> Job:
-        """Check a job before any search, and raise an `InputError` if the stage cannot serve it.
-
-        Parameters
-        ----------
-        job : Job
-            The fit that the user has asked for.
-
-        Returns
-        -------
-        Job
-            The job to go on with.
-        """
+        """Return the job to go on with, or raise an `InputError` if the stage cannot serve it."""
         return job
 
     def adapt(self, job: Job, space: Space) -> Space:
-        """Adapt the strategy's space to a job, for instance to the scale of its data.
-
-        Parameters
-        ----------
-        job : Job
-            The fit that the user has asked for.
-        space : Space
-            The declared ranges, with the user's fixed values applied.
-
-        Returns
-        -------
-        Space
-            The space to search.
-        """
+        """Adapt the space to search, which has the user's fixed values, to the job's data or settings."""
         return space
 
     def with_params(self, params: Params) -> Self:
-        """Fill in the hyperparameters of one candidate.
-
-        Parameters
-        ----------
-        params : mapping from str to float
-            The values of all hyperparameters.
-
-        Returns
-        -------
-        Stage
-            A copy whose fields have those values.
-        """
+        """Return a copy whose fields have one candidate's values of the hyperparameters."""
         stage: Any = self
         own = {name: params[name] for name in self.hyperparameters if name in params and hasattr(self, name)}
         return replace(stage, **own) if own else self
 
     def candidates(self, job: Job) -> Sequence[Candidate]:
-        """List what the search should cross-validate in order to tune this stage.
+        """List what the search should cross-validate to tune this stage. `job.stages` are tuned already.
 
-        Parameters
-        ----------
-        job : Job
-            The job, whose `stages` are the earlier stages, already tuned.
-
-        Returns
-        -------
-        sequence of Candidate
-            By default, none. They are scored on the pool or, if the stage chooses that, on the targets.
+        The candidates are scored on the pool or, if the stage chooses that, on the targets.
         """
         return []
 
     def select(self, job: Job, trials: Sequence[Trial]) -> Job:
-        """Tune the stage, given the scores of its candidates.
-
-        Parameters
-        ----------
-        job : Job
-            The job that `candidates` was given.
-        trials : sequence of Trial
-            The scores, in the order of the candidates.
-
-        Returns
-        -------
-        Job
-            The job for the next stage, with the tuned stage added to its `stages`.
-        """
+        """Tune the stage by the trials of its candidates, and return the job with it added to `stages`."""
         return job.changed(stages=(*job.stages, self))
 
     def report(self, fit: Fit, candidate: Candidate, data: Tasks, coef: Floats) -> Fit:
-        """Add to the final fit what users should see of this stage.
+        """Return `fit.changed(...)` with what users should see of this stage.
 
-        Parameters
-        ----------
-        fit : Fit
-            The fit so far.
-        candidate : Candidate
-            The chosen candidate, or the heaviest one of an average.
-        data : Tasks
-            All rows.
-        coef : array of shape (tasks, outputs, features)
-            The coefficients of the candidate's tasks.
-
-        Returns
-        -------
-        Fit
-            The result of `fit.changed(...)`.
+        `candidate` is the chosen one, or the heaviest of an average. `coef` has its coefficients on all rows,
+        as tasks × outputs × features.
         """
         return fit
 
@@ -197,40 +117,11 @@ class JointStage(Stage):
 
     @abstractmethod
     def fit(self, candidate: Candidate, data: Tasks, lambdas: Floats, start: Path | None) -> Path:
-        """Solve a candidate's problem along a part of its path.
-
-        Parameters
-        ----------
-        candidate : Candidate
-            Its `problem` is the one that the earlier stages and the mechanisms give.
-        data : Tasks
-            The training rows.
-        lambdas : array of float
-            Some consecutive values of the path.
-        start : Path or None
-            The solutions before them.
-
-        Returns
-        -------
-        Path
-            A solution for each of `lambdas`.
-        """
+        """Take the place of `candidate.fit`. Earlier stages and mechanisms are in `candidate.problem`."""
 
     def refit(self, candidate: Candidate, data: Tasks, step: int) -> Path | None:
-        """Make the final fit in a way of its own, as may pay where the objective is not convex.
+        """Make the final fit at the chosen step in another way, as may pay if the objective is not convex.
 
-        Parameters
-        ----------
-        candidate : Candidate
-            The chosen candidate.
-        data : Tasks
-            All rows.
-        step : int
-            The chosen step of its path.
-
-        Returns
-        -------
-        Path or None
-            The solution, as a path of length one, or None to follow the path with `fit`.
+        It returns a path of length one, or None to follow the path with `fit`.
         """
         return None

@@ -7,9 +7,10 @@ from typing import ClassVar
 import numpy as np
 
 from kinlasso._interfaces.candidate import Candidate
-from kinlasso._interfaces.fit import Fit, check_fit, fit_folds, fit_mixture, one_step
+from kinlasso._interfaces.fit import Fit, check_fit
 from kinlasso._interfaces.hyperparameters import Params, Space
 from kinlasso._interfaces.job import Job
+from kinlasso._interfaces.mixture import fit_folds, fit_mixture
 from kinlasso._interfaces.trial import Trial, first_least
 
 
@@ -49,35 +50,12 @@ class Strategy(ABC):
     def prepare(self, job: Job) -> tuple["Strategy", Job]:
         """Refuse a job with an `InputError`, or settle what precedes the search, such as the sources.
 
-        Parameters
-        ----------
-        job : Job
-            The fit that the user has asked for.
-
-        Returns
-        -------
-        strategy : Strategy
-            The strategy to tune, which may be another.
-        job : Job
-            The job to tune it on.
+        It returns the strategy to fit, which may be another, and the job that all later methods receive.
         """
         return self, job
 
     def fit(self, job: Job, tuner: "Tuner") -> Fit:
-        """Make the models of a job's targets: by default, by having the tuner search this strategy.
-
-        Parameters
-        ----------
-        job : Job
-            The prepared job.
-        tuner : Tuner
-            The user's tuner.
-
-        Returns
-        -------
-        Fit
-            The models, with those of the folds if the job is `with_folds`.
-        """
+        """Make the targets' models, and the folds' if the job is `with_folds`. By default the tuner does."""
         fit = tuner.tune(self, job)
         check_fit(fit, job)
         # A strategy with nothing to tune makes no folds, unless it must be weighed against others.
@@ -86,92 +64,29 @@ class Strategy(ABC):
 
     @abstractmethod
     def hyperparameters(self) -> set[str]:
-        """Name the hyperparameters that the user may fix, besides those of the penalty and the loss.
-
-        Returns
-        -------
-        set of str
-            The names.
-        """
+        """Name the hyperparameters that the user may fix, besides those of the penalty and the loss."""
 
     def constants(self) -> Params:
-        """Give the values that define the strategy, which the user may repeat but not change.
-
-        Returns
-        -------
-        mapping from str to float
-            The values, by name.
-        """
+        """Return the values that define the strategy, which the user may repeat but not change."""
         return {}
 
     @abstractmethod
     def spaces(self, job: Job) -> Sequence[Space]:
-        """List the regions to search.
-
-        Parameters
-        ----------
-        job : Job
-            The prepared job.
-
-        Returns
-        -------
-        sequence of Space
-            The regions, with `job.fixed` applied. `lambda_task` is in them only if it is fixed.
-        """
+        """List the regions to search, with `job.fixed` applied. They have `lambda_task` only if fixed."""
 
     @abstractmethod
     def candidate(self, job: Job, params: Params) -> Candidate:
-        """Describe the fit at one point of a space, after tuning the stages that it stands on.
-
-        Parameters
-        ----------
-        job : Job
-            The prepared job.
-        params : mapping from str to float
-            The point.
-
-        Returns
-        -------
-        Candidate
-            What `job.scorer.score` takes.
-        """
+        """Describe the fit at one point of a space, after tuning the stages that it stands on."""
 
     def conclude(self, job: Job, trials: Sequence[Trial]) -> Fit:
-        """Make the model that the scores speak for: by default, the best candidate and λ for all tasks.
-
-        Parameters
-        ----------
-        job : Job
-            The prepared job.
-        trials : sequence of Trial
-            The scores of the candidates that the tuner has tried.
-
-        Returns
-        -------
-        Fit
-            The models of the targets.
-        """
+        """Make the targets' models from the tuner's trials: by default, at the best candidate and λ."""
         best = trials[int(first_least(np.array([trial.curve.min() for trial in trials])))]
         return self.refit(job, best.candidate, best.best_step(job.one_se)).changed(trials=trials)
 
     def refit(self, job: Job, candidate: Candidate, step: int) -> Fit:
-        """Fit one candidate to all rows, at one step of its path.
-
-        Parameters
-        ----------
-        job : Job
-            The prepared job.
-        candidate : Candidate
-            One of this strategy's candidates.
-        step : int
-            An index into its `lambdas`.
-
-        Returns
-        -------
-        Fit
-            The models of the targets.
-        """
-        return fit_mixture(job, one_step(job, candidate, step))
+        """Fit one of this strategy's candidates to all rows, at `candidate.lambdas[step]`."""
+        weights = np.outer(np.arange(step + 1) == step, np.ones(len(job.targets)))
+        return fit_mixture(job, [(candidate, weights)])
 
 
 class Tuner(ABC):
@@ -197,17 +112,4 @@ class Tuner(ABC):
 
     @abstractmethod
     def tune(self, strategy: Strategy, job: Job) -> Fit:
-        """Score candidates from `strategy.spaces` with `job.scorer`, and let the strategy conclude.
-
-        Parameters
-        ----------
-        strategy : Strategy
-            The prepared strategy.
-        job : Job
-            The prepared job.
-
-        Returns
-        -------
-        Fit
-            The models of the targets.
-        """
+        """Score candidates from the strategy's `spaces` with `job.scorer`, and let it `conclude`."""

@@ -43,17 +43,9 @@ class Trial:
         return np.asarray(2 * self.by_task.sum(axis=1) / max(self.sizes.sum(), np.finfo(float).tiny))
 
     def standard_error(self, task: int | None = None) -> Floats:
-        """Estimate the standard error of the mean deviance from the spread of the folds.
+        """Estimate the mean deviance's standard error at each λ from the folds' spread, or NaN with one.
 
-        Parameters
-        ----------
-        task : int, optional
-            The place of one scored task. By default all of them count.
-
-        Returns
-        -------
-        array of shape (lambdas,)
-            The standard errors, which are NaN if there is only one fold.
+        `task` is a place among the scored tasks. By default all of them count.
         """
         part = slice(None) if task is None else slice(task, task + 1)
         sizes = self.sizes[:, part].sum(axis=1)
@@ -65,36 +57,12 @@ class Trial:
         return np.asarray(np.sqrt(share @ (means - share @ means) ** 2 / (seen.sum() - 1)))
 
     def best_step(self, one_se: bool = False) -> int:
-        """Find the step of the path with the least loss.
-
-        Parameters
-        ----------
-        one_se : bool, default False
-            Whether to take the first step within one standard error of the least instead.
-
-        Returns
-        -------
-        int
-            An index into the candidate's `lambdas`.
-        """
+        """Return the step with the least loss or, with `one_se`, the first within one standard error."""
         best = int(first_least(self.curve))
         return self.within_one_se(best) if one_se else best
 
     def within_one_se(self, step: int, task: int | None = None) -> int:
-        """Find the first step whose loss is within one standard error of a given step's.
-
-        Parameters
-        ----------
-        step : int
-            The step to compare with.
-        task : int, optional
-            The place of one scored task. By default all of them count.
-
-        Returns
-        -------
-        int
-            An index into the candidate's `lambdas`.
-        """
+        """Return the first step whose loss, overall or in one task, is within a standard error of `step`."""
         if len(self.losses) < 2:
             raise InputError("one_se needs an error bar, so a criterion with at least two folds.")
         error = self.standard_error(task)[step]

@@ -11,9 +11,10 @@ from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.findings import Member, Members, Panels
-from kinlasso._interfaces.fit import Fit, converted, fit_folds, mean_fit
+from kinlasso._interfaces.fit import Fit, converted, mean_fit
 from kinlasso._interfaces.hyperparameters import Params, Space
 from kinlasso._interfaces.job import Job
+from kinlasso._interfaces.mixture import fit_folds
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.selector import Selector
 from kinlasso._interfaces.stage import Stage

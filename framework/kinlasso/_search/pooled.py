@@ -74,9 +74,9 @@ class Pooled(Stage):
         (trial,) = trials
         candidate, step = trial.candidate, trial.best_step(job.one_se)
         fitted = zip(job.scorer.folds[candidate.direct], trial.paths, strict=True)
-        known = {fold.train.key: path.at(step) for fold, path in fitted if path and self.multiple == 1}
+        solved = {fold.train.key: path.at(step) for fold, path in fitted if path and self.multiple == 1}
         lam = self.multiple * float(candidate.lambdas[step])
-        return TunedPooled(candidate, lam, replace(trial, paths=()), known).select(job, [])
+        return TunedPooled(candidate, lam, replace(trial, paths=()), solved).select(job, [])
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,13 +112,13 @@ class TunedPooled(Stage):
     lam: float
     trial: Trial | None = field(default=None, compare=False)
     """The scores by which `lam` was chosen, if it was."""
-    known: dict[bytes, Path] = field(default_factory=dict, compare=False)
+    solved: dict[bytes, Path] = field(default_factory=dict, compare=False)
     """The solutions at `lam` that the search has found already, by the key of their rows."""
 
     def solution(self, data: Tasks, lam: float | None = None) -> Path:
         """Return the fit to `data` at `lam`, by default the chosen one, as a path of length one."""
-        if lam in (None, self.lam) and data.key in self.known:
-            return self.known[data.key]
+        if lam in (None, self.lam) and data.key in self.solved:
+            return self.solved[data.key]
         return data.cached(_solve, self.candidate, self.lam if lam is None else lam)
 
     def learn(self, data: Tasks, known: Knowledge, setup: Setup) -> Knowledge:
@@ -157,21 +157,10 @@ class PooledCandidate(StagedCandidate):
 
 
 def pooled_candidate(data: Tasks, setup: Setup, tasks: Ints) -> PooledCandidate:
-    """Describe one model for several tasks, each with its own intercept, on a path from its λmax.
+    """Describe one model for some tasks, each with its own intercept, on a path from its λmax on `data`.
 
-    Parameters
-    ----------
-    data : Tasks
-        All rows, from which λmax is computed.
-    setup : Setup
-        The loss, the penalty and the solvers.
-    tasks : array of int
-        The tasks whose rows are pooled, in rising order.
-
-    Returns
-    -------
-    Candidate
-        A frozen dataclass, whose field `mechanisms` may be replaced to change the pooled problem.
+    `tasks` are in rising order. The result is a frozen dataclass, whose field `mechanisms` may be replaced to
+    change the pooled problem.
     """
     top = data.cached(largest_lambdas, setup, tasks, True)[0] or 1.0
     lambdas = top * LAMBDA_RATIOS

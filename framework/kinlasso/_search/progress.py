@@ -19,14 +19,6 @@ def listen(listener: Listener | None) -> Iterator[None]:
 
 
 def report_progress(description: str, done: int, total: int) -> None:
-    """Report how far a long computation is. The command line shows this, and elsewhere nothing happens.
-
-    Parameters
-    ----------
-    description : str
-        What is being computed.
-    done, total : int
-        The number of steps that are finished, and the number of all steps.
-    """
+    """Report that `done` of `total` steps are finished. Only the command line shows this."""
     if listener := _listener.get():
         listener(description, done, total)

@@ -11,9 +11,10 @@ from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.fit import Fit
-from kinlasso._interfaces.hyperparameters import Params, Range, Space
+from kinlasso._interfaces.hyperparameters import Params, Range, Space, check_ranges
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.mechanism import Learner, Mechanism
+from kinlasso._interfaces.parameters import settable
 from kinlasso._interfaces.selector import Selector
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.stage import JointStage, Stage
@@ -23,7 +24,7 @@ from kinlasso._interfaces.trial import Trial
 from kinlasso._search.pooled import LAMBDA_RATIOS, Pooled, Pretrained, TunedPooled
 from kinlasso._search.selectors import Best
 from kinlasso._search.staged import StagedCandidate, tune_stages
-from kinlasso._search.validation import Watched, check_names, check_space, expect, field_owners
+from kinlasso._search.validation import RecordedParams, check_names, expect
 
 PathRule: TypeAlias = Callable[[Job, Candidate, Trial | None], tuple[Floats, Floats | float]]
 
@@ -101,7 +102,7 @@ class Recipe(Strategy):
             raise InputError("A joint stage is learnt with the coefficients, so it must be the last stage.")
         check_names([*self.stages, *self.mechanisms], {})
         for space in self.space if isinstance(self.space, Sequence) else [self.space]:
-            check_space(space, "This recipe's space")
+            check_ranges("This recipe's space", space, int, float, np.number, Range)
         object.__setattr__(self, "joint", self.joint or any(isinstance(s, JointStage) for s in self.stages))
         object.__setattr__(self, "each_task", self.selector.each_task)
 
@@ -187,11 +188,11 @@ class Recipe(Strategy):
 
     def _check_names(self, setup: Setup) -> None:
         """Refuse a name in the space that nothing reads, and one that belongs to two parts."""
-        owners = field_owners(setup)
+        owners = {name: type(one).__name__ for one in (setup.penalty, setup.loss) for name in settable(one)}
         check_names([*self.stages, *self.mechanisms], owners)
         known = owners.keys() | self._declared().keys() | {"lambda_task"}
         for case in self._cases():
-            point = Watched(
+            point = RecordedParams(
                 {name: span.grid[0] if isinstance(span, Range) else span for name, span in case.items()}
             )
             if self.derive and point.keys() - known:

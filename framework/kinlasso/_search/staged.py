@@ -22,23 +22,13 @@ from kinlasso._interfaces.stage import JointStage, Stage
 from kinlasso._interfaces.traits import traits
 from kinlasso._interfaces.transform import Transform
 from kinlasso._search.progress import report_progress
-from kinlasso._search.validation import BY_MODEL, checked_knowledge, checked_problem, expect
+from kinlasso._search.validation import MODEL_ARRAYS, checked_knowledge, checked_problem, expect
 
 
 def tune_stages(stages: Sequence[Stage], job: Job) -> Job:
-    """Tune stages in order. Candidates that are equal to earlier ones are not scored again.
+    """Tune stages in order, after `job.stages`, and return the job that the last one's `select` gives.
 
-    Parameters
-    ----------
-    stages : sequence of Stage
-        The stages.
-    job : Job
-        The job, whose `stages` come before them.
-
-    Returns
-    -------
-    Job
-        What the last stage's `select` returns.
+    Candidates that are equal to earlier ones are not scored again.
     """
     for stage in stages:
         candidates, trials = stage.candidates(job), []
@@ -58,7 +48,7 @@ def tune_stages(stages: Sequence[Stage], job: Job) -> Job:
 
 
 def learn(data: Tasks, stages: tuple[Stage, ...], setup: Setup) -> Knowledge:
-    """Run tuned stages on some training rows. The result of every first part of `stages` is cached."""
+    """Run tuned stages on some training rows. What the earlier ones learn is cached, for others to share."""
     if not stages:
         return Knowledge()
     known = data.cached(learn, stages[:-1], setup)
@@ -97,7 +87,7 @@ class StagedCandidate(Candidate):
         if known.transform:
             problem = problem.changed(transform=known.transform)
         if forced is not None and known.pooled is not None:
-            problem = _borrowing(problem, forced, known.pooled)
+            problem = _centred_on_pooled(problem, forced, known.pooled)
         if self.joint:
             return problem
         if self.params.get("lambda_task") == math.inf:
@@ -116,7 +106,7 @@ class StagedCandidate(Candidate):
                 problem = checked_problem(mechanism, problem, self._applied(mechanism, problem, known))
             return problem
         models, which = np.unique(known.pooled[problem.tasks], axis=0, return_inverse=True)
-        arrays = {name: np.array(getattr(problem, name)) for name in BY_MODEL}
+        arrays = {name: np.array(getattr(problem, name)) for name in MODEL_ARRAYS}
         whole, groups, parts = problem.spread_penalty(*problem.centre.shape), [], []
         for members, pooled in zip(np.equal.outer(range(len(models)), which.ravel()), models, strict=True):
             own: dict[str, Any] = {name: array[members] for name, array in arrays.items()}
@@ -167,10 +157,11 @@ class StagedCandidate(Candidate):
             return Path(path.coef * share[:, None], path.intercept * share, path.gap)
         return super()._average(data, weights)
 
-    def _way_to(self, steps: Ints) -> Ints:
-        way = super()._way_to(steps)
+    def _steps_to_solve(self, steps: Ints) -> Ints:
+        every = super()._steps_to_solve(steps)
+        # On a convex problem the other steps are only warm starts, so a third of them will do.
         convex = traits(self.setup.penalty).convex and traits(self.setup.loss).convex and not self.joint
-        return np.union1d(way[:-1:3], steps) if convex else way  # The others only serve as warm starts.
+        return np.union1d(every[:-1:3], steps) if convex else every
 
     def _params_at(self, step: int, place: int) -> Params:
         # The first λ of a task's own path stands for infinity, unless it leaves some features free.
@@ -194,7 +185,7 @@ class StagedCandidate(Candidate):
         return fit
 
 
-def _borrowing(problem: Problem, forced: Bools, pooled: Floats) -> Problem:
+def _centred_on_pooled(problem: Problem, forced: Bools, pooled: Floats) -> Problem:
     """Centre the forced features on their whole pooled coefficients, and penalise a departure from those."""
     centre = np.where(forced, pooled if pooled.ndim == 2 else pooled[problem.tasks], problem.centre)
     return problem.changed(centre=centre, weights=np.where(forced, 1.0, problem.weights))

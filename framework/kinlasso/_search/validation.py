@@ -8,14 +8,14 @@ import numpy as np
 
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
-from kinlasso._interfaces.hyperparameters import Range, check_ranges
+from kinlasso._interfaces.hyperparameters import check_ranges
 from kinlasso._interfaces.mechanism import Knowledge, Mechanism
-from kinlasso._interfaces.parameters import check_parameters, settable
+from kinlasso._interfaces.parameters import check_parameters
 from kinlasso._interfaces.problem import Problem
-from kinlasso._interfaces.setup import Setup, splits_a_group
+from kinlasso._interfaces.setup import splits_a_group
 from kinlasso._interfaces.stage import Stage
 
-BY_MODEL: dict[str, tuple[Callable[[Any], Any], str]] = {
+MODEL_ARRAYS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "weights": (lambda a: a >= 0, "from 0 to infinity"),
     "centre": (np.isfinite, "finite"),
     "loss_weight": (lambda a: (a > 0) & (a < np.inf), "positive and finite"),
@@ -25,8 +25,8 @@ BY_MODEL: dict[str, tuple[Callable[[Any], Any], str]] = {
 """The arrays of a problem that have a row for each model, with a test of their values and its wording."""
 
 
-class Watched(UserDict[str, float]):
-    """Hyperparameters that note which of them are read."""
+class RecordedParams(UserDict[str, float]):
+    """Hyperparameters that record which of them are read, to find those that a `derive` ignores."""
 
     def __init__(self, values: dict[str, float]) -> None:
         super().__init__(values)
@@ -48,7 +48,7 @@ def checked_problem(mechanism: Mechanism, before: Problem, after: Problem) -> Pr
     """Return a mechanism's result with valid arrays of the right shapes, which compiled solvers rely on."""
     owner = type(mechanism).__name__
     expect(after, Problem, mechanism, "apply", "problem.changed(...)")
-    for name, (is_valid, wanted) in BY_MODEL.items():
+    for name, (is_valid, wanted) in MODEL_ARRAYS.items():
         if (array := getattr(after, name)) is getattr(before, name):
             continue
         if (shape := np.shape(array)) != (full := getattr(before, name).shape) or not hasattr(array, "ndim"):
@@ -97,11 +97,6 @@ def checked_knowledge(stage: Stage, before: Knowledge, known: Knowledge, data: T
     return known.changed(**arrays)
 
 
-def field_owners(setup: Setup) -> dict[str, str]:
-    """Map each field that `params` may set to the name of its penalty or loss."""
-    return {name: type(part).__name__ for part in (setup.penalty, setup.loss) for name in settable(part)}
-
-
 def check_names(parts: Sequence[Mechanism | Stage], fields: dict[str, str]) -> None:
     """Refuse ranges that are no `Range`, and a name that two parts claim. `fields` has other owners."""
     owners = dict(fields)
@@ -115,8 +110,3 @@ def check_names(parts: Sequence[Mechanism | Stage], fields: dict[str, str]) -> N
                     f"Both {other} and {owner} have a hyperparameter called {name!r}, so they would share one"
                     " value. Rename one."
                 )
-
-
-def check_space(space: Any, owner: str) -> None:
-    """Refuse a space whose entries are neither numbers nor ranges."""
-    check_ranges(owner, space, int, float, np.number, Range)

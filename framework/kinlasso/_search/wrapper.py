@@ -12,7 +12,7 @@ from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.fit import Fit, mean_fit
 from kinlasso._interfaces.hyperparameters import Params, Space
 from kinlasso._interfaces.job import Job
-from kinlasso._interfaces.problem import Path
+from kinlasso._interfaces.problem import Path, side_by_side
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.strategy import Strategy, Tuner
 from kinlasso._interfaces.trial import Trial
@@ -79,7 +79,7 @@ class Wrapper(Strategy):
             # The choice of sources may have left several pools, and each may need another strategy.
             several = own.pools if len(own.pools) > 1 else ()
             by_pool = [prepared(self.wrapped, job.changed(pools=[pool]))[0] for pool in several]
-            inner = _Repeated(inner, by_pool)
+            inner = _ByPoolAndGroup(inner, by_pool)
         return replace(self, strategy=inner), own
 
     def fit(self, job: Job, tuner: Tuner) -> Fit:
@@ -117,7 +117,7 @@ def prepared(strategy: Strategy, job: Job) -> tuple[Strategy, Job]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Repeated(Wrapper):
+class _ByPoolAndGroup(Wrapper):
     """Fits a prepared strategy for each of the job's pools, and for each group of its targets."""
 
     by_pool: Sequence[Strategy] = ()
@@ -148,8 +148,8 @@ def _joined(fits: Sequence[Fit], order: Ints) -> Fit:
     """Join the fits of groups of targets, and put the targets in order."""
 
     def joined(paths: Sequence[Path]) -> Path:
-        coef, intercept = np.hstack([p.coef for p in paths]), np.hstack([p.intercept for p in paths])
-        return Path(coef[:, order], intercept[:, order], np.max([p.gap for p in paths], axis=0))
+        path = side_by_side(paths)
+        return Path(path.coef[:, order], path.intercept[:, order], path.gap)
 
     whole, params = joined([fit.solution for fit in fits]), [own for fit in fits for own in fit.params]
     return fits[0].changed(

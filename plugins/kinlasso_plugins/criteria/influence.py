@@ -52,9 +52,9 @@ def shifts(problem: Problem, model: int, own: Ints, g: Floats, c: Floats, w: Flo
         crossed = after * (has_kink & (after * v[active] < 0))
         leaving = -crossed * lever / (inverse.diagonal() + lost * lever**2)
         pressure = force * rest - slope[near]
-        excess = np.maximum(pressure - threshold, 0) + np.minimum(pressure + threshold, 0) * (
-            not problem.nonnegative
-        )
+        excess = np.maximum(pressure - threshold, 0)
+        if not problem.nonnegative:
+            excess += np.minimum(pressure + threshold, 0)
         entering = excess * rest / np.maximum(unexplained - lost * rest**2, 1e-3 * hessian.diagonal()[k:])
         moved[part] = gain * (g[part] * q + leaving.sum(axis=1) + entering.sum(axis=1))
     return moved
@@ -74,9 +74,8 @@ class _Centred:
         self.intercept_leverage = problem.fit_intercept / self._mass[self._task]
 
     def gram(self) -> Floats:
-        return _dense(self._X.T @ (self._X * self._c[:, None])) - self._means.T @ (
-            self._means * self._mass[:, None]
-        )
+        between = self._means.T @ (self._means * self._mass[:, None])
+        return _dense(self._X.T @ (self._X * self._c[:, None])) - between
 
     def dense(self, part: Ints) -> Floats:
         return _dense(self._X[part]) - self._means[self._task[part]]

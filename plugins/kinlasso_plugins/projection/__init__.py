@@ -16,8 +16,6 @@ class Projected(Wrapper):
 
     Parameters
     ----------
-    strategy : Strategy or str
-        The wrapped strategy, or its registered name.
     needs_evidence : bool, default True
         Whether the panel is no larger than held-out rows support, and so is empty on noise.
 

@@ -14,7 +14,7 @@ from kinlasso.plugin import Floats, Job, Path, Tasks
 from kinlasso_plugins.projection.covariance import Covariance
 
 LITTLE_WORK, MOST_WORK = 1e8, 1e10
-"""Without a cap, k²·p for k columns stays below the second, and below the first once k exceeds the rows."""
+"""Without a cap, k of p features cost at most k²·p = `MOST_WORK`, or `LITTLE_WORK` if k exceeds the rows."""
 LEFT = 0.005
 """However weak the models are, the selection goes on until only this share of the first D is left."""
 
@@ -27,11 +27,10 @@ class ForwardSelection:
     """
 
     def __init__(self, job: Job, data: Tasks, model: Path, most: float, enough: float) -> None:
-        self._job, self._model, weights = job, model, job.setup.penalty_weights
+        self._job, self._model = job, model
         # Only features that some model uses can enter. The first stands in if there is none.
-        self._features = features = (
-            np.flatnonzero(model.coef.any(axis=(0, 1, 2))) if model.coef.any() else np.arange(1)
-        )
+        used = np.flatnonzero(model.coef.any(axis=(0, 1, 2)))
+        self._features = features = used if len(used) else np.arange(1)
         self._covariance = Covariance(job, data, model, features)
         self._weight = self._covariance.shares[job.targets].repeat(data.n_outputs)
         target = model.coef[0][..., features].reshape(-1, len(features))
@@ -40,17 +39,21 @@ class ForwardSelection:
         self._factor = np.empty((min(len(features), 64), len(features)))
         self._order: list[int] = []
         self._scores: list[Floats] = []
+        self._select(data, most, enough)
+        self._factor = self._factor[: len(self._order), self._order]
 
-        columns = np.unique(features if job.columns is None else job.columns[features], return_inverse=True)[
-            1
-        ]
-        block = np.unique(np.searchsorted(data.groups, features, side="right"), return_inverse=True)[1]
+    def _select(self, data: Tasks, most: float, enough: float) -> None:
+        """Enter the unpenalised features, and then each time the group that lowers D most per new column."""
+        job, features, weights = self._job, self._features, self._job.setup.penalty_weights
+        inputs = features if job.columns is None else job.columns[features]
+        _, columns = np.unique(inputs, return_inverse=True)
+        _, block = np.unique(np.searchsorted(data.groups, features, side="right"), return_inverse=True)
         forced = np.zeros(len(features), bool) if weights is None else weights[features] == 0
         for j in np.flatnonzero(forced).tolist():
             self._enter(j)
         chosen, waiting = np.bincount(columns, forced) > 0, np.bincount(block, ~forced) > 0
         owner, member = np.unique(np.c_[block, columns], axis=0).T
-        self.fitting = np.count_nonzero(np.bincount(owner) <= most)
+        self.n_eligible = np.count_nonzero(np.bincount(owner) <= most)
         """The number of groups that are small enough to enter."""
         self.sizes, self._counts = [int(chosen.sum())], [len(self._order)]
         """The number of input columns, and of features in the factor, after each step."""
@@ -70,7 +73,6 @@ class ForwardSelection:
             chosen[member[owner == best]] = True
             self.sizes.append(int(chosen.sum()))
             self._counts.append(len(self._order))
-        self._factor = self._factor[: len(self._order), self._order]
 
     def at(self, size: int) -> Path:
         """Return the projection on the largest selected set of at most `size` input columns."""

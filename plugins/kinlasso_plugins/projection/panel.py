@@ -66,13 +66,13 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
         raise InputError(
             f"{selection.sizes[0]} columns are unpenalised, which is more than max_features={cap}."
         )
-    if selection.fitting == 0:
+    if selection.n_eligible == 0:
         raise InputError(
             f"A feature group enters whole, and each that the model uses has more than max_features={cap}"
             " columns. Raise max_features, or make the groups smaller."
         )
     if not rows.sum():  # Nothing was held out, so only a cap can choose.
-        return _with(fit, selection.at(used)) if used > cap else fit
+        return _with_models(fit, selection.at(used)) if used > cap else fit
 
     sizes = _thinned(np.array(selection.sizes), used)
     loss, distance = np.stack([_scores(job, *pair, sizes, enough) for pair in folds], axis=1)
@@ -90,7 +90,7 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     chosen = int(cost.argmin())
     panels = Panels(counts, *_deviances(np.c_[loss, whole], rows), chosen)
     fit = fit.changed(parts=fit.parts.adding(panels))
-    return fit if chosen == len(sizes) else _with(fit, selection.at(sizes[chosen]))
+    return fit if chosen == len(sizes) else _with_models(fit, selection.at(sizes[chosen]))
 
 
 def _is_averaged(fit: Fit) -> bool:
@@ -161,5 +161,5 @@ def _thinned(sizes: Ints, used: int) -> Ints:
     return np.asarray(sizes[(np.diff(steps, prepend=-np.inf) > 0) | (sizes == sizes[-1])])
 
 
-def _with(fit: Fit, model: Path) -> Fit:
+def _with_models(fit: Fit, model: Path) -> Fit:
     return fit.changed(coef=model.coef[0], intercept=model.intercept[0])

@@ -59,10 +59,8 @@ def typical_curvature(job: Job) -> float:
 def _typical_curvature(data: Tasks, setup: Setup, tasks: Ints) -> float:
     smooth = Smooth.of(setup.problem(data, tasks))
     null, data = profile(smooth, np.zeros(smooth.problem.centre.shape)).losses, smooth.data
-    return (
-        float(information(setup.loss, data, null).sum() / data.weight.sum() * data.variances()[1].mean())
-        or 1.0
-    )
+    by_row = information(setup.loss, data, null).sum() / data.weight.sum()
+    return float(by_row * data.variances()[1].mean()) or 1.0
 
 
 def _at_null(data: Tasks, setup: Setup) -> Noise:

@@ -5,18 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from kinlasso.plugin import (
-    Average,
-    Candidate,
-    Floats,
-    InputError,
-    Job,
-    Pooled,
-    Range,
-    Recipe,
-    Tasks,
-    Trial,
-)
+from kinlasso.plugin import Average, Candidate, Floats, InputError, Job, Pooled, Range, Recipe, Tasks, Trial
 from kinlasso_plugins.mechanisms import Offset, Support
 from kinlasso_plugins.selectors import Posterior
 from kinlasso_plugins.selectors.noise import Noise
@@ -49,13 +38,12 @@ def plain_lasso_if_alone(job: Job) -> Recipe | None:
     """Hand a lone task with nothing to borrow from to a plain Lasso."""
     if job.pretrained is not None or len(np.union1d(job.pool, job.targets)) > 1:
         return None
-    return TWO_STAGE[
-        "pooled" if job.fixed.keys() - job.setup.fields.keys() == {"lambda_pool"} else "separate"
-    ]
+    fixes_only_the_pool = job.fixed.keys() - job.setup.fields.keys() == {"lambda_pool"}
+    return TWO_STAGE["pooled" if fixes_only_the_pool else "separate"]
 
 
 class _RidgeInStudies(RidgePooled):
-    """A study has no dense member to steady it, and its stored losses are those with this stage."""
+    """`RidgePooled` in a study alone, where `auto` has no hierarchical member to steady it on wide data."""
 
     def candidates(self, job: Job) -> Sequence[Candidate]:
         return super().candidates(job) if job.in_study else []

@@ -10,11 +10,6 @@ class Rescaled(Wrapper):
     Only clear departures count, so most data is left as it is. Each model ends up in its own task's units.
     With a fixed λ, `one_se` or a study, no task is rescaled.
 
-    Parameters
-    ----------
-    strategy : Strategy or str
-        The wrapped strategy, or its registered name.
-
     Examples
     --------
     >>> from kinlasso import TransferRegressor

@@ -13,7 +13,7 @@ from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.candidate import SEGMENT, Candidate
 from kinlasso._interfaces.criterion import Criterion, Fold
 from kinlasso._interfaces.null import check_finite
-from kinlasso._interfaces.problem import Path
+from kinlasso._interfaces.problem import Path, side_by_side
 from kinlasso._interfaces.scoring.convergence import Shortfall, decisive, shortfalls
 from kinlasso._interfaces.scoring.workers import Workers
 from kinlasso._interfaces.traits import traits
@@ -28,7 +28,7 @@ FLAT = 1e-3
 SMALL = 50_000
 """With fewer cells in X, a step costs little."""
 ROOM = 2**22
-"""About this many coefficients of the folds' paths are kept unasked."""
+"""About this many coefficients of the folds' paths are kept, to spare fitting the folds again."""
 PART, MOST_PARTS = 2**20, 16
 """A final fit is divided by task, into parts of about this many entries of X."""
 
@@ -37,8 +37,8 @@ Watch = Callable[[int, float], None]
 
 
 @dataclass(eq=False)
-class _Progress:
-    """The losses and the warm starts of one candidate, by fold, as far as its path has been solved."""
+class _Walk:
+    """One candidate's walk down its path: the losses and the solutions so far, by fold and by segment."""
 
     candidate: Candidate
     losses: list[list[Floats]]
@@ -47,6 +47,10 @@ class _Progress:
     keeps_paths: bool
     steps: int = 0
     shortfalls: list[tuple[int, Shortfall]] = field(default_factory=list)
+
+    def kept_paths(self) -> tuple[Path | None, ...]:
+        by_fold = self.paths if self.keeps_paths else []
+        return tuple(Path.joined(segments) if segments else None for segments in by_fold)
 
 
 @dataclass(eq=False)
@@ -92,8 +96,6 @@ class Scorer:
 
         Parameters
         ----------
-        candidates : sequence of Candidate
-            What to score.
         tasks : array of int
             The tasks whose validation rows count.
         each_task : bool, default False
@@ -105,18 +107,13 @@ class Scorer:
         watch : callable, optional
             It is called after each fold of the first segment, with the fold's number and the least mean
             deviance so far. It may raise an exception to give up.
-
-        Returns
-        -------
-        list of Trial
-            The scores, in the order of the candidates.
         """
         walks = []
         for candidate in candidates:
             folds, first = self.folds[candidate.direct], steps or self._segments(candidate)[0]
             keeps = keep_paths or self._has_room_for(candidate)
-            walks.append(_Progress(candidate, [[] for _ in folds], [[] for _ in folds], first, keeps))
-        trials: dict[_Progress, Trial] = {}
+            walks.append(_Walk(candidate, [[] for _ in folds], [[] for _ in folds], first, keeps))
+        trials: dict[_Walk, Trial] = {}
         walking = walks
         while walking:
             legs = [(walk, fold) for walk in walking for fold in range(len(walk.losses))]
@@ -132,7 +129,7 @@ class Scorer:
             watch = None
         for walk in walks:
             self.shortfalls.extend(decisive(walk.shortfalls, trials[walk]))
-        return [self._with_paths(trials[walk], walk) if walk.keeps_paths else trials[walk] for walk in walks]
+        return [replace(trials[walk], paths=walk.kept_paths()) for walk in walks]
 
     def rescaled(self, x_factor: Floats, y_factor: Floats) -> "Scorer":
         """Return a scorer on the same folds, with each task's X and y multiplied by a factor."""
@@ -147,16 +144,11 @@ class Scorer:
                 part, X=X, rows=own, y=part.y * factor[:, None], offset=part.offset * factor, whole=whole
             )
 
-        data, splits = scaled(self.data, None), self._splits
-        folds = [
-            replace(
-                f,
-                train=scaled(f.train, data),
-                valid=scaled(f.valid, data),
-                both=f.both and scaled(f.both, data),
-            )
-            for f in splits
-        ]
+        data = scaled(self.data, None)
+        folds = []
+        for fold in self._splits:
+            train, valid = scaled(fold.train, data), scaled(fold.valid, data)
+            folds.append(replace(fold, train=train, valid=valid, both=fold.both and scaled(fold.both, data)))
         return Scorer(data, self.criterion, lambda: folds, self.n_jobs, shortfalls=self.shortfalls)
 
     def score_once(self, candidate: Candidate, tasks: Ints, keep_paths: bool) -> Trial:
@@ -178,8 +170,7 @@ class Scorer:
         paths = workers.map(
             _refit, [(part, weights[:, np.isin(candidate.tasks, part.tasks)]) for part in parts]
         )
-        coef, intercept = np.hstack([p.coef for p in paths]), np.hstack([p.intercept for p in paths])
-        return [Path(coef, intercept, np.max([path.gap for path in paths], axis=0))]
+        return [side_by_side(paths)]
 
     def refit_folds(self, candidates: Sequence[tuple[Candidate, Floats]]) -> list[list[Path]]:
         """Do as `refit` does on the training rows of each fold."""
@@ -190,7 +181,7 @@ class Scorer:
         return [[next(paths) for _ in candidates] for _ in folds]
 
     def _is_costly(self, candidate: Candidate) -> bool:
-        """Tell whether a step along a path costs more than a call does, as it does not on small moments."""
+        """Tell whether a step of a path outweighs a call's overhead. With small Gram matrices it does not."""
         data, squares = self.data, traits(candidate.setup.loss).least_squares
         rows = data.sizes.sum()
         return bool(
@@ -204,14 +195,14 @@ class Scorer:
         return (2 * SHORT_SEGMENT, SHORT_SEGMENT) if self._is_costly(candidate) else (SEGMENT, SEGMENT)
 
     def _has_room_for(self, candidate: Candidate) -> bool:
-        """Decide to keep a costly candidate's solutions unasked, which spares fitting them again."""
+        """Reserve room for a costly candidate's solutions, if enough of `ROOM` is left."""
         data, steps = self.data, min(len(candidate.lambdas), SEGMENT)
         size = len(self.folds[False]) * steps * len(candidate.tasks) * data.n_outputs * data.n_features
         keeps = self._is_costly(candidate) and not candidate.direct and size <= self._room
         self._room -= keeps * size
         return keeps
 
-    def _advance(self, legs: list[tuple[_Progress, int]], tasks: Ints) -> None:
+    def _advance(self, legs: list[tuple[_Walk, int]], tasks: Ints) -> None:
         calls = []
         for walk, fold in legs:
             lambdas = walk.candidate.lambdas[walk.steps : walk.steps + walk.next_steps]
@@ -225,15 +216,10 @@ class Scorer:
             if path is not None:
                 walk.paths[fold] = [*walk.paths[fold], path] if walk.keeps_paths else [path]
 
-    def _trial(self, walk: _Progress, tasks: Ints, n_folds: int) -> Trial:
+    def _trial(self, walk: _Walk, tasks: Ints, n_folds: int) -> Trial:
         sizes = [fold.valid.sizes[tasks] for fold in self.folds[walk.candidate.direct][:n_folds]]
         losses = [np.concatenate(parts) for parts in walk.losses[:n_folds]]
         return Trial(walk.candidate, np.array(losses), np.array(sizes))
-
-    @staticmethod
-    def _with_paths(trial: Trial, walk: _Progress) -> Trial:
-        paths = tuple(Path.joined(parts) if parts else None for parts in walk.paths)
-        return Trial(trial.candidate, trial.losses, trial.sizes, paths)
 
 
 @dataclass(frozen=True, eq=False)

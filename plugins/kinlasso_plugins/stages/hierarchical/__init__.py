@@ -100,9 +100,6 @@ class Hierarchical(JointStage):
 
     def _solution(self, candidate: Candidate, data: Tasks) -> Solution:
         rounds = int(candidate.params["relevance_rounds"])  # The candidates share one run through the rounds.
-        lent = (
-            self._lender.learn(data, Knowledge(), candidate.setup).pooled
-            if self._lender
-            else self._pretrained
-        )
-        return data.cached(solve, candidate.setup, candidate.tasks, lent, max(rounds, 2))[rounds]
+        setup = candidate.setup
+        lent = self._lender.learn(data, Knowledge(), setup).pooled if self._lender else self._pretrained
+        return data.cached(solve, setup, candidate.tasks, lent, max(rounds, 2))[rounds]

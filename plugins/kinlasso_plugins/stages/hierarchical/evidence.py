@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from kinlasso.plugin import Floats
-from kinlasso_plugins.stages.hierarchical.posterior import Design, Posterior, Variances
+from kinlasso_plugins.stages.hierarchical.posterior import Gaussian, LinearModel, Variances
 
 MOST_STEPS = 12
 CONVERGED = 0.05
@@ -23,19 +23,19 @@ _TINY = 1e-300
 
 
 def fit_variances(
-    designs: Sequence[Design], prior: Variances, dof: Floats | None, least_noise: float
-) -> list[Posterior]:
+    linear_models: Sequence[LinearModel], prior: Variances, dof: Floats | None, least_noise: float
+) -> list[Gaussian]:
     """Learn the scalar variances. `dof` is each task's degrees of freedom, or None if the noise is known."""
     before = np.full(2, np.inf)
     for _ in range(MOST_STEPS):
-        posteriors = [Posterior(design, prior) for design in designs]
+        posteriors = [Gaussian(linear, prior) for linear in linear_models]
         shared, shared_dof, own, own_dof, level, level_dof, noise, noise_dof = (
             np.sum(parts, axis=0) for parts in zip(*map(_sums, posteriors), strict=True)
         )
         now = np.array([shared_dof, own_dof.sum()])
         if abs(now - before).sum() < CONVERGED * (now.sum() + 1):
             break
-        before, sampling = now, np.mean(prior.noise / designs[0].rows.mass)
+        before, sampling = now, np.mean(prior.noise / linear_models[0].rows.mass)
         prior = replace(
             prior,
             shared=shared / shared_dof if shared_dof > 1e-6 else prior.shared,
@@ -49,7 +49,7 @@ def fit_variances(
     return posteriors
 
 
-def learn_relevance(posteriors: Sequence[Posterior], base: Floats, shared_base: Floats) -> Variances:
+def learn_relevance(posteriors: Sequence[Gaussian], base: Floats, shared_base: Floats) -> Variances:
     """Take one step of automatic relevance determination. The variances stay multiples of the bases."""
     prior = posteriors[0].prior
     d, e, a, b = prior.shared_relevance, prior.own_relevance, prior.shared, prior.own
@@ -73,9 +73,9 @@ def _ratio(squares: Floats, dof: Floats, base: Floats, before: Floats) -> Floats
     return np.asarray((squares + padding[0]) / (dof + padding[1]))
 
 
-def _sums(posterior: Posterior) -> tuple[float, float, Floats, Floats, float, float, Floats, Floats]:
+def _sums(posterior: Gaussian) -> tuple[float, float, Floats, Floats, float, float, Floats, Floats]:
     """Return the sums of squares and their degrees of freedom for u, v, the levels and the noise."""
-    rows, prior = posterior.design.rows, posterior.prior
+    rows, prior = posterior.linear.rows, posterior.prior
     split, tasks = len(rows.task), len(prior.own)
     squares, diagonal = posterior.alpha**2, posterior.diagonal
 

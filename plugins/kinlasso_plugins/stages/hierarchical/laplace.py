@@ -7,7 +7,7 @@ from scipy import sparse
 
 from kinlasso.plugin import Floats, Ints, Setup, Smooth, Tasks, losses, profile, traits
 from kinlasso_plugins.stages.hierarchical.evidence import fit_variances, learn_relevance
-from kinlasso_plugins.stages.hierarchical.posterior import Design, Posterior, Variances
+from kinlasso_plugins.stages.hierarchical.posterior import Gaussian, LinearModel, Variances
 from kinlasso_plugins.stages.hierarchical.rows import Scatter, reduce
 
 LINEARISATIONS = 10
@@ -32,17 +32,19 @@ class Solution(NamedTuple):
 
 def solve(data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None, rounds: int) -> list[Solution]:
     """Learn the variances, and return the posterior mode after 0, 1, … rounds of learning relevance."""
-    model, solutions = _Model(data, setup, tasks, pretrained), []
+    model, solutions = _Iterate(data, setup, tasks, pretrained), []
     tol = setup.tol if traits(setup.loss).in_units_of_y else setup.tolerance(data)
     while True:
         for _ in range(LINEARISATIONS):
-            posteriors = fit_variances(model.designs(), model.prior, model.dof, model.least_noise)
+            posteriors = fit_variances(model.linear_models(), model.prior, model.dof, model.least_noise)
             if (gap := model.step(posteriors)) < 1e-2:
                 break
         for _ in range(min(setup.max_iter, 200)):
             if gap <= tol:
                 break
-            gap = model.step(posteriors := [Posterior(design, model.prior) for design in model.designs()])
+            gap = model.step(
+                posteriors := [Gaussian(linear, model.prior) for linear in model.linear_models()]
+            )
         intercept = model.intercept[tasks]
         solutions.append(Solution(model.coef.copy(), intercept, model.shared.copy(), model.prior, gap))
         if len(solutions) > rounds:
@@ -50,7 +52,7 @@ def solve(data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None, rou
         model.prior, model.last_size = learn_relevance(posteriors, model.base, model.shared_base), 0.0
 
 
-class _Model:
+class _Iterate:
     """The present coefficients and variances, and the least-squares model of the loss around them."""
 
     def __init__(self, data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None) -> None:
@@ -69,11 +71,8 @@ class _Model:
         """The last step's size under the present relevance, and the ratio of the last two steps' sizes."""
 
         weights = np.ones(data.n_features) if setup.penalty_weights is None else setup.penalty_weights
-        in_use = (
-            np.bincount(data.X.indices, minlength=len(weights)) > 0
-            if sparse.issparse(data.X)
-            else data.X.any(axis=0)
-        )
+        X = data.X
+        in_use = np.bincount(X.indices, minlength=len(weights)) > 0 if sparse.issparse(X) else X.any(axis=0)
         self.features = np.flatnonzero(in_use & (weights < np.inf))
         # If no feature is usable, the first stands in, as a column of zeros.
         self.usable = float(len(self.features) > 0)
@@ -102,21 +101,17 @@ class _Model:
             self.directions = np.concatenate([directions, pretrained[:, self.features, None]], axis=2)
             self.precision = np.r_[self.precision, 1]
 
-    def designs(self) -> list[Design]:
+    def linear_models(self) -> list[LinearModel]:
         """Return the least-squares model of the loss at the present coefficients, for each output."""
         if not (self.scatters and traits(self.loss).least_squares):
             self.scatters = list(map(self._scatters, *self._working_response()))
+        rows = (reduce(own, self.prior.own_relevance, self.intercepts) for own in self.scatters)
         return [
-            Design(
-                reduce(own, self.prior.own_relevance, self.intercepts),
-                self.prior.shared_relevance,
-                way,
-                self.precision,
-            )
-            for own, way in zip(self.scatters, self.directions, strict=True)
+            LinearModel(own, self.prior.shared_relevance, directions, self.precision)
+            for own, directions in zip(rows, self.directions, strict=True)
         ]
 
-    def step(self, posteriors: list[Posterior]) -> float:
+    def step(self, posteriors: list[Gaussian]) -> float:
         """Move toward the posterior means, and return the relative size that the next step should have."""
         self.prior = prior = posteriors[0].prior
         coef, shared, intercept = np.zeros_like(self.coef), np.zeros_like(self.shared), 0 * self.intercept
@@ -143,10 +138,8 @@ class _Model:
         change = self.smooth.predictor(coef) + intercept[data.task].T + data.offset - self.eta
         moved = change
         if self.centred and not self.intercepts:
-            moved = (
-                change
-                - (data.sum_by_task(data.weight * change[0]) / np.maximum(data.sizes, 1e-300))[data.task]
-            )
+            means = data.sum_by_task(data.weight * change[0]) / np.maximum(data.sizes, 1e-300)
+            moved = change - means[data.task]
         length = 1.0 if traits(self.loss).in_units_of_y else min(LONGEST_STEP / (self._reach(moved) or 1), 1)
         for old, new in (self.coef, coef), (self.shared, shared), (self.intercept, intercept):
             old += length * (new - old)
@@ -177,14 +170,10 @@ class _Model:
         return self.eta - data.offset - self.gradient / self.weight, self.weight
 
     def _scatters(self, response: Floats, weight: Floats) -> list[Scatter]:
-        data, whole = self.data, len(self.features) == self.data.n_features
-        blocks = ((data.X[data.rows[span]], span) for span in map(data.span, self.present))
-        return [
-            Scatter(
-                X if whole and self.usable else X[:, self.features] * self.usable,
-                response[span],
-                weight[span],
-                self.centred,
-            )
-            for X, span in blocks
-        ]
+        data, scatters = self.data, []
+        for span in map(data.span, self.present):
+            X = data.X[data.rows[span]]
+            if len(self.features) < data.n_features or not self.usable:
+                X = X[:, self.features] * self.usable
+            scatters.append(Scatter(X, response[span], weight[span], self.centred))
+        return scatters

@@ -27,7 +27,7 @@ class Variances:
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class LinearModel:
     """Reduced rows with what stays the same while only the scalar variances change."""
 
     rows: Reduced
@@ -57,25 +57,23 @@ class Design:
         return np.c_[columns, is_mean], np.r_[self.precision, 0]
 
 
-class Posterior:
+class Gaussian:
     """The posterior of one linear predictor. P is F·Fᵀ − G·Gᵀ, where F is diagonal if there are many rows."""
 
-    def __init__(self, design: Design, prior: Variances) -> None:
-        rows, self.design, self.prior = design.rows, design, prior
+    def __init__(self, linear: LinearModel, prior: Variances) -> None:
+        rows, self.linear, self.prior = linear.rows, linear, prior
         within = prior.noise[rows.task] + prior.own[rows.task] * rows.eigenvalues
         self.variance = np.r_[within, prior.level + prior.noise / rows.mass][: len(rows.y)]
         root = self.variance**-0.5
-        if design.kernel is None:
-            weighted = design.scaled * (np.sqrt(prior.shared) * root)[:, None]
-            self._plus, self._minus = (
-                root,
-                root[:, None] * (weighted @ _inverse_factor(weighted.T @ weighted)),
-            )
+        if linear.kernel is None:
+            weighted = linear.scaled * (np.sqrt(prior.shared) * root)[:, None]
+            factor = _inverse_factor(weighted.T @ weighted)
+            self._plus, self._minus = root, root[:, None] * (weighted @ factor)
         else:
-            factor = _inverse_factor(design.kernel * (prior.shared * root) * root[:, None])
+            factor = _inverse_factor(linear.kernel * (prior.shared * root) * root[:, None])
             self._plus, self._minus = root[:, None] * factor, np.empty((len(root), 0))
 
-        columns, precision = design.fixed
+        columns, precision = linear.fixed
         solved = self._times(columns)
         covariance = np.linalg.inv(columns.T @ solved + np.diag(precision))
         self.fixed = covariance @ (solved.T @ rows.y)
@@ -88,16 +86,16 @@ class Posterior:
         used = len(precision) - precision @ covariance.diagonal()
         self.shared_dof = max(len(root) - self.diagonal @ self.variance - used, 0.0)
         """The effective number of shared effects."""
-        self.score = self.alpha @ design.scaled
+        self.score = self.alpha @ linear.scaled
         """Xᵀα·√d, of which the shared effects are a multiple."""
 
     def own_scores(self) -> Floats:
         """Return X_tᵀα_t for each task, of which its own effects are a multiple."""
-        return np.array([self.alpha[span] @ self.design.rows.X[span] for span in self._spans()])
+        return np.array([self.alpha[span] @ self.linear.rows.X[span] for span in self._spans()])
 
     def information(self) -> tuple[Floats, Floats]:
         """Return x_jᵀP·x_j for each feature: over all rows, and over each task's rotated rows alone."""
-        X, minus = self.design.rows.X, np.c_[self._minus, self._fixed_part]
+        X, minus = self.linear.rows.X, np.c_[self._minus, self._fixed_part]
         if self._plus.ndim == 1:
             shared = self._plus**2 @ X**2
             blocks = (np.diag(self._plus[span] ** 2) for span in self._spans())
@@ -111,7 +109,7 @@ class Posterior:
         return np.maximum(shared - _row_squares(X.T @ minus), 0), np.maximum(own, 0)
 
     def _spans(self) -> list[slice]:
-        bounds = np.searchsorted(self.design.rows.task, np.arange(len(self.prior.own) + 1))
+        bounds = np.searchsorted(self.linear.rows.task, np.arange(len(self.prior.own) + 1))
         return list(map(slice, bounds[:-1], bounds[1:]))
 
     def _times(self, columns: Floats) -> Floats:
@@ -125,9 +123,8 @@ def _inverse_factor(matrix: Floats) -> Floats:
     """Return F with F·Fᵀ = (I + matrix)⁻¹. The matrix is overwritten."""
     if not len(matrix):
         return matrix
-    matrix.flat[:: len(matrix) + 1] = 1 + matrix.diagonal() * (
-        1 + 1e-12
-    )  # Rounding must not make it singular.
+    # The extra 1e-12 keeps rounding from making it singular.
+    matrix.flat[:: len(matrix) + 1] = 1 + matrix.diagonal() * (1 + 1e-12)
     upper = linalg.cholesky(matrix.T, overwrite_a=True, check_finite=False)
     return np.asarray(linalg.lapack.dtrtri(upper, overwrite_c=True)[0])
 

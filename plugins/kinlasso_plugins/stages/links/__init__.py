@@ -92,11 +92,8 @@ class Links(JointStage):
         # A link pays for itself by ‖w^g‖², which falls as more groups divide the signal among them.
         units = {"lambda_links": self._n_groups(job.data) ** -0.5, "lambda_pull": typical_curvature(job)}
         scaled = {k: _scaled(span, unit) for k, unit in units.items() if isinstance(span := space[k], Range)}
-        return (
-            {"rounds": self.tuning_rounds, **space, **scaled}
-            if scaled or "lambda_task" not in space
-            else space
-        )
+        is_tuned = scaled or "lambda_task" not in space
+        return {"rounds": self.tuning_rounds, **space, **scaled} if is_tuned else space
 
     def select(self, job: Job, trials: Sequence[Trial]) -> Job:
         tuned = replace(self, _path=tuple(links_path(job)[0]))

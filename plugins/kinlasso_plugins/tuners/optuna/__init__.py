@@ -100,20 +100,7 @@ class Optuna(Tuner):
             import_module(f"{__name__}.copying").allow_copies()
 
     def tune(self, strategy: Strategy, job: Job) -> Fit:
-        """Run the trials that the study lacks, and fit the best one to all rows.
-
-        Parameters
-        ----------
-        strategy : Strategy
-            The estimator's strategy, already prepared for `job`.
-        job : Job
-            The data, the folds and the settings of this fit.
-
-        Returns
-        -------
-        Fit
-            The fit of the best trial, with the study attached.
-        """
+        """Run the trials that the study lacks, and return the fit of the best one with the study attached."""
         # Importing Optuna takes longer than many fits, so it is done late. It gets its own thread because
         # Optuna keeps the tracebacks of its optional imports, which would keep this fit's data alive.
         with ThreadPoolExecutor(1) as thread:

@@ -1,16 +1,19 @@
-"""The fields of a plugin and of all its parts, as plain values that a study can store."""
+"""Plugins and arrays as plain values that a study can store and compare."""
 
 import dataclasses
 import inspect
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from kinlasso_plugins.tuners.optuna.sketch import sketch
+from kinlasso.plugin import Floats
+
+TOLERANCE = 1e-9
+"""Two sketches are of the same array if they differ by less than this share of their size."""
 
 
 def describe(path: str, value: Any, owners: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
@@ -57,3 +60,22 @@ def _settings(value: Any) -> Mapping[str, Any]:
         return {name: getattr(value, name) for name in names if name != "about" and name[0] != "_"}
     made_with = inspect.signature(type(value).__init__).parameters
     return {k: v for k, v in getattr(value, "__dict__", {}).items() if k.lstrip("_") in made_with}
+
+
+def sketch(array: Any) -> list[float]:
+    """Return an array's norm and two projections of it. A hash would not do: machines round differently."""
+    values = np.ravel([] if array is None else array).astype(np.float64)
+    values = np.nan_to_num(values, posinf=-1, neginf=1)
+    vectors = projection(2 * len(values)).reshape(2, -1)
+    return [float(np.linalg.norm(values)), *(vectors @ values).tolist()]
+
+
+def are_alike(stored: Sequence[float], own: Sequence[float]) -> bool:
+    """Tell whether two sketches differ by rounding alone."""
+    return np.allclose(own, stored, rtol=0, atol=TOLERANCE * stored[0])
+
+
+def projection(length: int) -> Floats:
+    """Return pseudo-random numbers in [0.5, 1.5) that do not depend on any library's version."""
+    index = np.arange(1, length + 1, dtype=np.uint64)
+    return 0.5 + ((index * index * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(11)) / 2.0**53

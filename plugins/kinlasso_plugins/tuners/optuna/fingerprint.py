@@ -8,8 +8,7 @@ import numpy as np
 
 from kinlasso.plugin import Floats, InputError, Job, NonNegative, Strategy, Tasks, traits
 from kinlasso_plugins.tuners.optuna.contenders import Contender, Pair, built_in_name
-from kinlasso_plugins.tuners.optuna.description import describe
-from kinlasso_plugins.tuners.optuna.sketch import TOLERANCE, are_alike, projection, sketch
+from kinlasso_plugins.tuners.optuna.description import TOLERANCE, are_alike, describe, projection, sketch
 
 FORMAT = 1
 KEY = "kinlasso"
