@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 
 from kinlasso._analysis.comparison import Comparison, OutOfFold
-from kinlasso._analysis.refitting import fit_part, task_numbers
-from kinlasso._analysis.verdict import summarize
+from kinlasso._analysis.refitting import fit_part
+from kinlasso._analysis.verdict import judge
 from kinlasso._data.arrays import Bools, Floats, partition
-from kinlasso._errors import InputError, quiet
+from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor, load
 from kinlasso._input.arguments import Arguments, as_seed
 from kinlasso._input.class_weight import weigh_classes
-from kinlasso._input.frames import count_rows, take_rows
+from kinlasso._input.frames import count_rows
 from kinlasso._input.observations import Observations
 from kinlasso._input.outcomes import family_for, looks_categorical, y_columns
 from kinlasso._input.splits import split, split_by_task
 from kinlasso._input.training import roles, task_scale
 from kinlasso._interfaces.registry import registry
 from kinlasso._model import Model
-from kinlasso._model.held_out import held_out, measures_of
+from kinlasso._model.held_out import held_out, measures_of, places_in, predictors
 from kinlasso._model.provenance import has_training_rows
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso._search.progress import report_progress
@@ -98,7 +98,7 @@ def compare(
     with repeated.of(None):  # What concerns the columns is told once, of all rows.
         seen.encoded(seen.learn_schema())
     predicted = _cross_validate(candidates, folds, repeated)
-    return summarize(predicted, seen.weight[folds.tested], seen.unit[folds.tested], folds.hold_out_tasks)
+    return judge(predicted, seen.weight[folds.tested], seen.unit[folds.tested], folds.hold_out_tasks)
 
 
 def _cross_validate(
@@ -178,28 +178,19 @@ class _OuterFolds:
         eta, featureless, baseline, baselines = [], [], [], list[Floats]()
         for model, (train, test) in zip(models, self.splits, strict=True):
             task = self.inner.task[test]
-            eta.append(self._linear_predictor(model, test))
+            eta.append(predictors(model, self.inner, test))
             featureless.append(self._task_means(model, train)[task])
-            baseline.append(len(baselines) + task_numbers(model, self.inner)[task] % (len(model.tasks) + 1))
+            baseline.append(len(baselines) + places_in(model, self.inner)[task] % (len(model.tasks) + 1))
             baselines += model.baselines
         rows = held_out(self._observed, np.concatenate(eta), tuple(baselines), np.concatenate(baseline))
         rows = replace(rows, fold=np.repeat(np.arange(len(eta)), list(map(len, eta))), scale=self._scale)
         measures = measures_of(model, self.inner.family)
         return OutOfFold(rows, measures, self._observed.row, np.concatenate(featureless) + rows.offset)
 
-    def _linear_predictor(self, model: Model, chosen: Bools) -> Floats:
-        seen = self.inner
-        with quiet():
-            X = model.schema.transform(take_rows(seen.X, seen.row[chosen]))
-        return model.linear_predictor(X, task_numbers(model, seen)[seen.task[chosen]])
-
     def _task_means(self, model: Model, train: Bools) -> Floats:
         """Return the mean predictor of each task's training rows, or of all for a task that has none."""
-        eta, task, weight = (
-            self._linear_predictor(model, train),
-            self.inner.task[train],
-            self.inner.weight[train],
-        )
+        eta = predictors(model, self.inner, train)
+        task, weight = self.inner.task[train], self.inner.weight[train]
         means = np.tile(np.average(eta, axis=0, weights=weight), (len(self.inner.tasks), 1))
         for own in partition(task):
             means[task[own[0]]] = np.average(eta[own], axis=0, weights=weight[own])

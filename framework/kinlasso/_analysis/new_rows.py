@@ -17,6 +17,7 @@ from kinlasso._input.labels import Label
 from kinlasso._input.observations import Observations, WeightKind
 from kinlasso._input.spelling import find_spelt
 from kinlasso._interfaces.findings import Recalibrations
+from kinlasso._model import Model
 from kinlasso._model.held_out import held_out, measures_of
 from kinlasso._model.provenance import has_training_rows
 from kinlasso._summaries.dask_frame import gathered
@@ -87,14 +88,8 @@ def evaluate(
     if has_training_rows(saved, new.seen) is not False:
         sample_weight, groups = model._design(X, sample_weight, groups)
         X, task, offset = model._parts(X, task, offset)
-        rows = {
-            "X": X,
-            "y": y,
-            "task": task,
-            "sample_weight": sample_weight,
-            "offset": offset,
-            "groups": groups,
-        }
+        rows = {"X": X, "y": y, "task": task}
+        rows |= {"sample_weight": sample_weight, "offset": offset, "groups": groups}
         return _cross_validate(model, rows, new.seen, time)
     number = new.numbers[new.seen.task]
     scale = np.r_[saved.task_scale, saved.task_scale.mean()][number]
@@ -141,7 +136,19 @@ def compare_again(fitted: Estimator, arguments: dict[str, Any], rivals: Sequence
     settings |= {"family": settings["family"] or fitted._model.link.name, "task_column": None}
     if not isinstance(settings["cv"], Integral):  # A splitter or a list may not suit these rows.
         settings["cv"] = 5
-    return compare(strategies=strategies, **settings | arguments)
+    comparison = compare(strategies=strategies, **settings | arguments)
+    _check_order(fitted._model, comparison._predicted()[fitted._model.strategy].rows.classes)
+    return comparison
+
+
+def _check_order(model: Model, classes: Sequence[Label]) -> None:
+    """Refuse classes in another order than that of a model's thresholds, since their fits are not its own."""
+    if model.baselines and model.classes:
+        order = [k for k in find_spelt(classes, model.classes) if k is not None]
+        if order != sorted(order):
+            raise InputError(
+                f"y must have the model's order of classes: {first_few(map(quoted, model.classes))}."
+            )
 
 
 def own_columns(fitted: Estimator, X: Any) -> Any:

@@ -6,14 +6,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from kinlasso._data.arrays import Bools, Ints
+from kinlasso._data.arrays import Bools
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import Arguments
-from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
 from kinlasso._interfaces.registry import registry
-from kinlasso._model import POOLED, Model
+from kinlasso._model import Model
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso._search.progress import listen
@@ -65,11 +64,6 @@ def fit_part(
     """Fit and tune on some observations. The warnings go to `repeated`, under a strategy's name."""
     with listen(None), repeated.of(name):
         return fit_model(seen.select(train), arguments.within(seen.tasks, np.unique(seen.task[train])))[0]
-
-
-def task_numbers(model: Model, seen: Observations) -> Ints:
-    """Return the model's number for each task of the observations, or `POOLED` for one that it lacks."""
-    return np.array([POOLED if place is None else place for place in places(seen.tasks, model.tasks)])
 
 
 def _available(kind: str, choice: object) -> bool:

@@ -51,7 +51,7 @@ class _Scored:
         return self.rows.average(difference).value, self.standard_error(difference, unit)
 
 
-def summarize(predicted: dict[str, OutOfFold], weight: Floats, unit: Ints, new_tasks: bool) -> Comparison:
+def judge(predicted: dict[str, OutOfFold], weight: Floats, unit: Ints, new_tasks: bool) -> Comparison:
     """Score each strategy's predictions of the same observations, whose `weight` includes their classes'.
 
     Observations of one `unit` count once in a standard error. With `new_tasks`, every fold held out whole
@@ -89,13 +89,9 @@ def _on_transfer(scored: dict[str, _Scored], unit: Ints) -> str:
         return "To tell whether transfer helps, compare separate and pooled with a strategy such as auto."
     baseline, best = (min(names, key=lambda name: scored[name].error) for names in (baselines, others))
     gain, spread = scored[best].gain(scored[baseline].terms, unit, scored[baseline].error)
-    finding = (
-        "made no clear difference"
-        if not _is_clear(gain, spread)
-        else "helped"
-        if gain > 0
-        else "did not help"
-    )
+    finding = "helped" if gain > 0 else "did not help"
+    if not _is_clear(gain, spread):
+        finding = "made no clear difference"
     among = f" (the best of {len(others)})" if len(others) > 1 else ""
     rank = {1: "", 2: ", the better baseline"}.get(len(baselines), ", the best baseline")
     return (

@@ -12,18 +12,11 @@ from kinlasso._interfaces.part import Part
 
 @dataclass(frozen=True, eq=False)
 class Transfers(Part):
-    """The transfer between tasks within each feature group.
+    """The transfer between `tasks`, lenders included, within each of the feature `groups`.
 
-    Parameters
-    ----------
-    groups : tuple of str
-        The names of the feature groups.
-    tasks : tuple
-        The labels of the model's tasks, and of those that only lent their data.
-    strength : ndarray of shape (n_groups, n_tasks, n_tasks)
-        B, indexed by group, giver and receiver, between the tasks as they were scaled for the fit.
-    flow : ndarray of shape (n_groups, n_tasks, n_tasks)
-        B times the norm of the giver's standardised coefficients, which is the amount transferred.
+    Both arrays are indexed by group, giver and receiver. `strength` is B, between the tasks as they were
+    scaled for the fit. `flow` is B times the norm of the giver's standardised coefficients, which is the
+    amount transferred.
     """
 
     name = "transfers"
@@ -44,18 +37,9 @@ class Transfers(Part):
 
 
 class Member(NamedTuple):
-    """One strategy's place in an average.
+    """One strategy's `share` of an average, and its own mean held-out deviance, or NaN if not measured.
 
-    Parameters
-    ----------
-    name : str
-        The strategy's name.
-    share : float
-        Its weight in the average.
-    loss : float
-        Its own mean held-out deviance, or NaN if that was not measured.
-    left_out : str, optional
-        Why it could not take part, as a sentence. Its share is then 0.
+    If it could not take part, its share is 0, and `left_out` is a sentence that says why.
     """
 
     name: str
@@ -66,13 +50,7 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True)
 class Members(Part):
-    """The strategies that were averaged, and those that were left out.
-
-    Parameters
-    ----------
-    members : tuple of Member
-        Each strategy's name, share and loss.
-    """
+    """The strategies that were averaged, and those that were left out."""
 
     name = "members"
     members: tuple[Member, ...]
@@ -85,16 +63,9 @@ class Members(Part):
 class Panels(Part):
     """The held-out loss of the projections to growing sets of features. The last is the whole model.
 
-    Parameters
-    ----------
-    features : ndarray of int
-        The number of input columns that any task uses, in rising order.
-    loss : ndarray
-        The mean held-out deviance of each panel.
-    standard_error : ndarray
-        The standard error of each loss less the whole model's, from the folds. It is NaN for one fold.
-    chosen : int
-        The place of the panel that the model has.
+    Each panel has a number of input columns that any task uses, in rising order, and a mean held-out
+    deviance. Its `standard_error` is that of its loss less the whole model's, and NaN for one fold. `chosen`
+    is the place of the panel that the model has.
     """
 
     name = "panels"
@@ -110,15 +81,7 @@ class Panels(Part):
 
 
 class Factors(NamedTuple):
-    """A task's scale, in multiples of a typical task's.
-
-    Parameters
-    ----------
-    effects : float
-        The size of its coefficients.
-    noise : float
-        The deviation of its noise.
-    """
+    """The size of a task's coefficients and the deviation of its noise, in multiples of a typical task's."""
 
     effects: float
     noise: float
@@ -126,13 +89,7 @@ class Factors(NamedTuple):
 
 @dataclass(frozen=True)
 class Scales(Part):
-    """The tasks, lenders included, that were brought to the others' scale for the fit.
-
-    Parameters
-    ----------
-    by_task : dict
-        The `Factors` of each such task, by its label.
-    """
+    """The `Factors` of each task, lenders included, that was brought to the others' scale for the fit."""
 
     name = "scales"
     by_task: dict[Label, Factors]

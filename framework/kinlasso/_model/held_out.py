@@ -4,12 +4,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._errors import quiet
+from kinlasso._input.frames import take_rows
+from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.measures import HeldOut, Measures
 from kinlasso._interfaces.parameters import with_values
-from kinlasso._model.model import Model
+from kinlasso._model.model import POOLED, Model
+
+
+def places_in(model: Model, seen: Observations) -> Ints:
+    """Return the model's number for each task of the observations, or `POOLED` for one that it lacks."""
+    return np.array([POOLED if place is None else place for place in places(seen.tasks, model.tasks)])
+
+
+def predictors(model: Model, seen: Observations, chosen: Bools | slice = slice(None)) -> Floats:
+    """Return the linear predictors, without the offset, of observations whose table a fit has checked."""
+    with quiet():
+        X = model.schema.transform(take_rows(seen.X, seen.row[chosen]))
+    return model.linear_predictor(X, places_in(model, seen)[seen.task[chosen]])
 
 
 def measures_of(model: Model, family: Family) -> Measures:
@@ -35,7 +50,7 @@ def held_out(seen: Observations, eta: Floats, baselines: tuple[Floats, ...], bas
     are_counts = seen.weight_kind == "counts" and not (seen.weight % 1).any()
     if are_counts and seen.groups is None and not seen.family.has_trials:
         rows = replace(rows, copies=seen.weight)
-    if len(classes) == 2:
+    if classes and seen.family.events(seen.y) is not None:  # Otherwise each class is described.
         rows = replace(rows, event=classes[1] if seen.event is None else seen.event)
     rows = replace(rows, task=seen.task, unit=seen.unit, tasks=seen.tasks, classes=classes)
     return replace(rows, baseline=baseline, baselines=baselines)

@@ -11,10 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from kinlasso._data.arrays import Floats, Ints
-from kinlasso._errors import InputError, quiet
+from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
-from kinlasso._input.frames import take_rows
-from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
 from kinlasso._input.training import robust_scale, roles, task_medians, task_scale
 from kinlasso._interfaces.evaluation import linear_predictors
@@ -23,6 +21,7 @@ from kinlasso._interfaces.findings import Scales
 from kinlasso._interfaces.loss import Loss, derivatives
 from kinlasso._interfaces.problem import Path, Problem
 from kinlasso._interfaces.smooth import losses
+from kinlasso._model.held_out import places_in, predictors
 from kinlasso._model.model import POOLED, Model
 
 REACH = 10
@@ -64,10 +63,7 @@ class Clipping:
         seen, rows = self.given, self._clipped
         if not len(rows):
             return None
-        with quiet():
-            X = model.schema.transform(take_rows(seen.X, seen.row))
-        numbers = np.array([POOLED if place is None else place for place in places(seen.tasks, model.tasks)])
-        eta = model.linear_predictor(X, numbers[seen.task])[:, 0]
+        numbers, eta = places_in(model, seen), predictors(model, seen)[:, 0]
         # A task that only lends has no intercept in the model.
         level = task_medians(_less_offset(seen) - eta, seen.task, seen.weight) * (numbers == POOLED)
         eta = eta + level[seen.task] + (0 if seen.offset is None else seen.offset[:, 0])

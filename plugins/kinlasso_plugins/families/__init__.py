@@ -3,10 +3,10 @@
 from kinlasso.plugin import Register, hookimpl
 from kinlasso_plugins import losses
 from kinlasso_plugins.families.classes.family import Classes, Proportions, TwoClasses
-from kinlasso_plugins.families.count.family import Counts
+from kinlasso_plugins.families.counts import Counts
 from kinlasso_plugins.families.ordinal.family import Ordinal
 from kinlasso_plugins.families.ordinal.loss import ProportionalOdds
-from kinlasso_plugins.families.real.family import Real
+from kinlasso_plugins.families.real import Real
 from kinlasso_plugins.families.survival.family import Survival
 
 __all__ = [

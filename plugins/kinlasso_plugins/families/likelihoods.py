@@ -17,6 +17,13 @@ def relative_exp(eta: Floats) -> Floats:
     return np.asarray(np.exp((eta - eta.max()).clip(-_RANGE)))
 
 
+def logistic_intercept(y: Floats, eta: Floats, weight: Floats) -> float:
+    """Return the shift of the log odds at which the event is expected as often as it is seen."""
+    overall = special.logit(np.average(y, weights=weight))
+    bracket = overall - eta.max() - 1, overall - eta.min() + 1
+    return float(optimize.brentq(lambda shift: weight @ (y - special.expit(eta + shift)), *bracket))
+
+
 class GaussianLikelihood(Likelihood):
     """Least squares, whose variance is unknown."""
 
@@ -83,9 +90,7 @@ class BinomialLikelihood(_OfCounts):
 
     def around(self, eta: Floats) -> Quadratic:
         y, weight, eta = self.y[:, 0], self.weight, eta + self.offset
-        overall = special.logit(np.average(y, weights=weight))
-        bracket = overall - eta.max() - 1, overall - eta.min() + 1
-        eta = eta + optimize.brentq(lambda shift: weight @ (y - special.expit(eta + shift)), *bracket)
+        eta = eta + logistic_intercept(y, eta, weight)
         mean = special.expit(eta)
         return Quadratic(weight * (y - mean), weight * mean * special.expit(-eta))
 

@@ -23,7 +23,7 @@ class Mean(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class ColumnEstimates:
     """The estimates of one input column: one for each task, or for each task and level."""
 
     feature: Ints
@@ -99,7 +99,7 @@ class Column:
         )
 
 
-class Columns:
+class JointEstimates:
     """Gathers the estimates of several tasks by input column, with their joint covariance."""
 
     def __init__(self, tasks: list[Estimates], rows: list[Ints], sizes: Floats, scale: Floats) -> None:
@@ -113,7 +113,7 @@ class Columns:
         self._shared = len(np.unique(units)) < len(units)
         self._residuals = _correlation(_products(rows, [one.pearson for one in self._noise]))
 
-    def column(self, features: Ints) -> Column | None:
+    def column(self, features: Ints) -> ColumnEstimates | None:
         task, place = np.nonzero(np.isfinite(self._estimate[:, features]))
         if not len(task):
             return None
@@ -127,7 +127,9 @@ class Columns:
             values[task, feature]
             for values in (self._estimate, self._error, self._steady, self._df, self._sizes)
         )
-        return Column(feature, estimate, correlation * np.outer(error, error), steady, df, size, self._shared)
+        return ColumnEstimates(
+            feature, estimate, correlation * np.outer(error, error), steady, df, size, self._shared
+        )
 
 
 def _departures(b: Floats, design: Floats, correlation: Floats) -> Floats:

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from kinlasso._analysis.effects.contrasts import Contrasts
 from kinlasso._analysis.effects.inference import infer
 from kinlasso._analysis.effects.result import Effects
-from kinlasso._analysis.refitting import Estimator, fit_part, same_settings, task_numbers
+from kinlasso._analysis.refitting import Estimator, fit_part, same_settings
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
@@ -21,6 +21,7 @@ from kinlasso._input.observations import Observations, WeightKind
 from kinlasso._input.splits import split
 from kinlasso._input.training import roles
 from kinlasso._interfaces.registry import registry
+from kinlasso._model.held_out import places_in
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso._search.progress import report_progress
 from kinlasso._summaries.dask_frame import gathered
@@ -117,7 +118,7 @@ def _cross_fit(
     for number, (train, test) in enumerate(folds):
         report_progress("Estimating effects", number, len(folds))
         model = fit_part(seen, arguments, train, repeated, name)
-        start[test] = contrasts.coefficients(model, task_numbers(model, seen))[seen.task[test]]
+        start[test] = contrasts.coefficients(model, places_in(model, seen))[seen.task[test]]
         chosen = np.count_nonzero(contrasts.matched(model.coef[:, 0], model), axis=0) > 0
         used.append(contrasts.schema.columns_of(chosen))
     report_progress("Estimating effects", len(folds), len(folds))

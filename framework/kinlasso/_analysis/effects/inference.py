@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kinlasso._analysis.effects import tables
-from kinlasso._analysis.effects.across import Columns
+from kinlasso._analysis.effects.across import JointEstimates
 from kinlasso._analysis.effects.contrasts import Contrasts
 from kinlasso._analysis.effects.result import SEPARATES, Effects
 from kinlasso._analysis.effects.strong import unshrunk
@@ -48,7 +48,7 @@ def infer(
 
     scale = task_scale(seen, arguments) if len(targets) > 1 else np.ones(len(tasks))
     rows = [seen.row[contrasts.parts[t]] for t in found]
-    columns = Columns([*found.values()], rows, contrasts.measured[[*found]], scale[[*found]])
+    columns = JointEstimates([*found.values()], rows, contrasts.measured[[*found]], scale[[*found]])
     by_task = tables.by_task(contrasts, {seen.tasks[t]: found.get(t) for t in targets}, notes[targets], level)
     by_feature = tables.by_feature(contrasts, columns, notes[targets], stability, level)
     if seen.event is not None:  # Otherwise a file of a table could be read the wrong way round.

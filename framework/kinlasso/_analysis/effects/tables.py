@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from kinlasso._analysis.effects.across import Columns, Mean
+from kinlasso._analysis.effects.across import JointEstimates, Mean
 from kinlasso._analysis.effects.contrasts import Contrasts
 from kinlasso._analysis.effects.result import SEPARATES
 from kinlasso._analysis.effects.within import Estimates
@@ -21,10 +21,8 @@ def by_task(
     contrasts: Contrasts, tasks: dict[Label, Estimates | None], notes: NDArray[np.object_], level: float
 ) -> Table:
     """Return a row for each task and feature. A task that has no estimates is None."""
-    names, nothing = (
-        np.array(contrasts.schema.names, dtype=object),
-        np.full((3, len(contrasts.scale)), np.nan),
-    )
+    names = np.array(contrasts.schema.names, dtype=object)
+    nothing = np.full((3, len(names)), np.nan)
     parts = [
         nothing if one is None else (one.estimate, one.noise.variance, one.noise.df) for one in tasks.values()
     ]
@@ -45,7 +43,7 @@ def by_task(
 
 
 def by_feature(
-    contrasts: Contrasts, columns: Columns, notes: NDArray[np.object_], stability: Floats, level: float
+    contrasts: Contrasts, columns: JointEstimates, notes: NDArray[np.object_], stability: Floats, level: float
 ) -> Table:
     """Return a row for each feature. The tests and `stability` are those of its input column."""
     schema, origins = contrasts.schema, contrasts.schema.origins

@@ -8,8 +8,18 @@ from matplotlib.figure import Figure
 
 from kinlasso._analysis.evaluate.evaluation import Evaluation, title
 from kinlasso._analysis.evaluate.intervals import FEWEST_CASES, Units
-from kinlasso._analysis.report.drawing import BLUE, COLOURS, GREY, name_ticks, new_figure, open_frame, plain
+from kinlasso._analysis.report.drawing import (
+    BLUE,
+    COLOURS,
+    GREY,
+    check_result,
+    name_ticks,
+    new_figure,
+    open_frame,
+    plain,
+)
 from kinlasso._data.arrays import Floats, partition
+from kinlasso._errors import InputError
 from kinlasso._interfaces.measures import CalibrationCurve, Estimate, Measures
 
 MOST_NAMED = 25
@@ -33,6 +43,9 @@ def calibration(evaluation: Evaluation) -> Figure:
     matplotlib.figure.Figure
         The figure.
     """
+    check_result(evaluation, Evaluation, "evaluate")
+    if not hasattr(evaluation, "_measures"):  # An old pickle has none.
+        raise InputError("This evaluation holds no predictions to plot. Run evaluate again to get them.")
     figure, table = new_figure(4.4), evaluation.table
     shown = [name for name in ("calibration_intercept", "calibration_slope") if name in table["measure"]]
     if np.ptp(evaluation._rows.task) == 0:

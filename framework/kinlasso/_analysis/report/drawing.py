@@ -28,6 +28,11 @@ def new_figure(height: float, width: float = WIDTH) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
+def check_result(given: object, kind: type, function: str) -> None:
+    if not isinstance(given, kind):
+        raise InputError(f"This plot takes the result of kinlasso.{function}, not {type(given).__name__}.")
+
+
 def check_top(top: object) -> None:
     if not isinstance(top, Integral) or top < 1:
         raise InputError(f"top must be at least 1, not {top!r}.")

@@ -30,6 +30,7 @@ def errors(comparison: Comparison) -> Figure:
     matplotlib.figure.Figure
         The figure.
     """
+    drawing.check_result(comparison, Comparison, "compare")
     names = list(comparison.error)
     spare = itertools.cycle(colour for colour in COLOURS if colour not in (GREY, ORANGE))
     colours = {name: {"separate": GREY, "pooled": ORANGE}.get(name) or next(spare) for name in names}

@@ -7,7 +7,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from kinlasso._analysis.effects.result import REFERENCE, SEPARATES, Effects
-from kinlasso._analysis.report.drawing import BLUE, COLOURS, GREY, check_top, new_figure, open_frame, plain
+from kinlasso._analysis.report.drawing import (
+    BLUE,
+    COLOURS,
+    GREY,
+    check_result,
+    check_top,
+    new_figure,
+    open_frame,
+    plain,
+)
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
 
@@ -35,8 +44,7 @@ def forest(effects: Effects, top: int = 15) -> Figure:
     matplotlib.figure.Figure
         The figure.
     """
-    if not isinstance(effects, Effects):
-        raise InputError(f"A forest plot takes the result of kinlasso.effects, not {type(effects).__name__}.")
+    check_result(effects, Effects, "effects")
     check_top(top)
     rows = np.concatenate(effects._ranked())
     rows = rows[[note == "" or SEPARATES in note for note in effects.by_feature["note"][rows]]][:top]

@@ -26,7 +26,7 @@ from kinlasso.plugin import (
     varies,
 )
 from kinlasso_plugins.families.classes.measures import BinaryMeasures, ClassMeasures
-from kinlasso_plugins.families.classes.recalibration import recalibrate_classes, recalibrate_proportions
+from kinlasso_plugins.families.classes.recalibration import ClassProfile, ProportionProfile
 from kinlasso_plugins.families.likelihoods import BinomialLikelihood
 from kinlasso_plugins.families.rounds.by_row import RowRounds
 from kinlasso_plugins.families.uncensored import Uncensored, one_sided, smoothed
@@ -68,7 +68,7 @@ class TwoClasses(_Binomial):
 
     @property
     def recalibration(self) -> Recalibrator | None:
-        return recalibrate_classes if self.stored.has_usual_link else None
+        return ClassProfile.recalibrate if self.stored.has_usual_link else None
 
     def for_classes(self, n_classes: int) -> Family:
         if n_classes <= 2:
@@ -91,7 +91,7 @@ class Proportions(_Binomial):
 
     @property
     def recalibration(self) -> Recalibrator | None:
-        return recalibrate_proportions if self.stored.has_usual_link else None
+        return ProportionProfile.recalibrate if self.stored.has_usual_link else None
 
     def read(self, columns: Sequence[OutcomeColumn], new_rows: bool) -> Floats:
         advice = (
@@ -124,7 +124,7 @@ class Classes(Uncensored):
 
     @property
     def recalibration(self) -> Recalibrator | None:
-        return recalibrate_classes
+        return ClassProfile.recalibrate
 
     def for_classes(self, n_classes: int) -> Family:
         return TwoClasses(Logistic()) if n_classes <= 2 and isinstance(self.loss, Multinomial) else self

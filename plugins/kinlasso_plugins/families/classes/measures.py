@@ -4,17 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from kinlasso.plugin import Bools, Curve, Estimate, Floats, HeldOut, Ints, Measures, StoredFamily, partition
-from kinlasso_plugins.families.likelihoods import BinomialLikelihood
-from kinlasso_plugins.families.measuring import (
-    curve,
-    on_usual_scale,
-    ranks,
-    share_in_order,
-    slope,
-)
+from kinlasso_plugins.families.likelihoods import BinomialLikelihood, logistic_intercept
+from kinlasso_plugins.families.measures import curve, on_usual_scale, ranks, share_in_order, slope
 
 _WORST = -np.log(1e-15)
 """No row's log loss counts as more than this."""
@@ -83,7 +77,7 @@ class ClassMeasures(Measures):
         return np.asarray(np.minimum(-own[:, 0], _WORST))
 
     def estimates(self, rows: HeldOut, time: float | None) -> dict[str, Estimate]:
-        chance, sides = self.predictions(rows), [side for _, side in self._sides(rows)]
+        chance, sides = self.predictions(rows), [side for _, side in self._as_binary(rows)]
         own = chance[np.arange(len(chance)), _codes(rows)]
         return {
             "log_loss": rows.average(self.errors(rows), "log"),
@@ -94,7 +88,7 @@ class ClassMeasures(Measures):
         }
 
     def curves(self, rows: HeldOut, time: float | None) -> list[Curve]:
-        sides = list(self._sides(rows))
+        sides = list(self._as_binary(rows))
         commonest = np.argsort([-rows.weight @ side.y[:, 0] for _, side in sides], kind="stable")
         shown = (sides[k] for k in sorted(commonest[:_MOST_CURVES]))
         return [_curve(side, "probability", title) for title, side in shown]
@@ -112,7 +106,7 @@ class ClassMeasures(Measures):
     def _accuracy(self, rows: HeldOut) -> Estimate:
         return rows.average(1.0 * (self.predictions(rows).argmax(axis=1) == _codes(rows)), "logit")
 
-    def _sides(self, rows: HeldOut) -> Iterator[tuple[str, HeldOut]]:
+    def _as_binary(self, rows: HeldOut) -> Iterator[tuple[str, HeldOut]]:
         """Yield each dichotomy as a binary outcome with its log odds."""
         both = self._log_probabilities(rows), self._log_probabilities(replace(rows, eta=rows.offset))
         for title, inside in self.dichotomies(rows).items():
@@ -149,12 +143,10 @@ def _auc(rows: HeldOut) -> Estimate:
 
 
 def _intercept(rows: HeldOut) -> Estimate:
-    """Return the shift of the log odds at which the event is expected as often as it is seen."""
     y, eta = rows.y[:, 0], rows.eta[:, 0]
-    if not np.isfinite(overall := special.logit(np.average(y, weights=rows.weight))):
+    if not 0 < np.average(y, weights=rows.weight) < 1:
         return rows.undefined
-    bracket = overall - eta.max() - 1, overall - eta.min() + 1
-    shift = optimize.brentq(lambda shift: rows.weight @ (y - special.expit(eta + shift)), *bracket)
+    shift = logistic_intercept(y, eta, rows.weight)
     chance = special.expit(eta + shift)
     return Estimate(shift, (y - chance) / (rows.weight @ (chance * (1 - chance))))
 

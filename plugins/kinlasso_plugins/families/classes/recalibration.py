@@ -3,26 +3,21 @@
 import numpy as np
 from scipy import special
 
-from kinlasso.plugin import Floats, HeldOut, Update
-from kinlasso_plugins.families.updating import Profile, ratio_if_unseen
+from kinlasso.plugin import Floats, HeldOut
+from kinlasso_plugins.families.recalibration import ProfileLikelihood, ratio_if_unseen
 
 
-def recalibrate_classes(rows: HeldOut, effective_size: float | None) -> Update:
-    """Adapt a task by the multinomial likelihood. A lone output is the log odds of the second class."""
-    return _Classes(rows).update(effective_size)
+class ClassProfile(ProfileLikelihood):
+    """The multinomial likelihood. A lone output is the log odds of the second class."""
 
-
-def recalibrate_proportions(rows: HeldOut, effective_size: float | None) -> Update:
-    """Adapt a task by the binomial likelihood, with any overdispersion allowed for. Weights are trials."""
-    return _Proportions(rows).update(effective_size)
-
-
-class _Classes(Profile):
     def __init__(self, rows: HeldOut) -> None:
         super().__init__(rows)
         outputs = rows.eta.shape[1]
         self._shares = np.c_[1 - rows.y, rows.y] if outputs == 1 else 1.0 * (rows.y == np.arange(outputs))
-        self.lacking = "" if self._shares.any(axis=0).all() else "lack a class"
+
+    @property
+    def lacking(self) -> str:
+        return "" if self._shares.any(axis=0).all() else "lack a class"
 
     def shift(self, slope: float) -> Floats:
         shift = self._fit(slope)[0]
@@ -52,7 +47,9 @@ class _Classes(Profile):
         return shift, scores
 
 
-class _Proportions(_Classes):
+class ProportionProfile(ClassProfile):
+    """The binomial likelihood, with any overdispersion allowed for. Weights are trials."""
+
     def __init__(self, rows: HeldOut) -> None:
         super().__init__(rows)
         self.size = len(rows.y)

@@ -33,14 +33,7 @@ class Ordinal(Uncensored):
     def order_classes(self, classes: Sequence[Any], declared: Sequence[int]) -> Sequence[int]:
         if len(declared) == len(classes):
             return declared
-        try:
-            return sorted(range(len(classes)), key=lambda k: float(classes[k]))
-        except ValueError:
-            word = next(label for label in classes if isinstance(label, str))
-            raise InputError(
-                f"The family 'ordinal' needs the order of the classes, but y holds text such as {word!r}."
-                " Number the classes, or give y as an ordered Categorical or an Enum."
-            ) from None
+        return sorted(range(len(classes)), key=lambda k: _as_number(classes[k]))
 
     def for_loss(self, y: Floats, n_classes: int) -> Floats:
         return np.eye(n_classes)[y[:, 0].astype(np.intp)]
@@ -56,6 +49,16 @@ class Ordinal(Uncensored):
         """A row must keep below the threshold that is above its class, and above the one below."""
         tasks = [_between_thresholds(y[first:last]) for first, last in pairwise(bounds)]
         return sparse.hstack([sparse.block_diag(blocks) for blocks in zip(*tasks, strict=True)], "csr")
+
+
+def _as_number(label: Any) -> float:
+    try:
+        return float(label)
+    except ValueError:
+        raise InputError(
+            f"The family 'ordinal' needs the order of the classes, but y holds text such as {label!r}."
+            " Number the classes, or give y as an ordered Categorical or an Enum."
+        ) from None
 
 
 def _between_thresholds(y: Floats) -> tuple[Matrix, Matrix]:

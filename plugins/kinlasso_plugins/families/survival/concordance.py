@@ -3,7 +3,7 @@
 import numpy as np
 
 from kinlasso.plugin import Estimate, Floats, HeldOut, Ints, partition
-from kinlasso_plugins.families.measuring import ranks, share_in_order
+from kinlasso_plugins.families.measures import ranks, share_in_order
 from kinlasso_plugins.families.survival.risk_sets import at_risk
 
 

@@ -1,7 +1,6 @@
 """The family of survival times."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -26,7 +25,7 @@ from kinlasso_plugins.families.survival.likelihood import PartialLikelihood
 from kinlasso_plugins.families.survival.measures import SurvivalMeasures
 from kinlasso_plugins.families.survival.names import STATUSES, role
 from kinlasso_plugins.families.survival.reading import mark_events, read_times
-from kinlasso_plugins.families.survival.recalibration import recalibrate
+from kinlasso_plugins.families.survival.recalibration import BreslowProfile, EfronProfile
 from kinlasso_plugins.families.survival.risk_sets import RiskSets, risk_pairs
 from kinlasso_plugins.families.survival.rounds import CoxRounds
 
@@ -54,7 +53,7 @@ class Survival(Family):
 
     @property
     def recalibration(self) -> Recalibrator | None:
-        return partial(recalibrate, efron=self.efron_ties)
+        return (EfronProfile if self.efron_ties else BreslowProfile).recalibrate
 
     @property
     def rounds(self) -> Rounds | None:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from kinlasso.plugin import Bools, Curve, Estimate, Floats, HeldOut, InputError, Ints, Measures, partition
-from kinlasso_plugins.families.measuring import LEAST_MEAN, log_ratio, ranks, slope
+from kinlasso_plugins.families.measures import LEAST_MEAN, log_ratio, ranks, slope
 from kinlasso_plugins.families.survival.concordance import concordance
 from kinlasso_plugins.families.survival.likelihood import PartialLikelihood
 from kinlasso_plugins.families.survival.risk_sets import RiskSets, at_risk
@@ -18,7 +18,7 @@ _MOST_NAMED = 5
 class SurvivalMeasures(Measures):
     """The measures of a Cox model, whose ties follow Efron's rule or else Breslow's."""
 
-    efron: bool
+    efron_ties: bool
     error = "deviance"
     level = "rate of events"
 
@@ -29,7 +29,7 @@ class SurvivalMeasures(Measures):
         y, eta, errors = rows.y, rows.eta[:, 0], np.zeros(len(rows.y))
         for own in partition(rows.stratum):
             sets, failed = RiskSets.of(y[own], eta[own], rows.weight[own]), own[y[own, 1] > 0]
-            level = sets.levels(self.efron)[np.searchsorted(sets.times, y[failed, 0])]
+            level = sets.levels(self.efron_ties)[np.searchsorted(sets.times, y[failed, 0])]
             errors[failed] = 2 * (level - eta[failed])
         return errors
 
@@ -38,8 +38,10 @@ class SurvivalMeasures(Measures):
         return {
             "concordance": concordance(rows),
             **({"brier": _brier(rows, time)} if _start_at_zero(rows) else {}),
-            "calibration_intercept": log_ratio(rows, *_observed_and_expected(rows, time, self.efron)),
-            "calibration_slope": slope(rows, partial(PartialLikelihood, efron_ties=self.efron), rows.stratum),
+            "calibration_intercept": log_ratio(rows, *_observed_and_expected(rows, time, self.efron_ties)),
+            "calibration_slope": slope(
+                rows, partial(PartialLikelihood, efron_ties=self.efron_ties), rows.stratum
+            ),
         }
 
     def curves(self, rows: HeldOut, time: float | None) -> list[Curve]:

@@ -4,24 +4,21 @@ import numpy as np
 from scipy import special
 
 from kinlasso.plugin import Baselines, Floats, HeldOut, Update
+from kinlasso_plugins.families.recalibration import ProfileLikelihood, rate_shift
 from kinlasso_plugins.families.survival.risk_sets import RiskSets
-from kinlasso_plugins.families.updating import Profile, rate_shift
 
 OWN_BASELINE = 20
 """With this many events a task estimates its own baseline hazard, and with fewer it scales the old one."""
 
 
-def recalibrate(rows: HeldOut, effective_size: float | None, efron: bool = False) -> Update:
-    """Adapt a task by Cox's partial likelihood. The shift is the log of observed over expected events."""
-    profile = _Survival(rows, efron)
-    update = profile.update(effective_size)
-    return update._replace(baseline=profile.baseline(update.slope), own_baseline=profile.has_own_baseline)
+class BreslowProfile(ProfileLikelihood):
+    """Cox's partial likelihood. The shift is the log of observed over expected events."""
 
+    efron_ties = False
 
-class _Survival(Profile):
-    def __init__(self, rows: HeldOut, efron: bool) -> None:
+    def __init__(self, rows: HeldOut) -> None:
         super().__init__(rows)
-        self._efron, self._events = efron, rows.weight * rows.y[:, 1]
+        self._events = rows.weight * rows.y[:, 1]
         self._old = rows.baselines[rows.baseline[0]]
         times, levels = self._old[:, :-1]
         stop, start = rows.y[:, 0], rows.y[:, 2] if rows.y.shape[1] > 2 else np.full(len(rows.y), -np.inf)
@@ -29,7 +26,10 @@ class _Survival(Profile):
         # These are the old hazard that each row met while at risk, and the events up to its last step.
         self._log_exposure = _log_difference(at_stop, at_start)
         self._foreseen = float(self._events @ (stop <= times.max(initial=-np.inf)))
-        self.lacking = "" if self._events.any() else "have no event"
+
+    @property
+    def lacking(self) -> str:
+        return "" if self._events.any() else "have no event"
 
     @property
     def has_own_baseline(self) -> bool:
@@ -43,15 +43,18 @@ class _Survival(Profile):
 
     def loss(self, slope: float) -> float:
         sets = self._risk_sets(slope)
-        return float(sets.events @ sets.levels(self._efron) - self._events @ self.predictor(slope)[:, 0])
+        return float(sets.events @ sets.levels(self.efron_ties) - self._events @ self.predictor(slope)[:, 0])
 
-    def baseline(self, slope: float) -> Floats:
+    def update(self, slope: float) -> Update:
+        return Update(self.shift(slope), slope, self.lacking, self._baseline(slope), self.has_own_baseline)
+
+    def _baseline(self, slope: float) -> Floats:
         """Return the new baseline. The old one, shifted, carries on where the rows' follow-up ends."""
         times, levels = self._old[0], self._old[1] + self.shift(slope)
         if not self.has_own_baseline:
             return np.array([times, levels])
         sets, end = self._risk_sets(slope), self.y[:, 0].max()
-        own, later = sets.log_cumulative_hazard(self._efron), times[:-1] > end
+        own, later = sets.log_cumulative_hazard(self.efron_ties), times[:-1] > end
         steps = _log_difference(levels[:-1], np.r_[-np.inf, levels][:-2])[later]
         carried = np.logaddexp.accumulate(np.r_[own[-1], steps])
         baseline = Baselines.ended(
@@ -62,6 +65,10 @@ class _Survival(Profile):
 
     def _risk_sets(self, slope: float) -> RiskSets:
         return RiskSets.of(self.y, self.predictor(slope)[:, 0], self.weight)
+
+
+class EfronProfile(BreslowProfile):
+    efron_ties = True
 
 
 def _log_difference(larger: Floats, smaller: Floats) -> Floats:

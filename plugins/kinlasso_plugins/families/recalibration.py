@@ -6,19 +6,17 @@ import numpy as np
 from scipy import optimize, special
 
 from kinlasso.plugin import Floats, HeldOut, Update
-from kinlasso_plugins.families.measuring import TIED
+from kinlasso_plugins.families.measures import TIED
 
 LEVEL = 0.05
 """The slope leaves 1 only if a Wald test rejects that value at this level."""
-REACH = 20
+_STEEPEST = 20
 """A slope that moves a typical row's predictor by this many units is taken as infinite."""
 
 
-class Profile(ABC):
+class ProfileLikelihood(ABC):
     """The likelihood of one task's rows under the predictor offset + shift + slope·η, at the best shift."""
 
-    lacking = ""
-    """What the rows lack, if anything, so that the likeliest shift is infinite."""
     unit = 1.0
     """A change of the linear predictor that matters."""
 
@@ -26,6 +24,11 @@ class Profile(ABC):
         self.y, self.weight, self.offset = rows.y, rows.weight, rows.offset
         self.eta = rows.eta - rows.offset
         self.size = float(rows.weight.sum())
+
+    @property
+    def lacking(self) -> str:
+        """What the rows lack, if anything, so that the likeliest shift is infinite."""
+        return ""
 
     @abstractmethod
     def shift(self, slope: float) -> Floats:
@@ -42,9 +45,13 @@ class Profile(ABC):
     def predictor(self, slope: float) -> Floats:
         return self.offset + slope * self.eta
 
-    def update(self, effective_size: float | None) -> Update:
-        """Return the update. `effective_size` is as a `Recalibrator` takes it."""
-        slope = self._slope(effective_size or self.size)
+    @classmethod
+    def recalibrate(cls, rows: HeldOut, effective_size: float | None) -> Update:
+        """Adapt a task by this likelihood. This method is a family's `Recalibrator`."""
+        profile = cls(rows)
+        return profile.update(profile._slope(effective_size or profile.size))
+
+    def update(self, slope: float) -> Update:
         return Update(self.shift(slope), slope, self.lacking)
 
     def _slope(self, effective_size: float) -> float:
@@ -61,13 +68,13 @@ class Profile(ABC):
         def loss(change: float) -> float:
             return self.loss(1 + change * self.unit / spread)
 
-        search = optimize.minimize_scalar(loss, bounds=(-REACH, REACH), options={"xatol": 1e-9})
+        search = optimize.minimize_scalar(loss, bounds=(-_STEEPEST, _STEEPEST), options={"xatol": 1e-9})
         change, step = float(search.x), 1e-3
         curvature = (loss(change - step) - 2 * search.fun + loss(change + step)) / step**2
         likeliest, evidence = 1 + change * self.unit / spread, change**2 * curvature
         inflation = self.dispersion(likeliest) * self.size / effective_size
         needed = special.stdtrit(freedom, 1 - LEVEL / 2) ** 2 * inflation
-        if abs(change) > REACH - step or not evidence > needed:
+        if abs(change) > _STEEPEST - step or not evidence > needed:
             return 1.0
         return float(1 + (likeliest - 1) * (1 - needed / evidence))
 

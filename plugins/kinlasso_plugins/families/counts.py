@@ -1,14 +1,32 @@
-"""The measures and the recalibration of a count, or of another amount that is not negative."""
+"""Counts and other amounts that are not negative: their family, measures and recalibration."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from kinlasso.plugin import Bools, Curve, Estimate, Floats, HeldOut, Measures, StoredFamily, Update
+from kinlasso.plugin import (
+    Bools,
+    Curve,
+    Estimate,
+    Floats,
+    HeldOut,
+    Ints,
+    Likelihood,
+    Matrix,
+    Measures,
+    OutcomeColumn,
+    Recalibrator,
+    Rounds,
+    StoredFamily,
+    Tasks,
+)
 from kinlasso_plugins.families.likelihoods import PoissonLikelihood
-from kinlasso_plugins.families.measuring import curve, log_ratio, on_usual_scale, slope
-from kinlasso_plugins.families.updating import Profile, rate_shift
+from kinlasso_plugins.families.measures import curve, log_ratio, on_usual_scale, slope
+from kinlasso_plugins.families.recalibration import ProfileLikelihood, rate_shift
+from kinlasso_plugins.families.rounds.by_row import RowRounds
+from kinlasso_plugins.families.uncensored import Uncensored, one_sided, smoothed
 
 _ERRORS = {
     "squared": ("mse", "mean squared error"),
@@ -18,6 +36,43 @@ _ERRORS = {
     "tweedie": ("deviance", "Tweedie deviance"),
 }
 """Each error that a loss may declare has a name in an evaluation, and a title in a comparison."""
+
+
+class Counts(Uncensored):
+    """Counts, rates and other amounts that cannot be negative."""
+
+    outcome = "count"
+    ratio = "rate ratio"
+    usual_scale = "the log of the mean"
+    separation = "single out rows whose counts are all 0"
+
+    @property
+    def measures(self) -> Measures:
+        return CountMeasures(self.stored)
+
+    @property
+    def recalibration(self) -> Recalibrator | None:
+        return _PoissonProfile.recalibrate if self.stored.has_usual_link else None
+
+    @property
+    def rounds(self) -> Rounds | None:
+        return RowRounds.of(self)
+
+    def read(self, columns: Sequence[OutcomeColumn], new_rows: bool) -> Floats:
+        for column in columns:
+            column.refuse(column.numbers() < 0, f"Counts cannot be negative, but in {column.title}")
+        return super().read(columns, new_rows)
+
+    def with_finite_intercepts(self, data: Tasks) -> Tasks:
+        return smoothed(data, data.y)
+
+    def contrasts(self, y: Floats, bounds: Ints) -> Matrix:
+        return one_sided(y[:, 0] > 0, np.ones(len(y), bool))
+
+    def likelihood(self, y: Floats, weight: Floats, offset: Floats, counts: bool) -> Likelihood:
+        if self.stored.has_usual_link and not self.stored.error:
+            return PoissonLikelihood(y, weight, offset, counts)
+        return super().likelihood(y, weight, offset, counts)
 
 
 @dataclass
@@ -64,15 +119,12 @@ def _deviance(y: Floats, mean: Floats, power: float) -> Floats:
     return np.asarray(2 * (y**b / (a * b) - y * mean**a / a + mean**b / b).clip(0))
 
 
-def recalibrate(rows: HeldOut, effective_size: float | None) -> Update:
-    """Adapt a task by the Poisson likelihood, with any overdispersion allowed for."""
-    return _Counts(rows).update(effective_size)
+class _PoissonProfile(ProfileLikelihood):
+    """The Poisson likelihood, with any overdispersion allowed for."""
 
-
-class _Counts(Profile):
-    def __init__(self, rows: HeldOut) -> None:
-        super().__init__(rows)
-        self.lacking = "" if rows.y.any() else "have no event"
+    @property
+    def lacking(self) -> str:
+        return "" if self.y.any() else "have no event"
 
     def shift(self, slope: float) -> Floats:
         log_expected = special.logsumexp(self.predictor(slope)[:, 0], b=self.weight)

@@ -12,7 +12,7 @@ TIED = 1e-9
 """Predictions that differ by no more than this share of their size are equal but for rounding."""
 LEAST_MEAN = 1e-3
 """A probability or a count that is smaller than this is rounded as if it were this large."""
-REACH = 32
+_STEEPEST = 32
 """A slope that moves a typical row's predictor by this much is taken as infinite."""
 
 
@@ -82,7 +82,7 @@ def slope(rows: HeldOut, likelihood: Callable[..., Likelihood], strata: Ints) ->
     parts = [(own, part) for own, part in parts if part.events > 0]
     spread = np.sqrt(np.average(x**2, weights=rows.weight))
     least = 1e-9 * spread**2 * sum(part.events for _, part in parts)
-    high = REACH / max(spread, abs(x).max() / 10)
+    high = _STEEPEST / max(spread, abs(x).max() / 10)
     low, value = -high, 0.0
     for _ in range(50):
         scores, information = np.zeros(len(x)), 0.0

@@ -1,16 +1,57 @@
-"""The measures and the recalibration of a real outcome."""
+"""Real numbers: their family, measures and recalibration."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize, special
 
-from kinlasso.plugin import Curve, Estimate, Floats, HeldOut, Measures, StoredFamily, Update
-from kinlasso_plugins.families.measuring import centred, curve, variation
-from kinlasso_plugins.families.updating import Profile
+from kinlasso.plugin import (
+    Curve,
+    Estimate,
+    Floats,
+    HeldOut,
+    Likelihood,
+    Measures,
+    Recalibrator,
+    StoredFamily,
+    traits,
+)
+from kinlasso_plugins.families.likelihoods import GaussianLikelihood
+from kinlasso_plugins.families.measures import centred, curve, variation
+from kinlasso_plugins.families.recalibration import ProfileLikelihood
+from kinlasso_plugins.families.uncensored import Uncensored
+from kinlasso_plugins.losses import Huber
 
-HUBER = 1.345
-"""Huber's loss turns linear at this many robust deviations."""
+_HUBER = 1.345
+"""In recalibration, Huber's loss turns linear at this many robust deviations."""
+
+
+class Real(Uncensored):
+    """Real numbers, which the linear predictor estimates directly."""
+
+    @property
+    def measures(self) -> Measures:
+        return RealMeasures(self.stored)
+
+    @property
+    def recalibration(self) -> Recalibrator | None:
+        if isinstance(self.loss, Huber):
+            return _HuberProfile.recalibrate
+        # Another loss may estimate a quantile, which least squares would move to the mean.
+        return _SquaredProfile.recalibrate if traits(self.loss).least_squares else None
+
+    def clipping(self, y: Floats, weight: Floats) -> tuple[float, float]:
+        """A robust loss is clipped about the median. Ties there do not make the robust deviation 0."""
+        kind = traits(self.loss)
+        if kind.least_squares or not kind.separable or not np.ptp(y):
+            return super().clipping(y, weight)
+        centre = _median(y, weight)
+        return centre, 1.4826 * _median(abs(y - centre), weight * (y != centre))
+
+    def likelihood(self, y: Floats, weight: Floats, offset: Floats, counts: bool) -> Likelihood:
+        if traits(self.loss).least_squares and not self.stored.error:
+            return GaussianLikelihood(y, weight, offset, counts)
+        return super().likelihood(y, weight, offset, counts)
 
 
 @dataclass
@@ -73,21 +114,17 @@ def _typical_size(rows: HeldOut) -> float:
     return float(np.median(abs(rows.y)) or abs(rows.y).mean())
 
 
-def recalibrate(rows: HeldOut, effective_size: float | None, robust: bool = False) -> Update:
-    """Adapt a task by least squares or, if `robust`, by Huber's loss."""
-    return _Real(rows, robust).update(effective_size)
+class _SquaredProfile(ProfileLikelihood):
+    """Least squares, in the form of Huber's loss with an infinite threshold."""
 
+    threshold = np.inf
 
-class _Real(Profile):
-    def __init__(self, rows: HeldOut, robust: bool) -> None:
+    def __init__(self, rows: HeldOut) -> None:
         super().__init__(rows)
-        residuals = self._residuals(1)
-        deviation = self._median(abs(residuals - self._median(residuals))) / special.ndtri(0.75)
-        self.unit = float(residuals.std())
-        self._threshold = HUBER * deviation if robust and deviation else np.inf
+        self.unit = float(self._residuals(1).std())
 
     def shift(self, slope: float) -> Floats:
-        residuals, limit = self._residuals(slope), self._threshold
+        residuals, limit = self._residuals(slope), self.threshold
         if np.ptp(residuals) <= limit:
             return np.array([np.average(residuals, weights=self.weight)])
         ends = residuals.min(), residuals.max()
@@ -98,17 +135,28 @@ class _Real(Profile):
 
     def loss(self, slope: float) -> float:
         errors = abs(self._residuals(slope) - self.shift(slope))
-        clipped = np.minimum(errors, self._threshold)
+        clipped = np.minimum(errors, self.threshold)
         return float(self.weight @ (clipped * (errors - clipped / 2)))
 
     def dispersion(self, slope: float) -> float:
         errors = abs(self._residuals(slope) - self.shift(slope))
-        inside = np.average(errors <= self._threshold, weights=self.weight)
-        squares = self.weight @ np.minimum(errors, self._threshold) ** 2
+        inside = np.average(errors <= self.threshold, weights=self.weight)
+        squares = self.weight @ np.minimum(errors, self.threshold) ** 2
         return float(squares / (self.size - 2) / inside) if inside else np.inf
 
     def _residuals(self, slope: float) -> Floats:
         return self.y[:, 0] - self.predictor(slope)[:, 0]
 
-    def _median(self, values: Floats) -> float:
-        return float(np.quantile(values, 0.5, weights=self.weight, method="inverted_cdf"))
+
+class _HuberProfile(_SquaredProfile):
+    def __init__(self, rows: HeldOut) -> None:
+        super().__init__(rows)
+        residuals = self._residuals(1)
+        deviation = _median(abs(residuals - _median(residuals, self.weight)), self.weight) / special.ndtri(
+            0.75
+        )
+        self.threshold = _HUBER * deviation or np.inf
+
+
+def _median(values: Floats, weight: Floats) -> float:
+    return float(np.quantile(values, 0.5, weights=weight, method="inverted_cdf"))

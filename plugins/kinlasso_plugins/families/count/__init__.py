@@ -1,1 +1,0 @@
-"""Counts and other amounts as outcomes."""

@@ -1,1 +1,0 @@
-"""Real numbers as outcomes."""
