@@ -198,3 +198,9 @@ def test_with_nothing_to_draw_the_error_says_why():
             plot(empty)
         with pytest.raises(NotFittedError):
             plot(TransferRegressor())
+
+
+@pytest.mark.parametrize("plot", [plots.calibration, plots.errors])
+def test_a_plot_of_a_result_names_the_function_that_gives_it(plot):
+    with pytest.raises(ValueError, match=r"takes the result of kinlasso\.\w+, not TransferRegressor"):
+        plot(TransferRegressor())

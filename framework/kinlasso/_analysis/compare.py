@@ -21,7 +21,7 @@ from kinlasso._input.frames import count_rows
 from kinlasso._input.observations import Observations
 from kinlasso._input.outcomes import family_for, looks_categorical, y_columns
 from kinlasso._input.splits import split, split_by_task
-from kinlasso._input.training import roles, task_scale
+from kinlasso._input.training import targets_and_pool, task_scale
 from kinlasso._interfaces.registry import registry
 from kinlasso._model import Model
 from kinlasso._model.held_out import held_out, measures_of, places_in, predictors
@@ -91,7 +91,7 @@ def compare(
     estimator.set_params(
         cv=cv if isinstance(cv, Integral) else 5, random_state=as_seed(estimator.random_state)
     )
-    base = estimator._settings()
+    base = estimator._arguments()
     _refuse_lenders_of(observed, base.pretrained)
     candidates = _candidates(strategies, base)
     folds, repeated = _OuterFolds(observed, seen, cv, base), RepeatedWarnings()
@@ -155,7 +155,7 @@ class _OuterFolds:
     """Splits of `seen`, which is `observed` with the classes' weights. Only the targets are tested."""
 
     def __init__(self, observed: Observations, seen: Observations, cv: Any, arguments: Arguments) -> None:
-        of_target = np.isin(seen.task, roles(seen.tasks, arguments)[0])
+        of_target = np.isin(seen.task, targets_and_pool(seen.tasks, arguments)[0])
         by_task = isinstance(cv, str) and cv == "tasks"
         splits = split_by_task(seen) if by_task else split(seen, cv, arguments.seed)
         self.splits = [(train, test & of_target) for train, test in splits if (test & of_target).any()]

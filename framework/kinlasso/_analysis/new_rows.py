@@ -86,8 +86,8 @@ def evaluate(
     saved = model_of(model)
     new = model._read(X, y, task, sample_weight, offset, groups, weight_kind=weight_kind)
     if has_training_rows(saved, new.seen) is not False:
-        sample_weight, groups = model._design(X, sample_weight, groups)
-        X, task, offset = model._parts(X, task, offset)
+        sample_weight, groups = model._weights_and_groups(X, sample_weight, groups)
+        X, task, offset = model._features_task_offset(X, task, offset)
         rows = {"X": X, "y": y, "task": task}
         rows |= {"sample_weight": sample_weight, "offset": offset, "groups": groups}
         return _cross_validate(model, rows, new.seen, time)

@@ -14,7 +14,7 @@ from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.observations import Observations
-from kinlasso._input.training import robust_scale, roles, task_medians, task_scale
+from kinlasso._input.training import robust_scale, targets_and_pool, task_medians, task_scale
 from kinlasso._interfaces.evaluation import linear_predictors
 from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.findings import Scales
@@ -111,7 +111,7 @@ class Clipping:
         y = _less_offset(seen) / scale[seen.task]
         y_scale = robust_scale(y[used], seen.task[used], seen.weight[used])
         setup = arguments.setup(seen.family, None, y_scale, None)
-        targets = roles(seen.tasks, arguments)[0]
+        targets = targets_and_pool(seen.tasks, arguments)[0]
         fixed = arguments.fixed(arguments.plugin("strategy"), setup, seen.tasks, targets)
         return [setup.with_params(params).loss for params, _ in fixed]
 
@@ -145,4 +145,4 @@ def _less_offset(seen: Observations) -> Floats:
 
 
 def _in_use(seen: Observations, arguments: Arguments) -> Ints:
-    return np.union1d(*roles(seen.tasks, arguments))
+    return np.union1d(*targets_and_pool(seen.tasks, arguments))

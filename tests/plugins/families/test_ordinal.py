@@ -97,6 +97,8 @@ def test_the_classes_are_in_their_declared_order_or_that_of_their_numbers():
         assert_array_equal(model.predict(X), np.array(order)[expected.argmax(axis=1)])
     with pytest.raises(InputError, match=r"needs the order of the classes.*'mild'"):
         ordinal().fit(X, words)
+    with pytest.raises(InputError, match=r"text such as '4\+'"):
+        ordinal().fit(X, np.array(["1", "2", "3", "4+"])[y])
 
 
 @pytest.mark.parametrize("lacking", [[0], [2], [3], [0, 1, 3]])
@@ -154,3 +156,16 @@ def test_the_commands_fit_predict_evaluate_and_report(tmp_path, monkeypatch):
     assert "(threshold 5|10)" in run("coef model.kin")
     run("report model.kin -o report.html")
     assert "the log odds of a later class" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_training_rows_are_cross_validated_only_in_the_models_order():
+    words = np.array(GRADES)[y]
+    model = ordinal("pooled").fit(X, pl.Series(words, dtype=pl.Enum(GRADES)), task=site)
+    with pytest.raises(InputError, match="the model's order of classes: 'none', 'mild'"):
+        evaluate(model, X, pl.Series(words, dtype=pl.Enum(sorted(GRADES))), site)
+
+
+def test_two_ordered_classes_are_both_described():
+    comparison = compare(X, y > 1, site, ["pooled"], cv=2, family="ordinal")
+    assert set(comparison.predictions["class"]) == {False, True}
+    assert "probabilities of" not in str(comparison)

@@ -19,7 +19,7 @@ from kinlasso._input.arguments import Arguments, as_seed
 from kinlasso._input.class_weight import weigh_classes
 from kinlasso._input.observations import Observations, WeightKind
 from kinlasso._input.splits import split
-from kinlasso._input.training import roles
+from kinlasso._input.training import targets_and_pool
 from kinlasso._interfaces.registry import registry
 from kinlasso._model.held_out import places_in
 from kinlasso._model.repeated_warnings import RepeatedWarnings
@@ -94,8 +94,8 @@ def effects(
     else:
         seen = estimator._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
     _check_rows(seen)
-    arguments = estimator._settings()
-    used = np.union1d(*roles(seen.tasks, arguments))
+    arguments = estimator._arguments()
+    used = np.union1d(*targets_and_pool(seen.tasks, arguments))
     seen, arguments = seen.select(np.isin(seen.task, used)), arguments.within(seen.tasks, used)
 
     repeated = RepeatedWarnings()
@@ -128,7 +128,7 @@ def _cross_fit(
 def _estimator(model: Estimator) -> Estimator:
     """Return a new estimator with the model's settings, and one seed for all of its folds."""
     unfitted = isinstance(model, TransferRegressor | TransferClassifier) and not hasattr(model, "_model")
-    if unfitted and getattr(model._settings().plugin("tuner"), "storage", None) is not None:
+    if unfitted and getattr(model._arguments().plugin("tuner"), "storage", None) is not None:
         raise InputError("The fits to folds must not join a stored study. Fit the model first.")
     estimator: Estimator = clone(model) if unfitted else same_settings(model)
     return estimator.set_params(random_state=as_seed(estimator.random_state))

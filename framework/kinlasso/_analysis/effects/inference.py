@@ -17,7 +17,7 @@ from kinlasso._errors import InputError, first_few
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.labels import label_array
 from kinlasso._input.observations import Observations
-from kinlasso._input.training import roles, task_scale
+from kinlasso._input.training import targets_and_pool, task_scale
 
 
 def infer(
@@ -31,7 +31,7 @@ def infer(
 ) -> Effects:
     """Take each observation's coefficients from a fit without it, and how often each column was used."""
     tasks = [_task(seen, contrasts, start, t) for t in range(len(seen.tasks))]
-    targets = np.sort(roles(seen.tasks, arguments)[0])
+    targets = np.sort(targets_and_pool(seen.tasks, arguments)[0])
     if not (found := _estimates(tasks, targets.tolist())):
         reasons = first_few(f"{seen.tasks[t]!r} ({tasks[t].obstacle})" for t in targets)
         raise InputError(f"No task can show an effect: {reasons}. Merge tasks, or bring more rows.")

@@ -54,7 +54,9 @@ def can_refit(fitted: Estimator) -> bool:
 def gather(fitted: Estimator, arguments: dict[str, Any], time: float | None) -> Evidence | None:
     """Measure a loaded model on a table, if that can be done. `arguments` are those of `fit`."""
     fitted.set_params(task_column=None)
-    weight, groups = fitted._design(arguments["X"], arguments["sample_weight"], arguments["groups"])
+    weight, groups = fitted._weights_and_groups(
+        arguments["X"], arguments["sample_weight"], arguments["groups"]
+    )
     rows = arguments | {"sample_weight": weight, "groups": groups}
     if (seen := _training_rows(fitted, rows)) is None:
         warn_about_data(
