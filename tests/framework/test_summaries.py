@@ -229,6 +229,17 @@ def test_a_badly_fitted_row_does_not_pass_for_a_strong_signal():
     assert 3 < model.coef_[0, 1] < 20
 
 
+@pytest.mark.parametrize("marked", [[2], range(5, 13)])
+def test_exact_cox_rounds_converge_on_a_rare_feature_of_early_events(marked):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    time = rng.exponential(np.exp(-0.7 * x))
+    X, y = np.c_[x, np.isin(time.argsort().argsort(), marked)], np.c_[time, np.ones(400)]
+    expected, found = (estimator("cox", "pooled", params={"lambda_pool": 0}) for _ in range(2))
+    in_rounds(found, 10, X, y, np.full(400, "a"), family="cox")
+    assert_allclose(found.coef_, expected.fit(X, y).coef_, atol=0.01)
+
+
 @pytest.mark.parametrize("family", ["logistic", "poisson", "cox"])
 def test_a_site_without_events(family):
     X, eta, site, rng = clinics()
@@ -243,6 +254,14 @@ def test_a_site_without_events(family):
         assert (model.predict_survival(X[:1], [1], "b") == 1).all()
     else:
         assert model._predictors(X[site == "b"], "b", None)[0].mean() < -3
+
+
+def test_rounds_refuse_a_model_without_an_intercept():
+    """They would settle at other coefficients than those of the rows."""
+    X, eta, site, rng = clinics()
+    summary = summarize(X, outcome("poisson", eta, rng), site, family="poisson", **OFF)
+    with pytest.raises(InputError, match="own best intercept"):
+        estimator("poisson", fit_intercept=False).fit_summaries([summary])
 
 
 def test_the_order_of_the_summaries_does_not_count():

@@ -15,7 +15,7 @@ from kinlasso._input.arguments import Arguments
 from kinlasso._input.classes import event_class
 from kinlasso._input.observations import Observations, StandIns, weight_kind_of
 from kinlasso._input.suspects.screening import AsIs
-from kinlasso._input.training import roles
+from kinlasso._input.training import targets_and_pool
 from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.family import Family
 from kinlasso._model.fitting import fit_model
@@ -35,7 +35,13 @@ _UNEVEN = 1e-6
 def fit_summaries(given: Iterable[Any], arguments: Arguments) -> tuple[Model, Any]:
     """Return the model of some sites' summaries, with the tuner's study, if any."""
     family = family_for_moments(arguments)
-    return fit_reduction(reconciled(collect(given), family, arguments), family, arguments)
+    found = reconciled(collect(given), family, arguments)
+    if rounds_of(family) and not (arguments.fit_intercept or family.has_baseline):
+        raise InputError(
+            "Each site makes its round at its own best intercept, so summaries of the family"
+            f" {family.name} cannot give a model without one. Leave out fit_intercept=False (--no-intercept)."
+        )
+    return fit_reduction(found, family, arguments)
 
 
 def family_for_moments(arguments: Arguments) -> Family:
@@ -59,7 +65,7 @@ def fit_reduction(
     if (rounds := rounds_of(family)) and not rounds.is_informative(mean := found.whole.mean[RESPONSE]):
         raise InputError(f"The outcome is {mean:g} in every row of every task, so there is nothing to fit.")
     found = _with_settings(found, family, arguments)
-    used = [[*found.tasks][t] for t in np.union1d(*roles(tuple(found.tasks), arguments))]
+    used = [[*found.tasks][t] for t in np.union1d(*targets_and_pool(tuple(found.tasks), arguments))]
     features = Variables.of(schema := schema_of(found, used))
     check_size(len(found.tasks), int(arguments.cv), len(features))
     if schema.named:

@@ -15,7 +15,7 @@ from kinlasso._input.classes import event_class, refuse_one_class
 from kinlasso._input.frames import Frame
 from kinlasso._input.labels import as_vector, factorise
 from kinlasso._input.spelling import merged, tell_merged
-from kinlasso._input.suspects.findings import Findings
+from kinlasso._input.suspects.codes_and_slips import CodesAndSlips
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._interfaces.rounds import Rounds
 from kinlasso._model.model import Model
@@ -116,7 +116,9 @@ def distinct_outcomes(table: Partitions, as_is: AsIs) -> tuple[Label, ...]:
         spellings = merged({label: count for label, count in counts.items() if isinstance(label, str)})
         tell_merged("y", spellings)
         numbers = sorted(label for label in counts if not isinstance(label, str))
-        codes = Findings(1).add("y", np.array(numbers, np.float64), np.array([counts[n] for n in numbers]))[0]
+        codes = CodesAndSlips(1).add(
+            "y", np.array(numbers, np.float64), np.array([counts[n] for n in numbers])
+        )[0]
         counts = Counter(
             v for v in counts if (spellings[v] == v if isinstance(v, str) else v >= 0 or v not in codes)
         )

@@ -18,8 +18,8 @@ from kinlasso._input.frames import Frame
 from kinlasso._input.labels import as_vector, factorise
 from kinlasso._input.spelling import merged, tell_merged
 from kinlasso._input.suspects.cells import FAR, could_be_code
+from kinlasso._input.suspects.codes_and_slips import CodesAndSlips
 from kinlasso._input.suspects.copies import find_copies
-from kinlasso._input.suspects.findings import Findings
 from kinlasso._input.suspects.identifiers import names_a_person
 from kinlasso._input.suspects.screening import AsIs, Screen
 from kinlasso._summaries.batches import FIRST_ROWS, Batch, Partitions
@@ -89,7 +89,7 @@ class Corrections:
             if title not in self.as_is and _is_suspect(found.ranges[name], _numbers(first, frame, name))
         ]  # fmt: skip
         counts = table.reduce("Checking", partial(_counted, suspect), _added) if suspect else None
-        features, outcome, codes, slips = Findings(len(names)), Findings(1), {}, {}
+        features, outcome, codes, slips = CodesAndSlips(len(names)), CodesAndSlips(1), {}, {}
         for name, (values, own) in (counts or {}).items():
             codes[name], slips[name] = (features if name else outcome).add(names[name], values, own)
         if least_squares:

@@ -136,8 +136,8 @@ def _twins(
     coef = np.r_[strongest, others, np.zeros(features - 1 - len(others))]
     y = X @ coef + 0.5 * (task - 1) * X[:, 4] + generator.normal(size=len(X))
     model = TransferRegressor(strategy, tol=1e-9, cv=3)
-    settings = model._settings()
-    job = make_job(TrainingSet.of(model._observe(X, y, task=task), settings), settings)
+    arguments = model._arguments()
+    job = make_job(TrainingSet.of(model._observe(X, y, task=task), arguments), arguments)
     data, splits = job.data, job.scorer.make_splits()
     train = criterion.folds(data, splits, direct)[k].train
     if (held_out := ~np.isin(data.rows, train.rows)).any():

@@ -178,3 +178,8 @@ def test_one_site_beside_a_sheet_of_notes():
     assert load("m.kin").tasks_.tolist() == ["south"]
     message = run(f"fit old.xlsx --task-from sheet --sheet north --sheet south {FIT} -o m.kin", 2).stderr
     assert "differ in whether 'stage' holds numbers or text" in message
+
+
+def test_a_stata_file_without_rows_is_left_out():
+    sites(0)[1]["west"].drop(columns="stage")[:0].to_stata("old/east.dta", write_index=False)
+    assert "east.dta, which has no rows" in run(f"fit old --task-from file {FIT} -o m.kin").stderr

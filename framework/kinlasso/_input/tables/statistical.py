@@ -15,7 +15,7 @@ from kinlasso._input.limits import check_limit
 from kinlasso._input.spelling import merged
 from kinlasso._input.tables.display_formats import conversion, format_name, is_built_into_sas
 from kinlasso._input.tables.readstat import StatisticalFile
-from kinlasso._input.tables.table import Kind, MissingCodes, Table, as_kind
+from kinlasso._input.tables.table import Kind, MissingCodes, NoRows, Table, as_kind
 
 _NO_ANSWER = re.compile(
     r".*\b(refus\w*|declined|missing|unknown|don.?t know|do not know|no (answer|response)|inapplicable"
@@ -41,7 +41,7 @@ class StatisticalTable(Table):
             return pl.DataFrame()
         frame = self._file.columns([self._stored[name] for name in kinds])
         if not len(frame):
-            raise InputError(f"{self.path} has no rows.")
+            raise NoRows(f"{self.path} has no rows.")
         words = (
             word for column in frame if column.dtype == pl.String for word in column.unique().drop_nulls()
         )
