@@ -26,7 +26,7 @@ from kinlasso._interfaces.loss import (
     stratum_derivatives,
     stratum_value,
 )
-from kinlasso._interfaces.measures import Curve, Estimate, HeldOut, Measures, Recalibrator, Update
+from kinlasso._interfaces.measures import CalibrationCurve, Estimate, HeldOut, Measures, Recalibrator, Update
 from kinlasso._interfaces.mechanism import Knowledge, Mechanism
 from kinlasso._interfaces.null import Point, best_intercepts, lambda_max, profile
 from kinlasso._interfaces.parameters import sliced, varies
@@ -71,11 +71,11 @@ __all__ = [
     "Best",
     "Bools",
     "Bounds",
+    "CalibrationCurve",
     "Candidate",
     "Cohort",
     "Column",
     "Criterion",
-    "Curve",
     "Estimate",
     "Factors",
     "Family",

@@ -26,7 +26,9 @@ def as_family(choice: Any) -> Family:
     return _with_loss("proportion" if kind.outcome == "binary" and kind.link else kind.outcome, found)
 
 
-class _Fields(NamedTuple):
+class _AbsentLoss(NamedTuple):
+    """What stands in for a loss that is not installed. Only a Tweedie deviance reads its field."""
+
     power: float
 
 
@@ -38,7 +40,7 @@ def restored(stored: StoredFamily) -> Family:
             family = family.with_loss(family.loss._replace(power=stored.power))
         if replace(family.stored, efron_ties=stored.efron_ties) == stored:
             return family
-    absent: Any = type(stored.name, (_Fields,), {})
+    absent: Any = type(stored.name, (_AbsentLoss,), {})
     absent.__traits__ = Traits(
         outcome="binary" if stored.outcome == "proportion" else stored.outcome,
         link=stored.link,
@@ -63,8 +65,12 @@ def _named(name: str) -> Any:
 
 
 def _with_loss(outcome: Outcome, loss: Loss) -> Family:
-    """Give a loss to the family that was registered with its type, or else to the first for its outcome."""
-    families: list[Family] = [entry.value for entry in registry().entries("family")]
+    """Give a loss to the family that was registered with its type, or else to the first for its outcome.
+
+    Built-ins come first, shadowed or not, so that a package's way to read y never applies to another's loss.
+    """
+    entries = *registry().built_ins("family"), *registry().entries("family")
+    families: list[Family] = [entry.value for entry in entries]
     suitable = [family for family in families if type(family.loss) is type(loss)]
     suitable += [family for family in families if family.outcome == outcome]
     if not suitable:

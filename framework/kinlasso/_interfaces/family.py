@@ -15,7 +15,7 @@ from kinlasso._interfaces.link import USUAL_LINKS, Outcome, StoredFamily
 from kinlasso._interfaces.loss import Loss
 from kinlasso._interfaces.measures import Measures, Recalibrator
 from kinlasso._interfaces.penalty import Penalty
-from kinlasso._interfaces.registry import BUILT_IN, registry
+from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.rounds import Rounds
 from kinlasso._interfaces.traits import traits, within
 
@@ -122,8 +122,7 @@ class Family:
         is_usual = (kind.outcome, kind.error) in (("real", "squared"), ("count", "poisson"))
         power = float(self.loss.power) if kind.error == "tweedie" else 2.0 if kind.error == "gamma" else 1.0
         link, error = kind.link or USUAL_LINKS[self.outcome], None if is_usual else kind.error
-        built_in = (type(e.value) for e in registry().entries("family") if e.package == BUILT_IN)
-        has_own_reading = all(other.read is not type(self).read for other in built_in)
+        has_own_reading = type(self).read not in [type(e.value).read for e in registry().built_ins("family")]
         return StoredFamily(self.name, self.outcome, link, error, power, kind.efron_ties, has_own_reading)
 
     @property
@@ -143,17 +142,17 @@ class Family:
 
     @property
     def measures(self) -> Measures:
-        """The facet by which `evaluate` and `compare` judge predictions. By default they are refused."""
+        """How `evaluate` and `compare` judge predictions. By default they refuse the family."""
         raise InputError(f"The family {self.name!r} has no measures, so its predictions cannot be judged.")
 
     @property
     def recalibration(self) -> Recalibrator | None:
-        """The facet that adapts a task to new rows, or None if `recalibrate` must refuse the family."""
+        """The function that adapts a task to new rows, or None if `recalibrate` must refuse the family."""
         return None
 
     @property
     def rounds(self) -> Rounds | None:
-        """The facet by which a loss other than least squares is fitted from moments, if it can be."""
+        """How a loss other than least squares is fitted from moments, or None if it cannot be."""
         return None
 
     def with_loss(self, loss: Loss) -> Self:
@@ -222,7 +221,7 @@ class Family:
         return 0.0, np.inf
 
     def events(self, y: Floats) -> Bools | None:
-        """Mark the observations with an event or in the second of two classes, if there is such a thing."""
+        """Mark the observations with an event or in the second of two classes. Other outcomes give None."""
         return None
 
     def strata(self, y: Floats, unit: Ints) -> Ints:

@@ -1,4 +1,4 @@
-"""The facets of a family that judge predictions on new rows, and that adapt a task to such rows."""
+"""How a family judges predictions on new rows, and how it adapts a task to such rows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -143,11 +143,10 @@ class Update(NamedTuple):
     lacking: str = ""
     """What makes the shift a rough guess, if anything, such as that the rows "have no event"."""
     baseline: Floats | None = None
-    """The task's new baseline, which absorbs the shift. It is its own if it was estimated anew."""
+    """The task's new baseline, which absorbs the shift."""
     own_baseline: bool = False
+    """Whether that baseline was estimated anew, rather than shifted."""
 
 
 Recalibrator: TypeAlias = Callable[[HeldOut, float | None], Update]
 """A function of one task's rows and, if they have groups or sampling weights, their effective number."""
-
-Curve = CalibrationCurve

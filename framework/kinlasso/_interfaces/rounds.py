@@ -1,4 +1,4 @@
-"""The facet of a family through which it is fitted without the rows, from sites' summaries or partitions."""
+"""How a family is fitted without the rows, from sites' summaries or partitions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""Observations beside a model's predictions of them, in the form that a family's facets take."""
+"""Observations beside a model's predictions of them, in the form that a family's measures take."""
 
 from dataclasses import replace
 

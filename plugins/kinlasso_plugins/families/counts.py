@@ -8,7 +8,7 @@ from scipy import special
 
 from kinlasso.plugin import (
     Bools,
-    Curve,
+    CalibrationCurve,
     Estimate,
     Floats,
     HeldOut,
@@ -102,7 +102,7 @@ class CountMeasures(Measures):
             "calibration_slope": slope(on_usual_scale(rows, self.stored), PoissonLikelihood, rows.task),
         }
 
-    def curves(self, rows: HeldOut, time: float | None) -> list[Curve]:
+    def curves(self, rows: HeldOut, time: float | None) -> list[CalibrationCurve]:
         return [curve("mean" if self.stored.error else "mean count", rows, self.predictions(rows), "log")]
 
     def cases(self, rows: HeldOut) -> list[Bools]:

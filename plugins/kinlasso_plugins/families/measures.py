@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from kinlasso.plugin import Curve, Estimate, Floats, HeldOut, Ints, Likelihood, StoredFamily, partition
+from kinlasso.plugin import (
+    CalibrationCurve,
+    Estimate,
+    Floats,
+    HeldOut,
+    Ints,
+    Likelihood,
+    StoredFamily,
+    partition,
+)
 
 TIED = 1e-9
 """Predictions that differ by no more than this share of their size are equal but for rounding."""
@@ -99,7 +108,11 @@ def slope(rows: HeldOut, likelihood: Callable[..., Likelihood], strata: Ints) ->
     return rows.undefined
 
 
-def curve(quantity: str, rows: HeldOut, predicted: Floats, link: Any, unit: float = LEAST_MEAN) -> Curve:
+def curve(
+    quantity: str, rows: HeldOut, predicted: Floats, link: Any, unit: float = LEAST_MEAN
+) -> CalibrationCurve:
     """Return the curve of the mean of y. `link` is as for `HeldOut.average`, and `unit` as for `ranks`."""
     rank = ranks(predicted, unit)
-    return Curve(quantity, rows, predicted, rank, lambda own: rows.select(own).average(rows.y[own, 0], link))
+    return CalibrationCurve(
+        quantity, rows, predicted, rank, lambda own: rows.select(own).average(rows.y[own, 0], link)
+    )

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, special
 
 from kinlasso.plugin import (
-    Curve,
+    CalibrationCurve,
     Estimate,
     Floats,
     HeldOut,
@@ -80,7 +80,7 @@ class RealMeasures(Measures):
             "calibration_slope": _slope(rows, residual),
         }
 
-    def curves(self, rows: HeldOut, time: float | None) -> list[Curve]:
+    def curves(self, rows: HeldOut, time: float | None) -> list[CalibrationCurve]:
         predicted, unit = rows.eta[:, 0], _typical_size(rows)
         if np.ptp(rows.scale) == 0:
             return [curve("mean", rows, predicted, "identity", unit)]

@@ -71,6 +71,22 @@ def test_a_packages_loss_shadows_a_built_in_family(installed):
     assert_allclose(pooled("poisson").fit(X, amounts, task=task).coef_, expected.coef_)
 
 
+def test_a_family_that_shadows_a_built_in_does_not_read_y_for_a_loss_alone(installed):
+    class Doubled(families.Real):
+        def read(self, columns, new_rows):
+            return 2 * super().read(columns, new_rows)
+
+    class Shadow:
+        @hookimpl
+        def register_families(self, register):
+            register("gaussian", Doubled(losses.Squared()))
+
+    expected = pooled("gaussian").fit(X, y, task=task).coef_
+    add_plugin(Shadow)
+    assert_allclose(pooled(losses.Squared()).fit(X, y, task=task).coef_, expected)
+    assert_allclose(pooled("gaussian").fit(X, y, task=task).coef_, 2 * expected, atol=1e-3)
+
+
 def test_a_model_is_evaluated_by_its_own_error_without_its_plugin(tmp_path, monkeypatch):
     amounts = np.exp(y / 3)
     model = pooled(losses.Tweedie(1.2)).fit(X[::2], amounts[::2], task=task[::2])

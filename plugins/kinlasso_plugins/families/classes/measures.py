@@ -6,7 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from kinlasso.plugin import Bools, Curve, Estimate, Floats, HeldOut, Ints, Measures, StoredFamily, partition
+from kinlasso.plugin import (
+    Bools,
+    CalibrationCurve,
+    Estimate,
+    Floats,
+    HeldOut,
+    Ints,
+    Measures,
+    StoredFamily,
+    partition,
+)
 from kinlasso_plugins.families.likelihoods import BinomialLikelihood, logistic_intercept
 from kinlasso_plugins.families.measures import curve, on_usual_scale, ranks, share_in_order, slope
 
@@ -40,7 +50,7 @@ class BinaryMeasures(Measures):
             "calibration_slope": _slope(event),
         }
 
-    def curves(self, rows: HeldOut, time: float | None) -> list[Curve]:
+    def curves(self, rows: HeldOut, time: float | None) -> list[CalibrationCurve]:
         quantity = "probability" if rows.event is None else f"probability of {rows.event}"
         return [_curve(self._about_event(rows), quantity)]
 
@@ -87,7 +97,7 @@ class ClassMeasures(Measures):
             "calibration_slope": _mean_of(_slope, sides),
         }
 
-    def curves(self, rows: HeldOut, time: float | None) -> list[Curve]:
+    def curves(self, rows: HeldOut, time: float | None) -> list[CalibrationCurve]:
         sides = list(self._as_binary(rows))
         commonest = np.argsort([-rows.weight @ side.y[:, 0] for _, side in sides], kind="stable")
         shown = (sides[k] for k in sorted(commonest[:_MOST_CURVES]))
@@ -155,5 +165,5 @@ def _slope(rows: HeldOut) -> Estimate:
     return slope(rows, BinomialLikelihood, rows.task)
 
 
-def _curve(rows: HeldOut, quantity: str, label: str = "") -> Curve:
+def _curve(rows: HeldOut, quantity: str, label: str = "") -> CalibrationCurve:
     return curve(quantity, rows, special.expit(rows.eta[:, 0]), "logit")._replace(label=label)

@@ -5,7 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from kinlasso.plugin import Bools, Curve, Estimate, Floats, HeldOut, InputError, Ints, Measures, partition
+from kinlasso.plugin import (
+    Bools,
+    CalibrationCurve,
+    Estimate,
+    Floats,
+    HeldOut,
+    InputError,
+    Ints,
+    Measures,
+    partition,
+)
 from kinlasso_plugins.families.measures import LEAST_MEAN, log_ratio, ranks, slope
 from kinlasso_plugins.families.survival.concordance import concordance
 from kinlasso_plugins.families.survival.likelihood import PartialLikelihood
@@ -44,7 +54,7 @@ class SurvivalMeasures(Measures):
             ),
         }
 
-    def curves(self, rows: HeldOut, time: float | None) -> list[Curve]:
+    def curves(self, rows: HeldOut, time: float | None) -> list[CalibrationCurve]:
         assert time is not None
         followed = rows.select(~np.isnan(risk(rows, time)))
         predicted = risk(followed, time)
@@ -52,7 +62,11 @@ class SurvivalMeasures(Measures):
         def observed(own: Ints) -> Estimate:
             return _observed_risk(followed.select(own), time)
 
-        return [Curve(f"risk by time {time:g}", followed, predicted, ranks(predicted, LEAST_MEAN), observed)]
+        return [
+            CalibrationCurve(
+                f"risk by time {time:g}", followed, predicted, ranks(predicted, LEAST_MEAN), observed
+            )
+        ]
 
     def scores(self, rows: HeldOut) -> dict[str, float]:
         return {"concordance": concordance(rows).value}
