@@ -14,6 +14,7 @@ from kinlasso.plugin import (
     Floats,
     Isolates,
     Likelihood,
+    Quadratic,
     Rounds,
     Sample,
     StoredFamily,
@@ -27,6 +28,8 @@ from kinlasso_plugins.families.survival.risk_sets import RiskSets
 from kinlasso_plugins.losses import Poisson
 
 _MOST_TIMES = 50
+_LONGEST_STEP = 4.0
+"""Newton's method can cycle with longer steps of a row's linear predictor."""
 _EVENTS = RowLoss(Poisson(), StoredFamily("poisson", "count", "log"))
 """Given the baseline hazard, a slice's events have Poisson's likelihood."""
 
@@ -42,7 +45,7 @@ class CoxRounds(Rounds):
         """Return a family's rounds, or None if its loss is not the partial likelihood that it declares."""
         y, eta = np.c_[[1.0, 1, 2, 3], [1, 1, 0, 1]], np.array([0.3, -0.5, 0.9, 0.1])
         expected = family.likelihood(y, np.ones(4), np.zeros(4), True).around(eta).residual
-        return cls(family) if np.allclose(_residuals(family, y, eta, np.ones(4)), expected) else None
+        return cls(family) if np.allclose(_derivatives(family, y, eta, np.ones(4))[0], expected) else None
 
     def is_ambiguous(self, y: Floats) -> bool:
         times = y[y[:, 1] > 0, 0]
@@ -107,13 +110,15 @@ class CoxRounds(Rounds):
         return float(2 * (risk_sets.events @ levels - (rows.weight * rows.outcome) @ (eta + rows.offset)))
 
     def _exact(self, rows: Cohort, values: Floats, eta: Floats) -> Approximation:
-        """Return moments that have the partial likelihood's score and information."""
+        """Return moments that have the partial likelihood's score, and its information with any damping."""
         at, columns = self._likelihood(rows).around(eta), np.column_stack([values, eta, eta])
         mean = columns[0] + at.curvature @ (columns - columns[0]) / at.curvature.sum()
         columns = columns - mean
         # For rows that count several events, the loss has Efron's rule exactly, and the likelihood nearly.
-        score = _residuals(self.family, rows.y, eta + rows.offset, rows.weight) @ columns
-        scatter = with_working_response(columns.T @ at.information(columns), score)
+        residuals, curvature = _derivatives(self.family, rows.y, eta + rows.offset, rows.weight)
+        damping = _damping(values - mean[:-2], at, residuals, curvature)
+        information = columns.T @ (at.information(columns) + damping[:, None] * columns)
+        scatter = with_working_response(information, residuals @ columns)
         return Approximation(Sample(len(rows), at.curvature.sum(), mean, scatter), self._deviance(rows, eta))
 
     def _coarse_hazard(self, rows: Cohort, eta: Floats, min_count: int) -> tuple[Floats, Floats]:
@@ -147,11 +152,26 @@ class CoxRounds(Rounds):
         return times, hazard
 
 
-def _residuals(family: Family, y: Floats, eta: Floats, weight: Floats) -> Floats:
-    """Return minus the gradient of the family's loss."""
+def _derivatives(family: Family, y: Floats, eta: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """Return minus the gradient of the family's loss, and the diagonal of its Hessian."""
     n = len(y)
     task = Tasks(np.empty((n, 0)), np.arange(n), np.array([0, n]), y, weight, np.zeros((1, n)), np.arange(1))
-    return np.asarray(-losses(family.loss, task, eta[None]).gradient[0])
+    found = losses(family.loss, task, eta[None])
+    return -found.gradient[0], found.curvature[0]
+
+
+def _damping(X: Floats, at: Quadratic, residuals: Floats, curvature: Floats) -> Floats:
+    """Return the curvature to add to the rows that the task's own Newton step would move too far.
+
+    An early event, or a row that fills its risk sets, has a residual but hardly any curvature. On a rare
+    feature, the rounds would then diverge. Damping changes their path, and not their limit.
+    """
+    X = X / np.linalg.norm(X, axis=0).clip(1e-300)
+    lacking = (abs(residuals) / _LONGEST_STEP - curvature).clip(0)
+    # A trace of damping keeps a direction without any curvature from passing for one without a step.
+    information = X.T @ (at.information(X) + 1e-6 * lacking[:, None] * X)
+    step = X @ np.linalg.lstsq(information, residuals @ X, rcond=None)[0]
+    return np.where(abs(step) > _LONGEST_STEP, lacking, 0)
 
 
 def _follow_up(rows: Cohort, min_count: int) -> float:
