@@ -92,14 +92,6 @@ class TransferEstimator(Predictor):
         -------
         self
             The fitted estimator.
-
-        Examples
-        --------
-        >>> from kinlasso import TransferRegressor
-        >>> from kinlasso.datasets import make_two_stage
-        >>> data = make_two_stage(50)
-        >>> TransferRegressor("offset").fit(data.X, data.y, task=data.task).tasks_.tolist()
-        [0, 1]
         """
         if is_dask_frame(X):
             if task is not None:
@@ -107,15 +99,9 @@ class TransferEstimator(Predictor):
             roles = {"task": self.task_column if task is None else task, "groups": groups, "offset": offset}
             return self._fit_partitions(DaskFrame(X, y=y, sample_weight=sample_weight, **roles))
         X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
-        settings = self._arguments()
-        # scikit-learn requires that the whole weights of an array are repeated rows.
-        counts = self.weight_kind is None and sample_weight is not None and Frame.of(X) is None
-        counts = counts and not (as_weights(sample_weight, count_rows(X)) % 1).any()
-        seen = self._observe(
-            X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups,
-            weight_kind="counts" if counts else self.weight_kind,
-        )  # fmt: skip
-        model, study = fit_model(seen, settings)
+        arguments, kind = self._arguments(), self._weight_kind(X, sample_weight)
+        by_row = {"task": task, "sample_weight": sample_weight, "offset": offset, "groups": groups}
+        model, study = fit_model(self._observe(X, y, weight_kind=kind, **by_row), arguments)
         frame = Frame.of(X) if self.task_column is not None else None
         self._task_position = None if frame is None else frame.labelled(self.task_column)
         return self._adopt(model, study, frame.columns if frame and frame.named else None)
@@ -193,11 +179,9 @@ class TransferEstimator(Predictor):
         [0, 1, 2]
         """
         X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
-        # As in `fit`, the whole weights of an array are counts unless the estimator says otherwise.
-        kind = self.weight_kind or ("counts" if Frame.of(X) is None else None)
+        kind = self._weight_kind(X, sample_weight)
         rows = self._read(X, y, task, sample_weight, offset, groups, weight_kind=kind, new_tasks=True)
-        model = recalibrate(self._model, rows)
-        return copy.copy(self)._adopt(model, self.study_, self._columns)
+        return copy.copy(self)._adopt(recalibrate(self._model, rows), self.study_, self._columns)
 
     def set_params(self, **params: Any) -> Self:
         """Set constructor arguments, or single entries of `params`, `penalty_weights` and `class_weight`.
@@ -237,15 +221,21 @@ class TransferEstimator(Predictor):
     def _arguments(self) -> Arguments:
         return Arguments(**self.get_params(deep=False))
 
+    def _weight_kind(self, X: Any, sample_weight: Any) -> str | None:
+        """Take the whole weights of an array as counts by default, which scikit-learn requires."""
+        if self.weight_kind or sample_weight is None or Frame.of(X) is not None:
+            return self.weight_kind
+        return None if (as_weights(sample_weight, count_rows(X)) % 1).any() else "counts"
+
     def _fit_partitions(self, table: Partitions) -> Self:
         return self._adopt_from_moments(*fit_partitions(table, self._arguments_for_moments()))
 
     def _arguments_for_moments(self) -> Arguments:
-        if (settings := self._arguments()).class_weight is not None:
+        if (arguments := self._arguments()).class_weight is not None:
             raise InputError(
                 "class_weight needs the rows. Give each row its class's weight as sample_weight."
             )
-        return settings
+        return arguments
 
     def _adopt_from_moments(self, model: Model, study: Any) -> Self:
         self._task_position = None

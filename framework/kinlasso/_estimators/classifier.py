@@ -80,8 +80,8 @@ class TransferClassifier(ClassifierMixin, TransferEstimator):  # type: ignore[mi
     >>> from kinlasso.datasets import make_two_stage
     >>> data = make_two_stage(50)
     >>> model = TransferClassifier().fit(data.X, data.y > 0, task=data.task)
-    >>> model.classes_.tolist(), model.coef_.shape
-    ([False, True], (2, 50))
+    >>> model.classes_.tolist(), model.predict_proba(data.X[:3], task=1).shape
+    ([False, True], (3, 2))
     """
 
     family: Any = None
@@ -122,15 +122,6 @@ class TransferClassifier(ClassifierMixin, TransferEstimator):  # type: ignore[mi
         ndarray of shape (n_rows, n_classes)
             The probabilities, in the order of `classes_`. If y had several columns and `task` is None, the
             shape is (n_rows, n_tasks, n_classes).
-
-        Examples
-        --------
-        >>> from kinlasso import TransferClassifier
-        >>> from kinlasso.datasets import make_two_stage
-        >>> data = make_two_stage(50)
-        >>> model = TransferClassifier("offset").fit(data.X, data.y > 0, task=data.task)
-        >>> model.predict_proba(data.X[:3], task=1).shape
-        (3, 2)
         """
         eta, numbers = self._predictors(X, task, offset)
         return self._model.mean(eta, numbers)
@@ -169,13 +160,6 @@ class TransferClassifier(ClassifierMixin, TransferEstimator):  # type: ignore[mi
         -------
         ndarray of shape (n_rows,)
             The classes. If y had several columns and `task` is None, the shape is (n_rows, n_tasks).
-
-        Examples
-        --------
-        >>> from kinlasso import TransferClassifier
-        >>> X, y = [[dose] for dose in range(20)], ["ill"] * 10 + ["well"] * 10
-        >>> TransferClassifier("separate").fit(X, y).predict([[2], [17]]).tolist()
-        ['ill', 'well']
         """
         likeliest = self.predict_proba(X, task, offset).argmax(axis=-1)
         return np.asarray(self.classes_[likeliest])

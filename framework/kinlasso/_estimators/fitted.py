@@ -26,12 +26,14 @@ released.provide_classes()
 
 
 class Fitted(BaseEstimator):  # type: ignore[misc]
-    """An estimator's side that depends on the model alone, whether that was fitted or read from a file."""
+    """The attributes and methods that need only the model, whether it was fitted or read from a file."""
 
     coef_ = Coefficients()
     _model: Model
     _columns: Any
+    """The names of X's columns, where they include the task's and so differ from the schema's."""
     _task_position: int | None = None
+    """The position of `task_column` at fit, if it is a label that is not a string."""
 
     @property
     def parts_(self) -> Parts:
@@ -98,17 +100,10 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         ----------
         path : str or path-like
             The file to write. It is replaced atomically, so a failure leaves the old file intact.
-
-        Examples
-        --------
-        >>> from kinlasso import TransferRegressor
-        >>> from kinlasso.datasets import make_two_stage
-        >>> data = make_two_stage(50)
-        >>> TransferRegressor("pooled").fit(data.X, data.y, task=data.task).save("model.kin")
         """
         check_is_fitted(self)
         arguments = to_stored(self.get_params(deep=False), self._model)
-        write(self._model, {"arguments": arguments} | self._table(), path)
+        write(self._model, {"arguments": arguments} | self._columns_at_fit(), path)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the arguments, `study_` and the model's file."""
@@ -117,7 +112,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
             return state
         derived = {*self._attributes(), "_model", "_columns", "_task_position"}
         state = {name: value for name, value in state.items() if name not in derived}
-        return state | {"_file": to_bytes(self._model, self._table())}
+        return state | {"_file": to_bytes(self._model, self._columns_at_fit())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state, stored = dict(state), None
@@ -131,9 +126,8 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
             self._task_position = table["task_position"]
             self._adopt(model, self.study_, table["columns"])
 
-    def _table(self) -> dict[str, Any]:
-        columns = self._columns and list(self._columns)
-        return {"columns": columns, "task_position": self._task_position}
+    def _columns_at_fit(self) -> dict[str, Any]:
+        return {"columns": self._columns and list(self._columns), "task_position": self._task_position}
 
     def _take_roles(self, roles: Roles) -> None:
         """Remember the columns by which the command line read the training table."""
@@ -143,6 +137,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         self._model = model
 
     def _adopt(self, model: Model, study: Any, columns: Any) -> Self:
+        """Make this the fitted estimator of a model."""
         self.__dict__.pop("feature_names_in_", None)
         self._model, self._columns = model, columns
         self.__dict__.update(self._attributes(), study_=study)

@@ -9,17 +9,18 @@ from kinlasso._estimators.fitted import Fitted
 from kinlasso._input.classes import Columns
 from kinlasso._input.frames import Frame, key_as_at_fit
 from kinlasso._input.observations import split_task
+from kinlasso._input.schema import ALL_ROWS
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._interfaces.family import Family
 from kinlasso._model.new_rows import NewRows, as_at_fit, new_outcomes, read_rows
-from kinlasso._model.prediction import in_task_order, needed_features, predictors
+from kinlasso._model.prediction import in_task_order, predictors
 from kinlasso._model.table import features_task_offset, weights_and_groups
 from kinlasso._model.unusual import empty_implausible, warn_of_unusual
 from kinlasso._summaries.dask_frame import gathered
 
 
 class Predictor(Fitted):
-    """An estimator's side that reads new rows, by its model and by the arguments that name columns."""
+    """The methods that read new rows, which need the model and the arguments that name columns."""
 
     def design_matrix(self, X: Any, task: Any = None) -> Matrix:
         """Compute the features that `coef_` applies to, as `predict` does.
@@ -49,9 +50,7 @@ class Predictor(Fitted):
         model = self._model
         features, empty = model.schema.encode(X, type(self).__name__)
         if Frame.of(X) is not None:
-            features, _, emptied = empty_implausible(
-                model, features, empty, needed_features(model), slice(None)
-            )
+            features, _, emptied = empty_implausible(model, features, empty, ALL_ROWS)
             warn_of_unusual(emptied)
         return features
 
@@ -74,7 +73,6 @@ class Predictor(Fitted):
         """Read rows in the fitted model's terms. With `new_tasks`, it need not know their tasks."""
         sample_weight, found = self._weights_and_groups(X, sample_weight, groups)
         X, task, offset = self._features_task_offset(X, task, offset)
-        family = self._fitted_family()
         return read_rows(
             self._model,
             X,
@@ -83,7 +81,7 @@ class Predictor(Fitted):
             sample_weight,
             offset,
             False if groups is False else found,
-            family=family,
+            family=self._fitted_family(),
             weight_kind=weight_kind or self.weight_kind,
             as_is=self.as_is,
             event_value=self.event_value,
@@ -108,7 +106,7 @@ class Predictor(Fitted):
         return as_at_fit(model, X, y, task, offset) | settings
 
     def _fitted_family(self) -> Family:
-        """Return the model's family. By itself, a model can only find a registered one again."""
+        """Return the family that was given as an object, or else the one that the model's file names."""
         if isinstance(self.family, str | None):
             return self._model.family
         family, classes = self._family(), self._model.classes

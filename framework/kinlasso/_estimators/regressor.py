@@ -149,8 +149,8 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
     event_times_ : ndarray
         For the family "cox", the distinct times of the training events.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        For each column of X, the sum of |coefficient| over its levels, the tasks and the classes. The column
-        `task_column` gets just more than the largest, so that scikit-learn's selectors keep it.
+        For each column of X, the sum of |coefficient| over its features, the tasks and the classes. The
+        column `task_column` gets just more than the largest, so that scikit-learn's selectors keep it.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -162,8 +162,8 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
     >>> from kinlasso.datasets import make_two_stage
     >>> data = make_two_stage(50)
     >>> model = TransferRegressor().fit(data.X, data.y, task=data.task)
-    >>> model.coef_.shape
-    (2, 50)
+    >>> model.coef_.shape, model.predict(data.X[:3], task=0).shape
+    ((2, 50), (3,))
     """
 
     family: Any = "gaussian"
@@ -185,15 +185,6 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
         -------
         ndarray of shape (n_rows,)
             The predictions. If y had several columns and `task` is None, the shape is (n_rows, n_tasks).
-
-        Examples
-        --------
-        >>> from kinlasso import TransferRegressor
-        >>> from kinlasso.datasets import make_two_stage
-        >>> data = make_two_stage(50)
-        >>> model = TransferRegressor("offset").fit(data.X, data.y, task=data.task)
-        >>> model.predict(data.X[:3], task=0).shape
-        (3,)
         """
         eta, numbers = self._predictors(X, task, offset)
         return self._model.mean(eta, numbers)

@@ -136,24 +136,21 @@ class Arguments:
     def within(self, tasks: Sequence[Label], present: Ints) -> "Arguments":
         """Return a copy that names only the tasks in `present`, for a fold that lacks the others."""
 
-        def here(given: Any, name: str) -> Any:
-            return (
-                None if given is None else [tasks[t] for t in find_tasks(given, tasks, name) if t in present]
-            )
+        def here(given: Any, name: str) -> list[Label]:
+            return [tasks[t] for t in find_tasks(given, tasks, name) if t in present]
 
         params = dict(self.params or {})
         for name, value in params.items():
             if isinstance(value, Mapping):
-                pairs = zip(find_tasks(value, tasks, f"params[{name!r}]"), value.values(), strict=True)
-                params[name] = {tasks[t]: number for t, number in pairs if t in present}
-        target, sources = here(self.target, "target"), here(self.sources, "sources")
+                params[name] = {tasks[t]: own for t, own in _by_task(name, value, tasks) if t in present}
+        target = None if self.target is None else here(self.target, "target")
+        sources = None if self.sources is None else here(self.sources, "sources")
         return replace(self, params=params, target=target or None, sources=sources)
 
     def setup(self, family: Family, weights: Floats | None, y_scale: float, forced: Bools | None) -> Setup:
         """Return what is solved and how. By default the penalty is the strategy's own."""
-        penalty = resolve(
-            "penalty", self.plugin("strategy").penalty if _is_auto(self.penalty) else self.penalty
-        )
+        choice = self.plugin("strategy").penalty if _is_auto(self.penalty) else self.penalty
+        penalty = resolve("penalty", choice)
         loss, given = family.loss, (self.params or {}).items()
         # What is never tuned, such as Tweedie's power, also defines the held-out loss.
         fixed = {k: v for k, v in given if isinstance(v, Real) and k not in traits(loss).hyperparameters}
@@ -174,27 +171,20 @@ class Arguments:
         self, strategy: Strategy, setup: Setup, tasks: Sequence[Label], targets: Ints
     ) -> list[tuple[Params, Ints]]:
         """Group the targets by the hyperparameters that `params` fixes for them."""
-        known = sorted(strategy.hyperparameters() | setup.fields.keys())
+        known, constants = sorted(strategy.hyperparameters() | setup.fields.keys()), strategy.constants()
         by_task: dict[int, dict[str, float]] = {target: {} for target in targets.tolist()}
         for name, value in (self.params or {}).items():
-            if name == "y_scale" or (isinstance(value, Real) and strategy.constants().get(name) == value):
+            if name == "y_scale" or (isinstance(value, Real) and constants.get(name) == value):
                 continue
-            if name in strategy.constants():
-                raise InputError(
-                    f"This strategy fixes {name} at {strategy.constants()[name]:g}, so it cannot be set."
-                )
+            if name in constants:
+                raise InputError(f"This strategy fixes {name} at {constants[name]:g}, so it cannot be set.")
             if name not in known:
                 raise InputError(
                     f"This strategy and penalty have no hyperparameter {name!r}.{nearest(name, known)}"
                     f" All: {', '.join(known)}."
                 )
-            if isinstance(value, Mapping):
-                pairs = zip(
-                    find_tasks(value, tasks, f"params[{name!r}]").tolist(), value.values(), strict=True
-                )
-            else:
-                pairs = zip(by_task, [value] * len(by_task), strict=True)
-            for task, number in pairs:
+            for_all = [(task, value) for task in by_task]
+            for task, number in _by_task(name, value, tasks) if isinstance(value, Mapping) else for_all:
                 if task not in by_task:
                     raise InputError(
                         f"params[{name!r}] names {tasks[task]!r}, which is no target, so has no model."
@@ -253,6 +243,11 @@ def as_seed(random_state: Any) -> int:
     except ValueError as error:
         raise InputError(f"random_state is no seed: {error}") from error
     return int(random_state if isinstance(random_state, Integral) else generator.randint(2**31))
+
+
+def _by_task(name: str, values: Mapping[Any, Any], tasks: Sequence[Label]) -> list[tuple[int, Any]]:
+    """Pair a hyperparameter's values with the indices of the tasks that they are for."""
+    return list(zip(find_tasks(values, tasks, f"params[{name!r}]").tolist(), values.values(), strict=True))
 
 
 def _is_auto(choice: Any) -> bool:

@@ -61,12 +61,6 @@ def find_classes(columns: Columns, classes: Sequence[Label]) -> Floats:
     return np.column_stack(encoded)[:, :, None]
 
 
-def present_classes(classes: tuple[Label, ...], y: Floats) -> tuple[tuple[Label, ...], Floats]:
-    """Drop the classes that no observation has. Return the rest, and y as a column of indices among them."""
-    present, places = np.unique(y[:, 0].astype(np.intp), return_inverse=True)
-    return tuple(classes[k] for k in present), places[:, None].astype(np.float64)
-
-
 def event_class(classes: tuple[Label, ...], y: Any, event_value: Any) -> Label | None:
     """Choose the class that outputs describe, of two: by `event_value`, a declared order, or its name."""
     if event_value is not None:

@@ -24,10 +24,8 @@ def group_features(setting: Any, schema: Schema, forced: Bools | None = None) ->
     setting = from_series("feature_groups", setting, schema)
     if isinstance(setting, Mapping):
         for name, members in setting.items():
-            found = [
-                j for key in _keys(members, schema) for j in features_named(key, schema, "feature_groups")
-            ]
-            groups[str(name)] = list(dict.fromkeys(found))
+            found = (features_named(key, schema, "feature_groups") for key in _keys(members, schema))
+            groups[str(name)] = list(dict.fromkeys(j for features in found for j in features))
     elif setting is not None:
         labels, codes = factorise(_per_feature(as_array(setting), schema, "feature_groups"))
         for j in np.flatnonzero(codes >= 0)[np.argsort(codes[codes >= 0], kind="stable")]:

@@ -43,8 +43,8 @@ def learn_schema(
     frame.check_not_empty()
     weight = np.ones(len(frame)) if weight is None else np.asarray(weight, np.float64)
     screening = screening or Screening()
-    names = like or frame
-    schema = Schema(names.columns, names.named, {}, np.empty(0), names.other_labels, as_is=screening.as_is)
+    table = like or frame
+    schema = Schema(table.columns, table.named, {}, np.empty(0), table.other_labels, as_is=screening.as_is)
     chosen = {} if like else _resolve(terms, schema)
     levels = _all_levels(frame, weight, screening, chosen, like, whole)
     codes = [(name, code) for name, own in screening.codes.items() if levels.get(name) != () for code in own]
@@ -79,7 +79,9 @@ def _all_levels(
     """Return the levels of each column that does not hold numbers, and none for one that is left out."""
     known = like.levels if like else {}
     pinned = {name for basis in (like.bases if like else ()) for name in basis.columns}
-    as_labels, identifiers = {*known, *_taken_as_labels(terms)}, set(screening.identifiers)
+    kinds = (pair for columns, term in terms.items() for pair in zip(columns, term.takes, strict=True))
+    as_labels = {*known, *(name for name, kind in kinds if kind == "levels")}
+    identifiers = set(screening.identifiers)
     levels: dict[str, tuple[str, ...]] = {}
     for j, name in enumerate((like or frame).columns):
         if name in pinned or known.get(name) == ():
@@ -93,11 +95,6 @@ def _all_levels(
                 declared = [] if as_is else map(as_text, declared_order(frame.column(j)))
                 levels[name] = _in_order(found, known.get(name) or tuple(declared))
     return levels
-
-
-def _taken_as_labels(terms: Terms) -> Iterator[str]:
-    for columns, term in terms.items():
-        yield from (name for name, kind in zip(columns, term.takes, strict=True) if kind == "levels")
 
 
 def _levels(

@@ -8,7 +8,7 @@ import numpy as np
 from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix
 from kinlasso._errors import InputError, counted, warn_about_data
 from kinlasso._input.cells import as_numbers, refuse
-from kinlasso._input.classes import event_class, present_classes, refuse_one_class
+from kinlasso._input.classes import event_class, refuse_one_class
 from kinlasso._input.frames import Frame, count_rows, take_column
 from kinlasso._input.labels import Layout, as_vector, factorise
 from kinlasso._input.learning import learn_schema
@@ -91,6 +91,11 @@ class Observations:
     def unit(self) -> Ints:
         """Each observation's group or else its row. Those of one unit err together."""
         return self.row if self.groups is None else self.groups[self.row]
+
+    @property
+    def shares_units(self) -> bool:
+        """Whether observations can have the same `unit`."""
+        return self.groups is not None or self.layout == "wide"
 
     def select(self, index: Bools | Ints) -> Self:
         """Select observations in the order of `index`, and drop the tasks that are left with none."""
@@ -245,13 +250,14 @@ def _column_tasks(outcomes: Outcomes, labelled: RowTasks) -> RowTasks:
 
 def _with_present_classes(seen: Observations, y: Any, event_value: Any, lone_class: bool) -> Observations:
     """Keep the classes that were observed, and choose the family and the event for them."""
-    classes, indices = present_classes(seen.classes or (), seen.y)
+    assert seen.classes is not None
+    present, indices = np.unique(seen.y[:, 0].astype(np.intp), return_inverse=True)
+    classes = tuple(seen.classes[k] for k in present)
     if not lone_class:
         refuse_one_class(classes)
     family = seen.family.for_classes(len(classes)) or seen.family
-    return replace(
-        seen, family=family, classes=classes, y=indices, event=event_class(classes, y, event_value)
-    )
+    event = event_class(classes, y, event_value)
+    return replace(seen, family=family, classes=classes, y=indices[:, None].astype(np.float64), event=event)
 
 
 def with_groups_found(seen: Observations, as_is: Any) -> Observations:

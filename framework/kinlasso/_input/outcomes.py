@@ -12,12 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError, quiet, warn
 from kinlasso._input.cells import Cells, as_numbers, as_text, folded, refuse
-from kinlasso._input.classes import (
-    Columns,
-    find_classes,
-    learn_classes,
-    refuse_counts,
-)
+from kinlasso._input.classes import Columns, find_classes, learn_classes, refuse_counts
 from kinlasso._input.frames import Frame, count_rows
 from kinlasso._input.labels import Label, as_vector
 from kinlasso._input.suspects.cells import find_codes
@@ -49,7 +44,7 @@ def read_y(
     if event_value is not None and not family.has_classes:
         columns = mark_events(family, columns, [event_value])
     if "y" not in as_is:
-        family.refuse_mistakes(*_ruled_columns(columns, y, X, as_is))
+        family.refuse_mistakes(*_columns_to_check(columns, y, X, as_is))
     if is_table(X) or is_table(y):
         columns = screen_y(family, y, columns, as_is, task)
     if not family.has_classes:
@@ -133,15 +128,11 @@ class _Column(OutcomeColumn):
 
 
 def _outcome_columns(columns: Columns) -> list[OutcomeColumn]:
-    return [
-        _Column(
-            name, "y" if len(columns) == 1 else f"y's column {name!r}", partial(columns.__getitem__, name)
-        )
-        for name in columns
-    ]
+    title = "y" if len(columns) == 1 else "y's column {!r}"
+    return [_Column(name, title.format(name), partial(columns.__getitem__, name)) for name in columns]
 
 
-def _ruled_columns(columns: Columns, y: Any, X: Any, as_is: AsIs) -> tuple[list[OutcomeColumn], ...]:
+def _columns_to_check(columns: Columns, y: Any, X: Any, as_is: AsIs) -> tuple[list[OutcomeColumn], ...]:
     """Return the columns of y that `as_is` does not name and, if y is one named column, those of X."""
     if list(columns) == [0] and isinstance(name := getattr(y, "name", None), str):
         columns = {name: columns[0]}
@@ -180,8 +171,10 @@ def y_columns(y: Any, n_rows: int | None) -> Columns:
 
 def as_y(columns: Columns) -> Any:
     """Return a y that has these columns."""
-    if len(columns) == 1 or list(columns) == list(range(len(columns))):
-        return next(iter(columns.values())) if len(columns) == 1 else np.column_stack(list(columns.values()))
+    if len(columns) == 1:
+        return next(iter(columns.values()))
+    if list(columns) == list(range(len(columns))):
+        return np.column_stack(list(columns.values()))
     return as_records(columns)
 
 

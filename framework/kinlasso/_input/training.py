@@ -9,12 +9,7 @@ from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
-from kinlasso._input.feature_groups import (
-    check_room,
-    find_forced,
-    group_features,
-    penalty_weights,
-)
+from kinlasso._input.feature_groups import check_room, find_forced, group_features, penalty_weights
 from kinlasso._input.labels import Label, find_tasks
 from kinlasso._input.limits import check_limit
 from kinlasso._input.observations import Observations
@@ -103,17 +98,15 @@ class TrainingSet:
 
     def folds(self, arguments: Arguments, loss: Loss) -> list[Fold]:
         folds = []
-        grouped = self.seen.groups is not None or self.seen.layout == "wide"
-        grouped |= self.seen.family.has_trials  # The trials of a row are held out together.
+        grouped = self.seen.shares_units or self.seen.family.has_trials  # A row's trials stay together.
         for train, valid in split(self.seen, arguments.cv, arguments.seed):
             training = replace(self.raw.subset(train), for_tuning=True)
             # A task with no training row has no intercept.
             valid = valid & (training.sizes > 0)[self.raw.task]
             if valid.any():
                 both = self.raw.subset(train | valid) if self.seen.family.has_baseline else None
-                folds.append(
-                    Fold(self._with_finite_intercepts(training), self.raw.subset(valid), loss, both, grouped)
-                )
+                training = self._with_finite_intercepts(training)
+                folds.append(Fold(training, self.raw.subset(valid), loss, both, grouped))
         if not folds:
             raise InputError(
                 "No fold holds out a row of a task that it also trains on. Folds must divide the tasks' rows:"

@@ -32,6 +32,8 @@ _PREFIX = struct.Struct("<8sIQQ")  # magic, format, bytes of header, bytes of nu
 _DIGEST = hashlib.sha256().digest_size
 _TYPES = {"float": "<f8", "int": "<i8", "bool": "?"}
 _TYPE_OF_KIND = {"f": "float", "i": "int", "u": "int", "b": "bool"}
+_MALFORMED = AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError, zlib.error
+"""What reading raises if a file has a valid checksum, but was not written by kinlasso."""
 
 
 def write(model: Model, settings: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
@@ -90,15 +92,7 @@ def from_bytes(content: bytes, name: str) -> tuple[Model, dict[str, Any]]:
                 f"{name} has a field that this kinlasso does not know, {place!r}. Upgrade kinlasso."
             ) from error
         raise InputError(f"{name} is not a valid model file ({place}: {first['msg']}).") from error
-    except (
-        AttributeError,
-        LookupError,
-        TypeError,
-        ValueError,
-        OverflowError,
-        RecursionError,
-        zlib.error,
-    ) as error:
+    except _MALFORMED as error:
         raise InputError(f"{name} is not a valid model file ({error}).") from error
 
 

@@ -22,7 +22,6 @@ from kinlasso._model.blas import one_blas_thread
 from kinlasso._model.bounds import bound_features, within
 from kinlasso._model.model import Model
 from kinlasso._model.outliers import Clipping
-from kinlasso._model.prediction import needed_features
 from kinlasso._model.separation import warn_of_separation
 from kinlasso._model.setting_up import make_job
 from kinlasso._model.training import Training
@@ -56,8 +55,8 @@ def fit_model(
     _warn_of_units(model)
     if seen.stand_ins:
         return model, fit.study
-    used, panel = np.unique(training.seen.row), needed_features(model)
-    facts = Training.of(seen, model.schema, model.tasks, model.lenders, used, panel)
+    used = np.unique(training.seen.row)
+    facts = Training.of(seen, model.schema, model.tasks, model.lenders, used, model.needed)
     return model.with_parts(facts), fit.study
 
 

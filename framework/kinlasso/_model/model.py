@@ -12,10 +12,7 @@ from kinlasso._input.schema import Schema
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.families import restored
 from kinlasso._interfaces.family import Family
-from kinlasso._interfaces.findings import (
-    Extras,
-    largest,
-)
+from kinlasso._interfaces.findings import Extras, largest
 from kinlasso._interfaces.link import StoredFamily
 from kinlasso._interfaces.part import Part, Parts
 from kinlasso._model.training import Training
@@ -129,6 +126,11 @@ class Model:
     def needs_task(self) -> bool:
         """Whether each row's task must be given to predict."""
         return self.layout == "long" and len(self.tasks) + len(self.lenders) > 1
+
+    @property
+    def needed(self) -> Bools:
+        """Which features any task or the pooled model uses. New rows need no others."""
+        return np.asarray(self.coef.any(axis=(0, 1)) | self.pooled_coef.any(axis=0))
 
     @property
     def measured(self) -> Bools:

@@ -44,7 +44,7 @@ def predictors(
 
 def needed_features(model: Model) -> Bools:
     """Mark the features that any task or the pooled model uses. New rows need no others."""
-    return np.asarray(model.coef.any(axis=(0, 1)) | model.pooled_coef.any(axis=0))
+    return model.needed
 
 
 def encode_new_rows(
@@ -54,10 +54,10 @@ def encode_new_rows(
 
     `task` has the task numbers of those rows, as rows × outcomes. A table's codes and slips count as empty.
     """
-    needed, emptied = needed_features(model), list[Unusual]()
-    features, empty = model.schema.encode(X, owner, needed, rows)
+    features, empty = model.schema.encode(X, owner, model.needed, rows)
+    emptied: list[Unusual] = []
     if Frame.of(X) is not None:
-        features, empty, emptied = empty_implausible(model, features, empty, needed, rows)
+        features, empty, emptied = empty_implausible(model, features, empty, rows)
     own = features if isinstance(rows, slice) else features[rows]
     found = find_unusual(model, own, None if empty is None else empty[rows], task)
     places_in_X = np.arange(features.shape[0])[rows]
@@ -103,9 +103,8 @@ def task_numbers(model: Model, task: Any, n_rows: int, unknown_task: str) -> Int
         return np.broadcast_to(np.arange(len(model.tasks)), (n_rows, len(model.tasks)))
     labels, index = task_labels(task, n_rows)
     known = dict(zip(labels, find_known(model, labels), strict=True))
-    (_warn_of_pooled if unknown_task == "pooled" else _refuse_unknown)(
-        model, known, np.flatnonzero(index < 0)
-    )
+    check = _warn_of_pooled if unknown_task == "pooled" else _refuse_unknown
+    check(model, known, np.flatnonzero(index < 0))
     numbers = [POOLED if k is None or k >= len(model.tasks) else k for k in known.values()]
     return np.array([*numbers, POOLED])[index, None]
 

@@ -12,7 +12,6 @@ from kinlasso._input.observations import Observations
 from kinlasso._input.standardization import column_moments
 from kinlasso._interfaces.findings import Recalibrations
 from kinlasso._model.model import Model
-from kinlasso._model.prediction import needed_features
 from kinlasso._model.training import Training, event_counts
 
 ROUNDING = 2e-6
@@ -33,7 +32,7 @@ def has_training_rows(model: Model, observations: Observations) -> bool | None:
         return False
     try:
         with quiet():
-            X, _ = model.schema.encode(seen.X, needed=(panel := needed_features(model)))
+            X, _ = model.schema.encode(seen.X, needed=(panel := model.needed))
     except InputError:
         return False
     if (known := model.training) is None:
@@ -85,11 +84,9 @@ def _has_the_same_outcomes(model: Model, known: Training, seen: Observations) ->
     if len(found) != len(known.outcome_moments[1:]):
         return False
     if known.events:
-        events = event_counts(seen)
-        if (
-            events is None
-            or not ((events[: len(model.tasks)] == known.events) | _is_recalibrated(model)).all()
-        ):
+        if (events := event_counts(seen)) is None:
+            return False
+        if not ((events[: len(model.tasks)] == known.events) | _is_recalibrated(model)).all():
             return False
     return _agree(found, known.outcome_moments[1:], np.tile(abs(seen.y).max(axis=0), 2))
 

@@ -124,6 +124,7 @@ def _decode_training(training: Fields, tasks: int, features: int) -> None:
 
 
 def _untagged(argument: Any) -> Any:
+    """Undo the tags with which old files held the infinities and the mappings among the arguments."""
     if isinstance(argument, dict):
         return float(argument["float"]) if "float" in argument else dict(_untagged(argument["pairs"]))
     return [_untagged(item) for item in argument] if isinstance(argument, list) else argument

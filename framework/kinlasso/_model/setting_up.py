@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, warn_about_data
 from kinlasso._input.arguments import Arguments
-from kinlasso._input.observations import Observations
 from kinlasso._input.training import TrainingSet
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.parameters import map_parameters
@@ -37,7 +36,7 @@ def make_job(training: TrainingSet, arguments: Arguments) -> Job:
         names=arguments.names(seen.family),
         max_features=arguments.max_features,
         columns=training.schema.origins[training.standardized.source],
-        units=_units(seen),
+        units=seen.unit if seen.shares_units else None,
         weights_count=seen.weight_kind == "counts" or seen.stand_ins is not None,
         linearised=seen.stand_ins is not None and not seen.stand_ins.family.in_units_of_y,
     )
@@ -46,13 +45,6 @@ def make_job(training: TrainingSet, arguments: Arguments) -> Job:
         return job
     bounds = in_fit_units(bound_features(arguments.bounds, training.schema), training)
     return job.changed(setup=replace(setup, bounds=bounds))
-
-
-def _units(seen: Observations) -> Ints | None:
-    """Number the sets of observations that err together, unless each stands alone."""
-    if seen.groups is not None:
-        return seen.groups[seen.row]
-    return seen.row if seen.layout == "wide" else None
 
 
 def _with_pretrained(job: Job, training: TrainingSet, given: Any) -> Job:
@@ -65,8 +57,11 @@ def _with_pretrained(job: Job, training: TrainingSet, given: Any) -> Job:
     return job.changed(lenders=np.array(lenders))
 
 
-def _pretrained(training: TrainingSet, given: Any, among_several: str = "") -> Floats:
-    """Return the coefficients in the fit's units, without those that `penalty_weights` keeps out."""
+def _pretrained(training: TrainingSet, given: Any, place: str = "") -> Floats:
+    """Return the coefficients in the fit's units, without those that `penalty_weights` keeps out.
+
+    For one of a list of models, `place` says which it is.
+    """
     if np.ptp(training.task_scale) > 0:
         raise InputError(
             "pretrained is in one unit of y, but these tasks are each scaled by their own. Fit one outcome"
@@ -75,7 +70,7 @@ def _pretrained(training: TrainingSet, given: Any, among_several: str = "") -> F
     seen = training.seen
     if real := seen.stand_ins:
         seen = replace(seen, family=real.family, classes=real.classes)
-    match = partial(match_lender, among_several) if among_several else match_pretrained
+    match = partial(match_lender, place) if place else match_pretrained
     coef = training.standardized.in_column_units(match(given, training.schema, seen))
     if training.penalty_weights is not None:
         coef = np.where(np.isinf(training.penalty_weights), 0, coef)

@@ -77,19 +77,21 @@ class Training(Part):
         own = seen.select(number < len(targets))
         events, measured, varied = _by_task(own, X, empty, places(targets, own.tasks))
         unused = len(np.unique(seen.row)) - len(used)
+        low, high = rounded_outward(*column_range(X if len(used) == X.shape[0] else X[used]))
         facts = cls(
-            seen.outcome_names,
-            events,
-            {} if empty is None else dict(schema.count_cells(empty[used])),
-            dict(seen.left_out_rows) | ({"task that is no source": unused} if unused else {}),
-            *rounded_outward(*column_range(X if len(used) == X.shape[0] else X[used])),
-            measured,
-            varied,
-            np.r_[len(seen.y), seen.y.mean(axis=0), seen.y.std(axis=0)],
-            np.bincount(seen.row, minlength=X.shape[0]) @ X / len(seen.row),
-            seen.groups_given or seen.groups_column is not None,
-            seen.groups_column,
-            seen.weight_kind,
+            outcome_names=seen.outcome_names,
+            events=events,
+            filled={} if empty is None else dict(schema.count_cells(empty[used])),
+            left_out_rows=dict(seen.left_out_rows) | ({"task that is no source": unused} if unused else {}),
+            low=low,
+            high=high,
+            measured=measured,
+            varied=varied,
+            outcome_moments=np.r_[len(seen.y), seen.y.mean(axis=0), seen.y.std(axis=0)],
+            mean=np.bincount(seen.row, minlength=X.shape[0]) @ X / len(seen.row),
+            grouped=seen.groups_given or seen.groups_column is not None,
+            groups_column=seen.groups_column,
+            weight_kind=seen.weight_kind,
         )
         facts = replace(facts, fingerprint=Fingerprint.of(*facts.keys_and_outcomes(X, own), own.unit))
         if panel is None or panel.all():
@@ -123,12 +125,9 @@ class Training(Part):
     ) -> tuple[Keys, Floats]:
         """Return the observations as a fingerprint takes them: hashed, and with y as one standard score."""
         mean, deviation = self.outcome_moments[1:].reshape(2, -1)[:, :2]  # A start time does not count.
-        score = ((seen.y[:, :2] - mean) / np.where(deviation > 1e-12 * abs(mean), deviation, np.inf)).sum(
-            axis=1
-        )
-        return row_keys(
-            X, self.low, np.where(panel, self.high, self.low), seen.row, seen.task, seen.tasks
-        ), score
+        scores = (seen.y[:, :2] - mean) / np.where(deviation > 1e-12 * abs(mean), deviation, np.inf)
+        high = np.where(panel, self.high, self.low)  # A feature without a range does not enter the keys.
+        return row_keys(X, self.low, high, seen.row, seen.task, seen.tasks), scores.sum(axis=1)
 
 
 def rounded_outward(low: Floats, high: Floats) -> tuple[Floats, Floats]:
@@ -160,11 +159,8 @@ def _by_task(
     rows = np.split(seen.row[np.argsort(seen.task, kind="stable")], np.bincount(seen.task).cumsum())
     measured, varied = zip(*(_variation(X, empty, rows[t]) for t in tasks), strict=True)
     events = event_counts(seen)
-    return (
-        None if events is None else tuple(events[list(tasks)].tolist()),
-        np.array(measured),
-        np.array(varied),
-    )
+    own_events = None if events is None else tuple(events[list(tasks)].tolist())
+    return own_events, np.array(measured), np.array(varied)
 
 
 def _variation(X: Matrix, empty: Bools | None, rows: Ints) -> tuple[Bools, Bools]:

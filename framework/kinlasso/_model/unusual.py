@@ -42,7 +42,7 @@ def find_unusual(model: Model, X: Matrix, empty: Bools | None, task: Ints) -> li
 
 
 def empty_implausible(
-    model: Model, X: Floats, empty: Bools | None, needed: Bools, rows: Ints | slice
+    model: Model, X: Floats, empty: Bools | None, rows: Ints | slice
 ) -> tuple[Floats, Bools | None, list[Unusual]]:
     """Fill in the cells of some rows that are codes or slips by their training range, and describe them."""
     schema, found = model.schema, list[Unusual]()
@@ -52,7 +52,7 @@ def empty_implausible(
     if training := model.training:  # A model of summaries may know no ranges.
         ends = np.where(np.isnan(training.low), ends, (training.low, training.high))
     (low, high), judged = ends, np.arange(len(X))[rows]
-    for j in np.flatnonzero(_lines(model, needed) & ((X.min(axis=0) < low) | (X.max(axis=0) > high))):
+    for j in np.flatnonzero(_lines(model, model.needed) & ((X.min(axis=0) < low) | (X.max(axis=0) > high))):
         name, wrong = schema.names[j], judged[implausible(X[rows, j], low[j], high[j])]
         if name in schema.as_is or not len(wrong):
             continue

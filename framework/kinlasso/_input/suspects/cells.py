@@ -13,6 +13,7 @@ _DECIMAL = 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 99999.9
 _LONG = np.r_[99, _DECIMAL, _NINES, _NINES - 1, _NINES - 2, _NINES / 9 * 8, _NINES / 9 * 7]
 _SHORT = np.array([77, 88, 97, 98])
 """These may as well be real, so they are never emptied unasked."""
+DOUBTFUL = np.r_[9, _SHORT]
 _CODES = np.r_[_LONG, -_LONG, -_SHORT, -np.arange(1, 10)]
 _USUAL = -1, -7, -8, -9
 
@@ -61,7 +62,7 @@ def find_codes(values: Floats, counts: Ints, n_columns: int = 1) -> Bools:
 
 def find_doubtful_codes(values: Floats, counts: Ints) -> Bools:
     """Mark the positive values below 99 that would pass for codes: a 9 beside 0 and 1, or a far 88."""
-    doubtful = np.isin(values, np.r_[_SHORT, 9]) & (counts > 1)
+    doubtful = np.isin(values, DOUBTFUL) & (counts > 1)
     rest = values[~doubtful]
     if len(rest) < 2:
         return np.zeros(len(values), bool)

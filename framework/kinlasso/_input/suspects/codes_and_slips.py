@@ -1,4 +1,4 @@
-"""The codes and slips of several columns, which are told together."""
+"""The codes for a missing value and the slips of the finger that were found in a table."""
 
 import numpy as np
 
@@ -16,6 +16,8 @@ Values = tuple[float, ...]
 
 
 class CodesAndSlips:
+    """Finds the codes and the slips of one column after another, and reports them all at the end."""
+
     def __init__(self, n_columns: int) -> None:
         self._n_columns = n_columns
         self._codes: list[str] = []
@@ -29,9 +31,8 @@ class CodesAndSlips:
         rest, counts = values[~coded], counts[~coded]
         for code in rest[find_doubtful_codes(rest, counts)]:
             self._doubtful[f"{code:g} in {quoted(name)}"] = code
-        self._slips[name] = (
-            tuple(rest[find_slips(rest, counts, self._n_columns)].tolist()) if len(rest) else ()
-        )
+        slips = rest[find_slips(rest, counts, self._n_columns)] if len(rest) else rest
+        self._slips[name] = tuple(slips.tolist())
         return tuple(values[coded].tolist()), self._slips[name]
 
     def add_cells(self, name: str, cells: Floats, task: Ints, units_from: int = 4) -> tuple[Values, Values]:

@@ -46,11 +46,13 @@ class AsIs:
 
 
 def _column_name(key: Any, frame: Frame | None) -> str:
-    position = None if frame is None else frame.labelled(key)
-    if position is None and isinstance(key, Integral):
-        position = int(key)
-    known = frame is not None and position is not None and 0 <= position < len(frame.columns)
-    return frame.columns[position] if frame and known and position is not None else str(column_key(key))
+    """Return the name of the column that a label or a position stands for, or else the key as text."""
+    if frame is not None:
+        if (position := frame.labelled(key)) is not None:
+            return frame.columns[position]
+        if isinstance(key, Integral) and 0 <= int(key) < len(frame.columns):
+            return frame.columns[int(key)]
+    return str(column_key(key))
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,24 +145,25 @@ class Screen:
         judged, task = self.ruled & self.is_number, self.task
         judged[self.identifiers] = False
         suspects, units = CodesAndSlips(int(judged.sum())), []
-        for j, has_odd_cells, has_odd_tasks in self._candidates(np.flatnonzero(judged), task):
+        for j, has_odd_cells, has_odd_tasks in self._candidates(np.flatnonzero(judged)):
             name, column = self.frame.columns[j], self.matrix[:, j]
             codes, slips = suspects.add_cells(name, column[self.rows], task) if has_odd_cells else ((), ())
             if codes:
                 self.codes[name] = codes
             if codes or slips:
                 column = self.emptied[j] = np.where(np.isin(column, codes + slips), np.nan, column)
-            if (has_odd_tasks or codes) and (
-                found := find_other_units(name, column[self.rows], task, labels)
-            ):
-                units.append(found)
-        refuse_other_units(units, int(judged.sum()))
+            if has_odd_tasks or codes:
+                units.append(find_other_units(name, column[self.rows], task, labels))
+        refuse_other_units([found for found in units if found], int(judged.sum()))
         suspects.tell()
 
-    def _candidates(self, columns: Ints, task: Ints) -> Iterator[tuple[int, bool, bool]]:
-        """Screen all columns cheaply, so that only a few are ever sorted."""
-        order = np.argsort(task, kind="stable")
-        starts = np.flatnonzero(np.diff(task[order], prepend=-1))
+    def _candidates(self, columns: Ints) -> Iterator[tuple[int, bool, bool]]:
+        """Screen all columns cheaply, so that only a few are ever sorted.
+
+        Yield each suspect column, whether it may have codes or slips, and whether it may be in other units.
+        """
+        order = np.argsort(self.task, kind="stable")
+        starts = np.flatnonzero(np.diff(self.task[order], prepend=-1))
         step = max(_CELLS // len(order), 1)
         for some in (columns[start : start + step] for start in range(0, len(columns), step)):
             block = self.matrix.T[some][:, self.rows[order]]
@@ -171,9 +174,7 @@ class Screen:
                 size = filled.sum(axis=1)
                 block = np.where(filled, block - low[:, None], 0)
                 distance = abs(block - (block.sum(axis=1) / size)[:, None]) * filled
-                cells = (
-                    rules.could_be_code(low) | rules.could_be_code(high) | np.isin(high, (9, 77, 88, 97, 98))
-                )
+                cells = rules.could_be_code(low) | rules.could_be_code(high) | np.isin(high, rules.DOUBTFUL)
                 span = high - low
                 inner = np.where((block > 0) & (block < span[:, None]), block, np.nan)
                 cells |= span > rules.FAR * (np.fmax.reduce(inner, axis=1) - np.fmin.reduce(inner, axis=1))
