@@ -502,7 +502,7 @@ def test_the_file_holds_no_cell_and_no_identifier(tmp_path):
     assert "patient" not in text
     assert not [value for value in (*X.a, *X.b, *times) if f"{value:.12f}"[:-2] in text]
     assert json.loads(text)["min_count"] == 4
-    assert "Terms: a, b.\n" in str(summary)
+    assert "Variables: a, b.\n" in str(summary)
     assert "it holds only the name: id" in str(summary)
 
 

@@ -34,7 +34,6 @@ def open_data(
         raise InputError("DATA is several files. If each holds one task's rows, give --task-from file.")
     if options.task_from != "sheet" and len(options.sheet or ()) > 1:
         raise InputError("--sheet is given twice. If each holds one task's rows, give --task-from sheet.")
-    how = _how(options)
     if options.task_from:
         return None, _stacked(paths, options, task_at_fit)
     if is_sparse(data):
@@ -43,15 +42,15 @@ def open_data(
                 f"--transpose matches samples by name, and the sparse matrix {data} has no names."
             )
         matrix, own = read_sparse(data, width)
-        return matrix, own if options.rows is None else open_table(options.rows, **how)
+        return matrix, own if options.rows is None else open_table(options.rows, **options.how)
     if options.transpose:
-        return None, open_transposed(data, options.rows, **how)
+        return None, open_transposed(data, options.rows, **options.how)
     if options.rows is not None:
         raise InputError(
             f"--rows goes with a sparse matrix, and {data} is a table. If its samples are in columns, add"
             " --transpose."
         )
-    return None, open_table(data, **how)
+    return None, open_table(data, **options.how)
 
 
 def open_labelled(
@@ -64,28 +63,22 @@ def open_labelled(
     return matrix, table
 
 
-def _how(options: FileOptions) -> dict[str, Any]:
-    """Return the arguments of `open_table`."""
-    sheet = options.sheet[0] if options.sheet else None
-    return {"sheet": sheet, "decimal": options.decimal, "na": options.na or (), "encoding": options.encoding}
-
-
 def _stacked(paths: Sequence[Path], options: FileOptions, task_at_fit: str | None) -> StackedTable:
     data = paths[0]
     if options.task:
         raise InputError("Give --task, a column, or --task-from, but not both.")
     if options.rows or options.transpose or is_sparse(data):
         raise InputError("--task-from does not go with --rows, --transpose or a sparse matrix.")
-    places, tables, empty = _places(paths, options), {}, []
-    for label, (path, how) in places.items():
+    files, tables, empty = _task_files(paths, options), {}, []
+    for label, (path, how) in files.items():
         try:
             tables[as_text(label)] = open_table(path, **how)
         except NoRows:
             empty.append(quoted(label))
     if not tables:
         raise InputError(f"{data} has no rows.")
-    if len(tables) + len(empty) < len(places):
-        raise InputError(f"Two of {first_few(map(quoted, places), 10)} differ only in spaces. Rename one.")
+    if len(tables) + len(empty) < len(files):
+        raise InputError(f"Two of {first_few(map(quoted, files), 10)} differ only in spaces. Rename one.")
     if empty:
         warn_about_data(f"Left out tables of {data} that have no rows: {first_few(empty)}.")
     if task_at_fit and not any(table.get(task_at_fit) for table in tables.values()):
@@ -96,9 +89,9 @@ def _stacked(paths: Sequence[Path], options: FileOptions, task_at_fit: str | Non
     return StackedTable(data, tables, task_at_fit)
 
 
-def _places(paths: Sequence[Path], options: FileOptions) -> dict[str, tuple[Path, dict[str, Any]]]:
+def _task_files(paths: Sequence[Path], options: FileOptions) -> dict[str, tuple[Path, dict[str, Any]]]:
     """Return each task's file, with the arguments that open its table."""
-    data, how = paths[0], _how(options)
+    data, how = paths[0], options.how
     if options.task_from == "file":
         files = [own for path in paths for own in (_tables_in(path) if path.is_dir() else [path])]
         return {label: (path, how) for label, path in _labelled(files).items()}

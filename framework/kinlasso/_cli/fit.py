@@ -32,8 +32,8 @@ def fit(
     if scheduler and not streamed:
         raise InputError("--scheduler is for a folder of files, and does not go with --task-from.")
     from kinlasso._cli.folder import fit_folder
+    from kinlasso._cli.overview import lenders, overview
     from kinlasso._cli.request import read_request
-    from kinlasso._cli.summary import lenders, summary
 
     if streamed:
         with showing_progress():
@@ -44,7 +44,7 @@ def fit(
         with showing_progress():
             fitted = estimator.fit_summaries(paths) if summarised else estimator.fit(**request.arguments)
     request.save(fitted, output)
-    print(summary(fitted._model))
+    print(overview(fitted._model))
     if len(options.pretrained or ()) > 1:
         print(f"\n{lenders(options.pretrained or [], fitted.pretrained_weights_)}")
     if summarised:
@@ -104,8 +104,8 @@ def tune(
         raise InputError(f"{output} is the storage, and would be overwritten. Give the model another name.")
     if options.tuner not in ("auto", "optuna"):
         raise InputError(f"tune always uses the tuner optuna. For --tuner {options.tuner}, use fit.")
+    from kinlasso._cli.overview import front, overview, standings
     from kinlasso._cli.request import read_request
-    from kinlasso._cli.summary import front, standings, summary
     from kinlasso._interfaces.registry import registry
 
     # One name is the estimator's own setting. Several are the tuner's to choose among.
@@ -131,5 +131,5 @@ def tune(
         raise Exit(130) from None
     request.save(fitted, output)
     lines = front(fitted.study_) if pareto else standings(fitted.study_, trials)
-    print(*lines, "", summary(fitted._model), sep="\n")
+    print(*lines, "", overview(fitted._model), sep="\n")
     say(f"Saved {output}.")

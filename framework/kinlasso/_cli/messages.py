@@ -29,6 +29,7 @@ _FLAGS = {
     "event_value=": "--event-value ",
     "y's column": "the column",
     "terms names": "--terms names",
+    "terms needs": "--terms needs",
     "pass sample_weight=1": "give --weight none",
     "pass groups=False": "give --groups none",
     "class_weight ": "--class-weight ",

@@ -8,7 +8,7 @@ import polars as pl
 
 from kinlasso._cli.columns import Columns, find_roles, given_roles
 from kinlasso._cli.files import open_labelled
-from kinlasso._cli.options import PredictOptions, Reading
+from kinlasso._cli.options import EvaluateOptions, PredictOptions
 from kinlasso._cli.outcome import censored_outcomes, outcomes
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
@@ -48,17 +48,19 @@ def remembered_roles(fitted: TransferRegressor | TransferClassifier) -> Roles:
     )
 
 
-def read_for(fitted: TransferRegressor | TransferClassifier, data: Path, reading: Reading) -> dict[str, Any]:
+def read_for(
+    fitted: TransferRegressor | TransferClassifier, data: Path, options: EvaluateOptions
+) -> dict[str, Any]:
     """Return the arguments of `fit`, with the model's features under their names and no other column.
 
     The task is taken out of X and the events are marked, so the estimator is set not to do that again.
     """
     model, family = fitted._model, fitted._model.family
-    reading, task_at_fit = as_at_fit(reading, model.schema.roles, data)
-    given = given_roles(reading, remembered_roles(fitted))
-    given = given if reading.name is None else replace(given, task=None)
-    _require_roles(model, given, has_task=reading.name is not None or bool(reading.task_from))
-    matrix, table = open_labelled([data], reading, len(model.schema.columns), task_at_fit)
+    options, task_at_fit = as_at_fit(options, model.schema.roles, data)
+    given = given_roles(options, remembered_roles(fitted))
+    given = given if options.name is None else replace(given, task=None)
+    _require_roles(model, given, has_task=options.name is not None or bool(options.task_from))
+    matrix, table = open_labelled([data], options, len(model.schema.columns), task_at_fit)
     roles = find_roles(_without_none(given, table), table)
     columns = Columns.for_model(model, roles, table, has_features=matrix is None)
     if taken := set(roles.outcome_columns).intersection(columns.features.values()):
@@ -67,8 +69,8 @@ def read_for(fitted: TransferRegressor | TransferClassifier, data: Path, reading
 
     arguments = columns.arguments(table, frame, matrix)
     arguments["y"] = censored_outcomes(frame, roles, family, True) if roles.event else outcomes(frame, roles)
-    if reading.name is not None:
-        arguments["task"] = as_integers(pl.repeat(reading.name, len(frame), eager=True))
+    if options.name is not None:
+        arguments["task"] = as_integers(pl.repeat(options.name, len(frame), eager=True))
     if given.weight and not roles.weight:
         arguments["sample_weight"] = 1
     if given.groups and not roles.groups:

@@ -58,6 +58,12 @@ class FileOptions:
     encoding: str | None = _option("NAME", "The text's encoding, such as cp1250, if it is misread.")
     transpose: bool = _switch("DATA has features in rows and samples in columns.")
 
+    @property
+    def how(self) -> dict[str, Any]:
+        """The arguments of `open_table`."""
+        sheet = self.sheet[0] if self.sheet else None
+        return {"sheet": sheet, "decimal": self.decimal, "na": self.na or (), "encoding": self.encoding}
+
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions(FileOptions):
@@ -153,7 +159,7 @@ class PredictOptions(FileOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading(PredictOptions):
+class EvaluateOptions(PredictOptions):
     """How rows are read for a saved model, together with their outcomes."""
 
     y: list[str] | None = _option("COLUMN", _AS_AT_FIT)

@@ -30,7 +30,7 @@ from kinlasso._printing import escaped
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
+class FilePredictor:
     """A model with the options of `predict`. It adds up the warnings of all batches."""
 
     fitted: TransferRegressor | TransferClassifier

@@ -1,9 +1,9 @@
 """Translation of the options of a fit into an estimator and the arguments of its `fit`."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from kinlasso._cli.columns import Columns
 from kinlasso._cli.files import open_labelled
@@ -31,16 +31,31 @@ _AS_GIVEN = (
 class Request:
     """What the user asked for, with the files read."""
 
-    arguments: dict[str, Any]
-    """The arguments of `fit` or `compare`: X, y, task, sample_weight, offset and groups."""
+    family: str
+    has_classes: bool
+    roles: Roles
     settings: dict[str, Any]
     """The arguments of the estimator's constructor, without `strategy` and `family`."""
-    family: str
-    roles: Roles
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """The arguments of `fit` or `compare`, if the rows are in memory: X, y, task and so on."""
+
+    @classmethod
+    def of(
+        cls,
+        options: Options,
+        family: str,
+        has_classes: bool,
+        roles: Roles,
+        column: Finder,
+        tasks: Collection[str] = (),
+    ) -> Self:
+        given = _for_fit(options, tasks) | _for_columns(options, column)
+        given |= _for_family(options, family, has_classes)
+        return cls(family, has_classes, roles, {name: own for name, own in given.items() if own is not None})
 
     def estimator(self, **settings: Any) -> TransferRegressor | TransferClassifier:
         """Make the estimator for this family. `settings` add to the user's, or replace them."""
-        if not family_for(self.family, self.arguments["y"]).has_classes:
+        if not self.has_classes:
             return TransferRegressor(family=self.family, **self.settings | settings)
         # Given labels, a family for proportions stands for the classifier's default.
         family = self.family if as_family(self.family).has_classes else None
@@ -60,28 +75,22 @@ def read_request(options: Options) -> Request:
     family = choose_family(options, y := outcomes(frame, roles))
     if roles.event:
         y = censored_outcomes(frame, roles, as_family(family), new_rows=False)
-    arguments = columns.arguments(table, frame, matrix) | {"y": y}
-    labels = set(frame[roles.task].unique() if roles.task else roles.y)
-    return Request(arguments, read_settings(options, table.get, labels, family, y), family, roles)
+    tasks = set(frame[roles.task].unique() if roles.task else roles.y)
+    request = Request.of(options, family, family_for(family, y).has_classes, roles, table.get, tasks)
+    return replace(request, arguments=columns.arguments(table, frame, matrix) | {"y": y})
 
 
-def read_settings(
-    options: Options, column: Finder, labels: Collection[str], family: str, y: Any
-) -> dict[str, Any]:
-    """Return the estimator's arguments. `labels` are the tasks."""
+def _for_fit(options: Options, tasks: Collection[str]) -> dict[str, Any]:
+    """Return the settings that depend on neither the columns nor the family."""
     most = options.max_features
-    settings = {name: getattr(options, name) for name in _AS_GIVEN} | {
+    return {name: getattr(options, name) for name in _AS_GIVEN} | {
         "fit_intercept": not options.no_intercept,
         "standardize": not options.no_standardize,
         "max_features": int(most) if most and most.isdecimal() else most,
         "params": assigned("--set", options.params) or None,
-        "target": listed(options.target, labels.__contains__) or None,
-        "sources": listed(options.sources, labels.__contains__) or None,
+        "target": listed(options.target, tasks.__contains__) or None,
+        "sources": listed(options.sources, tasks.__contains__) or None,
     }
-    settings |= _for_columns(options, column) | _for_family(
-        options, family, family_for(family, y).has_classes
-    )
-    return {name: value for name, value in settings.items() if value is not None}
 
 
 def _for_columns(options: Options, column: Finder) -> dict[str, Any]:

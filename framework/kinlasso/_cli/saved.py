@@ -11,10 +11,10 @@ import kinlasso
 from kinlasso._cli.messages import say, showing_progress
 from kinlasso._cli.options import (
     Data,
+    EvaluateOptions,
     Jobs,
     Output,
     PredictOptions,
-    Reading,
     UnknownTask,
     WeightKind,
     check_output,
@@ -45,9 +45,9 @@ def predict(
     ] = False,
 ) -> None:
     """Print a prediction for each row as CSV. A table may be larger than memory."""
-    from kinlasso._cli.predictions import Predictor
+    from kinlasso._cli.predictions import FilePredictor
 
-    predictor = Predictor(
+    predictor = FilePredictor(
         _load(model_file, unknown_task=unknown_task), options, keep or [], time or [], strict
     )
     for number, batch in enumerate(predictor.batches(data)):
@@ -81,7 +81,7 @@ def coef(
 
 @with_options
 def evaluate(
-    reading: Reading,
+    options: EvaluateOptions,
     model_file: ModelFile,
     data: Data,
     weight_kind: WeightKind = None,
@@ -93,25 +93,25 @@ def evaluate(
     from kinlasso._cli.new_rows import read_for
 
     fitted = _load(model_file, unknown_task=unknown_task)
-    arguments = read_for(fitted, data, reading)
+    arguments = read_for(fitted, data, options)
     with showing_progress():
         evaluation = kinlasso.evaluate(fitted, **arguments, weight_kind=weight_kind, time=time)
     print(as_csv(evaluation.table) if csv else evaluation)
 
 
 @with_options
-def recalibrate(reading: Reading, model_file: ModelFile, data: Data, output: Output) -> None:
+def recalibrate(options: EvaluateOptions, model_file: ModelFile, data: Data, output: Output) -> None:
     """Give a new task its own intercept or baseline from a few rows, and a slope if they support one."""
-    check_output(output, model_file, data, reading.rows)
+    check_output(output, model_file, data, options.rows)
     from kinlasso._cli.new_rows import read_for
-    from kinlasso._cli.summary import recalibrations
+    from kinlasso._cli.overview import recalibrations
 
     fitted = kinlasso.load(model_file)
     model, settings = fitted._model, fitted.get_params(deep=False)
-    adapted = fitted.recalibrate(**read_for(fitted, data, reading)).set_params(**settings)
-    if model.layout == "single" and (reading.task or reading.task_from):
+    adapted = fitted.recalibrate(**read_for(fitted, data, options)).set_params(**settings)
+    if model.layout == "single" and (options.task or options.task_from):
         adapted._take_roles(
-            replace(model.schema.roles, task=reading.task or "task", task_from=reading.task_from)
+            replace(model.schema.roles, task=options.task or "task", task_from=options.task_from)
         )
     adapted.save(output)
     print(recalibrations(adapted._model, model))
@@ -120,7 +120,7 @@ def recalibrate(reading: Reading, model_file: ModelFile, data: Data, output: Out
 
 @with_options
 def effects(
-    reading: Reading,
+    options: EvaluateOptions,
     model_file: ModelFile,
     data: Data,
     by_task: Annotated[bool, Option("--by-task", help="Show each task's estimates, not their mean.")] = False,
@@ -143,9 +143,9 @@ def effects(
         raise InputError("--reference takes COLUMN=LEVEL, such as smoking=never.")
     references = {column.strip(): own.strip() for column, _, own in pairs}
     fitted = kinlasso.load(model_file).set_params(n_jobs=jobs)
-    arguments = read_for(fitted, data, reading)
-    if reading.event_value and fitted._model.classes:
-        fitted.set_params(event_value=reading.event_value[0])
+    arguments = read_for(fitted, data, options)
+    if options.event_value and fitted._model.classes:
+        fitted.set_params(event_value=options.event_value[0])
     with showing_progress():
         found = kinlasso.effects(
             fitted, **arguments, weight_kind=weight_kind, reference=references, level=level, fdr=fdr, cv=cv
@@ -156,7 +156,7 @@ def effects(
 
 @with_options
 def report(
-    reading: Reading,
+    options: EvaluateOptions,
     model_file: ModelFile,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE.html", help="Where to write the page.")],
     data: Annotated[
@@ -168,7 +168,7 @@ def report(
     jobs: Jobs = None,
 ) -> None:
     """Write one HTML page on a model's data, performance, effects and borrowing."""
-    check_output(output, model_file, data, reading.rows)
+    check_output(output, model_file, data, options.rows)
     from kinlasso._analysis.report.evidence import can_refit, gather
     from kinlasso._analysis.report.page import page
     from kinlasso._cli.new_rows import read_for
@@ -176,11 +176,11 @@ def report(
 
     fitted, evidence = _load(model_file, unknown_task=unknown_task, weight_kind=weight_kind), None
     if data is None:
-        given = vars(reading) | {"weight_kind": weight_kind, "time": time, "unknown_task": unknown_task}
+        given = vars(options) | {"weight_kind": weight_kind, "time": time, "unknown_task": unknown_task}
         if stray := [name.replace("_", "-") for name, value in given.items() if value]:
             raise InputError(f"--{stray[0]} describes the data, and needs --data.")
-    elif reading.y or fitted._model.schema.roles.y or can_refit(fitted):  # Else the table could tell nothing.
-        arguments = read_for(fitted.set_params(n_jobs=jobs), data, reading)
+    elif options.y or fitted._model.schema.roles.y or can_refit(fitted):  # Else the table could tell nothing.
+        arguments = read_for(fitted.set_params(n_jobs=jobs), data, options)
         with showing_progress():
             evidence = gather(fitted, arguments, time)
     write_atomically(output, page(fitted, model_file.name, evidence).encode(errors="replace"))
@@ -189,8 +189,8 @@ def report(
     say(f"Wrote {output}.")
 
 
-def _load(path: Path, **options: object) -> "kinlasso.TransferRegressor | kinlasso.TransferClassifier":
+def _load(path: Path, **settings: object) -> "kinlasso.TransferRegressor | kinlasso.TransferClassifier":
     """Load a model, with the options that were given in place of its own settings."""
     fitted = kinlasso.load(path)
-    fitted.set_params(**{name: value for name, value in options.items() if value is not None})
+    fitted.set_params(**{name: value for name, value in settings.items() if value is not None})
     return fitted

@@ -64,7 +64,7 @@ def summarize(
 
 def read_summaries(options: Options, paths: list[Path]) -> "Request":
     """Read the settings for a fit to summaries. The columns' roles are those on which the sites agree."""
-    from kinlasso._cli.request import Request, read_settings
+    from kinlasso._cli.request import Request
     from kinlasso._input.roles import Roles
     from kinlasso._summaries.collection import collect
 
@@ -79,11 +79,8 @@ def read_summaries(options: Options, paths: list[Path]) -> "Request":
         for role, own in vars(first.roles).items()
         if own and all(getattr(other.roles, role) == own for other in others)
     }
-    y = (
-        None if first.classes else [0.5]
-    )  # A family for proportions would fit classes, unless y shows a proportion.
-    settings = read_settings(options, lambda _: None, set(), first.family, y)
-    return Request({"y": y}, settings, first.family, replace(Roles(y=first.outcome), **agreed))
+    roles = replace(Roles(y=first.outcome), **agreed)
+    return Request.of(options, first.family, bool(first.classes), roles, column=lambda _: None)
 
 
 def next_round(model: "Model", output: Path) -> str:

@@ -1,7 +1,8 @@
 """A table that is read a batch at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Protocol, TypeVar
 
 from kinlasso._data.arrays import Ints
@@ -42,9 +43,7 @@ class Partitions(Protocol):
         """Return the tasks' final labels, which can depend on all of them."""
 
 
-def sum_of(add: Callable[[_T, _T], _T], *results: _T | None) -> _T | None:
-    """Add up the results that are not None."""
-    total = None
-    for result in results:
-        total = total if result is None else result if total is None else add(total, result)
-    return total
+def sum_of(add: Callable[[_T, _T], _T], results: Iterable[_T | None]) -> _T | None:
+    """Add up the results that are not None, as they arrive."""
+    found = (result for result in results if result is not None)
+    return None if (first := next(found, None)) is None else reduce(add, found, first)

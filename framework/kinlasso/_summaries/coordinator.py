@@ -24,9 +24,9 @@ from kinlasso._summaries import stand_ins
 from kinlasso._summaries.collection import collect, reconciled
 from kinlasso._summaries.encoding import check_units, respelt, schema_of, training_facts, warn_of_holes
 from kinlasso._summaries.reduction import Reduction, check_size, total
+from kinlasso._summaries.rounds import as_family_model, for_simulation, least_squares, rounds_of
 from kinlasso._summaries.variables import RESPONSE, Variables
 from kinlasso._summaries.withheld import in_features
-from kinlasso._summaries.working import for_simulation, least_squares, of_family, rounds_of
 
 _UNEVEN = 1e-6
 """Folds whose sizes have a p-value below this come from few distinct rows, and are not used."""
@@ -80,11 +80,10 @@ def fit_reduction(
     facts = StandIns(schema, deviation, family, found.classes)
     model, study = fit_model(_observations(rows, found, facts, as_family(settings.family)), settings)
     if rounds:
-        model = of_family(model, encoded, squares, family, centred and not family.has_baseline)
+        model = as_family_model(model, encoded, squares, family, centred and not family.has_baseline)
+    training = training_facts(found, features, model.tasks, family.has_classes or family.is_censored)
     return replace(
-        model.with_parts(
-            training_facts(found, features, model.tasks, family.has_classes or family.is_censored)
-        ),
+        model.with_parts(training),
         classes=found.classes,
         event=event_class(found.classes, None, found.event) if found.classes else None,
         needs_offset=found.has_offset,

@@ -1,4 +1,4 @@
-"""A Dask frame as partitions, which Dask's current scheduler reduces where they are, or else gathered."""
+"""A Dask frame, which `fit` reduces partition by partition, and other functions gather into memory."""
 
 import importlib
 from collections.abc import Callable, Sequence
@@ -83,9 +83,8 @@ class DaskFrame:
         from dask.delayed import delayed
 
         frames, *series = self._delayed()
-        reduced = delayed(
-            partial(with_warnings, _reduced, of_batch, self._columns, tuple(self._series)), pure=False
-        )
+        of_partition = partial(with_warnings, _reduced, of_batch, self._columns, tuple(self._series))
+        reduced = delayed(of_partition, pure=False)
         level = [reduced(number, *own) for number, own in enumerate(zip(frames, *series, strict=True))]
         while len(level) > 1:
             starts = range(0, len(level), _BRANCHES)
@@ -110,7 +109,7 @@ class DaskFrame:
 
 def _added(add: Callable[[_T, _T], _T], *answers: _Answer[_T]) -> _Answer[_T]:
     messages = {text: message for _, own in answers for text, message in own.items()}
-    return sum_of(add, *(result for result, _ in answers)), messages
+    return sum_of(add, (result for result, _ in answers)), messages
 
 
 def _reduced(

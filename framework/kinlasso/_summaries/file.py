@@ -1,4 +1,4 @@
-"""The summary file: JSON text that a person can read. docs/summaries.md describes the format."""
+"""The summary file: JSON text that a person can read. docs/methods/summaries.md describes the format."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from kinlasso._data.sample import Sample
 from kinlasso._errors import InputError
 from kinlasso._input.limits import check_limit
-from kinlasso._summaries.reduction import Facts, Notes, ReducedTask, Reduction, check_size
+from kinlasso._summaries.reduction import Facts, ReducedTask, Reduction, TaskFacts, check_size
 from kinlasso._summaries.variables import Kind, Variable, Variables
 
 FORMAT = 2
@@ -22,7 +22,7 @@ _MARK = "kinlasso_summary_format"
 
 
 def to_text(found: Reduction) -> str:
-    tasks = TypeAdapter(list[Notes]).dump_python(list(found.tasks.values()), exclude_defaults=True)
+    tasks = TypeAdapter(list[TaskFacts]).dump_python(list(found.tasks.values()), exclude_defaults=True)
     for stored, (label, task) in zip(tasks, found.tasks.items(), strict=True):
         stored |= {"task": label, "rows": task.whole.rows}
         for kind, own in zip(("plain", "working"), task.plain + task.working, strict=False):
@@ -85,7 +85,7 @@ def _reduction(content: dict[str, Any]) -> Reduction:
 
     tasks = {
         own["task"]: ReducedTask(plain=samples(own, "plain"), working=samples(own, "working"), **vars(notes))
-        for own, notes in zip(stored, TypeAdapter(list[Notes]).validate_python(stored), strict=True)
+        for own, notes in zip(stored, TypeAdapter(list[TaskFacts]).validate_python(stored), strict=True)
     }
     found = Reduction(variables=variables, tasks=tasks, **vars(facts))
     if "weight_kind" in content or all(task.whole.rows == task.whole.mass for task in tasks.values()):

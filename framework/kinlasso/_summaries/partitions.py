@@ -25,13 +25,14 @@ from kinlasso._summaries.batches import FIRST_ROWS, Batch, Partitions
 from kinlasso._summaries.coordinator import family_for_moments, fit_reduction
 from kinlasso._summaries.passes import Pass
 from kinlasso._summaries.reduction import Reduction
+from kinlasso._summaries.rounds import MOST_ROUNDS, Start, rounds_of
 from kinlasso._summaries.suspects import Corrections
 from kinlasso._summaries.variables import RESPONSE, Variables
-from kinlasso._summaries.working import MOST_ROUNDS, Start, rounds_of
 
-SETTLED = 0.01
-"""A pass needs no one's time, so rounds go on until the linear predictor changes by less than this."""
+_CONVERGED = 0.01
+"""Passes go on until the linear predictor changes by less than this. They are cheaper than sites' rounds."""
 _FEW = 12
+"""Only this many distinct values of y are counted."""
 
 
 def fit_partitions(table: Partitions, arguments: Arguments) -> tuple[Model, Any]:
@@ -80,7 +81,7 @@ def _fit_in_rounds(
         found = replace(one_pass.over(table, f"Round {number}"), round=number)
         with quiet() if number > 1 else nullcontext():
             model, study = fit_reduction(found, one_pass.family, arguments, grouped)
-        if (change := model.extras["change"]) < SETTLED:
+        if (change := model.extras["change"]) < _CONVERGED:
             return model, study
         one_pass = replace(one_pass, start=Start.of(model))
     warn(ConvergenceWarning(f"After {number} passes, the linear predictor still changes by {change:.2g}."))

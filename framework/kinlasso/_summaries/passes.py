@@ -1,7 +1,5 @@
 """One reading of a partitioned table, which reduces each batch to moments by task and fold."""
 
-import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,10 +19,11 @@ from kinlasso._input.schema import Schema
 from kinlasso._input.spelling import find_spelt
 from kinlasso._interfaces.family import Family
 from kinlasso._summaries.batches import Batch, Partitions
+from kinlasso._summaries.folds import hashed_folds
 from kinlasso._summaries.reduction import ReducedTask, Reduction, by_cell, check_size, combined
+from kinlasso._summaries.rounds import Start
 from kinlasso._summaries.suspects import OUTCOME, Corrections
 from kinlasso._summaries.variables import BASE, RESPONSE, Variables, as_variables, dense_features
-from kinlasso._summaries.working import Start
 
 _REASONS = "empty outcome", "empty task", "weight of zero"
 _Named = tuple[str, Reduction]
@@ -95,13 +94,10 @@ class Pass:
     def _reduction(self, batch: Batch) -> Reduction:
         seen = self.observations(batch)
         schema, features = _features(seen)
-        hashes = _row_hashes(list(map(str, Variables.of(schema).fills)), features, y := seen.y[:, 0])
-        if batch.groups:
-            of_group = np.array([*(_hash(str(label)) for label in batch.groups[0]), 0], np.uint64)
-            group = batch.groups[1][seen.row]
-            hashes = np.where(group < 0, hashes, of_group[group])
+        y, groups = seen.y[:, 0], batch.groups and (batch.groups[0], batch.groups[1][seen.row])
+        fold = hashed_folds(map(str, Variables.of(schema).fills), features, y, groups, self.folds, self.seed)
         variables, values = as_variables(schema, features)
-        tasks = self._tasks(seen, variables, values, _fold(hashes, self.folds, self.seed))
+        tasks = self._tasks(seen, variables, values, fold)
         ranges = _ranges(Variables.of(schema), features)
         if len(y) and not self.classes:
             ranges[OUTCOME] = y.min(), y.max()
@@ -152,28 +148,3 @@ def _ranges(variables: Variables, features: Floats) -> dict[str, tuple[float, fl
 def _added(one: _Named, other: _Named) -> _Named:
     one[1].variables.check_agrees(other[1].variables, f"{one[0]} or a part read with it", other[0])
     return one[0], combined([one[1], other[1]])
-
-
-def _hash(text: str) -> int:
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) | 1
-
-
-def _row_hashes(names: Sequence[str], features: Floats, y: Floats) -> Any:
-    """Hash each row's values. Zeros and holes add nothing, so neither levels nor order of columns count."""
-    total = np.zeros(len(y), np.uint64)
-    for name, column in zip(("", *names), (y, *features.T), strict=True):
-        values = column + 0.0  # This is a copy, without negative zeros.
-        values[np.isnan(values)] = 0
-        bits = values.view(np.uint64)
-        bits ^= bits >> np.uint64(32)
-        bits *= np.uint64(_hash(name))
-        total += bits
-    return total
-
-
-def _fold(hashes: Any, folds: int, seed: int) -> Ints:
-    """Stir the hashes as SplitMix64 does, so that all their bits count."""
-    hashes = hashes + np.uint64(_hash(str(seed)))
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        hashes = (hashes ^ (hashes >> np.uint64(shift))) * np.uint64(factor)
-    return np.asarray((hashes >> np.uint64(32)) % np.uint64(folds), np.intp)

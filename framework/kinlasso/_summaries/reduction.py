@@ -55,7 +55,7 @@ class Facts:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Notes:
+class TaskFacts:
     """What is known of a task besides its moments. The file holds these fields with the task."""
 
     deviance: float | None = None
@@ -69,7 +69,7 @@ class Notes:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ReducedTask(Notes):
+class ReducedTask(TaskFacts):
     """A task's samples, one for each fold. A site sends a single fold."""
 
     plain: tuple[Sample, ...]

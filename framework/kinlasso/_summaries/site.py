@@ -27,10 +27,10 @@ from kinlasso._summaries.dask_frame import gathered
 from kinlasso._summaries.disclosure import Guard, Limits
 from kinlasso._summaries.people import protect_people
 from kinlasso._summaries.reduction import ReducedTask, Reduction, check_size
+from kinlasso._summaries.rounds import Start, rounds_of
 from kinlasso._summaries.summary import Summary
 from kinlasso._summaries.variables import Variables, as_variables, dense_features
 from kinlasso._summaries.withheld import list_withheld
-from kinlasso._summaries.working import Start, rounds_of
 
 
 def summarize(
@@ -103,17 +103,18 @@ def summarize(
     found = replace(
         _reduce(seen, as_is, limits, rounds, model),
         round=1 + model.extras.get("round", 1) if model else 1,
-        start=hashlib.sha256(model.coef.tobytes() + model.intercept.tobytes()).hexdigest()[:16]
-        if model
-        else "",
+        start=_digest(model) if model else "",
         min_count=int(min_count),
         rows_per_feature=float(rows_per_feature),
         roles=Roles(event_value=() if event_value is None else (as_text(event_value),)),
     )
     # Efron's rule needs sampling weights with a mean of 1, but the coordinator needs their scale.
-    return Summary(
-        found.reweighted(as_weights(sample_weight, seen.n_rows)[seen.row].sum() / seen.weight.sum())
-    )
+    scale = as_weights(sample_weight, seen.n_rows)[seen.row].sum() / seen.weight.sum()
+    return Summary(found.reweighted(scale))
+
+
+def _digest(model: Model) -> str:
+    return hashlib.sha256(model.coef.tobytes() + model.intercept.tobytes()).hexdigest()[:16]
 
 
 def _model_of(at: Any) -> Model | None:

@@ -50,10 +50,10 @@ class Summary(Printed):
         events = f", where {first_few(values)} is an event" if (values := found.roles.event_value) else ""
         outcome = ", ".join(found.outcome) or "y"
         yield f"Outcome: {outcome}{classes}{events}. Family: {self.family}. Round: {self.round}."
-        yield f"Terms: {', '.join(map(str, variables.fills))}."
+        yield f"Variables: {', '.join(map(str, variables.fills))}."
         yield (
             f"For each task, it holds the number of rows, their total weight, and the means and the {width} ×"
-            f" {width} scatter matrix of the terms, the outcome and any offset."
+            f" {width} scatter matrix of the variables, the outcome and any offset."
         )
         if any(task.working for task in tasks):
             sliced = " The model met only the means of slices of the rows." * (found.min_count > 1)

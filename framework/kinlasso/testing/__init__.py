@@ -17,6 +17,7 @@ from importlib.util import find_spec
 if find_spec("hypothesis") is None:
     raise ImportError("Checking plugins needs Hypothesis. Install it with: pip install 'kinlasso[testing]'")
 
+from kinlasso.testing._cases import groups, problems, tasks
 from kinlasso.testing._family import check_family
 from kinlasso.testing._fitting import check_criterion, check_strategy, check_tuner, check_wrapper
 from kinlasso.testing._loss import check_loss
@@ -24,7 +25,6 @@ from kinlasso.testing._mechanism import check_mechanism
 from kinlasso.testing._penalty import check_penalty
 from kinlasso.testing._rules import ConformanceError
 from kinlasso.testing._solver import check_solver
-from kinlasso.testing._strategies import groups, problems, tasks
 from kinlasso.testing._term import check_term
 
 __all__ = [

@@ -17,15 +17,15 @@ from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.loss import stratum_derivatives, stratum_value
 from kinlasso._interfaces.registry import registered, registry
 from kinlasso._interfaces.traits import traits
+from kinlasso.testing._cases import in_domain
 from kinlasso.testing._loss import check_loss
 from kinlasso.testing._rules import agree, require, verify
-from kinlasso.testing._strategies import in_domain
 
-_ROWS, _CLASSES = 160, 3
+_N_ROWS, _N_CLASSES = 160, 3
 _NUDGE = 1e-4
 
 
-class _Sample(NamedTuple):
+class _Rows(NamedTuple):
     """Two tasks whose outcomes rise with `signal`, in the form that `fit` takes."""
 
     X: Floats
@@ -34,8 +34,8 @@ class _Sample(NamedTuple):
     weight: Floats
     signal: Floats
 
-    def take(self, rows: Ints) -> "_Sample":
-        return _Sample(self.X[rows], self.y[rows], self.task[rows], self.weight[rows], self.signal[rows])
+    def take(self, rows: Ints) -> "_Rows":
+        return _Rows(self.X[rows], self.y[rows], self.task[rows], self.weight[rows], self.signal[rows])
 
 
 def check_family(family: Family, *, examples: int = 2) -> None:
@@ -47,28 +47,17 @@ def check_family(family: Family, *, examples: int = 2) -> None:
     require(isinstance(family, Family), f"{family!r} is not an instance of a Family.")
     if type(family.loss) not in map(type, registered("loss").values()):
         check_loss(family.loss, examples=10 * examples)
-    wanted, declared = (
-        "binary" if family.outcome == "proportion" else family.outcome,
-        traits(family.loss).outcome,
-    )
-    require(
-        wanted == declared, f"The family's outcome is {family.outcome!r}, but its loss's is {declared!r}."
-    )
-    for rule in (
-        _learns,
-        _heeds_weights_and_offsets,
-        _shifts_change_nothing,
-        _contrasts_agree,
-        _likelihood_agrees,
-        _measures_prefer_the_truth,
-        _recalibration_keeps_a_right_model,
-    ):
-        verify(rule, examples, family=st.just(family), seed=st.integers(0, 7))
+    wanted = "binary" if family.outcome == "proportion" else family.outcome
+    found = traits(family.loss).outcome
+    require(wanted == found, f"The family's outcome is {family.outcome!r}, but its loss's is {found!r}.")
+    rules = _learns, _heeds_weights_and_offsets, _shifts_change_nothing, _contrasts_agree, _likelihood_agrees
+    judging = _measures_prefer_the_truth, _recalibration_keeps_a_right_model
+    verify(*rules, *judging, examples=examples, family=family, seed=st.integers(0, 7))
 
 
 def _learns(family: Family, seed: int) -> None:
     """A model's predictions rise with a strong signal, and are the same once it is saved and loaded."""
-    sample = _sample(family, seed)
+    sample = _draw(family, seed)
     model = _fitted(family, sample)
     found = _predictions(model, sample)
     for task in 0, 1:
@@ -81,13 +70,13 @@ def _learns(family: Family, seed: int) -> None:
 
 def _heeds_weights_and_offsets(family: Family, seed: int) -> None:
     """A row is the same as two copies of half its weight, and intercepts or baselines absorb an offset."""
-    sample = _sample(family, seed)
+    sample = _draw(family, seed)
     expected = _predictions(_fitted(family, sample), sample)
     copies, offset = np.where(sample.signal > 0, 2, 1), np.where(sample.task, 2.0, 1.0)
-    halves = sample._replace(weight=sample.weight / copies).take(np.arange(_ROWS).repeat(copies))
+    halves = sample._replace(weight=sample.weight / copies).take(np.arange(_N_ROWS).repeat(copies))
     found = _predictions(_fitted(family, halves), sample)
     require(agree(found, expected, 0.02), "with the copies it predicts otherwise.")
-    if family.n_outputs(_CLASSES) == 1:
+    if family.n_outputs(_N_CLASSES) == 1:
         found = _predictions(_fitted(family, sample, offset), sample, offset)
         require(agree(found, expected, 0.02), "with a constant offset in each task it predicts otherwise.")
 
@@ -140,7 +129,7 @@ def _likelihood_agrees(family: Family, seed: int) -> None:
 
 def _measures_prefer_the_truth(family: Family, seed: int) -> None:
     """A model can be evaluated on new rows, where it scores better than with the features' signs reversed."""
-    model, new = _fitted(family, _sample(family, seed)), _sample(family, seed + 100)
+    model, new = _fitted(family, _draw(family, seed)), _draw(family, seed + 100)
     with suppress(InputError):
         table = evaluate(model, new.X, new.y, new.task, sample_weight=new.weight).table
         require(np.isfinite(table["estimate"][0]), f"its {table['measure'][0]} is {table['estimate'][0]}.")
@@ -150,21 +139,19 @@ def _measures_prefer_the_truth(family: Family, seed: int) -> None:
 
 def _recalibration_keeps_a_right_model(family: Family, seed: int) -> None:
     """Recalibrating a model that was hardly penalised on its own rows changes its predictions little."""
-    model = _fitted(family, sample := _sample(family, seed))
+    model = _fitted(family, sample := _draw(family, seed))
     before = _predictions(model, sample)
     with suppress(InputError):
-        after = _predictions(
-            model.recalibrate(sample.X, sample.y, sample.task, sample_weight=sample.weight), sample
-        )
-        moved = np.mean(abs(after - before)) / before.std()
+        adapted = model.recalibrate(sample.X, sample.y, sample.task, sample_weight=sample.weight)
+        moved = np.mean(abs(_predictions(adapted, sample) - before)) / before.std()
         require(moved < 0.1, f"they move by {moved:.2g} of their standard deviation.")
 
 
-def _sample(family: Family, seed: int) -> _Sample:
+def _draw(family: Family, seed: int) -> _Rows:
     generator = np.random.default_rng(seed)
-    X, task = generator.normal(size=(_ROWS, 3)), np.arange(_ROWS) % 2
+    X, task = generator.normal(size=(_N_ROWS, 3)), np.arange(_N_ROWS) % 2
     signal = X @ [1.2, -0.8, 0] + task - 0.5
-    latent = 2 * signal + generator.logistic(size=_ROWS)
+    latent = 2 * signal + generator.logistic(size=_N_ROWS)
     ranks = np.digitize(latent, [-1, 1]).astype(float)
     time = np.ceil(20 * generator.exponential(np.exp(-signal)))  # Some times tie.
     y = {
@@ -174,33 +161,32 @@ def _sample(family: Family, seed: int) -> _Sample:
         "proportion": generator.binomial(4, special.expit(signal)) / 4,
         "classes": ranks,
         "ordered": ranks,
-        "survival": np.c_[time, generator.random(_ROWS) < 0.8],
+        "survival": np.c_[time, generator.random(_N_ROWS) < 0.8],
     }[family.outcome]
-    return _Sample(X, in_domain(y, family.loss), task, generator.choice([4.0, 8.0], _ROWS), signal)
+    return _Rows(X, in_domain(y, family.loss), task, generator.choice([4.0, 8.0], _N_ROWS), signal)
 
 
 def _stratum(family: Family, seed: int) -> tuple[Floats, Floats, Floats, Floats]:
     """Return X, y, the weights and a linear predictor of a few rows, as a loss takes them."""
-    X, y, _, weight, _ = _sample(family, seed).take(np.arange(24))
-    classes = 0 if not family.has_classes else 2 if family.outcome == "binary" else _CLASSES
+    X, y, _, weight, _ = _draw(family, seed).take(np.arange(24))
+    classes = 0 if not family.has_classes else 2 if family.outcome == "binary" else _N_CLASSES
     y = family.for_loss(y.reshape(len(y), -1), classes)
     order = np.argsort(y[:, 0], kind="stable")
     eta = np.random.default_rng(seed).normal(size=(family.n_outputs(classes), len(y))) / 2
     return X[order], y[order], weight[order] / 4, eta
 
 
-def _fitted(family: Family, sample: _Sample, offset: Floats | None = None) -> Any:
+def _fitted(family: Family, sample: _Rows, offset: Floats | None = None) -> Any:
     estimator = TransferClassifier if family.has_classes else TransferRegressor
     model = estimator("separate", family=family, params={"lambda_task": 1e-3}, as_is=True)
     return model.fit(sample.X, sample.y, sample.task, sample_weight=sample.weight, offset=offset)
 
 
-def _predictions(model: Any, sample: _Sample, offset: Floats | None = None) -> Floats:
+def _predictions(model: Any, sample: _Rows, offset: Floats | None = None) -> Floats:
     """Return the mean of y, the mean place among the classes, or the risk of an event by the median time."""
     if isinstance(model, TransferClassifier):
         return model.predict_proba(sample.X, sample.task, offset) @ np.arange(len(model.classes_))
     if hasattr(model, "event_times_"):
-        return np.asarray(
-            1 - model.predict_survival(sample.X, [np.median(sample.y[:, 0])], sample.task, offset)[:, 0]
-        )
+        survival = model.predict_survival(sample.X, [np.median(sample.y[:, 0])], sample.task, offset)
+        return np.asarray(1 - survival[:, 0])
     return np.asarray(model.predict(sample.X, sample.task, offset))

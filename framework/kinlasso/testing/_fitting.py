@@ -1,5 +1,6 @@
 """The rules for criteria, strategies and tuners, which are checked inside whole fits."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -36,23 +37,22 @@ _MEMORISING = {
 def check_criterion(criterion: Criterion, *, examples: int = 4) -> None:
     """Check that a criterion does not flatter a model that has memorised noise, in either stage."""
     require(isinstance(criterion, Criterion), f"{criterion!r} is not an instance of a Criterion.")
-
-    def rule(stage: str, rows: int, seed: int) -> None:
-        """No model predicts pure noise. A criterion that says so has let rows leak."""
-        strategy, params, thirds = _MEMORISING[stage]
-        model = TransferRegressor(strategy, params=params, criterion=criterion, tuner=_Corners())
-        _require_honest(model, rows, thirds * rows // 3, seed, least=0.8)
-
-    for law in (_estimates_the_error, criterion_keeps_rows_apart):
-        verify(law, examples, criterion=st.just(criterion), seed=_CASES["seed"])
+    verify(_estimates_the_error, criterion_keeps_rows_apart, examples=examples, criterion=criterion, **_CASES)
     for stage in _MEMORISING:
-        verify(rule, examples, stage=st.just(stage), **_CASES)
+        verify(_criterion_is_honest, examples=examples, criterion=criterion, stage=stage, **_CASES)
+    verify(_criterion_guides, examples=1, criterion=criterion, **_CASES)
 
-    def guides(rows: int, seed: int) -> None:
-        """A criterion leads to a good model, and to the same one each time."""
-        _require_learning(TransferRegressor("offset", criterion=criterion), rows, seed)
 
-    verify(guides, 1, **_CASES)
+def _criterion_is_honest(criterion: Criterion, stage: str, rows: int, seed: int) -> None:
+    """No model predicts pure noise. A criterion that says so has let rows leak."""
+    strategy, params, thirds = _MEMORISING[stage]
+    model = TransferRegressor(strategy, params=params, criterion=criterion, tuner=_Corners())
+    _require_honest(model, rows, thirds * rows // 3, seed, least=0.8)
+
+
+def _criterion_guides(criterion: Criterion, rows: int, seed: int) -> None:
+    """A criterion leads to a good model, and to the same one each time."""
+    _require_learning(TransferRegressor("offset", criterion=criterion), rows, seed)
 
 
 def _estimates_the_error(criterion: Criterion, seed: int) -> None:
@@ -65,48 +65,36 @@ def _estimates_the_error(criterion: Criterion, seed: int) -> None:
             model = TransferRegressor(
                 strategy, target=target, params={"lambda_task": 1e3}, criterion=criterion, tuner=_Corners()
             )
-            results = model.set_params(sources=[1 - target]).fit(X, y, task, sample_weight=weight).cv_results_
-            error = results["loss"][results["stage"] == "task"].min()
-            require(
-                0.55 < error / variance < 1.7,
-                f"for a task with a variance of {variance} it finds {error:.3g}.",
-            )
+            model.set_params(sources=[1 - target]).fit(X, y, task, sample_weight=weight)
+            error = _scored(model, "loss").min()
+            require(0.55 < error / variance < 1.7, f"for a variance of {variance} it finds {error:.3g}.")
 
 
 def check_strategy(strategy: Strategy, *, examples: int = 2) -> None:
     """Check that a strategy learns a plain signal, repeats its result, and lets no validation row leak."""
     require(isinstance(strategy, Strategy), f"{strategy!r} is not an instance of a Strategy.")
-
-    def honest(rows: int, seed: int) -> None:
-        """No model predicts pure noise. If a candidate seems to, it has seen the validation rows."""
-        _require_honest(
-            TransferRegressor(strategy, tuner=_Corners(), tol=1e-4), rows, 4 * rows // 3, seed, least=0.6
-        )
-
-    def learns(rows: int, seed: int) -> None:
-        """A strategy learns a strong signal that all tasks share, and the same way each time."""
-        _require_learning(TransferRegressor(strategy, feature_groups=[0, 0, 1, 1]), rows, seed)
-
-    for rule in (honest, learns):
-        verify(rule, examples, **_CASES)
-    for law in (
-        strategy_keeps_rows_apart,
-        strategy_heeds_weights_and_offsets,
-        _heeds_the_data,
-        _heeds_the_arguments,
-        _heeds_the_sources,
-        _heeds_one_se,
-    ):
-        verify(law, examples, strategy=st.just(strategy), seed=_CASES["seed"])
+    of_fits = _strategy_is_honest, _strategy_learns
+    of_folds = strategy_keeps_rows_apart, strategy_heeds_weights_and_offsets
+    of_arguments = _heeds_the_data, _heeds_the_arguments, _heeds_the_sources, _heeds_one_se
+    verify(*of_fits, *of_folds, *of_arguments, examples=examples, strategy=strategy, **_CASES)
 
 
 def check_wrapper(wrapper: type[Wrapper], *, examples: int = 2) -> None:
     """Check that a strategy still passes `check_strategy` inside a wrapper."""
-    require(
-        isinstance(wrapper, type) and issubclass(wrapper, Wrapper),
-        f"{wrapper!r} is not a subclass of Wrapper.",
-    )
+    is_wrapper = isinstance(wrapper, type) and issubclass(wrapper, Wrapper)
+    require(is_wrapper, f"{wrapper!r} is not a subclass of Wrapper.")
     check_strategy(wrapper("offset"), examples=examples)
+
+
+def _strategy_is_honest(strategy: Strategy, rows: int, seed: int) -> None:
+    """No model predicts pure noise. If a candidate seems to, it has seen the validation rows."""
+    model = TransferRegressor(strategy, tuner=_Corners(), tol=1e-4)
+    _require_honest(model, rows, 4 * rows // 3, seed, least=0.6)
+
+
+def _strategy_learns(strategy: Strategy, rows: int, seed: int) -> None:
+    """A strategy learns a strong signal that all tasks share, and the same way each time."""
+    _require_learning(TransferRegressor(strategy, feature_groups=[0, 0, 1, 1]), rows, seed)
 
 
 def _heeds_the_data(strategy: Strategy, seed: int) -> None:
@@ -130,9 +118,8 @@ def _heeds_the_arguments(strategy: Strategy, seed: int) -> None:
         try:
             return TransferRegressor(strategy, tuner=_Corners(), **arguments).fit(X, y, task)
         except InputError as refusal:
-            require(
-                not any(fault in str(refusal) for fault in ("job.targets", "job.pretrained")), str(refusal)
-            )
+            # With these words, the search refuses a strategy that has ignored a part of its job.
+            require(not re.search(r"job\.(targets|pretrained)", str(refusal)), str(refusal))
             return None
 
     if model := fitted(target=1):
@@ -141,13 +128,11 @@ def _heeds_the_arguments(strategy: Strategy, seed: int) -> None:
     if model := fitted(penalty_weights=[1, np.inf, 1, 1]):
         require(not model.coef_[:, 1].any(), "it uses a feature whose penalty weight is infinite.")
     if model := fitted():
-        for name in sorted(
-            strategy.hyperparameters() & model.cv_results_.keys() - {"lambda_task", "lambda_pool"}
-        ):
+        searched = strategy.hyperparameters() & model.cv_results_.keys() - {"lambda_task", "lambda_pool"}
+        for name in sorted(searched):
             for number in np.unique(model.cv_results_[name][np.isfinite(model.cv_results_[name])])[[0, -1]]:
-                if fixed := fitted(params={name: number}):
-                    tried = fixed.cv_results_.get(name, np.nan) + np.zeros(len(fixed.cv_results_["stage"]))
-                    others = tried[(fixed.cv_results_["stage"] == "task") & (abs(tried - number) > 0)]
+                if (fixed := fitted(params={name: number})) and name in fixed.cv_results_:
+                    others = (tried := _scored(fixed, name))[abs(tried - number) > 0]
                     require(not len(others), f"{name} was fixed at {number:g}, and it tries {others[:1]}.")
     if (right := fitted(pretrained={"x0": 3, "x1": 2})) and (wrong := fitted(pretrained={"x2": -3, "x3": 2})):
         differs = not np.array_equal(right.cv_results_["loss"], wrong.cv_results_["loss"])
@@ -183,49 +168,46 @@ def _heeds_one_se(strategy: Strategy, seed: int) -> None:
 def check_tuner(tuner: Tuner, *, examples: int = 2) -> None:
     """Check that a tuner finds a good candidate, keeps to the strategy's space, and repeats its result."""
     require(isinstance(tuner, Tuner), f"{tuner!r} is not an instance of a Tuner.")
-    span = registry().resolve("mechanism", "offset").hyperparameters["kappa"]
-
-    def rule(rows: int, seed: int) -> None:
-        """A tuner finds a good candidate in the strategy's space, and the same one each time."""
-        model = TransferRegressor("joint", params={"delta": 0.7}, tuner=tuner)
-        _require_learning(model, rows, seed)
-        require(
-            model.params_["delta"] == 0.7, f"delta was fixed at 0.7, and it chose {model.params_['delta']}."
-        )
-        chosen = model.params_["kappa"]
-        for kappa in chosen.values() if isinstance(chosen, dict) else [chosen]:
-            require(span.low <= kappa <= span.high, f"it chose kappa = {kappa}, outside {span}.")
-
-    def explores(strategy: Strategy, seed: int) -> None:
-        """A tuner scores only points of the spaces, for the targets, and finds one that matters in any."""
-        X, noise, task = _two_tasks(100, 30, seed)
-        rows = (task == 0) | (np.arange(len(X)) % 5 == 0)  # The second task is too small to learn alone.
-        signal = X.sum(axis=1) + 3 * task
-        model = TransferRegressor(strategy, target=1, sources=[0], tuner=tuner)
-        results = model.fit(X[rows], (signal + noise)[rows], task[rows]).cv_results_
-        if "kappa" in results:
-            kappa, delta = (results[name][results["stage"] == "task"] for name in ("kappa", "delta"))
-            inside = (span.low <= kappa) & (kappa <= span.high) & (delta >= 0) & ((kappa == 0) | (delta == 0))
-            require(inside.all(), f"it tries kappa = {kappa[~inside][:1]} with delta = {delta[~inside][:1]}.")
-        error = np.mean((model.predict(X, 1) - signal)[task == 1] ** 2)
-        require(
-            error < 10, f"it chooses {model.params_}, whose error is {error:.3g}. At kappa = 1 it is below 2."
-        )
-
-    def stays_inside(rows: int, seed: int) -> None:
-        """A Range's low and high are values of the hyperparameter, on a log scale too."""
-        narrow = Range((0.05, 0.1, 0.4), low=0.05, high=0.4, log=True)
-        strategy = replace(registry().resolve("strategy", "offset"), space={"kappa": narrow})
-        results = TransferRegressor(strategy, tuner=tuner).fit(*_two_tasks(rows, 4, seed)).cv_results_
-        kappa = results["kappa"][results["stage"] == "task"]
-        outside = kappa[(kappa < 0.0499) | (kappa > 0.4001)]
-        require(not len(outside), f"it tries kappa = {outside[:1]}, outside {narrow}.")
-
-    for law in rule, stays_inside:
-        verify(law, examples, **_CASES)
+    verify(_tuner_learns, _stays_inside, examples=examples, tuner=tuner, **_CASES)
     either = registry().resolve("strategy", "offset-or-support")
     for strategy in (either, replace(either, space=either.space[::-1])):
-        verify(explores, examples, strategy=st.just(strategy), **_CASES)
+        verify(_explores, examples=examples, tuner=tuner, strategy=strategy, **_CASES)
+
+
+def _tuner_learns(tuner: Tuner, rows: int, seed: int) -> None:
+    """A tuner finds a good candidate in the strategy's space, and the same one each time."""
+    _require_learning(model := TransferRegressor("joint", params={"delta": 0.7}, tuner=tuner), rows, seed)
+    delta, chosen, span = model.params_["delta"], model.params_["kappa"], _kappas()
+    require(delta == 0.7, f"delta was fixed at 0.7, and it chose {delta}.")
+    for kappa in chosen.values() if isinstance(chosen, dict) else [chosen]:
+        require(span.low <= kappa <= span.high, f"it chose kappa = {kappa}, outside {span}.")
+
+
+def _stays_inside(tuner: Tuner, rows: int, seed: int) -> None:
+    """A Range's low and high are values of the hyperparameter, on a log scale too."""
+    narrow = Range((0.05, 0.1, 0.4), low=0.05, high=0.4, log=True)
+    strategy = replace(registry().resolve("strategy", "offset"), space={"kappa": narrow})
+    kappa = _scored(TransferRegressor(strategy, tuner=tuner).fit(*_two_tasks(rows, 4, seed)), "kappa")
+    outside = kappa[(kappa < 0.0499) | (kappa > 0.4001)]
+    require(not len(outside), f"it tries kappa = {outside[:1]}, outside {narrow}.")
+
+
+def _explores(tuner: Tuner, strategy: Strategy, seed: int) -> None:
+    """A tuner scores only points of the spaces, for the targets, and finds one that matters in any."""
+    X, noise, task = _two_tasks(100, 30, seed)
+    rows = (task == 0) | (np.arange(len(X)) % 5 == 0)  # The second task is too small to learn alone.
+    signal, span = X.sum(axis=1) + 3 * task, _kappas()
+    model = TransferRegressor(strategy, target=1, sources=[0], tuner=tuner)
+    if "kappa" in model.fit(X[rows], (signal + noise)[rows], task[rows]).cv_results_:
+        kappa, delta = _scored(model, "kappa"), _scored(model, "delta")
+        inside = (span.low <= kappa) & (kappa <= span.high) & (delta >= 0) & ((kappa == 0) | (delta == 0))
+        require(inside.all(), f"it tries kappa = {kappa[~inside][:1]} with delta = {delta[~inside][:1]}.")
+    error = np.mean((model.predict(X, 1) - signal)[task == 1] ** 2)
+    require(error < 10, f"it chooses {model.params_}, with an error of {error:.3g}. kappa = 1 gives below 2.")
+
+
+def _kappas() -> Any:
+    return registry().resolve("mechanism", "offset").hyperparameters["kappa"]
 
 
 @dataclass(frozen=True)
@@ -248,12 +230,15 @@ def _two_tasks(rows: int, features: int, seed: int) -> tuple[Floats, Floats, Int
     return X, noise / noise.std(), np.arange(2 * rows) // rows
 
 
+def _scored(model: Any, name: str) -> Floats:
+    """Return a column of `cv_results_`, for the candidates of the last stage."""
+    return np.asarray(model.cv_results_[name][model.cv_results_["stage"] == "task"])
+
+
 def _require_honest(model: Any, rows: int, features: int, seed: int, least: float) -> None:
-    results = model.fit(*_two_tasks(rows, features, seed)).cv_results_
-    error = results["loss"][results["stage"] == "task"].min(initial=np.inf)
+    error = _scored(model.fit(*_two_tasks(rows, features, seed)), "loss").min(initial=np.inf)
     require(
-        error >= least,
-        f"on noise of variance 1 with {features} features, the estimated error is {error:.2g}.",
+        error >= least, f"on noise of variance 1 and {features} features, it finds an error of {error:.2g}."
     )
 
 
@@ -263,7 +248,5 @@ def _require_learning(model: Any, rows: int, seed: int) -> None:
     coef = model.fit(X, signal + noise, task).coef_
     error = np.mean((model.predict(X, task) - signal) ** 2)
     require(error < 2, f"for the true coefficients [3, 2, 0, 0] it finds {coef.round(2).tolist()}.")
-    require(
-        np.array_equal(coef, model.fit(X, signal + noise, task).coef_),
-        "a second fit gives other coefficients.",
-    )
+    again = model.fit(X, signal + noise, task).coef_
+    require(np.array_equal(coef, again), "a second fit gives other coefficients.")

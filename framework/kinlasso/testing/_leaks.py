@@ -28,7 +28,7 @@ from kinlasso._model.setting_up import make_job
 from kinlasso.testing._rules import require
 
 
-class _Design(NamedTuple):
+class _Scenario(NamedTuple):
     sizes: tuple[int, ...]
     features: int
     strongest: float
@@ -39,9 +39,9 @@ class _Design(NamedTuple):
     """The next coefficients. The rest are 0."""
 
 
-_SMALL_TASK, _WEAK_SIGNAL = _Design((12, 36, 60), 8, 8.0, -1), _Design((30, 30, 48), 30, 3.0, -1)
-_FIRST_FOLD = _Design((36, 36, 36), 8, 8.0, 0)
-_GRADED = _Design((300, 300, 300), 10, 5.0, -1, (3, -2.2, 1.6, -1.2, 0.9, -0.6, 0.4))
+_SMALL_TASK, _WEAK_SIGNAL = _Scenario((12, 36, 60), 8, 8.0, -1), _Scenario((30, 30, 48), 30, 3.0, -1)
+_FIRST_FOLD = _Scenario((36, 36, 36), 8, 8.0, 0)
+_GRADED = _Scenario((300, 300, 300), 10, 5.0, -1, (3, -2.2, 1.6, -1.2, 0.9, -0.6, 0.4))
 """Wherever a screening of features draws its line, some effect lies near it."""
 
 
@@ -64,23 +64,19 @@ def strategy_keeps_rows_apart(strategy: Strategy, seed: int) -> None:
     Learn in a stage's `learn` or a candidate's `problem`, from the rows that it is given: not from job.data,
     data.whole, or rows of X that data.rows lacks. Let the search choose hyperparameters.
     """
-    for design in (_SMALL_TASK, _WEAK_SIGNAL, _GRADED):
-        twins = _twins(strategy, _Blind(), seed, design)
+    for scenario in (_SMALL_TASK, _WEAK_SIGNAL, _GRADED):
+        twins = _twins(strategy, _Blind(), seed, scenario)
         (one, job), (other, changed) = map(strategy.prepare, twins)
         folds = [[fold.train for fold in own.scorer.folds[False]] for own in (job, changed)]
         for point in corners(one, job):
             candidate, twin = one.candidate(job, point), other.candidate(changed, point)
-            twin, lambdas = (
-                replace(twin, lambdas=candidate.lambdas, unit=candidate.unit),
-                candidate.lambdas[:12:2],
-            )
-            fault = f"at {dict(point)} it has seen the validation rows"
+            twin = replace(twin, lambdas=candidate.lambdas, unit=candidate.unit)
             # Another fold goes first, so that whatever is remembered from it shows.
             first, second = (
-                [own.fit(trains[k], lambdas) for k in (0, design.fold)][1]
+                [own.fit(trains[k], candidate.lambdas[:12:2]) for k in (0, scenario.fold)][1]
                 for own, trains in zip((candidate, twin), folds, strict=True)
             )
-            _require_same(first, second, fault)
+            _require_same(first, second, f"at {dict(point)} it has seen the validation rows")
 
 
 def strategy_heeds_weights_and_offsets(strategy: Strategy, seed: int) -> None:
@@ -127,11 +123,11 @@ def _require_same(first: Path, second: Path, fault: str) -> None:
 
 
 def _twins(
-    strategy: Strategy, criterion: Criterion, seed: int, design: _Design, direct: bool = False
+    strategy: Strategy, criterion: Criterion, seed: int, scenario: _Scenario, direct: bool = False
 ) -> Iterator[Job]:
     """Yield a job and its twin, or nothing if the criterion's first fold trains on every row."""
     generator = np.random.default_rng(seed)
-    sizes, features, strongest, k, others = design
+    sizes, features, strongest, k, others = scenario
     X, task = generator.normal(size=(sum(sizes), features)), np.repeat(np.arange(len(sizes)), sizes)
     coef = np.r_[strongest, others, np.zeros(features - 1 - len(others))]
     y = X @ coef + 0.5 * (task - 1) * X[:, 4] + generator.normal(size=len(X))
@@ -141,7 +137,7 @@ def _twins(
     data, splits = job.data, job.scorer.make_splits()
     train = criterion.folds(data, splits, direct)[k].train
     if (held_out := ~np.isin(data.rows, train.rows)).any():
-        for number, whole in enumerate((replace(data), _stirred(data, np.flatnonzero(held_out), generator))):
+        for number, whole in enumerate((replace(data), _rotated(data, np.flatnonzero(held_out), generator))):
             kept = [(np.isin(data.rows, s.train.rows), np.isin(data.rows, s.valid.rows)) for s in splits]
             folds = [
                 replace(split, train=whole.subset(fitted), valid=whole.subset(scored))
@@ -153,8 +149,8 @@ def _twins(
             yield job.changed(scorer=Scorer(whole, criterion, folds.copy))
 
 
-def _stirred(data: Tasks, chosen: Any, generator: np.random.Generator) -> Tasks:
-    """Turn each column of some rows at random, about the constant and the first feature of each task."""
+def _rotated(data: Tasks, chosen: Any, generator: np.random.Generator) -> Tasks:
+    """Rotate each column of some rows at random, keeping its norm, its mean and its slope on feature 0."""
     table = np.c_[data.X[data.rows], data.y]
     for task in range(data.n_tasks):
         own = chosen[data.task[chosen] == task]

@@ -19,9 +19,9 @@ from kinlasso._interfaces.loss import (
 from kinlasso._interfaces.smoothness import roughness
 from kinlasso._interfaces.traits import traits
 from kinlasso._jit.kernel import kernel
+from kinlasso.testing._cases import in_domain, numbers, tasks, variants
 from kinlasso.testing._declaration import check_fields_matter, check_type
 from kinlasso.testing._rules import agree, require, unchanged, verify
-from kinlasso.testing._strategies import in_domain, numbers, tasks, variants
 
 _NUDGE = 1e-6
 
@@ -49,7 +49,9 @@ def check_loss(loss: Loss, *, examples: int = 50) -> None:
     }
     y, weight = strata.map(lambda data: in_domain(data.y, loss)), strata.map(lambda data: data.weight)
     for rule in filter(rules.get, rules):
-        verify(rule, examples, loss=variants(loss), y=y, eta=predictors, other=predictors, weight=weight)
+        verify(
+            rule, examples=examples, loss=variants(loss), y=y, eta=predictors, other=predictors, weight=weight
+        )
     if kind.separable:
         probes = in_domain(np.array([0.0, 0.4, 1.0]), loss)
         check_fields_matter(

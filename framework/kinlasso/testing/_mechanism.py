@@ -15,9 +15,9 @@ from kinlasso._interfaces.parameters import check_parameters
 from kinlasso._interfaces.problem import Problem
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.setup import splits_a_group
+from kinlasso.testing._cases import NUMBERS, numbers, points, problems, spread
 from kinlasso.testing._declaration import check_ranges
 from kinlasso.testing._rules import agree, require, unchanged, verify
-from kinlasso.testing._strategies import NUMBERS, numbers, points, problems, spread
 
 _ARRAYS = "weights", "centre", "loss_weight", "pull", "anchor"
 
@@ -30,7 +30,7 @@ def check_mechanism(mechanism: Mechanism, *, examples: int = 50) -> None:
         require(name in mechanism.hyperparameters, f"{name} is in neutral, but not in hyperparameters.")
     kinds = st.tuples(st.sampled_from(["gaussian", "multinomial"]), st.sampled_from(["l1", "group"]))
     problem = st.shared(kinds.flatmap(lambda kind: problems(*kind, shared=False)))
-    cases = {"mechanism": st.just(mechanism), "problem": problem, "known": problem.flatmap(_knowledge)}
+    cases = {"mechanism": mechanism, "problem": problem, "known": problem.flatmap(_knowledge)}
     rules: dict[Any, bool] = {
         _mutates_nothing: True,
         _gives_a_problem: True,
@@ -41,10 +41,8 @@ def check_mechanism(mechanism: Mechanism, *, examples: int = 50) -> None:
         _counts_weights_as_rows: True,
         _reads_only_its_rows: True,
     }
-    for rule in filter(rules.get, rules):
-        verify(rule, examples, params=points(mechanism.hyperparameters), **cases)
-    for law in (_inputs_matter, _keeps_tasks_apart, _pulls_add_up):
-        verify(law, 1, mechanism=st.just(mechanism))
+    verify(*filter(rules.get, rules), examples=examples, params=points(mechanism.hyperparameters), **cases)
+    verify(_inputs_matter, _keeps_tasks_apart, _pulls_add_up, examples=1, mechanism=mechanism)
 
 
 @st.composite
@@ -126,11 +124,8 @@ def _treats_classes_alike(mechanism: Mechanism, problem: Problem, known: Knowled
     def reversed_(one: Problem) -> Problem:
         return one.changed(centre=one.centre[:, ::-1].copy(), anchor=one.anchor[:, ::-1].copy())
 
-    data, lent = (
-        problem.data,
-        {name: getattr(known, name)[..., ::-1, :].copy() for name in ("pooled", "coef")},
-    )
-    data = replace(data, y=data.y[:, ::-1].copy(), offset=data.offset[::-1].copy())
+    lent = {name: getattr(known, name)[..., ::-1, :].copy() for name in ("pooled", "coef")}
+    data = replace(problem.data, y=problem.data.y[:, ::-1].copy(), offset=problem.data.offset[::-1].copy())
     other = mechanism.apply(reversed_(problem).changed(data=data), known.changed(**lent), params)
     changed = mechanism.apply(problem, known, params)
     names = _differences(changed, reversed_(other).changed(penalty=changed.penalty))
@@ -139,36 +134,28 @@ def _treats_classes_alike(mechanism: Mechanism, problem: Problem, known: Knowled
 
 def _counts_weights_as_rows(mechanism: Mechanism, problem: Problem, known: Knowledge, params: Params) -> None:
     """A row is the same as two copies of half its weight. A task's size is data.sizes."""
-    data, twice = problem.data, np.arange(len(problem.data.y)).repeat(2)
-    halves = Tasks(
-        data.X,
-        data.rows[twice],
-        2 * data.bounds,
-        data.y[twice],
-        data.weight[twice] / 2,
-        data.offset[:, twice],
-        data.groups,
-    )
-    names = _differences(
-        *(mechanism.apply(problem.changed(data=rows), known, params) for rows in (data, halves))
-    )
-    require(not names, f"with the copies it gives other {names}.")
+    copies = _twice(problem.data)
+    halves = replace(copies, weight=copies.weight / 2)
+    results = (mechanism.apply(problem.changed(data=rows), known, params) for rows in (problem.data, halves))
+    require(not (names := _differences(*results)), f"with the copies it gives other {names}.")
 
 
 def _reads_only_its_rows(mechanism: Mechanism, problem: Problem, known: Knowledge, params: Params) -> None:
     """A mechanism reads only the rows in data.rows. The rest of X, and data.whole, hold validation rows."""
-    data, results = problem.data, []
+    data, results = _twice(problem.data), []
     X = data.X.toarray() if sparse.issparse(data.X) else data.X
-    twice = np.arange(len(data.y)).repeat(2)
+    held_out = np.arange(len(data.y)) % 2 == 1
     for noise in np.random.default_rng(0).random((2, len(X), X.shape[1] + 1)):
-        held_out = np.arange(len(twice)) % 2 == 1
-        y = np.where(held_out[:, None], np.roll(data.y[twice], 1, axis=1) * noise[twice, -1:], data.y[twice])
-        whole = Tasks(
-            np.r_[X, X + 3 * noise[:, :-1]], data.rows[twice] + len(X) * held_out, 2 * data.bounds, y,
-            data.weight[twice], data.offset[:, twice], data.groups,
-        )  # fmt: skip
+        y = np.where(held_out[:, None], np.roll(data.y, 1, axis=1) * noise[data.rows, -1:], data.y)
+        whole = replace(data, X=np.r_[X, X + 3 * noise[:, :-1]], rows=data.rows + len(X) * held_out, y=y)
         results.append(mechanism.apply(problem.changed(data=whole.subset(~held_out)), known, params))
     require(not (names := _differences(*results)), f"with other validation rows it gives other {names}.")
+
+
+def _twice(data: Tasks) -> Tasks:
+    """Follow each observation with a copy of it."""
+    rows, y, weight = (own.repeat(2, axis=0) for own in (data.rows, data.y, data.weight))
+    return Tasks(data.X, rows, 2 * data.bounds, y, weight, data.offset.repeat(2, axis=1), data.groups)
 
 
 def _typical_cases(mechanism: Mechanism) -> Iterator[tuple[Problem, Knowledge, Params]]:

@@ -19,9 +19,9 @@ from kinlasso._interfaces.penalty import (
 )
 from kinlasso._interfaces.traits import traits
 from kinlasso._jit.kernel import kernel
+from kinlasso.testing._cases import NUMBERS, STEPS, numbers, variants
 from kinlasso.testing._declaration import check_fields_matter, check_type
 from kinlasso.testing._rules import agree, require, unchanged, verify
-from kinlasso.testing._strategies import NUMBERS, STEPS, numbers, variants
 
 
 def check_penalty(penalty: Penalty, *, examples: int = 100) -> None:
@@ -50,7 +50,7 @@ def check_penalty(penalty: Penalty, *, examples: int = 100) -> None:
     inside = blocks.map(lambda w: prox(penalty, w, 1.0, 0.0)) if varies(penalty) else blocks
     for rule in filter(rules.get, rules):
         x = inside if rule is _is_convex else blocks
-        verify(rule, examples, penalty=variants(penalty), w=inside, x=x, step=STEPS, lam=STEPS)
+        verify(rule, examples=examples, penalty=variants(penalty), w=inside, x=x, step=STEPS, lam=STEPS)
     probes = np.random.default_rng(0).normal(size=8 if kind.separable else (8, 3, 3)) * 2
     check_fields_matter(penalty, lambda one: [value(one, w, lam) for w in probes for lam in (0.3, 2.0)])
 
@@ -156,8 +156,9 @@ def _compiles(penalty: Penalty, x: Any, step: float, lam: float) -> None:
         (value, _value, (x, lam)),
         (prox, _prox, (x, step, lam)),
         (dual_norm, _dual_norm, (x,)),
+        (conjugate, _conjugate, (x, lam)),
+        (subdifferential_distance, _distance, (x, -x, lam)),
     ]
-    calls += [(conjugate, _conjugate, (x, lam)), (subdifferential_distance, _distance, (x, -x, lam))]
     for generic, compiled, arguments in calls:
         if generic.defined_for(penalty):
             fast, plain = compiled(penalty, *arguments), generic(penalty, *arguments)

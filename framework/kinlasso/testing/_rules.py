@@ -1,4 +1,4 @@
-"""This module runs a rule on generated cases, and reports the smallest case that breaks it."""
+"""Runs rules on generated cases, and reports the smallest case that breaks one."""
 
 import dataclasses
 import inspect
@@ -33,8 +33,17 @@ def agree(a: Any, b: Any, tolerance: float = 1e-7) -> bool:
     return np.shape(a) == np.shape(b) and bool(np.allclose(a, b, rtol=tolerance, atol=tolerance))
 
 
-def verify(rule: Callable[..., None], examples: int, **cases: st.SearchStrategy[Any]) -> None:
-    """Call `rule`, whose docstring states it, on those of `cases` that it names as arguments."""
+def verify(*rules: Callable[..., None], examples: int, **cases: Any) -> None:
+    """Try rules, whose docstrings state them, on those of `cases` that they name as arguments.
+
+    Each case is a Hypothesis strategy, or else a fixed value.
+    """
+    cases = {name: one if isinstance(one, st.SearchStrategy) else st.just(one) for name, one in cases.items()}
+    for rule in rules:
+        _verify(rule, examples, cases)
+
+
+def _verify(rule: Callable[..., None], examples: int, cases: Mapping[str, st.SearchStrategy[Any]]) -> None:
     failing: dict[str, Any] = {}
 
     @settings(

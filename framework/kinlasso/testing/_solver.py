@@ -15,8 +15,8 @@ from kinlasso._interfaces.penalty import value
 from kinlasso._interfaces.problem import Problem, Solver
 from kinlasso._interfaces.smooth import Smooth, losses
 from kinlasso._interfaces.traits import traits
+from kinlasso.testing._cases import POSITIVE, numbers, problems
 from kinlasso.testing._rules import require, unchanged, verify
-from kinlasso.testing._strategies import POSITIVE, numbers, problems
 
 _TOL = 1e-8
 _MAX_ITER = 5000
@@ -53,7 +53,7 @@ def check_solver(
     for kinds in batches:
         problem = st.shared(st.one_of(kinds))
         start = st.none() | problem.flatmap(lambda problem: numbers(*problem.centre.shape))
-        verify(rule, examples, problem=problem, lam=POSITIVE.map(lambda lam: lam / 10), start=start)
+        verify(rule, examples=examples, problem=problem, lam=POSITIVE.map(lambda lam: lam / 10), start=start)
     require(taken, f"It refuses every problem tried, with the losses {losses} and the penalties {penalties}.")
 
 
@@ -89,11 +89,8 @@ def _is_a_minimum(problem: Problem, coef: Floats, intercept: Floats, lam: float)
         np.allclose(coef, _feasible(problem, coef), rtol=0, atol=1e-12), f"{coef.tolist()} is not feasible."
     )
     require(problem.fit_intercept or not intercept.any(), "it fits intercepts that were not asked for.")
-    eta = (
-        smooth.predictor(coef)
-        + intercept[np.searchsorted(problem.tasks, smooth.data.task)].T
-        + smooth.data.offset
-    )
+    intercepts = intercept[np.searchsorted(problem.tasks, smooth.data.task)].T
+    eta = smooth.predictor(coef) + intercepts + smooth.data.offset
     fit = smooth.by_model(losses(problem.loss, smooth.data, eta).total) + smooth.pull(coef)[0]
     reached = fit.sum() + _penalty(problem, coef, lam)
     for rival in _rivals(problem, coef):

@@ -27,10 +27,10 @@ def check_term(term: Term, *, examples: int = 30) -> None:
     is_text = st.tuples(
         *(st.booleans() if kind == "any" else st.just(kind == "levels") for kind in term.takes)
     )
-    cases = {"term": st.just(term), "is_text": is_text, "seed": st.integers(0, 99)}
-    verify(_copes_with_little, examples, rows=st.integers(1, 8), distinct=st.integers(1, 4), **cases)
-    for rule in _gives_features, _counts_weights_as_rows:
-        verify(rule, examples, rows=st.sampled_from([60, 200]), distinct=st.sampled_from([1000, 12]), **cases)
+    cases = {"term": term, "is_text": is_text, "seed": st.integers(0, 99)}
+    verify(_copes_with_little, examples=examples, rows=st.integers(1, 8), distinct=st.integers(1, 4), **cases)
+    rows, distinct = st.sampled_from([60, 200]), st.sampled_from([1000, 12])
+    verify(_gives_features, _counts_weights_as_rows, examples=examples, rows=rows, distinct=distinct, **cases)
 
 
 def _gives_features(term: Term, is_text: Sequence[bool], rows: int, distinct: int, seed: int) -> None:

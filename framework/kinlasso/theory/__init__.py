@@ -1,6 +1,6 @@
 """The error that a two-stage strategy reaches on Gaussian data, in the limit of many features.
 
-It needs no data, only a `Setting`. The manual's page docs/theory.md has the equations and their assumptions.
+It needs no data, only a `Setting`. The manual has the equations and their assumptions.
 
 Examples
 --------

@@ -1,4 +1,4 @@
-"""The equations of state, in the form and the notation of docs/theory.md.
+"""The equations of state, in the form and the notation of docs/methods/theory.md.
 
 One system serves both stages: the pooled stage is a second stage that follows a fit of zeros.
 A state is the array (log θ, log τ², ϱ, A).

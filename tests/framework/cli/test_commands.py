@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from kinlasso import TransferRegressor, compare, load
 from kinlasso._cli import app
-from kinlasso._cli.summary import summary
+from kinlasso._cli.overview import overview
 from kinlasso.plugin import Transfers
 
 SITES = ["007", "=1+1", "NA"]
@@ -231,12 +231,12 @@ def test_a_model_fitted_to_an_array_takes_a_tables_columns_in_order(data):
     assert_allclose(output("predict new.kin data.csv").prediction, model.predict(X, np.arange(90) % 2))
 
 
-def test_the_summary_of_many_tasks_is_short_and_lists_the_largest_flows(data):
+def test_the_overview_of_many_tasks_is_short_and_lists_the_largest_flows(data):
     save(data.assign(site=np.minimum(np.arange(90) // 2, 39)))
     run(FIT)
     flow = np.array([[[0, 0.5], [2, 0]]])
     links = Transfers(("genes",), ("u", "v\x1b"), flow / 10, flow)
-    lines = summary(load("new.kin")._model.with_parts(links)).splitlines()
+    lines = overview(load("new.kin")._model.with_parts(links)).splitlines()
     assert len(lines) < 40
     assert "... 20 tasks of sizes in between" in lines
     assert [line.split() for line in lines[-2:]] == [

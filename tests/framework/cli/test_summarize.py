@@ -42,7 +42,9 @@ def test_rounds_until_the_command_says_stop(outcome):
     at, said = "", []
     while not said or "another is worth it" in said[-1]:
         for name in SITES:
-            assert "Terms: age, dose." in run(f"summarize {name}.csv {outcome} {at} -o {name}.kinsum").stdout
+            assert (
+                "Variables: age, dose." in run(f"summarize {name}.csv {outcome} {at} -o {name}.kinsum").stdout
+            )
         said.append(run("fit north.kinsum south.kinsum -o model.kin").stdout)
         at = "--at model.kin"
     assert "This model is final" in said[-1]

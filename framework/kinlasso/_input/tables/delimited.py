@@ -17,7 +17,7 @@ import chardet
 
 from kinlasso._errors import InputError, warn_about_data
 from kinlasso._input.limits import LIMITS, check_limit
-from kinlasso._input.tables.rows import Row, sample
+from kinlasso._input.tables.header import Row, peek
 
 SEPARATORS = "\t;|,"
 """In a tie the earlier wins, because commas also occur inside numbers and names."""
@@ -44,7 +44,7 @@ def delimited_rows(path: Path, encoding: str | None = None) -> tuple[str, Iterat
     Between bare commas, an extra cell in each row may instead be half a number.
     """
     lines: Iterator[str] = ("\n" if _GEO_COMMENT.match(line) else line for line in _lines(path, encoding))
-    comments, head = sample(lines, lambda line: line.startswith("#") or line.isspace())
+    comments, head = peek(lines, lambda line: line.startswith("#") or line.isspace())
     lines = itertools.chain(comments, head, lines)
     if head and _NAMES_FROM_R.fullmatch(head[0]):
         # `write.table` puts a backslash before a quotation mark in a cell, and may leave a cell empty.

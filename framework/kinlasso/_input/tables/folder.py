@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
@@ -14,7 +15,7 @@ from kinlasso._input.tables.delimited import unpacked
 from kinlasso._input.tables.table import Kind, Table
 
 PART_SUFFIXES = frozenset({".parquet", ".pq", ".csv", ".tsv", ".part"})
-_NOTES = ".", "_", "~$"
+_HIDDEN = ".", "_", "~$"
 _EMPTY = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -43,7 +44,7 @@ def list_parts(
 def _files(folder: Path) -> Iterator[Path]:
     """Yield the files at any depth, and last those that links lead to. No folder is entered twice.
 
-    Names that start with ., _ or ~$ are their writers' notes.
+    Names that start with ., _ or ~$ are skipped, since they mark logs, checksums and lock files.
     """
     waiting, entered = deque([folder]), set[Path]()
     while waiting:
@@ -55,7 +56,7 @@ def _files(folder: Path) -> Iterator[Path]:
         elif path.is_dir() and (real := path.resolve()) not in entered and not _leads_back(path, folder):
             entered.add(real)
             _refuse_versioned_table(path)
-            visible = sorted(child for child in path.iterdir() if not child.name.startswith(_NOTES))
+            visible = sorted(child for child in path.iterdir() if not child.name.startswith(_HIDDEN))
             waiting.extendleft(child for child in visible if not child.is_symlink())
             waiting.extend(child for child in visible if child.is_symlink())
 
@@ -77,10 +78,8 @@ def _refuse_versioned_table(folder: Path) -> None:
 class PartTable(Table):
     """One file of a folder. A folder on its path that is named `column=value` gives it that column."""
 
-    def __init__(
-        self, folder: Path, path: Path, decimal: str | None, na: Sequence[str], encoding: str | None = None
-    ) -> None:
-        self._file = open_table(path, decimal=decimal, na=na, encoding=encoding)
+    def __init__(self, folder: Path, path: Path, na: Sequence[str], **how: Any) -> None:
+        self._file = open_table(path, na=na, **how)
         pairs = (name.partition("=") for name in path.relative_to(folder).parts[:-1] if "=" in name)
         self._constants = {
             unquote(name): "" if value == _EMPTY or unquote(value) in na else unquote(value)
@@ -97,7 +96,7 @@ class PartTable(Table):
         """Yield the rows, without a last row of totals."""
         stored = {name: kind for name, kind in kinds.items() if name not in self._constants}
         added = [_constant(self._constants[name], kinds[name]).alias(name) for name in kinds.keys() - stored]
-        return (frame.with_columns(added) for frame in self._file.data_batches(stored))
+        return (frame.with_columns(added) for frame in self._file.training_batches(stored))
 
     def place(self, row: int) -> str:
         return self._file.place(row)

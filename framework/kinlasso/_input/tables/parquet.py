@@ -50,7 +50,7 @@ class ParquetTable(Table):
         # Batches are larger than for text, because each one unpacks a whole row group.
         return self._slices(kinds, 8 * BATCH_CELLS)
 
-    def data_batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
+    def training_batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
         return self._slices(kinds, 48 * BATCH_CELLS)  # No text is written, so there is room for more.
 
     def _slices(self, kinds: Mapping[str, Kind], cells: int) -> Iterator[pl.DataFrame]:

@@ -12,7 +12,7 @@ from kinlasso._data.arrays import Matrix
 from kinlasso._errors import InputError, warn_about_data
 from kinlasso._input.cells import as_text
 from kinlasso._input.limits import check_limit
-from kinlasso._input.tables.rows import Row
+from kinlasso._input.tables.header import Row
 from kinlasso._input.tables.table import Table
 from kinlasso._input.tables.text import TextTable
 

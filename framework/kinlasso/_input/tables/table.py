@@ -44,8 +44,8 @@ class Table(ABC):
         """Yield every row of the given columns. A format that can be streamed yields several frames."""
         yield self.read(kinds)
 
-    def data_batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
-        """Yield the rows that `read` returns, in batches."""
+    def training_batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
+        """Yield batches for a fit, which leave out a last row of totals, as `read` does."""
         return self.batches(kinds)
 
     @abstractmethod

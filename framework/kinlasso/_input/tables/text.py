@@ -11,8 +11,8 @@ from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError, counted, warn_about_data
 from kinlasso._input.cells import BEYOND_LIMIT, DASHES, MISSING, SPREADSHEET_ERRORS, TRUTHS, Cells, folded
 from kinlasso._input.limits import check_limit
+from kinlasso._input.tables.header import Row, split_header
 from kinlasso._input.tables.notations import parse_days, parse_numbers
-from kinlasso._input.tables.rows import Row, split_header
 from kinlasso._input.tables.table import BATCH_CELLS, Kind, MissingCodes, NoRows, Table, as_labels
 
 TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
@@ -54,7 +54,7 @@ class TextTable(Table):
     def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
         return (self._frame(kinds, *part) for part in self._raw_batches(kinds, iter(self._rows)))
 
-    def data_batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
+    def training_batches(self, kinds: Mapping[str, Kind]) -> Iterator[pl.DataFrame]:
         rows = self._without_totals(iter(self._rows))
         return (self._frame(kinds, *part) for part in self._raw_batches(kinds, rows))
 

@@ -12,8 +12,8 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from kinlasso._errors import InputError, nearest, warn_about_data
 from kinlasso._input.cells import as_text
+from kinlasso._input.tables.header import Row
 from kinlasso._input.tables.notations import parse_iso_duration
-from kinlasso._input.tables.rows import Row
 
 
 def table_sheets(path: Path) -> list[str]:

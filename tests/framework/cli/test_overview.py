@@ -1,4 +1,4 @@
-"""What a model's parts add to the summary that `fit` prints."""
+"""What a model's parts add to the overview that `fit` prints."""
 
 from copy import copy
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from kinlasso import TransferClassifier, TransferRegressor, compare, load
-from kinlasso._cli.summary import summary
+from kinlasso._cli.overview import overview
 from kinlasso.plugin import Factors, Member, Members, Panels, Part, Scales, Section
 from kinlasso_plugins.wrappers import Rescaled
 
@@ -30,13 +30,13 @@ def plain(fitted):
     return fitted._model
 
 
-def test_the_summary_says_what_was_averaged_projected_and_rescaled(fitted, plain, tmp_path):
+def test_the_overview_says_what_was_averaged_projected_and_rescaled(fitted, plain, tmp_path):
     members = Member("one", 0.625, 1.25), Member("two", 0.375, np.nan), Member("three", 0, np.nan, "Why.")
     scales = Scales({"a": Factors(1, 12.34), "c\x1b[2J": Factors(0.001, 1234.5)})
     changed = copy(fitted)
     changed._model = plain.with_parts(Members(members), panels([1, 4, 6], [2, 1.003, 1], 1), scales)
     changed.save(tmp_path / "model.kin")
-    lines = summary(load(tmp_path / "model.kin")._model).splitlines()
+    lines = overview(load(tmp_path / "model.kin")._model).splitlines()
     assert lines[3:10] == [
         "Averaged  one has a share of 62.5%, and alone a held-out loss of 1.25",
         "          two has a share of 37.5%",
@@ -46,7 +46,7 @@ def test_the_summary_says_what_was_averaged_projected_and_rescaled(fitted, plain
         "          a has 12.3 times the noise of a typical task",
         "Note      These held-out losses are a little optimistic, since the same folds also tuned the model.",
     ]
-    assert lines[:3] + lines[10:] == summary(plain).splitlines()
+    assert lines[:3] + lines[10:] == overview(plain).splitlines()
 
 
 @pytest.mark.filterwarnings("ignore:.*other units")
@@ -66,8 +66,8 @@ class Remark(Part):
 
 
 def test_a_plugins_part_adds_its_text(plain):
-    text = summary(plain.with_parts(Remark("All is\x1b well.")))
-    assert text == summary(plain) + "\n\n[bold]Remark\n  All is\\x1b well."
+    text = overview(plain.with_parts(Remark("All is\x1b well.")))
+    assert text == overview(plain) + "\n\n[bold]Remark\n  All is\\x1b well."
 
 
 @pytest.mark.parametrize(
@@ -83,22 +83,22 @@ def test_a_plugins_part_adds_its_text(plain):
     ],
 )
 def test_the_cost_of_a_projection(plain, found, text):
-    words = " ".join(summary(plain.with_parts(found)).split())
+    words = " ".join(overview(plain.with_parts(found)).split())
     assert f"Features 2 of 6 input columns{text} Note" in words
 
 
 def test_of_many_rescaled_tasks_the_most_unusual_are_named(plain):
     rescaling = {f"t{k}": Factors(1.0, 2.0**k) for k in range(1, 9)}
-    text = summary(plain.with_parts(Scales(rescaling)))
+    text = overview(plain.with_parts(Scales(rescaling)))
     assert "Rescaled  t8 has 256 times" in text
     assert "t4 has 16 times the noise of a typical task\n          and 3 more tasks\n" in text
     assert "optimistic" not in text
 
 
 @pytest.mark.parametrize(("event", "sign"), [("high", "+"), ("low", "-")])
-def test_the_summary_and_the_comparison_describe_the_event(event, sign):
+def test_the_overview_and_the_comparison_describe_the_event(event, sign):
     y = np.where(Y > 0, "high", "low")
-    printed = summary(TransferClassifier("pooled", event_value=event).fit(X, y, TASK)._model)
+    printed = overview(TransferClassifier("pooled", event_value=event).fit(X, y, TASK)._model)
     assert f"Event     {event}:" in printed
     assert printed.count(f"{sign}x0") == 4
     comparison = compare(X, y, TASK, ["pooled"], cv=2, event_value=event)

@@ -1,4 +1,4 @@
-"""The problem of least squares that moments pose, and in a round the way back to the family's model."""
+"""A round of Newton's method: where it starts, the least squares that it poses, and its model."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -19,7 +19,7 @@ from kinlasso._model.released import with_evident_ends
 from kinlasso._summaries.reduction import ReducedTask, Reduction, total
 from kinlasso._summaries.variables import BASE, RESPONSE, Variables
 
-SETTLED = 0.1
+_SETTLED = 0.1
 """Another round is advised until the linear predictor changes by less than this, as a root mean square."""
 MOST_ROUNDS = 10
 
@@ -93,7 +93,7 @@ def for_simulation(task: ReducedTask, whole: Sample, rounds: Rounds | None) -> S
     return replace(whole, scatter=scatter)
 
 
-def of_family(
+def as_family_model(
     fitted: Model, found: Reduction, squares: dict[Label, Sample], family: Family, has_intercept: bool
 ) -> Model:
     """Turn the fit to a round's `squares` into the family's model. `found` is in the model's features."""
@@ -105,7 +105,7 @@ def of_family(
     for own, step, level in zip(working, np.c_[coef, [[0, -1]] * len(coef)], intercept, strict=True):
         moved += step @ own.scatter @ step + has_intercept * own.mass * (step @ own.mean + level) ** 2
     change = float(np.sqrt(max(moved, 0) / sum(own.mass for own in working)))
-    another = change >= SETTLED and found.round < MOST_ROUNDS
+    another = change >= _SETTLED and found.round < MOST_ROUNDS
     excess = sum(_deviance_less_squares(sent[label], squares[label]) for label in fitted.tasks)
     model = replace(
         _with_losses_raised(fitted, excess / sum(squares[label].mass for label in fitted.tasks)),

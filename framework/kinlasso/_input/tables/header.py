@@ -37,7 +37,7 @@ def split_header(
     does. If `row_names`, it may lack that cell altogether, as R writes it.
     """
     rows = (row for row in rows if any(map(str.strip, row.cells)))
-    comments, head = sample(rows, lambda row: row.cells[0].startswith("#"))
+    comments, head = peek(rows, lambda row: row.cells[0].startswith("#"))
     if not head:
         raise NoRows(f"{path} is empty.")
     lower = sorted(map(_filled, head[len(head) // 2 :]))
@@ -66,7 +66,7 @@ def split_header(
     return names, missing, itertools.chain(below, rows)
 
 
-def sample(rows: Iterator[T], is_comment: Callable[[T], bool]) -> tuple[list[T], list[T]]:
+def peek(rows: Iterator[T], is_comment: Callable[[T], bool]) -> tuple[list[T], list[T]]:
     """Take the leading comments, and `SAMPLE_ROWS` more rows. If all look like comments, none is."""
     comments: list[T] = []
     for row in itertools.islice(rows, MOST_COMMENTS):
