@@ -14,7 +14,6 @@ from kinlasso._input.tables import Kind, Table
 from kinlasso._input.tables.stacked import StackedTable
 from kinlasso._input.tables.table import as_integers, as_labels
 from kinlasso._model import Model
-from kinlasso._model.prediction import needed_features
 
 _KINDS: dict[str, Kind] = {
     "task": "label",
@@ -145,7 +144,7 @@ def _model_columns(model: Model, table: Table, others: set[str]) -> dict[str, st
     left_out = set(schema.left_out)
     used = [name for name in schema.columns if name not in left_out]
     if schema.named:
-        needed = dict(zip(schema.columns, schema.columns_of(needed_features(model)), strict=True))
+        needed = dict(zip(schema.columns, schema.columns_of(model.needed), strict=True))
         used = [name for name in used if needed[name] or table.get(name)] or used[:1]
         return {name: table.find(name, "to give the model") for name in used}
     for labels in schema.columns, schema.labels:

@@ -19,7 +19,6 @@ from kinlasso._input.suspects.codes_and_slips import CodesAndSlips
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._interfaces.rounds import Rounds
 from kinlasso._model.model import Model
-from kinlasso._model.prediction import needed_features
 from kinlasso._model.training import Training
 from kinlasso._summaries.batches import FIRST_ROWS, Batch, Partitions
 from kinlasso._summaries.coordinator import family_for_moments, fit_reduction
@@ -102,7 +101,7 @@ def _with_fingerprints(model: Model, one_pass: Pass, whole: Batch, table: Partit
         seen = one_pass.observations(one_pass.corrections.applied(whole))
         seen = seen.select(np.arange(len(seen.y)))  # This drops the tasks that have no row.
         seen = replace(seen, tasks=tuple(table.labels(seen.tasks)))
-        used, panel = np.unique(seen.row), needed_features(model)
+        used, panel = np.unique(seen.row), model.needed
         of_rows = Training.of(seen, model.schema, model.tasks, model.lenders, used, panel)
     # A fingerprint is relative to the features' ranges and to the moments of y.
     names = "low", "high", "outcome_moments", "fingerprint", "panel_fingerprint"
