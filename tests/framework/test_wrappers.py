@@ -173,6 +173,10 @@ def test_bounds_do_not_bind_features_that_a_stage_has_made_for_itself():
 def test_a_stage_with_its_own_objective_refuses_a_transform():
     with pytest.raises(InputError, match="cannot follow a stage that transforms"):
         coef(Recipe("", [Stretch(), Hierarchical()], space={"lambda_task": 0}))
+    declining = Average("", ["offset"], optional={"dense": "hierarchical"}, stages=[Stretch()])
+    assert_allclose(coef(declining), coef(Average("", ["offset"], stages=[Stretch()])))
+    with pytest.raises(InputError, match="belongs in a member"):
+        Average("", ["offset"], stages=[Hierarchical()])
 
 
 def test_a_wrapper_gets_held_out_predictions_if_it_asks():

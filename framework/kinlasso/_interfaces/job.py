@@ -55,11 +55,11 @@ class Job:
         The pools that a stage could not choose among, each with its share. The first is `pool`. The search
         fits the strategy to each, with this field reduced to that one, and averages the models.
     max_features : int or "all", optional
-        The most input columns that the models may use. A wrapper sees to it, whatever the strategy.
+        The most input columns that the models may use. The wrapper `Projected` enforces it for any strategy.
     columns : array of shape (features,), optional
         The input column from which each feature comes. By default each feature is its own.
     units : array of shape (observations,), optional
-        Observations with the same number err together: a group's rows, or one row's outcomes.
+        A label for observations whose errors are correlated: a group's rows, or one row's outcomes.
     weights_count : bool, default True
         Whether a weight stands for that many rows or trials, unlike a sampling weight.
     in_study : bool, default False

@@ -17,7 +17,7 @@ from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.mixture import fit_folds
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.selector import Selector
-from kinlasso._interfaces.stage import Stage
+from kinlasso._interfaces.stage import JointStage, Stage
 from kinlasso._interfaces.strategy import Strategy, Tuner
 from kinlasso._interfaces.trial import Trial
 from kinlasso._search.staged import tune_stages
@@ -60,7 +60,8 @@ class Average(Strategy):
     optional : mapping from str to Strategy, optional
         Further members by name, which are left out of a job that they refuse. The model records why.
     stages : sequence of Stage, optional
-        Stages that are tuned once, before the search. They come before each member's own stages.
+        Stages that are tuned once, before the search. They come before each member's own stages, and their
+        hyperparameters keep the values of their fields.
     projected : bool, default False
         Whether to project the result to the fewest features that cost next to nothing.
     requires : sequence of callable, optional
@@ -97,6 +98,8 @@ class Average(Strategy):
     def __post_init__(self) -> None:
         if not self.members:
             raise InputError("An average needs at least one member.")
+        if any(isinstance(stage, JointStage) for stage in self.stages):
+            raise InputError("A joint stage is learnt with the coefficients, so it belongs in a member.")
 
     @property
     def joint(self) -> bool:  # type: ignore[override]

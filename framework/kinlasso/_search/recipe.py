@@ -249,7 +249,7 @@ class Recipe(Strategy):
             lambdas, unit = self.path(job, candidate, pooled)
         else:
             lambdas, unit = (_joint_path if self.joint else _own_paths)(job, candidate)
-        # A block spans the tasks' gradients.
+        # Such a penalty's block spans the tasks, so they need one unit: the norm of theirs.
         if traits(job.setup.penalty).couples_tasks and np.ptp(unit) > 0:
             unit = float(np.linalg.norm(unit))
         return replace(candidate, lambdas=lambdas, unit=unit)

@@ -88,7 +88,7 @@ class Ranking(NamedTuple):
 
     @property
     def run(self) -> int:
-        """How many belong together. A small target may be unsure of the first, though the next are sure."""
+        """The number of leading sources that agree. The first always counts: a small target tests weakly."""
         return 1 + int(np.cumprod(self.agrees[1:]).sum())
 
     @property

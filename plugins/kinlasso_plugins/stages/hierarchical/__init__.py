@@ -75,7 +75,7 @@ class Hierarchical(JointStage):
                 f"The hierarchical model is dense, and {len(data.y):,} rows × {p:,} features are too many"
                 " for it. The strategy 'two-stage-average' has no such limit."
             )
-        return job
+        return untransformed(job)
 
     def select(self, job: Job, trials: Sequence[Trial]) -> Job:
         tuned = replace(self, _pretrained=job.pretrained, _lender=job.lender)

@@ -84,7 +84,7 @@ class Links(JointStage):
                 f"{tasks:,} tasks and {groups:,} feature groups make {count:,} links; the limit is"
                 f" {MOST_LINKS:,}. Use fewer tasks or larger feature_groups, or the strategy 'auto'."
             )
-        return two_classes_at_most(job)
+        return untransformed(two_classes_at_most(job))
 
     def adapt(self, job: Job, space: Space) -> Space:
         if not Asymmetric.hyperparameters.keys() <= space.keys():

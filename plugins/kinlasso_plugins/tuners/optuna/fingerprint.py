@@ -13,15 +13,15 @@ from kinlasso_plugins.tuners.optuna.description import TOLERANCE, are_alike, des
 FORMAT = 1
 KEY = "kinlasso"
 """This user attribute of the study holds the format, the fingerprint and the space."""
-_SCREENED = "It took identifiers, codes, levels and copied rows as they are: set as_is=True (--as-is)."
+_AS_IS = "It took identifiers, codes, levels and copied rows as they are: set as_is=True (--as-is)."
 _AS_IN_RELEASE_0_1 = {
     "the rows' weights": "It took whole weights as counts: set weight_kind='counts' (--weight-kind).",
     "y": (
-        f"{_SCREENED} It modelled the class that sorts last: name that as event_value (--event-value). Under"
+        f"{_AS_IS} It modelled the class that sorts last: name that as event_value (--event-value). Under"
         " a robust loss, a y over 100 robust deviations out has spoilt its trials."
     ),
-    **dict.fromkeys(["the features' values", "the rows' tasks", "the folds"], _SCREENED),
-    **{f"the number of {things}": _SCREENED for things in ("observations", "features", "tasks")},
+    **dict.fromkeys(["the features' values", "the rows' tasks", "the folds"], _AS_IS),
+    **{f"the number of {things}": _AS_IS for things in ("observations", "features", "tasks")},
 }
 """Release 0.1 read some tables in another way. By what differs, these say how to have it that way again."""
 
