@@ -248,5 +248,3 @@ class TransferEstimator(Predictor):
         if not isinstance(self.cv, Integral) and not (is_table(X) or is_table(y)):
             own["as_is"] = True  # Arrays are taken as they are, and so are the folds that come with them.
         return observe(X, y, family=self._family(), **own | arguments)
-
-    _settings = _arguments

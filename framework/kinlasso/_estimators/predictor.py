@@ -135,5 +135,3 @@ class Predictor(Fitted):
         X, task, offset = self._features_task_offset(*gathered(X, task, offset))
         eta, numbers = predictors(self._model, X, task, offset, self.unknown_task, type(self).__name__)
         return (eta, numbers) if self._model.layout == "wide" and task is None else (eta[:, 0], numbers[:, 0])
-
-    _design, _parts = _weights_and_groups, _features_task_offset

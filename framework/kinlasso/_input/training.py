@@ -181,6 +181,3 @@ def task_scale(seen: Observations, arguments: Arguments) -> Floats:
     deviation = np.sqrt(mean((y - mean(y)[seen.task]) ** 2))
     varying = deviation[deviation > 0]
     return np.where(deviation > 0, deviation, np.median(varying) if len(varying) else 1.0)
-
-
-roles = targets_and_pool
