@@ -154,7 +154,7 @@ def _reads_only_its_rows(mechanism: Mechanism, problem: Problem, known: Knowledg
 
 def _twice(data: Tasks) -> Tasks:
     """Follow each observation with a copy of it."""
-    rows, y, weight = (own.repeat(2, axis=0) for own in (data.rows, data.y, data.weight))
+    rows, y, weight = data.rows.repeat(2), data.y.repeat(2, axis=0), data.weight.repeat(2)
     return Tasks(data.X, rows, 2 * data.bounds, y, weight, data.offset.repeat(2, axis=1), data.groups)
 
 
