@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kinlasso import TransferRegressor, compare
-from kinlasso._cli.summary import summary
+from kinlasso._cli.overview import overview
 from samples import estimator, related
 from studies.noise import FAMILIES, TALL, WIDE, noise, size
 
@@ -48,9 +48,9 @@ def test_a_model_of_noise_predicts_the_means_and_says_so():
     model = TransferRegressor().fit(X, y, task)
     np.testing.assert_allclose(model.predict(X, task), (np.bincount(task, y) / 100)[task], atol=0.05)
     assert not model.pooled_coef_.any()
-    assert "Nothing predicts" in summary(model._model)
-    assert "strongest" not in summary(model._model)
-    assert "Nothing predicts" not in summary(TransferRegressor().fit(*related())._model)
+    assert "Nothing predicts" in overview(model._model)
+    assert "strongest" not in overview(model._model)
+    assert "Nothing predicts" not in overview(TransferRegressor().fit(*related())._model)
 
 
 @pytest.mark.parametrize("shape", [(3, 40, 6), (30, 6, 4)])

@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from kinlasso import TransferRegressor, compare
-from kinlasso._model.prediction import needed_features
 from kinlasso.plugin import Average, Members, Panels, Recipe
 from kinlasso_plugins.stages import Hierarchical
 from kinlasso_plugins.wrappers import Projected
@@ -54,13 +53,13 @@ def test_a_cap_holds_for_all_tasks_together(family, strategy):
     model = estimator(family, strategy, max_features=2).fit(*related(family, sizes=(80, 80, 80)))
     assert len(used(model)) == 2
     assert used(model)[0] == 0
-    assert np.flatnonzero(needed_features(model._model)).tolist() == used(model)
+    assert np.flatnonzero(model._model.needed).tolist() == used(model)
 
 
 def test_a_cap_holds_when_nothing_is_tuned():
     model = TransferRegressor("separate", params={"lambda_task": 0.01}, max_features=1)
     assert used(model.fit(*related(sizes=(80, 80, 80)))) == [0]
-    assert np.flatnonzero(needed_features(model._model)).tolist() == [0]
+    assert np.flatnonzero(model._model.needed).tolist() == [0]
 
 
 def test_a_sparse_model_within_the_cap_is_left_alone():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from kinlasso import TransferRegressor
-from kinlasso._cli.summary import summary
+from kinlasso._cli.overview import overview
 from kinlasso.plugin import Members, Pooled, Recipe
 from kinlasso_plugins.mechanisms import Offset
 from kinlasso_plugins.stages import RidgePooled
@@ -178,8 +178,8 @@ def test_pools_that_the_rows_cannot_tell_apart_are_averaged(faint_sources):
     models = [TransferRegressor(target=0, random_state=seed).fit(*faint_sources) for seed in range(3)]
     assert all(model.sources_ == [1, 2, 3, 4] for model in models)
     assert np.ptp([list(source_shares(model).values()) for model in models], axis=0).max() < 0.25
-    assert "cannot tell which sources help" in summary(models[0]._model)
-    assert f"In {min(source_shares(models[0]).values()):.0%} of the model: " in summary(models[0]._model)
+    assert "cannot tell which sources help" in overview(models[0]._model)
+    assert f"In {min(source_shares(models[0]).values()):.0%} of the model: " in overview(models[0]._model)
 
 
 def test_the_model_of_a_target_is_the_mean_of_its_pools(faint_sources, monkeypatch):

@@ -1,1 +1,0 @@
-from kinlasso._cli.overview import overview as summary  # noqa: F401
