@@ -42,11 +42,6 @@ def predictors(
     return eta if offset is None else eta + as_offset(offset, eta.shape), numbers
 
 
-def needed_features(model: Model) -> Bools:
-    """Mark the features that any task or the pooled model uses. New rows need no others."""
-    return model.needed
-
-
 def encode_new_rows(
     model: Model, X: Any, task: Ints, owner: str = "the model", rows: Ints | slice = ALL_ROWS
 ) -> tuple[Matrix, Bools | None, list[Unusual]]:
