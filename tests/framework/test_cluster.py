@@ -126,7 +126,7 @@ def test_a_workers_error_is_one_line(cluster, parts):
     said = python(
         *f"{FIT} --family gaussian --scheduler {cluster.address} -o model.kin".split(), code=2
     ).stderr
-    assert len(said.splitlines()) == 1
+    assert sum(not line.startswith("Reading: ") for line in said.splitlines()) == 1  # A slow run logs too.
     assert "07.csv has no column 'y'" in said
 
 
