@@ -32,36 +32,46 @@ plugins:
             group_by_category: false
 nav:
   - Getting started: index.md
-  - Use:
-      - A clinical example: clinical-example.md
-      - Choosing a strategy: strategies.md
-      - Feature groups and joint fits: multi-task.md
-      - Classes, counts and survival: families.md
-      - Tables: tables.md
-      - Tuning: tuning.md
-      - Effects and intervals: effects.md
-      - Validation: validation.md
-      - Predicting: predicting.md
-      - Without gathering the rows: summaries.md
-      - Report and plots: report.md
-      - Theory: theory.md
-      - Coming from glmnet or ptLasso: from-glmnet.md
+  - Analyse:
+      - clinical-example.md
+      - tables.md
+      - files.md
+      - families.md
+      - strategies.md
+      - multi-task.md
+      - tuning.md
+      - validation.md
+      - effects.md
+      - predicting.md
+      - report.md
+      - summaries.md
+      - theory.md
+      - from-glmnet.md
   - Extend:
-      - Plugins: plugins.md
-      - A new penalty: tutorial-penalty.md
-      - A new mechanism: tutorial-mechanism.md
-      - A new strategy: tutorial-strategy.md
-      - A study: tutorial-study.md
-      - Architecture: architecture.md
+      - plugins.md
+      - tutorial-penalty.md
+      - tutorial-mechanism.md
+      - tutorial-strategy.md
+      - tutorial-study.md
+      - architecture.md
+  - Methods:
+      - methods/default.md
+      - methods/likelihoods.md
+      - methods/gamtl.md
+      - methods/tuning.md
+      - methods/validation.md
+      - methods/effects.md
+      - methods/summaries.md
+      - methods/theory.md
   - Studies:
-      - Accuracy: accuracy.md
-      - Speed: speed.md
-      - The papers reproduced: results.md
+      - accuracy.md
+      - speed.md
+      - results.md
   - Reference:
-      - Python API: api.md
-      - Plugin API: api-plugin.md
-      - Built-in plugins: api-built-ins.md
-      - Command line: command-line.md
-      - Model format: model-format.md
-      - Limits: limits.md
-      - Glossary: glossary.md
+      - api.md
+      - api-plugin.md
+      - api-built-ins.md
+      - command-line.md
+      - model-format.md
+      - limits.md
+      - glossary.md
