@@ -12,6 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from kinlasso import TransferClassifier, TransferRegressor
 
+from .curved import catboost, ebm, mgcv
 from .glmnet import glmnet
 from .mixed import mixed
 from .sets import CannotFit, encoded
@@ -59,6 +60,9 @@ METHODS = {
     "glmnet-separate": partial(glmnet, "separate"),
     "glmnet-pooled": partial(glmnet, "pooled"),
     "boosting": boosting,
+    "catboost": catboost,
+    "ebm": ebm,
+    "mgcv": mgcv,
 }
 
 

@@ -13,6 +13,19 @@ from kinlasso._interfaces.families import as_family
 from kinlasso._model.held_out import plain_rows
 
 DEMO = Path(__file__).parents[1] / "bikeshare" / "bikeshare.csv"
+ORDINARY = {
+    "diamond_clarity": "gaussian",
+    "auto_origin": "gaussian",
+    "wage_region": "gaussian",
+    "hotel_country": "gaussian",
+    "concrete_age": "gaussian",
+    "saratoga_heating": "gaussian",
+    "birthweight_race": "gaussian",
+    "loan_state": "gaussian",
+    "credit_job": "logistic",
+    "churn_state": "logistic",
+}
+"""Everyday tables of a few hundred rows, whose effects need not be linear."""
 FAMILIES = {
     "demo": "gaussian",
     "school": "gaussian",
@@ -23,6 +36,7 @@ FAMILIES = {
     "bike_hourly": "poisson",
     "ovarian": "cox",
     "hiv_nrti": "gaussian",
+    **ORDINARY,
 }
 LINKS = {"logistic": special.logit, "poisson": np.log}
 
