@@ -86,6 +86,22 @@ class Tasks:
         return self.sum_by_task(self.weight)
 
     @cached_property
+    def descriptors(self) -> Bools:
+        """Which features describe the tasks: each is constant within every task, and differs between some.
+
+        A fold has those of the whole data.
+        """
+        if self.whole is not None:
+            return self.whole.descriptors
+        filled = np.flatnonzero(np.diff(self.bounds))
+        first, last = self.rows[self.bounds[filled]], self.rows[self.bounds[filled + 1] - 1]
+        # Two rows of each task rule out nearly all features, so few columns are read whole.
+        found = _differ(self.X, first[1:], first[:-1]) & ~_differ(self.X, first, last)
+        if found.any():
+            found[found] = ~_differ(self.X[:, found], self.rows, self.rows[self.bounds[self.task]])
+        return found
+
+    @cached_property
     def key(self) -> bytes:
         """A digest that tells the subsets of one whole apart, in any process."""
         return b"" if self.kept is None else hashlib.sha256(np.packbits(self.kept).data).digest()
@@ -139,3 +155,8 @@ class Tasks:
         value, and all else by identity.
         """
         return self._cache.get((function, arguments), lambda: function(self, *arguments))
+
+
+def _differ(X: Matrix, some: Ints, others: Ints) -> Bools:
+    """Mark the columns in which any of some rows differs from its partner among the others."""
+    return np.asarray((X[some] != X[others]).sum(axis=0) > 0)
