@@ -44,6 +44,8 @@ class Tasks:
         Whether these are a fold's training rows. Fits to them only rank candidates, and may be rougher.
     labels, group_names : tuple, optional
         The user's names of the tasks and of the feature groups. A fit always gives them.
+    own_scales : bool, default False
+        Whether each task's y has been divided by its own deviation, so that their levels do not compare.
     """
 
     X: Matrix
@@ -58,6 +60,7 @@ class Tasks:
     for_tuning: bool = field(default=False, kw_only=True)
     labels: tuple[Label, ...] = field(default=(), kw_only=True)
     group_names: tuple[str, ...] = field(default=(), kw_only=True)
+    own_scales: bool = field(default=False, kw_only=True)
     _cache: Cache = field(default_factory=Cache, init=False, repr=False)
 
     @property

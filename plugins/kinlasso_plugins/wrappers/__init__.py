@@ -1,6 +1,7 @@
 """The built-in strategies that wrap another."""
 
 from kinlasso.plugin import Register, hookimpl
+from kinlasso_plugins.descriptors import Described
 from kinlasso_plugins.projection import Projected, ProjectedIfAsked
 from kinlasso_plugins.wrappers.blended import Blended
 from kinlasso_plugins.wrappers.rescaled import Rescaled
@@ -12,3 +13,4 @@ __all__ = ["Projected", "Rescaled"]
 def register_wrappers(register: Register) -> None:
     register("max-features", ProjectedIfAsked)
     register("several-pretrained", Blended)
+    register("descriptors", Described)

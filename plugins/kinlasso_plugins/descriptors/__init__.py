@@ -1,0 +1,114 @@
+"""Columns that describe the tasks, as explanations of the tasks' levels."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from kinlasso.plugin import Fit, Floats, InputError, Ints, Job, NonNegative, Tuner, Wrapper, partition, traits
+from kinlasso_plugins.descriptors.levels import TaskLevels
+from kinlasso_plugins.descriptors.regression import Regression
+
+FALSE_DISCOVERIES = 0.05
+"""The expected share of the chosen descriptors that explain nothing."""
+LEAST_FREEDOM = 3
+"""A descriptor must leave this many degrees of freedom, or its estimate's t would have no variance."""
+
+
+class Described(Wrapper):
+    """Explain the tasks' levels by the columns that are constant within every task.
+
+    Such a column gets one coefficient for all tasks and the pooled model, and the intercepts make up for it.
+    So known tasks are predicted as before, and a new one from its descriptors. It is around every fit.
+    """
+
+    def fit(self, job: Job, tuner: Tuner) -> Fit:
+        has_levels = job.setup.fit_intercept or traits(job.setup.loss).has_baseline
+        if job.linearised or job.data.own_scales or not has_levels or not job.data.descriptors.any():
+            return super().fit(job, tuner)
+        weights = (
+            np.ones(job.data.n_features) if job.setup.penalty_weights is None else job.setup.penalty_weights
+        )
+        forced = job.data.descriptors & (weights == 0)
+        fit = super().fit(_leaving_room(job, np.flatnonzero(forced)), tuner)
+        eligible = forced if job.wants_one_model else job.data.descriptors & (weights < np.inf)
+        features = np.flatnonzero(eligible)
+        return _explained(job, fit, features, weights[features]) if len(features) else fit
+
+
+def _leaving_room(job: Job, forced: Ints) -> Job:
+    """Take the forced descriptors off `max_features`, since the strategy does not know that they count."""
+    if not isinstance(job.max_features, int) or not len(forced):
+        return job
+    if (room := job.max_features - _count_columns(job, forced)) < 1:
+        raise InputError(
+            f"The forced columns that describe the tasks take up all of max_features={job.max_features}."
+        )
+    return job.changed(max_features=room)
+
+
+def _count_columns(job: Job, features: Ints) -> int:
+    return len(np.unique(features if job.columns is None else job.columns[features]))
+
+
+def _explained(job: Job, fit: Fit, features: Ints, weights: Floats) -> Fit:
+    """Regress the levels that the pooled model leaves on some features, and move the result into the fit."""
+    data, tasks = job.data, np.union1d(job.pool, job.targets)
+    if job.rescaling is not None:  # A level in other units says nothing of the pooled model's.
+        tasks = tasks[np.equal(job.rescaling, 1).all(axis=0)[tasks]]
+    forced = np.flatnonzero(weights == 0).tolist()
+    if len(tasks) < (2 if forced else LEAST_FREEDOM + 2):
+        return fit
+    pooled = np.average(fit.coef, 0, data.sizes[job.targets]) if fit.pooled is None else fit.pooled.copy()
+    Z = data.X[data.rows[data.bounds[:-1]]][:, features]
+    Z = Z.toarray() if sparse.issparse(Z) else Z
+    levels = TaskLevels(job.setup.loss, data, tasks, pooled, Z[tasks])
+    bounds = _bounds(job, fit, features, pooled[:, features])
+    chosen = _choose(job, fit, levels.regression(forced, [], bounds), features, weights)
+    if not (used := forced + chosen):
+        return fit
+    pooled[:, features] += levels.regression(forced, chosen, bounds).solve(forced, chosen, bounds)[0]
+    coef = fit.coef.copy()
+    coef[..., features[used]] = pooled[:, features[used]]
+    shift = np.einsum("tkj,tj->tk", (fit.coef - coef)[..., features], Z[job.targets])
+    return fit.changed(
+        coef=coef, intercept=fit.intercept + shift, pooled=None if fit.pooled is None else pooled
+    )
+
+
+def _bounds(job: Job, fit: Fit, features: Ints, start: Floats) -> Floats:
+    """Return how far each of some coefficients may fall and rise from `start`, outputs × features."""
+    lower, upper = np.full((2, len(features)), [[-np.inf], [np.inf]])
+    if job.setup.bounds is not None:
+        lower, upper = job.setup.bounds[0].max(axis=0)[features], job.setup.bounds[1].min(axis=0)[features]
+    if job.setup.nonnegative or isinstance(fit.penalty, NonNegative):
+        lower = lower.clip(0)
+    lower, upper = lower - start.min(axis=0), upper - start.max(axis=0)
+    return np.array([lower, np.maximum(upper, np.nextafter(lower, np.inf))])
+
+
+def _choose(job: Job, fit: Fit, regression: Regression, features: Ints, weights: Floats) -> list[int]:
+    """Select feature groups forward, by Benjamini and Gavrilov's rule, while `max_features` has room.
+
+    A penalty weight divides a descriptor's t statistic, as it would its gradient in a Lasso.
+    """
+    forced, optional = np.flatnonzero(weights == 0).tolist(), np.flatnonzero(weights > 0)
+    _, group = np.unique(np.searchsorted(job.data.groups, features[optional], "right"), return_inverse=True)
+    blocks = [optional[own].tolist() for own in partition(group)] if len(optional) else []
+    cap = job.max_features if isinstance(job.max_features, int) else math.inf
+    in_use, n_blocks = np.flatnonzero(fit.coef.any(axis=(0, 1))), len(blocks)
+    chosen: list[int] = []
+    for k in range(1, n_blocks + 1):
+        if cap < math.inf:
+            taken = np.r_[in_use, features[forced + chosen]]
+            blocks = [block for block in blocks if _count_columns(job, np.r_[taken, features[block]]) <= cap]
+        if not blocks:
+            break
+        F, rank, free = regression.tests(forced + chosen, blocks)
+        F /= np.array([weights[block].mean() for block in blocks]) ** 2
+        p = np.where(free >= LEAST_FREEDOM, regression.p_values(F, rank, free), 1)
+        best = np.lexsort((-F, p))[0]
+        if p[best] > k * FALSE_DISCOVERIES / (n_blocks + 1 - k * (1 - FALSE_DISCOVERIES)):
+            break
+        chosen += blocks.pop(best)
+    return chosen

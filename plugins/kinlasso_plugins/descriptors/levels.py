@@ -1,0 +1,62 @@
+"""The tasks' levels under one common model, as normal estimates that a regression can take."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kinlasso.plugin import (
+    Floats,
+    Ints,
+    Loss,
+    Path,
+    Tasks,
+    best_intercepts,
+    linear_predictors,
+    losses,
+    traits,
+)
+from kinlasso_plugins.descriptors.regression import Regression
+
+MOST_STEPS, SETTLED = 30, 1e-3
+"""The steps of penalised quasi-likelihood end once no level moves by `SETTLED`, on the link's scale."""
+
+
+class TaskLevels:
+    """What some tasks add to the linear predictor of the model `coef`, and their descriptors Z.
+
+    Where each task has a baseline, its level is measured against one baseline for all.
+    """
+
+    def __init__(self, loss: Loss, data: Tasks, tasks: Ints, coef: Floats, Z: Floats) -> None:
+        data = data.subset(np.isin(data.task, tasks))
+        model = Path(coef[None, None], np.zeros((1, len(tasks), data.n_outputs)), np.zeros(1))
+        eta, order = linear_predictors(data, model, tasks)[0], np.argsort(data.y[:, 0], kind="stable")
+        self._levels = best_intercepts(loss, data, eta - data.offset)[tasks]
+        self._loss, self._Z, self._eta = loss, Z, eta[:, order]
+        self._task = np.searchsorted(tasks, data.task[order])
+        self._merged = replace(data, bounds=data.bounds[[0, -1]], y=data.y[order], weight=data.weight[order])
+
+    def regression(self, forced: list[int], chosen: list[int], bounds: Floats) -> Regression:
+        """Expand the loss around the levels' posterior means under a regression on some descriptors.
+
+        A task with few events then counts for as much as its expected events, and not its observed ones.
+        """
+        for _ in range(0 if traits(self._loss).in_units_of_y else MOST_STEPS):
+            step = self._expanded().solve(forced, chosen, bounds)[1] - self._levels
+            # The curvature is only the diagonal, on which several outputs would overshoot.
+            self._levels += step.clip(-1, 1) / min(step.shape[1], 2)
+            if abs(step - step.mean(axis=0)).max() < SETTLED:
+                break
+        return self._expanded()
+
+    def _expanded(self) -> Regression:
+        kind, weight = traits(self._loss), self._merged.weight
+        _, gradient, curvature = losses(self._loss, self._merged, self._eta + self._levels[self._task].T)
+        if kind.in_units_of_y:  # A robust loss has its curvature in a few rows, by chance.
+            curvature = weight[None] * (curvature.sum() / weight.sum() or 1)
+        dispersion = (gradient**2 / weight).sum() / curvature.sum() if kind.has_dispersion else 1.0
+        slope, bend = (
+            np.array([np.bincount(self._task, row) for row in one]).T for one in (gradient, curvature)
+        )
+        bend = bend.clip(1e-9 * bend.max() or 1e-9)
+        return Regression(self._levels - slope / bend, max(dispersion, 1e-100) / bend, self._Z)
