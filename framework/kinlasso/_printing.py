@@ -13,6 +13,8 @@ from rich.text import Text
 
 INTERCEPT = "(intercept)"
 """A table of coefficients lists the intercept under this name, as glmnet does."""
+BASELINE = "(baseline at"
+"""The names of the steps of a baseline hazard start like this."""
 
 _FORMULA = re.compile(r"(?!-[\d.]+$)[-=+@\t\r].", re.DOTALL)
 _UNBOUNDED = 10**6

@@ -13,6 +13,7 @@ from scipy import sparse
 from kinlasso import TransferClassifier, TransferRegressor, load
 from kinlasso._model.fingerprint import Fingerprint
 from kinlasso._model.provenance import has_training_rows
+from kinlasso._model.shapes import strongest
 from kinlasso._model.training import rounded_outward
 from kinlasso.plugin import Parts
 
@@ -64,7 +65,11 @@ def test_the_facts_are_those_of_the_rows_that_were_used(tmp_path):
 
 
 def test_a_feature_is_not_strongest_where_it_is_constant(fitted):
-    assert [1 in fitted._model.strongest(t) for t in range(3)] == [True, False, True]
+    assert [fitted.coef_names_[1] in [name for _, name in strongest(fitted._model, t)] for t in range(3)] == [
+        True,
+        False,
+        True,
+    ]
 
 
 def test_sparse_and_dense_features_give_the_same_facts():

@@ -198,9 +198,7 @@ def test_any_strategy_can_be_projected():
     assert_allclose(coef(Projected(dense), noise, max_features="all"), coef(dense, noise))
 
 
-def test_a_curve_neither_takes_bounds_nor_is_lent():
+def test_a_curve_takes_no_bounds():
     curved = TransferRegressor("pooled", terms={0: "curve"}, cv=3)
-    with pytest.raises(InputError, match="Only lines and levels can be lent"):
-        coef("offset", pretrained=curved.fit(X, Y, TASK))
     with pytest.raises(InputError, match="takes no bounds"):
         curved.set_params(bounds=(0, None)).fit(X, Y, TASK)

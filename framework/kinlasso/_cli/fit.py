@@ -47,6 +47,8 @@ def fit(
     print(overview(fitted._model))
     if len(options.pretrained or ()) > 1:
         print(f"\n{lenders(options.pretrained or [], fitted.pretrained_weights_)}")
+    if (summarised or streamed) and not options.terms:
+        say("The model is linear, since curves and pairs need the rows in memory.")
     if summarised:
         print(f"\n{next_round(fitted._model, output)}")
     say(f"Saved {output}.")

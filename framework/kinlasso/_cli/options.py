@@ -103,7 +103,9 @@ class Options(TableOptions):
     params: list[str] | None = _option(
         "NAME=VALUE", "Fix a hyperparameter: kappa=0.5, delta=inf.", flag="--set"
     )
-    terms: list[str] | None = _option("COLUMN=TERM", "Fix a column's term, such as age=curve.")
+    terms: list[str] | None = _option(
+        "COLUMN=TERM", "Such as age=curve; or the most to try: lines, curves, pairs."
+    )
     feature_groups: Path | None = _option("FILE", "A table of feature and group.")
     max_features: str | None = _option("N|all", "The most columns that the tasks may use between them.")
     force: list[str] | None = _option("COLUMN", "Kept in every task. Repeat, or use commas.")

@@ -13,6 +13,7 @@ from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.findings import Recalibrations, Transfers
 from kinlasso._interfaces.section import Section
 from kinlasso._model import Model
+from kinlasso._model.shapes import features_in_use, shapes_in_use, strongest
 from kinlasso._printing import aligned, printable
 
 WIDTH = 100
@@ -86,13 +87,16 @@ def _contender(trial: Any) -> str:
 
 
 def _choices(model: Model) -> Iterator[str]:
-    schema = model.schema
+    schema, shapes = model.schema, shapes_in_use(model)
     rows = counted(int(model.rows.sum()), "outcome value" if model.layout == "wide" else "row")
+    features = counted(int((~schema.is_shaped).sum()), "feature")
     text_columns = [f"{name} ({len(levels)} levels)" for name, levels in schema.levels.items() if levels]
     facts = {
         "Strategy": f"{model.strategy}, with penalty {model.penalty} and family {model.link.name}",
-        "Data": f"{counted(len(model.tasks), 'task')}, {rows}, {counted(len(schema.names), 'feature')}",
+        "Data": f"{counted(len(model.tasks), 'task')}, {rows}, {features}",
         "Text": first_few(text_columns, MOST_NAMES),
+        "Curves": first_few([shape.name for shape in shapes if len(shape.columns) == 1], MOST_NAMES),
+        "Pairs": first_few([shape.name for shape in shapes if len(shape.columns) == 2], MOST_NAMES),
         "Classes": first_few(model.classes or (), MOST_NAMES),
         "Event": _event(model),
         "Chosen": ", ".join(f"{name}={_value(value)}" for name, value in model.params.items()),
@@ -147,19 +151,14 @@ def _value(value: float | dict[Label, float]) -> str:
 
 
 def _tasks(model: Model) -> Iterator[str]:
-    used = np.count_nonzero(model.coef.any(axis=1), axis=1)
+    used = features_in_use(model).sum(axis=1)
     shown, half = np.arange(len(model.tasks)), MOST_TASKS // 3
     if shortened := len(shown) > MOST_TASKS:
         by_size = np.argsort(-model.rows, kind="stable")
         shown = np.r_[by_size[:half], by_size[-half:]]
     rows = [["task", "rows", "features", "strongest, per standard deviation" * bool(used.any())]]
     for t in shown.tolist():
-        strongest = model.strongest(t)
-        effects = model.sign * model.coef[t, 0, strongest]
-        signs = ["" if model.coef.shape[1] > 1 else "+" if effect > 0 else "-" for effect in effects]
-        names = "  ".join(
-            sign + _clip(model.schema.names[j]) for sign, j in zip(signs, strongest, strict=True)
-        )
+        names = "  ".join(sign + _clip(name) for sign, name in strongest(model, t))
         rows.append([_clip(model.tasks[t]), f"{model.rows[t]:,}", f"{used[t]:,}", names])
     lines = aligned(rows, "<>><")
     if shortened:
@@ -181,7 +180,7 @@ def _nothing_predicts(model: Model) -> list[str]:
 
 def _borrowed(model: Model) -> Iterator[str]:
     """List the coefficients about which a task's own rows say nothing."""
-    borrowed = model.coef.any(axis=1) & ~model.varied
+    borrowed = features_in_use(model) & ~model.varied
     if not len(tasks := np.flatnonzero(borrowed.any(axis=1))):
         return
     yield "These features do not vary within a task, so its coefficients for them are borrowed:"

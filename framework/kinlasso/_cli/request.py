@@ -106,10 +106,15 @@ def _for_columns(options: Options, column: Finder) -> dict[str, Any]:
         return column(name) or (tuple(map(spelt, name.split(":"))) if ":" in name else name)
 
     lower, upper = renamed(assigned("--lower", options.lower)), renamed(assigned("--upper", options.upper))
-    terms = paired("--terms", options.terms, "COLUMN=TERM", str)
+    most = next((word for word in ("lines", "curves", "pairs") if options.terms == [word]), None)
+    terms = (
+        {}
+        if most
+        else paired("--terms", options.terms, "COLUMN=TERM, or one of lines, curves and pairs", str)
+    )
     settings = {
         "as_is": as_is_setting(options, column),
-        "terms": {column_or_pair(name): term for name, term in terms.items()} or None,
+        "terms": {column_or_pair(name): term for name, term in terms.items()} or most,
         "forced": list(map(spelt, listed(options.force, column))) or None,
         "bounds": {name: (lower.get(name), upper.get(name)) for name in lower | upper} or None,
         "penalty_weights": renamed(assigned("--penalty-weights", options.penalty_weights)) or None,

@@ -21,7 +21,7 @@ from kinlasso._cli.options import (
     with_options,
 )
 from kinlasso._errors import InputError
-from kinlasso._printing import INTERCEPT, as_csv
+from kinlasso._printing import as_csv
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Csv = Annotated[bool, Option("--csv", help="Print CSV, with all digits, in place of text.")]
@@ -65,18 +65,20 @@ def coef(
         Option("--details", help="Add fill values, ranges, reference levels, and what a task did not vary."),
     ] = False,
 ) -> None:
-    """Print a model's coefficients as CSV, in the data's units."""
-    fitted = kinlasso.load(model_file)
-    model, table = fitted._model, fitted.coef_table(pooled=pooled)
+    """Print a model's coefficients, curves and baseline as CSV, in the data's units."""
+    from kinlasso._model.coef_table import coef_table
+
+    model = kinlasso.load(model_file)._model
+    table = coef_table(model, pooled, zeros)
     names = [name for name in table if details or name in ("task", "class", "feature", "coefficient")]
     if model.classes and len(model.classes) == 2 and model.coef.shape[1] == 1:
         say(f"The coefficients give the log odds of {model.classes[model.event_class]!r}.")
         if model.event_class:  # The second class is the usual one, and needs no column.
             names = [name for name in names if name != "class"]
-    listed = zeros | (table["coefficient"] != 0) | (table["feature"] == INTERCEPT)
-    if details:  # A level at 0 still differs from a reference that is not.
-        listed |= abs(table["contrast"]) > 0
-    print(as_csv({name: table[name][listed].tolist() for name in names}))
+    if not (zeros or details):  # A level at 0 is of interest only beside its contrast.
+        listed = (table["coefficient"] != 0) | (table["reference"] == "")
+        table = {name: column[listed] for name, column in table.items()}
+    print(as_csv({name: table[name].tolist() for name in names}))
 
 
 @with_options

@@ -5,7 +5,9 @@ import os
 from kinlasso._errors import InputError
 from kinlasso._estimators.classifier import TransferClassifier
 from kinlasso._estimators.regressor import TransferRegressor
+from kinlasso._interfaces.findings import Lent
 from kinlasso._model.file import read
+from kinlasso._model.pretrained import Loan
 
 
 def load(path: str | os.PathLike[str]) -> TransferRegressor | TransferClassifier:
@@ -37,6 +39,8 @@ def load(path: str | os.PathLike[str]) -> TransferRegressor | TransferClassifier
     kind = TransferClassifier if model.classes else TransferRegressor
     try:
         estimator = kind(**stored["arguments"])
+        if (lent := model.parts.get(Lent)) and lent.coef[:, model.schema.is_shaped].any():
+            estimator.pretrained = Loan(estimator.pretrained, model.schema)
         estimator._task_position = stored.get("task_position")
         return estimator._adopt(model, None, stored["columns"])
     except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -1,7 +1,8 @@
 """A model's coefficients beside all else that it takes to score a row by hand."""
 
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,44 +10,110 @@ from numpy.typing import NDArray
 from kinlasso._data.arrays import Floats
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._model.model import Model
-from kinlasso._printing import INTERCEPT
+from kinlasso._model.shapes import tabulated
+from kinlasso._printing import BASELINE, INTERCEPT
 
 POOLED_NAME = "(pooled)"
 
+Block: TypeAlias = dict[str, Any]
+"""Some rows of the table, by column."""
 
-def coef_table(model: Model, pooled: bool) -> dict[str, NDArray[Any]]:
-    """Return columns with a row for each task, output and feature. Intercepts or thresholds come first."""
-    schema, training = model.schema, model.training
-    tasks, coef, measured, varied = model.tasks, model.coef, model.measured, model.varied
-    if pooled:
-        tasks, coef = (POOLED_NAME,), model.pooled_coef[None]
-        measured, varied = measured.any(axis=0) | (model.feature_scale > 0), model.feature_scale > 0
-    constant_names, constants = _constants(model, pooled)
-    coef, is_text = model.sign * coef, schema.is_level
-    first_level = np.searchsorted(schema.origins, schema.origins)
-    unknown = np.full(len(is_text), np.nan)
+_BLANK = {
+    "task": 0,
+    "class": 0,
+    "feature": "",
+    **dict.fromkeys(["coefficient", "fill", "low", "high"], np.nan),
+    "reference": "",
+    "contrast": np.nan,
+    "note": "",
+    **dict.fromkeys(["knot", "second_knot"], np.nan),
+    "used": True,
+}
 
-    def column(of_constants: Any, of_features: Any, kind: type = float) -> NDArray[Any]:
-        halves = np.broadcast_to(of_constants, constants.shape), np.broadcast_to(of_features, coef.shape)
-        return np.concatenate([half.astype(kind) for half in halves], axis=-1).ravel()
 
-    task, names = np.array(tasks, object)[:, None, None], np.array(schema.names, object)
-    table = {"task": column(task, task, object)}
+def coef_table(model: Model, pooled: bool, zeros: bool = True) -> dict[str, NDArray[Any]]:
+    """Return columns whose rows are, for each task and output, its intercept or thresholds and its features.
+
+    Then come the values of its curves and pairs, and its baseline. Without `zeros`, what is 0 throughout
+    is left out.
+    """
+    tasks = np.array([POOLED_NAME] if pooled else model.tasks, object)
+    coef = model.sign * (model.pooled_coef[None] if pooled else model.coef)
+    task, output = np.indices((*coef.shape[:2], 1))[:2]
+    names, constants = _constants(model, pooled)
+    blocks = [{"feature": names, "coefficient": model.sign * constants}, _features(model, coef, pooled)]
+    blocks += _shapes(model, coef)
+    blocks = [{"task": task, "class": output} | block for block in blocks] + list(_hazards(model, pooled))
+    table = _stacked(blocks)
+    listed = np.flatnonzero(table.pop("used") | zeros)
+    order = listed[np.lexsort((table["class"][listed], table["task"][listed]))]
+    table = {name: column[order] for name, column in table.items()}
+    table["task"] = tasks[table["task"]]
+    table["coefficient"] += 0.0  # This turns -0.0 into 0.0.
     if model.classes and (coef.shape[1] > 1 or len(model.classes) == 2):
         described = model.classes if coef.shape[1] > 1 else [model.classes[model.event_class]]
-        classes = np.array(described, object)[:, None]
-        table["class"] = column(classes, classes, object)
-    notes = np.where(varied, "", np.where(measured, "constant", "unmeasured"))
-    return table | {
-        "feature": column(constant_names, names, object),
-        "coefficient": column(model.sign * constants, coef) + 0.0,  # Adding 0.0 turns -0.0 into 0.0.
-        "fill": column(np.nan, unknown if schema.fill is None else schema.fill),
-        "low": column(np.nan, training.low if training else unknown),
-        "high": column(np.nan, training.high if training else unknown),
-        "reference": column("", np.where(is_text, names[first_level], ""), object),
-        "contrast": column(np.nan, np.where(is_text, coef - coef[..., first_level], np.nan)),
-        "note": column("", notes[..., None, :], object),
+        table["class"] = np.array(described, object)[table["class"]]
+    else:
+        del table["class"]
+    return table
+
+
+def _stacked(blocks: list[Block]) -> dict[str, NDArray[Any]]:
+    """Join blocks of rows. The columns of each broadcast to its coefficients, or else are blank."""
+
+    def column(name: str) -> NDArray[Any]:
+        kind = object if _BLANK[name] == "" else type(_BLANK[name])
+        own = ((np.asarray(b.get(name, _BLANK[name]), kind), b["coefficient"].shape) for b in blocks)
+        return np.concatenate([np.broadcast_to(*pair).ravel() for pair in own])
+
+    return {name: column(name) for name in _BLANK if any(name in b for b in blocks)}
+
+
+def _features(model: Model, coef: Floats, pooled: bool) -> Block:
+    """List the lines and the levels."""
+    schema, training, measured, varied = model.schema, model.training, model.measured, model.varied
+    if pooled:
+        measured, varied = measured.any(axis=0) | (model.feature_scale > 0), model.feature_scale > 0
+    names, unknown = np.array(schema.names, object), np.full(len(schema.names), np.nan)
+    first_level = np.searchsorted(schema.origins, schema.origins)
+    contrast = np.where(schema.is_level, coef - coef[..., first_level], np.nan)
+    block = {
+        "feature": names,
+        "coefficient": coef,
+        "fill": unknown if schema.fill is None else schema.fill,
+        "low": training.low if training else unknown,
+        "high": training.high if training else unknown,
+        "reference": np.where(schema.is_level, names[first_level], ""),
+        "contrast": contrast,
+        "note": np.where(varied, "", np.where(measured, "constant", "unmeasured"))[..., None, :],
+        "used": (coef != 0) | (abs(contrast) > 0),  # A level at 0 still differs from a reference that is not.
     }
+    return {name: column[..., ~schema.is_shaped] for name, column in block.items()}
+
+
+def _shapes(model: Model, coef: Floats) -> Iterator[Block]:
+    """List the values of each curve and pair at its knots."""
+    shaped = model.schema.is_shaped
+    for basis, features in model.schema.blocks:
+        if shaped[features].any():
+            names, knots, table = tabulated(basis)
+            own = coef[..., features]
+            yield {
+                "feature": names,
+                "coefficient": own @ table.T,
+                "knot": knots[:, 0],
+                "second_knot": knots[:, 1],
+                "used": own.any(axis=-1, keepdims=True),
+            }
+
+
+def _hazards(model: Model, pooled: bool) -> Iterator[Block]:
+    """List each task's log cumulative hazard from each of its event times on, until its follow-up ends."""
+    if model.link.link == "hazard":
+        for t, (times, levels) in enumerate(model.baselines[-1:] if pooled else model.baselines[:-1]):
+            names = [f"{BASELINE} {time:.15g})" for time in times[:-1]] + [f"{BASELINE} end of follow-up)"]
+            steps = np.r_[levels[:-1], levels[-2] if len(levels) > 1 else -np.inf]
+            yield {"task": t, "feature": names, "coefficient": steps, "knot": times}
 
 
 def _constants(model: Model, pooled: bool) -> tuple[list[str], Floats]:

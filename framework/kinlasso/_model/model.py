@@ -12,7 +12,7 @@ from kinlasso._input.schema import Schema
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.families import restored
 from kinlasso._interfaces.family import Family
-from kinlasso._interfaces.findings import Extras, largest
+from kinlasso._interfaces.findings import Extras
 from kinlasso._interfaces.link import StoredFamily
 from kinlasso._interfaces.part import Part, Parts
 from kinlasso._model.training import Training
@@ -146,10 +146,6 @@ class Model:
         if self.training is None:
             return np.broadcast_to(self.feature_scale > 0, (len(self.tasks), len(self.feature_scale)))
         return self.training.varied
-
-    def strongest(self, task: int) -> Ints:
-        """Return the three features with the largest effects per deviation, of those that vary in a task."""
-        return largest(abs(self.coef[task]).max(axis=0) * self.feature_scale * self.varied[task], 3)[0]
 
     def linear_predictor(self, X: Matrix, task: Ints) -> Floats:
         """Return the predictor, rows × outputs, for encoded rows and each row's task number or `POOLED`."""

@@ -2,21 +2,49 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from kinlasso._data.arrays import Floats
-from kinlasso._errors import InputError, counted, first_few, nearest, recorded, warn, warn_about_data
+from kinlasso._errors import InputError, counted, first_few, nearest, quiet, recorded, warn, warn_about_data
 from kinlasso._input.frames import match_labels
 from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
 from kinlasso._input.schema import Schema
 from kinlasso._input.spelling import find_spelt
+from kinlasso._interfaces.term import Basis, Knots, Levels, Line, Product
 from kinlasso._model.file import read
 from kinlasso._model.model import Model
+from kinlasso._model.shapes import forms
+
+
+class Loan(dict[str, Any]):
+    """What a saved model was lent, by feature. Its `schema` defines the curves and pairs among them."""
+
+    def __init__(self, coefficients: Mapping[str, Any], schema: Schema) -> None:
+        super().__init__(coefficients)
+        self.schema = schema
+
+
+def lent_bases(pretrained: Any, schema: Schema) -> tuple[Basis, ...]:
+    """Return the bases to add to a schema, so that it has the curves and pairs of the pretrained models."""
+    several = isinstance(pretrained, list | tuple)
+    found: dict[tuple[str, ...], Basis] = {}
+    for k, lender in enumerate(pretrained if several else [pretrained]):
+        with quiet():
+            bases = _loan(lender, f"pretrained[{k}]" if several else "pretrained", schema)[1]
+        for basis in bases:
+            column = basis.columns[0]
+            if len(basis.columns) == 1 and not any(own.columns == (column,) for own in schema.bases):
+                # A column's bases replace its default, which must therefore be given too.
+                default = Levels(column, schema.levels[column]) if column in schema.levels else Line(column)
+                found[default.names] = default
+            if basis.names[0] not in schema.features_by_name:
+                found[basis.names] = basis
+    return tuple(found.values())
 
 
 def match_lender(place: str, lender: Any, schema: Schema, seen: Observations) -> Floats:
@@ -24,7 +52,7 @@ def match_lender(place: str, lender: Any, schema: Schema, seen: Observations) ->
     name = str(lender) if isinstance(lender, str | os.PathLike) else place
     try:
         with recorded() as caught:
-            coef = match_pretrained(lender, schema, seen, lenient=True)
+            coef = match_pretrained(lender, schema, seen, place)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
     for warning in caught:
@@ -32,28 +60,26 @@ def match_lender(place: str, lender: Any, schema: Schema, seen: Observations) ->
     return coef
 
 
-def match_pretrained(pretrained: Any, schema: Schema, seen: Observations, *, lenient: bool = False) -> Floats:
-    """Return coefficients, outputs × features in the user's units, from a model, a file or a mapping."""
-    if isinstance(pretrained, str | os.PathLike):
-        model, stored = read(pretrained)
-        given = _of_model(model, stored.get("arguments", {}).get("pretrained") is not None, schema, seen)
-    elif hasattr(pretrained, "_model"):
-        given = _of_model(pretrained._model, pretrained.pretrained is not None, schema, seen)
-    elif hasattr(pretrained, "items"):
-        given = {schema.column_labelled(key) or _name(key): value for key, value in pretrained.items()}
-        given = dict(zip(_respelt(list(given), schema), given.values(), strict=True))
-    else:
-        raise InputError(
-            "pretrained must be a fitted model, its file, or a mapping from feature to coefficient."
-        )
+def match_pretrained(pretrained: Any, schema: Schema, seen: Observations, among: str = "") -> Floats:
+    """Return coefficients, outputs × features in the user's units, from a model, a file or a mapping.
 
+    For one of several models, `among` says which it is.
+    """
+    given, bases = _loan(pretrained, among or "pretrained", schema, seen)
+    if lacking := [basis for basis in bases if basis.names[0] not in schema.features_by_name]:
+        listed = first_few(dict.fromkeys(repr(":".join(basis.columns)) for basis in lacking))
+        warn_about_data(
+            f"This fit is linear, so it leaves out the pretrained model's curves and pairs: {listed}."
+        )
+        unlent = {name for basis in lacking for name in basis.names}
+        given = {name: value for name, value in given.items() if name not in unlent}
     place = {name: j for j, name in enumerate(schema.names)}
     coef = np.zeros((seen.n_outputs, len(place)))
     absent = [name for name in given if name not in place]
     # That a site has no row with some level of a text column is no mismatch.
     levels = tuple(f"{column}=" for column in schema.levels)
     unknown = [name for name in absent if not str(name).startswith(levels)]
-    if unknown and not (lenient and len(absent) < len(given)):
+    if unknown and not (among and len(absent) < len(given)):
         raise InputError(
             f"pretrained has {counted(len(unknown), 'feature')} that the data lacks:"
             f" {first_few(map(repr, unknown))}.{nearest(unknown[0], place)}"
@@ -69,6 +95,84 @@ def match_pretrained(pretrained: Any, schema: Schema, seen: Observations, *, len
             raise InputError(f"pretrained needs {wanted} for {name!r}, not {given[name]!r}.")
         coef[:, place[name]] = value
     return coef
+
+
+def _loan(
+    lender: Any, title: str, schema: Schema, seen: Observations | None = None
+) -> tuple[dict[str, Any], list[Basis]]:
+    """Return a lender's coefficients by their names in the data, and the bases of its curves and pairs."""
+    if isinstance(lender, str | os.PathLike):
+        model, stored = read(lender)
+        was_pretrained = stored.get("arguments", {}).get("pretrained") is not None
+    elif hasattr(lender, "_model"):
+        model, was_pretrained = lender._model, lender.pretrained is not None
+    else:
+        return _of_mapping(lender, schema)
+    if seen:
+        _check_outcome(model, seen)
+    theirs = model.schema
+    # The pooled stage of a pretrained model is only what it was given, not what it learnt.
+    lent = np.average(model.coef, axis=0, weights=model.rows) if was_pretrained else model.pooled_coef
+    renamed = _names_in(schema, theirs)
+    renamed = dict(zip(renamed, _respelt(list(renamed.values()), schema), strict=True))
+    if new := sorted(set(_default_names(schema)) - set(renamed.values())):
+        listed = first_few(map(repr, new))
+        warn_about_data(
+            f"The pretrained model lacks features that the data has, which start from 0: {listed}."
+        )
+    names, bases = [renamed.get(name, name) for name in theirs.names], []
+    shaped = theirs.is_shaped & lent.any(axis=0)
+    for basis, own in theirs.blocks:
+        if shaped[own].any():
+            moved = _moved(basis, _columns_in(schema, theirs), schema, f"{title} ")
+            names[own] = moved.names if moved else [f"{name} of {title}" for name in basis.names]
+            bases += [moved] if moved else []
+    return {name: coef for name, coef in zip(names, lent.T, strict=True) if coef.any()}, bases
+
+
+def _of_mapping(lender: Any, schema: Schema) -> tuple[dict[str, Any], list[Basis]]:
+    if lender is None:
+        return {}, []
+    if not hasattr(lender, "items"):
+        raise InputError(
+            "pretrained must be a fitted model, its file, or a mapping from feature to coefficient."
+        )
+    given = {schema.column_labelled(key) or _name(key): value for key, value in lender.items()}
+    given = dict(zip(_respelt(list(given), schema), given.values(), strict=True))
+    if isinstance(lender, Loan):
+        shaped = lender.schema.is_shaped
+        used = (b for b, own in lender.schema.blocks if shaped[own].any() and given.keys() & b.names)
+        return given, [moved for basis in used if (moved := _moved(basis, {}, schema, ""))]
+    for basis, _ in schema.blocks:
+        if (
+            any(getattr(form, "table", None) is not None for form in forms(basis))
+            and given.keys() & basis.names
+        ):
+            raise InputError(
+                f"pretrained names {basis.names[0]!r}, whose meaning depends on the rows that it was learnt"
+                " from. To lend a curve or a pair, give the model or its file."
+            )
+    return given, []
+
+
+def _moved(basis: Basis, columns: Mapping[str, str], schema: Schema, prefix: str) -> Basis | None:
+    """Give a lender's basis the data's columns and levels, or return None if the data lacks a column.
+
+    The `prefix` of its labels sets its features apart from those that the fit learns from its own rows.
+    """
+    found: list[Line | Levels | Knots] = []
+    for form in forms(basis):
+        column = columns.get(form.column, form.column)
+        levels = schema.levels.get(column)
+        if column not in schema.columns or levels == () or isinstance(form, Levels) != bool(levels):
+            return None
+        if isinstance(form, Levels) and levels:
+            table = np.eye(len(form.levels)) if form.table is None else form.table
+            rows = [0 * table[0] if k is None else table[k] for k in find_spelt(levels, form.levels)]
+            form = replace(form, levels=levels, table=np.array(rows))
+        form = replace(form, column=column)
+        found.append(form if isinstance(form, Line) else replace(form, label=prefix + form.label))
+    return Product(*found[:2]) if len(found) > 1 else found[0]
 
 
 def _name(key: Any) -> Any:
@@ -88,19 +192,34 @@ def _respelt(names: Sequence[Any], schema: Schema) -> list[Any]:
     return [spelt.get(name, name) for name in names]
 
 
-def _names_in(schema: Schema, lender: Schema) -> Sequence[str]:
-    """Return the names that the lender's features have in the data."""
-    if (found := match_labels(lender, schema)) is None:
-        names = list(compress(schema.names, ~schema.is_shaped))
-        if len(lender.names) != len(names):
+def _default_names(schema: Schema) -> list[str]:
+    """Return the names of the lines and levels that the columns have without any term."""
+    return list(replace(schema, bases=()).names if schema.bases else schema.names)
+
+
+def _columns_in(schema: Schema, lender: Schema) -> dict[str, str]:
+    """Return the names that the lender's columns have in the data."""
+    with quiet():
+        found = match_labels(lender, schema)
+    if found is None:
+        return _names_in(schema, lender)
+    pairs = zip(lender.columns, lender.labels, found, strict=True)
+    return {name: label if j is None else schema.columns[j] for name, label, j in pairs}
+
+
+def _names_in(schema: Schema, lender: Schema) -> dict[str, str]:
+    """Return the names that the lender's lines and levels have in the data."""
+    if match_labels(lender, schema) is None:
+        theirs, ours = _default_names(lender), _default_names(schema)
+        if len(theirs) != len(ours):
             raise InputError(
-                f"The pretrained model has {len(lender.names)} features and the data {len(names)}."
+                f"The pretrained model has {len(theirs)} features and the data {len(ours)}."
                 " Without names on both sides they are matched by position."
             )
-        return names
-    columns = [own if j is None else schema.columns[j] for own, j in zip(lender.labels, found, strict=True)]
-    pairs = zip(lender.names, lender.origins, strict=True)
-    return [columns[j] + name.removeprefix(lender.columns[j]) for name, j in pairs]
+        return dict(zip(theirs, ours, strict=True))
+    columns, plain = _columns_in(schema, lender), replace(lender, bases=())
+    pairs = ((name, plain.columns[j]) for name, j in zip(plain.names, plain.origins, strict=True))
+    return {name: columns[column] + name.removeprefix(column) for name, column in pairs}
 
 
 def _check_outcome(model: Model, seen: Observations) -> None:
@@ -113,21 +232,3 @@ def _check_outcome(model: Model, seen: Observations) -> None:
         )
     if places(seen.classes or (), classes) != list(range(len(classes))):
         raise InputError(f"The pretrained model has the classes {classes}, but y has {seen.classes}.")
-
-
-def _of_model(model: Model, was_pretrained: bool, schema: Schema, seen: Observations) -> Mapping[str, Floats]:
-    _check_outcome(model, seen)
-    if (shaped := model.schema.is_shaped).any():
-        raise InputError(
-            f"The pretrained model has a curve or a pair, {model.schema.names[shaped.argmax()]!r}, which was"
-            " learnt from its own rows. Only lines and levels can be lent."
-        )
-    names = _respelt(_names_in(schema, model.schema), schema)
-    if new := sorted(set(schema.names) - set(names)):
-        listed = first_few(map(repr, new))
-        warn_about_data(
-            f"The pretrained model lacks features that the data has, which start from 0: {listed}."
-        )
-    # The pooled stage of a pretrained model is only what it was given, not what it learnt.
-    lent = np.average(model.coef, axis=0, weights=model.rows) if was_pretrained else model.pooled_coef
-    return {name: coef for name, coef in zip(names, lent.T, strict=True) if coef.any()}

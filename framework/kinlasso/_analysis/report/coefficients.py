@@ -13,6 +13,7 @@ from kinlasso._data.arrays import Bools, Floats
 from kinlasso._errors import InputError
 from kinlasso._interfaces.findings import Panels, Scales, largest
 from kinlasso._model import Model
+from kinlasso._model.shapes import shapes_in_use
 
 TOP = 25
 _MARKERS = {"constant": "x", "unmeasured": "o"}
@@ -34,7 +35,7 @@ def coefficients(model: Estimator, top: int = TOP) -> Figure:
     Coefficients are per standard deviation of their feature. The shared part is `pooled_coef_`. If the tasks'
     outcomes were scaled, it is the tasks' mean instead, in standard deviations of y. It is also their mean if
     a model of several tasks was projected to fewer features, or if some tasks were rescaled. A rescaled task
-    is drawn on the typical task's scale.
+    is drawn on the typical task's scale. Of a curve only the line is shown; `curves` draws the whole.
 
     Parameters
     ----------
@@ -65,11 +66,18 @@ def coefficients(model: Estimator, top: int = TOP) -> Figure:
 
 def _strongest(model: Model, top: int) -> _Strongest:
     own, shared = _own_and_shared(model)
-    size = np.mean(own**2, axis=0) + shared**2
+    size = (np.mean(own**2, axis=0) + shared**2) * ~model.schema.is_shaped
+    curved = {shape.name for shape in shapes_in_use(model)}
+    if curved and not size.any():
+        raise InputError("The model has only curves and pairs, which plots.curves draws.")
     if not size.any():
         raise InputError("Every coefficient is 0: the model predicts from its intercepts alone.")
     outputs, features = largest(size, top)
     names = [plain(model.schema.names[j]) for j in features]
+    names = [
+        name + " (its line)" * (model.schema.names[j] in curved)
+        for name, j in zip(names, features, strict=True)
+    ]
     if len(shared) > 1 and model.classes:
         names = [f"{name} → {plain(model.classes[k], 14)}" for name, k in zip(names, outputs, strict=True)]
     varied, measured = model.varied[:, features].T, model.measured[:, features].T

@@ -13,12 +13,13 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from kinlasso._analysis.refitting import Estimator, missing_plugins
-from kinlasso._analysis.report import calibration, coefficients, errors, facts, forest, links, tuning
+from kinlasso._analysis.report import calibration, coefficients, curves, errors, facts, forest, links, tuning
 from kinlasso._analysis.report.drawing import new_figure
 from kinlasso._analysis.report.evidence import Evidence, can_borrow
 from kinlasso._errors import FILTERS, InputError
 from kinlasso._input.labels import Label
 from kinlasso._interfaces.findings import Panels, Recalibrations, Transfers
+from kinlasso._model.shapes import features_in_use, shapes_in_use, strongest
 
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "kinlasso"}  # text stays text, and ids are repeatable
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
@@ -37,7 +38,8 @@ def page(fitted: Estimator, title: str, evidence: Evidence | None) -> str:
         version=version("kinlasso"),
         fitted=fitted,
         model=model,
-        used=model.coef.any(axis=1),
+        used=features_in_use(model),
+        shapes=shapes_in_use(model),
         panels=model.parts.get(Panels),
         recalibrations=model.parts.get(Recalibrations),
         transfers=model.parts.get(Transfers),
@@ -63,9 +65,9 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {"number": _number, "rows": _rows}
-    modules = calibration, coefficients, errors, facts, forest, links, tuning
+    modules = calibration, coefficients, curves, errors, facts, forest, links, tuning
     templates.globals |= {module.__name__.rpartition(".")[2]: module for module in modules}
-    templates.globals |= {"draw": _svg, "section_figure": _section_figure}
+    templates.globals |= {"draw": _svg, "strongest": strongest, "section_figure": _section_figure}
     return templates
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from kinlasso._errors import InputError
 from kinlasso._input.tables import Kind, open_table
-from kinlasso._printing import INTERCEPT, unescaped
+from kinlasso._printing import BASELINE, INTERCEPT, unescaped
 
 
 def read_groups(path: Path) -> dict[str, list[str]]:
@@ -19,12 +19,12 @@ def read_groups(path: Path) -> dict[str, list[str]]:
 
 
 def read_coefficients(path: Path, decimal: str | None = None) -> dict[str, float]:
-    """Read the columns `feature` and `coefficient`, without the intercept, as each task fits its own."""
+    """Read the columns `feature` and `coefficient`, without the intercept or baseline, which tasks fit."""
     coefficients: dict[str, float] = {}
     for feature, coefficient in _pairs(path, "coefficient", "number", decimal):
         if feature in coefficients:
             raise InputError(f"{path} gives {feature!r} twice. Keep one task's rows, or give the model file.")
-        if feature.lower() != INTERCEPT:
+        if feature.lower() != INTERCEPT and not feature.startswith(BASELINE):
             coefficients[feature] = coefficient
     return coefficients
 
