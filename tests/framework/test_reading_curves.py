@@ -11,7 +11,7 @@ from scipy.special import expit
 from sklearn.base import clone
 from typer.testing import CliRunner
 
-from kinlasso import DataWarning, InputError, TransferClassifier, TransferRegressor, evaluate, load, plots
+from kinlasso import TransferClassifier, TransferRegressor, evaluate, load, plots
 from kinlasso._cli import app
 from kinlasso.plugin import Knots, Levels, Product, Term
 
@@ -100,7 +100,7 @@ def test_the_figure_draws_what_the_model_predicts(model):
     assert pair[0, 0] + pair[-1, -1] > 2 + pair[0, -1] + pair[-1, 0]
     names = {label.get_text() for label in plots.coefficients(model).axes[0].get_yticklabels()}
     assert "age (its line)" in names <= {"age (its line)", "dose", "ward=a", "ward=b", "ward=c"}
-    with pytest.raises(InputError, match="is linear"):
+    with pytest.raises(ValueError, match="is linear"):
         plots.curves(TransferRegressor("pooled", cv=3).fit(X, Y))
 
 
@@ -117,16 +117,16 @@ def test_curves_and_pairs_are_lent_with_their_own_knots(model, several, tmp_path
 
 
 def test_a_linear_fit_says_what_it_cannot_borrow(model):
-    with pytest.warns(DataWarning, match="leaves out the pretrained model's curves and pairs: 'age'"):
+    with pytest.warns(UserWarning, match="leaves out the pretrained model's curves and pairs: 'age'"):
         TransferRegressor("offset", pretrained=model, terms="lines", cv=3).fit(NEW, NEW_Y)
-    with pytest.raises(InputError, match="give the model or its file"):
+    with pytest.raises(ValueError, match="give the model or its file"):
         TransferRegressor("offset", pretrained={"age (curve 1)": 1}, terms=TERMS).fit(NEW, NEW_Y)
 
 
 def test_a_recalibrated_model_keeps_its_curves(model):
     adapted = model.recalibrate(NEW, NEW_Y + 3, task="east")
     found = evaluate(adapted, X[:40].with_columns(pl.col("age") + 0.1), Y[:40] + 3, task="east").table
-    assert found["value"][found["measure"] == "r2"][-1] > 0.8
+    assert found["estimate"][found["measure"] == "r2"][-1] > 0.8
 
 
 def test_the_commands_name_a_curve_and_not_its_basis(tmp_path, monkeypatch):

@@ -78,10 +78,13 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         -------
         dict of ndarray
             Columns, which any data frame takes: `task`, a classifier's `class`, `feature` and `coefficient`;
-            `fill`, which replaces an empty cell; `low` and `high`, the training range, rounded outward; for a
-            level of a text column, its `reference` level and its `contrast` with that; and `note`, which is
-            "constant" or "unmeasured" if the task's own rows say nothing of the feature. In place of an
-            intercept, an ordinal model has thresholds θ, with P(class ≤ k) = expit(θ_k − x·coef).
+            `fill`, which replaces an empty cell unless a regression does; `low` and `high`, the training
+            range, rounded outward; for a level of a text column, its `reference` level and its `contrast`
+            with that; and `note`, which is "constant" or "unmeasured" if the task's own rows say nothing of
+            the feature. In place of an intercept, an ordinal model has thresholds θ, with
+            P(class ≤ k) = expit(θ_k − x·coef). A curve is listed by its value at each `knot`, a pair by
+            that at each `knot` and `second_knot`, and a Cox model's baseline by its log cumulative hazard
+            from each `knot` on. A model with none of those lacks these two columns.
 
         Examples
         --------

@@ -113,7 +113,7 @@ def _hazards(model: Model, pooled: bool) -> Iterator[Block]:
         for t, (times, levels) in enumerate(model.baselines[-1:] if pooled else model.baselines[:-1]):
             names = [f"{BASELINE} {time:.15g})" for time in times[:-1]] + [f"{BASELINE} end of follow-up)"]
             steps = np.r_[levels[:-1], levels[-2] if len(levels) > 1 else -np.inf]
-            yield {"task": t, "feature": names, "coefficient": steps, "knot": times}
+            yield {"task": t, "feature": names, "coefficient": steps, "knot": times, "second_knot": np.nan}
 
 
 def _constants(model: Model, pooled: bool) -> tuple[list[str], Floats]:
