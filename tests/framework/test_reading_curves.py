@@ -140,8 +140,11 @@ def test_the_commands_name_a_curve_and_not_its_basis(tmp_path, monkeypatch):
     fit = "fit data.csv --y y --task site --cv 3 -o m.kin"
     assert "Curves" not in run(f"{fit} --terms lines")
     said = run(f"{fit} --strategy pooled --terms age=curve")
-    assert "Curves    age" in said and "~age" in said and "curve 1" not in said
+    assert "Curves    age" in said
+    assert "~age" in said
+    assert "curve 1" not in said
     assert run("coef m.kin --no-zeros").count("age (curve at") == 18
     run("report m.kin -o m.html")
     page = (tmp_path / "m.html").read_text()
-    assert "Curves and pairs" in page and "curve 1" not in page
+    assert "Curves and pairs" in page
+    assert "curve 1" not in page

@@ -180,11 +180,14 @@ def _nothing_predicts(model: Model) -> list[str]:
 
 def _borrowed(model: Model) -> Iterator[str]:
     """List the coefficients about which a task's own rows say nothing."""
-    borrowed = features_in_use(model) & ~model.varied
+    borrowed, names = features_in_use(model) & ~model.varied, np.array(model.schema.names, object)
+    describing = borrowed.any(axis=0) & ~model.varied.any(axis=0) & (model.feature_scale > 0)
+    if describing.any() and not model.lenders:
+        yield f"These features vary only between tasks: {first_few(map(_clip, names[describing]), 4)}"
+        borrowed &= ~describing
     if not len(tasks := np.flatnonzero(borrowed.any(axis=1))):
         return
     yield "These features do not vary within a task, so its coefficients for them are borrowed:"
-    names = np.array(model.schema.names, object)
     for t in tasks[:MOST_BORROWING]:
         for state, chosen in ("constant", model.measured[t]), ("unmeasured", ~model.measured[t]):
             if listed := first_few(map(_clip, names[borrowed[t] & chosen]), 4):

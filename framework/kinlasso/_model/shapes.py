@@ -49,7 +49,7 @@ def shapes_in_use(model: Model) -> list[Shape]:
 
 def features_in_use(model: Model) -> Bools:
     """Mark the lines and levels in use, as tasks × features. A curve or a pair uses its columns' own."""
-    used, schema = model.coef.any(axis=1), model.schema
+    used, schema = np.asarray(model.coef.any(axis=1)), model.schema
     shaped = schema.is_shaped
     if shaped.any():
         used = used | schema.features_of(np.array([schema.columns_of(own & shaped) for own in used]))
