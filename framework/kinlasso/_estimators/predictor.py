@@ -2,20 +2,22 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from kinlasso._data.arrays import Floats, Ints, Matrix
 from kinlasso._estimators.fitted import Fitted
 from kinlasso._input.classes import Columns
-from kinlasso._input.frames import Frame, key_as_at_fit
+from kinlasso._input.frames import count_rows, key_as_at_fit
 from kinlasso._input.observations import split_task
 from kinlasso._input.schema import ALL_ROWS
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._interfaces.family import Family
+from kinlasso._model.model import POOLED
 from kinlasso._model.new_rows import NewRows, as_at_fit, new_outcomes, read_rows
-from kinlasso._model.prediction import in_task_order, predictors
+from kinlasso._model.prediction import encode_as_predicted, in_task_order, predictors, task_numbers
 from kinlasso._model.table import features_task_offset, weights_and_groups
-from kinlasso._model.unusual import empty_implausible, warn_of_unusual
+from kinlasso._model.unusual import warn_of_unusual
 from kinlasso._summaries.dask_frame import gathered
 
 
@@ -30,7 +32,7 @@ class Predictor(Fitted):
         X : array, sparse matrix or data frame
             The columns, as for `predict`. Those whose coefficients are all 0 are needed too.
         task : label or array-like of shape (n_rows,), optional
-            Each row's task, as for `predict`. The features do not depend on it.
+            Each row's task, as for `predict`. Without it, empty cells are filled as in a new task.
 
         Returns
         -------
@@ -46,12 +48,14 @@ class Predictor(Fitted):
         [[3.0, 0.0, 1.0]]
         """
         X, task = gathered(X, task)
-        X, _, _ = self._features_task_offset(X, task, offset=0)
-        model = self._model
-        features, empty = model.schema.encode(X, type(self).__name__)
-        if Frame.of(X) is not None:
-            features, _, emptied = empty_implausible(model, features, empty, ALL_ROWS)
-            warn_of_unusual(emptied)
+        X, task, _ = self._features_task_offset(X, task, offset=0)
+        model, n_rows = self._model, count_rows(X)
+        if task is None:
+            numbers = np.full((n_rows, 1), POOLED if model.needs_task else 0)
+        else:
+            numbers = task_numbers(model, task, n_rows, self.unknown_task)
+        features, _, emptied = encode_as_predicted(model, X, numbers, type(self).__name__, ALL_ROWS, None)
+        warn_of_unusual(emptied)
         return features
 
     def _family(self) -> Family:

@@ -6,9 +6,11 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix
-from kinlasso._errors import InputError, counted, warn_about_data
+from kinlasso._errors import InputError, counted, quiet, warn_about_data
 from kinlasso._input.cells import as_numbers, refuse
 from kinlasso._input.classes import event_class, refuse_one_class
+from kinlasso._input.filler import TaskOfRows
+from kinlasso._input.filling import learn_filler
 from kinlasso._input.frames import Frame, count_rows, take_column
 from kinlasso._input.labels import Layout, as_vector, factorise
 from kinlasso._input.learning import learn_schema
@@ -110,14 +112,38 @@ class Observations:
             offset=None if self.offset is None else self.offset[index],
         )
 
+    @property
+    def task_of_rows(self) -> TaskOfRows:
+        """Each row's task, for the filling of its cells. A row with several outcomes has none."""
+        index = np.full(self.n_rows, -1)
+        if self.layout != "long":
+            return (), index
+        index[self.row] = self.task
+        return self.tasks, index
+
     def learn_schema(self) -> Schema:
-        return learn_schema(self.X, self.row_weight, self.screening, terms=self.terms, like=self.like)
+        schema = learn_schema(self.X, self.row_weight, self.screening, terms=self.terms, like=self.like)
+        if schema.fill is None or not np.isnan(cells := self.cells(schema)).any():
+            return replace(schema, filler=None)
+        columns = [schema.columns[j] for j in np.unique(schema.origins)]
+        filler = learn_filler(schema, cells, self.row_weight, self.task_of_rows, columns, always=False)
+        return replace(schema, filler=filler)
+
+    def cells(self, schema: Schema) -> Floats:
+        """Return a table's rows × columns, as the schema that was learnt from it reads them."""
+        frame = Frame.of(self.X)
+        assert frame is not None
+        with quiet():
+            return schema.cells(frame, schema.match(frame))
+
+    def encode(self, schema: Schema) -> tuple[Matrix, Bools | None]:
+        """Return the features of all rows and which were filled. A warning counts those of observed rows."""
+        X, empty = schema.encode(self.X, rows=np.unique(self.row), task=self.task_of_rows)
+        check_finite(X, lambda: schema.names, squares=True)
+        return X, empty
 
     def encoded(self, schema: Schema) -> Matrix:
-        """Return the features of all rows, and count the cells that were filled in the observed ones."""
-        X, _ = schema.encode(self.X, rows=np.unique(self.row))
-        check_finite(X, lambda: schema.names, squares=True)
-        return X
+        return self.encode(schema)[0]
 
 
 class RowTasks(NamedTuple):

@@ -22,6 +22,7 @@ from kinlasso._errors import (
     warn,
     warn_about_data,
 )
+from kinlasso._input.filler import Filler, Guess, TaskOfRows, expected, plain_form
 from kinlasso._input.frames import Frame, column_key, default_names, match_labels
 from kinlasso._input.labels import places
 from kinlasso._input.limits import check_limit
@@ -40,7 +41,7 @@ class CellsFilled(DataWarning):
     def __str__(self) -> str:
         counts: Counter[str] = self.args[0]
         columns = first_few(f"{count:,} in {name!r}" for name, count in counts.most_common())
-        return f"Filled {counted(counts.total(), 'empty cell')} with the training mean: {columns}."
+        return f"Filled {counted(counts.total(), 'empty cell')}: {columns}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ class Schema:
     levels: dict[str, tuple[str, ...]]
     """The levels of each text column, the reference first. A column with no levels is left out."""
     fill: Floats | None
-    """Each feature's weighted training mean, which replaces an empty cell or a new level.
+    """Each feature's weighted training mean, for a new level, or an empty cell that `filler` does not know.
 
     It is None if the schema was learnt from an array, where an empty cell is an error.
     """
@@ -71,6 +72,8 @@ class Schema:
     bases: tuple[Basis, ...] = ()
     """What the terms have learnt. The bases of one column replace its default, and a pair's add to it."""
     roles: Roles = Roles()  # noqa: RUF009
+    filler: Filler | None = None
+    """How some columns' empty cells follow from their row and its task, whatever the columns' terms."""
 
     def __post_init__(self) -> None:
         if fault := self._fault():
@@ -93,6 +96,10 @@ class Schema:
                 levels = form.levels if isinstance(form, Levels) else None
                 if form.column not in columns or self.levels.get(form.column) != levels or levels == ():
                     return "terms"
+        for normal in self.filler.normals if self.filler else ():
+            own = {one for name in set(normal.columns) for one in plain_form(name, self.levels).names}
+            if not columns.issuperset(normal.columns) or own != set(normal.names):
+                return "fills"
         return None
 
     @property
@@ -145,9 +152,10 @@ class Schema:
             given[basis.columns[0]].append(basis)
         found: dict[int, list[Basis]] = {self._place[name]: [] for name in self.left_out}
         for name in {*self.levels, *given}.difference(self.left_out):
-            default = Levels(name, self.levels[name]) if name in self.levels else Line(name)
             has_own = any(len(basis.columns) == 1 for basis in given[name])
-            found[self._place[name]] = given[name] if has_own else [default, *given[name]]
+            found[self._place[name]] = (
+                given[name] if has_own else [plain_form(name, self.levels), *given[name]]
+            )
         return dict(sorted(found.items()))
 
     @cached_property
@@ -237,31 +245,64 @@ class Schema:
         counts = zip(columns.tolist(), marked.sum(axis=0)[first].tolist(), strict=True)
         return Counter({self.columns[j]: count for j, count in counts if count})
 
-    def transform(self, X: Any, owner: str = "the model") -> Matrix:
-        """Encode X as rows × features in float64: a contiguous array, or a CSR array if X is sparse."""
-        return self.encode(X, owner)[0]
+    def transform(self, X: Any, owner: str = "the model", task: TaskOfRows | None = None) -> Matrix:
+        """Encode X as rows × features in float64: a contiguous array, or a CSR array if X is sparse.
+
+        Without `task`, empty cells take the training means, so a row's features depend on no other column.
+        """
+        return self.encode(X, owner, task=task)[0]
 
     def encode(
-        self, X: Any, owner: str = "the model", needed: Bools | None = None, rows: Ints | slice = ALL_ROWS
+        self,
+        X: Any,
+        owner: str = "the model",
+        needed: Bools | None = None,
+        rows: Ints | slice = ALL_ROWS,
+        task: TaskOfRows | None = None,
+        ignored: Bools | None = None,
     ) -> tuple[Matrix, Bools | None]:
         """Return what `transform` does, and which of its cells were empty, or None if none was.
 
-        A frame may lack the columns of the features that are not `needed`, which are then at their means.
-        The warnings of empty cells and new levels concern only the `rows`.
+        A frame may lack the columns of the features that are not `needed`. Its cells that are `ignored`, as
+        rows × columns, count as empty. The warnings of empty cells and new levels concern only the `rows`.
         """
         if (frame := Frame.of(X)) is None:
             return self._features(self.array(X, owner)), None
         positions = self.match(frame, owner, needed)
         cells = self.cells(frame, positions, rows)
+        cells = cells if ignored is None else np.where(ignored, np.nan, cells)
         if has_finite_norm(cells):
             return self._features(cells), None
         check_finite(
             cells if self.fill is None else np.where(np.isnan(cells), 0, cells), lambda: self.columns
         )
-        empty = self.features_of(np.isnan(cells) & np.isin(np.arange(len(self.columns)), list(positions)))
-        if filled := self.count_cells(empty[rows]):
+        given = np.isin(np.arange(len(self.columns)), list(positions))
+        empty, features = self.features_of(holes := np.isnan(cells) & given), self._features(cells)
+        if filled := +Counter(dict(zip(self.columns, holes[rows].sum(axis=0).tolist(), strict=True))):
             warn(CellsFilled(filled))
-        return self._features(cells), empty if empty.any() else None
+        if task is not None and len(lacking := np.flatnonzero(holes.any(axis=1))):
+            guessed = self._guessed(cells[lacking], given, (task[0], task[1][lacking]))
+            features[lacking] = np.where(empty[lacking] & ~np.isnan(guessed), guessed, features[lacking])
+        return features, empty if empty.any() else None
+
+    def _guessed(self, cells: Floats, given: Bools, task: TaskOfRows) -> Floats:
+        """Return the features' means given each row's known cells, or NaN where the filler cannot say."""
+        features, guesses = np.full((len(cells), len(self.origins)), np.nan), dict[str, Guess]()
+        if self.filler is None:
+            return features
+        numbers, has_holes = self.filler.numbers(task[0])[task[1]], np.isnan(cells).any(axis=0) & given
+        for normal in self.filler.normals:
+            values = self.values(cells, list(dict.fromkeys(normal.columns)))
+            if any(has_holes[self._place[name]] for name in values):
+                guesses |= normal.guesses(values, self.levels, numbers)
+                if absent := [quoted(name) for name in values if not given[self._place[name]]]:
+                    warn_about_data(f"Empty cells are better filled if X also has {first_few(absent)}.")
+        for j in np.flatnonzero(self.is_line):
+            if guess := guesses.get(self.columns[self.origins[j]]):
+                features[:, j] = guess.mean[:, 0]
+        for basis, own in self.blocks:
+            features[:, own] = expected(basis, guesses, self.values(cells, basis.columns))
+        return features
 
     def with_holes(self, X: Any) -> Matrix:
         """Encode X as `transform` does, but leave NaN in the empty cells of a data frame."""

@@ -20,6 +20,7 @@ from kinlasso._interfaces.traits import traits
 from kinlasso._model.assembly import assemble
 from kinlasso._model.blas import one_blas_thread
 from kinlasso._model.bounds import bound_features, within
+from kinlasso._model.filler import with_filler
 from kinlasso._model.model import Model
 from kinlasso._model.outliers import Clipping
 from kinlasso._model.separation import warn_of_separation
@@ -55,6 +56,7 @@ def fit_model(
     _warn_of_units(model)
     if seen.stand_ins:
         return model, fit.study
+    model = with_filler(model, training.seen, helpers=arguments.max_features is None)
     used = np.unique(training.seen.row)
     facts = Training.of(seen, model.schema, model.tasks, model.lenders, used, model.needed)
     return model.with_parts(facts), fit.study

@@ -22,9 +22,10 @@ def places_in(model: Model, seen: Observations) -> Ints:
 
 def predictors(model: Model, seen: Observations, chosen: Bools | slice = slice(None)) -> Floats:
     """Return the linear predictors, without the offset, of observations whose table a fit has checked."""
+    numbers = places_in(model, seen)[seen.task[chosen]]
     with quiet():
-        X = model.schema.transform(take_rows(seen.X, seen.row[chosen]))
-    return model.linear_predictor(X, places_in(model, seen)[seen.task[chosen]])
+        X = model.schema.transform(take_rows(seen.X, seen.row[chosen]), task=(model.tasks, numbers))
+    return model.linear_predictor(X, numbers)
 
 
 def measures_of(model: Model, family: Family) -> Measures:

@@ -1,12 +1,13 @@
 """A model's predictions for the rows that a user brings."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix
-from kinlasso._errors import InputError, first_few, nearest, quoted, warn_about_data
+from kinlasso._errors import InputError, first_few, nearest, quiet, quoted, warn_about_data
 from kinlasso._input.classes import Columns
 from kinlasso._input.frames import Frame, count_rows
 from kinlasso._input.labels import as_vector, factorise, places
@@ -15,7 +16,7 @@ from kinlasso._input.schema import ALL_ROWS
 from kinlasso._input.spelling import find_spelt
 from kinlasso._model.model import POOLED, Model
 from kinlasso._model.released import tasks_in_days
-from kinlasso._model.unusual import Unusual, empty_implausible, find_unusual, warn_of_unusual
+from kinlasso._model.unusual import Unusual, find_implausible, find_unusual, warn_of_unusual
 
 _MOST_NAMED = 10
 
@@ -49,14 +50,26 @@ def encode_new_rows(
 
     `task` has the task numbers of those rows, as rows × outcomes. A table's codes and slips count as empty.
     """
-    features, empty = model.schema.encode(X, owner, model.needed, rows)
-    emptied: list[Unusual] = []
-    if Frame.of(X) is not None:
-        features, empty, emptied = empty_implausible(model, features, empty, rows)
+    features, empty, emptied = encode_as_predicted(model, X, task, owner, rows, model.needed)
     own = features if isinstance(rows, slice) else features[rows]
     found = find_unusual(model, own, None if empty is None else empty[rows], task)
     places_in_X = np.arange(features.shape[0])[rows]
     return features, empty, emptied + [one._replace(first=int(places_in_X[one.first])) for one in found]
+
+
+def encode_as_predicted(
+    model: Model, X: Any, task: Ints, owner: str, rows: Ints | slice, needed: Bools | None
+) -> tuple[Matrix, Bools | None, list[Unusual]]:
+    """Return the features, their empty cells, and the codes and slips that were taken as empty."""
+    numbers = np.full(count_rows(X), POOLED)
+    numbers[rows] = task[:, 0]
+    encode = partial(model.schema.encode, X, owner, needed, rows, (model.tasks, numbers))
+    features, empty = encode()
+    if Frame.of(X) is None:
+        return features, empty, []
+    ignored, emptied = find_implausible(model, features, empty, rows)
+    with quiet():
+        return *(encode(ignored) if emptied else (features, empty)), emptied
 
 
 def in_task_order(model: Model, columns: Columns) -> Columns:

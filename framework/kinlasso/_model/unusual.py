@@ -38,32 +38,32 @@ def find_unusual(model: Model, X: Matrix, empty: Bools | None, task: Ints) -> li
     used = np.asarray(model.coef.any(axis=(0, 1)))
     if (task == POOLED).any():
         used |= model.pooled_coef.any(axis=0)
-    return [*_far_out(model, X, _lines(model, used)), *_mostly_empty(model, X, empty, task, used)]
+    return [*_far_out(model, X, empty, _lines(model, used)), *_mostly_empty(model, X, empty, task, used)]
 
 
-def empty_implausible(
+def find_implausible(
     model: Model, X: Floats, empty: Bools | None, rows: Ints | slice
-) -> tuple[Floats, Bools | None, list[Unusual]]:
-    """Fill in the cells of some rows that are codes or slips by their training range, and describe them."""
+) -> tuple[Bools, list[Unusual]]:
+    """Mark among rows × columns the cells of some rows that are codes or slips by their training range."""
     schema, found = model.schema, list[Unusual]()
+    marked = np.zeros((len(X), len(schema.columns)), bool)
     if schema.fill is None:
-        return X, empty, found
+        return marked, found
     ends = np.array([schema.fill - 3 * model.feature_scale, schema.fill + 3 * model.feature_scale])
     if training := model.training:  # A model of summaries may know no ranges.
         ends = np.where(np.isnan(training.low), ends, (training.low, training.high))
     (low, high), judged = ends, np.arange(len(X))[rows]
-    for j in np.flatnonzero(_lines(model, model.needed) & ((X.min(axis=0) < low) | (X.max(axis=0) > high))):
-        name, wrong = schema.names[j], judged[implausible(X[rows, j], low[j], high[j])]
-        if name in schema.as_is or not len(wrong):
-            continue
-        if not found:  # X may be a view of the user's data.
-            X, empty = X.copy(), np.zeros(X.shape, bool) if empty is None else empty
-        text = f"{quoted(name)} is {X[wrong[0], j]:g}, far outside its training range of {low[j]:g} to"
-        found.append(Unusual(name, int(wrong[0]), len(wrong), f"{text} {high[j]:g}, and taken as empty"))
-        own = schema.features_of(np.arange(len(schema.columns)) == schema.origins[j])
-        assert empty is not None
-        X[np.ix_(wrong, own)], empty[np.ix_(wrong, own)] = schema.fill[own], True
-    return X, empty, found
+    read = model.needed
+    if schema.filler:
+        read |= schema.features_of(np.isin(schema.columns, schema.filler.columns))
+    for j in np.flatnonzero(_lines(model, read) & ((X.min(axis=0) < low) | (X.max(axis=0) > high))):
+        own = judged if empty is None else judged[~empty[judged, j]]
+        name, wrong = schema.names[j], own[implausible(X[own, j], low[j], high[j])]
+        if name not in schema.as_is and len(wrong):
+            text = f"{quoted(name)} is {X[wrong[0], j]:g}, far outside its training range of {low[j]:g} to"
+            found.append(Unusual(name, int(wrong[0]), len(wrong), f"{text} {high[j]:g}, and taken as empty"))
+            marked[wrong, schema.origins[j]] = True
+    return marked, found
 
 
 def _lines(model: Model, features: Bools) -> Bools:
@@ -128,7 +128,8 @@ def can_check_values(model: Model) -> bool:
     return not np.isnan(_centre(model)).all()
 
 
-def _far_out(model: Model, X: Matrix, lines: Bools) -> Iterator[Unusual]:
+def _far_out(model: Model, X: Matrix, empty: Bools | None, lines: Bools) -> Iterator[Unusual]:
+    X = X if empty is None else np.where(empty, _centre(model), X)  # Only given values are judged.
     ends = np.zeros((2, len(lines)))
     if lines.any():
         # Picking columns copies them, which pays only if they are few.

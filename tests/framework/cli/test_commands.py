@@ -104,7 +104,7 @@ def test_holes_are_counted_and_filled_the_same_way_in_every_batch(data, monkeypa
     result = run("predict new.kin data.csv --unknown-task pooled")
     assert result.stderr.splitlines() == [
         "Warning: Rows with an empty task get the pooled model.",
-        "Warning: Filled 2 empty cells with the training mean: 2 in 'a'.",
+        "Warning: Filled 2 empty cells: 2 in 'a'.",
     ]
     filled = features(data).fillna({"a": data.a.drop([1, 2]).mean()})
     expected = load("new.kin").set_params(unknown_task="pooled").predict(filled, data.site)

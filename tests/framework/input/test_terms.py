@@ -108,7 +108,7 @@ def test_a_pair_needs_both_its_columns():
 def test_an_empty_cell_or_a_slip_gets_the_mean_of_every_feature():
     model = fit({"age": "curve"})
     means = model.design_matrix(TABLE).mean(axis=0)[:7]
-    with pytest.warns(UserWarning, match="Filled 1 empty cell with the training mean: 1 in 'age'"):
+    with pytest.warns(UserWarning, match="Filled 1 empty cell: 1 in 'age'"):
         assert_allclose(model.design_matrix(TABLE[:1].assign(age=np.nan))[0, :7], means, atol=1e-12)
     with pytest.warns(UnusualRowWarning, match="'age' is -9999.*taken as empty"):
         assert_allclose(model.predict(TABLE[:1].assign(age=-9999)), Y.mean(), atol=0.05)
