@@ -49,7 +49,7 @@ class Normal:
     def covariance_of(self, pooled: bool) -> Floats:
         """Return the covariance within a task. If the task is not known, add that of the tasks' means."""
         apart = self.means[:-1] - self.means[-1]
-        return self.covariance + pooled * apart.T @ apart / max(len(apart), 1)
+        return np.asarray(self.covariance + pooled * apart.T @ apart / max(len(apart), 1))
 
     def guesses(self, values: Mapping[str, Floats], levels: LevelsOf, task: Ints) -> dict[str, Guess]:
         """Complete the columns' `values`, given each row's index into `means`."""

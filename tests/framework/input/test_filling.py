@@ -108,7 +108,8 @@ def test_a_proxy_helps_where_a_task_lacks_a_column_but_is_never_required():
 def test_a_column_that_describes_the_tasks_stays_constant_in_each():
     X, y, task = confounded(90)
     X = emptied(X.with_columns(beds=np.array([0.1, 0.7, 0])[task]), "beds", (task == 2) | (y > 0.5))
-    beds = fitted(X, y, task, forced=["beds"]).design_matrix(X, task)[:, -1]
+    seen = TransferRegressor()._observe(X, y, task=task)
+    beds = seen.encoded(seen.learn_schema())[:, -1]
     assert_array_equal(beds, np.array([0.1, 0.7, beds[2]])[task])
 
 
