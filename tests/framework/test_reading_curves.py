@@ -119,8 +119,10 @@ def test_curves_and_pairs_are_lent_with_their_own_knots(model, several, tmp_path
 def test_a_linear_fit_says_what_it_cannot_borrow(model):
     with pytest.warns(UserWarning, match="leaves out the pretrained model's curves and pairs: 'age'"):
         TransferRegressor("offset", pretrained=model, terms="lines", cv=3).fit(NEW, NEW_Y)
-    with pytest.raises(ValueError, match="give the model or its file"):
-        TransferRegressor("offset", pretrained={"age (curve 1)": 1}, terms=TERMS).fit(NEW, NEW_Y)
+    lender = {"dose": 1, "age (curve 1)": 9, "age (curve at 40)": 9, "dose:age (ramp 1)": 9}
+    with pytest.warns(UserWarning, match="without the curves and pairs of 'age'"):
+        borrower = TransferRegressor("offset", pretrained=lender, terms=TERMS, cv=3).fit(NEW, NEW_Y)
+    assert set(borrower.coef_names_[borrower.pooled_coef_ != 0]) <= {"dose"}
 
 
 def test_a_recalibrated_model_keeps_its_curves(model):

@@ -21,7 +21,7 @@ from kinlasso._cli.options import (
     with_options,
 )
 from kinlasso._errors import InputError
-from kinlasso._printing import as_csv
+from kinlasso._printing import BASELINE, as_csv
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Csv = Annotated[bool, Option("--csv", help="Print CSV, with all digits, in place of text.")]
@@ -62,23 +62,33 @@ def coef(
     pooled: Annotated[bool, Option("--pooled", help="List the pooled model instead of the tasks'.")] = False,
     details: Annotated[
         bool,
-        Option("--details", help="Add fill values, ranges, reference levels, and what a task did not vary."),
+        Option(
+            "--details", help="Add ranges, reference levels, what a task did not vary, and a Cox baseline."
+        ),
+    ] = False,
+    fills: Annotated[
+        bool, Option("--fills", help="List instead the regressions that fill empty cells.")
     ] = False,
 ) -> None:
-    """Print a model's coefficients, curves and baseline as CSV, in the data's units."""
-    from kinlasso._model.coef_table import coef_table
+    """Print a model's coefficients and curves as CSV, in the data's units."""
+    from kinlasso._model.coef_table import coef_table, fill_table
 
     model = kinlasso.load(model_file)._model
+    if fills:
+        print(as_csv({name: column.tolist() for name, column in fill_table(model, pooled).items()}))
+        return
     table = coef_table(model, pooled, zeros)
     names = [name for name in table if details or name in ("task", "class", "feature", "coefficient")]
     if model.classes and len(model.classes) == 2 and model.coef.shape[1] == 1:
         say(f"The coefficients give the log odds of {model.classes[model.event_class]!r}.")
         if model.event_class:  # The second class is the usual one, and needs no column.
             names = [name for name in names if name != "class"]
-    if not (zeros or details):  # A level at 0 is of interest only beside its contrast.
-        listed = (table["coefficient"] != 0) | (table["reference"] == "")
-        table = {name: column[listed] for name, column in table.items()}
-    print(as_csv({name: table[name].tolist() for name in names}))
+    # A level at 0 is of interest only beside its contrast.
+    listed = (zeros or details) | (table["coefficient"] != 0) | (table["reference"] == "")
+    if model.link.link == "hazard" and not details:
+        listed &= [not name.startswith(BASELINE) for name in table["feature"]]
+        say("--details adds the baseline hazard.")
+    print(as_csv({name: table[name][listed].tolist() for name in names}))
 
 
 @with_options

@@ -18,7 +18,7 @@ from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.findings import Recalibration, Recalibrations, Transfers
 from kinlasso._interfaces.part import Parts
 from kinlasso._model import released
-from kinlasso._model.coef_table import coef_table
+from kinlasso._model.coef_table import coef_table, fill_table
 from kinlasso._model.file import from_bytes, from_tree, to_bytes, write
 from kinlasso._model.model import Model
 
@@ -66,13 +66,16 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         done = self.parts_.get(Recalibrations)
         return dict(done.by_task) if done else {}
 
-    def coef_table(self, *, pooled: bool = False) -> dict[str, NDArray[Any]]:
+    def coef_table(self, *, pooled: bool = False, fills: bool = False) -> dict[str, NDArray[Any]]:
         """Tabulate the coefficients, with all else that it takes to score a row by hand.
 
         Parameters
         ----------
         pooled : bool
             Whether to list the pooled model in place of the tasks'.
+        fills : bool
+            Whether to list instead the regressions that fill empty cells. Their columns are `task`, the
+            `empty` feature, and the `feature` and `coefficient` of its intercept and of each predictor.
 
         Returns
         -------
@@ -94,7 +97,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         (['(intercept)', 'x0'], [nan, 20.0])
         """
         check_is_fitted(self)
-        return coef_table(self._model, pooled)
+        return (fill_table if fills else coef_table)(self._model, pooled)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `kinlasso.load` reads with or without its plugins.

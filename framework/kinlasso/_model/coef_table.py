@@ -58,6 +58,18 @@ def coef_table(model: Model, pooled: bool, zeros: bool = True) -> dict[str, NDAr
     return table
 
 
+def fill_table(model: Model, pooled: bool) -> dict[str, NDArray[Any]]:
+    """Return each task's regression of each feature that may be empty on the other columns of its row."""
+    filler, rows = model.schema.filler, []
+    for task in [None] if pooled else model.tasks:
+        for names, intercepts, slopes in filler.regressions(task) if filler else ():
+            both, features = np.c_[intercepts, slopes], (INTERCEPT, *names)
+            listed = np.argwhere((both != 0) | (np.arange(len(features)) == 0)).tolist()
+            rows += [(POOLED_NAME if pooled else task, names[i], features[j], both[i, j]) for i, j in listed]
+    kinds = {"task": object, "empty": object, "feature": object, "coefficient": float}
+    return {name: np.array([row[k] for row in rows], kinds[name]) for k, name in enumerate(kinds)}
+
+
 def _stacked(blocks: list[Block]) -> dict[str, NDArray[Any]]:
     """Join blocks of rows. The columns of each broadcast to its coefficients, or else are blank."""
 
@@ -77,10 +89,11 @@ def _features(model: Model, coef: Floats, pooled: bool) -> Block:
     names, unknown = np.array(schema.names, object), np.full(len(schema.names), np.nan)
     first_level = np.searchsorted(schema.origins, schema.origins)
     contrast = np.where(schema.is_level, coef - coef[..., first_level], np.nan)
+    regressed = np.isin(schema.columns, schema.filler.columns if schema.filler else [])
     block = {
         "feature": names,
         "coefficient": coef,
-        "fill": unknown if schema.fill is None else schema.fill,
+        "fill": unknown if schema.fill is None else np.where(regressed[schema.origins], np.nan, schema.fill),
         "low": training.low if training else unknown,
         "high": training.high if training else unknown,
         "reference": np.where(schema.is_level, names[first_level], ""),

@@ -1,6 +1,7 @@
 """Matching of a pretrained model's coefficients, by name, to the features of the data."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -10,6 +11,7 @@ import numpy as np
 
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, counted, first_few, nearest, quiet, recorded, warn, warn_about_data
+from kinlasso._input.filler import plain_form
 from kinlasso._input.frames import match_labels
 from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
@@ -19,6 +21,9 @@ from kinlasso._interfaces.term import Basis, Knots, Levels, Line, Product
 from kinlasso._model.file import read
 from kinlasso._model.model import Model
 from kinlasso._model.shapes import forms
+
+_SHAPED = re.compile(r"([^:]+) \([^()]+ (\d+|at .+)\)(:|$)")
+"""The name of a feature such as `age (curve 1)`, or of a value such as `age (curve at 40)`."""
 
 
 class Loan(dict[str, Any]):
@@ -40,7 +45,7 @@ def lent_bases(pretrained: Any, schema: Schema) -> tuple[Basis, ...]:
             column = basis.columns[0]
             if len(basis.columns) == 1 and not any(own.columns == (column,) for own in schema.bases):
                 # A column's bases replace its default, which must therefore be given too.
-                default = Levels(column, schema.levels[column]) if column in schema.levels else Line(column)
+                default = plain_form(column, schema.levels)
                 found[default.names] = default
             if basis.names[0] not in schema.features_by_name:
                 found[basis.names] = basis
@@ -143,16 +148,14 @@ def _of_mapping(lender: Any, schema: Schema) -> tuple[dict[str, Any], list[Basis
         shaped = lender.schema.is_shaped
         used = (b for b, own in lender.schema.blocks if shaped[own].any() and given.keys() & b.names)
         return given, [moved for basis in used if (moved := _moved(basis, {}, schema, ""))]
-    for basis, _ in schema.blocks:
-        if (
-            any(getattr(form, "table", None) is not None for form in forms(basis))
-            and given.keys() & basis.names
-        ):
-            raise InputError(
-                f"pretrained names {basis.names[0]!r}, whose meaning depends on the rows that it was learnt"
-                " from. To lend a curve or a pair, give the model or its file."
-            )
-    return given, []
+    found = {name: _SHAPED.search(str(name)) for name in given.keys() - set(_default_names(schema))}
+    curved = {name: match[1] for name, match in found.items() if match and match[1] in schema.columns}
+    if curved:  # Their names do not say enough about the knots and scales of the lender's rows.
+        warn_about_data(
+            "pretrained lends only its lines and levels, without the curves and pairs of"
+            f" {first_few(map(repr, sorted(set(curved.values()))))}. Its model file would lend those."
+        )
+    return {name: value for name, value in given.items() if name not in curved}, []
 
 
 def _moved(basis: Basis, columns: Mapping[str, str], schema: Schema, prefix: str) -> Basis | None:
@@ -194,7 +197,7 @@ def _respelt(names: Sequence[Any], schema: Schema) -> list[Any]:
 
 def _default_names(schema: Schema) -> list[str]:
     """Return the names of the lines and levels that the columns have without any term."""
-    return list(replace(schema, bases=()).names if schema.bases else schema.names)
+    return list(replace(schema, bases=()).names)
 
 
 def _columns_in(schema: Schema, lender: Schema) -> dict[str, str]:

@@ -153,16 +153,23 @@ def test_a_patient_is_scored_by_hand(model):
     table = pl.read_csv(io.StringIO(run("coef model.kin --details").stdout))
     own = {row["feature"]: row for row in table.filter(task="Cleveland").iter_rows(named=True)}
     b = {name: row["coefficient"] for name, row in own.items()}
-    assert own["lab"]["fill"] == pytest.approx(DATA["lab"].mean())
+    assert own["lab"]["fill"] is None
     assert own["smoking=never"]["reference"] == "smoking=current"
-    rest = b["(intercept)"] + 63 * b["age"] + own["lab"]["fill"] * b["lab"] + b["gene"]
-    never = b["smoking=current"] + own["smoking=never"]["contrast"]
-    unknown = sum(row["fill"] * row["coefficient"] for row in own.values() if row["reference"])
-    two = pl.DataFrame({"age": 63, "lab": np.nan, "gene": 1, "smoking": ["never", None]})
+    assert b["smoking=current"] + own["smoking=never"]["contrast"] == pytest.approx(b["smoking=never"])
+    fills = pl.read_csv(io.StringIO(run("coef model.kin --fills").stdout)).filter(task="Cleveland")
+
+    def risk(known):
+        row = dict.fromkeys(["smoking=current", "smoking=former", "smoking=never"], 0)
+        row = (row if "smoking=never" in known else {}) | {"(intercept)": 1, "age": 63, "gene": 1} | known
+        for name in b.keys() - row.keys():
+            row[name] = sum(a * row[feature] for *_, feature, a in fills.filter(empty=name).rows())
+        return special.expit(sum(b[name] * row[name] for name in b))
+
+    two = pl.DataFrame({"age": 63, "lab": [np.nan, 6], "gene": 1, "smoking": ["never", None]})
     np.testing.assert_allclose(
-        model.predict_proba(two, "Cleveland")[:, 1], special.expit([rest + never, rest + unknown])
+        model.predict_proba(two, "Cleveland")[:, 1], [risk({"smoking=never": 1}), risk({"lab": 6})], 1e-6
     )
-    np.testing.assert_array_equal(model.coef_table()["fill"], table["fill"].to_numpy())
+    np.testing.assert_array_equal(model.coef_table()["low"], table["low"].to_numpy())
     assert pl.read_csv(io.StringIO(run("coef model.kin").stdout)).equals(table[:, :3])
 
 

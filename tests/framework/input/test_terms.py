@@ -149,8 +149,6 @@ def test_settings_that_assume_lines_refuse_other_terms():
         fit({("age", "sex"): BySex()}, max_features=1)
     with pytest.raises(InputError, match=r"age \(curve 1\)"):
         fit({"age": "curve"}, bounds={"age": (0, None)})
-    with pytest.raises(InputError, match=r"age \(curve 1\)"):
-        TransferRegressor("offset", terms={"age": "curve"}, pretrained=fit({"age": "curve"})).fit(TABLE, Y)
 
 
 def test_effects_keep_the_models_terms_in_a_table_that_lacks_a_left_out_column():
@@ -186,6 +184,5 @@ def test_a_model_of_an_array_lends_its_lines_to_a_fit_with_a_curve():
     X = TABLE[["age", "dose"]].to_numpy()
     lender = fit(None, X)
     model = TransferRegressor("offset", params={"kappa": 1, "lambda_task": 0.1}, terms={0: "curve"})
-    with pytest.warns(UserWarning, match="start from 0"):
-        model.set_params(pretrained=lender).fit(X, Y)
+    model.set_params(pretrained=lender).fit(X, Y)
     assert_allclose(model.pooled_coef_[[0, -1]], lender.pooled_coef_)
