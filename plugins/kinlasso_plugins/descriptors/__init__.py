@@ -9,8 +9,8 @@ from kinlasso.plugin import Fit, Floats, InputError, Ints, Job, NonNegative, Tun
 from kinlasso_plugins.descriptors.levels import TaskLevels
 from kinlasso_plugins.descriptors.regression import Regression
 
-FALSE_DISCOVERIES = 0.05
-"""The expected share of the chosen descriptors that explain nothing."""
+FIRST_RATE, LATER_RATE = 0.05, 0.2
+"""The false discovery rates of the first descriptor, and of later ones, which more often have an effect."""
 LEAST_FREEDOM = 3
 """A descriptor must leave this many degrees of freedom, or its estimate's t would have no variance."""
 
@@ -32,6 +32,8 @@ class Described(Wrapper):
         forced = job.data.descriptors & (weights == 0)
         fit = super().fit(_leaving_room(job, np.flatnonzero(forced)), tuner)
         eligible = forced if job.wants_one_model else job.data.descriptors & (weights < np.inf)
+        if job.setup.bounds is not None:
+            eligible = eligible & job.setup.bounds.any(axis=(0, 1))
         features = np.flatnonzero(eligible)
         return _explained(job, fit, features, weights[features]) if len(features) else fit
 
@@ -55,7 +57,7 @@ def _explained(job: Job, fit: Fit, features: Ints, weights: Floats) -> Fit:
     """Regress the levels that the pooled model leaves on some features, and move the result into the fit."""
     data, tasks = job.data, np.union1d(job.pool, job.targets)
     if job.rescaling is not None:  # A level in other units says nothing of the pooled model's.
-        tasks = tasks[np.equal(job.rescaling, 1).all(axis=0)[tasks]]
+        tasks = tasks[(job.rescaling.effects[tasks] == 1) & (job.rescaling.noise[tasks] == 1)]
     forced = np.flatnonzero(weights == 0).tolist()
     if len(tasks) < (2 if forced else LEAST_FREEDOM + 2):
         return fit
@@ -108,7 +110,8 @@ def _choose(job: Job, fit: Fit, regression: Regression, features: Ints, weights:
         F /= np.array([weights[block].mean() for block in blocks]) ** 2
         p = np.where(free >= LEAST_FREEDOM, regression.p_values(F, rank, free), 1)
         best = np.lexsort((-F, p))[0]
-        if p[best] > k * FALSE_DISCOVERIES / (n_blocks + 1 - k * (1 - FALSE_DISCOVERIES)):
+        rate = LATER_RATE if chosen else FIRST_RATE
+        if p[best] > k * rate / (n_blocks + 1 - k * (1 - rate)):
             break
         chosen += blocks.pop(best)
     return chosen

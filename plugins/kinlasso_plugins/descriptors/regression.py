@@ -33,14 +33,14 @@ class Regression:
 
     def freedom(self, features: list[int]) -> int:
         """Count the residual degrees of freedom."""
-        return len(self.Z) - self._span(features, np.ones(len(self.Z))).shape[1]
+        return len(self.Z) - len(self._span(features, np.ones(len(self.Z))).T)
 
     def tests(self, features: list[int], blocks: list[list[int]]) -> tuple[Floats, Floats, Floats]:
         """Return Knapp and Hartung's F for adding each block to some features, and its degrees of freedom."""
         gain, rank, total = np.zeros(len(blocks)), np.zeros(len(blocks)), 0.0
         for level, root in zip(self.levels.T, self._roots(features), strict=True):
             left = self._left(features, root, np.c_[self.Z, level])
-            total += left[:, -1] @ left[:, -1]
+            total += float(left[:, -1] @ left[:, -1])
             for b, block in enumerate(blocks):
                 basis, sizes, _ = np.linalg.svd(left[:, block], full_matrices=False)
                 new = basis[:, sizes > 1e-8 * linalg.norm(root[:, None] * self.Z[:, block])]
