@@ -11,9 +11,10 @@ from kinlasso._interfaces.criterion import Criterion, Fold
 from kinlasso._interfaces.evaluation import linear_predictors, task_losses
 from kinlasso._interfaces.family import Family, OutcomeColumn
 from kinlasso._interfaces.findings import Factors, Member, Members, Panels, Scales, Transfers
-from kinlasso._interfaces.fit import Fit
+from kinlasso._interfaces.fit import Fit, mean_fit
 from kinlasso._interfaces.hooks import Register, hookimpl
 from kinlasso._interfaces.hyperparameters import Params, Range, Space
+from kinlasso._interfaces.inputs import Inputs
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.likelihood import Likelihood, Quadratic
 from kinlasso._interfaces.link import StoredFamily
@@ -85,6 +86,7 @@ __all__ = [
     "Generic",
     "HeldOut",
     "InputError",
+    "Inputs",
     "Ints",
     "Isolates",
     "Job",
@@ -153,6 +155,7 @@ __all__ = [
     "loss_conjugate",
     "loss_value",
     "losses",
+    "mean_fit",
     "partition",
     "pooled_candidate",
     "profile",

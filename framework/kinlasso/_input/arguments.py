@@ -120,6 +120,11 @@ class Arguments:
         choice = getattr(self, kind)
         return resolve(kind, _DEFAULTS.get(kind, "auto") if _is_auto(choice) else choice)
 
+    @property
+    def chosen_penalty(self) -> Any:
+        """The penalty, which by default is the strategy's own."""
+        return resolve("penalty", self.plugin("strategy").penalty if _is_auto(self.penalty) else self.penalty)
+
     def names(self, family: Family) -> dict[str, str]:
         """Return the registered names of the loss, the criterion, the strategy and the penalty."""
         chosen = {"loss": family.loss, "criterion": self.plugin("criterion")}
@@ -148,10 +153,8 @@ class Arguments:
         return replace(self, params=params, target=target or None, sources=sources)
 
     def setup(self, family: Family, weights: Floats | None, y_scale: float, forced: Bools | None) -> Setup:
-        """Return what is solved and how. By default the penalty is the strategy's own."""
-        choice = self.plugin("strategy").penalty if _is_auto(self.penalty) else self.penalty
-        penalty = resolve("penalty", choice)
-        loss, given = family.loss, (self.params or {}).items()
+        """Return what is solved and how."""
+        penalty, loss, given = self.chosen_penalty, family.loss, (self.params or {}).items()
         # What is never tuned, such as Tweedie's power, also defines the held-out loss.
         fixed = {k: v for k, v in given if isinstance(v, Real) and k not in traits(loss).hyperparameters}
         return Setup(

@@ -91,8 +91,6 @@ def check_room(max_features: int | str | None, weights: Floats | None, schema: S
     """Refuse a `max_features` below the number of columns that are unpenalised, and so always in."""
     if not isinstance(max_features, int):
         return
-    if (schema.partners != schema.origins).any():
-        raise InputError("max_features counts each feature for one column, so terms cannot have a pair.")
     if weights is not None and max_features < len(kept := np.flatnonzero(schema.columns_of(weights == 0))):
         raise InputError(
             f"max_features is {max_features}, but {counted(len(kept), 'column')} are forced or have a penalty"

@@ -1,6 +1,6 @@
 """The learning of a schema from training rows: each column's levels, its term, and the means that fill it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -45,7 +45,7 @@ def learn_schema(
     screening = screening or Screening()
     table = like or frame
     schema = Schema(table.columns, table.named, {}, np.empty(0), table.other_labels, as_is=screening.as_is)
-    chosen = {} if like else _resolve(terms, schema)
+    chosen = {} if like else resolve_terms(terms, schema)
     levels = _all_levels(frame, weight, screening, chosen, like, whole)
     codes = [(name, code) for name, own in screening.codes.items() if levels.get(name) != () for code in own]
     schema = replace(schema, levels=levels, codes=tuple(codes))
@@ -53,19 +53,44 @@ def learn_schema(
     if whole and not len(schema.origins):
         raise InputError("No column is left to use as a feature.")
 
-    with quiet():  # Only rows without weight have new levels.
-        cells = schema.cells(frame, {j: j for j in np.unique(schema.origins).tolist()})
+    cells = training_cells(schema, frame)
     schema = replace(schema, bases=like.bases if like else _bases(schema, chosen, cells, weight))
     if schema.blocks:
         check_distinct(schema.names)
     return replace(schema, fill=_feature_means(schema, cells, weight))
 
 
+def training_cells(schema: Schema, X: Any) -> Floats:
+    """Read the cells of the dense X from which a schema was learnt."""
+    if (frame := Frame.of(X)) is None:
+        return np.asarray(as_matrix(X))
+    with quiet():  # Only rows without weight have new levels.
+        return schema.cells(frame, {j: j for j in np.unique(schema.origins).tolist()})
+
+
+def with_bases(schema: Schema, bases: Sequence[Basis], cells: Floats, weight: Floats) -> Schema:
+    """Add features to a schema. A column keeps its line or its levels beside them."""
+    has_own = {basis.columns for basis in schema.bases}
+    given = {basis.names for basis in bases}
+    names = dict.fromkeys(b.columns[0] for b in bases if len(b.columns) == 1 and b.columns not in has_own)
+    defaults = [Levels(name, schema.levels[name]) if name in schema.levels else Line(name) for name in names]
+    schema = replace(schema, bases=(*schema.bases, *(b for b in defaults if b.names not in given), *bases))
+    check_distinct(schema.names)
+    return schema if schema.fill is None else replace(schema, fill=_feature_means(schema, cells, weight))
+
+
+def with_curves(schema: Schema, cells: Floats, weight: Floats) -> Schema:
+    """Give a curve to each column of numbers that has values enough."""
+    curve = registry().resolve("term", "curve")
+    terms: Terms = {(name,): curve for name in schema.columns if name not in schema.levels}
+    return with_bases(schema, _bases(schema, terms, cells, weight), cells, weight)
+
+
 def _of_array(X: Any, weight: Floats | None, terms: Any, like: Schema | None) -> Schema:
     schema = Schema(default_names(X.shape[1]), False, {}, None)
     if like:
         return replace(like, fill=None) if like.bases else schema
-    if not (chosen := _resolve(terms, schema)):
+    if not (chosen := resolve_terms(terms, schema)):
         return schema
     if sparse.issparse(X):
         raise InputError("terms needs a dense X or a data frame, since a term's features are not sparse.")
@@ -129,10 +154,15 @@ def _in_order(levels: list[str], order: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(levels[k] for k in ranked if k is not None)
 
 
-def _resolve(setting: Any, schema: Schema) -> Terms:
-    """Read the argument `terms`."""
+def resolve_terms(setting: Any, schema: Schema) -> Terms:
+    """Return the terms that the argument `terms` fixes."""
+    if isinstance(setting, str) and setting in ("lines", "curves", "pairs"):
+        return {}
     if not isinstance(setting, Mapping | None):
-        raise InputError(f"terms must map columns to terms, as {{'age': 'curve'}} does, not be {setting!r}.")
+        raise InputError(
+            "terms must be 'lines', 'curves', 'pairs' or a mapping such as {'age': 'curve'}, not"
+            f" {setting!r}."
+        )
     found: Terms = {}
     for key, choice in (setting or {}).items():
         if not isinstance(term := registry().resolve("term", choice), Term):

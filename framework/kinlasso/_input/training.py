@@ -1,23 +1,30 @@
 """Observations, encoded and standardised once, as `Tasks` and their folds."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._data.tasks import Tasks
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, quiet
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.feature_groups import check_room, find_forced, group_features, penalty_weights
+from kinlasso._input.frames import Frame
 from kinlasso._input.labels import Label, find_tasks
+from kinlasso._input.learning import training_cells, with_bases, with_curves
 from kinlasso._input.limits import check_limit
+from kinlasso._input.matrices import as_matrix
 from kinlasso._input.observations import Observations
 from kinlasso._input.schema import Schema
 from kinlasso._input.splits import split
-from kinlasso._input.standardization import Standardization
+from kinlasso._input.standardization import Standardization, column_moments
 from kinlasso._interfaces.criterion import Fold
 from kinlasso._interfaces.loss import Loss
+from kinlasso._interfaces.penalty import NonNegative
+from kinlasso._interfaces.term import Basis
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +47,18 @@ class TrainingSet:
     fit_intercept: bool
 
     @classmethod
-    def of(cls, seen: Observations, arguments: Arguments) -> "TrainingSet":
+    def of(
+        cls,
+        seen: Observations,
+        arguments: Arguments,
+        lent: Callable[[Schema], Sequence[Basis]] = lambda _: (),
+    ) -> "TrainingSet":
+        """Encode the observations. `lent` gives the curves and pairs that a pretrained model brings."""
         all_tasks = seen.tasks
         targets, pool = targets_and_pool(all_tasks, arguments)
         if len(used := np.union1d(targets, pool)) < len(all_tasks):
             seen = seen.select(np.isin(seen.task, used))
-        schema = seen.stand_ins.schema if seen.stand_ins else seen.learn_schema()
+        schema = seen.stand_ins.schema if seen.stand_ins else _learn_schema(seen, arguments, lent)
         check_limit("coefficients", len(used) * seen.n_outputs * len(schema.names))
         forced = find_forced(arguments.forced, schema)
         groups = group_features(arguments.feature_groups, schema, forced)
@@ -74,6 +87,42 @@ class TrainingSet:
             scale,
             arguments.fit_intercept,
         )
+
+    def widened(self, bases: Sequence[Basis]) -> "TrainingSet":
+        """Append the features of some forms to the standardised ones, as they are."""
+        if not bases:
+            return self
+        old, weight = self.standardized, self.seen.row_weight
+        schema = with_bases(self.schema, bases, self.cells, weight)
+        place = {name: j for j, name in enumerate(schema.names)}
+        moved = np.array([place[name] for name in self.schema.names])
+        new = np.array([place[name] for basis in bases for name in basis.names])
+        with quiet():  # The filled cells have been counted.
+            features = self.seen.encoded(schema)[:, new]
+        order = np.argsort(np.r_[moved, new])
+        standardized = Standardization(
+            np.ascontiguousarray(np.c_[old.X, features]),
+            np.r_[moved[old.source], new],
+            np.r_[old.groups, old.groups[-1] + np.cumsum([len(basis.names) for basis in bases])],
+            np.r_[old.shift, np.zeros(len(new))][order],
+            np.r_[old.factor, np.ones(len(new))][order],
+            np.r_[old.deviation, column_moments(features, weight)[1]][order],
+        )
+        return replace(
+            self,
+            schema=schema,
+            standardized=standardized,
+            penalty_weights=None
+            if self.penalty_weights is None
+            else np.r_[self.penalty_weights, [1] * len(new)],
+            forced=None if self.forced is None else np.pad(self.forced, (0, len(new))),
+            raw=replace(self.raw, X=standardized.X, groups=standardized.groups),
+        )
+
+    @cached_property
+    def cells(self) -> Floats:
+        """The numbers and indices of levels in each row of a dense X."""
+        return training_cells(self.schema, self.seen.X)
 
     @cached_property
     def data(self) -> Tasks:
@@ -117,6 +166,28 @@ class TrainingSet:
     def _with_finite_intercepts(self, data: Tasks) -> Tasks:
         family = self.seen.family
         return family.with_finite_intercepts(data) if self.fit_intercept or family.has_baseline else data
+
+
+def _learn_schema(
+    seen: Observations, arguments: Arguments, lent: Callable[[Schema], Sequence[Basis]]
+) -> Schema:
+    """Learn the schema, with the curves that the user asks of a strategy that chooses none, and those lent."""
+    schema, asked = seen.learn_schema(), seen.terms in ("curves", "pairs")
+    if seen.like or seen.terms == "lines" or not (asked or arguments.pretrained is not None):
+        return schema
+    obstacles = {
+        "a sparse X": Frame.of(seen.X) is None and sparse.issparse(as_matrix(seen.X)),
+        "bounds": arguments.bounds is not None,
+        "a nonnegative penalty": isinstance(arguments.chosen_penalty, NonNegative),
+    }
+    if obstacle := next((name for name, holds in obstacles.items() if holds), None):
+        if asked:
+            raise InputError(f"terms={seen.terms!r} cannot be used with {obstacle}. Leave terms out.")
+        return schema
+    cells = training_cells(schema, seen.X)
+    if asked and not arguments.plugin("strategy").chooses_terms:
+        schema = with_curves(schema, cells, seen.row_weight)
+    return with_bases(schema, bases, cells, seen.row_weight) if (bases := lent(schema)) else schema
 
 
 def _as_tasks(

@@ -9,9 +9,11 @@ import numpy as np
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.hyperparameters import Params
+from kinlasso._interfaces.inputs import Inputs
 from kinlasso._interfaces.mechanism import Learner
 from kinlasso._interfaces.scoring.scorer import Scorer
 from kinlasso._interfaces.setup import Setup, largest_lambdas
+from kinlasso._interfaces.term import Basis
 
 
 class Rescaling(NamedTuple):
@@ -56,8 +58,13 @@ class Job:
         fits the strategy to each, with this field reduced to that one, and averages the models.
     max_features : int or "all", optional
         The most input columns that the models may use. The wrapper `Projected` enforces it for any strategy.
-    columns : array of shape (features,), optional
-        The input column from which each feature comes. By default each feature is its own.
+    columns, partners : array of shape (features,), optional
+        The input column from which each feature comes, and a pair's second column or else the same one. By
+        default each feature is its own.
+    inputs : Inputs, optional
+        The input columns, if the strategy may add features of them.
+    added : tuple of forms, optional
+        What `widened` has added. Each form is one of the last feature groups.
     units : array of shape (observations,), optional
         A label for observations whose errors are correlated: a group's rows, or one row's outcomes.
     weights_count : bool, default True
@@ -97,6 +104,9 @@ class Job:
     pools: Sequence[tuple[Ints, float]] = ()
     max_features: int | str | None = None
     columns: Ints | None = None
+    partners: Ints | None = None
+    inputs: Inputs | None = None
+    added: tuple[Basis, ...] = ()
     units: Ints | None = None
     weights_count: bool = True
     in_study: bool = False
@@ -123,6 +133,44 @@ class Job:
     def lambda_max(self, tasks: Ints) -> Floats:
         """Return the least λ at which each of some tasks has no coefficient, before any mechanism."""
         return self.data.cached(largest_lambdas, self.setup, tasks, False)
+
+    def columns_of(self, features: Ints) -> Ints:
+        """Return the two input columns of each of some features, which differ only for a pair."""
+        first = features if self.columns is None else self.columns[features]
+        return np.c_[first, first if self.partners is None else self.partners[features]]
+
+    def widened(self, bases: Sequence[Basis]) -> Self:
+        """Return the job on the same folds, with the features of some forms of its `inputs` after the others.
+
+        They are not standardised, and each form is a feature group. A strategy calls this in `prepare`. The
+        model keeps the forms that have a coefficient.
+        """
+        assert self.inputs is not None
+        data, features, widths = self.data, self.inputs.features(bases), [len(one.names) for one in bases]
+        if self.rescaling is not None:
+            features = features * np.divide(*self.rescaling)[data.task, None]
+        X = np.pad(data.X, [(0, 0), (0, sum(widths))])
+        X[data.rows, data.n_features :] = features
+        groups = np.r_[data.groups, data.n_features + np.cumsum(widths)]
+        names = (*data.group_names, *(":".join(one.columns) for one in bases))
+        ends = [[self.inputs.names.index(one.columns[k]) for k in (0, -1)] for one in bases]
+        columns, partners = np.r_[self.columns_of(np.arange(data.n_features)), np.repeat(ends, widths, 0)].T
+
+        def padded(array: Any, value: float = 0) -> Any:
+            if array is None:
+                return None
+            return np.concatenate([array, np.full((*array.shape[:-1], sum(widths)), value, array.dtype)], -1)
+
+        weights, forced = padded(self.setup.penalty_weights, 1), padded(self.setup.forced)
+        return self.changed(
+            scorer=self.scorer.mapped(lambda part: replace(part, X=X, groups=groups, group_names=names)),
+            setup=replace(self.setup, penalty_weights=weights, forced=forced),
+            pretrained=padded(self.pretrained),
+            lenders=padded(self.lenders),
+            columns=columns,
+            partners=partners,
+            added=(*self.added, *bases),
+        )
 
     def rescaled(self, effects: Floats, noise: Floats) -> Self:
         """Return the job on the same folds with the tasks on one scale. The search converts the model back.

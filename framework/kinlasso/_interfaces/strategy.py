@@ -31,6 +31,8 @@ class Strategy(ABC):
         Whether it chooses for each task on its own, so that a path must go on while any task gains.
     projected : bool
         Whether it asks to be wrapped in `Projected`, which keeps the features that held-out rows support.
+    chooses_terms : bool
+        Whether it adds curves and pairs by `Job.widened`. Otherwise `terms="curves"` curves every column.
     takes_pretrained : bool
         Whether it heeds `job.pretrained`. Otherwise a pretrained model is refused.
     """
@@ -40,6 +42,7 @@ class Strategy(ABC):
     joint: bool = False
     each_task: bool = False
     projected: bool = False
+    chooses_terms: bool = False
     takes_pretrained: ClassVar[bool] = False
 
     @property

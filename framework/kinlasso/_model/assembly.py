@@ -12,6 +12,7 @@ from kinlasso._data.arrays import Floats, Ints, Label
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
+from kinlasso._input.learning import resolve_terms
 from kinlasso._input.training import TrainingSet
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.evaluation import linear_predictors
@@ -23,6 +24,7 @@ from kinlasso._interfaces.null import best_intercepts
 from kinlasso._interfaces.penalty import NonNegative, Penalty
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.registry import registry
+from kinlasso._interfaces.term import Line
 from kinlasso._interfaces.trial import Trial
 from kinlasso._model.model import Model
 
@@ -67,6 +69,30 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
             _extras(extras, strategy),
         ),
     )
+
+
+def without_idle_terms(model: Model, terms: Any) -> Model:
+    """Drop the curves and pairs that nothing uses, unless the user's `terms` has fixed them."""
+    schema, lent = model.schema, model.parts.get(Lent)
+    if not schema.bases:
+        return model
+    fixed = resolve_terms(terms, schema)
+    kept = ~schema.is_shaped | model.needed | (lent is not None and lent.coef.any(axis=0))
+    for basis, own in schema.blocks:
+        kept[own] = kept[own].any() or any(set(basis.columns) == set(columns) for columns in fixed)
+    bases = [basis for basis, own in schema.blocks if kept[own].any() and basis in schema.bases]
+    curved = {basis.columns for basis in bases if not isinstance(basis, Line)}
+    return replace(
+        model,
+        schema=replace(
+            schema,
+            bases=tuple(basis for basis in bases if basis.columns in curved),
+            fill=None if schema.fill is None else schema.fill[kept],
+        ),
+        coef=model.coef.compress(kept, axis=-1),
+        pooled_coef=model.pooled_coef.compress(kept, axis=-1),
+        feature_scale=model.feature_scale[kept],
+    ).with_parts(lent and Lent(lent.coef.compress(kept, axis=-1)))
 
 
 class _Solution:

@@ -17,7 +17,7 @@ from kinlasso._interfaces.null import check_finite
 from kinlasso._interfaces.scoring.convergence import warn_unless_converged
 from kinlasso._interfaces.smooth import losses
 from kinlasso._interfaces.traits import traits
-from kinlasso._model.assembly import assemble
+from kinlasso._model.assembly import assemble, without_idle_terms
 from kinlasso._model.blas import one_blas_thread
 from kinlasso._model.bounds import bound_features, within
 from kinlasso._model.filler import with_filler
@@ -45,7 +45,9 @@ def fit_model(
         fixed = arguments.fixed(strategy, job.setup, training.seen.tasks, job.targets)
         job, fit = search(strategy, tuner, job, fixed)
         _check_loss(job, fit)
+        training = training.widened(job.added)
         model = assemble(training, arguments, job, fit)
+    model = model if seen.like else without_idle_terms(model, seen.terms)
     if arguments.bounds is not None:
         bounds = bound_features(arguments.bounds, model.schema)
         model = replace(model, coef=within(bounds, model.coef, model.schema.names, model.strategy))

@@ -9,6 +9,7 @@ import numpy as np
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, warn_about_data
 from kinlasso._input.arguments import Arguments
+from kinlasso._input.inputs import TrainingInputs
 from kinlasso._input.training import TrainingSet
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.parameters import map_parameters
@@ -36,6 +37,8 @@ def make_job(training: TrainingSet, arguments: Arguments) -> Job:
         names=arguments.names(seen.family),
         max_features=arguments.max_features,
         columns=training.schema.origins[training.standardized.source],
+        partners=training.schema.partners[training.standardized.source],
+        inputs=TrainingInputs.of(training) if arguments.plugin("strategy").chooses_terms else None,
         units=seen.unit if seen.shares_units else None,
         weights_count=seen.weight_kind == "counts" or seen.stand_ins is not None,
         linearised=seen.stand_ins is not None and not seen.stand_ins.family.in_units_of_y,

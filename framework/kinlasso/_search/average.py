@@ -122,6 +122,7 @@ class Average(Strategy):
             return other.prepare(job)
         for stage in sorted(self.stages, key=lambda stage: not stage._precedes_search):
             job = tune_stages([stage], stage.prepare(job))
+        job = job.changed(inputs=None)  # The members' models must be of the same features.
         serving, left_out = [], []
         choices = [(registry().name("strategy", member), member) for member in self.members]
         for number, (name, choice) in enumerate([*choices, *self.optional.items()]):

@@ -57,6 +57,7 @@ class Wrapper(Strategy):
     joint = _delegated("joint")
     each_task = _delegated("each_task")
     projected = _delegated("projected")
+    chooses_terms = _delegated("chooses_terms")
 
     @property
     def wrapped(self) -> Strategy:

@@ -131,7 +131,7 @@ def _twins(
     X, task = generator.normal(size=(sum(sizes), features)), np.repeat(np.arange(len(sizes)), sizes)
     coef = np.r_[strongest, others, np.zeros(features - 1 - len(others))]
     y = X @ coef + 0.5 * (task - 1) * X[:, 4] + generator.normal(size=len(X))
-    model = TransferRegressor(strategy, tol=1e-9, cv=3)
+    model = TransferRegressor(strategy, terms="lines", tol=1e-9, cv=3)  # The twins need the same features.
     arguments = model._arguments()
     job = make_job(TrainingSet.of(model._observe(X, y, task=task), arguments), arguments)
     data, splits = job.data, job.scorer.make_splits()

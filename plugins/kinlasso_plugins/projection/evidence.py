@@ -27,6 +27,13 @@ def supported(job: Job, fit: Fit, sizes: Ints, loss: Floats) -> Bools:
     return np.asarray(needed <= max(gain / _design_effect(job, fit) - _choice_of_sources(job), 0))
 
 
+def held_out_gain(job: Job, before: Fit, after: Fit) -> float:
+    """Return the held-out log-likelihood ratio of two fits, discounted for groups and sampling weights."""
+    (first, rows), (second, _) = before.held_out_losses(job), after.held_out_losses(job)
+    total = rows.sum() or 1.0
+    return _gain(job, 2 * first.sum() / total, 2 * second.sum() / total, total) / _design_effect(job, after)
+
+
 def _choice_of_sources(job: Job) -> float:
     """Return the logarithm of the number of pools like those chosen. The held-out rows helped to choose."""
     offered = job.data.n_tasks - len(job.targets)

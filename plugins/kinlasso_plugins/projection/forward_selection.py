@@ -10,11 +10,12 @@ import math
 import numpy as np
 from scipy import linalg
 
-from kinlasso.plugin import Floats, Job, Path, Tasks
+from kinlasso.plugin import Floats, Ints, Job, Path, Tasks
 from kinlasso_plugins.projection.covariance import Covariance
 
 LITTLE_WORK, MOST_WORK = 1e8, 1e10
 """Without a cap, k of p features cost at most k²·p = `MOST_WORK`, or `LITTLE_WORK` if k exceeds the rows."""
+WORTH = 1
 LEFT = 0.005
 """However weak the models are, the selection goes on until only this share of the first D is left."""
 
@@ -22,8 +23,9 @@ LEFT = 0.005
 class ForwardSelection:
     """The projections of the targets' models, given as a path of length one, on nested sets of input columns.
 
-    A feature group or a text column enters whole, and unpenalised features are always in. The selection ends
-    at `most` input columns, or once D has fallen to `enough` and to a small share of its first value.
+    A feature group or a text column enters whole, and unpenalised features are always in. A curve or a pair
+    that the strategy has added follows its columns, if it then lowers D by more than `enough`. The selection
+    ends at `most` input columns, or once D has fallen to `enough` and to a small share of its first value.
     """
 
     def __init__(self, job: Job, data: Tasks, model: Path, most: float, enough: float) -> None:
@@ -45,34 +47,44 @@ class ForwardSelection:
     def _select(self, data: Tasks, most: float, enough: float) -> None:
         """Enter the unpenalised features, and then each time the group that lowers D most per new column."""
         job, features, weights = self._job, self._features, self._job.setup.penalty_weights
-        inputs = features if job.columns is None else job.columns[features]
-        _, columns = np.unique(inputs, return_inverse=True)
-        _, block = np.unique(np.searchsorted(data.groups, features, side="right"), return_inverse=True)
+        columns = np.unique(job.columns_of(features), return_inverse=True)[1].reshape(-1, 2)
+        ends, block = np.unique(np.searchsorted(data.groups, features, side="right"), return_inverse=True)
+        added = ends >= len(data.groups) - len(job.added)
         forced = np.zeros(len(features), bool) if weights is None else weights[features] == 0
         for j in np.flatnonzero(forced).tolist():
             self._enter(j)
-        chosen, waiting = np.bincount(columns, forced) > 0, np.bincount(block, ~forced) > 0
-        owner, member = np.unique(np.c_[block, columns], axis=0).T
+        chosen, waiting = np.bincount(columns.ravel(), forced.repeat(2)) > 0, np.bincount(block, ~forced) > 0
+        owner, member = np.unique(np.c_[block.repeat(2), columns.ravel()], axis=0).T
         self.n_eligible = np.count_nonzero(np.bincount(owner) <= most)
         """The number of groups that are small enough to enter."""
         self.sizes, self._counts = [int(chosen.sum())], [len(self._order)]
         """The number of input columns, and of features in the factor, after each step."""
         affordable = np.clip(data.X.shape[0], *np.sqrt(np.array([LITTLE_WORK, MOST_WORK]) / len(features)))
         longest = most if most < math.inf else affordable
-        enough = min(enough, LEFT * self._distance)
-        while self._distance > enough and self.sizes[-1] < longest:
+        worthwhile, enough = WORTH * enough, min(enough, LEFT * self._distance)
+        while self._distance > enough:
             width = np.bincount(owner, ~chosen[member])  # A column that groups share counts once.
             waiting &= self.sizes[-1] + width <= most
-            free = self._variance > 1e-9 * self._covariance.diagonal
-            gain = np.divide(self._weight @ self._residual**2, self._variance, out=0.0 * free, where=free)
-            if (merit := waiting * np.bincount(block, gain) / width.clip(1)).max() <= 0:
-                break
+            gain = waiting * self._gains(block)
+            bonus = np.where(added & (gain > worthwhile), gain, 0)
+            if not (merit := bonus * (width == 0)).any():
+                # The columns that a curve or a pair still lacks share the credit for it.
+                credit = ~chosen * np.bincount(member, (bonus / width.clip(1))[owner])
+                merit = (waiting & ~added) * (gain + np.bincount(owner, credit[member])) / width.clip(1)
+                if self.sizes[-1] >= longest or merit.max() <= 0:
+                    break
             waiting[best := merit.argmax()] = False
             for j in np.flatnonzero(block == best).tolist():
                 self._enter(j)
             chosen[member[owner == best]] = True
             self.sizes.append(int(chosen.sum()))
             self._counts.append(len(self._order))
+
+    def _gains(self, block: Ints) -> Floats:
+        """Return about how far each group would lower D: the sum of what its features would do alone."""
+        free = self._variance > 1e-9 * self._covariance.diagonal
+        gain = np.divide(self._weight @ self._residual**2, self._variance, out=0.0 * free, where=free)
+        return np.bincount(block, gain) / 2
 
     def at(self, size: int) -> Path:
         """Return the projection on the largest selected set of at most `size` input columns."""

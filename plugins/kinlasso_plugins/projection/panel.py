@@ -74,7 +74,9 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     if not rows.sum():  # Nothing was held out, so only a cap can choose.
         return _with_models(fit, selection.at(used)) if used > cap else fit
 
-    sizes = _thinned(np.array(selection.sizes), used)
+    # A panel of all columns differs from the whole model if it can leave out some curves and pairs.
+    bends = bool(job.added) and fit.coef[..., job.data.groups[-1 - len(job.added)] :].any()
+    sizes = _thinned(np.array(selection.sizes), used + bends)
     loss, distance = np.stack([_scores(job, *pair, sizes, enough) for pair in folds], axis=1)
     rise, distance = (loss - whole[:, None]).sum(axis=0), distance.sum(axis=0)
     dispersion = 2 * whole.sum() / rows.sum() if traits(job.setup.loss).has_dispersion else 1
@@ -86,7 +88,8 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
         # Each halving of the panel is worth the allowance, which the panel must also keep to.
         allowance = min(SHARE_OF_LOSS * whole.sum(), SHARE_OF_GAIN * max(rise[0], distance[0]))
         cost -= cost[np.isfinite(cost)][-1]  # If the whole model is not supported, a panel takes its place.
-        cost = np.where(cost <= allowance, cost + allowance * np.log2(counts + 1), math.inf)
+        doublings = np.log2(counts + 1) + bends * (np.arange(len(counts)) == len(sizes))
+        cost = np.where(cost <= allowance, cost + allowance * doublings, math.inf)
     chosen = int(cost.argmin())
     panels = Panels(counts, *_deviances(np.c_[loss, whole], rows), chosen)
     fit = fit.changed(parts=fit.parts.adding(panels))
@@ -100,8 +103,7 @@ def _is_averaged(fit: Fit) -> bool:
 
 
 def _columns_used(job: Job, fit: Fit) -> int:
-    features = np.flatnonzero(fit.coef.any(axis=(0, 1)))
-    return len(features if job.columns is None else np.unique(job.columns[features]))
+    return len(np.unique(job.columns_of(np.flatnonzero(fit.coef.any(axis=(0, 1))))))
 
 
 def _pooled_on_panel(job: Job, fit: Fit, pooled: Floats) -> Floats:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from kinlasso.plugin import Average, Candidate, Floats, InputError, Job, Pooled, Range, Recipe, Tasks, Trial
+from kinlasso_plugins.curves import Curved
 from kinlasso_plugins.mechanisms import Offset, Support
 from kinlasso_plugins.selectors import Posterior
 from kinlasso_plugins.selectors.noise import Noise
@@ -64,7 +65,7 @@ _hierarchical = partial(
     "A dense model of shared and task effects, with learnt variances.",
     space={"lambda_task": 0},
 )
-HIERARCHICAL = Rescaled(_hierarchical([Hierarchical()]))
+HIERARCHICAL = Curved(Rescaled(_hierarchical([Hierarchical()])), most_work=1e11)
 
 
 def has_something_to_add(job: Job) -> Job:
@@ -86,4 +87,4 @@ _BOTH = Average(
     shares=posterior_shares,
     requires=[zero_weights_are_forced],
 )
-AUTO = Projected(Rescaled(_BOTH))
+AUTO = Projected(Curved(Rescaled(_BOTH)))

@@ -46,14 +46,23 @@ class Curve(Term):
     def learn(self, *columns: Column) -> list[Basis]:
         (column,) = columns
         values, share = column.values, column.weight / column.weight.sum()
-        quantiles = np.linspace(0.01, 0.99, self.knots)
-        knots = np.unique(np.quantile(values, quantiles, weights=column.weight, method="inverted_cdf"))
-        if len(knots) < 3:
+        curve = cosines_of_ranks(column, self.knots, self.cosines)
+        if curve is None or len(curve.knots) < 3:
             return [Line(column.name)]
-        ranks = np.array([share @ (np.sign(knot - values) + 1) / 2 for knot in knots])
-        k = np.arange(1, min(self.cosines, len(knots) - 1) + 1)
-        curve = Knots(column.name, _rounded(knots), np.cos(np.pi * np.outer(ranks, k)) / k**_DECAY)
         return [Line(column.name), _without_line(curve, values, share)]
+
+
+def cosines_of_ranks(column: Column, n_knots: int, most: int) -> Knots | None:
+    """Tabulate the damped cosines at a column's quantiles, or return None if those are all equal."""
+    order = np.argsort(column.values)
+    values, below = column.values[order], np.r_[0, np.cumsum(column.weight[order])] / column.weight.sum()
+    # The margin keeps rounding from moving a quantile that falls exactly between two rows.
+    knots = np.unique(values[np.searchsorted(below[1:], np.linspace(0.01, 0.99, n_knots) - 1e-12)])
+    if len(knots) < 2:
+        return None
+    ranks = (below[np.searchsorted(values, knots)] + below[np.searchsorted(values, knots, "right")]) / 2
+    k = np.arange(1, min(most, len(knots) - 1) + 1)
+    return Knots(column.name, _rounded(knots), np.cos(np.pi * np.outer(ranks, k)) / k**_DECAY)
 
 
 def _rounded(knots: Floats) -> Floats:

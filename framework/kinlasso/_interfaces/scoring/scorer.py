@@ -138,17 +138,20 @@ class Scorer:
             X, rows, by_row = X[rows], np.arange(len(rows)), x_factor[self.data.task, None]
             X = sparse.csr_array(X * by_row) if sparse.issparse(X) else np.multiply(X, by_row, out=X)
 
-        def scaled(part: Tasks, whole: Tasks | None) -> Tasks:
-            factor, own = y_factor[part.task], rows if whole is None else rows[part.kept]
-            return replace(
-                part, X=X, rows=own, y=part.y * factor[:, None], offset=part.offset * factor, whole=whole
-            )
+        def scaled(part: Tasks) -> Tasks:
+            factor, own = y_factor[part.task], rows if part is self.data else rows[part.kept]
+            return replace(part, X=X, rows=own, y=part.y * factor[:, None], offset=part.offset * factor)
 
-        data = scaled(self.data, None)
-        folds = []
+        return self.mapped(scaled)
+
+    def mapped(self, change: Callable[[Tasks], Tasks]) -> "Scorer":
+        """Return a scorer on the same folds, after one change to the data and to each part of a fold."""
+        data, folds = change(self.data), []
         for fold in self._splits:
-            train, valid = scaled(fold.train, data), scaled(fold.valid, data)
-            folds.append(replace(fold, train=train, valid=valid, both=fold.both and scaled(fold.both, data)))
+            train, valid, both = (
+                part and replace(change(part), whole=data) for part in (fold.train, fold.valid, fold.both)
+            )
+            folds.append(replace(fold, train=train, valid=valid, both=both))
         return Scorer(data, self.criterion, lambda: folds, self.n_jobs, shortfalls=self.shortfalls)
 
     def score_once(self, candidate: Candidate, tasks: Ints, keep_paths: bool) -> Trial:

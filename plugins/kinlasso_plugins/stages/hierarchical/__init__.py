@@ -17,11 +17,13 @@ from kinlasso.plugin import (
     Knowledge,
     Path,
     Range,
+    Setup,
     Tasks,
     Trial,
     traits,
 )
 from kinlasso_plugins.penalties import L1
+from kinlasso_plugins.stages.hierarchical.evidence import Layout
 from kinlasso_plugins.stages.hierarchical.laplace import Solution, solve
 from kinlasso_plugins.stages.requirements import require_count, untransformed
 
@@ -99,7 +101,9 @@ class Hierarchical(JointStage):
         )
 
     def _solution(self, candidate: Candidate, data: Tasks) -> Solution:
+        return self._solve(data, candidate.setup, candidate, None)
+
+    def _solve(self, data: Tasks, setup: Setup, candidate: Candidate, layout: Layout | None) -> Solution:
         rounds = int(candidate.params["relevance_rounds"])  # The candidates share one run through the rounds.
-        setup = candidate.setup
         lent = self._lender.learn(data, Knowledge(), setup).pooled if self._lender else self._pretrained
-        return data.cached(solve, setup, candidate.tasks, lent, max(rounds, 2))[rounds]
+        return data.cached(solve, setup, candidate.tasks, lent, max(rounds, 2), layout)[rounds]

@@ -6,10 +6,11 @@ linear predictors of several classes share their variances, so their sums are ad
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from kinlasso.plugin import Floats
+from kinlasso.plugin import Floats, Ints
 from kinlasso_plugins.stages.hierarchical.posterior import Gaussian, LinearModel, Variances
 
 MOST_STEPS = 12
@@ -20,6 +21,13 @@ NOISE_PRIOR, OWN_PRIOR = 10, 50
 RELEVANCE_PRIOR = 0.5
 """A feature's relevance starts from this share of the average feature's evidence, so that none dies early."""
 _TINY = 1e-300
+
+
+class Layout(NamedTuple):
+    """For each feature: the term whose features share a relevance, and the kind of terms that it is among."""
+
+    term: Ints
+    kind: Ints
 
 
 def fit_variances(
@@ -49,7 +57,9 @@ def fit_variances(
     return posteriors
 
 
-def learn_relevance(posteriors: Sequence[Gaussian], base: Floats, shared_base: Floats) -> Variances:
+def learn_relevance(
+    posteriors: Sequence[Gaussian], base: Floats, shared_base: Floats, layout: Layout
+) -> Variances:
     """Take one step of automatic relevance determination. The variances stay multiples of the bases."""
     prior = posteriors[0].prior
     d, e, a, b = prior.shared_relevance, prior.own_relevance, prior.shared, prior.own
@@ -58,19 +68,22 @@ def learn_relevance(posteriors: Sequence[Gaussian], base: Floats, shared_base: F
     own_squares = sum(posterior.own_scores() ** 2 for posterior in posteriors)
     return replace(
         prior,
-        shared_relevance=shared_base * _ratio(a * d * squares, a * d * shared, shared_base, d),
-        own_relevance=base * _ratio(e**2 * (b @ own_squares), e * (b @ own), base, e),
+        shared_relevance=shared_base * _ratio(a * d * squares, a * d * shared, shared_base, d, layout),
+        own_relevance=base * _ratio(e**2 * (b @ own_squares), e * (b @ own), base, e, layout),
     )
 
 
-def _ratio(squares: Floats, dof: Floats, base: Floats, before: Floats) -> Floats:
-    """Return each feature's squares over its degrees of freedom, both padded with the average feature's."""
-    free = base > 0
-    squares = squares / np.where(free, base, 1)
-    if not (squares.sum() > 0 and dof.sum() > 0):
-        return before / np.where(free, base, 1)
-    padding = RELEVANCE_PRIOR * squares[free].mean(), RELEVANCE_PRIOR * dof[free].mean()
-    return np.asarray((squares + padding[0]) / (dof + padding[1]))
+def _ratio(squares: Floats, dof: Floats, base: Floats, before: Floats, layout: Layout) -> Floats:
+    """Return each term's squares over its degrees of freedom, both padded with its kind's average."""
+    free, (term, kind) = base > 0, layout
+    base, share = np.where(free, base, 1), free / np.bincount(term)[term]
+
+    def padded(values: Floats) -> Floats:
+        average = np.bincount(kind, values * free) / np.bincount(kind, share).clip(1)
+        return np.asarray(np.bincount(term, values)[term] + RELEVANCE_PRIOR * average[kind])
+
+    squares, dof = padded(squares / base), padded(dof)
+    return np.asarray(np.divide(squares, dof, out=before / base, where=(squares > 0) & (dof > 0)))
 
 
 def _sums(posterior: Gaussian) -> tuple[float, float, Floats, Floats, float, float, Floats, Floats]:

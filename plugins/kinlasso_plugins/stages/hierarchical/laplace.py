@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from kinlasso.plugin import Floats, Ints, Setup, Smooth, Tasks, losses, profile, traits
-from kinlasso_plugins.stages.hierarchical.evidence import fit_variances, learn_relevance
+from kinlasso_plugins.stages.hierarchical.evidence import Layout, fit_variances, learn_relevance
 from kinlasso_plugins.stages.hierarchical.posterior import Gaussian, LinearModel, Variances
 from kinlasso_plugins.stages.hierarchical.rows import Scatter, reduce
 
@@ -30,9 +30,21 @@ class Solution(NamedTuple):
     """The next step's expected fall in the loss, relative to the loss with intercepts alone."""
 
 
-def solve(data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None, rounds: int) -> list[Solution]:
-    """Learn the variances, and return the posterior mode after 0, 1, … rounds of learning relevance."""
+def solve(
+    data: Tasks,
+    setup: Setup,
+    tasks: Ints,
+    pretrained: Floats | None,
+    rounds: int,
+    layout: Layout | None = None,
+) -> list[Solution]:
+    """Learn the variances, and return the posterior mode after 0, 1, … rounds of learning relevance.
+
+    Without a `layout`, each feature is a term, and all are of one kind.
+    """
     model, solutions = _Iterate(data, setup, tasks, pretrained), []
+    term, kind = layout or (np.arange(data.n_features), np.zeros(data.n_features, np.intp))
+    layout = Layout(term[model.features], kind[model.features])
     tol = setup.tol if traits(setup.loss).in_units_of_y else setup.tolerance(data)
     while True:
         for _ in range(LINEARISATIONS):
@@ -49,7 +61,7 @@ def solve(data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None, rou
         solutions.append(Solution(model.coef.copy(), intercept, model.shared.copy(), model.prior, gap))
         if len(solutions) > rounds:
             return solutions
-        model.prior, model.last_size = learn_relevance(posteriors, model.base, model.shared_base), 0.0
+        model.prior, model.last_size = learn_relevance(posteriors, model.base, model.shared_base, layout), 0.0
 
 
 class _Iterate:

@@ -1,0 +1,129 @@
+"""Score tests of curves and pairs against a linear model, from one set of training rows.
+
+A feature z with a normal prior of variance τ has the log Bayes factor ½·(τc²/(1 + τG) − log(1 + τG)), where c
+is its score and G its information, once the lines and the tasks' means are removed from it. A term's features
+count as independent, and its Bayes factor is averaged over a few values of τ.
+"""
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.special import logsumexp
+
+from kinlasso.plugin import Floats, Ints, Job, Path, Tasks, linear_predictors, losses, traits
+from kinlasso_plugins.curves.offers import MOST_CURVES, Offers
+
+VARIANCES = 4.0 ** np.arange(-5, 1)
+"""The prior variances τ of a term, in units of the noise in one row."""
+LEAST_EVIDENCE = 0.0
+"""Terms enter while their log Bayes factor exceeds this."""
+_TINY = 1e-300
+
+
+class Screening:
+    """The evidence for each offer in some training rows, given the linear model of the pool on those rows."""
+
+    def __init__(self, job: Job, data: Tasks, linear: Path, offers: Offers, open_columns: Ints) -> None:
+        _, gradient, curvature = losses(job.setup.loss, data, linear_predictors(data, linear, job.pool)[0])
+        kept = np.ones(len(data.y), bool) if data.kept is None else data.kept
+        sampled = kept[offers.sample]
+        rows = (np.cumsum(kept) - 1)[offers.sample[sampled]]
+        self._job, self._task, self._n_tasks = job, data.task[rows], data.n_tasks
+        gradient, curvature = gradient[:, rows], curvature[:, rows].mean(axis=0).clip(0)
+        # The scores' own spread is the unit, so the tests hold if the model is overdispersed or overfitted.
+        copies = data.weight[rows] if job.weights_count else np.ones(len(rows))
+        dispersion = (gradient**2 / copies).mean(axis=0).sum() / max(curvature.sum(), _TINY) or 1.0
+        self._gradient, self._curvature = gradient / dispersion, curvature / dispersion
+        self._rows = copies.sum()
+        self.unit = self._rows / (self._curvature.sum() or 1.0)
+        """The variance of the noise in one row's linear predictor."""
+        self._members = sparse.csr_array(
+            (np.ones(len(rows)), (self._task, np.arange(len(rows)))), (data.n_tasks, len(rows))
+        )
+
+        X, columns = data.X[data.rows[rows]], job.columns_of(np.arange(data.n_features))[:, 0]
+        promise = np.bincount(columns, self._promise(X, linear))
+        ranked = open_columns[np.argsort(-promise[open_columns], kind="stable")]
+        self.offers = offers.among(ranked)
+        if not self.offers:
+            return
+        self._widths = np.array([offer.features.shape[1] for offer in self.offers])
+        self._starts = np.cumsum(self._widths) - self._widths
+        Z = np.hstack([offer.features for offer in self.offers])[sampled]
+        if job.rescaling is not None:
+            Z *= np.divide(*job.rescaling)[self._task, None]
+        leading = np.argsort(-promise, kind="stable")[:MOST_CURVES]
+        self._Z = Z = self._without(X[:, np.isin(columns, leading)], Z)
+        self._score, self._information = self._gradient @ Z, self._curvature @ Z**2
+        self._differences = self._by_task()
+
+    def evidence(self) -> float:
+        """Return the log Bayes factor against the linear model, if one curve or one pair is expected."""
+        if not self.offers:
+            return -np.inf
+        factors = np.logaddexp(*logsumexp([self._factors(), self._differences], axis=1))
+        factors -= np.log(2 * len(VARIANCES))
+        is_pair = np.array([len(offer.columns) > 1 for offer in self.offers])
+        chance = 0.5 / np.bincount(is_pair)[is_pair * 1]
+        return float(np.logaddexp(np.log1p(-chance), np.log(chance) + factors).sum())
+
+    def select(self, most: int) -> dict[int, float]:
+        """Choose offers by forward selection, up to `most` features. Return each one's prior variance."""
+        chosen: dict[int, float] = {}
+        factor, noise = np.empty((0, self._Z.shape[1] if self.offers else 0)), 1.0
+        while len(chosen) < len(self.offers):
+            factors = np.logaddexp(self._factors(noise), self._differences) - np.log(2)
+            merit = logsumexp(factors, axis=0) - np.log(len(VARIANCES))
+            merit[[*chosen, *np.flatnonzero(self._widths > most - len(factor))]] = -np.inf
+            if merit[best := int(merit.argmax())] <= LEAST_EVIDENCE:
+                break
+            posterior = np.exp(factors[:, best] - logsumexp(factors[:, best]))
+            chosen[best] = variance = self.unit * np.exp(posterior @ np.log(VARIANCES))
+            # The other terms' scores and information, given this one: a step of Cholesky's factorisation.
+            own = slice(self._starts[best], self._starts[best] + self._widths[best])
+            gram = (self._Z[:, own].T * self._curvature) @ self._Z - factor[:, own].T @ factor
+            inverse = linalg.inv(linalg.cholesky(gram[:, own] + np.eye(len(gram)) * noise / variance)).T
+            rows, explained = inverse @ gram, self._score[:, own] @ inverse.T
+            self._score = self._score - explained @ rows
+            self._information = (self._information - np.square(rows).sum(axis=0)).clip(0)
+            factor = np.r_[factor, rows]
+            if traits(self._job.setup.loss).has_dispersion:
+                noise = max(noise - np.square(explained).sum() / self._rows, 0.01)
+        return chosen
+
+    def _promise(self, X: Floats, linear: Path) -> Floats:
+        """Return for each feature the χ² of its slopes, plus that of its square's score."""
+        slopes = np.square(linear.coef[0]).mean(axis=(0, 1)) * X.var(axis=0) * self._curvature.sum()
+        squares = self._centred(np.square(X).clip(max=9 * X.var(axis=0)))
+        information = self._curvature @ squares**2 + 1e-9 * self._curvature.sum() * X.var(axis=0) ** 2
+        return np.asarray(slopes + np.square(self._gradient @ squares).mean(axis=0) / information.clip(_TINY))
+
+    def _centred(self, Z: Floats) -> Floats:
+        sums = self._members * self._curvature
+        return np.asarray(Z - ((sums @ Z) / sums.sum(axis=1).clip(_TINY)[:, None])[self._task])
+
+    def _without(self, X: Floats, Z: Floats) -> Floats:
+        """Remove the tasks' means and the lines X from the features Z."""
+        X, Z = self._centred(X), self._centred(Z)
+        weighted = X.T * self._curvature
+        gram = weighted @ X
+        ridge = 1e-6 * gram.diagonal() + 1e-12 * gram.trace() + _TINY
+        Z -= X @ np.linalg.solve(gram + np.diag(ridge), weighted @ Z)
+        return Z
+
+    def _factors(self, noise: float = 1.0) -> Floats:
+        """Return the log Bayes factors of shared effects, as variances × offers."""
+        return self._summed(self._score[:, None] / noise, self._information[None] / noise)
+
+    def _by_task(self) -> Floats:
+        """Return those of effects that differ between the tasks."""
+        information = (self._members * self._curvature) @ self._Z**2
+        share = information / self._information.clip(_TINY)
+        score = np.array([(self._members * own) @ self._Z for own in self._gradient])
+        return self._summed(score - share * self._score[:, None], information * (1 - share).clip(0))
+
+    def _summed(self, score: Floats, information: Floats) -> Floats:
+        """Sum over scores of outputs × tasks × features. The classes' scores lack one degree of freedom."""
+        variance, outputs = self.unit * VARIANCES[:, None, None], len(score)
+        squares, spread = np.square(score).mean(axis=0), variance * information
+        terms = (variance * squares / (1 + spread) - np.log1p(spread)).sum(axis=1)
+        return np.asarray(max(outputs - 1, 1) / 2 * np.add.reduceat(terms, self._starts, axis=1))
