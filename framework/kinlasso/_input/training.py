@@ -171,7 +171,7 @@ class TrainingSet:
 def _learn_schema(
     seen: Observations, arguments: Arguments, lent: Callable[[Schema], Sequence[Basis]]
 ) -> Schema:
-    """Learn the schema, with the curves that the user asks of a strategy that chooses none, and those lent."""
+    """Learn the schema, with any curves that are lent, or asked of a strategy that chooses none."""
     schema, asked = seen.learn_schema(), seen.terms in ("curves", "pairs")
     if seen.like or seen.terms == "lines" or not (asked or arguments.pretrained is not None):
         return schema
@@ -205,6 +205,7 @@ def _as_tasks(
         standardized.groups,
         labels=seen.tasks,
         group_names=group_names,
+        own_scales=bool(np.ptp(scale)),
     )
 
 

@@ -1,7 +1,7 @@
-"""Curves and pairs around a linear strategy: a hierarchical additive model, where held-out rows support it."""
+"""Curves and pairs around a linear strategy: a hierarchical additive model, if the data wants one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -12,7 +12,6 @@ from kinlasso.plugin import (
     Floats,
     InputError,
     Inputs,
-    Ints,
     Job,
     Member,
     Members,
@@ -121,8 +120,8 @@ def _widened(job: Job, inputs: Inputs, linear: Candidate) -> tuple[Job, Stage] |
         line = np.square(model.coef).mean() + screening.unit / rows.sizes.sum()
         own = {screening.offers[k].columns: (k, variance) for k, variance in screening.select(room).items()}
         bases |= {key: screening.offers[k].basis for key, (k, _) in own.items()}
-        chosen[rows.key] = {key: np.sqrt(line / variance) for key, (_, variance) in own.items()}
-    if not chosen[data.key]:
+        chosen[rows.key.hex()] = {key: np.sqrt(line / variance) for key, (_, variance) in own.items()}
+    if not chosen[""]:
         return None
     keys = sorted(bases)
     wide, widths = job.widened([bases[key] for key in keys]), [len(bases[key].names) for key in keys]
@@ -143,12 +142,12 @@ def _widened(job: Job, inputs: Inputs, linear: Candidate) -> tuple[Job, Stage] |
 class _Additive(Hierarchical):
     """The hierarchical model with the terms that its training rows have chosen."""
 
-    weights: Mapping[bytes, Floats]
+    weights: Mapping[str, Floats]
     """The features' penalty weights, by the key of the training rows. They are infinite for other terms."""
     layout: Layout
 
     def _solution(self, candidate: Candidate, data: Tasks) -> Solution:
-        setup = replace(candidate.setup, penalty_weights=self.weights.get(data.key, self.weights[b""]))
+        setup = replace(candidate.setup, penalty_weights=self.weights.get(data.key.hex(), self.weights[""]))
         return self._solve(data, setup, candidate, self.layout)
 
 

@@ -20,6 +20,13 @@ LEFT = 0.005
 """However weak the models are, the selection goes on until only this share of the first D is left."""
 
 
+def features_in_use(job: Job, model: Path) -> Ints:
+    """Return the features that some task uses, and the forced descriptors, which get coefficients later."""
+    weights = job.setup.penalty_weights
+    forced = False if weights is None else job.data.descriptors & (weights == 0)
+    return np.flatnonzero(model.coef.any(axis=(0, 1, 2)) | forced)
+
+
 class ForwardSelection:
     """The projections of the targets' models, given as a path of length one, on nested sets of input columns.
 
@@ -31,7 +38,7 @@ class ForwardSelection:
     def __init__(self, job: Job, data: Tasks, model: Path, most: float, enough: float) -> None:
         self._job, self._model = job, model
         # Only features that some model uses can enter. The first stands in if there is none.
-        used = np.flatnonzero(model.coef.any(axis=(0, 1, 2)))
+        used = features_in_use(job, model)
         self._features = features = used if len(used) else np.arange(1)
         self._covariance = Covariance(job, data, model, features)
         self._weight = self._covariance.shares[job.targets].repeat(data.n_outputs)

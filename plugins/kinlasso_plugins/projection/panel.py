@@ -21,7 +21,7 @@ from kinlasso.plugin import (
 )
 from kinlasso_plugins.projection.covariance import Covariance, curvature
 from kinlasso_plugins.projection.evidence import supported
-from kinlasso_plugins.projection.forward_selection import ForwardSelection
+from kinlasso_plugins.projection.forward_selection import ForwardSelection, features_in_use
 
 SHARE_OF_LOSS, SHARE_OF_GAIN = 0.01, 0.06
 """A panel may cost these shares of the held-out loss, and of what all features together gain in it."""
@@ -103,7 +103,7 @@ def _is_averaged(fit: Fit) -> bool:
 
 
 def _columns_used(job: Job, fit: Fit) -> int:
-    return len(np.unique(job.columns_of(np.flatnonzero(fit.coef.any(axis=(0, 1))))))
+    return len(np.unique(job.columns_of(features_in_use(job, fit.solution))))
 
 
 def _pooled_on_panel(job: Job, fit: Fit, pooled: Floats) -> Floats:
