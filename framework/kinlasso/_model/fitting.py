@@ -1,6 +1,7 @@
 """One fit, from validated observations and the user's settings to a model."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from kinlasso._model.bounds import bound_features, within
 from kinlasso._model.filler import with_filler
 from kinlasso._model.model import Model
 from kinlasso._model.outliers import Clipping
+from kinlasso._model.pretrained import lent_bases
 from kinlasso._model.separation import warn_of_separation
 from kinlasso._model.setting_up import make_job
 from kinlasso._model.training import Training
@@ -39,7 +41,7 @@ def fit_model(
     # The matrices are small and many, so cores are better spent on `n_jobs` than inside BLAS.
     with one_blas_thread():
         clipping = clipping or Clipping.of(seen, arguments)
-        training = TrainingSet.of(clipping.seen, arguments)
+        training = TrainingSet.of(clipping.seen, arguments, partial(lent_bases, arguments.pretrained))
         strategy, tuner = arguments.plugin("strategy"), arguments.plugin("tuner")
         job = make_job(training, arguments)
         fixed = arguments.fixed(strategy, job.setup, training.seen.tasks, job.targets)

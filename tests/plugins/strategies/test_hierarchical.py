@@ -118,7 +118,7 @@ def test_sparse_x_gives_the_model_of_dense_x(family):
 def test_several_outcomes_are_fitted_as_tasks():
     X, y, _ = related()
     Y = np.c_[y, y + X[:, 5]]
-    settings = {"params": {"relevance_rounds": 2}, "scale_tasks": False}
+    settings = {"params": {"relevance_rounds": 2}, "scale_tasks": False, "terms": "lines"}
     wide = TransferRegressor("hierarchical", **settings).fit(X, Y)
     long = TransferRegressor("hierarchical", **settings).fit(
         np.r_[X, X], Y.T.ravel(), np.repeat([0, 1], len(X))
