@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -9,3 +10,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def filled_with_means(monkeypatch):
+    """Let a fit to rows fill its empty cells as summaries, folders and older models do."""
+    monkeypatch.setattr("kinlasso._input.filling._blocks", lambda *_: ())

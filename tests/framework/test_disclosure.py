@@ -19,7 +19,10 @@ from kinlasso._errors import DataWarning
 from kinlasso._summaries.isolation import find_isolation
 from kinlasso.plugin import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning"),
+    pytest.mark.usefixtures("filled_with_means"),
+]
 FAMILIES = "gaussian", "logistic", "binomial", "poisson", "gamma", "cox", "cox-efron"
 KEYS = ["a", "b", "c", "d", "age"]
 SECRETS = [f"secret{j}" for j in range(55)]

@@ -20,7 +20,10 @@ from kinlasso.plugin import InputError
 FIXED = {"lambda_pool": 0.03, "lambda_task": 0.02, "kappa": 0.7}
 SET = "--strategy offset --set lambda_pool=0.03,lambda_task=0.02,kappa=0.7 --tol 1e-12"
 FEATURES = ["a", "b", "c", "ward"]
-pytestmark = pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning"),
+    pytest.mark.usefixtures("filled_with_means"),
+]
 
 
 @pytest.fixture

@@ -34,7 +34,10 @@ from kinlasso_plugins.losses import CoxEfron, Tweedie
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 OFF = {"min_count": 1, "rows_per_feature": 0}
 FIXED = {"lambda_pool": 0.05, "lambda_task": 0.04, "kappa": 0.7, "delta": 1.0, "y_scale": 1.5}
-pytestmark = pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning"),
+    pytest.mark.usefixtures("filled_with_means"),
+]
 
 
 def clinics(sizes=(60, 45, 200), seed=0):

@@ -185,7 +185,9 @@ def test_ranges_are_rounded_outward(exact, rounded):
     assert_array_equal(np.ravel(rounded_outward(*np.array(exact, float)[:, None])), rounded)
 
 
-def test_an_older_model_can_only_rule_a_table_out(fitted):
+@pytest.mark.usefixtures("filled_with_means")
+def test_an_older_model_can_only_rule_a_table_out():
+    fitted = pooled().fit(table()[FEATURES], table().score, table().site)
     older = replace(fitted._model, parts=Parts())
     assert [recognises(fitted, data, older) for data in (table(), table(1), table()[1:])] == [
         None,

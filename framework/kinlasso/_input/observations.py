@@ -6,14 +6,14 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix
-from kinlasso._errors import InputError, counted, quiet, warn_about_data
+from kinlasso._errors import InputError, counted, warn_about_data
 from kinlasso._input.cells import as_numbers, refuse
 from kinlasso._input.classes import event_class, refuse_one_class
 from kinlasso._input.filler import TaskOfRows
 from kinlasso._input.filling import learn_filler
 from kinlasso._input.frames import Frame, count_rows, take_column
 from kinlasso._input.labels import Layout, as_vector, factorise
-from kinlasso._input.learning import learn_schema
+from kinlasso._input.learning import learn_schema, training_cells
 from kinlasso._input.limits import check_limit
 from kinlasso._input.matrices import as_matrix, check_finite
 from kinlasso._input.outcomes import Outcomes, is_table, read_y, refuse_missing
@@ -123,18 +123,11 @@ class Observations:
 
     def learn_schema(self) -> Schema:
         schema = learn_schema(self.X, self.row_weight, self.screening, terms=self.terms, like=self.like)
-        if schema.fill is None or not np.isnan(cells := self.cells(schema)).any():
+        if schema.fill is None or not np.isnan(cells := training_cells(schema, self.X)).any():
             return replace(schema, filler=None)
         columns = [schema.columns[j] for j in np.unique(schema.origins)]
         filler = learn_filler(schema, cells, self.row_weight, self.task_of_rows, columns, always=False)
         return replace(schema, filler=filler)
-
-    def cells(self, schema: Schema) -> Floats:
-        """Return a table's rows × columns, as the schema that was learnt from it reads them."""
-        frame = Frame.of(self.X)
-        assert frame is not None
-        with quiet():
-            return schema.cells(frame, schema.match(frame))
 
     def encode(self, schema: Schema) -> tuple[Matrix, Bools | None]:
         """Return the features of all rows and which were filled. A warning counts those of observed rows."""

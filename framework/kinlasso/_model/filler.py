@@ -7,6 +7,7 @@ import numpy as np
 
 from kinlasso._input.filler import Normal
 from kinlasso._input.filling import learn_filler
+from kinlasso._input.learning import training_cells
 from kinlasso._input.observations import Observations
 from kinlasso._model.model import Model
 
@@ -22,7 +23,7 @@ def with_filler(model: Model, seen: Observations, *, helpers: bool) -> Model:
     schema = model.schema
     if schema.fill is None:
         return model
-    cells, rows = seen.cells(schema), np.unique(seen.row)
+    cells, rows = training_cells(schema, seen.X), np.unique(seen.row)
     used = np.flatnonzero(schema.columns_of(model.needed))
     empty = {schema.columns[j]: float(np.isnan(cells[rows, j]).mean()) for j in used}
     kept = set(empty)

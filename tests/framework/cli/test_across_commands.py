@@ -64,23 +64,24 @@ def test_a_loaded_model_applies_its_codes_in_python(data, container):
 def test_codes_are_applied_to_columns_without_names(data, container):
     fit(data, "--y y --na -9999")
     model = load("new.kin")
-    assert_allclose(model.predict(container([[-9999, 1]])), model.predict([[data.age.mean(), 1]]))
+    assert_allclose(model.predict(container([[-9999, 1]])), model.predict(pd.DataFrame([[np.nan, 1]])))
 
 
 def test_codes_at_predict_add_to_the_models(data):
     fit(data, "--y y --na -9999")
-    pd.DataFrame({"age": [-9999, 777, data.age.mean()], "b": 0}).to_csv("new.csv", index=False)
+    pd.DataFrame({"age": [-9999, 777, None], "b": 0}).to_csv("new.csv", index=False)
     found = pd.read_csv(io.StringIO(run("predict new.kin new.csv --na 777").stdout)).prediction
     assert_allclose(found, found[2])
 
 
+@pytest.mark.filterwarnings("ignore:Filled")
 @pytest.mark.parametrize(("age", "empty"), [(-9999, True), (99999999, True), (99, False), (555, False)])
 def test_a_code_that_is_new_at_predict(data, age, empty):
     fit(data)
     data.assign(age=data.age.mask(data.index == 3, age)).to_csv("new.csv", index=False)
     found = pd.read_csv(io.StringIO(run("predict new.kin new.csv").stdout)).prediction[3]
     assert found == pytest.approx(
-        load("new.kin").predict([[data.age.mean() if empty else age, data.b[3]]])[0]
+        load("new.kin").predict(pd.DataFrame([[np.nan if empty else age, data.b[3]]]))[0]
     )
 
 

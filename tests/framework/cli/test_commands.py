@@ -106,8 +106,8 @@ def test_holes_are_counted_and_filled_the_same_way_in_every_batch(data, monkeypa
         "Warning: Rows with an empty task get the pooled model.",
         "Warning: Filled 2 empty cells: 2 in 'a'.",
     ]
-    filled = features(data).fillna({"a": data.a.drop([1, 2]).mean()})
-    expected = load("new.kin").set_params(unknown_task="pooled").predict(filled, data.site)
+    with pytest.warns(UserWarning, match="Filled|empty task"):
+        expected = load("new.kin").set_params(unknown_task="pooled").predict(features(data), data.site)
     assert_allclose(pd.read_csv(io.StringIO(result.stdout)).prediction, expected)
 
 

@@ -50,4 +50,5 @@ def test_a_code_for_a_missing_value_is_filled_as_in_predictions():
     model = TransferRegressor("separate").fit(X.drop("site"), X["age"] + y)
     rows = pl.DataFrame({"age": [-9999.0], "sex": ["f"]})
     with pytest.warns(UnusualRowWarning, match="taken as empty"):
-        assert model.design_matrix(rows)[0, 0] == pytest.approx(X["age"].mean())
+        found = model.design_matrix(rows)[0, 0]
+    assert found == pytest.approx(X.filter(sex="f")["age"].mean(), rel=1e-3)
