@@ -14,7 +14,7 @@ from kinlasso._input.schema import Schema
 ROWS_PER_VARIABLE, BLOCK_SIZES = 10, (20, 100)
 """A block has one variable for this many rows, within these limits."""
 FEWEST_CELLS = 3
-"""A task with fewer values in a column has no mean of its own, which would give its rows away."""
+"""A model keeps no mean of fewer values, which would give their rows away."""
 _CLUSTERED, _POINTS, _STEPS, _TOLERANCE = 2000, 16, 200, 1e-4
 
 
@@ -37,9 +37,12 @@ class _Rows(NamedTuple):
 
 
 def learn_filler(
-    schema: Schema, cells: Floats, weight: Floats, task: TaskOfRows, columns: Sequence[str], *, always: bool
+    schema: Schema, cells: Floats, weight: Floats, task: TaskOfRows, columns: Sequence[str], *, stored: bool
 ) -> Filler | None:
-    """Learn how some columns predict each other. Blocks with no empty cell are kept only if `always`."""
+    """Learn how some columns predict each other.
+
+    A filler to be `stored` in a model covers complete columns too, and hides the means of tiny tasks.
+    """
     used, (labels, index) = np.flatnonzero(weight > 0), task
     used = used[np.argsort(index[used], kind="stable")]
     index, weight = index[used].clip(0), weight[used]
@@ -52,9 +55,9 @@ def learn_filler(
             own = plain_form(name, schema.levels).evaluate(schema.values(cells, [name]))[used]
             variables[name] = np.where(abs(own) < 1e150, own, np.nan)  # The fit refuses larger numbers.
     normals = tuple(
-        _normal(schema, {name: variables[name] for name in block}, rows, len(labels))
+        _normal(schema, {name: variables[name] for name in block}, rows, len(labels), stored)
         for block in _blocks(variables, rows, size)
-        if always or any(np.isnan(variables[name]).any() for name in block)
+        if stored or any(np.isnan(variables[name]).any() for name in block)
     )
     return Filler(tuple(labels), normals) if normals else None
 
@@ -87,10 +90,10 @@ def _blocks(variables: dict[str, Floats], rows: _Rows, size: int) -> Iterator[li
         yield [names[j] for j in sorted(block)]
 
 
-def _normal(schema: Schema, variables: dict[str, Floats], rows: _Rows, n_tasks: int) -> Normal:
+def _normal(schema: Schema, variables: dict[str, Floats], rows: _Rows, n_tasks: int, stored: bool) -> Normal:
     X = np.hstack(list(variables.values()))
     columns = tuple(name for name, own in variables.items() for _ in own.T)
-    means, covariance = _moments(X, np.equal.outer(columns, columns), rows)
+    means, covariance = _moments(X, np.equal.outer(columns, columns), rows, FEWEST_CELLS * stored)
     curved = {name for basis in schema.bases for name in basis.columns}
     shape = [
         _shape(own, rows) if name in curved or np.isnan(own).any() else np.zeros(_POINTS)
@@ -100,12 +103,15 @@ def _normal(schema: Schema, variables: dict[str, Floats], rows: _Rows, n_tasks: 
     return Normal(names, columns, means[-n_tasks - 1 :], covariance, np.array(shape))
 
 
-def _moments(X: Floats, same_column: Floats, rows: _Rows) -> tuple[Floats, Floats]:
-    """Return the means of each task and of all, and the covariance within tasks."""
+def _moments(X: Floats, same_column: Floats, rows: _Rows, fewest: int) -> tuple[Floats, Floats]:
+    """Return each task's means, the common ones, and the covariance within tasks.
+
+    A task with under the `fewest` cells of a variable gets its common mean.
+    """
     own, sizes = rows.means(X)
     counts = rows.members @ (rows.copies[:, None] * ~np.isnan(X))
     within = rows.weight @ np.nan_to_num(X - own[rows.task]) ** 2
-    trust = _trust(own, sizes, within, same_column) * (counts >= FEWEST_CELLS)
+    trust = _trust(own, sizes, within, same_column)
     describes = (same_column @ within == 0) & (counts > 1).any(axis=0)
     # This keeps the slopes on a column that few rows have from fitting noise.
     shrink = 1 / (1 + len(within) ** 2 / counts.sum(axis=0).clip(1) / rows.copies.sum())
@@ -125,7 +131,7 @@ def _moments(X: Floats, same_column: Floats, rows: _Rows) -> tuple[Floats, Float
         change = _ratio(np.r_[_ratio(covariance - before, scale[:, None]), found - earlier], scale)
         if not np.isnan(X).any() or abs(change).max() < _TOLERANCE:
             break
-    return np.vstack([means, centre]), covariance
+    return np.vstack([np.where(describes | (counts >= fewest), means, centre), centre]), covariance
 
 
 def _trust(means: Floats, sizes: Floats, within: Floats, same_column: Floats) -> Floats:

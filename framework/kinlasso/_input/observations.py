@@ -126,7 +126,7 @@ class Observations:
         if schema.fill is None or not np.isnan(cells := training_cells(schema, self.X)).any():
             return replace(schema, filler=None)
         columns = [schema.columns[j] for j in np.unique(schema.origins)]
-        filler = learn_filler(schema, cells, self.row_weight, self.task_of_rows, columns, always=False)
+        filler = learn_filler(schema, cells, self.row_weight, self.task_of_rows, columns, stored=False)
         return replace(schema, filler=filler)
 
     def encode(self, schema: Schema) -> tuple[Matrix, Bools | None]:

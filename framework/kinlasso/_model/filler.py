@@ -32,7 +32,7 @@ def with_filler(model: Model, seen: Observations, *, helpers: bool) -> Model:
             chance = 2 * np.log(len(schema.columns) * 10) / (1 + len(rows) * (1 - empty[name]))
             kept.update(_helpers(normal, name, max(LEAST_GAIN / empty[name], chance)))
     columns = [name for name in schema.columns if name in kept]
-    filler = learn_filler(schema, cells, seen.row_weight, seen.task_of_rows, columns, always=True)
+    filler = learn_filler(schema, cells, seen.row_weight, seen.task_of_rows, columns, stored=True)
     return replace(model, schema=replace(schema, filler=filler))
 
 
