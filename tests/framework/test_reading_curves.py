@@ -11,7 +11,7 @@ from scipy.special import expit
 from sklearn.base import clone
 from typer.testing import CliRunner
 
-from kinlasso import TransferClassifier, TransferRegressor, evaluate, load, plots
+from kinlasso import TransferClassifier, TransferRegressor, compare, evaluate, load, plots
 from kinlasso._cli import app
 from kinlasso.plugin import Knots, Levels, Product, Term
 
@@ -129,6 +129,11 @@ def test_a_recalibrated_model_keeps_its_curves(model):
     adapted = model.recalibrate(NEW, NEW_Y + 3, task="east")
     found = evaluate(adapted, X[:40].with_columns(pl.col("age") + 0.1), Y[:40] + 3, task="east").table
     assert found["estimate"][found["measure"] == "r2"][-1] > 0.8
+
+
+def test_transfer_gets_no_credit_for_curves():
+    verdict = compare(X, Y, TASK, ["separate", "hierarchical"], cv=2).verdict
+    assert verdict.startswith("Transfer and curves together helped")
 
 
 def test_the_commands_name_a_curve_and_not_its_basis(tmp_path, monkeypatch):

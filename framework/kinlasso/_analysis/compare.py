@@ -27,6 +27,7 @@ from kinlasso._model import Model
 from kinlasso._model.held_out import held_out, measures_of, places_in, predictors
 from kinlasso._model.provenance import has_training_rows
 from kinlasso._model.repeated_warnings import RepeatedWarnings
+from kinlasso._model.shapes import shapes_in_use
 from kinlasso._search.progress import report_progress
 from kinlasso._summaries.dask_frame import gathered
 
@@ -175,17 +176,19 @@ class _OuterFolds:
 
     def predict(self, models: Iterable[Model]) -> OutOfFold:
         """Predict the tested observations of each split by its model."""
-        eta, featureless, baseline, baselines = [], [], [], list[Floats]()
+        eta, featureless, baseline, baselines, shapes = [], [], [], list[Floats](), []
         for model, (train, test) in zip(models, self.splits, strict=True):
             task = self.inner.task[test]
             eta.append(predictors(model, self.inner, test))
             featureless.append(self._task_means(model, train)[task])
             baseline.append(len(baselines) + places_in(model, self.inner)[task] % (len(model.tasks) + 1))
             baselines += model.baselines
+            shapes.append(len(shapes_in_use(model)))
         rows = held_out(self._observed, np.concatenate(eta), tuple(baselines), np.concatenate(baseline))
         rows = replace(rows, fold=np.repeat(np.arange(len(eta)), list(map(len, eta))), scale=self._scale)
         measures = measures_of(model, self.inner.family)
-        return OutOfFold(rows, measures, self._observed.row, np.concatenate(featureless) + rows.offset)
+        levels = np.concatenate(featureless) + rows.offset
+        return OutOfFold(rows, measures, self._observed.row, levels, float(np.median(shapes)))
 
     def _task_means(self, model: Model, train: Bools) -> Floats:
         """Return the mean predictor of each task's training rows, or of all for a task that has none."""

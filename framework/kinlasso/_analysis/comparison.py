@@ -23,6 +23,8 @@ class OutOfFold(NamedTuple):
     """Each observation's row of X."""
     featureless: Floats
     """The linear predictors if the models knew the tasks' levels, and nothing of the features."""
+    shapes: float
+    """The median number of curves and pairs in the folds' models."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,7 +68,7 @@ class Comparison(Printed):
         column `class`, and a line for the probability of each.
         """
         predicted = self._predicted()
-        rows, _, position, _ = next(iter(predicted.values()))
+        rows, _, position, *_ = next(iter(predicted.values()))
         order = np.lexsort((rows.fold, rows.task, position))
         values = np.array([own.measures.predictions(own.rows)[order] for own in predicted.values()])
         strategy, place, *of_class = np.indices(values.shape).reshape(values.ndim, -1)

@@ -23,6 +23,7 @@ class _Scored:
 
     def __init__(self, own: OutOfFold, weight: Floats) -> None:
         self.rows, self.measures = replace(own.rows, weight=weight), own.measures
+        self.shapes = own.shapes
         self._scale = self.rows.scale**self.measures.degree
         self.terms = self.measures.errors(self.rows) / self._scale
         self.featureless_terms = self.measures.errors(replace(self.rows, eta=own.featureless)) / self._scale
@@ -94,9 +95,13 @@ def _on_transfer(scored: dict[str, _Scored], unit: Ints) -> str:
         finding = "made no clear difference"
     among = f" (the best of {len(others)})" if len(others) > 1 else ""
     rank = {1: "", 2: ", the better baseline"}.get(len(baselines), ", the best baseline")
+    cause, advice = "Transfer", ""
+    if scored[best].shapes > scored[baseline].shapes:
+        cause = "Transfer and curves together"
+        advice = " The baseline has fewer curves and pairs. To judge transfer alone, set terms to 'lines'."
     return (
-        f"Transfer {finding}: the error of {best}{among} is {abs(gain):.1%} ± {spread:.1%}"
-        f" {'below' if gain > 0 else 'above'} that of {baseline}{rank}."
+        f"{cause} {finding}: the error of {best}{among} is {abs(gain):.1%} ± {spread:.1%}"
+        f" {'below' if gain > 0 else 'above'} that of {baseline}{rank}.{advice}"
     )
 
 

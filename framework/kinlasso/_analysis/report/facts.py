@@ -37,7 +37,8 @@ def averaged(model: Model) -> list[tuple[str, str]]:
     found = []
     for name, share, loss, left_out in _members(model):
         measured = "" if math.isnan(loss) else f", and alone a held-out loss of {loss:.4g}"
-        part = f"was left out. {left_out}" if left_out else f"has a share of {100 * share:.3g}%{measured}"
+        percent = "under 0.1" if 0 < share < 0.001 else f"{100 * share:.3g}"
+        part = f"was left out. {left_out}" if left_out else f"has a share of {percent}%{measured}"
         found.append((name, part))
     return found
 
