@@ -6,7 +6,6 @@ import pytest
 from scipy import sparse
 
 from kinlasso import TransferClassifier, TransferRegressor
-from kinlasso.plugin import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the pooled model")
 
@@ -95,6 +94,7 @@ def test_a_text_column_enters_whole_and_sources_lend_their_levels():
         {"penalty_weights": [1, np.inf, 1]},
         {"penalty_weights": [1, 20, 1]},
         {"params": {"lambda_pool": 0.01}},
+        {"scale_tasks": True},
     ],
     ids=str,
 )
@@ -110,12 +110,22 @@ def test_limits_hold_for_a_descriptor_that_enters():
     y = noisy(eta)
     assert np.allclose(regress(X, y, task, bounds={1: (0, 0.5)}).coef_[:, 1], 0.5)
     assert not regress(X * [1, -1, 1], y, task, penalty="nonnegative").coef_[:, 1].any()
-    X = np.c_[X, y + noisy(0 * y)[::-1]]
-    used = regress(X, y, task, forced=[2], max_features=2).coef_.any(axis=0)
-    assert used[2]
-    assert used.sum() == 2
-    with pytest.raises(InputError, match="take up all of max_features=1"):
-        regress(X, y, task, forced=[2], max_features=1)
+
+
+@pytest.mark.parametrize("strategy", ["auto", "pooled"])
+def test_a_forced_descriptor_counts_once_in_max_features(strategy):
+    X, eta, task = schools(tasks=12)
+    for most, used in (1, [False, False, True]), (2, [True, False, True]):
+        model = regress(X, noisy(eta), task, strategy, forced=[2], max_features=most)
+        assert model.coef_.any(axis=0).tolist() == used
+
+
+def test_a_descriptor_moves_a_new_tasks_slope_through_a_pair():
+    X, eta, task = schools()
+    eta, known = eta + X[:, 0] * (X[:, 1] - 3), task < 24
+    rows = X[known], noisy(eta)[known], task[known]
+    model = regress(*rows, "auto", terms={(0, 1): "pair"}, unknown_task="pooled")
+    assert np.std(model.predict(X[~known], task="new") - eta[~known]) < 0.6
 
 
 @pytest.mark.parametrize(

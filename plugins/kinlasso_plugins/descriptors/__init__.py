@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import sparse
 
-from kinlasso.plugin import Fit, Floats, InputError, Ints, Job, NonNegative, Tuner, Wrapper, partition, traits
+from kinlasso.plugin import Fit, Floats, Ints, Job, NonNegative, Tuner, Wrapper, partition, traits
 from kinlasso_plugins.descriptors.levels import TaskLevels
 from kinlasso_plugins.descriptors.regression import Regression
 
@@ -23,34 +23,15 @@ class Described(Wrapper):
     """
 
     def fit(self, job: Job, tuner: Tuner) -> Fit:
-        has_levels = job.setup.fit_intercept or traits(job.setup.loss).has_baseline
-        if job.linearised or job.data.own_scales or not has_levels or not job.data.descriptors.any():
-            return super().fit(job, tuner)
-        weights = (
-            np.ones(job.data.n_features) if job.setup.penalty_weights is None else job.setup.penalty_weights
-        )
-        forced = job.data.descriptors & (weights == 0)
-        fit = super().fit(_leaving_room(job, np.flatnonzero(forced)), tuner)
-        eligible = forced if job.wants_one_model else job.data.descriptors & (weights < np.inf)
-        if job.setup.bounds is not None:
-            eligible = eligible & job.setup.bounds.any(axis=(0, 1))
+        fit, data, setup = super().fit(job, tuner), job.data, job.setup
+        if job.linearised or data.own_scales or not (setup.fit_intercept or traits(setup.loss).has_baseline):
+            return fit
+        weights = np.ones(data.n_features) if setup.penalty_weights is None else setup.penalty_weights
+        eligible = data.descriptors & (weights == 0 if job.wants_one_model else weights < np.inf)
+        if setup.bounds is not None:
+            eligible &= setup.bounds.any(axis=(0, 1))
         features = np.flatnonzero(eligible)
         return _explained(job, fit, features, weights[features]) if len(features) else fit
-
-
-def _leaving_room(job: Job, forced: Ints) -> Job:
-    """Take the forced descriptors off `max_features`, since the strategy does not know that they count."""
-    if not isinstance(job.max_features, int) or not len(forced):
-        return job
-    if (room := job.max_features - _count_columns(job, forced)) < 1:
-        raise InputError(
-            f"The forced columns that describe the tasks take up all of max_features={job.max_features}."
-        )
-    return job.changed(max_features=room)
-
-
-def _count_columns(job: Job, features: Ints) -> int:
-    return len(np.unique(features if job.columns is None else job.columns[features]))
 
 
 def _explained(job: Job, fit: Fit, features: Ints, weights: Floats) -> Fit:
@@ -103,7 +84,7 @@ def _choose(job: Job, fit: Fit, regression: Regression, features: Ints, weights:
     for k in range(1, n_blocks + 1):
         if cap < math.inf:
             taken = np.r_[in_use, features[forced + chosen]]
-            blocks = [block for block in blocks if _count_columns(job, np.r_[taken, features[block]]) <= cap]
+            blocks = [b for b in blocks if len(np.unique(job.columns_of(np.r_[taken, features[b]]))) <= cap]
         if not blocks:
             break
         F, rank, free = regression.tests(forced + chosen, blocks)
