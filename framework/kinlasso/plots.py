@@ -17,11 +17,12 @@ from kinlasso._analysis.report.calibration import calibration
 from kinlasso._analysis.report.coefficients import coefficients
 from kinlasso._analysis.report.curves import curves
 from kinlasso._analysis.report.errors import errors
-from kinlasso._analysis.report.forest import forest
+from kinlasso._analysis.report.forest import bands, forest
 from kinlasso._analysis.report.links import links
 from kinlasso._analysis.report.tuning import features, surface, validation
 
 __all__ = [
+    "bands",
     "calibration",
     "coefficients",
     "curves",

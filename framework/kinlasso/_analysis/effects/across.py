@@ -1,4 +1,4 @@
-"""The meta-analysis of the tasks' estimates: their mean, and whether they differ."""
+"""The meta-analysis of the tasks' estimates: their mean, whether they differ, and whether they bend."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
+from kinlasso._analysis.effects.contrasts import Contrasts
+from kinlasso._analysis.effects.filled import Filling
 from kinlasso._analysis.effects.within import Estimates
 from kinlasso._data.arrays import Bools, Floats, Ints
 
@@ -24,8 +26,9 @@ class Mean(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ColumnEstimates:
-    """The estimates of one input column: one for each task, or for each task and level."""
+    """The estimates of a column, a pair or a group: one for each task and feature."""
 
+    task: Ints
     feature: Ints
     estimate: Floats
     covariance: Floats
@@ -51,16 +54,34 @@ class ColumnEstimates:
 
     def p_differs(self) -> float:
         """Test that every task has the same effects. For independent tasks, this is Cochran's Q."""
-        levels = (self.feature[:, None] == np.unique(self.feature)).astype(float)
-        df = len(levels) - levels.shape[1]
-        if not df:
-            return np.nan
-        error, correlation = np.sqrt(np.diag(self.covariance)), _correlation(self.covariance)
-        t = abs(_departures(self.estimate / error, levels / error[:, None], correlation)).clip(1e-3, 30)
-        # A small task's departure has Student's tails. Its error is widened until they are the normal's.
-        error = error * t / -special.ndtri(special.stdtr(self.df, -t))
-        left = _departures(self.estimate / error, levels / error[:, None], correlation)
-        return float(special.chdtrc(df, max(left @ np.linalg.solve(correlation, left), 0)))
+        common = self.feature[:, None] == np.unique(self.feature)
+        return _tail(*self._misfit(common, self._widened(common))[1:])
+
+    def p_bends(self, line: Floats) -> float:
+        """Test that each task's effects are a multiple of `line`, which has a value for each feature.
+
+        Bonferroni's rule joins the test against a bend that the tasks share with that against any bends.
+        """
+        lines = (self.task[:, None] == np.unique(self.task)) * line[self.feature, None]
+        error = self._widened(lines)
+        _, total, df = self._misfit(lines, error)
+        _, rest, rest_df = self._misfit(np.c_[lines, self.feature[:, None] == np.unique(self.feature)], error)
+        shared = _tail(total - rest, df - rest_df)
+        return min(2 * min(shared, _tail(total, df)), 1) if rest_df else shared
+
+    def _widened(self, design: Floats) -> Floats:
+        """Widen the errors until the departures from a design have the normal's tails, and not Student's."""
+        error = np.sqrt(np.diag(self.covariance))
+        t = abs(self._misfit(design, error)[0]).clip(1e-3, 30)
+        return np.asarray(error * t / -special.ndtri(special.stdtr(self.df, -t)))
+
+    def _misfit(self, design: Floats, error: Floats) -> tuple[Floats, float, int]:
+        """Return the standardised residuals of generalised least squares, their χ² and its df."""
+        b, design, correlation = self.estimate / error, design / error[:, None], _correlation(self.covariance)
+        design /= np.linalg.norm(design, axis=0)
+        weighted = np.linalg.solve(correlation, design)
+        left = b - design @ np.linalg.lstsq(weighted.T @ design, weighted.T @ b, 1e-12)[0]
+        return left, left @ np.linalg.solve(correlation, left), len(b) - np.linalg.matrix_rank(design)
 
     def _mean(self, own: Bools) -> tuple[Floats, Mean]:
         """Return the weights and the estimate of the mean of the tasks' effects, each by its share of rows.
@@ -100,21 +121,34 @@ class ColumnEstimates:
 
 
 class JointEstimates:
-    """Gathers the estimates of several tasks by input column, with their joint covariance."""
+    """The estimates of several tasks, as tasks × features in a common unit of y, with their covariance."""
 
-    def __init__(self, tasks: list[Estimates], rows: list[Ints], sizes: Floats, scale: Floats) -> None:
-        """Take each task's estimates, its rows of X, their weight by feature, and its unit of y."""
-        self._noise, self._rows, self._sizes = [task.noise for task in tasks], rows, sizes
-        self._estimate = np.array([task.estimate for task in tasks]) / scale[:, None]
-        self._error = np.sqrt([one.variance for one in self._noise]) / scale[:, None]
-        self._steady = np.array([one.steady for one in self._noise]) / scale[:, None] ** 2
-        self._df = np.array([one.df for one in self._noise])
+    def __init__(self, found: dict[int, Estimates], contrasts: Contrasts, row: Ints, scale: Floats) -> None:
+        """Take the tasks' estimates by their numbers, each observation's row, and each task's unit of y."""
+        self.tasks, self._noise = np.array([*found]), [one.noise for one in found.values()]
+        rows, unit = [row[contrasts.parts[t]] for t in found], scale[self.tasks, None]
+        self._rows, self._sizes = rows, contrasts.measured[self.tasks]
+        self.estimate = np.array([one.estimate for one in found.values()]) / unit
+        self._error = np.sqrt([one.variance for one in self._noise]) / unit
+        self._filling, added = None, np.zeros(1)
+        if contrasts.filled:
+            self._filling = Filling(found, contrasts, self.estimate, self._error)
+            self.estimate, added = self.estimate - self._filling.correction, self._filling.variance
+        self.variance = self._error**2 + added
+        self._steady = np.array([one.steady for one in self._noise]) / unit**2 + added.clip(0)
+        self.df = np.array([one.df for one in self._noise])
         units = np.concatenate([one.units for one in self._noise])
         self._shared = len(np.unique(units)) < len(units)
         self._residuals = _correlation(_products(rows, [one.pearson for one in self._noise]))
 
+    def overall(self) -> tuple[Floats, Floats]:
+        """Return each feature's mean by inverse variances and its error, or 0 if no task has an estimate."""
+        precision = np.where(np.isnan(self.estimate), 0, 1 / self._steady)
+        total = np.where(precision.any(axis=0), precision.sum(axis=0), np.inf)
+        return np.nansum(precision * self.estimate, axis=0) / total, total**-0.5
+
     def column(self, features: Ints) -> ColumnEstimates | None:
-        task, place = np.nonzero(np.isfinite(self._estimate[:, features]))
+        task, place = np.nonzero(np.isfinite(self.estimate[:, features]))
         if not len(task):
             return None
         feature, correlation = features[place], np.eye(len(task))
@@ -125,17 +159,16 @@ class JointEstimates:
             correlation = _correlation(sandwich + modelled * self._residuals[np.ix_(task, task)])
         estimate, error, steady, df, size = (
             values[task, feature]
-            for values in (self._estimate, self._error, self._steady, self._df, self._sizes)
+            for values in (self.estimate, self._error, self._steady, self.df, self._sizes)
         )
-        return ColumnEstimates(
-            feature, estimate, correlation * np.outer(error, error), steady, df, size, self._shared
-        )
+        covariance = correlation * np.outer(error, error)
+        if self._filling:
+            covariance += self._filling.covariance(task, feature)
+        return ColumnEstimates(task, feature, estimate, covariance, steady, df, size, self._shared)
 
 
-def _departures(b: Floats, design: Floats, correlation: Floats) -> Floats:
-    """Return the residuals of generalised least squares."""
-    weighted = np.linalg.solve(correlation, design)
-    return np.asarray(b - design @ np.linalg.solve(weighted.T @ design, weighted.T @ b))
+def _tail(chi2: float, df: int) -> float:
+    return float(special.chdtrc(df, max(chi2, 0))) if df else np.nan
 
 
 def _products(indices: list[Ints], values: list[Floats]) -> Floats:

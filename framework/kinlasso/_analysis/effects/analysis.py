@@ -1,5 +1,6 @@
 """`effects`, which fits a model's settings again in folds, and starts the estimates from those fits."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral, Real
@@ -8,19 +9,23 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from kinlasso._analysis.effects.contrasts import Contrasts
+from kinlasso._analysis.effects.contrasts import Contrasts, descriptors_of, with_references
 from kinlasso._analysis.effects.inference import infer
 from kinlasso._analysis.effects.result import Effects
+from kinlasso._analysis.effects.terms import Choices, as_tested, descriptor_last, moves_a_slope, term_names
 from kinlasso._analysis.refitting import Estimator, fit_part, same_settings
-from kinlasso._data.arrays import Floats
+from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import Arguments, as_seed
 from kinlasso._input.class_weight import weigh_classes
+from kinlasso._input.feature_groups import group_features, weigh_features
 from kinlasso._input.observations import Observations, WeightKind
+from kinlasso._input.schema import Schema
 from kinlasso._input.splits import split
 from kinlasso._input.training import targets_and_pool
 from kinlasso._interfaces.registry import registry
+from kinlasso._model import Model
 from kinlasso._model.held_out import places_in
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso._search.progress import report_progress
@@ -53,7 +58,7 @@ def effects(
     model : TransferRegressor or TransferClassifier
         A model of any strategy, in the Gaussian, logistic, binomial, Poisson or Cox family, or in another
         that has a `likelihood`. Its coefficients are not used, so it need not be fitted. If it is, X is read
-        as it was then.
+        as it was then. Of the curves and pairs that its fit chooses, those are kept that the tests confirm.
     X, y : array-like
         As in `fit`.
     task, offset : array-like, optional
@@ -98,31 +103,101 @@ def effects(
     used = np.union1d(*targets_and_pool(seen.tasks, arguments))
     seen, arguments = seen.select(np.isin(seen.task, used)), arguments.within(seen.tasks, used)
 
-    repeated = RepeatedWarnings()
+    repeated, steered = RepeatedWarnings(), weigh_classes(seen, class_weight)
     with repeated.of(None):  # What concerns the columns is told once, of all rows.
-        schema = seen.learn_schema()
-        contrasts = Contrasts.of(seen, schema, arguments.penalty_weights, reference or {})
-    # The folds keep the whole table's terms, so that their coefficients are of the same features.
-    steered = weigh_classes(replace(seen, like=schema), class_weight)
-    start, stability = _cross_fit(steered, arguments, contrasts, int(cv), repeated)
+        schema = with_references(seen.learn_schema(), reference or {})
+        descriptors = descriptors_of(seen, schema)
+    bases = schema.bases
+    if not hasattr(model, "_model") and arguments.terms != "lines":
+        fitted = _fit(steered, arguments, np.ones(len(seen.y), bool), repeated).schema
+        bases = with_references(fitted, reference or {}).bases
+    schema = replace(schema, bases=tuple(descriptor_last(basis, descriptors) for basis in bases))
+    folds = _cross_fit(steered, arguments, schema, descriptors, int(cv), repeated)
+
+    def tested(choices: Choices) -> Effects:
+        with repeated.of(None):
+            like = replace(schema, bases=as_tested(schema, descriptors, choices.dropped))
+            contrasts = Contrasts.of(
+                seen, replace(seen, like=like).learn_schema(), descriptors, _excluded(arguments, schema)
+            )
+        start, stability = _starts(seen, contrasts, folds), _stability(folds)
+        groups = _groups(arguments, schema, contrasts)
+        return infer(seen, arguments, contrasts, start, stability, choices, groups, float(level), float(fdr))
+
+    choices = Choices.of(schema, arguments.terms)
+    found = tested(choices)
+    if (choices := choices.without_unconfirmed(found.by_feature)).dropped:
+        found = tested(choices)
     repeated.warn("estimating effects by")
-    return infer(seen, arguments, contrasts, start, stability, float(level), float(fdr))
+    return found
+
+
+def _fit(seen: Observations, arguments: Arguments, rows: Bools, repeated: RepeatedWarnings) -> Model:
+    return fit_part(seen, arguments, rows, repeated, registry().name("strategy", arguments.strategy))
 
 
 def _cross_fit(
-    seen: Observations, arguments: Arguments, contrasts: Contrasts, cv: int, repeated: RepeatedWarnings
-) -> tuple[Floats, Floats]:
-    """Return each observation's coefficients from a fit without it, and how often each column was used."""
-    start, used = np.zeros_like(contrasts.X), []
-    folds, name = split(seen, cv, arguments.seed), registry().name("strategy", arguments.strategy)
+    seen: Observations,
+    arguments: Arguments,
+    schema: Schema,
+    descriptors: list[str],
+    cv: int,
+    repeated: RepeatedWarnings,
+) -> list[tuple[Bools, Model]]:
+    """Return each fold's observations, and a model that was fitted without them.
+
+    The models have the schema's terms and seek no more. What a descriptor adds to a slope is left to the
+    task's own coefficient, from which it cannot be told within the task.
+    """
+    like = replace(schema, bases=tuple(one for one in schema.bases if not moves_a_slope(one, descriptors)))
+    seen, arguments = replace(seen, like=like, terms="lines"), replace(arguments, terms="lines")
+    folds, fitted = split(seen, cv, arguments.seed), []
     for number, (train, test) in enumerate(folds):
         report_progress("Estimating effects", number, len(folds))
-        model = fit_part(seen, arguments, train, repeated, name)
-        start[test] = contrasts.coefficients(model, places_in(model, seen))[seen.task[test]]
-        chosen = np.count_nonzero(contrasts.matched(model.coef[:, 0], model), axis=0) > 0
-        used.append(contrasts.schema.columns_of(chosen))
+        fitted.append((test, _fit(seen, arguments, train, repeated)))
     report_progress("Estimating effects", len(folds), len(folds))
-    return start, np.mean(used, axis=0)
+    return fitted
+
+
+def _starts(seen: Observations, contrasts: Contrasts, folds: list[tuple[Bools, Model]]) -> Floats:
+    start = np.zeros_like(contrasts.X)
+    for test, model in folds:
+        start[test] = contrasts.coefficients(model, places_in(model, seen))[seen.task[test]]
+    return start
+
+
+def _stability(folds: list[tuple[Bools, Model]]) -> dict[str, float]:
+    """Return the share of the folds that use each column and each pair."""
+    counts = Counter[str]()
+    for _, model in folds:
+        names = term_names(model.schema)
+        counts.update(dict.fromkeys(names, 0) | dict.fromkeys(names[model.coef[:, 0].any(axis=0)], 1))
+    return {name: count / len(folds) for name, count in counts.items()}
+
+
+def _excluded(arguments: Arguments, schema: Schema) -> list[str]:
+    if arguments.penalty_weights is None:
+        return []
+    return [
+        schema.names[j] for j in np.flatnonzero(np.isinf(weigh_features(arguments.penalty_weights, schema)))
+    ]
+
+
+def _groups(arguments: Arguments, schema: Schema, contrasts: Contrasts) -> dict[str, Ints]:
+    """Return the features of the user's groups. A curve's features stand for all of its knots."""
+    names, terms, found = np.array(schema.names), term_names(schema), {}
+    # The text columns and curves that are in no group of the user's come last, as groups of their own.
+    for name, members in group_features(arguments.feature_groups, schema).items():
+        if (
+            len(members) > 1
+            and len(set(terms[members])) == 1
+            and name.removesuffix(" (column)") == terms[members[0]]
+        ):
+            continue
+        knots = np.isin(term_names(contrasts.schema), terms[members]) & np.isfinite(contrasts.knot)
+        if len(features := np.flatnonzero(np.isin(contrasts.schema.names, names[members]) | knots)):
+            found[name] = features
+    return found
 
 
 def _estimator(model: Estimator) -> Estimator:

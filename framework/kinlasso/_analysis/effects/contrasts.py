@@ -1,7 +1,8 @@
-"""The features as the effects refer to them: centred within tasks, and text against a reference level."""
+"""The features as the effects refer to them: centred within tasks, and against a reference level or knot."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -9,15 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from kinlasso._analysis.effects.result import REFERENCE
+from kinlasso._analysis.effects.result import CURVE, REFERENCE
+from kinlasso._analysis.effects.terms import Spline, reordered, term_names
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError, first_few, nearest
-from kinlasso._input.feature_groups import weigh_features
 from kinlasso._input.matrices import check_finite
 from kinlasso._input.observations import Observations
 from kinlasso._input.schema import Schema
 from kinlasso._input.spelling import find_spelt
 from kinlasso._interfaces.likelihood import Likelihood
+from kinlasso._interfaces.term import Product
 from kinlasso._model import POOLED, Model
 
 MOST_CELLS = 50_000_000
@@ -33,49 +35,90 @@ class Contrasts:
     X: Floats
     """It is in units of `scale`, and 0 where a feature has no part in a task."""
     scale: Floats
-    """Each feature's standard deviation within the tasks."""
+    """Each feature's standard deviation within the tasks or, for a descriptor, between them."""
+    means: Floats
+    """Each task's mean of each feature, in units of `scale`."""
     reference: Ints
-    """For each level of a text column, the feature of its reference level. For a number, it is −1."""
+    """For each level of a text column and each knot of a curve, the feature of its reference, or else −1."""
+    knot: Floats
+    """Each feature's knot, or NaN."""
     parts: list[slice]
     """Each task's observations."""
     measured: Floats
     """For each task and feature, the weight of the observations whose cell was not filled."""
+    empty: Floats
+    """The share of the weight that the other observations have."""
+    lacked: Ints
+    fills: Floats
+    """The `lacked` features, which some task never measured, in the observations of such tasks."""
     indicator: Bools
     """Whether each feature is only ever 0 or 1."""
+    describes: Bools
+    moves_slope: Bools
+    """Whether each feature is of descriptors alone, and whether it is of a descriptor and another column."""
     notes: NDArray[np.object_]
     """For each task and feature, why there can be no estimate, or ""."""
     filled: tuple[str, ...]
     """The columns that had empty cells, the emptiest first."""
 
     @classmethod
-    def of(cls, seen: Observations, learnt: Schema, penalty_weights: Any, references: Any) -> "Contrasts":
-        """Encode the rows, with each text column's first level as its reference unless another is chosen."""
-        _check_schema(seen, learnt)
-        schema = _with_references(learnt, references)
-        X, empty = schema.encode(seen.X, rows=np.unique(seen.row))
-        check_finite(X, lambda: schema.names, squares=True)
-        X = X[seen.row].toarray() if sparse.issparse(X) else X[seen.row]
-        measured = np.ones(X.shape, bool) if empty is None else ~empty[seen.row]
-        reference = np.where(schema.is_level, np.searchsorted(schema.origins, schema.origins), -1)
+    def of(
+        cls, seen: Observations, schema: Schema, descriptors: Collection[str], excluded: Collection[str]
+    ) -> "Contrasts":
+        X, measured = _encoded(seen, schema)
         parts = [slice(*ends) for ends in pairwise(np.searchsorted(seen.task, range(len(seen.tasks) + 1)))]
-
+        reference, knot = _references(schema)
+        first, second = np.isin(schema.columns, [*descriptors])[np.array([schema.origins, schema.partners])]
         sizes = np.array([seen.weight[rows] @ measured[rows] for rows in parts])
-        indicator = np.asarray(((X == 0) | (X == 1) | ~measured).all(axis=0))
-        notes = np.full((len(parts), X.shape[1]), "", dtype=object)
-        for note, rows in zip(notes, parts, strict=True):
-            note[schema.is_level & ~(X[rows] * measured[rows]).any(axis=0)[reference]] = "no reference"
-            X[rows] = _centred(X[rows], measured[rows], seen.weight[rows])
-            note[~X[rows].any(axis=0)] = "constant"
-            note[~measured[rows].any(axis=0)] = "unmeasured"
-        if penalty_weights is not None:
-            excluded = np.isinf(weigh_features(penalty_weights, learnt))
-            notes[:, np.isin(schema.names, np.array(learnt.names)[excluded])] = "excluded"
-        notes[:, reference[schema.is_level]] = REFERENCE
-        X[:, np.isin(notes[0], [REFERENCE, "excluded"])] = 0
+        empty = np.array([np.average(~measured[rows], 0, seen.weight[rows]) for rows in parts])
+        means = np.array([np.average(X[rows], 0, seen.weight[rows]) for rows in parts])
+        indicator = ((X == 0) | (X == 1) | ~measured).all(axis=0) | (reference >= 0)
+
+        notes = np.array([_notes(X[rows], measured[rows], reference) for rows in parts])
+        notes[:, first | second] = "constant"
+        notes[:, np.isin(schema.names, [*excluded])] = "excluded"
+        notes[:, schema.is_line & np.isin(schema.origins, schema.origins[np.isfinite(knot)])] = CURVE
+        notes[:, reference[reference >= 0]] = REFERENCE
+        X -= means[seen.task]
+        lacked = np.flatnonzero((notes == "unmeasured").any(axis=0))
+        fills = X[:, lacked] * (notes[:, lacked] == "unmeasured")[seen.task]
+        X *= np.isin(notes, ["", "no reference"])[seen.task]
+        redundant = _redundant(X, schema)
+        X[:, redundant], notes[:, redundant] = 0, "collinear"
+
         scale = np.sqrt(np.average(X**2, axis=0, weights=seen.weight))
+        scale = np.where(first & second, means.std(axis=0), scale)
         scale[scale == 0] = 1
-        filled = tuple(name for name, _ in schema.count_cells(~measured).most_common())
-        return cls(schema, X / scale, scale, reference, parts, sizes, indicator, notes, filled)
+        _scale_moving_pairs(scale, schema, first != second)
+        return cls(
+            schema,
+            X / scale,
+            scale,
+            means / scale,
+            reference,
+            knot,
+            parts,
+            sizes,
+            empty,
+            lacked,
+            fills / scale[lacked],
+            indicator,
+            first & second,
+            first != second,
+            notes,
+            tuple(name for name, _ in schema.count_cells(~measured).most_common()),
+        )
+
+    @cached_property
+    def terms(self) -> dict[str, Ints]:
+        """The features of each column and of each pair."""
+        names = term_names(self.schema)
+        starts = np.flatnonzero(np.r_[True, names[1:] != names[:-1]])
+        return dict(zip(names[starts], np.split(np.arange(len(names)), starts[1:]), strict=True))
+
+    @property
+    def in_use(self) -> Bools:
+        return ~np.isin(self.notes[0], [REFERENCE, CURVE, "excluded"])
 
     def separating(self, task: int, likelihood: Likelihood) -> Bools:
         """Mark a task's features that separate its outcomes, or whose reference level does."""
@@ -88,16 +131,35 @@ class Contrasts:
     def coefficients(self, model: Model, numbers: Ints) -> Floats:
         """Return the coefficients of a model's tasks on these features. It may lack some tasks and levels."""
         own = np.where((numbers == POOLED)[:, None], model.pooled_coef[0], model.coef[numbers, 0])
-        coef = self.matched(own, model)
+        place = {name: j for j, name in enumerate(model.schema.names)}
+        coef = np.pad(own, [(0, 0), (0, 1)])[:, [place.get(name, -1) for name in self.schema.names]]
+        for spline, knots in self.schema.blocks:
+            if isinstance(spline, Spline):
+                coef[:, knots] = sum(
+                    own[:, features] @ basis.evaluate({spline.column: spline.knots}).T
+                    for basis, features in model.schema.blocks
+                    if basis.columns == spline.columns
+                )
         return np.asarray((coef - np.where(self.reference < 0, 0, coef[:, self.reference])) * self.scale)
 
-    def matched(self, values: Floats, model: Model) -> Floats:
-        """Rearrange rows with a value for each of a model's features, and give 0 to those that it lacks."""
-        place = {name: j for j, name in enumerate(model.schema.names)}
-        return np.pad(values, [(0, 0), (0, 1)])[:, [place.get(name, -1) for name in self.schema.names]]
+
+def descriptors_of(seen: Observations, schema: Schema) -> list[str]:
+    """Return the columns that are constant within every task, and differ between some."""
+    X, measured = _encoded(seen, schema)
+    X, starts = np.where(measured, X, np.nan), np.searchsorted(seen.task, range(len(seen.tasks)))
+    low, high, own = (
+        np.fmin.reduceat(X, starts),
+        np.fmax.reduceat(X, starts),
+        schema.origins == schema.partners,
+    )
+    within, at_all = (high > low).any(axis=0), np.fmax.reduce(high) > np.fmin.reduce(low)
+    return [
+        schema.columns[j]
+        for j in np.flatnonzero(schema.columns_of(own & at_all) & ~schema.columns_of(own & within))
+    ]
 
 
-def _with_references(schema: Schema, references: Any) -> Schema:
+def with_references(schema: Schema, references: Any) -> Schema:
     """Move each chosen level to the front of its column, where the reference is."""
     if not isinstance(references, Mapping):
         raise InputError(f"reference must map columns to levels, and not be {references!r}.")
@@ -111,25 +173,60 @@ def _with_references(schema: Schema, references: Any) -> Schema:
         if (k := find_spelt([level], levels)[0]) is None:
             raise InputError(f"{column!r} has no level {level!r}, only {first_few(map(repr, levels))}.")
         ordered[column] = levels[k], *levels[:k], *levels[k + 1 :]
-    if schema.fill is None:
-        return schema
-    moved, fill = replace(schema, levels=ordered), dict(zip(schema.names, schema.fill, strict=True))
-    return replace(moved, fill=np.array([fill[name] for name in moved.names]))
+    return replace(schema, levels=ordered, bases=tuple(reordered(basis, ordered) for basis in schema.bases))
 
 
-def _centred(X: Floats, measured: Bools, weight: Floats) -> Floats:
-    """Centre the measured cells, and put the others at their mean, where they say nothing of a slope."""
-    X = (X - X[measured.argmax(axis=0), np.arange(X.shape[1])]) * measured  # Exactly 0 if it is constant.
-    totals = weight @ measured
-    return np.asarray((X - weight @ X / np.where(totals > 0, totals, 1)) * measured)
+def _encoded(seen: Observations, schema: Schema) -> tuple[Floats, Bools]:
+    """Return the features of each observation, and which of them were measured."""
+    _check_size(seen, schema)
+    X, empty = schema.encode(seen.X, rows=np.unique(seen.row))
+    check_finite(X, lambda: schema.names, squares=True)
+    X = X[seen.row].toarray() if sparse.issparse(X) else X[seen.row]
+    return X, np.ones(X.shape, bool) if empty is None else ~empty[seen.row]
 
 
-def _check_schema(seen: Observations, schema: Schema) -> None:
-    if pairs := [":".join(basis.columns) for basis in schema.bases if len(basis.columns) > 1]:
-        raise InputError(
-            f"Effects are of one column at a time, but the model has a term of two: {first_few(pairs)}. Take"
-            " it out of terms, or give the product as a column of its own."
-        )
+def _references(schema: Schema) -> tuple[Ints, Floats]:
+    """Return each feature's reference, which is the first level or the middle knot, and its knot."""
+    reference = np.where(schema.is_level, np.searchsorted(schema.origins, schema.origins), -1)
+    knot = np.full(len(reference), np.nan)
+    for basis, features in schema.blocks:
+        if isinstance(basis, Spline):
+            reference[features], knot[features] = (features.start + features.stop) // 2, basis.knots
+    return reference, knot
+
+
+def _notes(X: Floats, measured: Bools, reference: Ints) -> NDArray[np.object_]:
+    """Say why one task's measured cells cannot show a feature's effect."""
+    notes, X = np.full(X.shape[1], "", dtype=object), np.where(measured, X, np.nan)
+    notes[(reference >= 0) & ~np.nan_to_num(X).any(axis=0)[reference]] = "no reference"
+    notes[np.fmin.reduce(X) == np.fmax.reduce(X)] = "constant"
+    notes[~measured.any(axis=0)] = "unmeasured"
+    return notes
+
+
+def _redundant(X: Floats, schema: Schema) -> Bools:
+    """Mark the features of pairs that add nothing to their columns' own and to the pair's later ones."""
+    found, first, second = np.zeros(X.shape[1], bool), schema.origins, schema.partners
+    for j in np.flatnonzero(first != second):
+        if (size := np.linalg.norm(X[:, j])) > 0:
+            related = np.isin(first, [first[j], second[j]]) & np.isin(second, [first[j], second[j]])
+            rest = X[:, related & ((first == second) | (np.arange(len(first)) > j))]
+            rest = rest[:, rest.any(axis=0)] / np.linalg.norm(rest[:, rest.any(axis=0)], axis=0)
+            found[j] = np.linalg.norm(X[:, j] - rest @ np.linalg.lstsq(rest, X[:, j])[0]) < 1e-6 * size
+    return found
+
+
+def _scale_moving_pairs(scale: Floats, schema: Schema, moves_slope: Bools) -> None:
+    """Give the product of a descriptor and another column the product of their scales."""
+    own = dict(zip(schema.names, scale, strict=True))
+    for pair, features in schema.blocks:
+        if isinstance(pair, Product) and moves_slope[features.start]:
+            scale[features] = [
+                own.get(a, 1) * own.get(b, 1) for a in pair.first.names for b in pair.second.names
+            ]
+
+
+def _check_size(seen: Observations, schema: Schema) -> None:
     rows, features = len(seen.row), len(schema.names)
     if rows * features > MOST_CELLS or min(rows, features) > MOST_SIDE:
         raise InputError(
@@ -137,9 +234,10 @@ def _check_schema(seen: Observations, schema: Schema) -> None:
             f" at most {MOST_CELLS:,} cells, with at most {MOST_SIDE:,} on its shorter side. Keep fewer"
             " features, chosen without looking at y."
         )
-    levels = max([1, *(len(levels) - 1 for levels in schema.levels.values())])
-    if len(seen.tasks) * levels > MOST_SIDE:
+    if (
+        widest := len(seen.tasks) * (np.unique(term_names(schema), return_counts=True)[1].max() - 1)
+    ) > MOST_SIDE:
         raise InputError(
-            f"A column has {len(seen.tasks) * levels:,} effects (tasks × levels), and at most {MOST_SIDE:,}"
-            " can be tested together. Merge rare levels or small tasks."
+            f"A column has {widest:,} effects (tasks × levels or knots), and at most {MOST_SIDE:,} can be"
+            " tested together. Merge rare levels or small tasks, or fit with terms='lines'."
         )

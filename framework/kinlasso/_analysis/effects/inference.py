@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from kinlasso._analysis.effects import tables
 from kinlasso._analysis.effects.across import JointEstimates
+from kinlasso._analysis.effects.between import between_tasks
 from kinlasso._analysis.effects.contrasts import Contrasts
-from kinlasso._analysis.effects.result import SEPARATES, Effects
+from kinlasso._analysis.effects.result import BETWEEN, SEPARATES, Effects
 from kinlasso._analysis.effects.strong import unshrunk
-from kinlasso._analysis.effects.within import Estimates, Instruments, Task, estimate
-from kinlasso._data.arrays import Floats
+from kinlasso._analysis.effects.terms import Choices
+from kinlasso._analysis.effects.within import Estimates, Instruments, Task, estimate, likelihood_of
+from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError, first_few
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.labels import label_array
@@ -25,11 +27,13 @@ def infer(
     arguments: Arguments,
     contrasts: Contrasts,
     start: Floats,
-    stability: Floats,
+    stability: dict[str, float],
+    choices: Choices,
+    groups: dict[str, Ints],
     level: float,
     fdr: float,
 ) -> Effects:
-    """Take each observation's coefficients from a fit without it, and how often each column was used."""
+    """Take each observation's coefficients from a fit without it, and how often each term was used."""
     tasks = [_task(seen, contrasts, start, t) for t in range(len(seen.tasks))]
     targets = np.sort(targets_and_pool(seen.tasks, arguments)[0])
     if not (found := _estimates(tasks, targets.tolist())):
@@ -47,33 +51,39 @@ def infer(
         notes[t, (contrasts.notes[t] == "") & own.separating] = SEPARATES
 
     scale = task_scale(seen, arguments) if len(targets) > 1 else np.ones(len(tasks))
-    rows = [seen.row[contrasts.parts[t]] for t in found]
-    columns = JointEstimates([*found.values()], rows, contrasts.measured[[*found]], scale[[*found]])
-    by_task = tables.by_task(contrasts, {seen.tasks[t]: found.get(t) for t in targets}, notes[targets], level)
-    by_feature = tables.by_feature(contrasts, columns, notes[targets], stability, level)
+    joint = JointEstimates(found, contrasts, seen.row, scale)
+    # Levels in different units of y, or of outcomes that share their rows, cannot be compared.
+    comparable = seen.layout != "wide" and (scale == 1).all()
+    between = between_tasks(seen, contrasts, joint, start, sign) if comparable else {}
+    values, unit = np.full((3, *notes.shape), np.nan), scale[joint.tasks, None]
+    values[:, joint.tasks] = joint.estimate * unit, joint.variance * unit**2, joint.df
+    methods = np.array([found[t].method if t in found else "" for t in targets], dtype=object)
+    labels = [seen.tasks[t] for t in targets]
+    by_task = tables.by_task(contrasts, labels, values[:, targets], methods, notes[targets], level)
+    by_feature = tables.by_feature(contrasts, joint, between, notes[targets], choices, stability, level)
     if seen.event is not None:  # Otherwise a file of a table could be read the wrong way round.
         for table in by_task, by_feature:
             table["event"] = np.repeat(label_array([seen.event]), len(table["note"]))
     return Effects(
         by_task,
         by_feature,
+        tables.by_group(groups, contrasts, joint, by_feature, choices),
         seen.family.ratio,
         level,
         fdr,
         scale[targets],
         np.where(contrasts.indicator, np.nan, contrasts.scale),
-        tuple(_remarks(seen, contrasts, notes)),
+        tuple(contrasts.terms.keys() - set(contrasts.schema.columns)),
+        tuple(_remarks(seen, contrasts, notes, choices, BETWEEN in by_feature["note"])),
         seen.event,
     )
 
 
 def _task(seen: Observations, contrasts: Contrasts, start: Floats, number: int) -> Task:
-    rows, grouped = contrasts.parts[number], seen.groups is not None
-    counts = seen.weight_kind != "sampling" and not (seen.weight % 1).any()
-    offset = np.zeros(len(seen.y)) if seen.offset is None else seen.offset[:, 0]
-    likelihood = seen.family.likelihood(seen.y[rows], seen.weight[rows], offset[rows], counts)
-    none = np.zeros(start.shape[1], bool)
-    task = Task(seen.family, likelihood, contrasts.X[rows], start[rows], seen.unit[rows], grouped, none)
+    rows, none = contrasts.parts[number], np.zeros(start.shape[1], bool)
+    likelihood, arrays = likelihood_of(seen, rows), (contrasts.X, start, contrasts.fills, seen.unit)
+    X, start, fills, unit = (values[rows] for values in arrays)
+    task = Task(seen.family, likelihood, X, start, fills, unit, seen.groups is not None, none)
     return task if task.obstacle else replace(task, separating=contrasts.separating(number, likelihood))
 
 
@@ -91,7 +101,9 @@ def _estimates(tasks: list[Task], targets: list[int]) -> dict[int, Estimates]:
     return found | {t: estimate(usable[t], instruments) for t in debiased}
 
 
-def _remarks(seen: Observations, contrasts: Contrasts, notes: NDArray[np.object_]) -> Iterator[str]:
+def _remarks(
+    seen: Observations, contrasts: Contrasts, notes: NDArray[np.object_], choices: Choices, between: bool
+) -> Iterator[str]:
     family, schema = seen.family, contrasts.schema
     if seen.event is not None:
         yield f"The odds are those of the outcome {seen.event!r}."
@@ -99,9 +111,12 @@ def _remarks(seen: Observations, contrasts: Contrasts, notes: NDArray[np.object_
         yield "The weights are sampling weights. If each stands for that many rows, their kind is 'counts'."
     if seen.weight_kind == "counts" and not family.has_trials:
         yield "Each weight counts as that many rows."
-    if (shaped := ~schema.is_line & ~schema.is_level).any():
-        names = first_few(repr(schema.columns[j]) for j in np.unique(schema.origins[shaped]))
-        yield f"Several features describe each of {names}. They are tested together, and none is a slope."
+    if choices.candidates:
+        yield f"The tests of {first_few(map(repr, choices.candidates))} allow for their having been chosen by the fit."
+    if choices.dropped:
+        yield f"The tests do not confirm these curves or pairs of the model, which are left out: {first_few(choices.dropped)}."
+    if between:
+        yield "Descriptors are tested with the tasks as the units."
     if len(separating := np.flatnonzero((notes == SEPARATES).any(axis=0))):
         yield (
             f"These features have no finite {family.ratio or 'effect'} in the tasks where they"
@@ -109,7 +124,6 @@ def _remarks(seen: Observations, contrasts: Contrasts, notes: NDArray[np.object_
             " any mean, a penalised estimate stands in."
         )
     if contrasts.filled:
-        yield (
-            f"Empty cells of {first_few(map(repr, contrasts.filled))} were put at their task's mean, so the"
-            " effects of columns that correlate with those are adjusted only in part, and may be spurious."
-        )
+        yield f"Empty cells of {first_few(map(repr, contrasts.filled))} were filled from the rest of their rows."
+    if len(contrasts.lacked):
+        yield "A task that never measured a column is adjusted for it by the effect that it has in the others."

@@ -32,6 +32,12 @@ class Noise:
     pearson: Floats
     """Each observation's standardised residual."""
 
+    def correlation(self, others: Ints) -> Floats:
+        """Return the correlation of each estimate with some others."""
+        influence = np.nan_to_num(np.r_[self.sandwich, self.modelled], posinf=0, neginf=0)
+        influence /= np.where(influence.any(axis=0), np.linalg.norm(influence, axis=0), 1)
+        return np.asarray(influence.T @ influence[:, others])
+
     @classmethod
     @np.errstate(divide="ignore", invalid="ignore")
     def of(

@@ -16,6 +16,10 @@ SHOWN = 25
 """The printed table ends with the column that brings it to this many rows."""
 REFERENCE = "reference"
 """The note of the level against which a text column's other levels are set."""
+CURVE = "curve"
+"""The note of a column that has no slope, but an effect at each of the knots that follow it."""
+BETWEEN = "between tasks"
+"""The note of an estimate whose units are the tasks."""
 SEPARATES = "separates"
 """The note of a feature whose likelihood has no finite maximum in a task."""
 
@@ -25,9 +29,10 @@ class Effects(Printed):
     """The effects of the features, with intervals and tests. They print as a table and a sentence.
 
     An estimate is the change in the linear predictor for one unit of a feature, or for a level of a text
-    column against its reference level, with the other features held fixed. Where there is no estimate, the
-    numbers are NaN and the column `note` says why. A feature that "separates" a task's outcomes has none
-    there, but counts in the tests and, if another task has an estimate, in the mean.
+    column against its reference level, with the other features held fixed. A curve has an estimate at each
+    knot, such as `age=70`, against its middle knot. Where there is no estimate, the numbers are NaN and the
+    column `note` says why. A feature that "separates" a task's outcomes has none there, but counts in the
+    tests and, if another task has an estimate, in the mean.
 
     Attributes
     ----------
@@ -39,9 +44,13 @@ class Effects(Printed):
         effect in those `tasks` that have an estimate, each weighted by its rows. `p` tests that it is 0, and
         `p_differs` that the tasks have the same effect. `q` and `q_differs` are these adjusted for the false
         discovery rate, and `stability` is the share of the folds whose model uses the feature. Those five are
-        of the whole input `column`, so all levels of a text column have the same. `tau` is the standard
-        deviation of the effect between tasks, and `population_low` and `population_high` bound its mean in a
-        population from which independent tasks were drawn. Then comes `note`.
+        of the whole input `column`, or of a pair such as `age:dose`, so all levels or knots have the same.
+        `tau` is the standard deviation of the effect between tasks, and `population_low` and
+        `population_high` bound its mean in a population from which independent tasks were drawn. Then come
+        `note`, `p_bends`, which tests that a column with a curve is straight in every task, and `knot`.
+    by_group : dict of ndarray
+        Columns with a row for each `group` of the model's `feature_groups`: `p`, `q`, `p_differs` and
+        `q_differs` test all of its features together.
     ratio : str or None
         What the exponential of an estimate is: "odds ratio", "rate ratio", "hazard ratio", or None.
     level : float
@@ -49,11 +58,12 @@ class Effects(Printed):
     fdr : float
         The false discovery rate at which `sentence` names features.
     event : label or None
-        Of two classes, the one whose odds are given. Both tables then end with a column `event` as well.
+        Of two classes, the one whose odds are given. The first two tables then end with a column `event` as well.
     """
 
     by_task: dict[str, NDArray[Any]]
     by_feature: dict[str, NDArray[Any]]
+    by_group: dict[str, NDArray[Any]]
     ratio: str | None
     level: float
     fdr: float
@@ -61,6 +71,7 @@ class Effects(Printed):
     """Each task's estimates were divided by this before they were compared."""
     _feature_scale: Floats
     """Each feature's standard deviation within the tasks, or NaN if it is only ever 0 or 1."""
+    _pairs: tuple[str, ...]
     _remarks: tuple[str, ...]
     """Sentences on how the outcome and the weights were read."""
     event: Label | None = None
@@ -72,18 +83,23 @@ class Effects(Printed):
         tested = [rows for rows in self._ranked() if np.isfinite(table["p"][rows[0]])]
         if not tested:
             return "No effect can be estimated from these rows."
-        common, differ, alone = list[str](), list[str](), list[str]()
-        for j, *_ in tested:
+        common, differ, alone, describing = list[str](), list[str](), list[str](), list[str]()
+        for j, *rest in tested:
             if table["q_differs"][j] <= self.fdr:
                 differ.append(table["column"][j])
+            elif table["q"][j] <= self.fdr and BETWEEN in table["note"][[j, *rest]]:
+                describing.append(table["column"][j])
             elif table["q"][j] <= self.fdr:
                 (alone if np.isnan(table["q_differs"][j]) else common).append(table["column"][j])
-        text = f"Of {counted(len(tested), 'column')}, at a false discovery rate of {_percent(self.fdr)},"
+        pairs = len({*table["column"][[rows[0] for rows in tested]]} & {*self._pairs})
+        terms = counted(len(tested) - pairs, "column") + f" and {counted(pairs, 'pair')}" * bool(pairs)
+        text = f"Of {terms}, at a false discovery rate of {_percent(self.fdr)},"
         if len(self._task_scale) == 1:
             return f"{text} {_having(alone, 'an effect')}."
         text += f" {_having(common, 'an effect with no sign that it differs between tasks')}."
         differing = _having(differ, "an effect that differs between tasks")
         text += f" {differing[0].upper()}{differing[1:]}."
+        text += f" {_having(describing, 'an effect between tasks')}." * bool(describing)
         return text + f" {_having(alone, 'an effect in the only task that can show it')}." * bool(alone)
 
     @property
@@ -101,23 +117,45 @@ class Effects(Printed):
 
     def _leading(self, most: int) -> Ints:
         """Return the rows of the first columns in rank, up to the column that makes them `most`."""
-        ranked = self._ranked()
+        ranked = [self._printed(rows) for rows in self._ranked()]
         return np.concatenate(ranked[: np.searchsorted(np.cumsum([*map(len, ranked)]), most) + 1])
+
+    def _printed(self, rows: Ints) -> Ints:
+        """A pair within the tasks takes one row, since its features mean little one by one."""
+        if self.by_feature["column"][rows[0]] not in self._pairs:
+            return rows
+        between = rows[self.by_feature["note"][rows] == BETWEEN]
+        return between if len(between) else rows[:1]
+
+    def _is_abridged(self, row: int) -> bool:
+        table = self.by_feature
+        column = table["column"][row]
+        return column in self._pairs and table["feature"][row] != column and table["note"][row] != BETWEEN
 
     def _layout(self) -> tuple[list[list[str]], str, list[str]]:
         table, shown, count = self.by_feature, self._leading(SHOWN), len(self._task_scale)
-        rows = [["feature", *self._header(), "q", "q, differs", "tasks", "selected"]]
-        for j in shown:
-            tests = [_p(table["q"][j]), _p(table["q_differs"][j]), f"{table['stability'][j]:.0%}"]
-            if j and table["column"][j - 1] == table["column"][j]:  # A text column's tests stand once.
-                tests = [""] * 3
-            tasks = str(table["tasks"][j] or "")
-            rows.append([table["feature"][j], *self._cells(table, j), *tests[:2], tasks, tests[2]])
-        kept = [0, 1, 2, 3, 6] if count == 1 else range(7)
-        sentences = [self.sentence, self._key(count > 1)]
-        if len(shown) < len(table["feature"]):
-            sentences.append(f"These are the {len(shown)} strongest of {len(table['feature']):,} features.")
-        return [[row[k] for k in kept] for row in rows], "".join("<><>>>>"[k] for k in kept), sentences
+        rows = [["feature", *self._header(), "q", "q, differs", "p, bends", "tasks", "selected"]]
+        for j, before in zip(shown, [None, *table["column"][shown]], strict=False):
+            tests = [_p(table[name][j]) for name in ("q", "q_differs", "p_bends")]
+            tests.append("" if np.isnan(table["stability"][j]) else f"{table['stability'][j]:.0%}")
+            if before == table["column"][j]:  # The tests of a text column or a curve stand once.
+                tests = [""] * 4
+            cells = [table["feature"][j], *self._cells(table, j)]
+            cells = [table["column"][j], "", "pair"] if self._is_abridged(j) else cells
+            rows.append([*cells, *tests[:3], str(table["tasks"][j] or ""), tests[3]])
+        groups = self.by_group
+        for k in np.argsort(np.fmin(groups["p"], groups["p_differs"]), kind="stable")[:SHOWN]:
+            rows.append(
+                [groups["group"][k], "", "group", _p(groups["q"][k]), _p(groups["q_differs"][k]), *[""] * 3]
+            )
+        needed = {4: count > 1, 5: np.isfinite(table["p_bends"][shown]).any(), 6: count > 1}
+        kept = [k for k in range(8) if needed.get(k, True)]
+        sentences = [self.sentence, self._key(count > 1), *self._omitted(shown)]
+        return [[row[k] for k in kept] for row in rows], "".join("<><>>>>>"[k] for k in kept), sentences
+
+    def _omitted(self, shown: Ints) -> list[str]:
+        count = sum(len(self._printed(rows)) for rows in self._ranked())
+        return [f"These are the {len(shown)} strongest of {count:,} features."] * (len(shown) < count)
 
     def _header(self) -> list[str]:
         return [self.ratio or "effect", f"{_percent(self.level)} interval"]
@@ -142,7 +180,7 @@ class Effects(Printed):
     def _key(self, averaged: bool) -> str:
         """Say what the numbers of a table are."""
         text = f"Each {self.ratio or 'effect'} is for one unit of its feature"
-        text += " or against the reference level" * (REFERENCE in self.by_feature["note"])
+        text += " or against the reference" * (REFERENCE in self.by_feature["note"])
         text += ", adjusted for the other features"
         if averaged:
             text += f", and is the {'geometric ' * bool(self.ratio)}mean over the tasks by their rows"
@@ -160,16 +198,14 @@ class ByTask(Printed):
         effects, table = self.effects, self.effects.by_task
         shown, count = effects._leading(SHOWN), len(effects.by_feature["feature"])
         rows = [["feature", "task", *effects._header(), "p"]]
-        for j in shown:
-            own = range(j, len(table["task"]), count)
-            for row in own[:1] if table["note"][j] == REFERENCE else own:
-                task = "" if table["note"][j] == REFERENCE else str(table["task"][row])
+        for j in (j for j in shown if not effects._is_abridged(j)):
+            own, once = range(j, len(table["task"]), count), table["note"][j] in (REFERENCE, CURVE)
+            for row in own[:1] if once else own:
+                task = "" if once else str(table["task"][row])
                 name = table["feature"][j] if row == j else ""
                 rows.append([name, task, *effects._cells(table, row), _p(table["p"][row])])
         sentences = [effects.sentence, f"{effects._key(False)} No p is adjusted for the number of tests."]
-        if len(shown) < count:
-            sentences.append(f"These are the {len(shown)} strongest of {count:,} features.")
-        return rows, "<<><>", sentences
+        return rows, "<<><>", [*sentences, *effects._omitted(shown)]
 
 
 def _having(names: list[str], what: str) -> str:

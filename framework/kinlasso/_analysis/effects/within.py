@@ -16,6 +16,7 @@ from scipy import linalg
 
 from kinlasso._analysis.effects.noise import Noise
 from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._input.observations import Observations
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.likelihood import Likelihood, Quadratic
 from kinlasso._model.separation import separate_together
@@ -42,6 +43,8 @@ class Task:
     X: Floats
     start: Floats
     """It has the shape of X."""
+    fills: Floats
+    """The features that any task never measured. They are 0 unless this is such a task."""
     unit: Ints
     """Each observation's group or, without groups, its row."""
     grouped: bool
@@ -83,6 +86,18 @@ class Estimates:
     method: str
     separating: Bools
     """The features with no finite estimate. Their values come from a penalised fit, for the tests to use."""
+    leak: Floats
+    """How much of the effect of each of the task's `fills` each estimate takes on."""
+    inflation: Floats
+    """Each feature's variance inflation factor."""
+    attenuation: float
+    """The share by which an omitted covariate of variance 1 shrinks the effects, to first order."""
+
+
+def likelihood_of(seen: Observations, rows: Ints | slice) -> Likelihood:
+    counts = seen.weight_kind != "sampling" and not (seen.weight % 1).any()
+    offset = np.zeros(len(seen.y)) if seen.offset is None else seen.offset[:, 0]
+    return seen.family.likelihood(seen.y[rows], seen.weight[rows], offset[rows], counts)
 
 
 class Instruments:
@@ -199,7 +214,15 @@ def _solve(
     estimate = (at.residual @ Z + (HZ * X * start).sum(axis=0)) / slope
     explained = at.information(X * (estimate - start))
     noise = Noise.of(task.likelihood, at, Z / slope, explained, fitted, task.unit, task.grouped)
-    return Estimates(np.where(noise.variance > 0, estimate, np.nan), noise, method, task.separating)
+    return Estimates(
+        np.where(noise.variance > 0, estimate, np.nan),
+        noise,
+        method,
+        task.separating,
+        (HZ / slope).T @ task.fills,
+        at.curvature @ (Z / slope) ** 2 * at.curvature.sum(),
+        0 if task.likelihood.is_collapsible else at.curvature.sum() / task.likelihood.weight.sum(),
+    )
 
 
 def _has_copy(X: Floats) -> Bools:

@@ -1,16 +1,18 @@
-"""The forest plot of effects."""
+"""The plots of effects: a forest of intervals, and the bands of curves."""
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from kinlasso._analysis.effects.result import REFERENCE, SEPARATES, Effects
+from kinlasso._analysis.effects.result import CURVE, REFERENCE, SEPARATES, Effects
 from kinlasso._analysis.report.drawing import (
     BLUE,
     COLOURS,
     GREY,
+    WIDTH,
     check_result,
     check_top,
     new_figure,
@@ -30,7 +32,7 @@ def forest(effects: Effects, top: int = 15) -> Figure:
 
     A number's effect is drawn per standard deviation within the tasks, so that features share one axis, but
     that of a level, or of a feature that is 0 or 1, is drawn whole. Ratios are on a log scale. With more than
-    eight tasks, each is a dot without its interval.
+    eight tasks, each is a dot without its interval. A curve shows its outer knots, and `bands` all of them.
 
     Parameters
     ----------
@@ -47,7 +49,11 @@ def forest(effects: Effects, top: int = 15) -> Figure:
     check_result(effects, Effects, "effects")
     check_top(top)
     rows = np.concatenate(effects._ranked())
-    rows = rows[[note == "" or SEPARATES in note for note in effects.by_feature["note"][rows]]][:top]
+    table = effects.by_feature
+    knot = np.r_[False, np.isfinite(table["knot"]), False]
+    drawn = np.isfinite(table["estimate"]) | [SEPARATES in note for note in table["note"]]
+    drawn &= ~(knot[:-2] & knot[1:-1] & knot[2:])
+    rows = np.array([row for row in rows if drawn[row] and not effects._is_abridged(row)][:top], np.intp)
     if not len(rows):
         raise InputError("No effect can be estimated from these rows.")
     # Units differ between features, so numbers are drawn per standard deviation. 0 and 1 stay a contrast.
@@ -72,6 +78,66 @@ def forest(effects: Effects, top: int = 15) -> Figure:
     axes.set_xlim(np.nanmin(extent) - margin, np.nanmax(extent) + margin)
     _label(axes, effects, rows)
     return figure
+
+
+def bands(effects: Effects, top: int = 9) -> Figure:
+    """Plot each curve against its middle knot: the mean over the tasks with its band, and each task's own.
+
+    The band joins the intervals at the knots, so it holds at each point and not for all at once.
+
+    Parameters
+    ----------
+    effects : Effects
+        The result of `kinlasso.effects`.
+    top : int
+        The number of curves to show.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure.
+    """
+    check_result(effects, Effects, "effects")
+    check_top(top)
+    curves = [rows[1:] for rows in effects._ranked() if effects.by_feature["note"][rows[0]] == CURVE][:top]
+    if not curves:
+        raise InputError("No column is shown to bend. To draw one all the same, give it a curve in terms.")
+    across = min(len(curves), 3)
+    down = -(-len(curves) // across)
+    figure = new_figure(0.6 + 2.8 * down, min(WIDTH, 2 + 3.5 * across))
+    for place, rows in enumerate(curves):
+        _draw_band(axes := figure.add_subplot(down, across, place + 1), effects, rows)
+    figure.supylabel(_what(effects), fontsize=10)
+    labels = [f"mean, with {100 * effects.level:g}% intervals"]
+    if 1 < (count := len(effects._task_scale)) <= MOST_INTERVALS:
+        labels += [plain(task, 20) for task in effects.by_task["task"].reshape(count, -1)[:, 0]]
+    figure.legend(axes.lines[: len(labels)], labels, loc="outside upper center", ncols=3, frameon=False)
+    return figure
+
+
+def _draw_band(axes: Axes, effects: Effects, rows: Ints) -> None:
+    table, count = effects.by_feature, len(effects._task_scale)
+    knots, reference = table["knot"][rows], table["note"][rows] == REFERENCE
+    estimate, low, high = (np.where(reference, 0, table[name][rows]) for name in _VALUES)
+    axes.fill_between(knots, low, high, color="black", alpha=0.15, linewidth=0)
+    axes.plot(knots, estimate, color="black", marker=".", zorder=3)
+    axes.set_ylim(axes.get_ylim())  # A small task's wild estimate may fall outside.
+    if count > 1:
+        own = effects.by_task["estimate"].reshape(count, -1)[:, rows] / effects._task_scale[:, None]
+        colours, alpha = (COLOURS, 0.8) if count <= MOST_INTERVALS else ([BLUE] * count, 0.2)
+        for values, colour in zip(np.where(reference, 0, own), colours, strict=False):
+            axes.plot(knots, values, color=colour, linewidth=0.8, alpha=alpha)
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    differs = table["q_differs"][rows[0]] <= effects.fdr
+    axes.set_xlabel(plain(table["column"][rows[0]]) + " (differs)" * bool(differs))
+    if effects.ratio:
+        _ratio_ticks(axes.yaxis)
+    open_frame(axes)
+
+
+def _what(effects: Effects) -> str:
+    what = (effects.ratio or "effect") + ", in standard deviations of y" * effects._scaled
+    return what if effects.event is None else f"{what} of the outcome {plain(effects.event, 20)}"
 
 
 def _draw_tasks(axes: Axes, effects: Effects, rows: Ints, unit: Floats) -> tuple[list[str], Floats]:
@@ -100,13 +166,10 @@ def _label(axes: Axes, effects: Effects, rows: Ints) -> None:
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.set_yticks(range(len(rows)), [_name(effects, row) for row in rows], fontsize=9)
     if effects.ratio:
-        _ratio_ticks(axes)
-    what = (effects.ratio or "effect") + ", in standard deviations of y" * effects._scaled
-    if effects.event is not None:
-        what += f" of the outcome {plain(effects.event, 20)}"
+        _ratio_ticks(axes.xaxis)
     contrasts = np.unique(np.isnan(effects._feature_scale[rows]))
     per = " or ".join("yes against no" if contrast else "per standard deviation" for contrast in contrasts)
-    axes.set_xlabel(f"{what}, {per}, with {100 * effects.level:g}% intervals")
+    axes.set_xlabel(f"{_what(effects)}, {per}, with {100 * effects.level:g}% intervals")
     open_frame(axes)
 
 
@@ -119,9 +182,9 @@ def _name(effects: Effects, row: int) -> str:
     return f"{name} ({', '.join(filter(None, marks))})" if any(marks) else name
 
 
-def _ratio_ticks(axes: Axes) -> None:
+def _ratio_ticks(axis: Axis) -> None:
     """Label an axis of logarithms with round ratios."""
-    ends = np.clip(axes.get_xlim(), -200, 200)
+    ends = np.clip(axis.get_view_interval(), -200, 200)
     if np.ptp(ends) < 2:
         ratios = np.asarray(MaxNLocator(7).tick_values(*np.exp(ends)))
     elif np.ptp(ends) < 8:
@@ -129,4 +192,4 @@ def _ratio_ticks(axes: Axes) -> None:
     else:
         ratios = np.power(10.0, MaxNLocator(7, integer=True).tick_values(*ends / np.log(10)))
     ratios = ratios[(ratios >= np.exp(ends[0])) & (ratios <= np.exp(ends[1]))]
-    axes.set_xticks(np.log(ratios), [f"{ratio:g}" for ratio in ratios])
+    axis.set_ticks(np.log(ratios), [f"{ratio:g}" for ratio in ratios])

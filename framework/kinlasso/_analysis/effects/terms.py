@@ -1,0 +1,133 @@
+"""A model's curves and pairs in the forms in which they are tested, and the price of having chosen them."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import interpolate
+
+from kinlasso._data.arrays import Floats
+from kinlasso._input.schema import Schema
+from kinlasso._interfaces.term import Basis, Knots, Levels, Line, Product
+
+CONFIRMED = 0.05
+"""A term that the fit chose is kept if its p-value, corrected for that choice, is at most this."""
+FEWEST_CANDIDATES = 10
+"""The choice raises a column's chance of a false finding by at most one part in this many."""
+
+
+class Spline(Knots):
+    """A feature for each knot, whose coefficient is the curve's value there, as a level's would be.
+
+    The first and the last piece go on beyond the knots, so that any straight line is such a curve.
+    """
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(f"{self.column}={knot:.15g}" for knot in self.knots)
+
+    def evaluate(self, values: Mapping[str, Floats]) -> Floats:
+        return np.asarray(interpolate.make_interp_spline(self.knots, self.table, k=1)(values[self.column]))
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The terms that a fit chose by looking at y."""
+
+    candidates: dict[str, int]
+    """For each, the number of terms of its kind that might have been chosen."""
+    dropped: dict[str, float] = field(default_factory=dict)
+    """Those that the tests did not confirm, each with its `p_bends`."""
+
+    @classmethod
+    def of(cls, schema: Schema, terms: Any) -> "Choices":
+        """Take the curves and pairs of a schema that the argument `terms` does not fix."""
+        fixed = [
+            {schema.column_named(key)} if schema.column_named(key) else set(map(schema.column_named, key))
+            for key in (terms if isinstance(terms, Mapping) else ())
+        ]
+        return cls(
+            {
+                name_of(basis): max(math.comb(len(schema.columns), len(basis.columns)), FEWEST_CANDIDATES)
+                for basis in schema.bases
+                if (_is_curve(basis) or len(basis.columns) > 1) and set(basis.columns) not in fixed
+            }
+        )
+
+    def corrected(self, term: str, p: float, p_differs: float, p_bends: float) -> Floats:
+        """Apply Bonferroni's factor to a term's tests, as far as chance could have led to its choice."""
+        tests, factor = (
+            np.array([p, p_differs, self.dropped.get(term, p_bends)]),
+            self.candidates.get(term, 1),
+        )
+        return np.maximum(tests, factor * np.fmin(tests, p_bends)).clip(max=1)
+
+    def without_unconfirmed(self, by_feature: Mapping[str, NDArray[Any]]) -> "Choices":
+        column, bends = by_feature["column"], by_feature["p_bends"]
+        p = np.where(np.isin(column, column[np.isfinite(by_feature["knot"])]), bends, by_feature["p"])
+        kept = set(column[p <= CONFIRMED]) & self.candidates.keys()
+        found = dict(zip(column, bends, strict=True))
+        return Choices(
+            {name: count for name, count in self.candidates.items() if name in kept},
+            {name: found.get(name, np.nan) for name in self.candidates if name not in kept},
+        )
+
+
+def name_of(basis: Basis) -> str:
+    return ":".join(basis.columns)
+
+
+def term_names(schema: Schema) -> NDArray[np.object_]:
+    """Return each feature's column or, as `first:second`, its pair."""
+    first, second = np.array(schema.columns, dtype=object)[np.array([schema.origins, schema.partners])]
+    return np.where(first == second, first, first + ":" + second)
+
+
+def descriptor_last(basis: Basis, descriptors: Collection[str]) -> Basis:
+    if isinstance(basis, Product) and basis.first.column in descriptors:
+        return Product(basis.second, basis.first)
+    return basis
+
+
+def moves_a_slope(basis: Basis, descriptors: Collection[str]) -> bool:
+    """Tell whether a basis pairs a descriptor with a column that varies within the tasks."""
+    return len({name in descriptors for name in basis.columns}) > 1
+
+
+def as_tested(schema: Schema, descriptors: Collection[str], dropped: Collection[str]) -> tuple[Basis, ...]:
+    """Make each curve a spline, and each pair that moves a slope the product of its columns' own features."""
+    bases = [basis for basis in schema.bases if name_of(basis) not in dropped]
+    splines = {
+        one.column: Spline(one.column, one.knots, np.eye(len(one.knots)))
+        for one in bases
+        if isinstance(one, Knots) and _is_curve(one)
+    }
+
+    def own(name: str) -> Line | Levels | Knots:
+        return Levels(name, schema.levels[name]) if name in schema.levels else splines.get(name, Line(name))
+
+    moving = dict.fromkeys(basis.columns for basis in bases if moves_a_slope(basis, descriptors))
+    return (
+        *(form for name, spline in splines.items() for form in (Line(name), spline)),
+        *(basis for basis in bases if name_of(basis) not in splines and basis.columns not in moving),
+        *(Product(own(first), own(second)) for first, second in moving),
+    )
+
+
+def reordered(basis: Any, levels: Mapping[str, tuple[str, ...]]) -> Any:
+    """Return a basis whose text columns have their levels in another order."""
+    if isinstance(basis, Product):
+        return Product(reordered(basis.first, levels), reordered(basis.second, levels))
+    if not isinstance(basis, Levels):
+        return basis
+    order = [basis.levels.index(level) for level in levels[basis.column]]
+    return replace(
+        basis, levels=levels[basis.column], table=None if basis.table is None else basis.table[order]
+    )
+
+
+def _is_curve(basis: Basis) -> bool:
+    return isinstance(basis, Knots) and basis.label == "curve" and len(basis.knots) > 2
