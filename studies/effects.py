@@ -17,6 +17,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from kinlasso import TransferClassifier, TransferRegressor, effects
@@ -27,6 +28,7 @@ INFORMATION = {"gaussian": 1.0, "logistic": 0.2, "poisson": 1.0, "cox": 0.6}
 SHAPES = {"tall": (4, 400, 10), "wide": (4, 80, 100)}
 SHARED, VARYING = 5, 2
 FDR = 0.1
+CURVE_TESTS = "false bend", "false curve", "false difference", "false group"
 
 
 def estimator(family, strategy="auto"):
@@ -107,6 +109,43 @@ def strong(family, rng):
     return {"size": [np.sum(table["estimate"][:4] / coef), 4], "covered": [float(covered.sum()), 4]}
 
 
+def bent(family, rng):
+    """Four tasks of 150 rows under the default. x0 bends, x1 is straight, and x2 only follows x0's bend."""
+    X, task = correlated(600, 8, rng), np.repeat(np.arange(4), 150)
+    X[:, 2] += abs(X[:, 0])
+    y = outcome(family, (0.8 * abs(X[:, 0]) + 0.3 * X[:, 1]) / np.sqrt(INFORMATION[family]) - 0.6, rng)
+    table = pd.DataFrame(effects(estimator(family), X, y, task, cv=2).by_feature).drop_duplicates("column")
+    real, found = table.column.isin(["x0", "x1"]), table.q <= FDR
+    return {
+        "bend found": [float(table.p_bends[table.column == "x0"].item() <= 0.05), 1],
+        "false finds": [(found & ~real).sum() / max(found.sum(), 1), 1],
+    }
+
+
+def fixed_curves(family, rng):
+    """Four tasks of 150 rows, with a curve that is straight, one that is 0, and one that all tasks share."""
+    X, task = correlated(600, 5, rng), np.repeat(np.arange(4), 150)
+    y = outcome(family, X[:, 0] * rng.normal(0.3, 0.2, 4)[task] + 0.5 * abs(X[:, 2]) - 0.4, rng)
+    settings = {"terms": dict.fromkeys(range(3), "curve"), "feature_groups": {"idle": [3, 4]}, "cv": 2}
+    found = effects(estimator(family, "pooled").set_params(**settings), X, y, task, cv=2)
+    table = pd.DataFrame(found.by_feature)
+    tests, band = table.groupby("column").first(), table[table.column == "x2"].dropna(subset="knot")
+    truth = 0.5 * (abs(band.knot) - abs(band.knot[band.note == "reference"].item()))
+    nulls = tests.p_bends["x0"], tests.p["x1"], tests.p_differs["x2"], found.by_group["p"][0]
+    rejected = {name: [float(p <= 0.05), 1] for name, p in zip(CURVE_TESTS, nulls, strict=True)}
+    return rejected | {"band": [int(((band.low <= truth) & (truth <= band.high)).sum()), len(band) - 1]}
+
+
+def descriptors(family, rng):
+    """Twelve tasks of 10 to 100 rows. One descriptor moves the levels by 0.4, and the other follows x."""
+    task = np.repeat(np.arange(12), rng.integers(10, 100, 12))
+    z = rng.normal(size=(12, 2))[task]
+    x = z[:, 1] + rng.normal(size=len(task))
+    y = outcome(family, 0.4 * z[:, 0] + 0.5 * x + rng.normal(0, 0.3, 12)[task], rng)
+    table = effects(estimator(family, "pooled").set_params(cv=2), np.c_[z, x], y, task, cv=2).by_feature
+    return {"between": [int(np.sum((table["low"][:2] <= [0.4, 0]) & (table["high"][:2] >= [0.4, 0]))), 2]}
+
+
 @cache
 def real(name, folder):
     rows = read(name, folder)
@@ -152,6 +191,8 @@ def experiments(folder):
     """Return each experiment's function, and the share of the draws that it gets."""
     found = {f"{f}, {s}": (partial(simulated, f, s), 1) for s in SHAPES for f in INFORMATION}
     found |= {f"strong {f}": (partial(strong, f), 1) for f in ("logistic", "cox")}
+    for experiment, share in (fixed_curves, 1), (descriptors, 1), (bent, 0.2):
+        found |= {f"{experiment.__name__} {f}": (partial(experiment, f), share) for f in INFORMATION}
     found["width"] = width, 0.05
     if folder:
         found["shuffled gdsc"] = partial(shuffled, folder), 0.25
@@ -198,6 +239,22 @@ def table(path):
     for name in (name for name in names if "false" in results[name][0]):
         cells = [name, str(len(results[name])), *(rate(name, *keys) for keys in columns.values())]
         text.append(f"| {' | '.join(cells)} |")
+    of_families = {
+        "A straight column has `p_bends` ≤ 0.05": ("fixed_curves", "false bend"),
+        "An idle curve has `p` ≤ 0.05": ("fixed_curves", "false curve"),
+        "A shared curve has `p_differs` ≤ 0.05": ("fixed_curves", "false difference"),
+        "An idle group has `p` ≤ 0.05": ("fixed_curves", "false group"),
+        "Coverage at the knots": ("fixed_curves", "band"),
+        "Coverage for descriptors": ("descriptors", "between"),
+        "The default finds a bend": ("bent", "bend found"),
+        "Its false discovery rate": ("bent", "false finds"),
+    }
+    text += ["", f"| Measure | Draws | {' | '.join(INFORMATION)} |", "|---" * 6 + "|"]
+    for title, (name, key) in of_families.items():
+        if draws := min(len(results[f"{name} {family}"]) for family in INFORMATION):
+            text.append(
+                f"| {title} | {draws} | {' | '.join(rate(f'{name} {f}', key) for f in INFORMATION)} |"
+            )
     text += ["", "| Measure | Draws | Result |", "|---|---|---|"]
     titles = {
         "size": "Strong effects: mean estimate over the truth, {}",

@@ -15,7 +15,6 @@ from kinlasso import TransferClassifier, TransferRegressor, effects, plots
 from kinlasso._cli import app
 from kinlasso._errors import InputError
 from kinlasso._interfaces.registry import registry
-from kinlasso.plugin import Line, Product, Term
 
 pytestmark = pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning")
 
@@ -198,36 +197,6 @@ def test_a_text_column_is_set_against_its_first_level_and_tested_whole():
     assert_agrees(one, slice(1, None), b, V)
     assert list(one["p"][:3]) == [wald(b, V)] * 3
     assert list(both["p_differs"][:3]) == [wald(b - c, V + W)] * 3
-
-
-def test_a_curve_is_tested_whole_and_is_adjusted_for():
-    rng = np.random.default_rng(0)
-    age = rng.normal(size=1500)
-    X = pd.DataFrame({"age": age, "dose": age**2 + rng.normal(size=1500)})
-    y = 0.1 * abs(age) + rng.normal(size=1500)
-    model = estimator(terms={"age": "curve"}).fit(X, y)
-    features = np.asarray(model.design_matrix(X))
-    expected = sm.OLS(y, sm.add_constant(features)).fit()
-    for found in effects(model, X, y, cv=2), effects(estimator(terms={"age": "curve"}), X, y, cv=2):
-        assert list(found.by_feature["feature"]) == list(model.coef_names_)
-        assert_allclose(found.by_feature["estimate"], expected.params[1:], rtol=1e-6)
-        whole = expected.f_test(np.eye(len(expected.params))[1:-1]).pvalue
-        assert_allclose(found.by_feature["p"][:-1], whole, rtol=0.25)
-        assert "Several features describe each of 'age'" in str(found)
-    assert not any(" vs " in label.get_text() for label in plots.forest(found).axes[0].get_yticklabels())
-
-
-class Times(Term):
-    takes = "numbers", "numbers"
-
-    def learn(self, first, second):
-        return [Product(Line(first.name), Line(second.name))]
-
-
-def test_a_term_of_two_columns_is_refused():
-    X, y, site = clinic()
-    with pytest.raises(InputError, match="a term of two: age:dose"):
-        effects(estimator(terms={("age", "dose"): Times()}), X, y, site)
 
 
 def test_what_a_task_cannot_show_is_marked_and_has_no_estimate():

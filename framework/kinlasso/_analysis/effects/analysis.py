@@ -1,6 +1,5 @@
 """`effects`, which fits a model's settings again in folds, and starts the estimates from those fits."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral, Real
@@ -10,11 +9,11 @@ import numpy as np
 from sklearn.base import clone
 
 from kinlasso._analysis.effects.contrasts import Contrasts, descriptors_of, with_references
+from kinlasso._analysis.effects.folds import Folds
 from kinlasso._analysis.effects.inference import infer
 from kinlasso._analysis.effects.result import Effects
-from kinlasso._analysis.effects.terms import Choices, as_tested, descriptor_last, moves_a_slope, term_names
+from kinlasso._analysis.effects.terms import Choices, as_tested, descriptor_last, moves_a_slope, name_of
 from kinlasso._analysis.refitting import Estimator, fit_part, same_settings
-from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import Arguments, as_seed
@@ -22,13 +21,9 @@ from kinlasso._input.class_weight import weigh_classes
 from kinlasso._input.feature_groups import group_features, weigh_features
 from kinlasso._input.observations import Observations, WeightKind
 from kinlasso._input.schema import Schema
-from kinlasso._input.splits import split
 from kinlasso._input.training import targets_and_pool
 from kinlasso._interfaces.registry import registry
-from kinlasso._model import Model
-from kinlasso._model.held_out import places_in
 from kinlasso._model.repeated_warnings import RepeatedWarnings
-from kinlasso._search.progress import report_progress
 from kinlasso._summaries.dask_frame import gathered
 
 
@@ -105,99 +100,49 @@ def effects(
 
     repeated, steered = RepeatedWarnings(), weigh_classes(seen, class_weight)
     with repeated.of(None):  # What concerns the columns is told once, of all rows.
-        schema = with_references(seen.learn_schema(), reference or {})
+        schema = seen.learn_schema()
         descriptors = descriptors_of(seen, schema)
-    bases = schema.bases
-    if not hasattr(model, "_model") and arguments.terms != "lines":
-        fitted = _fit(steered, arguments, np.ones(len(seen.y), bool), repeated).schema
-        bases = with_references(fitted, reference or {}).bases
-    schema = replace(schema, bases=tuple(descriptor_last(basis, descriptors) for basis in bases))
-    folds = _cross_fit(steered, arguments, schema, descriptors, int(cv), repeated)
-
-    def tested(choices: Choices) -> Effects:
-        with repeated.of(None):
-            like = replace(schema, bases=as_tested(schema, descriptors, choices.dropped))
-            contrasts = Contrasts.of(
-                seen, replace(seen, like=like).learn_schema(), descriptors, _excluded(arguments, schema)
-            )
-        start, stability = _starts(seen, contrasts, folds), _stability(folds)
-        groups = _groups(arguments, schema, contrasts)
-        return infer(seen, arguments, contrasts, start, stability, choices, groups, float(level), float(fdr))
-
+    if not hasattr(model, "_model") and _may_add_terms(arguments):
+        name = registry().name("strategy", arguments.strategy)
+        schema = fit_part(steered, arguments, np.ones(len(seen.y), bool), repeated, name).schema
+    schema = replace(schema, bases=tuple(descriptor_last(basis, descriptors) for basis in schema.bases))
     choices = Choices.of(schema, arguments.terms)
-    found = tested(choices)
-    if (choices := choices.without_unconfirmed(found.by_feature)).dropped:
-        found = tested(choices)
-    repeated.warn("estimating effects by")
-    return found
+    arguments = _by_name(arguments, schema, choices)
+    schema = with_references(schema, reference or {})
 
-
-def _fit(seen: Observations, arguments: Arguments, rows: Bools, repeated: RepeatedWarnings) -> Model:
-    return fit_part(seen, arguments, rows, repeated, registry().name("strategy", arguments.strategy))
-
-
-def _cross_fit(
-    seen: Observations,
-    arguments: Arguments,
-    schema: Schema,
-    descriptors: list[str],
-    cv: int,
-    repeated: RepeatedWarnings,
-) -> list[tuple[Bools, Model]]:
-    """Return each fold's observations, and a model that was fitted without them.
-
-    The models have the schema's terms and seek no more. What a descriptor adds to a slope is left to the
-    task's own coefficient, from which it cannot be told within the task.
-    """
+    # The folds have these terms and seek no more. Within a task, a descriptor's pair is only a slope.
     like = replace(schema, bases=tuple(one for one in schema.bases if not moves_a_slope(one, descriptors)))
-    seen, arguments = replace(seen, like=like, terms="lines"), replace(arguments, terms="lines")
-    folds, fitted = split(seen, cv, arguments.seed), []
-    for number, (train, test) in enumerate(folds):
-        report_progress("Estimating effects", number, len(folds))
-        fitted.append((test, _fit(seen, arguments, train, repeated)))
-    report_progress("Estimating effects", len(folds), len(folds))
-    return fitted
+    folds = Folds.of(replace(steered, like=like), arguments, int(cv), repeated)
+    while True:
+        like = replace(schema, bases=as_tested(schema, descriptors, choices.dropped))
+        with repeated.of(None):
+            contrasts = Contrasts.of(seen, like, descriptors, arguments.penalty_weights)
+        found = infer(seen, arguments, contrasts, folds, choices, float(level), float(fdr))
+        if choices is (choices := choices.narrowed(found)):
+            repeated.warn("estimating effects by")
+            return found
 
 
-def _starts(seen: Observations, contrasts: Contrasts, folds: list[tuple[Bools, Model]]) -> Floats:
-    start = np.zeros_like(contrasts.X)
-    for test, model in folds:
-        start[test] = contrasts.coefficients(model, places_in(model, seen))[seen.task[test]]
-    return start
+def _may_add_terms(arguments: Arguments) -> bool:
+    offered = arguments.plugin("strategy").chooses_terms or arguments.pretrained is not None
+    return arguments.terms in ("curves", "pairs") or (offered and arguments.terms != "lines")
 
 
-def _stability(folds: list[tuple[Bools, Model]]) -> dict[str, float]:
-    """Return the share of the folds that use each column and each pair."""
-    counts = Counter[str]()
-    for _, model in folds:
-        names = term_names(model.schema)
-        counts.update(dict.fromkeys(names, 0) | dict.fromkeys(names[model.coef[:, 0].any(axis=0)], 1))
-    return {name: count / len(folds) for name, count in counts.items()}
-
-
-def _excluded(arguments: Arguments, schema: Schema) -> list[str]:
-    if arguments.penalty_weights is None:
-        return []
-    return [
-        schema.names[j] for j in np.flatnonzero(np.isinf(weigh_features(arguments.penalty_weights, schema)))
-    ]
-
-
-def _groups(arguments: Arguments, schema: Schema, contrasts: Contrasts) -> dict[str, Ints]:
-    """Return the features of the user's groups. A curve's features stand for all of its knots."""
-    names, terms, found = np.array(schema.names), term_names(schema), {}
-    # The text columns and curves that are in no group of the user's come last, as groups of their own.
-    for name, members in group_features(arguments.feature_groups, schema).items():
-        if (
-            len(members) > 1
-            and len(set(terms[members])) == 1
-            and name.removesuffix(" (column)") == terms[members[0]]
-        ):
-            continue
-        knots = np.isin(term_names(contrasts.schema), terms[members]) & np.isfinite(contrasts.knot)
-        if len(features := np.flatnonzero(np.isin(contrasts.schema.names, names[members]) | knots)):
-            found[name] = features
-    return found
+def _by_name(arguments: Arguments, schema: Schema, choices: Choices) -> Arguments:
+    """Give the groups and the penalty weights as mappings, which hold whichever terms are added."""
+    schema = replace(
+        schema, bases=tuple(one for one in schema.bases if name_of(one) not in choices.candidates)
+    )
+    names, weights = np.array(schema.names, dtype=object), arguments.penalty_weights
+    if weights is not None:
+        weights = dict(zip(names, weigh_features(weights, schema), strict=True))
+    groups = {
+        name: list(names[members])
+        for name, members in group_features(arguments.feature_groups, schema).items()
+        # A text column or a curve is a group even if the user has none.
+        if not set(members) <= set(schema.term_features.get(name.removesuffix(" (column)"), ()))
+    }
+    return replace(arguments, penalty_weights=weights, feature_groups=groups or None)
 
 
 def _estimator(model: Estimator) -> Estimator:

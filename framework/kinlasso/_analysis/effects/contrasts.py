@@ -14,7 +14,6 @@ from kinlasso._analysis.effects.result import CURVE, REFERENCE
 from kinlasso._analysis.effects.terms import Spline, reordered, term_names
 from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError, first_few, nearest
-from kinlasso._input.matrices import check_finite
 from kinlasso._input.observations import Observations
 from kinlasso._input.schema import Schema
 from kinlasso._input.spelling import find_spelt
@@ -62,9 +61,9 @@ class Contrasts:
     """The columns that had empty cells, the emptiest first."""
 
     @classmethod
-    def of(
-        cls, seen: Observations, schema: Schema, descriptors: Collection[str], excluded: Collection[str]
-    ) -> "Contrasts":
+    def of(cls, seen: Observations, like: Schema, descriptors: Collection[str], weights: Any) -> "Contrasts":
+        """Encode the rows with the terms of `like`. Any penalty `weights` are a mapping by feature."""
+        schema = replace(seen, like=like).learn_schema()
         X, measured = _encoded(seen, schema)
         parts = [slice(*ends) for ends in pairwise(np.searchsorted(seen.task, range(len(seen.tasks) + 1)))]
         reference, knot = _references(schema)
@@ -76,7 +75,9 @@ class Contrasts:
 
         notes = np.array([_notes(X[rows], measured[rows], reference) for rows in parts])
         notes[:, first | second] = "constant"
-        notes[:, np.isin(schema.names, [*excluded])] = "excluded"
+        notes[:, np.isin(schema.names, [name for name in weights or () if np.isinf(weights[name])])] = (
+            "excluded"
+        )
         notes[:, schema.is_line & np.isin(schema.origins, schema.origins[np.isfinite(knot)])] = CURVE
         notes[:, reference[reference >= 0]] = REFERENCE
         X -= means[seen.task]
@@ -179,8 +180,7 @@ def with_references(schema: Schema, references: Any) -> Schema:
 def _encoded(seen: Observations, schema: Schema) -> tuple[Floats, Bools]:
     """Return the features of each observation, and which of them were measured."""
     _check_size(seen, schema)
-    X, empty = schema.encode(seen.X, rows=np.unique(seen.row))
-    check_finite(X, lambda: schema.names, squares=True)
+    X, empty = seen.encode(schema)
     X = X[seen.row].toarray() if sparse.issparse(X) else X[seen.row]
     return X, np.ones(X.shape, bool) if empty is None else ~empty[seen.row]
 

@@ -1,4 +1,4 @@
-"""What filled cells add to the tasks' estimates: an effect that must be borrowed, and the fill's own error."""
+"""What filled cells add to the estimates: an effect that must be borrowed, and the fill's own error."""
 
 import numpy as np
 

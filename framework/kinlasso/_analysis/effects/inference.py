@@ -10,11 +10,12 @@ from kinlasso._analysis.effects import tables
 from kinlasso._analysis.effects.across import JointEstimates
 from kinlasso._analysis.effects.between import between_tasks
 from kinlasso._analysis.effects.contrasts import Contrasts
+from kinlasso._analysis.effects.folds import Folds
 from kinlasso._analysis.effects.result import BETWEEN, SEPARATES, Effects
 from kinlasso._analysis.effects.strong import unshrunk
 from kinlasso._analysis.effects.terms import Choices
 from kinlasso._analysis.effects.within import Estimates, Instruments, Task, estimate, likelihood_of
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, first_few
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.labels import label_array
@@ -26,14 +27,12 @@ def infer(
     seen: Observations,
     arguments: Arguments,
     contrasts: Contrasts,
-    start: Floats,
-    stability: dict[str, float],
+    folds: Folds,
     choices: Choices,
-    groups: dict[str, Ints],
     level: float,
     fdr: float,
 ) -> Effects:
-    """Take each observation's coefficients from a fit without it, and how often each term was used."""
+    start = folds.start(seen, contrasts)
     tasks = [_task(seen, contrasts, start, t) for t in range(len(seen.tasks))]
     targets = np.sort(targets_and_pool(seen.tasks, arguments)[0])
     if not (found := _estimates(tasks, targets.tolist())):
@@ -60,14 +59,16 @@ def infer(
     methods = np.array([found[t].method if t in found else "" for t in targets], dtype=object)
     labels = [seen.tasks[t] for t in targets]
     by_task = tables.by_task(contrasts, labels, values[:, targets], methods, notes[targets], level)
-    by_feature = tables.by_feature(contrasts, joint, between, notes[targets], choices, stability, level)
+    by_feature = tables.by_feature(
+        contrasts, joint, between, notes[targets], choices, folds.stability(), level
+    )
     if seen.event is not None:  # Otherwise a file of a table could be read the wrong way round.
         for table in by_task, by_feature:
             table["event"] = np.repeat(label_array([seen.event]), len(table["note"]))
     return Effects(
         by_task,
         by_feature,
-        tables.by_group(groups, contrasts, joint, by_feature, choices),
+        tables.by_group(arguments.feature_groups or {}, contrasts, joint, by_feature, choices),
         seen.family.ratio,
         level,
         fdr,
@@ -112,9 +113,9 @@ def _remarks(
     if seen.weight_kind == "counts" and not family.has_trials:
         yield "Each weight counts as that many rows."
     if choices.candidates:
-        yield f"The tests of {first_few(map(repr, choices.candidates))} allow for their having been chosen by the fit."
+        yield f"The tests allow for the fit's choice of these terms: {first_few(choices.candidates)}."
     if choices.dropped:
-        yield f"The tests do not confirm these curves or pairs of the model, which are left out: {first_few(choices.dropped)}."
+        yield f"These curves or pairs are not confirmed, and are left out: {first_few(choices.dropped)}."
     if between:
         yield "Descriptors are tested with the tasks as the units."
     if len(separating := np.flatnonzero((notes == SEPARATES).any(axis=0))):
@@ -124,6 +125,9 @@ def _remarks(
             " any mean, a penalised estimate stands in."
         )
     if contrasts.filled:
-        yield f"Empty cells of {first_few(map(repr, contrasts.filled))} were filled from the rest of their rows."
+        yield (
+            f"Empty cells of {first_few(map(repr, contrasts.filled))} were filled by a linear regression on"
+            " their rows. If the columns' relation is far from linear, check the findings on complete rows."
+        )
     if len(contrasts.lacked):
-        yield "A task that never measured a column is adjusted for it by the effect that it has in the others."
+        yield "A task that never measured a column is adjusted for it by its effect in the other tasks."

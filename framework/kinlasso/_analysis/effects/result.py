@@ -58,7 +58,7 @@ class Effects(Printed):
     fdr : float
         The false discovery rate at which `sentence` names features.
     event : label or None
-        Of two classes, the one whose odds are given. The first two tables then end with a column `event` as well.
+        Of two classes, the one whose odds are given. The tables of estimates then end with `event`.
     """
 
     by_task: dict[str, NDArray[Any]]

@@ -11,7 +11,7 @@ from kinlasso._analysis.effects.contrasts import MOST_SIDE, Contrasts
 from kinlasso._analysis.effects.result import BETWEEN, SEPARATES
 from kinlasso._analysis.effects.terms import Choices, term_names
 from kinlasso._analysis.effects.within import ROWS_PER_FEATURE
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Floats
 from kinlasso._errors import counted
 from kinlasso._input.labels import Label, label_array
 
@@ -92,18 +92,23 @@ def by_feature(
 
 
 def by_group(
-    groups: dict[str, Ints], contrasts: Contrasts, joint: JointEstimates, table: Table, choices: Choices
+    groups: dict[str, list[str]], contrasts: Contrasts, joint: JointEstimates, table: Table, choices: Choices
 ) -> Table:
     """Test each group's features together by Wald's test or, where that would fail, by Simes's rule."""
     tests, rows = np.full((len(groups), 2), np.nan), len(contrasts.X) / len(contrasts.parts)
-    for own, features in zip(tests, groups.values(), strict=True):
+    curves = np.where(np.isfinite(contrasts.knot), table["column"], "")
+    for own, members in zip(tests, groups.values(), strict=True):
+        features = np.flatnonzero(np.isin(table["feature"], members) | np.isin(curves, members))
         names, first = np.unique(table["column"][features], return_index=True)
         few = len(features) <= min(rows / ROWS_PER_FEATURE, MOST_SIDE / len(joint.tasks))
         plain = not (contrasts.describes[features].any() or choices.candidates.keys() & set(names))
         if few and plain and (column := joint.column(features)):
             own[:] = column.means()[1], column.p_differs()
         else:
-            own[:] = [np.fmin.reduce(_adjusted(table[name][features[first]])) for name in ("p", "p_differs")]
+            own[:] = [
+                np.fmin.reduce(_adjusted(table[name][features[first]]), initial=np.nan)
+                for name in ("p", "p_differs")
+            ]
     return {"group": np.array([*groups], dtype=object), **_tests(*tests.T)}
 
 

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import interpolate
 
+from kinlasso._analysis.effects.result import Effects
 from kinlasso._data.arrays import Floats
+from kinlasso._input.learning import resolve_terms
 from kinlasso._input.schema import Schema
 from kinlasso._interfaces.term import Basis, Knots, Levels, Line, Product
 
@@ -45,10 +47,7 @@ class Choices:
     @classmethod
     def of(cls, schema: Schema, terms: Any) -> "Choices":
         """Take the curves and pairs of a schema that the argument `terms` does not fix."""
-        fixed = [
-            {schema.column_named(key)} if schema.column_named(key) else set(map(schema.column_named, key))
-            for key in (terms if isinstance(terms, Mapping) else ())
-        ]
+        fixed = [*map(set, resolve_terms(terms, schema))]
         return cls(
             {
                 name_of(basis): max(math.comb(len(schema.columns), len(basis.columns)), FEWEST_CANDIDATES)
@@ -63,16 +62,19 @@ class Choices:
             np.array([p, p_differs, self.dropped.get(term, p_bends)]),
             self.candidates.get(term, 1),
         )
-        return np.maximum(tests, factor * np.fmin(tests, p_bends)).clip(max=1)
+        evidence = p if np.isnan(p_bends) else p_bends
+        return np.maximum(tests, factor * np.fmin(tests, evidence)).clip(max=1)
 
-    def without_unconfirmed(self, by_feature: Mapping[str, NDArray[Any]]) -> "Choices":
-        column, bends = by_feature["column"], by_feature["p_bends"]
-        p = np.where(np.isin(column, column[np.isfinite(by_feature["knot"])]), bends, by_feature["p"])
-        kept = set(column[p <= CONFIRMED]) & self.candidates.keys()
-        found = dict(zip(column, bends, strict=True))
+    def narrowed(self, found: Effects) -> "Choices":
+        """Drop the unconfirmed pairs or, if there is none, curves. A needless pair can hide a real curve."""
+        column, bends = found.by_feature["column"], found.by_feature["p_bends"]
+        confirmed = column[np.where(np.isin(column, found._pairs), found.by_feature["p"], bends) <= CONFIRMED]
+        if not (weak := [name for name in self.candidates if name not in confirmed]):
+            return self
+        weak = [name for name in weak if name in found._pairs] or weak
         return Choices(
-            {name: count for name, count in self.candidates.items() if name in kept},
-            {name: found.get(name, np.nan) for name in self.candidates if name not in kept},
+            {name: count for name, count in self.candidates.items() if name not in weak},
+            self.dropped | {name: bends[column == name][0] for name in weak},
         )
 
 
