@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Label
-from kinlasso._errors import InputError, first_few, warn, warn_about_data
+from kinlasso._errors import InputError, first_few, warn_about_data
 from kinlasso._input.frames import check_distinct
 from kinlasso._input.schema import CellsFilled, Schema
 from kinlasso._input.spelling import merged, tell_merged
@@ -106,7 +106,10 @@ def _other_units(cells: Floats, mean: Floats, spread: Floats, withheld: Bools) -
 def warn_of_holes(found: Reduction, features: Variables) -> None:
     """Count the cells that are filled, and name the tasks that lack a column, which may be misspelt."""
     if filled := {name: count for name, count in found.empty_cells.items() if name in features.kinds}:
-        warn(CellsFilled(Counter(filled)))
+        warn_about_data(
+            f"{CellsFilled(Counter(filled))} Without the rows, each takes the mean of all tasks, which can"
+            " bias the coefficients."
+        )
     share = found.variables.filled([task.whole for task in found.tasks.values()], features).share
     lacking = {one.column: [*compress(found.tasks, share[:, j] == 0)] for one, j in features.places.items()}
     if named := [f"{column!r} in {first_few(own, 3)}" for column, own in lacking.items() if own]:
