@@ -1,8 +1,7 @@
 """Curves and pairs around a linear strategy: a hierarchical additive model, if the data wants one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
 
 import numpy as np
 
@@ -11,32 +10,25 @@ from kinlasso.plugin import (
     Fit,
     Floats,
     InputError,
-    Inputs,
     Job,
     Member,
     Members,
-    Path,
     Recipe,
     Stage,
     Strategy,
-    Tasks,
     Tuner,
     Wrapper,
     mean_fit,
     traits,
 )
+from kinlasso_plugins.curves.additive import widen
 from kinlasso_plugins.curves.offers import Offers
-from kinlasso_plugins.curves.screening import Screening
 from kinlasso_plugins.projection.evidence import held_out_gain
 from kinlasso_plugins.selectors.shares import posterior_shares
 from kinlasso_plugins.stages.hierarchical import Hierarchical
-from kinlasso_plugins.stages.hierarchical.evidence import Layout
-from kinlasso_plugins.stages.hierarchical.laplace import Solution
 
-SCREENING_ODDS, HELD_OUT_ODDS = 3, 3
-"""Curves and pairs are fitted above this Bayes factor, and kept above this held-out likelihood ratio."""
-MOST_FEATURES, MOST_CELLS = 100, 2**26
-"""The most features that one set of training rows adds, and the most cells that those take in all rows."""
+HELD_OUT_ODDS = 3
+"""Curves and pairs are kept if the held-out rows are this many times likelier with them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +47,7 @@ class Curved(Wrapper):
     --------
     >>> import numpy as np
     >>> from kinlasso import TransferRegressor
-    >>> from kinlasso_plugins.curves import Curved
+    >>> from kinlasso_plugins.wrappers import Curved
     >>> x = np.linspace(-1, 1, 60)[:, None]
     >>> print(*TransferRegressor(Curved("pooled")).fit(x, np.cos(3 * x[:, 0])).coef_names_[:2])
     x0 x0 (curve 1)
@@ -68,7 +60,9 @@ class Curved(Wrapper):
     def prepare(self, job: Job) -> tuple[Strategy, Job]:
         inputs = job.inputs
         strategy, job = super().prepare(job.changed(inputs=None))
-        if inputs is None:
+        # A lone task's Lasso needs no hierarchical model, which on wide data would cost more than it does.
+        is_alone = len(job.pool) == 1 and job.pretrained is None
+        if inputs is None or (is_alone and not inputs.most and len(job.data.y) < 5 * job.data.n_features):
             return strategy, job
         try:
             linear = self._linear_candidate(job)
@@ -76,7 +70,7 @@ class Curved(Wrapper):
             if inputs.most:
                 raise InputError(f"terms={inputs.most!r} needs the hierarchical model. {refusal}") from None
             return strategy, job
-        if (found := _widened(job.changed(inputs=inputs), inputs, linear)) is None:
+        if (found := widen(job.changed(inputs=inputs), Offers(job, inputs), linear)) is None:
             return strategy, job
         wide, stage = found
         additive, _ = Wrapper(_recipe(stage)).prepare(_for_hierarchical(wide))
@@ -98,57 +92,6 @@ def _recipe(stage: Stage) -> Recipe:
 
 def _for_hierarchical(job: Job) -> Job:
     return job.changed(stages=(), fixed_by_group=())
-
-
-def _widened(job: Job, inputs: Inputs, linear: Candidate) -> tuple[Job, Stage] | None:
-    """Add the terms that all rows or any fold choose, with a stage that gives each of those only its own."""
-    data, offers = job.data, Offers(job, inputs)
-    weights = np.ones(data.n_features) if job.setup.penalty_weights is None else job.setup.penalty_weights
-    columns = job.columns_of(np.arange(data.n_features))[:, 0]
-    open_columns = np.setdiff1d(np.intersect1d(inputs.open, columns), columns[np.isinf(weights)])
-
-    def screened(rows: Tasks) -> tuple[Screening, Path]:
-        model = linear.fit(rows, linear.lambdas, None)
-        return Screening(job, rows, model, offers, open_columns), model
-
-    if (whole := screened(data))[0].evidence() < np.log(SCREENING_ODDS):
-        return None
-    room, bases, chosen = min(MOST_FEATURES, MOST_CELLS // len(data.y)), {}, {}
-    for rows in data, *(fold.train for fold in job.scorer.folds[False]):
-        screening, model = whole if rows is data else screened(rows)
-        # The stage takes variances in multiples of a line's, as penalty weights.
-        line = np.square(model.coef).mean() + screening.unit / rows.sizes.sum()
-        own = {screening.offers[k].columns: (k, variance) for k, variance in screening.select(room).items()}
-        bases |= {key: screening.offers[k].basis for key, (k, _) in own.items()}
-        chosen[rows.key.hex()] = {key: np.sqrt(line / variance) for key, (_, variance) in own.items()}
-    if not chosen[""]:
-        return None
-    keys = sorted(bases)
-    wide, widths = job.widened([bases[key] for key in keys]), [len(bases[key].names) for key in keys]
-    if wide.lender:
-        wide = wide.changed(lender=replace(cast(Any, wide.lender), lenders=wide.lenders))
-    widths = [1] * data.n_features + widths
-    layout = Layout(
-        np.arange(len(widths)).repeat(widths), np.repeat([0] * data.n_features + [*map(len, keys)], widths)
-    )
-    by_rows = {
-        name: np.r_[weights, [own.get(key, np.inf) for key in keys]].repeat(widths)
-        for name, own in chosen.items()
-    }
-    return wide, _Additive(most_work=np.inf, weights=by_rows, layout=layout)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Additive(Hierarchical):
-    """The hierarchical model with the terms that its training rows have chosen."""
-
-    weights: Mapping[str, Floats]
-    """The features' penalty weights, by the key of the training rows. They are infinite for other terms."""
-    layout: Layout
-
-    def _solution(self, candidate: Candidate, data: Tasks) -> Solution:
-        setup = replace(candidate.setup, penalty_weights=self.weights.get(data.key.hex(), self.weights[""]))
-        return self._solve(data, setup, candidate, self.layout)
 
 
 @dataclass(frozen=True, eq=False)

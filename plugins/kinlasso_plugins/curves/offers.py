@@ -15,6 +15,9 @@ SAMPLE = 4_000, 30_000
 MOST_CURVES, MOST_PAIRED, MOST_DESCRIPTORS = 24, 10, 4
 """The numbers of leading columns that are offered a curve and pairs, and of descriptors that join those."""
 
+LONG_TAILS = 0.02
+"""A column's tails are long if what lies beyond its outer knots has this share of the rest's variance."""
+
 
 class Offer(NamedTuple):
     """A curve or a pair of some input columns, with its features in the sample."""
@@ -34,13 +37,16 @@ class Offers:
         self.sample: Ints = pooled[np.arange(size) * len(pooled) // size]
         """Evenly spaced observations, which are thus stratified by task and by y."""
         columns = job.columns_of(np.arange(data.n_features))[:, 0]
+        barred = columns[:0] if (weights := job.setup.penalty_weights) is None else columns[np.isinf(weights)]
+        self._open = np.setdiff1d(inputs.open, barred)
         self._describes = np.bincount(columns, ~data.descriptors, len(inputs.names)) == 0
-        self._curve, self._margin = cache(self._learn_curve), cache(self._learn_margin)
+        self._curves, self._margin = cache(self._learn_curves), cache(self._learn_margin)
 
-    def among(self, ranked: Ints) -> list[Offer]:
-        """List the offers for columns in falling order of promise."""
+    def among(self, promise: Floats) -> list[Offer]:
+        """List the offers for the open columns that promise most."""
+        ranked = self._open[np.argsort(-promise[self._open], kind="stable")]
         varying, describing = ranked[~self._describes[ranked]], ranked[self._describes[ranked]]
-        offers = [offer for j in varying[:MOST_CURVES].tolist() if (offer := self._curve(j))]
+        offers = [offer for j in varying[:MOST_CURVES].tolist() for offer in self._curves(j)]
         if self._inputs.most == "curves":
             return offers
         paired = np.sort(np.r_[varying[:MOST_PAIRED], describing[:MOST_DESCRIPTORS]]).tolist()
@@ -51,11 +57,13 @@ class Offers:
                 offers.append(Offer((j, k), Product(first, second), products))
         return offers
 
-    def _learn_curve(self, j: int) -> Offer | None:
+    def _learn_curves(self, j: int) -> list[Offer]:
         column, values = self._column(j)
-        if column.levels or not len(column.values) or len(bases := Curve().learn(column)) < 2:
-            return None
-        return Offer((j,), bases[1], np.nan_to_num(bases[1].evaluate({column.name: values})))
+        if column.levels or not len(column.values):
+            return []
+        curve = Curve().learn(column)[-1]
+        bases = [curve, *_clipped(column, curve.knots[[0, -1]])] if isinstance(curve, Knots) else []
+        return [Offer((j,), basis, np.nan_to_num(basis.evaluate({column.name: values}))) for basis in bases]
 
     def _learn_margin(self, j: int) -> tuple[Knots | Levels, Floats] | None:
         column, values = self._column(j)
@@ -68,3 +76,13 @@ class Offers:
         values, weight = column.values[self.sample], column.weight[self.sample]
         known = ~np.isnan(values)
         return column._replace(values=values[known], weight=weight[known]), values
+
+
+def _clipped(column: Column, ends: Floats) -> list[Knots]:
+    """Return a line that stops at the outer knots, by which the rows can say how far a long tail counts."""
+    inside, share = column.values.clip(*ends), column.weight / column.weight.sum()
+    mean = share @ inside
+    variance = share @ (inside - mean) ** 2
+    if share @ (column.values - inside) ** 2 <= LONG_TAILS * variance:
+        return []
+    return [Knots(column.name, ends, (ends[:, None] - mean) / np.sqrt(variance), "clipped")]

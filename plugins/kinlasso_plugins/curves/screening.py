@@ -9,20 +9,20 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import logsumexp
 
-from kinlasso.plugin import Floats, Ints, Job, Path, Tasks, linear_predictors, losses, traits
-from kinlasso_plugins.curves.offers import MOST_CURVES, Offers
+from kinlasso.plugin import Floats, Job, Path, Tasks, linear_predictors, losses, traits
+from kinlasso_plugins.curves.offers import MOST_CURVES, Offer, Offers
 
 VARIANCES = 4.0 ** np.arange(-5, 1)
 """The prior variances τ of a term, in units of the noise in one row."""
-LEAST_EVIDENCE = 0.0
-"""Terms enter while their log Bayes factor exceeds this."""
+LEAST_EVIDENCE = -0.5
+"""Terms enter while their log Bayes factor exceeds this. A doubtful one costs little, since it is shrunk."""
 _TINY = 1e-300
 
 
 class Screening:
     """The evidence for each offer in some training rows, given the linear model of the pool on those rows."""
 
-    def __init__(self, job: Job, data: Tasks, linear: Path, offers: Offers, open_columns: Ints) -> None:
+    def __init__(self, job: Job, data: Tasks, linear: Path, offers: Offers) -> None:
         _, gradient, curvature = losses(job.setup.loss, data, linear_predictors(data, linear, job.pool)[0])
         kept = np.ones(len(data.y), bool) if data.kept is None else data.kept
         sampled = kept[offers.sample]
@@ -34,16 +34,16 @@ class Screening:
         dispersion = (gradient**2 / copies).mean(axis=0).sum() / max(curvature.sum(), _TINY) or 1.0
         self._gradient, self._curvature = gradient / dispersion, curvature / dispersion
         self._rows = copies.sum()
-        self.unit = self._rows / (self._curvature.sum() or 1.0)
+        self._unit = self._rows / (self._curvature.sum() or 1.0)
         """The variance of the noise in one row's linear predictor."""
+        self._line = np.square(linear.coef).mean() + self._unit / data.sizes.sum()
         self._members = sparse.csr_array(
             (np.ones(len(rows)), (self._task, np.arange(len(rows)))), (data.n_tasks, len(rows))
         )
 
         X, columns = data.X[data.rows[rows]], job.columns_of(np.arange(data.n_features))[:, 0]
         promise = np.bincount(columns, self._promise(X, linear))
-        ranked = open_columns[np.argsort(-promise[open_columns], kind="stable")]
-        self.offers = offers.among(ranked)
+        self.offers = offers.among(promise)
         if not self.offers:
             return
         self._widths = np.array([offer.features.shape[1] for offer in self.offers])
@@ -66,8 +66,11 @@ class Screening:
         chance = 0.5 / np.bincount(is_pair)[is_pair * 1]
         return float(np.logaddexp(np.log1p(-chance), np.log(chance) + factors).sum())
 
-    def select(self, most: int) -> dict[int, float]:
-        """Choose offers by forward selection, up to `most` features. Return each one's prior variance."""
+    def select(self, most: int) -> list[tuple[Offer, float]]:
+        """Choose offers by forward selection, up to `most` features. Each comes with a penalty weight.
+
+        That is the prior deviation of a line's coefficient over that of the term's. It can be called once.
+        """
         chosen: dict[int, float] = {}
         factor, noise = np.empty((0, self._Z.shape[1] if self.offers else 0)), 1.0
         while len(chosen) < len(self.offers):
@@ -77,7 +80,7 @@ class Screening:
             if merit[best := int(merit.argmax())] <= LEAST_EVIDENCE:
                 break
             posterior = np.exp(factors[:, best] - logsumexp(factors[:, best]))
-            chosen[best] = variance = self.unit * np.exp(posterior @ np.log(VARIANCES))
+            chosen[best] = variance = self._unit * np.exp(posterior @ np.log(VARIANCES))
             # The other terms' scores and information, given this one: a step of Cholesky's factorisation.
             own = slice(self._starts[best], self._starts[best] + self._widths[best])
             gram = (self._Z[:, own].T * self._curvature) @ self._Z - factor[:, own].T @ factor
@@ -88,7 +91,7 @@ class Screening:
             factor = np.r_[factor, rows]
             if traits(self._job.setup.loss).has_dispersion:
                 noise = max(noise - np.square(explained).sum() / self._rows, 0.01)
-        return chosen
+        return [(self.offers[k], (self._line / variance) ** 0.5) for k, variance in chosen.items()]
 
     def _promise(self, X: Floats, linear: Path) -> Floats:
         """Return for each feature the χ² of its slopes, plus that of its square's score."""
@@ -123,7 +126,7 @@ class Screening:
 
     def _summed(self, score: Floats, information: Floats) -> Floats:
         """Sum over scores of outputs × tasks × features. The classes' scores lack one degree of freedom."""
-        variance, outputs = self.unit * VARIANCES[:, None, None], len(score)
+        variance, outputs = self._unit * VARIANCES[:, None, None], len(score)
         squares, spread = np.square(score).mean(axis=0), variance * information
         terms = (variance * squares / (1 + spread) - np.log1p(spread)).sum(axis=1)
         return np.asarray(max(outputs - 1, 1) / 2 * np.add.reduceat(terms, self._starts, axis=1))

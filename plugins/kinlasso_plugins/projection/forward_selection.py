@@ -15,7 +15,6 @@ from kinlasso_plugins.projection.covariance import Covariance
 
 LITTLE_WORK, MOST_WORK = 1e8, 1e10
 """Without a cap, k of p features cost at most k²·p = `MOST_WORK`, or `LITTLE_WORK` if k exceeds the rows."""
-WORTH = 1
 LEFT = 0.005
 """However weak the models are, the selection goes on until only this share of the first D is left."""
 
@@ -68,7 +67,7 @@ class ForwardSelection:
         """The number of input columns, and of features in the factor, after each step."""
         affordable = np.clip(data.X.shape[0], *np.sqrt(np.array([LITTLE_WORK, MOST_WORK]) / len(features)))
         longest = most if most < math.inf else affordable
-        worthwhile, enough = WORTH * enough, min(enough, LEFT * self._distance)
+        worthwhile, enough = enough, min(enough, LEFT * self._distance)
         while self._distance > enough:
             width = np.bincount(owner, ~chosen[member])  # A column that groups share counts once.
             waiting &= self.sizes[-1] + width <= most

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from kinlasso.plugin import Average, Candidate, Floats, InputError, Job, Pooled, Range, Recipe, Tasks, Trial
-from kinlasso_plugins.curves import Curved
 from kinlasso_plugins.mechanisms import Offset, Support
 from kinlasso_plugins.selectors import Posterior
 from kinlasso_plugins.selectors.noise import Noise
@@ -14,7 +13,7 @@ from kinlasso_plugins.selectors.shares import posterior_shares
 from kinlasso_plugins.stages import Hierarchical, RidgePooled, Sources
 from kinlasso_plugins.strategies.forcing import zero_weights_are_forced
 from kinlasso_plugins.strategies.two_stage import TWO_STAGE
-from kinlasso_plugins.wrappers import Projected, Rescaled
+from kinlasso_plugins.wrappers import Curved, Projected, Rescaled
 
 LEVELS = 5.6 * 0.65 ** np.arange(32)
 """The values of `lambda_task`, in standard errors of a task's gradient. Noise seldom passes the first."""
