@@ -15,6 +15,8 @@ from kinlasso_plugins.projection.covariance import Covariance
 
 LITTLE_WORK, MOST_WORK = 1e8, 1e10
 """Without a cap, k of p features cost at most k²·p = `MOST_WORK`, or `LITTLE_WORK` if k exceeds the rows."""
+FEW_ROWS = 1000
+"""With fewer rows, a curve or a pair must be worth more in proportion, since noise then gains as much."""
 LEFT = 0.005
 """However weak the models are, the selection goes on until only this share of the first D is left."""
 
@@ -67,7 +69,8 @@ class ForwardSelection:
         """The number of input columns, and of features in the factor, after each step."""
         affordable = np.clip(data.X.shape[0], *np.sqrt(np.array([LITTLE_WORK, MOST_WORK]) / len(features)))
         longest = most if most < math.inf else affordable
-        worthwhile, enough = enough, min(enough, LEFT * self._distance)
+        worthwhile = enough * max(FEW_ROWS / data.sizes[job.targets].sum().clip(1), 1)
+        enough = min(enough, LEFT * self._distance)
         while self._distance > enough:
             width = np.bincount(owner, ~chosen[member])  # A column that groups share counts once.
             waiting &= self.sizes[-1] + width <= most

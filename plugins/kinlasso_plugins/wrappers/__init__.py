@@ -1,12 +1,13 @@
 """The built-in strategies that wrap another."""
 
 from kinlasso.plugin import Register, hookimpl
+from kinlasso_plugins.curves import Curved
 from kinlasso_plugins.descriptors import Described
 from kinlasso_plugins.projection import Projected, ProjectedIfAsked
 from kinlasso_plugins.wrappers.blended import Blended
 from kinlasso_plugins.wrappers.rescaled import Rescaled
 
-__all__ = ["Projected", "Rescaled"]
+__all__ = ["Curved", "Projected", "Rescaled"]
 
 
 @hookimpl

@@ -33,7 +33,9 @@ def shapes(model):
 
 def test_the_default_finds_the_curve_and_the_pair_and_leaves_the_line_straight():
     model = fit()
-    assert shapes(model) == {"a (curve 1)", "b (rank 1):sex (level 1)"}
+    assert shapes(model) >= {"a (curve 1)", "b (rank 1):sex (level 1)"}
+    assert "b (curve 1)" not in model.coef_names_
+    assert_array_equal(model.feature_importances_ > 0, [True, True, True, False, True])
     assert error(model) < 0.03 < 0.7 < error(fit(terms="lines"))
     by_hand = np.vecdot(model.design_matrix(X), model.coef_[TASK]) + model.intercept_[TASK]
     assert_allclose(model.predict(X, TASK), by_hand)
@@ -121,7 +123,9 @@ def test_a_target_with_several_lenders_and_groups_gets_curves():
 
 
 def test_other_strategies_take_each_curve_as_a_group():
-    model = fit(np.cos(2 * X.a) + NOISE / 9, strategy="group-lasso", terms="curves", params={"lambda_task": 0.1})
+    model = fit(
+        np.cos(2 * X.a) + NOISE / 9, strategy="group-lasso", terms="curves", params={"lambda_task": 0.1}
+    )
     assert shapes(model) == {"a (curve 1)"}
     assert_array_equal(model.coef_[0] != 0, [name.startswith("a") for name in model.coef_names_])
 
