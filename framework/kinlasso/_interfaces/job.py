@@ -137,7 +137,7 @@ class Job:
     def columns_of(self, features: Ints) -> Ints:
         """Return the two input columns of each of some features, which differ only for a pair."""
         first = features if self.columns is None else self.columns[features]
-        return np.c_[first, first if self.partners is None else self.partners[features]]
+        return np.column_stack([first, first if self.partners is None else self.partners[features]])
 
     def widened(self, bases: Sequence[Basis]) -> Self:
         """Return the job on the same folds, with the features of some forms of its `inputs` after the others.

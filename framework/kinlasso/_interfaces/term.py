@@ -155,7 +155,7 @@ class Term(ABC):
 
     The features of one column replace its line or its levels, and those of a pair add to the columns' own.
     They form one feature group. A term never sees y, so its features can be shared by all folds. Where a cell
-    is empty, each feature takes its training mean.
+    is empty, each feature takes its expected value given the row's other cells.
 
     Attributes
     ----------

@@ -68,7 +68,7 @@ class Offers:
     def _learn_margin(self, j: int) -> tuple[Knots | Levels, Floats] | None:
         column, values = self._column(j)
         form = margin(column) if len(column.values) else None
-        return form and (form, np.nan_to_num(form.evaluate({column.name: values})))
+        return None if form is None else (form, np.nan_to_num(form.evaluate({column.name: values})))
 
     def _column(self, j: int) -> tuple[Column, Floats]:
         """Return the sample of a column without its empty cells, and its values with them."""

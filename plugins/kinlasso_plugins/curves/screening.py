@@ -42,7 +42,7 @@ class Screening:
         )
 
         X, columns = data.X[data.rows[rows]], job.columns_of(np.arange(data.n_features))[:, 0]
-        promise = np.bincount(columns, self._promise(X, linear))
+        promise = np.bincount(columns, self._promise(X, linear)).astype(np.float64)
         self.offers = offers.among(promise)
         if not self.offers:
             return

@@ -75,7 +75,7 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
         return _with_models(fit, selection.at(used)) if used > cap else fit
 
     # A panel of all columns differs from the whole model if it can leave out some curves and pairs.
-    bends = bool(job.added) and fit.coef[..., job.data.groups[-1 - len(job.added)] :].any()
+    bends = bool(fit.coef[..., job.data.groups[-1 - len(job.added)] :].any())
     sizes = _thinned(np.array(selection.sizes), used + bends)
     loss, distance = np.stack([_scores(job, *pair, sizes, enough) for pair in folds], axis=1)
     rise, distance = (loss - whole[:, None]).sum(axis=0), distance.sum(axis=0)

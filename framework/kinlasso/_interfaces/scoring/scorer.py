@@ -148,9 +148,8 @@ class Scorer:
         """Return a scorer on the same folds, after one change to the data and to each part of a fold."""
         data, folds = change(self.data), []
         for fold in self._splits:
-            train, valid, both = (
-                part and replace(change(part), whole=data) for part in (fold.train, fold.valid, fold.both)
-            )
+            train, valid = (replace(change(part), whole=data) for part in (fold.train, fold.valid))
+            both = fold.both and replace(change(fold.both), whole=data)
             folds.append(replace(fold, train=train, valid=valid, both=both))
         return Scorer(data, self.criterion, lambda: folds, self.n_jobs, shortfalls=self.shortfalls)
 
