@@ -184,3 +184,19 @@ def test_empty_cells_of_a_confounder_leave_the_effects_unbiased(whole_site):
     # Filled rows say nothing of how the two columns share the effect, so they must not narrow its interval.
     assert_allclose(table.standard_error, complete.standard_error, rtol=0.12)
     assert table.p_differs["null"] > 0.01
+
+
+def test_filled_cells_do_not_bias_a_rate_ratio():
+    X, _ = normal(20000, ["cause", "null"])
+    X["null"] = 0.7 * X.cause + 0.7 * X.null
+    y = np.random.default_rng(1).poisson(np.exp(X.cause))
+    found = run(X.assign(cause=X.cause.mask(X.index % 4 == 0)), y, family="poisson")
+    assert_allclose(found.by_feature["estimate"], [1, 0], atol=0.02)
+
+
+def test_a_long_tail_keeps_its_slope():
+    X, noise = normal(600, ["dose", "other"])
+    X["dose"] = np.exp(1.5 * X.dose)
+    found = effects(TransferRegressor(), X, 0.1 * X.dose.clip(upper=25) + noise, np.arange(600) % 2, cv=2)
+    assert not any("clipped" in name for name in found.by_feature["feature"])
+    assert found.by_feature["q"][0] < 0.001

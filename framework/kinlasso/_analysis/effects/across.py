@@ -81,7 +81,8 @@ class ColumnEstimates:
         design /= np.linalg.norm(design, axis=0)
         weighted = np.linalg.solve(correlation, design)
         left = b - design @ np.linalg.lstsq(weighted.T @ design, weighted.T @ b, 1e-12)[0]
-        return left, left @ np.linalg.solve(correlation, left), len(b) - np.linalg.matrix_rank(design)
+        chi2 = float(left @ np.linalg.solve(correlation, left))
+        return left, chi2, len(b) - np.linalg.matrix_rank(design)
 
     def _mean(self, own: Bools) -> tuple[Floats, Mean]:
         """Return the weights and the estimate of the mean of the tasks' effects, each by its share of rows.
@@ -130,10 +131,10 @@ class JointEstimates:
         self._rows, self._sizes = rows, contrasts.measured[self.tasks]
         self.estimate = np.array([one.estimate for one in found.values()]) / unit
         self._error = np.sqrt([one.variance for one in self._noise]) / unit
-        self._filling, added = None, np.zeros(1)
+        self.filling, added = None, np.zeros(1)
         if contrasts.filled:
-            self._filling = Filling(found, contrasts, self.estimate, self._error)
-            self.estimate, added = self.estimate - self._filling.correction, self._filling.variance
+            self.filling = Filling(found, contrasts, self.estimate, self._error)
+            self.estimate, added = self.estimate - self.filling.correction, self.filling.variance
         self.variance = self._error**2 + added
         self._steady = np.array([one.steady for one in self._noise]) / unit**2 + added.clip(0)
         self.df = np.array([one.df for one in self._noise])
@@ -162,8 +163,8 @@ class JointEstimates:
             for values in (self.estimate, self._error, self._steady, self.df, self._sizes)
         )
         covariance = correlation * np.outer(error, error)
-        if self._filling:
-            covariance += self._filling.covariance(task, feature)
+        if self.filling:
+            covariance += self.filling.covariance(task, feature)
         return ColumnEstimates(task, feature, estimate, covariance, steady, df, size, self._shared)
 
 

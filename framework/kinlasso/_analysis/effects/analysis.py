@@ -12,7 +12,7 @@ from kinlasso._analysis.effects.contrasts import Contrasts, descriptors_of, with
 from kinlasso._analysis.effects.folds import Folds
 from kinlasso._analysis.effects.inference import infer
 from kinlasso._analysis.effects.result import Effects
-from kinlasso._analysis.effects.terms import Choices, as_tested, descriptor_last, moves_a_slope, name_of
+from kinlasso._analysis.effects.terms import Choices, as_tested, moves_a_slope, name_of, testable
 from kinlasso._analysis.refitting import Estimator, fit_part, same_settings
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
@@ -105,7 +105,7 @@ def effects(
     if not hasattr(model, "_model") and _may_add_terms(arguments):
         name = registry().name("strategy", arguments.strategy)
         schema = fit_part(steered, arguments, np.ones(len(seen.y), bool), repeated, name).schema
-    schema = replace(schema, bases=tuple(descriptor_last(basis, descriptors) for basis in schema.bases))
+    schema = testable(schema, descriptors)
     choices = Choices.of(schema, arguments.terms)
     arguments = _by_name(arguments, schema, choices)
     schema = with_references(schema, reference or {})

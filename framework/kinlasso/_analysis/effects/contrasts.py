@@ -43,10 +43,12 @@ class Contrasts:
     """Each feature's knot, or NaN."""
     parts: list[slice]
     """Each task's observations."""
+    sizes: Floats
+    """Each task's weight."""
     measured: Floats
     """For each task and feature, the weight of the observations whose cell was not filled."""
-    empty: Floats
-    """The share of the weight that the other observations have."""
+    empty: Bools
+    """Which cells of X were filled."""
     lacked: Ints
     fills: Floats
     """The `lacked` features, which some task never measured, in the observations of such tasks."""
@@ -69,7 +71,6 @@ class Contrasts:
         reference, knot = _references(schema)
         first, second = np.isin(schema.columns, [*descriptors])[np.array([schema.origins, schema.partners])]
         sizes = np.array([seen.weight[rows] @ measured[rows] for rows in parts])
-        empty = np.array([np.average(~measured[rows], 0, seen.weight[rows]) for rows in parts])
         means = np.array([np.average(X[rows], 0, seen.weight[rows]) for rows in parts])
         indicator = ((X == 0) | (X == 1) | ~measured).all(axis=0) | (reference >= 0)
 
@@ -99,8 +100,9 @@ class Contrasts:
             reference,
             knot,
             parts,
+            np.bincount(seen.task, seen.weight).astype(float),
             sizes,
-            empty,
+            ~measured,
             lacked,
             fills / scale[lacked],
             indicator,
@@ -198,7 +200,7 @@ def _references(schema: Schema) -> tuple[Ints, Floats]:
 def _notes(X: Floats, measured: Bools, reference: Ints) -> NDArray[np.object_]:
     """Say why one task's measured cells cannot show a feature's effect."""
     notes, X = np.full(X.shape[1], "", dtype=object), np.where(measured, X, np.nan)
-    notes[(reference >= 0) & ~np.nan_to_num(X).any(axis=0)[reference]] = "no reference"
+    notes[(reference >= 0) & (np.nansum(abs(X), axis=0)[reference] == 0)] = "no reference"
     notes[np.fmin.reduce(X) == np.fmax.reduce(X)] = "constant"
     notes[~measured.any(axis=0)] = "unmeasured"
     return notes

@@ -37,14 +37,17 @@ class Filling:
         )
         self._own = leaks**2 @ spread[lacked].clip(0)  # The task's own θ may not be the others'.
 
-        # A fill misses `unexplained` of the predictor's variance. Effects within two errors of 0 count as 0.
         self._inflation = np.where(known, [one.inflation for one in tasks], 1)
-        unexplained = (effect**2 - 4 / total).clip(0) * (weights / self._inflation).sum(axis=0)
+        share = (contrasts.measured / contrasts.sizes[:, None])[[*found]]
+        # Effects within two errors of 0 count as 0, or the noise of many would add up.
+        residual = (weights / self._inflation / np.where(known, share, 1)).sum(axis=0)
+        self.unexplained = unexplained = (effect**2 - 4 / total).clip(0) * residual
+        """The variance of the predictor that is lost when a cell of each feature is filled."""
         filled = np.flatnonzero(unexplained * contrasts.empty.any(axis=0))
-        empty = contrasts.empty[np.ix_([*found], filled)]
+        empty = 1 - share[:, filled]
         self._misfit = empty * np.sqrt(unexplained / contrasts.measured.sum(axis=0).clip(1))[filled]
         self._others = contrasts.schema.origins[:, None] != contrasts.schema.origins[filled]
-        # As any omitted covariate does, that pulls odds and hazard ratios toward 0.
+        # As any omitted covariate does, the lost part pulls odds and hazard ratios toward 0.
         pull = empty @ unexplained[filled] * [one.attenuation for one in tasks]
         self._own += (estimate * (pull / (1 + pull))[:, None]) ** 2
 

@@ -15,7 +15,7 @@ from kinlasso._analysis.effects.result import BETWEEN, SEPARATES, Effects
 from kinlasso._analysis.effects.strong import unshrunk
 from kinlasso._analysis.effects.terms import Choices
 from kinlasso._analysis.effects.within import Estimates, Instruments, Task, estimate, likelihood_of
-from kinlasso._data.arrays import Floats
+from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError, first_few
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.labels import label_array
@@ -33,27 +33,19 @@ def infer(
     fdr: float,
 ) -> Effects:
     start = folds.start(seen, contrasts)
-    tasks = [_task(seen, contrasts, start, t) for t in range(len(seen.tasks))]
     targets = np.sort(targets_and_pool(seen.tasks, arguments)[0])
-    if not (found := _estimates(tasks, targets.tolist())):
-        reasons = first_few(f"{seen.tasks[t]!r} ({tasks[t].obstacle})" for t in targets)
-        raise InputError(f"No task can show an effect: {reasons}. Merge tasks, or bring more rows.")
-    notes = contrasts.notes.copy()
-    # The fits give the log odds of the second class.
-    sign = -1 if seen.classes and seen.event == seen.classes[0] else 1
-    for t in targets.tolist():
-        if (own := found.get(t)) is None:
-            notes[t, notes[t] == ""] = tasks[t].obstacle
-            continue
-        notes[t, (notes[t] == "") & np.isnan(own.estimate)] = "collinear"
-        found[t] = replace(own, estimate=np.where(notes[t] == "", sign * own.estimate, np.nan))
-        notes[t, (contrasts.notes[t] == "") & own.separating] = SEPARATES
-
-    scale = task_scale(seen, arguments) if len(targets) > 1 else np.ones(len(tasks))
-    joint = JointEstimates(found, contrasts, seen.row, scale)
+    scale = task_scale(seen, arguments) if len(targets) > 1 else np.ones(len(seen.tasks))
+    found, notes = _within_tasks(seen, contrasts, start, targets)
+    joint, rows = JointEstimates(found, contrasts, seen.row, scale), likelihood_of(seen, contrasts.parts[0])
+    if joint.filling and rows.is_collapsible and not rows.is_quadratic:
+        # Under the log link, the variance v that a fill misses raises a row's mean by exp(v/2).
+        shift = (contrasts.empty @ joint.filling.unexplained)[:, None] / 2
+        seen = replace(seen, offset=shift if seen.offset is None else seen.offset + shift)
+        found, notes = _within_tasks(seen, contrasts, start, targets)
+        joint = JointEstimates(found, contrasts, seen.row, scale)
     # Levels in different units of y, or of outcomes that share their rows, cannot be compared.
     comparable = seen.layout != "wide" and (scale == 1).all()
-    between = between_tasks(seen, contrasts, joint, start, sign) if comparable else {}
+    between = between_tasks(seen, contrasts, joint, start, _sign(seen)) if comparable else {}
     values, unit = np.full((3, *notes.shape), np.nan), scale[joint.tasks, None]
     values[:, joint.tasks] = joint.estimate * unit, joint.variance * unit**2, joint.df
     methods = np.array([found[t].method if t in found else "" for t in targets], dtype=object)
@@ -80,11 +72,36 @@ def infer(
     )
 
 
+def _sign(seen: Observations) -> int:
+    """Return −1 if the event is the first class, since the fits give the log odds of the second."""
+    return -1 if seen.classes and seen.event == seen.classes[0] else 1
+
+
+def _within_tasks(
+    seen: Observations, contrasts: Contrasts, start: Floats, targets: Ints
+) -> tuple[dict[int, Estimates], NDArray[np.object_]]:
+    """Return the estimates of the targets that have any, and the notes of all tasks and features."""
+    tasks = [_task(seen, contrasts, start, t) for t in range(len(seen.tasks))]
+    if not (found := _estimates(tasks, targets.tolist())):
+        reasons = first_few(f"{seen.tasks[t]!r} ({tasks[t].obstacle})" for t in targets)
+        raise InputError(f"No task can show an effect: {reasons}. Merge tasks, or bring more rows.")
+    notes = contrasts.notes.copy()
+    for t in targets.tolist():
+        if (own := found.get(t)) is None:
+            notes[t, notes[t] == ""] = tasks[t].obstacle
+            continue
+        notes[t, (notes[t] == "") & np.isnan(own.estimate)] = "collinear"
+        found[t] = replace(own, estimate=np.where(notes[t] == "", _sign(seen) * own.estimate, np.nan))
+        notes[t, (contrasts.notes[t] == "") & own.separating] = SEPARATES
+    return found, notes
+
+
 def _task(seen: Observations, contrasts: Contrasts, start: Floats, number: int) -> Task:
     rows, none = contrasts.parts[number], np.zeros(start.shape[1], bool)
-    likelihood, arrays = likelihood_of(seen, rows), (contrasts.X, start, contrasts.fills, seen.unit)
-    X, start, fills, unit = (values[rows] for values in arrays)
-    task = Task(seen.family, likelihood, X, start, fills, unit, seen.groups is not None, none)
+    likelihood, X, fills = likelihood_of(seen, rows), contrasts.X[rows], contrasts.fills[rows]
+    task = Task(
+        seen.family, likelihood, X, start[rows], fills, seen.unit[rows], seen.groups is not None, none
+    )
     return task if task.obstacle else replace(task, separating=contrasts.separating(number, likelihood))
 
 

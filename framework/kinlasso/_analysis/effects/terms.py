@@ -63,7 +63,7 @@ class Choices:
             self.candidates.get(term, 1),
         )
         evidence = p if np.isnan(p_bends) else p_bends
-        return np.maximum(tests, factor * np.fmin(tests, evidence)).clip(max=1)
+        return np.asarray(np.maximum(tests, factor * np.fmin(tests, evidence)).clip(max=1))
 
     def narrowed(self, found: Effects) -> "Choices":
         """Drop the unconfirmed pairs or, if there is none, curves. A needless pair can hide a real curve."""
@@ -85,13 +85,19 @@ def name_of(basis: Basis) -> str:
 def term_names(schema: Schema) -> NDArray[np.object_]:
     """Return each feature's column or, as `first:second`, its pair."""
     first, second = np.array(schema.columns, dtype=object)[np.array([schema.origins, schema.partners])]
-    return np.where(first == second, first, first + ":" + second)
+    return np.asarray(np.where(first == second, first, first + ":" + second))
 
 
-def descriptor_last(basis: Basis, descriptors: Collection[str]) -> Basis:
-    if isinstance(basis, Product) and basis.first.column in descriptors:
-        return Product(basis.second, basis.first)
-    return basis
+def testable(schema: Schema, descriptors: Collection[str]) -> Schema:
+    """Put a descriptor last in its pairs, and drop clipped lines, which few rows tell from the lines."""
+    bases = (
+        Product(one.second, one.first)
+        if isinstance(one, Product) and one.first.column in descriptors
+        else one
+        for one in schema.bases
+        if not (isinstance(one, Knots) and one.label == "clipped")
+    )
+    return replace(schema, bases=tuple(bases))
 
 
 def moves_a_slope(basis: Basis, descriptors: Collection[str]) -> bool:
