@@ -187,7 +187,7 @@ def test_empty_cells_of_a_confounder_leave_the_effects_unbiased(whole_site):
 
 
 def test_filled_cells_do_not_bias_a_rate_ratio():
-    X, _ = normal(20000, ["cause", "null"])
+    X, _ = normal(50000, ["cause", "null"])
     X["null"] = 0.7 * X.cause + 0.7 * X.null
     y = np.random.default_rng(1).poisson(np.exp(X.cause))
     found = run(X.assign(cause=X.cause.mask(X.index % 4 == 0)), y, family="poisson")
