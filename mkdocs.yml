@@ -36,6 +36,7 @@ nav:
       - clinical-example.md
       - tables.md
       - files.md
+      - curves.md
       - families.md
       - strategies.md
       - multi-task.md
@@ -57,6 +58,8 @@ nav:
   - Methods:
       - methods/default.md
       - methods/likelihoods.md
+      - methods/empty-cells.md
+      - methods/descriptors.md
       - methods/gamtl.md
       - methods/tuning.md
       - methods/validation.md

@@ -29,7 +29,7 @@ def noise(seed, tasks, rows, features, family="gaussian"):
 
 
 def size(model):
-    return np.count_nonzero(model.coef_.reshape(-1, model.n_features_in_).any(axis=0))
+    return np.count_nonzero(model.feature_importances_)
 
 
 def main(draws=20):

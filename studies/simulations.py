@@ -1,4 +1,4 @@
-"""`auto` where the truth is known, against `two-stage-average` and against what an informed user would fit.
+"""`auto` where the truth is known, against what an informed user would fit.
 
     python -m studies.simulations [DRAWS [TABLE ...]]
 
@@ -14,7 +14,6 @@ from kinlasso import TransferRegressor
 from kinlasso.datasets import make_two_stage
 
 FEATURES = 100
-DEFAULTS = "two-stage-average", "auto"
 
 
 def sparse(rng, count, features=FEATURES):
@@ -27,17 +26,27 @@ def draw(rng, coef, sizes):
     return X, (X * coef[task]).sum(axis=1) + rng.normal(size=len(task)), task
 
 
+def slopes(model, scale=1):
+    """Each task's best linear fit to the model's predictions, and the mean square of what that leaves."""
+    if model.coef_.shape[1] == model.n_features_in_:
+        return model.coef_, model.intercept_**2
+    X = scale * np.random.default_rng(0).normal(size=(20_000, model.n_features_in_))
+    predicted = np.column_stack([model.predict(X, task) for task in model.tasks_])
+    coef = np.linalg.lstsq(X, predicted)[0]
+    return coef.T, ((predicted - X @ coef) ** 2).mean(axis=0)
+
+
 def error(data, coef, strategy="auto", **settings):
     """The expected squared error on new rows, in the mean of the targets."""
-    model = TransferRegressor(strategy, **settings).fit(*data)
-    return 1 + np.mean(((model.coef_ - coef) ** 2).sum(axis=1) + model.intercept_**2)
+    found, rest = slopes(TransferRegressor(strategy, **settings).fit(*data))
+    return 1 + np.mean(((found - coef) ** 2).sum(axis=1) + rest)
 
 
 def all_tasks(rng, shared, own, rows):
     """Eight tasks with some features in common and some of their own."""
     coef = sparse(rng, shared) + np.array([sparse(rng, own) for _ in range(8)])
     data = draw(rng, coef, rows)
-    return [error(data, coef, strategy) for strategy in ("separate", "pooled", *DEFAULTS)]
+    return [error(data, coef, strategy) for strategy in ("separate", "pooled", "auto")]
 
 
 def one_target(rng, good, bad, rows):
@@ -49,7 +58,7 @@ def one_target(rng, good, bad, rows):
     data = draw(rng, np.array([own, *near[:good], *far]), [rows, *[100] * 8])
     separate = error(data, own, "separate", target=0)
     informed = error(data, own, target=0, sources=range(1, good + 1)) if good else separate
-    return separate, informed, *(error(data, own, strategy, target=0) for strategy in DEFAULTS)
+    return separate, informed, error(data, own, target=0)
 
 
 def paper(rng, alpha):
@@ -57,9 +66,9 @@ def paper(rng, alpha):
     made = make_two_stage(400, alpha=alpha, random_state=int(rng.integers(2**31)))
     models = (
         TransferRegressor(strategy, fit_intercept=False).fit(made.X, made.y, made.task)
-        for strategy in ("separate", "pooled", *DEFAULTS)
+        for strategy in ("separate", "pooled", "auto")
     )
-    return [np.mean((model.coef_ - made.coef) ** 2) for model in models]
+    return [np.mean((slopes(model, made.X.std())[0] - made.coef) ** 2) for model in models]
 
 
 def uneven(rng, what, factor):
@@ -79,8 +88,8 @@ def uneven(rng, what, factor):
         X[odd], coef[3] = factor * X[odd], coef[3] / factor
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*other units")
-        auto = ((TransferRegressor().fit(X, y, task).coef_ - coef) ** 2).sum(axis=1)
-    without = TransferRegressor().fit(X[~odd], y[~odd], task[~odd]).coef_ - coef[:3]
+        auto = ((slopes(TransferRegressor().fit(X, y, task))[0] - coef) ** 2).sum(axis=1)
+    without = slopes(TransferRegressor().fit(X[~odd], y[~odd], task[~odd]))[0] - coef[:3]
     separate = TransferRegressor("separate").fit(X, y, task).coef_[3] - coef[3]
     return (without**2).sum(axis=1).mean(), auto[:3].mean(), separate @ separate, auto[3]
 
@@ -93,31 +102,29 @@ def main(draws=30, *tables):
         print(f"\n| {' | '.join(titles)} |\n" + "|---" * len(titles) + "|")
 
     def row(titles, errors):
-        ratios = errors[3] / errors[:2].min(), errors[3] / errors[2]
-        cells = [*titles, *(f"{error:#.3g}" for error in errors), *(f"{ratio:.3f}" for ratio in ratios)]
+        cells = [*titles, *(f"{error:#.3g}" for error in errors)]
         print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
-    defaults = "`two-stage-average`", "`auto`", "Over the better baseline", "Over `two-stage-average`"
     tables = tables or ("tasks", "sources", "paper", "uneven")
     if "tasks" in tables:
-        head("Tasks", "Rows each", "`separate`", "`pooled`", *defaults)
+        head("Tasks", "Rows each", "`separate`", "`pooled`", "`auto`")
         for title, shared, own in ("identical", 8, 0), ("partly alike", 8, 2), ("unrelated", 0, 8):
             for rows in 15, 60:
                 row([title, rows], mean(all_tasks, shared, own, rows))
     if "sources" in tables:
-        head("Sources", "Target's rows", "`separate`", "Good sources alone", *defaults)
+        head("Sources", "Target's rows", "`separate`", "Good sources alone", "`auto`")
         kinds = [(4, "unrelated"), (4, "flipped"), (4, "three times as large"), (4, "a third as large")]
         for good, bad in *kinds, (0, "unrelated"), (0, "flipped"):
             for rows in 15, 50:
                 row([f"{'half' if good else 'all'} {bad}", rows], mean(one_target, good, bad, rows))
     if "paper" in tables:
-        head("Rows per feature", "`separate`", "`pooled`", *defaults)
+        head("Rows per feature", "`separate`", "`pooled`", "`auto`")
         for alpha in (0.2, 0.8), (0.4, 0.4), (0.8, 0.8):
             row([f"{alpha[0]} and {alpha[1]}"], mean(paper, alpha))
     if "uneven" in tables:
         head("Multiplied", "By", "The others, over a fit without it", "The odd task, over `separate`")
         for what in "y", "X", "noise":
-            for factor in (3, 100) if what == "noise" else (0.001, 0.1, 0.5, 2, 10, 1000):
+            for factor in (3, 100) if what == "noise" else (0.001, 2, 1000):
                 without, others, separate, odd = mean(uneven, what, factor)
                 print(f"| {what} | {factor} | {others / without:.2f} | {odd / separate:.2f} |", flush=True)
 

@@ -5,10 +5,10 @@ import os
 import sys
 from pathlib import Path
 
-from . import families, fits, paths, report
+from . import families, first_use, fits, paths, report
 from .data import Skipped
 
-SECTIONS = paths.SECTIONS | fits.SECTIONS | families.SECTIONS
+SECTIONS = first_use.SECTIONS | paths.SECTIONS | fits.SECTIONS | families.SECTIONS
 
 
 def main(arguments=None):

@@ -16,6 +16,7 @@ from .solvers import in_r
 
 SHAPES = [
     ("logistic", 200, 2000, 5),
+    ("logistic", 300, 1200, 6),
     ("logistic", 30_000, 30, 5),
     ("poisson", 10_000, 30, 20),
     ("multinomial", 1000, 100, 5),

@@ -1,15 +1,11 @@
-"""Whole default fits: their time, their memory, how both grow, and a new process's first result."""
+"""Whole default fits: their time, their memory, and how both grow."""
 
-import os
 import resource
-import subprocess
 import sys
-import tempfile
 import time
 import tracemalloc
 import warnings
 
-import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LassoCV
@@ -24,16 +20,6 @@ from .data import Skipped
 from .isolation import isolated
 from .report import Row, against, seconds
 from .solvers import timed
-
-FIRST_RESULT = """
-import sys, time
-import numba, numpy, scipy.linalg, scipy.sparse, sklearn.base, sklearn.model_selection
-imports = time.process_time()
-from kinlasso import TransferRegressor
-X, y, task = numpy.load(sys.argv[1]).values()
-TransferRegressor().fit(X, y, task=task).predict(X, task=task)
-print(imports, time.process_time())
-"""
 
 
 def _auto(X, y, task):
@@ -95,23 +81,6 @@ def _peak_mebibytes():
 def text(folder, earlier):
     taken, peak = isolated(_time_and_peak, folder)
     return [Row("`auto`, imdb_genres", f"{seconds(taken)}, {peak:.0f} MiB")]
-
-
-def start(folder, earlier):
-    with tempfile.TemporaryDirectory() as cache:
-        np.savez(table := os.path.join(cache, "demo.npz"), *data.load("demo", folder))
-        command, empty = [sys.executable, "-c", FIRST_RESULT, table], os.environ | {"NUMBA_CACHE_DIR": cache}
-        runs = [[*map(float, subprocess.check_output(command, env=empty).split())] for _ in range(3)]
-    cold, (imports, warm) = runs[0][1], min(runs[1:], key=lambda run: run[1])
-    return [
-        Row("First result on the demo, just installed", seconds(cold)),
-        Row(
-            "The same in a later process",
-            seconds(warm),
-            f"imports {seconds(imports)}",
-            f"{warm / imports:.2f}",
-        ),
-    ]
 
 
 def _growth(sizes):
@@ -200,4 +169,4 @@ def gamtl(folder, earlier):
     return [Row(title, seconds(taken)) for title, taken in work]
 
 
-SECTIONS = {section.__name__: section for section in (auto, spectra, text, rare, gamtl, cores, start, growth)}
+SECTIONS = {section.__name__: section for section in (auto, spectra, text, rare, gamtl, cores, growth)}

@@ -10,7 +10,17 @@ from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
 
-LIBRARIES = "kinlasso", "scikit-learn", "celer", "skglm", "adelie", "glmnet", "LassoCV", "cv.glmnet"
+LIBRARIES = (
+    "kinlasso",
+    "scikit-learn",
+    "celer",
+    "skglm",
+    "adelie",
+    "glmnet",
+    "LassoCV",
+    "cv.glmnet",
+    "version 0.1",
+)
 
 
 @dataclass
@@ -83,7 +93,7 @@ def _plot(rows, path):
 
     figure = Figure(figsize=(8, 1.2 + 0.4 * len(rows)), layout="constrained")
     axes = figure.subplots()
-    for library, marker in zip(LIBRARIES, "os^vDPX*", strict=True):
+    for library, marker in zip(LIBRARIES, "os^vDPX*<", strict=True):
         if points := [(row.times[library], i) for i, row in enumerate(rows) if library in row.times]:
             style = {"color": "black", "s": 70, "zorder": 3} if library == "kinlasso" else {"alpha": 0.8}
             axes.scatter(*zip(*points, strict=True), marker=marker, label=library, **style)

@@ -2,7 +2,7 @@
 
 A set is FOLDER/NAME/data.csv.gz, with the columns task and y, or task, time and event, or a column y_NAME for
 each task. A column date keeps each day's rows on one side. A run replaces only the results that it measures.
-It needs the dev extra, and for glmnet also R with that package.
+It needs the dev extra, the packages catboost and interpret-core, and R with glmnet and mgcv.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from pathlib import Path
 
 from .methods import METHODS, measure
 from .sets import FAMILIES, read
-from .tables import tables
+from .tables import TABLES, tables
 
 RESULTS = Path(__file__).parents[2] / "docs" / "figures" / "accuracy.json"
 
@@ -39,7 +39,9 @@ def save(path, name, method, result):
 
 
 def run(folder, names, methods, path):
-    if not shutil.which("Rscript") and (in_r := [name for name in methods if name.startswith("glmnet")]):
+    if not shutil.which("Rscript") and (
+        in_r := [name for name in methods if name.startswith(("glmnet", "mgcv"))]
+    ):
         print(f"Skipped {' and '.join(in_r)}: R is not installed.", file=sys.stderr)
         methods = [method for method in methods if method not in in_r]
     for name in names:
@@ -48,7 +50,8 @@ def run(folder, names, methods, path):
         except FileNotFoundError:
             print(f"Skipped {name}: there is no {Path(folder, name, 'data.csv.gz')}.", file=sys.stderr)
             continue
-        for method in methods:
+        suited = next(own for sets, own in TABLES if name in sets)
+        for method in filter(suited.__contains__, methods):
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*empty")
                 result = measure(method, rows)

@@ -15,7 +15,7 @@ from kinlasso import TransferClassifier, TransferRegressor
 from .curved import catboost, ebm, mgcv
 from .glmnet import glmnet
 from .mixed import mixed
-from .sets import CannotFit, encoded
+from .sets import CannotFit
 
 BOOSTERS = {
     "gaussian": HistGradientBoostingRegressor,
@@ -30,8 +30,7 @@ def kinlasso(strategy, train, test, **settings):
     estimator = TransferClassifier if binary else partial(TransferRegressor, family=train.family)
     model = estimator(strategy, **settings).fit(train.X, train.y, train.task, groups=train.days)
     predicted = model.predict_proba(test.X, test.task)[:, 1] if binary else model.predict(test.X, test.task)
-    *_, origins = encoded(train, test)
-    return predicted.ravel(order="F"), len(set(origins[model.coef_.any(axis=0)]))
+    return predicted.ravel(order="F"), np.count_nonzero(model.feature_importances_)
 
 
 def boosting(train, test):
@@ -54,8 +53,8 @@ def boosting(train, test):
 
 METHODS = {
     "auto": partial(kinlasso, "auto"),
-    "auto-all": partial(kinlasso, "auto", max_features="all"),
-    **{name: partial(kinlasso, name) for name in ("two-stage-average", "separate", "pooled", "ridge")},
+    "lines": partial(kinlasso, "auto", terms="lines"),
+    **{name: partial(kinlasso, name) for name in ("separate", "pooled", "ridge")},
     "mixed": mixed,
     "glmnet-separate": partial(glmnet, "separate"),
     "glmnet-pooled": partial(glmnet, "pooled"),

@@ -3,49 +3,36 @@
 import math
 from statistics import geometric_mean
 
-REAL = "demo", "school", "gdsc", "abide"
-"""The sets with one real outcome, over which the geometric means are taken."""
+from .sets import FAMILIES, ORDINARY
+
 LINEAR = "separate", "pooled", "ridge", "mixed", "glmnet-separate", "glmnet-pooled"
-RELEASED, DEFAULTS = "two-stage-average", ("auto", "auto-all")
-COUNTED = *DEFAULTS, RELEASED, "separate", "pooled", "ridge", "glmnet-separate", "glmnet-pooled"
+TABLES = [
+    ([name for name in FAMILIES if name not in ORDINARY], ("auto", "lines", *LINEAR, "boosting")),
+    (list(ORDINARY), ("auto", "lines", "catboost", "ebm", "mgcv")),
+]
+"""The sets of each table, and the methods that are measured on them."""
 
 
 def tables(results):
-    """Return the tables of errors, of ratios of errors and of column counts, from the results by set."""
-
-    def column(method, key="error"):
-        return {name: found.get(method, {}).get(key, math.nan) for name, found in results.items()}
-
-    errors = {method: column(method) for method in (*DEFAULTS, RELEASED, *LINEAR, "boosting")}
-    linear = {name: [errors[method][name] for method in LINEAR] for name in results}
-    best = {name: min(filter(math.isfinite, own), default=math.nan) for name, own in linear.items()}
-    ratios = {
-        f"{method} / {title}": {name: errors[method][name] / rival[name] for name in results}
-        for title, rival in {RELEASED: errors[RELEASED], "best linear baseline": best}.items()
-        for method in DEFAULTS
-    }
-    reasons = [
-        f"- {method} on {name}: {result['reason']}."
-        for name, found in results.items()
-        for method, result in found.items()
-        if "reason" in result
-    ]
-    counts = {method: column(method, "columns") for method in COUNTED}
-    parts = [
-        _table("Error", errors, "#.4g"),
-        "\n".join(reasons),
-        _table("Ratio of errors", ratios, ".3f"),
-        _table("Columns used", counts, ".1f"),
-    ]
-    return "\n\n".join(filter(None, parts))
+    """Return the tables of errors, from the results by set and method."""
+    return "\n\n".join(_table(results, sets, methods) for sets, methods in TABLES)
 
 
-def _table(title, columns, spec):
-    names = next(iter(columns.values()))
-    rows = {name: [column[name] for column in columns.values()] for name in names}
-    real = [[column.get(name, math.nan) for name in REAL] for column in columns.values()]
-    rows[f"geometric mean of {', '.join(REAL)}"] = map(geometric_mean, real)
-    lines = [[title, *columns], ["---"] * (1 + len(columns))]
-    for name, row in rows.items():
-        lines.append([name, *("–" if math.isnan(number) else format(number, spec) for number in row)])
+def _table(results, sets, methods):
+    """Give `auto`'s error and number of columns, and each other method's error over that."""
+
+    def found(name, method, key="error"):
+        return results.get(name, {}).get(method, {}).get(key, math.nan)
+
+    ratios = {name: [found(name, method) / found(name, "auto") for method in methods[1:]] for name in sets}
+    lines = [["Set", "auto", "Columns", *methods[1:]], ["---"] * (2 + len(methods))]
+    for name in sets:
+        own = _cell(found(name, "auto"), "#.4g"), _cell(found(name, "auto", "columns"), ".0f")
+        lines.append([name, *own, *map(_cell, ratios[name])])
+    means = map(geometric_mean, zip(*ratios.values(), strict=True))
+    lines.append(["geometric mean", "", "", *map(_cell, means)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _cell(number, spec=".3f"):
+    return "–" if math.isnan(number) else format(number, spec)

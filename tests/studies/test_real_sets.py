@@ -10,7 +10,7 @@ from kinlasso import compare
 from samples import related
 from studies.real_sets.__main__ import main
 from studies.real_sets.methods import measure
-from studies.real_sets.sets import Rows, read
+from studies.real_sets.sets import ORDINARY, Rows, read
 from studies.real_sets.tables import tables
 
 FAMILIES = ["gaussian", "logistic", "poisson", "cox"]
@@ -86,15 +86,9 @@ def test_a_run_keeps_other_results_and_skips_what_is_absent(tmp_path, monkeypatc
     assert "Skipped heart" in messages
 
 
-def test_the_ratios_and_their_geometric_mean():
-    rivals = {"two-stage-average": 2, "pooled": 8, "ridge": 4, "boosting": 1}
-    errors = {"demo": 1, "school": 1, "gdsc": 1, "abide": 16, "heart": 100}
-    results = {
-        name: {method: {"error": error} for method, error in {"auto": auto, **rivals}.items()}
-        for name, auto in errors.items()
-    }
-    results["gdsc"]["mixed"] = {"reason": "too wide"}
+def test_the_tables_give_errors_over_that_of_auto():
+    results = {name: {"auto": {"error": 2, "columns": 7}, "ebm": {"error": 2}} for name in ORDINARY}
+    results["loan_state"] |= {"ebm": {"error": 2 * 2**10}, "mgcv": {"reason": "too wide"}}
     text = tables(results)
-    assert "| demo | 0.500 | – | 0.250 | – |" in text
-    assert "abide | 1.000 | – | 0.500 | – |" in text
-    assert "- mixed on gdsc: too wide." in text
+    assert "| loan_state | 2.000 | 7 | – | – | 1024.000 | – |" in text
+    assert text.endswith("| geometric mean |  |  | – | – | 2.000 | – |")
