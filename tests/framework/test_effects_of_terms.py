@@ -101,6 +101,15 @@ def test_the_default_adjusts_for_its_curves_and_pairs():
     plots.bands(found).savefig(io.BytesIO(), format="svg")
 
 
+def test_a_plain_product_leaves_nothing_for_a_pair_with_a_proxy():
+    X, noise = normal(2000, ["dose", "proxy", "age"])
+    X["proxy"] += 2 * X.dose
+    found = run(X, 3 * X.dose * X.age + noise, terms={("dose", "age"): "pair", ("proxy", "age"): "pair"})
+    tests = by_feature(found).groupby("column").first()
+    assert tests.p["dose:age"] < 1e-9 < 0.05 < tests.p["proxy:age"]
+    assert tests.estimate["dose"] == pytest.approx(3 * X.age.mean(), abs=0.1)
+
+
 class Times(Term):
     takes = "numbers", "numbers"
 

@@ -12,7 +12,14 @@ from kinlasso._analysis.effects.contrasts import Contrasts, descriptors_of, with
 from kinlasso._analysis.effects.folds import Folds
 from kinlasso._analysis.effects.inference import infer
 from kinlasso._analysis.effects.result import Effects
-from kinlasso._analysis.effects.terms import Choices, as_tested, moves_a_slope, name_of, testable
+from kinlasso._analysis.effects.terms import (
+    Choices,
+    as_tested,
+    moves_a_slope,
+    name_of,
+    testable,
+    with_products,
+)
 from kinlasso._analysis.refitting import Estimator, fit_part, same_settings
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
@@ -113,6 +120,7 @@ def effects(
     # The folds have these terms and seek no more. Within a task, a descriptor's pair is only a slope.
     like = replace(schema, bases=tuple(one for one in schema.bases if not moves_a_slope(one, descriptors)))
     folds = Folds.of(replace(steered, like=like), arguments, int(cv), repeated)
+    schema = with_products(schema, seen)
     while True:
         like = replace(schema, bases=as_tested(schema, descriptors, choices.dropped))
         with repeated.of(None):

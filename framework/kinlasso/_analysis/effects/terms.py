@@ -11,9 +11,11 @@ from scipy import interpolate
 
 from kinlasso._analysis.effects.result import Effects
 from kinlasso._data.arrays import Floats
-from kinlasso._input.learning import resolve_terms
+from kinlasso._input.learning import resolve_terms, training_cells
+from kinlasso._input.observations import Observations
 from kinlasso._input.schema import Schema
 from kinlasso._interfaces.term import Basis, Knots, Levels, Line, Product
+from kinlasso._model.shapes import forms
 
 CONFIRMED = 0.05
 """A term that the fit chose is kept if its p-value, corrected for that choice, is at most this."""
@@ -21,18 +23,19 @@ FEWEST_CANDIDATES = 10
 """The choice raises a column's chance of a false finding by at most one part in this many."""
 
 
-class Spline(Knots):
-    """A feature for each knot, whose coefficient is the curve's value there, as a level's would be.
+class Extended(Knots):
+    """Features whose first and last pieces go on beyond the knots, so that they can make a straight line."""
 
-    The first and the last piece go on beyond the knots, so that any straight line is such a curve.
-    """
+    def evaluate(self, values: Mapping[str, Floats]) -> Floats:
+        return np.asarray(interpolate.make_interp_spline(self.knots, self.table, k=1)(values[self.column]))
+
+
+class Spline(Extended):
+    """A feature for each knot, whose coefficient is the curve's value there, as a level's would be."""
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(f"{self.column}={knot:.15g}" for knot in self.knots)
-
-    def evaluate(self, values: Mapping[str, Floats]) -> Floats:
-        return np.asarray(interpolate.make_interp_spline(self.knots, self.table, k=1)(values[self.column]))
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,29 @@ def testable(schema: Schema, descriptors: Collection[str]) -> Schema:
         for one in schema.bases
         if not (isinstance(one, Knots) and one.label == "clipped")
     )
+    return replace(schema, bases=tuple(bases))
+
+
+def with_products(schema: Schema, seen: Observations) -> Schema:
+    """Give each number in a pair its line, besides the cosines of its ranks.
+
+    Those only come close to a plain product, and a pair with a correlated column would be found in the rest.
+    """
+
+    def side(form: Line | Levels | Knots) -> Line | Levels | Knots:
+        if not (isinstance(form, Knots) and form.label.endswith("rank")):
+            return form
+        if len(form.knots) <= 1 + form.table.shape[1]:  # The cosines make any function of so few knots.
+            return form
+        x = schema.values(training_cells(schema, seen.X), [form.column])[form.column][seen.row]
+        x, root = x[~np.isnan(x)], np.sqrt(seen.weight[~np.isnan(x)] / seen.weight.sum())
+        line = (form.knots - form.knots[0]) / np.ptp(form.knots)
+        wide = Extended(form.column, form.knots, np.c_[np.ones(len(line)), form.table, line], form.label)
+        features = root[:, None] * wide.evaluate({form.column: x})
+        rest = line - wide.table[:, :-1] @ np.linalg.lstsq(features[:, :-1], features[:, -1])[0]
+        return replace(wide, table=np.c_[form.table - root @ features[:, 1:-1] / (root @ root), rest])
+
+    bases = (Product(*map(side, forms(one))) if isinstance(one, Product) else one for one in schema.bases)
     return replace(schema, bases=tuple(bases))
 
 
