@@ -123,9 +123,13 @@ class Observations:
 
     def learn_schema(self) -> Schema:
         schema = learn_schema(self.X, self.row_weight, self.screening, terms=self.terms, like=self.like)
+        return self.with_filler(schema)
+
+    def with_filler(self, schema: Schema, usable: Bools | slice = slice(None)) -> Schema:
+        """Let the columns of the `usable` features fill each other's empty cells, if there are any."""
         if schema.fill is None or not np.isnan(cells := training_cells(schema, self.X)).any():
             return replace(schema, filler=None)
-        columns = [schema.columns[j] for j in np.unique(schema.origins)]
+        columns = [schema.columns[j] for j in np.unique(schema.origins[usable])]
         filler = learn_filler(schema, cells, self.row_weight, self.task_of_rows, columns, stored=False)
         return replace(schema, filler=filler)
 

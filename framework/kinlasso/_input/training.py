@@ -63,6 +63,8 @@ class TrainingSet:
         forced = find_forced(arguments.forced, schema)
         groups = group_features(arguments.feature_groups, schema, forced)
         weights = penalty_weights(arguments.penalty_weights, forced, schema)
+        if schema.filler and weights is not None and np.isinf(weights).any():
+            schema = seen.with_filler(schema, weights < np.inf)  # What is kept out must not enter by a fill.
         check_room(arguments.max_features, weights, schema)
         standardized = Standardization.of(
             seen.X if seen.stand_ins else seen.encoded(schema),

@@ -96,13 +96,20 @@ def test_a_curve_is_averaged_over_what_the_cell_may_be():
 
 def test_a_proxy_helps_where_a_task_lacks_a_column_but_is_never_required():
     X, y, task = confounded()
-    X, settings = emptied(X, "cause", task == 2), {"penalty_weights": [1, np.inf, np.inf]}
+    X, settings = emptied(X, "cause", task == 2), {"penalty_weights": [1, 1e9, 1e9]}
     model, own = fitted(X, y, task, **settings), X.filter(task == 2)
     assert np.var(y[task == 2] - model.predict(own, task=2)) < 0.85  # It is 1.25 without the proxy.
     assert_array_equal(model.predict(own.drop("other"), task=2), model.predict(own, task=2))
     with pytest.warns(UserWarning, match="better filled if X also has 'proxy'"):
         assert np.ptp(model.predict(own.select("cause"), task=2)) == 0
     assert np.ptp(TransferRegressor(max_features=1).fit(X, y, task=task).predict(own, task=2)) == 0
+
+
+def test_a_column_that_is_kept_out_fills_nothing():
+    X, y, task = confounded(300)
+    X = emptied(X, "cause", y > 1)
+    model, without = fitted(X, y, task, penalty_weights={"proxy": np.inf}), X.drop("proxy")
+    assert_allclose(model.predict(X, task), fitted(without, y, task).predict(without, task), atol=1e-3)
 
 
 def test_a_column_that_describes_the_tasks_stays_constant_in_each():

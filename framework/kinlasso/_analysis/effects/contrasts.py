@@ -66,6 +66,8 @@ class Contrasts:
     def of(cls, seen: Observations, like: Schema, descriptors: Collection[str], weights: Any) -> "Contrasts":
         """Encode the rows with the terms of `like`. Any penalty `weights` are a mapping by feature."""
         schema = replace(seen, like=like).learn_schema()
+        excluded = np.isin(schema.names, [name for name in weights or () if np.isinf(weights[name])])
+        schema = seen.with_filler(schema, ~excluded) if excluded.any() else schema
         X, measured = _encoded(seen, schema)
         parts = [slice(*ends) for ends in pairwise(np.searchsorted(seen.task, range(len(seen.tasks) + 1)))]
         reference, knot = _references(schema)
@@ -76,9 +78,7 @@ class Contrasts:
 
         notes = np.array([_notes(X[rows], measured[rows], reference) for rows in parts])
         notes[:, first | second] = "constant"
-        notes[:, np.isin(schema.names, [name for name in weights or () if np.isinf(weights[name])])] = (
-            "excluded"
-        )
+        notes[:, excluded] = "excluded"
         notes[:, schema.is_line & np.isin(schema.origins, schema.origins[np.isfinite(knot)])] = CURVE
         notes[:, reference[reference >= 0]] = REFERENCE
         X -= means[seen.task]
