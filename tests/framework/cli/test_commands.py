@@ -74,7 +74,9 @@ def test_terms_are_fitted_and_predicted_as_in_python(data):
     run(f"{FIT} --terms B=curve,c=levels")
     expected = TransferRegressor("separate", terms={"b": "curve", "c": "levels"})
     expected.fit(features(data), data.y, data.site)
-    assert {"b (curve 1)", "c=2"} < set(output("coef new.kin").feature)
+    listed = output("coef new.kin").feature
+    assert "c=2" in set(listed)
+    assert listed.str.startswith("b (curve at").any()
     told = output("predict new.kin data.csv").prediction
     assert_allclose(told, expected.predict(features(data), data.site), atol=1e-6)
 

@@ -39,10 +39,11 @@ def test_class_weights_are_those_of_scikit_learn(family, class_weight):
 
 def test_class_weights_add_no_rows():
     X, y, task = related("logistic")
-    weighted = TransferClassifier("hierarchical", class_weight={"ill": 300, "well": 100}).fit(X, y, task)
+    linear = {"strategy": "hierarchical", "terms": "lines"}
+    weighted = TransferClassifier(**linear, class_weight={"ill": 300, "well": 100}).fit(X, y, task)
     # Sample weights that are not whole numbers are rescaled to mean 1, and whole ones repeat rows.
     same, repeated = (
-        TransferClassifier("hierarchical").fit(X, y, task, np.where(y == "ill", 3, 1) * unit).coef_
+        TransferClassifier(**linear).fit(X, y, task, np.where(y == "ill", 3, 1) * unit).coef_
         for unit in (0.1, 100)
     )
     assert_allclose(weighted.coef_, same, atol=1e-6)
