@@ -87,6 +87,13 @@ def test_the_cost_of_a_projection(plain, found, text):
     assert f"Features 2 of 6 input columns{text} Note" in words
 
 
+def test_a_descriptor_beyond_the_panel_is_counted():
+    rng, task = np.random.default_rng(0), np.arange(120) % 10
+    X = np.c_[rng.normal(size=120), task]
+    model = TransferRegressor(cv=2, terms="lines").fit(X, X @ [3, 1] + rng.normal(size=120), task)
+    assert "1 of 2 input columns and 1 descriptor of the tasks" in overview(model._model)
+
+
 def test_of_many_rescaled_tasks_the_most_unusual_are_named(plain):
     rescaling = {f"t{k}": Factors(1.0, 2.0**k) for k in range(1, 9)}
     text = overview(plain.with_parts(Scales(rescaling)))

@@ -49,6 +49,11 @@ def projection(model: Model) -> str:
         return ""
     columns, whole = len(model.schema.columns), panels.features[-1]
     kept = f"{panels.features[panels.chosen]:,} of {counted(columns, 'input column')}"
+    # Descriptors enter after the projection, unless they are forced or in a pair.
+    used, of = np.asarray(model.coef.any(axis=(0, 1))), model.schema.columns_of
+    between = used & ~model.varied.any(axis=0)
+    if (more := min(of(used).sum() - panels.features[panels.chosen], of(between).sum())) > 0:
+        kept += f" and {counted(more, 'descriptor')} of the tasks"
     if panels.chosen == len(panels.features) - 1:
         return f"{kept}: the whole model was kept"
     if not math.isfinite(cost := excess(panels)[panels.chosen]):
