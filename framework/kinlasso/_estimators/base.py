@@ -71,7 +71,7 @@ class TransferEstimator(Predictor):
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (n_rows, n_columns)
-            The features. In a data frame, text columns are one-hot encoded and empty cells get the mean.
+            The features. In a data frame, text columns are one-hot encoded and empty cells are filled.
             A Dask frame is reduced to moments and never gathered; the other arguments are then Dask series,
             or names of its columns. A Dask array is gathered.
         y : array-like of shape (n_rows,) or (n_rows, n_tasks)

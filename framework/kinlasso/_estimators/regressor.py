@@ -47,9 +47,10 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
         The search over hyperparameters. "auto" is "grid".
     criterion : str or Criterion
         The estimate of each candidate's loss on new rows. "auto" is "cv", cross-validation.
-    terms : mapping, optional
-        The term of some columns, by name or as a `Term`, such as `{"age": "curve"}`. A term's features are
-        one feature group. Any other column is a line or, if it holds text, its levels.
+    terms : {"lines", "curves", "pairs"} or mapping, optional
+        By default "auto" and "hierarchical" add the curves and pairs that held-out rows support. "lines"
+        keeps a model linear, and "curves" allows no pairs. With "curves" or "pairs", other strategies curve
+        every column of numbers. A mapping, such as `{"age": "curve"}`, fixes the terms of some columns.
     feature_groups : array-like or mapping, optional
         A group label for each feature, or a mapping from a group's name to its features, in which case
         groups may overlap. A pandas series is matched by its index, if that holds names.
@@ -119,6 +120,7 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
         Each task's intercept. A Cox model's is 0.
     coef_names_ : ndarray of shape (n_features,)
         The encoded columns that `coef_` applies to. A text column gives one `column=level` for each level.
+        A curve or a pair adds several, which `design_matrix` computes.
     pooled_coef_ : ndarray of shape (n_features,)
         The pooled stage's coefficients. For a strategy without one, the tasks' mean, weighted by their rows.
         If the model has a panel of features, these keep to it.
