@@ -100,10 +100,24 @@ def test_two_first_runs_at_once_with_one_class_name_in_two_modules(project):
 
 
 @pytest.mark.full
-def test_types_in_scripts_are_not_cached_and_can_be_defined_again(project):
-    cells = [PLUGIN.format("", "2 * x"), "old = Penalty()", PLUGIN.format("", "3 * x")]
-    assert project.run("\n".join([*cells, "show((old, 1.0), (Penalty(), 1.0))"])) == ([2, 3], COMPILED)
-    assert not project.cached("nbi")
+def test_types_in_scripts_are_cached_and_can_be_defined_again(project):
+    def script(factor, rounding):
+        top = f"from math import {rounding} as whole\nfrom kinlasso.plugin import compiled\nFACTOR = {factor}"
+        cells = [PLUGIN.format(top, "FACTOR * x"), "old = Penalty()", "helper = compiled(lambda x: whole(x))"]
+        cells += [PLUGIN.format("", "helper(x)"), "show((old, 1.0), (Penalty(), 7.5))"]
+        return project.run("\n".join(cells))
+
+    assert script(2, "floor") == ([2, 7], COMPILED)
+    assert script(2, "floor") == ([2, 7], CACHED)
+    assert script(3, "ceil") == ([3, 8], COMPILED)
+
+
+@pytest.mark.full
+def test_a_variable_that_numba_has_frozen_does_not_poison_the_cache(project):
+    top = "from kinlasso.plugin import compiled\nFACTOR = 2\nhelper = compiled(lambda x: FACTOR * x)"
+    script = PLUGIN.format(top, "helper(x)") + "{}; FACTOR = 3; show((Penalty(), 1.0))"
+    assert project.run(script.format("helper(1.0)"))[0] == [2]
+    assert project.run(script.format("pass"))[0] == [3]
 
 
 @pytest.mark.full

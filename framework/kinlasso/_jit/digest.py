@@ -1,28 +1,39 @@
 """A digest of all that a compiled function depends on, under which it is safe to cache."""
 
+import dis
 import hashlib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, cast
 
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 
 from kinlasso._jit.dispatch import Generic
 
 _LIBRARIES = sys.stdlib_module_names | {"numba", "numpy", "scipy"}
 
 
-def digest(roots: Iterable[Any], *names: str) -> str | None:
-    """Hash `names` and all that some functions and types refer to. Return None if that includes a script.
+class _Unknown(Exception):
+    """Some code depends on something that cannot be recognised in another process."""
+
+
+def digest(roots: Sequence[Any], *names: str) -> str | None:
+    """Hash `names` and all that some functions and types refer to. Return None if that cannot be known.
 
     The digest covers their source files, and also the code and constants that are loaded, because a file may
-    have been edited since it was imported and a constant may come from anywhere.
+    have been edited since it was imported and a constant may come from anywhere. A script or a notebook
+    has no file to go by, so its parts are described as they are in memory.
     """
     parts = _reachable(roots)
-    sources = [_source_digest(module) for module in sorted({part.__module__ for part in parts})]
-    if None in sources:
+    scripted = {part for part in parts if part.__module__ == "__main__"}
+    parts -= scripted
+    try:
+        sources = [_source_digest(module) for module in sorted({part.__module__ for part in parts})]
+        sources += sorted(_scripted(part, part in roots) for part in scripted)
+    except _Unknown:
         return None
     loaded = sorted(_loaded(part) for part in parts if isinstance(part, FunctionType))
     return hashlib.sha256(repr((sources, loaded, names)).encode()).hexdigest()[:16]
@@ -95,15 +106,63 @@ def _constant(value: Any) -> str:
     return ""
 
 
-def _source_digest(name: str) -> str | None:
+def _scripted(part: Any, is_root: bool = False) -> str:
+    """Describe a script's type or function, with all that its names stand for."""
+    if hasattr(part, "__traits__"):
+        return repr((part.__qualname__, part._fields, part.__traits__))
+    if not isinstance(part, FunctionType):
+        raise _Unknown
+    roles = sorted(
+        (generic.__name__, kind.__qualname__)
+        for generic in Generic._instances
+        for kind, method in generic._methods.items()
+        if method is part
+    )
+    # Methods and kernels are compiled anew for each digest. Any other function is compiled once, and would
+    # keep the old value of a variable that the script has since changed.
+    is_fresh, codes = is_root or bool(roles), list(_codes(part.__code__))
+    names = {
+        step.argval for code in codes for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"
+    }
+    values = [part.__globals__.get(name) for name in sorted(names)]
+    values += [cell.cell_contents for cell in part.__closure__ or ()]
+    used = [_identity(value, is_fresh) for value in values]
+    body = [(code.co_code, code.co_names, code.co_varnames, _constant(code.co_consts)) for code in codes]
+    return repr((roles, body, used, _identity(part.__defaults__, True)))
+
+
+def _identity(value: Any, allows_variables: bool) -> str:
+    """Describe a value that a script's function reads."""
+    if isinstance(value, ModuleType) and _is_library(value.__name__):
+        return value.__name__
+    if value is None or isinstance(value, np.ufunc | Generic):
+        return str(getattr(value, "__name__", None))
+    home, name = getattr(value, "__module__", None), getattr(value, "__name__", "")
+    if home and home != "__main__" and getattr(sys.modules.get(home), name, None) is value:
+        return f"{home}.{name}"
+    if allows_variables:
+        # A function that is given a signature is compiled for that alone, which its code does not show.
+        if home == "__main__" and isinstance(value, Dispatcher) and value._can_compile:
+            options = sorted(
+                (key, _constant(frozenset(option) if isinstance(option, set) else option))
+                for key, option in value.targetoptions.items()
+            )
+            return repr((_scripted(value.py_func), options))
+        if type(value) is tuple:
+            return repr([_identity(item, True) for item in value])
+        if not isinstance(value, tuple) and (text := _constant(value)):
+            return text
+    raise _Unknown
+
+
+def _source_digest(name: str) -> str:
     spec = getattr(sys.modules.get(name), "__spec__", None)
-    if name == "__main__" or spec is None or not spec.has_location:
-        return None
+    if spec is None or not spec.has_location or not Path(spec.origin).is_file():
+        raise _Unknown
     # Kept on the spec, which a reload replaces.
     if not hasattr(spec, "kinlasso_digest"):
-        source = Path(spec.origin)
-        spec.kinlasso_digest = hashlib.sha256(source.read_bytes()).hexdigest() if source.is_file() else None
-    return cast(str | None, spec.kinlasso_digest)
+        spec.kinlasso_digest = hashlib.sha256(Path(spec.origin).read_bytes()).hexdigest()
+    return cast(str, spec.kinlasso_digest)
 
 
 def _is_library(module: str) -> bool:
