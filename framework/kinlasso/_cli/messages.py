@@ -103,6 +103,26 @@ def _abandon_output() -> None:
 
 
 @contextmanager
+def announcing_compilation() -> Iterator[None]:
+    """Say once that numba has begun to compile, which it does only for code that is not in its cache."""
+    from numba.core import event
+
+    class Announcer(event.Listener):  # type: ignore[misc]
+        has_spoken = False
+
+        def on_start(self, _: object) -> None:
+            if not self.has_spoken:
+                self.has_spoken = True
+                say("Compiling the solver for this kind of problem. Later runs skip this step.")
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Announcer()):
+        yield
+
+
+@contextmanager
 def showing_progress() -> Iterator[None]:
     """Show progress as a bar on a terminal, and otherwise as an occasional line."""
     if not sys.stderr.isatty():
@@ -114,7 +134,7 @@ def showing_progress() -> Iterator[None]:
                 last = time.monotonic()
                 say(f"{description} ({done} of {total})")
 
-        with listen(log):
+        with listen(log), announcing_compilation():
             yield
         return
 
@@ -123,8 +143,10 @@ def showing_progress() -> Iterator[None]:
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        line = bar.add_task("Starting (a first run compiles the solvers)", total=None)
-        with listen(
-            lambda text, done, total: bar.update(line, description=text, completed=done, total=total)
-        ):
+        line = bar.add_task("Starting", total=None)
+
+        def draw(description: str, done: int, total: int) -> None:
+            bar.update(line, description=description, completed=done, total=total)
+
+        with listen(draw), announcing_compilation():
             yield

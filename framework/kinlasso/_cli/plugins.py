@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from kinlasso._cli.messages import say
+from kinlasso._cli.messages import announcing_compilation, say
 from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces.registry import HOOKS, Entry, registry
 from kinlasso._printing import aligned
@@ -97,13 +97,16 @@ def check(
     failed = len(registry().failures)
     for package, reason in registry().failures.items():
         print(f"FAIL  {package} does not load: {reason}")
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, announcing_compilation():
         set_hypothesis_home_dir(scratch)  # Otherwise it leaves a folder wherever the command runs.
         for number, entry in enumerate(chosen, 1):
             title = f"{entry.kind} {entry.name} ({entry.package})"
             say(f"Checking {number} of {len(chosen)}: {entry.kind} {entry.name}")
+            conforms = getattr(testing, f"check_{entry.kind}")
+            # The built-ins are tested at length before a release, so a few cases show that they work here.
+            share = 10 if entry.package == "kinlasso" and entry.name not in (names or ()) else 1
             try:
-                getattr(testing, f"check_{entry.kind}")(entry.value)
+                conforms(entry.value, examples=max(conforms.__kwdefaults__["examples"] // share, 1))
             except testing.ConformanceError as error:
                 failed += 1
                 print(f"FAIL  {title}\n{textwrap.indent(str(error), ' ' * 6)}", flush=True)

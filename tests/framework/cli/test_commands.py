@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -287,6 +288,20 @@ def test_a_closed_pipe_ends_the_command_quietly(data):
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
     os.close(writer)
     assert (result.returncode, result.stderr) == (141, "")
+
+
+def test_a_command_says_once_that_it_compiles_and_only_if_it_does(data, monkeypatch):
+    run(FIT)
+    assert "Compiling" not in run(FIT).stderr
+    fit = TransferRegressor.fit
+
+    def compile_and_fit(self, **arguments):
+        for _ in range(2):
+            numba.njit(lambda: 0)()
+        return fit(self, **arguments)
+
+    monkeypatch.setattr(TransferRegressor, "fit", compile_and_fit)
+    assert run(FIT).stderr.count("Compiling") == 1
 
 
 @pytest.mark.full

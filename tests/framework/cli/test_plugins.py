@@ -91,6 +91,14 @@ def test_check_fails_a_plugin_that_does_not_load(installed):
     assert "FAIL  kinlasso-my-idea does not load" in run("check", "my-idea", code=1).stdout
 
 
+def test_check_samples_the_built_ins_unless_they_are_named(installed, monkeypatch):
+    tried = []
+    monkeypatch.setattr("kinlasso.testing.check_penalty", lambda _, *, examples=100: tried.append(examples))
+    run("check", "penalty", "scad")
+    assert tried[0] == 100
+    assert sorted(tried) == [10] * (len(tried) - 2) + [100, 100]
+
+
 def test_check_names_what_it_does_not_know():
     assert "nearest is 'scad'" in run("check", "scat", code=2).stderr
 
