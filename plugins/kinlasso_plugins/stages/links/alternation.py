@@ -19,7 +19,7 @@ from kinlasso_plugins.stages.links.link_step import best_links
 SLACK = 200
 """F has converged once it falls by less than this many times `tol`. Its tail is very slow."""
 PASSES = 6
-"""The passes of either step while F is still falling, since the next round changes their problems anyway."""
+"""The passes of either step while F is still falling, since new links will change their problems anyway."""
 MECHANISM = Asymmetric(simultaneous=True)
 
 
@@ -87,14 +87,15 @@ class Alternation:
         yield state
         while True:
             ahead = coef + run / (run + 3) * (coef - before)
-            new = self._step(state, ahead, setup if fall <= self.tol else inexact, lam, penalty)
+            is_exact = fall <= self.tol or not state.links.any()
+            new = self._step(state, ahead, setup if is_exact else inexact, lam, penalty)
             if new.value <= state.value:
                 state, before, coef, run = new, coef, new.solution.coef[0], run + 1
             elif run:
                 run = 0
                 continue
             values.append(state.value)
-            fall = _fall(values) / SLACK
+            fall = 0.0 if is_exact and self._stays_unlinked(new) else _fall(values) / SLACK
             gap = np.maximum(new.solution.gap * (new.solution.gap > setup.tolerance(self.problem.data)), fall)
             yield State(Path(state.solution.coef, state.solution.intercept, gap), *state[1:])
 
@@ -110,6 +111,12 @@ class Alternation:
         pull = params["lambda_pull"] / 2 * np.square(unexplained(coef, links, self.groups)).sum()
         rest = pull + (smooth.pull(coef)[0] + penalty.value(coef)).sum()
         return State(solution, links, found, (problem.loss_weight / self.problem.loss_weight) @ found + rest)
+
+    def _stays_unlinked(self, state: State) -> bool:
+        """Tell whether B = 0 gave this W and is also the best for it, so that no round would move either."""
+        if state.links.any():
+            return False
+        return not self._links(state.solution.coef[0], state.losses, state.links, 1).any()
 
     def _links(self, coef: Floats, losses: Floats, start: Floats, passes: int) -> Floats:
         params = self.params
