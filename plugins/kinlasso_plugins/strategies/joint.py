@@ -6,6 +6,7 @@ from kinlasso.plugin import Range, Recipe, traits
 from kinlasso_plugins.mechanisms import Asymmetric
 from kinlasso_plugins.mechanisms.data_shared import DataShared, data_shared_path
 from kinlasso_plugins.mechanisms.low_rank import LowRank, SquaredTraceNorm, low_rank_path, with_trace_norm
+from kinlasso_plugins.stages.augmented import Augmented
 from kinlasso_plugins.stages.links import Links, links_path
 from kinlasso_plugins.stages.requirements import own_penalty, two_classes_at_most
 from kinlasso_plugins.stages.task_clusters import TaskClusters
@@ -51,6 +52,7 @@ JOINT = {
     "data-shared": pooling_forced(
         together(
             "A shared Lasso plus one per task, fitted together.",
+            stages=[Augmented()],
             mechanisms=[DataShared()],
             path=data_shared_path,
             requires=[two_classes_at_most, own_penalty],

@@ -64,6 +64,26 @@ def test_it_minimises_its_objective(name):
     assert_allclose(model.intercept_, b.value, atol=2e-4)
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_the_data_shared_lasso_with_more_coefficients_than_rows(family):
+    rng = np.random.default_rng(1)
+    wide, weight = np.c_[X, rng.normal(size=(80, 20))], rng.uniform(0.5, 2, 80)
+    y, scales = Y if family == "gaussian" else np.round(abs(Y)), np.resize([0.5, 1.5, 1, 1, 1], 25)
+    model = TransferRegressor(
+        "data-shared", family=family, penalty_weights=scales, standardize=False, tol=1e-10
+    )
+    model.fit(wide, y, TASK, sample_weight=weight)
+    W, b = cp.Variable((4, 25)), cp.Variable(4)
+    eta = cp.sum(cp.multiply(wide, W[TASK]), axis=1) + b[TASK]
+    loss = cp.square(y - eta) / 2 if family == "gaussian" else cp.exp(eta) - cp.multiply(y, eta)
+    ratios = model.params_["task_ratio"] * np.sqrt(np.bincount(TASK, weight) / weight.sum())
+    penalty = model.params_["lambda_task"] * shared_plus_own(W @ np.diag(scales), ratios)
+    minimise(weight @ loss / weight.sum() + penalty)
+    assert_allclose(model.coef_, W.value, atol=2e-4)
+    assert_allclose(model.intercept_, b.value, atol=2e-4)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_the_shared_part_is_found_with_ties_and_any_ratios(seed):
     rng = np.random.default_rng(seed)
