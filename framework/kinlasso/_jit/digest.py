@@ -141,8 +141,8 @@ def _identity(value: Any, allows_variables: bool) -> str:
     if home and home != "__main__" and getattr(sys.modules.get(home), name, None) is value:
         return f"{home}.{name}"
     if allows_variables:
-        # A function that is given a signature is compiled for that alone, which its code does not show.
-        if home == "__main__" and isinstance(value, Dispatcher) and value._can_compile:
+        # Types that are declared for its arguments or its locals do not show in a function's code.
+        if home == "__main__" and isinstance(value, Dispatcher) and value._can_compile and not value.locals:
             options = sorted(
                 (key, _constant(frozenset(option) if isinstance(option, set) else option))
                 for key, option in value.targetoptions.items()

@@ -64,4 +64,4 @@ def _split(coef: Floats, ratios: Floats) -> Floats:
     """Return the u and v_t of least penalty. That u is a weighted median of 0 and the w_t."""
     points = np.r_[np.zeros_like(coef[:1]), coef]
     common = np.quantile(points, 0.5, axis=0, weights=ratios, method="inverted_cdf")
-    return np.r_[common[None], coef - common].reshape(1, 1, -1)
+    return np.concatenate([common[None], coef - common]).reshape(1, 1, -1)
