@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from kinlasso.plugin import Candidate, Floats, Job, Stage, Tasks
+from kinlasso.plugin import Candidate, Floats, Job, Range, Stage, Tasks
 from kinlasso_plugins.curves.offers import Offer, Offers
 from kinlasso_plugins.curves.screening import Screening
 from kinlasso_plugins.stages.hierarchical import Hierarchical
@@ -27,6 +27,10 @@ class Additive(Hierarchical):
     """The features' penalty weights, by the key of the training rows. They are infinite for others' terms."""
     layout: Layout
 
+    # The screening has already given each term a variance, so one round does as well as a choice of three.
+    _rounds: ClassVar[tuple[int, ...]] = (1,)
+    hyperparameters: ClassVar[Mapping[str, Range | None]] = {"relevance_rounds": Range(_rounds)}
+
     def _solution(self, candidate: Candidate, data: Tasks) -> Solution:
         setup = replace(candidate.setup, penalty_weights=self.weights.get(data.key.hex(), self.weights[""]))
         return self._solve(data, setup, candidate, self.layout)
@@ -46,16 +50,15 @@ def widen(job: Job, offers: Offers, linear: Candidate) -> tuple[Job, Stage] | No
 
 
 def _with_terms(job: Job, chosen: Mapping[str, list[tuple[Offer, float]]]) -> tuple[Job, Stage]:
-    bases = {offer.basis.names: offer.basis for own in chosen.values() for offer, _ in own}
-    bases = dict(sorted(bases.items()))
-    wide, p = job.widened(list(bases.values())), job.data.n_features
+    bases = sorted({offer.basis for own in chosen.values() for offer, _ in own}, key=lambda one: one.names)
+    wide, p = job.widened(bases), job.data.n_features
     if wide.lender:
         wide = wide.changed(lender=replace(cast(Any, wide.lender), lenders=wide.lenders))
-    term = np.arange(p + len(bases)).repeat([1] * p + [*map(len, bases)])
-    kind = np.array([0] * p + [len(basis.columns) for basis in bases.values()])
+    term = np.arange(p + len(bases)).repeat([1] * p + [len(basis.names) for basis in bases])
+    kind = np.array([0] * p + [len(basis.columns) for basis in bases])
     lines = np.ones(p) if job.setup.penalty_weights is None else job.setup.penalty_weights
     weights = {}
     for key, own in chosen.items():
-        found = {offer.basis.names: weight for offer, weight in own}
-        weights[key] = np.r_[lines, [found.get(names, np.inf) for names in bases]][term]
+        found = {offer.basis: weight for offer, weight in own}
+        weights[key] = np.r_[lines, [found.get(basis, np.inf) for basis in bases]][term]
     return wide, Additive(most_work=np.inf, weights=weights, layout=Layout(term, kind[term]))

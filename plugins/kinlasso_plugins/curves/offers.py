@@ -40,6 +40,7 @@ class Offers:
         barred = columns[:0] if (weights := job.setup.penalty_weights) is None else columns[np.isinf(weights)]
         self._open = np.setdiff1d(inputs.open, barred)
         self._describes = np.bincount(columns, ~data.descriptors, len(inputs.names)) == 0
+        self._column, self._pair = cache(self._sampled_column), cache(self._learn_pair)
         self._curves, self._margin = cache(self._learn_curves), cache(self._learn_margin)
 
     def among(self, promise: Floats) -> list[Offer]:
@@ -50,12 +51,14 @@ class Offers:
         if self._inputs.most == "curves":
             return offers
         paired = np.sort(np.r_[varying[:MOST_PAIRED], describing[:MOST_DESCRIPTORS]]).tolist()
-        margins = [(j, *found) for j in paired if (found := self._margin(j))]
-        for (j, first, left), (k, second, right) in combinations(margins, 2):
-            if not self._describes[[j, k]].all():
-                products = (left[:, :, None] * right[:, None]).reshape(len(left), -1)
-                offers.append(Offer((j, k), Product(first, second), products))
-        return offers
+        pairs = combinations([j for j in paired if self._margin(j)], 2)
+        return offers + [
+            self._pair(j, k) for j, k in pairs if not (self._describes[j] and self._describes[k])
+        ]
+
+    def _learn_pair(self, j: int, k: int) -> Offer:
+        (first, left), (second, right) = filter(None, map(self._margin, (j, k)))
+        return Offer((j, k), Product(first, second), (left.T[:, None] * right.T).reshape(-1, len(left)).T)
 
     def _learn_curves(self, j: int) -> list[Offer]:
         column, values = self._column(j)
@@ -63,19 +66,26 @@ class Offers:
             return []
         curve = Curve().learn(column)[-1]
         bases = [curve, *_clipped(column, curve.knots[[0, -1]])] if isinstance(curve, Knots) else []
-        return [Offer((j,), basis, np.nan_to_num(basis.evaluate({column.name: values}))) for basis in bases]
+        return [Offer((j,), basis, _features(basis, values)) for basis in bases]
 
     def _learn_margin(self, j: int) -> tuple[Knots | Levels, Floats] | None:
         column, values = self._column(j)
         form = margin(column) if len(column.values) else None
-        return None if form is None else (form, np.nan_to_num(form.evaluate({column.name: values})))
+        return None if form is None else (form, _features(form, values))
 
-    def _column(self, j: int) -> tuple[Column, Floats]:
+    def _sampled_column(self, j: int) -> tuple[Column, Floats]:
         """Return the sample of a column without its empty cells, and its values with them."""
         column = self._inputs.column(j)
         values, weight = column.values[self.sample], column.weight[self.sample]
         known = ~np.isnan(values)
         return column._replace(values=values[known], weight=weight[known]), values
+
+
+def _features(form: Basis, values: Floats) -> Floats:
+    """Evaluate a form of one column, with 0 for empty cells. Each feature is contiguous, for fast products."""
+    features = np.asfortranarray(form.evaluate({form.columns[0]: values}))
+    features[np.isnan(values)] = 0
+    return features
 
 
 def _clipped(column: Column, ends: Floats) -> list[Knots]:

@@ -5,9 +5,10 @@ is its score and G its information, once the lines and the tasks' means are remo
 count as independent, and its Bayes factor is averaged over a few values of τ.
 """
 
+from typing import Any
+
 import numpy as np
-from scipy import linalg, sparse
-from scipy.special import logsumexp
+from scipy import sparse
 
 from kinlasso.plugin import Floats, Job, Path, Tasks, linear_predictors, losses, traits
 from kinlasso_plugins.curves.offers import MOST_CURVES, Offer, Offers
@@ -37,9 +38,7 @@ class Screening:
         self._unit = self._rows / (self._curvature.sum() or 1.0)
         """The variance of the noise in one row's linear predictor."""
         self._line = np.square(linear.coef).mean() + self._unit / data.sizes.sum()
-        self._members = sparse.csr_array(
-            (np.ones(len(rows)), (self._task, np.arange(len(rows)))), (data.n_tasks, len(rows))
-        )
+        self._weighted = self._sums_by_task(self._curvature)
 
         X, columns = data.X[data.rows[rows]], job.columns_of(np.arange(data.n_features))[:, 0]
         promise = np.bincount(columns, self._promise(X, linear)).astype(np.float64)
@@ -48,19 +47,20 @@ class Screening:
             return
         self._widths = np.array([offer.features.shape[1] for offer in self.offers])
         self._starts = np.cumsum(self._widths) - self._widths
-        Z = np.hstack([offer.features for offer in self.offers])[sampled]
+        Z = np.concatenate([offer.features.T for offer in self.offers]).T[sampled]
         if job.rescaling is not None:
             Z *= np.divide(*job.rescaling)[self._task, None]
         leading = np.argsort(-promise, kind="stable")[:MOST_CURVES]
         self._Z = Z = self._without(X[:, np.isin(columns, leading)], Z)
-        self._score, self._information = self._gradient @ Z, self._curvature @ Z**2
-        self._differences = self._by_task()
+        by_task = self._weighted @ Z**2
+        self._score, self._information = self._gradient @ Z, by_task.sum(axis=0)
+        self._differences = self._by_task(by_task)
 
     def evidence(self) -> float:
         """Return the log Bayes factor against the linear model, if one curve or one pair is expected."""
         if not self.offers:
             return -np.inf
-        factors = np.logaddexp(*logsumexp([self._factors(), self._differences], axis=1))
+        factors = np.logaddexp.reduce([*self._factors(), *self._differences])
         factors -= np.log(2 * len(VARIANCES))
         is_pair = np.array([len(offer.columns) > 1 for offer in self.offers])
         chance = 0.5 / np.bincount(is_pair)[is_pair * 1]
@@ -71,38 +71,49 @@ class Screening:
 
         That is the prior deviation of a line's coefficient over that of the term's. It can be called once.
         """
+        if not self.offers:
+            return []
         chosen: dict[int, float] = {}
-        factor, noise = np.empty((0, self._Z.shape[1] if self.offers else 0)), 1.0
-        while len(chosen) < len(self.offers):
-            factors = np.logaddexp(self._factors(noise), self._differences) - np.log(2)
-            merit = logsumexp(factors, axis=0) - np.log(len(VARIANCES))
-            merit[[*chosen, *np.flatnonzero(self._widths > most - len(factor))]] = -np.inf
-            if merit[best := int(merit.argmax())] <= LEAST_EVIDENCE:
+        has_dispersion = traits(self._job.setup.loss).has_dispersion
+        factor, noise = np.empty((0, self._Z.shape[1])), 1.0
+        widths = self._widths.astype(float)
+        while (fits := widths <= most - len(factor)).any():
+            factors = np.logaddexp(self._factors(noise), self._differences)
+            total = np.logaddexp.reduce(factors)
+            best = int(np.where(fits, total, -np.inf).argmax())
+            if total[best] - np.log(2 * len(VARIANCES)) <= LEAST_EVIDENCE:
                 break
-            posterior = np.exp(factors[:, best] - logsumexp(factors[:, best]))
+            posterior, widths[best] = np.exp(factors[:, best] - total[best]), np.inf
             chosen[best] = variance = self._unit * np.exp(posterior @ np.log(VARIANCES))
             # The other terms' scores and information, given this one: a step of Cholesky's factorisation.
             own = slice(self._starts[best], self._starts[best] + self._widths[best])
             gram = (self._Z[:, own].T * self._curvature) @ self._Z - factor[:, own].T @ factor
-            inverse = linalg.inv(linalg.cholesky(gram[:, own] + np.eye(len(gram)) * noise / variance)).T
+            inverse = np.linalg.inv(np.linalg.cholesky(gram[:, own] + np.eye(len(gram)) * noise / variance))
             rows, explained = inverse @ gram, self._score[:, own] @ inverse.T
             self._score = self._score - explained @ rows
-            self._information = (self._information - np.square(rows).sum(axis=0)).clip(0)
-            factor = np.r_[factor, rows]
-            if traits(self._job.setup.loss).has_dispersion:
+            self._information = np.maximum(self._information - np.square(rows).sum(axis=0), 0)
+            factor = np.concatenate([factor, rows])
+            if has_dispersion:
                 noise = max(noise - np.square(explained).sum() / self._rows, 0.01)
         return [(self.offers[k], (self._line / variance) ** 0.5) for k, variance in chosen.items()]
 
     def _promise(self, X: Floats, linear: Path) -> Floats:
         """Return for each feature the χ² of its slopes, plus that of its square's score."""
-        slopes = np.square(linear.coef[0]).mean(axis=(0, 1)) * X.var(axis=0) * self._curvature.sum()
-        squares = self._centred(np.square(X).clip(max=9 * X.var(axis=0)))
-        information = self._curvature @ squares**2 + 1e-9 * self._curvature.sum() * X.var(axis=0) ** 2
+        variance = X.var(axis=0)
+        slopes = np.square(linear.coef[0]).mean(axis=(0, 1)) * variance * self._curvature.sum()
+        squares = self._centred(np.square(X).clip(max=9 * variance))
+        information = self._curvature @ squares**2 + 1e-9 * self._curvature.sum() * variance**2
         return np.asarray(slopes + np.square(self._gradient @ squares).mean(axis=0) / information.clip(_TINY))
 
+    def _sums_by_task(self, weight: Floats) -> Any:
+        """Return the sparse matrix that adds up each task's weighted rows, which follow one another."""
+        bounds = np.searchsorted(self._task, np.arange(self._n_tasks + 1))
+        return sparse.csr_array((weight, np.arange(len(weight)), bounds), (self._n_tasks, len(weight)))
+
     def _centred(self, Z: Floats) -> Floats:
-        sums = self._members * self._curvature
-        return np.asarray(Z - ((sums @ Z) / sums.sum(axis=1).clip(_TINY)[:, None])[self._task])
+        mass = np.bincount(self._task, self._curvature, self._n_tasks).clip(_TINY)
+        means = (self._weighted @ Z / mass[:, None])[self._task]
+        return np.asarray(np.subtract(Z, means, out=means))
 
     def _without(self, X: Floats, Z: Floats) -> Floats:
         """Remove the tasks' means and the lines X from the features Z."""
@@ -117,11 +128,10 @@ class Screening:
         """Return the log Bayes factors of shared effects, as variances × offers."""
         return self._summed(self._score[:, None] / noise, self._information[None] / noise)
 
-    def _by_task(self) -> Floats:
-        """Return those of effects that differ between the tasks."""
-        information = (self._members * self._curvature) @ self._Z**2
+    def _by_task(self, information: Floats) -> Floats:
+        """Return those of effects that differ between the tasks, from each task's information."""
         share = information / self._information.clip(_TINY)
-        score = np.array([(self._members * own) @ self._Z for own in self._gradient])
+        score = np.array([self._sums_by_task(own) @ self._Z for own in self._gradient])
         return self._summed(score - share * self._score[:, None], information * (1 - share).clip(0))
 
     def _summed(self, score: Floats, information: Floats) -> Floats:

@@ -75,14 +75,28 @@ def _rounded(knots: Floats) -> Floats:
 
 def _without_line(curve: Knots, values: Floats, share: Floats) -> Knots:
     """Remove the mean and the line from the features, and rotate them to be uncorrelated."""
-    knots, root = curve.knots, np.sqrt(share)[:, None]
-    line = replace(curve, table=np.c_[np.ones(len(knots)), (knots - knots[0]) / np.ptp(knots)])
-
-    def weighted(form: Knots) -> Floats:
-        return root * form.evaluate({form.column: values})
-
-    table = curve.table - line.table @ np.linalg.lstsq(weighted(line), weighted(curve))[0]
-    _, sizes, axes = np.linalg.svd(weighted(replace(curve, table=table)), full_matrices=False)
+    knots = curve.knots
+    root = _root_of_gram(knots, values, share)
+    line = np.column_stack([np.ones(len(knots)), (knots - knots[0]) / np.ptp(knots)])
+    table = curve.table - line @ np.linalg.lstsq(root @ line, root @ curve.table)[0]
+    _, sizes, axes = np.linalg.svd(root @ table, full_matrices=False)
     kept = min(len(sizes), len(knots) - 2)  # The mean and the line have taken two of the knots' dimensions.
     table = table @ axes[:kept].T / np.linalg.norm(sizes[:kept])
     return replace(curve, table=table * np.where(table[-1] < 0, -1, 1))
+
+
+def _root_of_gram(knots: Floats, values: Floats, share: Floats) -> Floats:
+    """Return R such that the features of a table T have the weighted Gram matrix (RT)ᵀ(RT).
+
+    Each row mixes two neighbouring knots, so the Gram matrix of the knots is tridiagonal.
+    """
+    size = len(knots)
+    place = np.interp(values, knots, np.arange(size))
+    left = np.minimum(place.astype(np.intp), size - 2)
+    right = place - left
+    diagonal = np.bincount(left, share * (1 - right) ** 2, size) + np.bincount(
+        left + 1, share * right**2, size
+    )
+    beside = np.bincount(left, share * right * (1 - right), size - 1)
+    sizes, axes = np.linalg.eigh(np.diag(diagonal) + np.diag(beside, -1))
+    return np.asarray(np.sqrt(sizes.clip(0))[:, None] * axes.T)

@@ -19,7 +19,7 @@ def solutions(family, X, y, task, weight=None):
     jobs = []
     spy = Recipe("Keep the job.", requires=[lambda job: jobs.append(job) or job], space={"lambda_task": 1})
     estimator(family, spy, tol=1e-14).fit(X, y, task, sample_weight=weight)
-    return jobs[0].data, solve(jobs[0].data, jobs[0].setup, jobs[0].pool, None, 2)
+    return jobs[0].data, solve(jobs[0].data, jobs[0].setup, jobs[0].pool, None, (0, 1, 2)).values()
 
 
 def design(data, prior):
@@ -50,7 +50,8 @@ def by_level(data, prior, weight):
 
 @pytest.mark.parametrize("features", [6, 28, 150])
 def test_least_squares_gives_the_posterior_mean_at_the_learnt_variances(features):
-    X, y, task = related(features=features)
+    X, y, task = related(sizes=(30, 20, 30), features=features)
+    X[task == 2, 3:] = 1  # The first and the last task share a batch, but not a rank.
     data, found = solutions("gaussian", X, y, task, np.random.default_rng(0).uniform(0.5, 2, len(y)))
     for solution in found:
         Z, variances = by_level(data, solution.prior, data.weight)

@@ -52,7 +52,8 @@ class Hierarchical(JointStage):
     _pretrained: Floats | None = field(default=None, repr=False)
     _lender: Any = field(default=None, repr=False)
 
-    hyperparameters: ClassVar[Mapping[str, Range | None]] = {"relevance_rounds": Range((0, 1, 2))}
+    _rounds: ClassVar[tuple[int, ...]] = 0, 1, 2
+    hyperparameters: ClassVar[Mapping[str, Range | None]] = {"relevance_rounds": Range(_rounds)}
     takes_pretrained: ClassVar[bool] = True
 
     def prepare(self, job: Job) -> Job:
@@ -104,6 +105,7 @@ class Hierarchical(JointStage):
         return self._solve(data, candidate.setup, candidate, None)
 
     def _solve(self, data: Tasks, setup: Setup, candidate: Candidate, layout: Layout | None) -> Solution:
-        rounds = int(candidate.params["relevance_rounds"])  # The candidates share one run through the rounds.
+        rounds = int(candidate.params["relevance_rounds"])
+        wanted = tuple(sorted({rounds, *self._rounds}))  # The candidates share one run through the rounds.
         lent = self._lender.learn(data, Knowledge(), setup).pooled if self._lender else self._pretrained
-        return data.cached(solve, setup, candidate.tasks, lent, max(rounds, 2), layout)[rounds]
+        return data.cached(solve, setup, candidate.tasks, lent, wanted, layout)[rounds]

@@ -14,8 +14,10 @@ from kinlasso.plugin import Floats, Ints
 from kinlasso_plugins.stages.hierarchical.posterior import Gaussian, LinearModel, Variances
 
 MOST_STEPS = 12
-CONVERGED = 0.05
-"""The steps end once the effective numbers of effects change by less than this share."""
+LEAST_GAIN, LEAST_CHANGE = 0.5, 0.1
+"""The steps end once the next would lower the deviance by less, or change the log variances by less."""
+DAMPING = 0.15
+"""The weight of MacKay's step against Newton's, which would run off where the likelihood is flat."""
 NOISE_PRIOR, OWN_PRIOR = 10, 50
 """The degrees of freedom with which a task's noise and its own effects' variance shrink to the typical."""
 RELEVANCE_PRIOR = 0.5
@@ -30,46 +32,85 @@ class Layout(NamedTuple):
     kind: Ints
 
 
+class _Sums(NamedTuple):
+    """The sums of squares, and their degrees of freedom, of u, of each v_t, of the levels and of noise."""
+
+    shared: float
+    shared_dof: float
+    own: Floats
+    own_dof: Floats
+    level: float
+    level_dof: float
+    noise: Floats
+    noise_dof: Floats
+
+
 def fit_variances(
     linear_models: Sequence[LinearModel], prior: Variances, dof: Floats | None, least_noise: float
-) -> list[Gaussian]:
-    """Learn the scalar variances. `dof` is each task's degrees of freedom, or None if the noise is known."""
-    before = np.full(2, np.inf)
+) -> tuple[list[Gaussian], Variances]:
+    """Learn the scalar variances. Return the last posteriors, and the variances one small step beyond theirs.
+
+    `dof` is each task's degrees of freedom, or None if the noise is known.
+    """
     for _ in range(MOST_STEPS):
         posteriors = [Gaussian(linear, prior) for linear in linear_models]
-        shared, shared_dof, own, own_dof, level, level_dof, noise, noise_dof = (
-            np.sum(parts, axis=0) for parts in zip(*map(_sums, posteriors), strict=True)
-        )
-        now = np.array([shared_dof, own_dof.sum()])
-        if abs(now - before).sum() < CONVERGED * (now.sum() + 1):
-            break
-        before, sampling = now, np.mean(prior.noise / linear_models[0].rows.mass)
-        prior = replace(
+        sums = _Sums(*map(sum, zip(*map(_sums, posteriors), strict=True)))
+        sampling = np.mean(prior.noise / linear_models[0].rows.mass)
+        stepped = replace(
             prior,
-            shared=shared / shared_dof if shared_dof > 1e-6 else prior.shared,
-            own=_moderated(own, own_dof, OWN_PRIOR) if own_dof.sum() > 1e-6 else prior.own,
-            level=(level + sampling / 2) / (level_dof + 1 / 2),
+            shared=sums.shared / sums.shared_dof if sums.shared_dof > 1e-6 else prior.shared,
+            own=_moderated(sums.own, sums.own_dof, OWN_PRIOR) if sums.own_dof.sum() > 1e-6 else prior.own,
+            level=(sums.level + sampling / 2) / (sums.level_dof + 1 / 2),
         )
-        if dof is not None and (noise_dof + dof).sum() > 1e-6:
-            prior = replace(
-                prior, noise=np.maximum(_moderated(noise, noise_dof + dof, NOISE_PRIOR), least_noise)
-            )
-    return posteriors
+        noise_dof = np.zeros(len(prior.noise)) if dof is None else sums.noise_dof + dof
+        if noise_dof.sum() > 1e-6:
+            noise = _moderated(sums.noise, noise_dof, NOISE_PRIOR)
+            stepped = replace(stepped, noise=np.maximum(noise, least_noise))
+        prior, gain = _lengthened(posteriors, sums._replace(noise_dof=noise_dof), stepped)
+        if gain < max(LEAST_GAIN, LEAST_CHANGE**2 * (sums.shared_dof + sums.own_dof.sum()) / 2):
+            break
+    return posteriors, prior
+
+
+def _lengthened(posteriors: Sequence[Gaussian], sums: _Sums, new: Variances) -> tuple[Variances, float]:
+    """Lengthen MacKay's step by Newton's method, and estimate how much it lowers the deviance.
+
+    Newton's step is in the logarithms of a and of a common factor of the b_t. Its Hessian is the average
+    information (Gilmour, Thompson and Cullis, 1995), which in the units used here is the identity if the rows
+    determine every effect. The two steps then agree.
+    """
+    old = posteriors[0].prior
+    pairs = (new.shared, old.shared), (new.own, old.own), (new.level, old.level), (new.noise, old.noise)
+    steps = [np.log((after + _TINY) / (before + _TINY)) for after, before in pairs]
+    dofs = sums.shared_dof, sums.own_dof, sums.level_dof, np.maximum(sums.noise_dof, 0)
+    gain = sum(np.dot(dof, step**2) for dof, step in zip(dofs, steps, strict=True))
+
+    gradient = np.array([sums.shared_dof * steps[0], sums.own_dof @ steps[1]])
+    dof = np.array([sums.shared_dof, sums.own_dof.sum()])
+    squares = np.array([sums.shared / (old.shared + _TINY), np.sum(sums.own / (old.own + _TINY))])
+    is_free, root = (dof > 1e-6) & (squares > 1e-12), np.sqrt(dof + _TINY)
+    scale = is_free / np.sqrt(squares + _TINY)
+    hessian = sum(posterior.average_information() for posterior in posteriors) * np.outer(scale, scale)
+    mackay = is_free * gradient / root
+    newton = np.linalg.solve((1 - DAMPING) * hessian + DAMPING * np.eye(2), mackay)
+    extra = ((newton - mackay) / root).clip(-1, 1)
+    a, b = np.exp(extra)
+    return replace(new, shared=new.shared * a, own=new.own * b), float(gain + gradient @ extra) / 2
 
 
 def learn_relevance(
-    posteriors: Sequence[Gaussian], base: Floats, shared_base: Floats, layout: Layout
+    posteriors: Sequence[Gaussian], ahead: Variances, base: Floats, shared_base: Floats, layout: Layout
 ) -> Variances:
     """Take one step of automatic relevance determination. The variances stay multiples of the bases."""
     prior = posteriors[0].prior
     d, e, a, b = prior.shared_relevance, prior.own_relevance, prior.shared, prior.own
     shared, own = map(sum, zip(*(posterior.information() for posterior in posteriors), strict=True))
     squares = sum(posterior.score**2 for posterior in posteriors)
-    own_squares = sum(posterior.own_scores() ** 2 for posterior in posteriors)
+    own_squares = sum(posterior.own_scores**2 for posterior in posteriors)
     return replace(
-        prior,
+        ahead,
         shared_relevance=shared_base * _ratio(a * d * squares, a * d * shared, shared_base, d, layout),
-        own_relevance=base * _ratio(e**2 * (b @ own_squares), e * (b @ own), base, e, layout),
+        own_relevance=base * _ratio(e**2 * (b @ own_squares), e * own, base, e, layout),
     )
 
 
@@ -86,8 +127,7 @@ def _ratio(squares: Floats, dof: Floats, base: Floats, before: Floats, layout: L
     return np.asarray(np.divide(squares, dof, out=before / base, where=(squares > 0) & (dof > 0)))
 
 
-def _sums(posterior: Gaussian) -> tuple[float, float, Floats, Floats, float, float, Floats, Floats]:
-    """Return the sums of squares and their degrees of freedom for u, v, the levels and the noise."""
+def _sums(posterior: Gaussian) -> _Sums:
     rows, prior = posterior.linear.rows, posterior.prior
     split, tasks = len(rows.task), len(prior.own)
     squares, diagonal = posterior.alpha**2, posterior.diagonal
@@ -95,7 +135,7 @@ def _sums(posterior: Gaussian) -> tuple[float, float, Floats, Floats, float, flo
     def by_task(values: Floats) -> Floats:
         return np.bincount(rows.task, values, tasks).astype(np.float64)
 
-    return (
+    return _Sums(
         prior.shared**2 * float(posterior.score @ posterior.score),
         posterior.shared_dof,
         prior.own**2 * by_task(rows.eigenvalues * squares[:split]),

@@ -1,5 +1,6 @@
 """The hierarchical model under any loss, by Laplace's method: iteratively reweighted least squares."""
 
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import sparse
 from kinlasso.plugin import Floats, Ints, Setup, Smooth, Tasks, losses, profile, traits
 from kinlasso_plugins.stages.hierarchical.evidence import Layout, fit_variances, learn_relevance
 from kinlasso_plugins.stages.hierarchical.posterior import Gaussian, LinearModel, Variances
-from kinlasso_plugins.stages.hierarchical.rows import Scatter, reduce
+from kinlasso_plugins.stages.hierarchical.rows import Scatter, batches, reduce
 
 LINEARISATIONS = 10
 """The most least-squares models of the loss from which the variances are learnt, in each round."""
@@ -35,46 +36,50 @@ def solve(
     setup: Setup,
     tasks: Ints,
     pretrained: Floats | None,
-    rounds: int,
+    rounds: tuple[int, ...],
     layout: Layout | None = None,
-) -> list[Solution]:
-    """Learn the variances, and return the posterior mode after 0, 1, … rounds of learning relevance.
+) -> dict[int, Solution]:
+    """Learn the variances, and return the posterior mode after each number of `rounds` of learning relevance.
 
     Without a `layout`, each feature is a term, and all are of one kind.
     """
-    model, solutions = _Iterate(data, setup, tasks, pretrained), []
+    model, solutions = _Iterate(data, setup, tasks, pretrained), {}
     term, kind = layout or (np.arange(data.n_features), np.zeros(data.n_features, np.intp))
     layout = Layout(term[model.features], kind[model.features])
     tol = setup.tol if traits(setup.loss).in_units_of_y else setup.tolerance(data)
-    while True:
+    ahead = model.prior
+    for done in count():
         for _ in range(LINEARISATIONS):
-            posteriors = fit_variances(model.linear_models(), model.prior, model.dof, model.least_noise)
+            posteriors, ahead = fit_variances(model.linear_models(), ahead, model.dof, model.least_noise)
             if (gap := model.step(posteriors)) < 1e-2:
                 break
         for _ in range(min(setup.max_iter, 200)):
-            if gap <= tol:
+            if gap <= tol or done not in rounds:
                 break
             gap = model.step(
                 posteriors := [Gaussian(linear, model.prior) for linear in model.linear_models()]
             )
-        intercept = model.intercept[tasks]
-        solutions.append(Solution(model.coef.copy(), intercept, model.shared.copy(), model.prior, gap))
-        if len(solutions) > rounds:
-            return solutions
-        model.prior, model.last_size = learn_relevance(posteriors, model.base, model.shared_base, layout), 0.0
+        if done in rounds:
+            intercept = model.intercept[tasks]
+            solutions[done] = Solution(model.coef.copy(), intercept, model.shared.copy(), model.prior, gap)
+        if done == max(rounds):
+            break
+        model.prior = ahead = learn_relevance(posteriors, ahead, model.base, model.shared_base, layout)
+        model.last_size = 0.0
+    return solutions
 
 
 class _Iterate:
     """The present coefficients and variances, and the least-squares model of the loss around them."""
 
     def __init__(self, data: Tasks, setup: Setup, tasks: Ints, pretrained: Floats | None) -> None:
-        self.smooth, self.loss = Smooth.of(setup.problem(data, tasks)), setup.loss
-        self.data = data = self.smooth.data
+        smooth, self.loss = Smooth.of(setup.problem(data, tasks)), setup.loss
+        self.data = data = smooth.data
         kind, self.intercepts = traits(self.loss), setup.fit_intercept
         self.centred = self.intercepts or kind.has_baseline  # A baseline absorbs a shift too.
         self.tasks, self.present = tasks, tasks[data.sizes[tasks] > 0]
-        self.coef = np.zeros(self.smooth.problem.centre.shape)
-        null = profile(self.smooth, self.coef)
+        self.coef = np.zeros(smooth.problem.centre.shape)
+        null = profile(smooth, self.coef)
         self.shared, self.intercept, self.eta = self.coef[0].copy(), null.intercept, null.eta
         # A task of one class has no loss left, so none for a gap to be relative to.
         self.null = max(null.losses.total.sum(), 1e-3 * data.weight.sum() * (not kind.in_units_of_y), 1e-70)
@@ -87,9 +92,13 @@ class _Iterate:
         in_use = np.bincount(X.indices, minlength=len(weights)) > 0 if sparse.issparse(X) else X.any(axis=0)
         self.features = np.flatnonzero(in_use & (weights < np.inf))
         # If no feature is usable, the first stands in, as a column of zeros.
-        self.usable = float(len(self.features) > 0)
+        usable = float(len(self.features) > 0)
         self.features = self.features if len(self.features) else np.arange(1)
-        weights, spread = weights[self.features], data.variances()[0 if self.centred else 1][self.features]
+        if len(self.features) < data.n_features or not usable:
+            X = X[:, self.features] * usable
+        self.batches = list(batches(data, self.present, X))
+        weights, spread = weights[self.features], data.cached(Tasks.variances)[0 if self.centred else 1]
+        spread = spread[self.features]
         spread = np.where(spread > 1e-12 * spread.max(), spread, max(spread.max(), 0) or 1)
         self.base = np.where((weights > 0) & (weights < np.inf), weights, 1) ** -2.0
         self.shared_base = self.base * (weights > 0)
@@ -116,7 +125,10 @@ class _Iterate:
     def linear_models(self) -> list[LinearModel]:
         """Return the least-squares model of the loss at the present coefficients, for each output."""
         if not (self.scatters and traits(self.loss).least_squares):
-            self.scatters = list(map(self._scatters, *self._working_response()))
+            self.scatters = [
+                [Scatter(batch, response, weight, self.centred) for batch in self.batches]
+                for response, weight in zip(*self._working_response(), strict=True)
+            ]
         rows = (reduce(own, self.prior.own_relevance, self.intercepts) for own in self.scatters)
         return [
             LinearModel(own, self.prior.shared_relevance, directions, self.precision)
@@ -128,17 +140,17 @@ class _Iterate:
         self.prior = prior = posteriors[0].prior
         coef, shared, intercept = np.zeros_like(self.coef), np.zeros_like(self.shared), 0 * self.intercept
         places = np.searchsorted(self.tasks, self.present)
-        for k, (posterior, scatters) in enumerate(zip(posteriors, self.scatters, strict=True)):
+        for k, posterior in enumerate(posteriors):
             u = prior.shared * np.sqrt(prior.shared_relevance) * posterior.score
             u += self.directions[k] @ posterior.fixed[: len(self.precision)]
-            v = prior.own[:, None] * prior.own_relevance * posterior.own_scores()
+            v = prior.own[:, None] * prior.own_relevance * posterior.own_scores
             shared[k, self.features] = u
             coef[:, k] = shared[k]
             coef[places[:, None], k, self.features] += v
             if self.intercepts:
-                levels = posterior.fixed[-1] + prior.level * posterior.alpha[-len(scatters) :]
+                levels = posterior.fixed[-1] + prior.level * posterior.alpha[-len(v) :]
                 intercept[:, k] = posterior.fixed[-1]
-                intercept[self.present, k] = levels - np.vecdot([one.mean_x for one in scatters], v)
+                intercept[self.present, k] = levels - np.vecdot(posterior.linear.rows.X[-len(v) :], v)
         if len(posteriors) > 1:  # A shift of all classes changes no probability, and the prior prefers none.
             coef, shared = coef - coef.mean(axis=1, keepdims=True), shared - shared.mean(axis=0)
             intercept -= intercept.mean(axis=1, keepdims=True)
@@ -147,7 +159,9 @@ class _Iterate:
             return 0.0
 
         data = self.data
-        change = self.smooth.predictor(coef) + intercept[data.task].T + data.offset - self.eta
+        change, used = intercept[data.task].T + data.offset - self.eta, coef[places][..., self.features]
+        for batch in self.batches:
+            change[:, batch.observations] += batch.predictor(used)
         moved = change
         if self.centred and not self.intercepts:
             means = data.sum_by_task(data.weight * change[0]) / np.maximum(data.sizes, 1e-300)
@@ -180,12 +194,3 @@ class _Iterate:
         floor = 1e-9 * data.weight + (not kind.in_units_of_y) * 1e-2 * abs(self.gradient)
         self.weight = np.maximum(curvature, floor)
         return self.eta - data.offset - self.gradient / self.weight, self.weight
-
-    def _scatters(self, response: Floats, weight: Floats) -> list[Scatter]:
-        data, scatters = self.data, []
-        for span in map(data.span, self.present):
-            X = data.X[data.rows[span]]
-            if len(self.features) < data.n_features or not self.usable:
-                X = X[:, self.features] * self.usable
-            scatters.append(Scatter(X, response[span], weight[span], self.centred))
-        return scatters

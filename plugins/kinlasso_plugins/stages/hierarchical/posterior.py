@@ -39,14 +39,12 @@ class LinearModel:
     """The prior precision of each."""
 
     @cached_property
-    def scaled(self) -> Floats:
-        """X·diag(√d)."""
-        return self.rows.X * np.sqrt(self.relevance)
-
-    @cached_property
     def kernel(self) -> Floats | None:
         """X·diag(d)·Xᵀ, if there are fewer rows than features."""
-        return self.scaled @ self.scaled.T if len(self.scaled) < 1.3 * len(self.relevance) else None
+        if len(self.rows.X) >= 1.3 * len(self.relevance):
+            return None
+        scaled = self.rows.X * np.sqrt(self.relevance)
+        return np.asarray(scaled @ scaled.T)
 
     @cached_property
     def fixed(self) -> tuple[Floats, Floats]:
@@ -54,24 +52,29 @@ class LinearModel:
         columns, is_mean = self.rows.X @ self.directions, np.arange(len(self.rows.y)) >= len(self.rows.task)
         if not is_mean.any():
             return columns, self.precision
-        return np.c_[columns, is_mean], np.r_[self.precision, 0]
+        return np.column_stack([columns, is_mean]), np.append(self.precision, 0)
 
 
 class Gaussian:
-    """The posterior of one linear predictor. P is F·Fᵀ − G·Gᵀ, where F is diagonal if there are many rows."""
+    """The posterior of one linear predictor.
+
+    With few rows, K⁻¹ is F·Fᵀ for a triangular F. With many, it is diag(1/D) − F·Fᵀ, by Woodbury's identity.
+    """
 
     def __init__(self, linear: LinearModel, prior: Variances) -> None:
         rows, self.linear, self.prior = linear.rows, linear, prior
         within = prior.noise[rows.task] + prior.own[rows.task] * rows.eigenvalues
-        self.variance = np.r_[within, prior.level + prior.noise / rows.mass][: len(rows.y)]
-        root = self.variance**-0.5
+        variance = np.concatenate([within, prior.level + prior.noise / rows.mass])[: len(rows.y)]
         if linear.kernel is None:
-            weighted = linear.scaled * (np.sqrt(prior.shared) * root)[:, None]
-            factor = _inverse_factor(weighted.T @ weighted)
-            self._plus, self._minus = root, root[:, None] * (weighted @ factor)
+            root, deviations = variance[:, None] ** -0.5, np.sqrt(prior.shared * linear.relevance)
+            weighted = rows.X * root
+            factor = _inverse_factor(weighted.T @ weighted * deviations * deviations[:, None], 1.0)
+            weighted *= root
+            self._factor = _times_triangle(weighted, factor * deviations[:, None])
+            self._sign, self._base = -1, 1 / variance
         else:
-            factor = _inverse_factor(linear.kernel * (prior.shared * root) * root[:, None])
-            self._plus, self._minus = root[:, None] * factor, np.empty((len(root), 0))
+            self._factor = _inverse_factor(prior.shared * linear.kernel, variance)
+            self._sign, self._base = 1, np.zeros(len(variance))
 
         columns, precision = linear.fixed
         solved = self._times(columns)
@@ -80,53 +83,71 @@ class Gaussian:
         """The posterior mean of the fixed effects."""
         self.alpha = self._times((rows.y - columns @ self.fixed)[:, None])[:, 0]
         self._fixed_part = solved @ np.linalg.cholesky(covariance)
-        own = self._plus**2 if self._plus.ndim == 1 else _row_squares(self._plus)
-        self.diagonal = np.maximum(own - _row_squares(self._minus) - _row_squares(self._fixed_part), 0)
+        diagonal = self._base + self._sign * _row_squares(self._factor) - _row_squares(self._fixed_part)
+        self.diagonal = np.maximum(diagonal, 0)
         """The diagonal of P."""
         used = len(precision) - precision @ covariance.diagonal()
-        self.shared_dof = max(len(root) - self.diagonal @ self.variance - used, 0.0)
+        self.shared_dof = max(len(variance) - self.diagonal @ variance - used, 0.0)
         """The effective number of shared effects."""
-        self.score = self.alpha @ linear.scaled
+        self.score = self.alpha @ rows.X * np.sqrt(linear.relevance)
         """Xᵀα·√d, of which the shared effects are a multiple."""
 
+    @cached_property
     def own_scores(self) -> Floats:
-        """Return X_tᵀα_t for each task, of which its own effects are a multiple."""
-        return np.array([self.alpha[span] @ self.linear.rows.X[span] for span in self._spans()])
+        """X_tᵀα_t for each task, of which its own effects are a multiple."""
+        rows = self.linear.rows
+        scores = np.empty((len(rows.mass), rows.X.shape[1]))
+        for tasks, (alpha, X) in rows.stacked(self.alpha[:, None], rows.X):
+            scores[tasks] = (alpha.mT @ X)[:, 0]
+        return scores
 
     def information(self) -> tuple[Floats, Floats]:
-        """Return x_jᵀP·x_j for each feature: over all rows, and over each task's rotated rows alone."""
-        X, minus = self.linear.rows.X, np.c_[self._minus, self._fixed_part]
-        if self._plus.ndim == 1:
-            shared = self._plus**2 @ X**2
-            blocks = (np.diag(self._plus[span] ** 2) for span in self._spans())
+        """Return x_jᵀP·x_j for each feature, and the sum of b_t times that in each task's rotated rows."""
+        rows, sign, factor = self.linear.rows, self._sign, self._factor
+        if self.linear.kernel is None:
+            shared = self._base @ rows.X**2 - _row_squares(rows.X.T @ factor)
         else:
-            shared = _row_squares(X.T @ self._plus)
-            blocks = (self._plus[span] @ self._plus[span].T for span in self._spans())
-        own = [
-            np.einsum("ij,ij->j", X[span], (block - minus[span] @ minus[span].T) @ X[span])
-            for block, span in zip(blocks, self._spans(), strict=True)
-        ]
-        return np.maximum(shared - _row_squares(X.T @ minus), 0), np.maximum(own, 0)
+            shared = _row_squares(_times_triangle(rows.X.T, factor))
+        shared -= _row_squares(rows.X.T @ self._fixed_part)
+        own = np.zeros(len(shared))
+        for tasks, (X, F, fixed, base) in rows.stacked(rows.X, factor, self._fixed_part, self._base[:, None]):
+            block = base * np.eye(X.shape[1]) + sign * (F @ F.mT) - fixed @ fixed.mT
+            own += self.prior.own[tasks] @ np.einsum("tij,tij->tj", X, block @ X).clip(0)
+        return shared.clip(0), own
 
-    def _spans(self) -> list[slice]:
-        bounds = np.searchsorted(self.linear.rows.task, np.arange(len(self.prior.own) + 1))
-        return list(map(slice, bounds[:-1], bounds[1:]))
+    def average_information(self) -> Floats:
+        """Return VᵀP·V, where V holds the parts of y that are put down to u and to the v_t."""
+        rows, prior, split = self.linear.rows, self.prior, len(self.linear.rows.task)
+        parts = np.zeros((len(rows.y), 2))
+        parts[:, 0] = rows.X @ (prior.shared * np.sqrt(self.linear.relevance) * self.score)
+        parts[:split, 1] = prior.own[rows.task] * rows.eigenvalues * self.alpha[:split]
+        fixed, rest = parts.T @ self._fixed_part, parts.T @ self._factor
+        return np.asarray(parts.T * self._base @ parts + self._sign * rest @ rest.T - fixed @ fixed.T)
 
     def _times(self, columns: Floats) -> Floats:
         """Multiply by K⁻¹."""
-        if self._plus.ndim == 2:
-            return np.asarray(self._plus @ (self._plus.T @ columns))
-        return np.asarray(self._plus[:, None] ** 2 * columns - self._minus @ (self._minus.T @ columns))
+        return self._base[:, None] * columns + self._factor @ (self._sign * (self._factor.T @ columns))
 
 
-def _inverse_factor(matrix: Floats) -> Floats:
-    """Return F with F·Fᵀ = (I + matrix)⁻¹. The matrix is overwritten."""
+def _inverse_factor(matrix: Floats, diagonal: Floats | float) -> Floats:
+    """Return the upper triangular F with F·Fᵀ = (matrix + diag(diagonal))⁻¹. The matrix is overwritten."""
     if not len(matrix):
         return matrix
     # The extra 1e-12 keeps rounding from making it singular.
-    matrix.flat[:: len(matrix) + 1] = 1 + matrix.diagonal() * (1 + 1e-12)
-    upper = linalg.cholesky(matrix.T, overwrite_a=True, check_finite=False)
-    return np.asarray(linalg.lapack.dtrtri(upper, overwrite_c=True)[0])
+    matrix.flat[:: len(matrix) + 1] = diagonal + matrix.diagonal() * (1 + 1e-12)
+    lower, failed = linalg.lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("The hierarchical model's covariance is not positive definite.")
+    return np.asarray(linalg.lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T)
+
+
+def _times_triangle(matrix: Floats, upper: Floats) -> Floats:
+    """Return matrix·upper in half the time of a full product."""
+    if not matrix.size:
+        return matrix
+    if matrix.flags.f_contiguous:
+        return np.asarray(linalg.blas.dtrmm(1, upper.T, matrix, side=1, lower=True, trans_a=True))
+    return np.asarray(linalg.blas.dtrmm(1, upper.T, matrix.T, lower=True).T)
 
 
 def _row_squares(matrix: Floats) -> Floats:
