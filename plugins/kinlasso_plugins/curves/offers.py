@@ -82,7 +82,7 @@ class Offers:
 
 
 def _features(form: Basis, values: Floats) -> Floats:
-    """Evaluate a form of one column, with 0 for empty cells. Each feature is contiguous, for fast products."""
+    """Evaluate a form of one column, with 0 for empty cells. Features are contiguous, for fast products."""
     features = np.asfortranarray(form.evaluate({form.columns[0]: values}))
     features[np.isnan(values)] = 0
     return features

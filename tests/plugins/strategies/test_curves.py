@@ -51,12 +51,13 @@ def test_curves_may_be_opposite_in_different_tasks():
     assert error(fit(truth + NOISE / 3, strategy="hierarchical"), truth) < 0.03
 
 
-def test_a_long_tail_counts_as_far_as_the_rows_say():
-    skewed = X.assign(a=np.exp(1.5 * RNG.normal(size=1300)))
-    far = skewed[:1].assign(a=1.5 * skewed.a[OLD].max())
-    for effect in np.log, lambda a: a / 5:
-        model = fit(effect(skewed.a) + NOISE / 3, skewed)
-        assert model.predict(far, 0) == pytest.approx(effect(far.a), rel=0.35)
+@pytest.mark.parametrize("effect", [np.log, lambda a: a / 5])
+def test_a_long_tail_counts_as_far_as_the_rows_say(effect):
+    ratios = []  # The tail has only three rows, so one draw can mislead.
+    for a in np.exp(1.5 * np.random.default_rng(0).normal(size=(3, 1300))):
+        far, model = 1.5 * a[OLD].max(), fit(effect(a) + NOISE / 3, X.assign(a=a))
+        ratios.append(model.predict(X[:1].assign(a=far), 0)[0] / effect(far))
+    assert np.median(ratios) == pytest.approx(1, rel=0.35)
 
 
 @pytest.mark.parametrize("family", ["logistic", "multinomial", "poisson", "cox"])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kinlasso.plugin import Floats, Ints, Setup, Smooth, Tasks, losses, profile, traits
+from kinlasso.plugin import Floats, Ints, Setup, Smooth, Tasks, best_intercepts, losses, traits
 from kinlasso_plugins.stages.hierarchical.evidence import Layout, fit_variances, learn_relevance
 from kinlasso_plugins.stages.hierarchical.posterior import Gaussian, LinearModel, Variances
 from kinlasso_plugins.stages.hierarchical.rows import Scatter, batches, reduce
@@ -79,10 +79,13 @@ class _Iterate:
         self.centred = self.intercepts or kind.has_baseline  # A baseline absorbs a shift too.
         self.tasks, self.present = tasks, tasks[data.sizes[tasks] > 0]
         self.coef = np.zeros(smooth.problem.centre.shape)
-        null = profile(smooth, self.coef)
-        self.shared, self.intercept, self.eta = self.coef[0].copy(), null.intercept, null.eta
+        self.shared, self.intercept = self.coef[0].copy(), np.zeros((data.n_tasks, data.n_outputs))
+        if self.intercepts:
+            self.intercept = best_intercepts(self.loss, data, np.zeros(data.offset.shape))
+        self.eta = self.intercept[data.task].T + data.offset
+        null = losses(self.loss, data, self.eta).total.sum()
         # A task of one class has no loss left, so none for a gap to be relative to.
-        self.null = max(null.losses.total.sum(), 1e-3 * data.weight.sum() * (not kind.in_units_of_y), 1e-70)
+        self.null = max(null, 1e-3 * data.weight.sum() * (not kind.in_units_of_y), 1e-70)
         self.scatters: list[list[Scatter]] = []
         self.last_size, self.rate = 0.0, 1.0
         """The last step's size under the present relevance, and the ratio of the last two steps' sizes."""
