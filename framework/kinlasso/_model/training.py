@@ -18,6 +18,7 @@ from kinlasso._model.fingerprint import Fingerprint, Keys, row_keys
 
 _FIRST_ROWS = 8
 """Most features of a task vary within this many rows, and the others alone are read to the end."""
+_CELLS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,25 +157,28 @@ def _by_task(
     seen: Observations, X: Matrix, empty: Bools | None, tasks: Sequence[Any]
 ) -> tuple[tuple[int, ...] | None, Bools, Bools]:
     """Return the `events`, `measured` and `varied` of the tasks with some numbers."""
-    rows = np.split(seen.row[np.argsort(seen.task, kind="stable")], np.bincount(seen.task).cumsum())
-    measured, varied = zip(*(_variation(X, empty, rows[t]) for t in tasks), strict=True)
-    events = event_counts(seen)
-    own_events = None if events is None else tuple(events[list(tasks)].tolist())
-    return own_events, np.array(measured), np.array(varied)
+    order = np.argsort(seen.task, kind="stable")
+    present, starts = np.unique(seen.task[order], return_index=True)
+    own, events = np.searchsorted(present, tasks), event_counts(seen)
+    measured, varied = _variation(X, empty, seen.row[order], starts)
+    return None if events is None else tuple(events[list(tasks)].tolist()), measured[own], varied[own]
 
 
-def _variation(X: Matrix, empty: Bools | None, rows: Ints) -> tuple[Bools, Bools]:
-    """Return which features were measured in some rows, and which of them took several values there."""
-    everywhere = np.ones(X.shape[1], bool)
+def _variation(X: Matrix, empty: Bools | None, rows: Ints, starts: Ints) -> tuple[Bools, Bools]:
+    """Return which features each run of `rows` has measured, and which of them took several values there."""
     if sparse.issparse(X):
-        return everywhere, np.less(*column_range(X[rows]))
+        varied = np.array([np.less(*column_range(X[own])) for own in np.split(rows, starts[1:])])
+        return np.ones_like(varied), varied
 
-    def extremes(rows: Ints, features: Ints) -> tuple[Floats, Floats]:
+    def extremes(rows: Ints, starts: Ints, features: Ints) -> tuple[Floats, Floats]:
         at = np.ix_(rows, features)
         cells = X[at] if empty is None else np.where(empty[at], np.nan, X[at])
-        return np.fmin.reduce(cells), np.fmax.reduce(cells)
+        return np.fmin.reduceat(cells, starts), np.fmax.reduceat(cells, starts)
 
-    low, high = extremes(rows[:_FIRST_ROWS], np.flatnonzero(everywhere))
-    undecided = np.flatnonzero(~(low < high))
-    low[undecided], high[undecided] = extremes(rows, undecided)
+    rank = np.arange(len(rows)) - starts.repeat(np.diff(starts, append=len(rows)))
+    early = rank < _FIRST_ROWS
+    low, high = extremes(rows[early], np.flatnonzero(rank[early] == 0), np.arange(X.shape[1]))
+    undecided = np.flatnonzero(~(low < high).all(axis=0))
+    for some in np.array_split(undecided, 1 + len(undecided) * len(rows) // _CELLS):
+        low[:, some], high[:, some] = extremes(rows, starts, some)
     return ~np.isnan(low), low < high

@@ -18,6 +18,8 @@ _BEYOND_CHANCE = 10
 """There must be this many times the pairs of equal rows that chance explains."""
 _FIRST_COLUMNS = 8
 _CELLS = 2**20
+_BATCH = 2**14
+"""So few cells are hashed at a time that the temporary arrays stay in the cache."""
 
 
 def find_copies(X: Matrix, rows: Ints, y: Floats) -> Ints | None:
@@ -69,7 +71,7 @@ def _hashes(X: Matrix, rows: Ints) -> Ints:
     if sparse.issparse(X):
         X = X[rows]
         return np.asarray(sparse.csr_array((_bits(X.data), X.indices, X.indptr), X.shape) @ factors)
-    parts = np.array_split(rows, max(1, len(rows) * X.shape[1] // _CELLS))
+    parts = np.array_split(rows, np.clip(len(rows) * X.shape[1] // _BATCH, 1, len(rows) or 1))
     return np.concatenate([_bits(X[part]) @ factors for part in parts])
 
 

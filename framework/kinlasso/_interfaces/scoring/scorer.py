@@ -26,7 +26,7 @@ RISE = 0.01
 FLAT = 1e-3
 """A curve has levelled off once its last three steps change it by less than this share."""
 SMALL = 50_000
-"""With fewer cells in X, a step costs little."""
+"""With fewer cells in X, counted once for each output, a step costs little."""
 ROOM = 2**22
 """About this many coefficients of the folds' paths are kept, to spare fitting the folds again."""
 PART, MOST_PARTS = 2**20, 16
@@ -110,7 +110,7 @@ class Scorer:
         """
         walks = []
         for candidate in candidates:
-            folds, first = self.folds[candidate.direct], steps or self._segments(candidate)[0]
+            folds, first = self.folds[candidate.direct], steps or self._first_segment(candidate)
             keeps = keep_paths or self._has_room_for(candidate)
             walks.append(_Walk(candidate, [[] for _ in folds], [[] for _ in folds], first, keeps))
         trials: dict[_Walk, Trial] = {}
@@ -124,7 +124,7 @@ class Scorer:
                     watch(fold, float(self._trial(walk, tasks, fold + 1).curve.min()))
             for walk in walking:
                 trials[walk] = self._trial(walk, tasks, len(walk.losses))
-                walk.steps, walk.next_steps = len(trials[walk].curve), self._segments(walk.candidate)[1]
+                walk.steps, walk.next_steps = len(trials[walk].curve), self._next_segment(trials[walk])
             walking = [walk for walk in walking if not _has_ended(trials[walk], each_task)]
             watch = None
         for walk in walks:
@@ -187,20 +187,33 @@ class Scorer:
         data, squares = self.data, traits(candidate.setup.loss).least_squares
         rows = data.sizes.sum()
         return bool(
-            rows * data.n_features > SMALL and not (squares and data.n_features * data.n_tasks < 2 * rows)
+            rows * data.n_features * data.n_outputs > SMALL
+            and not (squares and data.n_features * data.n_tasks < 2 * rows)
         )
 
-    def _segments(self, candidate: Candidate) -> tuple[int, int]:
-        """Return the length of a path's first segment, and of the others. Late steps cost the most."""
-        if min(self.data.sizes.sum(), self.data.n_features) >= LARGE:
-            return SHORT_SEGMENT, SHORT_SEGMENT
-        return (2 * SHORT_SEGMENT, SHORT_SEGMENT) if self._is_costly(candidate) else (SEGMENT, SEGMENT)
+    def _first_segment(self, candidate: Candidate) -> int:
+        if self._is_large:
+            return SHORT_SEGMENT
+        return 2 * SHORT_SEGMENT if self._is_costly(candidate) else SEGMENT
+
+    def _next_segment(self, trial: Trial) -> int:
+        """Return the next segment's length. Where late steps cost the most, it shortens near the turn."""
+        if not (self._is_large or self._is_costly(trial.candidate)):
+            return SEGMENT
+        if not (self._is_large or self.data.n_outputs > 1):  # More calls would cost what fewer steps save.
+            return SHORT_SEGMENT
+        before, last = np.r_[0, 0, -np.diff(trial.curve)][-2:]
+        return 1 if last < 0 else 2 if last < before / 2 else SHORT_SEGMENT
+
+    @cached_property
+    def _is_large(self) -> bool:
+        return bool(min(self.data.sizes.sum(), self.data.n_features) >= LARGE)
 
     def _has_room_for(self, candidate: Candidate) -> bool:
-        """Reserve room for a costly candidate's solutions, if enough of `ROOM` is left."""
+        """Reserve room for a candidate's solutions, if enough of `ROOM` is left."""
         data, steps = self.data, min(len(candidate.lambdas), SEGMENT)
         size = len(self.folds[False]) * steps * len(candidate.tasks) * data.n_outputs * data.n_features
-        keeps = self._is_costly(candidate) and not candidate.direct and size <= self._room
+        keeps = not candidate.direct and size <= self._room
         self._room -= keeps * size
         return keeps
 
