@@ -134,3 +134,10 @@ def test_a_descriptor_moves_a_new_tasks_slope_through_a_pair():
 def test_the_tasks_are_the_evidence_and_not_the_rows(shape):
     X, eta, task = schools(**shape)
     assert not regress(X, noisy(eta), task).pooled_coef_[1:].any()
+
+
+def test_equal_levels_leave_nothing_to_explain():
+    X, _, task = schools(tasks=8)
+    model = regress(X, np.ones(len(X)), task, "auto")
+    assert np.allclose(model.coef_, 0)
+    assert np.allclose(model.intercept_, 1)

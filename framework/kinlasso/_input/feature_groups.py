@@ -46,11 +46,14 @@ def weigh_features(setting: Any, schema: Schema) -> Floats:
     if given.dtype.kind not in "fiub" or not (given >= 0).all():
         raise InputError("penalty_weights must be numbers from 0 (never penalised) to infinity (never in).")
     if not isinstance(setting, Mapping):
-        return np.asarray(_per_feature(given, schema, "penalty_weights"), dtype=np.float64)
-    weights = np.ones(len(schema.names))
-    for name, weight in setting.items():
-        weights[features_named(name, schema, "penalty_weights")] = weight
-    return weights
+        weights = np.asarray(_per_feature(given, schema, "penalty_weights"), dtype=np.float64)
+    else:
+        weights = np.ones(len(schema.names))
+        for name, weight in setting.items():
+            weights[features_named(name, schema, "penalty_weights")] = weight
+    # A column that is kept out takes its pairs with it.
+    allowed = schema.columns_of((schema.origins == schema.partners) & (weights < np.inf))
+    return np.where(allowed[schema.origins] & allowed[schema.partners], weights, np.inf)
 
 
 def features_named(key: Any, schema: Schema, argument: str) -> list[int]:

@@ -26,7 +26,9 @@ class Regression:
 
         return np.array(
             [
-                optimize.brentq(excess, 0, top, (k,), xtol=1e-9 * top) if free and excess(0, k) > 0 else 0.0
+                optimize.brentq(excess, 0, top, (k,), xtol=1e-9 * top)
+                if free and excess(0, k) > 0 > excess(top, k)  # Levels may differ by rounding alone.
+                else 0.0
                 for k, top in enumerate(2 * len(self.Z) * self.levels.var(axis=0))
             ]
         )

@@ -176,3 +176,10 @@ def test_a_model_of_an_array_lends_its_lines_to_a_fit_with_a_curve():
     model = TransferRegressor("offset", params={"kappa": 1, "lambda_task": 0.1}, terms={0: "curve"})
     model.set_params(pretrained=lender).fit(X, Y)
     assert_allclose(model.pooled_coef_[[0, -1]], lender.pooled_coef_)
+
+
+@pytest.mark.parametrize("out", [0, 1])
+def test_a_column_that_is_kept_out_takes_its_pairs_with_it(out):
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    model = TransferRegressor("pooled", terms={(0, 1): "pair"}, penalty_weights={out: np.inf}, cv=2)
+    assert model.fit(X, X.prod(axis=1) + X.sum(axis=1)).feature_importances_[out] == 0
