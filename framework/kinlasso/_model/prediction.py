@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -68,8 +69,20 @@ def encode_as_predicted(
     if Frame.of(X) is None:
         return features, empty, []
     ignored, emptied = find_implausible(model, features, empty, rows)
+    ignored |= _absorbed(model, numbers)
     with quiet():
-        return *(encode(ignored) if emptied else (features, empty)), emptied
+        return *(encode(ignored) if ignored.any() else (features, empty)), emptied
+
+
+def _absorbed(model: Model, task: Ints) -> Bools:
+    """Mark among rows × columns the descriptors that a task lacked, and for which its intercept stands."""
+    schema = model.schema
+    lacked = np.zeros((len(model.tasks) + 1, len(schema.columns)), bool)  # The last row is `POOLED`.
+    for normal in schema.filler.normals if schema.filler and not model.measured.all() else ():
+        for name in set(normal.columns) - set(compress(normal.columns, normal.covariance.diagonal())):
+            j = schema.columns.index(name)
+            lacked[:-1, j] = ~model.measured[:, schema.origins == j].any(axis=1)
+    return np.asarray(lacked[task])
 
 
 def in_task_order(model: Model, columns: Columns) -> Columns:

@@ -120,6 +120,16 @@ def test_a_column_that_describes_the_tasks_stays_constant_in_each():
     assert_array_equal(beds, np.array([0.1, 0.7, beds[2]])[task])
 
 
+@pytest.mark.parametrize("beds", [[0.1, 0.7, 5], ["few", "many", "many"]])
+def test_a_descriptor_that_a_task_lacked_is_not_counted_twice(beds):
+    X, y, task = confounded(90)
+    X, y = X.with_columns(beds=np.array(beds)[task]), y + 3 * task
+    model = fitted(holes := emptied(X, "beds", task == 2), y, task, forced=["beds"])
+    assert model.coef_[0, -1] > 1
+    assert_allclose(model.predict(X, task), model.predict(holes, task))
+    assert np.mean(model.recalibrate(X, y + 1, task).predict(X, task) - y) == pytest.approx(1, abs=0.2)
+
+
 def test_wide_data_is_filled_from_the_columns_that_correlate():
     rng = np.random.default_rng(0)
     cells = np.tile(rng.normal(size=(120, 100)), 2) + rng.normal(size=(120, 200)) / 3
