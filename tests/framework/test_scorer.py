@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from kinlasso import TransferRegressor
 from kinlasso.plugin import Criterion, Tuner, pooled_candidate
-from samples import related
+from samples import estimator, related
 
 STEPS = np.arange(60)
 FALLING = 0.9**STEPS
@@ -38,7 +38,7 @@ class Scripted(Criterion):
         return curve[steps].reshape(len(steps), -1) * fold.valid.sizes / 2, None
 
 
-def scored(*curves, rows=None, tasks=(0, 1, 2), **options):
+def scored(*curves, rows=None, family="gaussian", tasks=(0, 1, 2), **options):
     """A trial for each curve, and the steps that the criterion was asked for."""
 
     def score(strategy, job):
@@ -50,7 +50,7 @@ def scored(*curves, rows=None, tasks=(0, 1, 2), **options):
         return job.scorer.score(candidates, np.array(tasks), **options)
 
     tuner, criterion = Calling(score), Scripted(curves)
-    TransferRegressor("separate", tuner=tuner, criterion=criterion, cv=2).fit(
+    estimator(family, "separate", tuner=tuner, criterion=criterion, cv=2).fit(
         *rows or related(sizes=[20] * 3)
     )
     return tuner.result, criterion.asked
@@ -162,6 +162,12 @@ def test_it_looks_at_the_curve_sooner_on_large_data():
     assert walked(valley(2), rows=related(sizes=[340] * 3, features=1000)) < walked(valley(2))
 
 
+@pytest.mark.parametrize("best", [4, 7, 10])
+def test_with_classes_it_takes_no_step_beyond_the_two_that_show_the_turn(best):
+    rows = related("multinomial", sizes=[200] * 3, features=30)
+    assert walked(valley(best), rows=rows, family="multinomial") == best + 3
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(("kappa", "features"), [(0, 8), (0, 40), (0.5, 40)])
 def test_on_real_fits_it_finds_the_best_step_of_a_full_walk(seed, kappa, features):
@@ -175,4 +181,5 @@ def test_on_real_fits_it_finds_the_best_step_of_a_full_walk(seed, kappa, feature
     early, full = tuner.result
     assert len(early.curve) < len(full.curve) == len(full.candidate.lambdas)
     assert early.best_step() == full.best_step()
+    assert [len(path.coef) for path in early.paths] == [len(early.curve)] * 3, "Small paths are kept."
     assert_allclose(early.curve, full.curve[: len(early.curve)], rtol=1e-3)

@@ -72,6 +72,12 @@ def test_a_feature_is_not_strongest_where_it_is_constant(fitted):
     ]
 
 
+def test_a_feature_varies_in_a_task_if_any_one_row_differs():
+    task, X = np.arange(60) % 3, np.eye(60)
+    facts = pooled().fit(X, np.arange(60.0), task)._model.training
+    assert_array_equal(facts.varied, np.equal.outer(range(3), task))
+
+
 def test_sparse_and_dense_features_give_the_same_facts():
     data = table()
     X = data[FEATURES[:3]].fillna(0).to_numpy()
