@@ -98,7 +98,7 @@ def test_terms_that_are_not_installed_predict_from_a_file(tmp_path):
 
 
 def test_a_pair_needs_both_its_columns():
-    out = {"sex": np.inf, "dose": np.inf}
+    out = {"sex": 1e9, "dose": np.inf}
     model = fit({("age", "sex"): BySex()}, y=TABLE.age * (TABLE.sex == "m"), penalty_weights=out)
     assert_array_equal(model.predict(TABLE[["age", "sex"]]), model.predict(TABLE))
     with pytest.raises(InputError, match="missing: 'sex'"):
@@ -166,7 +166,7 @@ def test_a_selector_judges_a_term_by_its_columns():
 
 def test_a_pair_is_important_for_both_its_columns():
     y = (TABLE.age - 50) * np.where(TABLE.sex == "m", 1, -1)
-    model = fit({("age", "sex"): BySex()}, y=y, penalty_weights={"sex": np.inf})
+    model = fit({("age", "sex"): BySex()}, y=y, penalty_weights={"sex": 1e9})
     assert model.feature_importances_[2] == pytest.approx(abs(model.coef_[0, 1])) != 0
 
 
