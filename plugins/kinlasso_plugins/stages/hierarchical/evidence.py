@@ -54,7 +54,7 @@ def fit_variances(
     """
     for _ in range(MOST_STEPS):
         posteriors = [Gaussian(linear, prior) for linear in linear_models]
-        sums = _Sums(*map(sum, zip(*map(_sums, posteriors), strict=True)))
+        sums = _Sums._make(map(sum, zip(*map(_sums, posteriors), strict=True)))
         sampling = np.mean(prior.noise / linear_models[0].rows.mass)
         stepped = replace(
             prior,
@@ -83,7 +83,7 @@ def _lengthened(posteriors: Sequence[Gaussian], sums: _Sums, new: Variances) -> 
     pairs = (new.shared, old.shared), (new.own, old.own), (new.level, old.level), (new.noise, old.noise)
     steps = [np.log((after + _TINY) / (before + _TINY)) for after, before in pairs]
     dofs = sums.shared_dof, sums.own_dof, sums.level_dof, np.maximum(sums.noise_dof, 0)
-    gain = sum(np.dot(dof, step**2) for dof, step in zip(dofs, steps, strict=True))
+    gain = sum(np.sum(dof * step**2) for dof, step in zip(dofs, steps, strict=True))
 
     gradient = np.array([sums.shared_dof * steps[0], sums.own_dof @ steps[1]])
     dof = np.array([sums.shared_dof, sums.own_dof.sum()])

@@ -33,7 +33,7 @@ class Batch(NamedTuple):
         """Return X·w as outputs × tasks × rows, for all fitted tasks' coefficients."""
         if sparse.issparse(self.X):
             return np.asarray(self.X @ coef[self.tasks[0]].T).T[:, None]
-        return np.moveaxis(self.X @ coef[self.tasks].mT, 2, 0)
+        return np.asarray(self.X @ coef[self.tasks].mT).transpose(2, 0, 1)
 
 
 def batches(data: Tasks, tasks: Ints, X: Matrix) -> Iterator[Batch]:
