@@ -15,7 +15,7 @@ from kinlasso_plugins.stages.hierarchical.laplace import Solution
 
 SCREENING_ODDS = 3
 """Curves and pairs are fitted if their Bayes factor against the linear model exceeds this."""
-MOST_FEATURES, MOST_CELLS = 100, 2**26
+MOST_FEATURES, MOST_CELLS = 80, 2**26
 """The most features that one set of training rows adds, and the most cells that those take in all rows."""
 
 
@@ -27,8 +27,8 @@ class Additive(Hierarchical):
     """The features' penalty weights, by the key of the training rows. They are infinite for others' terms."""
     layout: Layout
 
-    # The screening has already given each term a variance, so one round does as well as a choice of three.
-    _rounds: ClassVar[tuple[int, ...]] = (1,)
+    # Most of its terms are doubtful, so it always takes both rounds, which shrink those away.
+    _rounds: ClassVar[tuple[int, ...]] = (2,)
     hyperparameters: ClassVar[Mapping[str, Range | None]] = {"relevance_rounds": Range(_rounds)}
 
     def _solution(self, candidate: Candidate, data: Tasks) -> Solution:
