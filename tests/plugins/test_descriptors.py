@@ -141,3 +141,42 @@ def test_equal_levels_leave_nothing_to_explain():
     model = regress(X, np.ones(len(X)), task, "auto")
     assert np.allclose(model.coef_, 0)
     assert np.allclose(model.intercept_, 1)
+
+
+def moved_slopes():
+    X, eta, task = schools()
+    return X + np.array([5, 0, 0]), eta + 0.7 * X[:, 0] * (X[:, 1] - 3), task
+
+
+def test_the_default_finds_a_pair_that_helps_new_tasks_and_leaves_known_ones():
+    X, eta, task = moved_slopes()
+    known = task < 24
+    rows = X[known], noisy(eta)[known], task[known]
+    model, lines = (regress(*rows, "auto", terms=terms, unknown_task="pooled") for terms in (None, "lines"))
+    assert list(model.coef_names_) == ["x0", "x0:x1", "x1", "x2"]
+    assert model.pooled_coef_[1] == pytest.approx(0.7, abs=0.15)
+    assert np.allclose(model.predict(rows[0], task=rows[2]), lines.predict(rows[0], task=rows[2]))
+    errors = [np.std(one.predict(X[~known], task="new") - eta[~known]) for one in (model, lines)]
+    assert errors[0] < 0.75 * errors[1]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"terms": "curves"},
+        {"max_features": 1},
+        {"bounds": {0: (0, None)}},
+        {"penalty_weights": [1, np.inf, 1]},
+        {"penalty_weights": [1, 20, 1]},
+    ],
+    ids=str,
+)
+def test_settings_that_keep_a_descriptors_pair_out(arguments):
+    X, eta, task = moved_slopes()
+    assert "x0:x1" not in regress(X, noisy(eta), task, "auto", **arguments).coef_names_
+
+
+def test_slopes_that_differ_for_no_reason_get_no_pair():
+    X, eta, task = schools()
+    y = noisy(eta) + 0.7 * X[:, 0] * np.random.default_rng(3).normal(size=30)[task]
+    assert "x0:x1" not in regress(X, y, task, "auto").coef_names_

@@ -1,18 +1,17 @@
-"""Columns that describe the tasks, as explanations of the tasks' levels."""
+"""Columns that describe the tasks, as explanations of the tasks' levels and slopes."""
 
 import math
 
 import numpy as np
 from scipy import sparse
 
-from kinlasso.plugin import Fit, Floats, Ints, Job, NonNegative, Tuner, Wrapper, partition, traits
+from kinlasso.plugin import Fit, Floats, Ints, Job, NonNegative, Strategy, Tuner, Wrapper, partition, traits
 from kinlasso_plugins.descriptors.levels import TaskLevels
-from kinlasso_plugins.descriptors.regression import Regression
+from kinlasso_plugins.descriptors.pairs import with_pairs
+from kinlasso_plugins.descriptors.regression import LEAST_FREEDOM, Regression
 
 FIRST_RATE, LATER_RATE = 0.05, 0.2
 """The false discovery rates of the first descriptor, and of later ones, which more often have an effect."""
-LEAST_FREEDOM = 3
-"""A descriptor must leave this many degrees of freedom, or its estimate's t would have no variance."""
 
 
 class Described(Wrapper):
@@ -20,11 +19,18 @@ class Described(Wrapper):
 
     Such a column gets one coefficient for all tasks and the pooled model, and the intercepts make up for it.
     So known tasks are predicted as before, and a new one from its descriptors. It is around every fit.
+    Where the strategy chooses terms, such a column explains the tasks' slopes too, through pairs.
     """
+
+    def prepare(self, job: Job) -> tuple[Strategy, Job]:
+        if not _has_levels(job):
+            return super().prepare(job)
+        strategy, wide = with_pairs(job, *Wrapper(self.wrapped).prepare(job))
+        return Described(strategy), wide
 
     def fit(self, job: Job, tuner: Tuner) -> Fit:
         fit, data, setup = super().fit(job, tuner), job.data, job.setup
-        if job.linearised or data.own_scales or not (setup.fit_intercept or traits(setup.loss).has_baseline):
+        if not _has_levels(job):
             return fit
         weights = np.ones(data.n_features) if setup.penalty_weights is None else setup.penalty_weights
         eligible = data.descriptors & (weights == 0 if job.wants_one_model else weights < np.inf)
@@ -32,6 +38,12 @@ class Described(Wrapper):
             eligible &= setup.bounds.any(axis=(0, 1))
         features = np.flatnonzero(eligible)
         return _explained(job, fit, features, weights[features]) if len(features) else fit
+
+
+def _has_levels(job: Job) -> bool:
+    """Tell whether each task has a level, in the same units as the others'."""
+    has_intercept = job.setup.fit_intercept or traits(job.setup.loss).has_baseline
+    return has_intercept and not (job.linearised or job.data.own_scales)
 
 
 def _explained(job: Job, fit: Fit, features: Ints, weights: Floats) -> Fit:

@@ -7,6 +7,9 @@ from scipy import linalg, optimize, special
 
 from kinlasso.plugin import Floats
 
+LEAST_FREEDOM = 3
+"""A descriptor must leave this many degrees of freedom, or its estimate's t would have no variance."""
+
 
 @dataclass(frozen=True, eq=False)
 class Regression:

@@ -1,0 +1,79 @@
+"""The tasks' slopes, regressed on their descriptors, and the pairs that this supports."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from kinlasso.plugin import Floats, InputError, Ints, Job, Recipe, linear_predictors, losses, traits
+from kinlasso_plugins.descriptors.regression import LEAST_FREEDOM, Regression
+from kinlasso_plugins.stages.hierarchical import Hierarchical
+
+RATE, MOST_SLOPES = 0.05, 10
+"""The chance of any false pair, and the number of features, those with the largest slopes, that are tried."""
+OTHER_UNITS = 4
+"""A task whose coefficients or noise are this many times the typical ones gives no evidence."""
+
+
+class Effect(NamedTuple):
+    """The slope of one feature rises by `size`, for each output, with each unit of a descriptor's feature."""
+
+    feature: int
+    descriptor: int
+    size: Floats
+
+
+def comparable(job: Job) -> Ints:
+    """Return the tasks whose slopes compare. Mildly rescaled ones stay, as a descriptor may be the cause."""
+    tasks = np.union1d(job.pool, job.targets)
+    effects, noise = job.rescaling or np.ones((2, job.data.n_tasks))
+    return np.asarray(tasks[np.max([effects, noise, 1 / noise], axis=0)[tasks] < OTHER_UNITS])
+
+
+def effects_on_slopes(job: Job, tasks: Ints, varying: Ints, describing: Ints) -> list[Effect]:
+    """Select descriptors forward for each slope, by Bonferroni's rule over all that are tried."""
+    Z = job.data.X[job.data.rows[job.data.bounds[tasks]]][:, describing]
+    weights = np.ones(job.data.n_features) if job.setup.penalty_weights is None else job.setup.penalty_weights
+    rate, found = RATE / (min(len(varying), MOST_SLOPES) * len(describing)), []
+    for j, regression in _regressions(job, tasks, varying, Z):
+        chosen: list[int] = []
+        while left := [k for k in range(len(describing)) if k not in chosen]:
+            F, rank, free = regression.tests(chosen, [[k] for k in left])
+            p = regression.p_values(F / weights[describing[left]].clip(1) ** 2, rank, free)
+            if (p := np.where(free >= LEAST_FREEDOM, p, 1)).min() > rate:
+                break
+            chosen.append(left[p.argmin()])
+        if chosen:
+            g = regression.solve([], chosen, np.outer([-np.inf, np.inf], np.ones(len(describing))))[0]
+            found += [Effect(j, int(describing[k]), g[:, k]) for k in chosen]
+    return found
+
+
+def _regressions(job: Job, tasks: Ints, varying: Ints, Z: Floats) -> Iterator[tuple[int, Regression]]:
+    """Estimate the tasks' slopes from the partial residuals of the linear hierarchical model."""
+    recipe = Recipe(stages=[Hierarchical(most_work=1e9)], space={"lambda_task": 0})
+    try:
+        strategy, job = recipe.prepare(job.changed(fixed_by_group=()))
+        candidate = strategy.candidate(job, {**job.fixed, "relevance_rounds": 1, "lambda_task": 0})
+    except InputError:
+        return
+    model, kind = candidate.fit(job.data, candidate.lambdas), traits(job.setup.loss)
+    data, column = job.data.subset(np.isin(job.data.task, tasks)), job.columns_of(varying)[:, 0]
+    coef, eta = model.coef[0], linear_predictors(data, model, np.arange(data.n_tasks))[0]
+    _, gradient, curvature = losses(candidate.setup.loss, data, eta)
+    if kind.in_units_of_y:  # A robust loss has its curvature in a few rows, by chance.
+        curvature = data.weight[None] * (curvature.sum() / data.weight.sum() or 1)
+    dispersion = (gradient**2 / data.weight).sum() / curvature.sum() if kind.has_dispersion else 1.0
+    for k in np.argsort(-np.square(coef[tasks][..., varying]).sum(axis=(0, 1)))[:MOST_SLOPES]:
+        own = varying[column == column[k]]
+        X = data.X[np.ix_(data.rows, own)]
+        X -= np.transpose([data.sum_by_task(data.weight * x)[data.task] / data.sizes[data.task] for x in X.T])
+        x, part = X[:, own == varying[k]][:, 0], np.einsum("ij,ikj->ki", X, coef[..., own][data.task])
+        score, information = (
+            np.array([data.sum_by_task(row)[tasks] for row in one]).T
+            for one in ((curvature * part - gradient) * x, curvature * x**2)
+        )
+        seen = information.min(axis=1) > 1e-9 * data.sizes[tasks]
+        if seen.sum() >= LEAST_FREEDOM + 2:
+            variances = max(dispersion, 1e-100) / information[seen]
+            yield int(varying[k]), Regression(score[seen] / information[seen], variances, Z[seen])
