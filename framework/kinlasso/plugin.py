@@ -56,6 +56,7 @@ from kinlasso._interfaces.transform import Transform
 from kinlasso._interfaces.trial import Trial
 from kinlasso._jit.dispatch import Generic
 from kinlasso._jit.kernel import compiled, kernel
+from kinlasso._jit.reference import by_reference
 from kinlasso._search.average import Average
 from kinlasso._search.pooled import Pooled, pooled_candidate
 from kinlasso._search.progress import report_progress
@@ -142,6 +143,7 @@ __all__ = [
     "add_plugin",
     "best_intercepts",
     "boxed",
+    "by_reference",
     "compiled",
     "conjugate",
     "declare",

@@ -9,6 +9,7 @@ from numba.extending import overload
 
 from kinlasso._errors import InputError
 from kinlasso._jit.linking import Inner
+from kinlasso._jit.reference import Reference
 
 Method = Callable[..., Any]
 _Method = TypeVar("_Method", bound=Method)
@@ -105,4 +106,5 @@ class Generic:
 
     def _compiled(self, *arguments: Any) -> Method | None:
         first = arguments[0]
-        return self.method(first.instance_class) if isinstance(first, types.BaseNamedTuple) else None
+        named = isinstance(first, types.BaseNamedTuple | Reference)
+        return self.method(first.instance_class) if named else None

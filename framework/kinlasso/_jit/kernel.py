@@ -21,7 +21,7 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from kinlasso._jit.digest import digest
 from kinlasso._jit.dispatch import Generic
-from kinlasso._jit.linking import Inner, Outer
+from kinlasso._jit.linking import Outer, Shared
 from kinlasso._jit.rejection import explain
 
 _P = ParamSpec("_P")
@@ -37,13 +37,14 @@ def compiled(
 ) -> Callable[_P, _R]:
     """Compile with numba a function that kernels and methods call. It is cached as part of its callers.
 
-    Unless it `allocates`, the function can make no array and only compiled code can call it. It then counts
+    Unless it `allocates`, the function can make no array, and is only for compiled callers. It then counts
     no references to arrays, which in a small task would cost more than the arithmetic. If it `reorders`, its
     sums may use vector instructions.
     """
     options = _OPTIONS | {"_nrt": allocates, "fastmath": {"reassoc", "contract"} if reorders else False}
-    options |= {} if allocates else {"no_cpython_wrapper": True, "pipeline_class": Inner}
-    return cast(Callable[_P, _R], numba.njit(function, **options))
+    pipeline = options.pop("pipeline_class")
+    shared = Shared(function, targetoptions=options | {"nopython": True}, pipeline_class=pipeline)
+    return cast(Callable[_P, _R], shared)
 
 
 def kernel(loop: Callable[_P, _R]) -> Callable[_P, _R]:

@@ -1,41 +1,57 @@
-"""Two numba pipelines, which leave the linking of inner functions to the one that Python calls.
+"""Two numba pipelines, which leave all of LLVM's work to the function that Python calls.
 
 numba links all that a function calls into it, and then optimises and translates the lot. In a deep tree of
-calls, the leaves are thus compiled again at every level. Here each function is compiled alone, and only the
-kernel at the root sees them together, which halves the time of a first fit.
+calls, the leaves are thus compiled again at every level. Here an inner function stays as LLVM's intermediate
+code, and the kernel at the root optimises and translates everything once.
 """
 
+import gc
+from functools import cached_property
 from typing import Any
 
-from llvmlite.binding import Linkage
-from numba.core import codegen, compiler
+from llvmlite.binding import Linkage, parse_assembly
+from numba.core import codegen, compiler, registry, types
+
+from kinlasso._jit.reference import mark_references
 
 
-class _Unlinked(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """A library that declares the functions it calls. The execution engine already holds their code."""
+class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def add_ir_module(self, module: Any) -> None:
+        mark_references(module, self.codegen.target_data)
+        for function in module.functions:
+            if function.name.startswith("_ZN7cpython"):  # It unboxes the arguments: long, and run only once.
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
 
-    _callees: list[Any]
-    _linking_libraries: list[Any]
+    def _optimize_functions(self, module: Any) -> None:
+        """Leave this to the passes over the whole module, which repeat it."""
+        module.data_layout = str(self.codegen.target_data)
+
+
+class _Unlinked(_Library):
+    """A library that is only ever linked into others."""
 
     def finalize(self) -> None:
-        self._callees, self._linking_libraries = list(dict.fromkeys(self._linking_libraries)), []
-        super().finalize()
-
-    def _verify_declare_only_symbols(self) -> None:
-        """Allow declarations."""
+        self._finalized = True
+        # numba writes to each function's environment, so the engine must hold that one variable.
+        own = [str(v) for v in self._final_module.global_variables if v.name.startswith("_ZN08NumbaEnv")]
+        self.codegen._add_module(parse_assembly("\n".join(own)))
+        self.codegen._engine.finalize_object()
 
     def _get_module_for_linking(self) -> Any:
-        module = super()._get_module_for_linking()
-        while self._callees:
-            module.link_in(self._callees.pop()._get_module_for_linking(), preserve=True)
-        return module
+        if self._shared_module is None:
+            module = super()._get_module_for_linking()
+            for callee in dict.fromkeys(self._linking_libraries):
+                module.link_in(callee._get_module_for_linking(), preserve=True)
+        return self._shared_module
 
 
-class _Whole(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _Whole(_Library):
     """A library with its own copies of all that it calls."""
 
     def _optimize_final_module(self) -> None:
-        # A shared symbol would bind to the engine's first copy, which was compiled without its callees.
+        # A private function can be dropped once it is inlined, and binds to no other library's copy.
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr and function.name.startswith("_ZN"):
                 function.linkage = Linkage.internal
@@ -50,10 +66,36 @@ class Inner(compiler.Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
-        return super().compile_extra(function)
+        collects = gc.isenabled()
+        gc.disable()  # The compiler makes millions of objects, and few of them are garbage before it ends.
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collects:
+                gc.enable()
 
 
 class Outer(Inner):
     """The pipeline of a function that Python may call."""
 
     library = _Whole
+
+
+class _Callee(registry.CPUDispatcher):  # type: ignore[misc]
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """Compile once for all integers, where numba would compile again for each constant."""
+        plain = [types.unliteral(a) if isinstance(a, types.IntegerLiteral) else a for a in arguments]
+        return super().get_call_template(plain, keywords)
+
+
+class Shared(registry.CPUDispatcher):  # type: ignore[misc]
+    """A function that Python may call, and of which compiled callers get an inner copy."""
+
+    @cached_property
+    def _callee(self) -> Any:
+        options = self.targetoptions | {"no_cpython_wrapper": True}
+        return _Callee(self.py_func, targetoptions=options, pipeline_class=Inner)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return types.Dispatcher(self._callee)

@@ -6,7 +6,7 @@ It factors nothing, so it also serves supports of thousands.
 import math
 from typing import Any, NamedTuple
 
-from kinlasso.plugin import Floats, Ints, Penalty
+from kinlasso.plugin import Floats, Ints, Penalty, by_reference
 from kinlasso_plugins.solvers.cd import subproblem as steps
 from kinlasso_plugins.solvers.cd.anderson import MEMORY, History, extrapolate
 from kinlasso_plugins.solvers.cd.columns import GRAM, Columns, Fit, derivative, move, prepare, squared_length
@@ -154,8 +154,8 @@ def _descend(
     most: int,
 ) -> int:
     """Sweep until the steps have shrunk by `reduction`. Returns the passes, or 0 if nothing moves."""
-    at = Coordinates(
-        sub.at.v, d.vectors[GRADIENT], sub.at.weight, sub.at.floor, d.vectors[STEP], sub.at.place
+    at = by_reference(
+        Coordinates(sub.at.v, d.vectors[GRADIENT], sub.at.weight, sub.at.floor, d.vectors[STEP], sub.at.place)
     )
     size, count, goal, history = len(entries), 0, 0.0, d.history
     state = d.state[: d.places[len(sub.scale) - 1, 3] + d.means.shape[1]]

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from kinlasso.plugin import Floats, Ints, Penalty, kernel, sliced
+from kinlasso.plugin import Floats, Ints, Penalty, by_reference, kernel, sliced
 from kinlasso_plugins.solvers.cd.subproblem import (
     OUT_OF_SLOTS,
     Subproblem,
@@ -45,8 +45,8 @@ class Subproblems(NamedTuple):
 @kernel
 def follow_path(
     penalty: Penalty,
-    loss: Any,
-    inner: Any,
+    form: Any,
+    solver: Any,
     every: Subproblems,
     lambdas: Floats,
     tol: float,
@@ -57,16 +57,17 @@ def follow_path(
     intercept: Floats,
     errors: Floats,
 ) -> bool:
-    """Fill the last three arrays, whose first axis is λ. Return False if `inner` runs out of slots."""
-    at = Coordinates(work[0], work[1], work[2], work[3], work[4], work[6])
+    """Fill the last three arrays, whose first axis is λ. Return False if `solver` runs out of slots."""
+    loss, inner = by_reference(form), by_reference(solver)
+    coordinates = Coordinates(work[0], work[1], work[2], work[3], work[4], work[6])
     strata = len(intercept[0]) // len(every.null)
     for t in range(len(every.null)):
         centre, pull, bounds = every.centre[t], every.pull[t], every.bounds[t * strata : (t + 1) * strata + 1]
-        sub = Subproblem(
-            t, every.scale[t], bounds, every.blocks, at, centre, pull, every.anchor[t], work[5],
+        sub = by_reference(Subproblem(
+            t, every.scale[t], bounds, every.blocks, coordinates, centre, pull, every.anchor[t], work[5],
             every.null[t], every.unit[t], every.convex, state[0],
-        )  # fmt: skip
-        own = sliced(penalty, t)
+        ))  # fmt: skip
+        own, at = sliced(penalty, t), sub.at
         for k in range(len(centre)):
             curvature, free = every.curvature[t, k] + pull[k], every.weights[t, k] < math.inf
             step = 1 / curvature if curvature > 0 else math.inf

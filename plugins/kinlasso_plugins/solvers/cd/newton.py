@@ -66,7 +66,8 @@ def _span(sub: Subproblem, output: int, first: int, last: int) -> slice:
 def _evaluate(loss: RowLoss, sub: Subproblem, what: int, eta: Floats, first: Floats, second: Floats) -> Any:
     size, sample, strata = extent(loss, sub)[1], loss.sample, len(sub.bounds) - 1
     observed = sub.bounds, sample.share[sub.number * strata :], sample.y, sample.weight
-    return call(loss.function, (what, *observed, eta[:size], first[:size], second[:size]))
+    arguments = what, *observed, eta[:size], first[:size], second[:size]
+    return call(loss.function.address, loss.function.fields.ctypes.data, arguments)
 
 
 @allocation_free

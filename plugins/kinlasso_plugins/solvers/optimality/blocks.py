@@ -230,7 +230,7 @@ def _dual_block(
 
 
 @check_optimality.when(has_gap)
-def _gap_of_blocks(
+def gap_of_blocks(
     penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, unit: float, spare: Floats
 ) -> tuple[float, float]:
     scale, gap = 1.0, 0.0
@@ -254,7 +254,7 @@ def _gap_of_blocks(
 
 
 @check_optimality.when(lambda kind: True)
-def _distance_of_blocks(
+def distance_of_blocks(
     penalty: Penalty, at: Coordinates, blocks: Ints, lam: float, unit: float, spare: Floats
 ) -> tuple[float, float]:
     worst = 0.0

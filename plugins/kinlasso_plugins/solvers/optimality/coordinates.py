@@ -56,7 +56,9 @@ def check_coordinates(penalty: Penalty, at: Coordinates, size: int, lam: float, 
 
 
 @check_coordinates.when(has_gap)
-def _gap(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float) -> tuple[float, float]:
+def gap_of_coordinates(
+    penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float
+) -> tuple[float, float]:
     scale, total = 1.0, 0.0
     for j in range(size):  # The scale is the largest at which the conjugate is finite.
         own, z, level = sliced(penalty, int(at.place[j])), -at.gradient[j], lam * at.weight[j]
@@ -77,7 +79,9 @@ def _gap(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float) 
 
 
 @check_coordinates.when(lambda kind: True)
-def _distance(penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float) -> tuple[float, float]:
+def distance_of_coordinates(
+    penalty: Penalty, at: Coordinates, size: int, lam: float, unit: float
+) -> tuple[float, float]:
     worst = 0.0
     for j in range(size):
         if at.step[j] > 0:
