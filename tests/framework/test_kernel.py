@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from kinlasso.plugin import compiled, kernel
+
 LOOP = """
 from kinlasso.plugin import kernel, prox
 
@@ -150,3 +152,19 @@ def test_edits_reach_through_constants_and_other_penalties(project):
     for factor in (2, 3):
         (project.folder / "constants.py").write_text(f"FACTOR = {factor}")
         assert project.run(code)[0] == [factor, factor]
+
+
+@compiled
+def halvings(x):
+    if x < 0:
+        raise ValueError(x)
+    print("at", x)
+    return 0 if x < 1 else 1 + halvings(x / 2)
+
+
+def test_a_shared_function_can_recurse_print_and_raise_for_python_and_for_kernels(capsys):
+    for function in halvings, kernel(lambda x: halvings(x)):
+        assert function(1.0) == 1
+        assert capsys.readouterr().out == "at 1.0\nat 0.5\n"
+        with pytest.raises(ValueError, match="-2"):
+            function(-2.0)

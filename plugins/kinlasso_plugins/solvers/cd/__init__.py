@@ -1,7 +1,7 @@
 """Coordinate descent on working sets, with exact steps on the support and proximal Newton around it.
 
-One `driver` follows every path. It is compiled for a form of the loss, an inner solver, and separable or block
-penalties. The loss and the penalty themselves are behind function pointers.
+One `driver` follows every path. It is compiled for a form of the loss, an inner solver, and separable or
+block penalties. The loss and the penalty themselves are behind function pointers.
 
 | The loss | Inner solver | When |
 |---|---|---|
@@ -32,7 +32,6 @@ from kinlasso_plugins.solvers.cd.design import Design, RowDesign, design_of, sui
 from kinlasso_plugins.solvers.cd.driver import ROUGH, Subproblems, follow_path
 from kinlasso_plugins.solvers.cd.erased_penalty import erase_penalty
 from kinlasso_plugins.solvers.cd.flat import is_least_at_centre, isolated, least_penalised
-from kinlasso_plugins.solvers.cd.pointers import FIELDS
 from kinlasso_plugins.solvers.cd.subproblem import STATE
 from kinlasso_plugins.solvers.cd.workspace import methods
 from kinlasso_plugins.solvers.linalg.moments import moments_of
@@ -127,8 +126,7 @@ def solve_on(
     coef, errors = np.empty((steps, *every.start.shape)), np.empty((steps, count))
     intercept, work = np.empty((steps, len(problem.tasks), shape[1])), np.empty((7, coef.shape[2]))
     settings = np.array(lambdas, np.float64), float(tol), int(max_iter), work, np.zeros(1, STATE)
-    fields = np.empty(FIELDS)
-    penalty = erase_penalty(problem.spread_penalty(count, -1, *[] if kind.separable else [shape[2]]), fields)
+    penalty, _memory = erase_penalty(problem, count)
     for loss, inner in methods(problem, design, every):
         if not steps or follow_path(penalty, loss, inner, every, *settings, coef, intercept, errors):
             break

@@ -10,34 +10,39 @@ from kinlasso.plugin import (
     Floats,
     Generic,
     Penalty,
+    Problem,
     compiled,
     conjugate,
     declare,
     dual_norm,
     kernel,
     prox,
+    sliced,
     traits,
     value,
+    varies,
 )
 from kinlasso_plugins.penalties import L1
-from kinlasso_plugins.solvers.cd.pointers import load, pointer_to
+from kinlasso_plugins.solvers.cd.pointers import FIELDS, load, pointer_to
 from kinlasso_plugins.solvers.linalg.vectors import allocation_free
 from kinlasso_plugins.solvers.optimality import blocks, coordinates
 from kinlasso_plugins.solvers.optimality.coordinates import has_gap
 
 PROX, VALUE, CONJUGATE, DUAL_NORM = range(4)
 _NUMBER, _BLOCK = types.float64, types.float64[:, ::1]
-_address_for_number, _call_on_number = pointer_to(_NUMBER, types.intp, _NUMBER, _NUMBER, _NUMBER)
+_address_for_number, _call_on_number = pointer_to(_NUMBER, types.intp, types.intp, _NUMBER, _NUMBER, _NUMBER)
 _address_for_block, _call_on_block = pointer_to(_NUMBER, types.intp, _BLOCK, _NUMBER)
 _address_of_prox, _call_prox = pointer_to(_BLOCK, _BLOCK, _NUMBER, _NUMBER)
 
 
-@declare(separable=True)
+@declare(separable=True, per_coefficient=["place"])
 class AnySeparable(NamedTuple):
     """The addresses of `_of_number` and of a penalty's fields. The Lasso has 0, and is computed in place."""
 
     methods: int
     fields: int
+    place: Any
+    """This is the index into the penalty's flat arrays of parameters, once it has been `sliced`."""
     lasso: L1
     has_gap: bool
 
@@ -52,26 +57,26 @@ class AnyBlock(NamedTuple):
     has_gap: bool
 
 
-def erase_penalty(penalty: Penalty, fields: Floats) -> Penalty:
-    """Return a penalty of one of two types, which is valid while the buffer `fields` is kept.
+def erase_penalty(problem: Problem, count: int) -> tuple[Penalty, object]:
+    """Return the penalty for `count` subproblems, and the memory that must be kept while it is in use.
 
-    A penalty that holds arrays comes back as it is, since a copy of its bytes would not keep them alive.
+    A block penalty with parameters per coefficient keeps its type, as does one with unusual fields.
     """
-    if type(penalty) is L1:
-        return AnySeparable(0, 0, L1(), True)
-    if not _holds_only_numbers(penalty):
-        return penalty
-    place, gap = fields.ctypes.data, bool(has_gap(type(penalty)))
-    if traits(penalty).separable:
-        return AnySeparable(_bind_separable(penalty, fields), place, L1(), gap)
-    measure, block_prox = _bind_block(penalty, fields)
-    return AnyBlock(measure, block_prox, place, gap)
+    kind, fields, gap = traits(problem.penalty), np.empty(FIELDS), bool(has_gap(type(problem.penalty)))
+    if not _is_plain(problem.penalty) or (varies(problem.penalty) and not kind.separable):
+        return problem.spread_penalty(count, -1, *[] if kind.separable else problem.centre.shape[2:]), None
+    penalty, address = problem.spread_penalty(-1), fields.ctypes.data
+    if not kind.separable:
+        return AnyBlock._make((*_bind_block(penalty, fields), address, gap)), (penalty, fields)
+    methods = 0 if type(penalty) is L1 else _bind_separable(penalty, fields)
+    places = np.arange(problem.centre.size).reshape(count, -1)
+    return AnySeparable(methods, address, places, L1(), gap), (penalty, fields)
 
 
-def _holds_only_numbers(field: Any) -> bool:
+def _is_plain(field: Any) -> bool:
     if isinstance(field, tuple):
-        return all(map(_holds_only_numbers, field))
-    return isinstance(field, int | float | np.number | np.bool_)
+        return all(map(_is_plain, field))
+    return isinstance(field, int | float | np.number | np.bool_ | np.ndarray)
 
 
 @Generic
@@ -86,13 +91,16 @@ _dual.when(lambda kind: True)(lambda penalty, what, z, lam: math.nan)
 
 
 @compiled
-def _measure(pointer: Any, what: int, x: Any, lam: float) -> Any:
+def _measure(pointer: Any, what: int, x: Floats, lam: float) -> Any:
     return value(load(pointer), x, lam) if what == VALUE else _dual(load(pointer), what, x, lam)
 
 
 @compiled
-def _of_number(pointer: Any, what: int, x: float, step: float, lam: float) -> Any:
-    return prox(load(pointer), x, step, lam) if what == PROX else _measure(pointer, what, x, lam)
+def _of_number(pointer: Any, place: int, what: int, x: float, step: float, lam: float) -> Any:
+    own = sliced(load(pointer), place)
+    if what == PROX:
+        return prox(own, x, step, lam)
+    return value(own, x, lam) if what == VALUE else _dual(own, what, x, lam)
 
 
 @compiled
@@ -112,7 +120,7 @@ def _bind_block(penalty: Penalty, fields: Floats) -> Any:
 
 @allocation_free
 def _ask(p: AnySeparable, what: int, x: float, step: float, lam: float) -> Any:
-    return _call_on_number(p.methods, p.fields, (what, x, step, lam))
+    return _call_on_number(p.methods, p.fields, (p.place, what, x, step, lam))
 
 
 prox.register(AnySeparable)(

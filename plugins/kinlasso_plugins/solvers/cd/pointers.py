@@ -19,11 +19,25 @@ def _unpack(typing: Any, pointer: Any) -> Any:
 load = intrinsic(_unpack)
 
 
+def _borrowed(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """Return a value whose arrays have no owner, since numba's record of one ends with the kernel's call."""
+    if isinstance(kind, types.Array):
+        array = context.make_array(kind)(context, builder, value)
+        array.meminfo = cgutils.get_null_value(array.meminfo.type)
+        return array._getvalue()
+    for i, field in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+        value = builder.insert_value(
+            value, _borrowed(context, builder, field, builder.extract_value(value, i)), i
+        )
+    return value
+
+
 def pointer_to(result: Any, *arguments: Any) -> tuple[Any, Any]:
     """Return two intrinsics for functions that take a pointer to a value, and arguments of some numba types.
 
     `address_of(function, value, fields)` copies the value into the array `fields`, and returns the address of
     the function compiled for its type. `call(address, address_of_fields, arguments)` calls that function.
+    The caller must keep `fields` alive, and any arrays that the value holds.
     """
 
     def address_of(typing: Any, function: Any, value: Any, fields: Any) -> Any:
@@ -34,7 +48,7 @@ def pointer_to(result: Any, *arguments: Any) -> tuple[Any, Any]:
                 raise ValueError(f"A loss or a penalty can have at most {FIELDS} fields.")
             data = context.make_array(fields)(context, builder, values[2]).data
             pointer = builder.bitcast(data, context.get_value_type(types.CPointer(value)))
-            context.pack_value(builder, value, values[1], pointer)
+            context.pack_value(builder, value, _borrowed(context, builder, value, values[1]), pointer)
             context.add_linking_libs([found.library])
             return builder.ptrtoint(context.declare_function(builder.module, found.fndesc), cgutils.intp_t)
 
