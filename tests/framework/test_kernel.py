@@ -159,7 +159,14 @@ def halvings(x):
     if x < 0:
         raise ValueError(x)
     print("at", x)
-    return 0 if x < 1 else 1 + halvings(x / 2)
+    if x < 1:
+        return 0
+    return 1 + halvings_of_half(x)
+
+
+@compiled
+def halvings_of_half(x):
+    return halvings(x / 2)
 
 
 def test_a_shared_function_can_recurse_print_and_raise_for_python_and_for_kernels(capsys):

@@ -52,9 +52,11 @@ class _Whole(_Library):
 
     def _optimize_final_module(self) -> None:
         # A private function can be dropped once it is inlined, and binds to no other library's copy.
+        variables = {variable.name for variable in self._final_module.global_variables}
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr and function.name.startswith("_ZN"):
-                function.linkage = Linkage.internal
+                by_name = f".numba.unresolved${function.name}" in variables  # As in mutual recursion.
+                function.linkage = Linkage.weak_odr if by_name else Linkage.internal
         super()._optimize_final_module()
 
 
@@ -98,4 +100,4 @@ class Shared(registry.CPUDispatcher):  # type: ignore[misc]
 
     @property
     def _numba_type_(self) -> Any:
-        return types.Dispatcher(self._callee)
+        return types.Dispatcher(self if self.is_compiling else self._callee)  # It may call itself.

@@ -14,6 +14,8 @@ from kinlasso_plugins.solvers.linalg.rows import rows_of, sample_of
 
 SMALL = 2**18
 """An array of this many numbers (2 MB) is always worth keeping."""
+FEW = 10
+"""With this many features, a model's Gram matrix is no larger than a short path of its coefficients."""
 MOST_SLOTS = 2040
 """No matrix with a longer side is factored. Rows a power of two apart would compete for the cache."""
 
@@ -23,7 +25,7 @@ def suits_gram(X: Matrix, observations: int, models: int) -> bool:
     p = X.shape[1]
     if sparse.issparse(X):
         return bool(models * p * p <= SMALL and observations * p * p <= 2**27)
-    return bool(models * p * p <= SMALL or (p <= MOST_SLOTS and 4 * models * p <= observations))
+    return bool(p <= FEW or models * p * p <= SMALL or (p <= MOST_SLOTS and 4 * models * p <= observations))
 
 
 class Design:
