@@ -33,6 +33,13 @@ class _Unlinked(_Library):
     """A library that is only ever linked into others."""
 
     def finalize(self) -> None:
+        self.recurses = any(getattr(callee, "recurses", False) for callee in self._linking_libraries) or any(
+            variable.name.startswith(".numba.unresolved") for variable in self._final_module.global_variables
+        )
+        if self.recurses:  # Functions that call each other are looked up in the engine.
+            super().finalize()
+            self._linking_libraries.clear()
+            return
         self._finalized = True
         # numba writes to each function's environment, so the engine must hold that one variable.
         own = [str(v) for v in self._final_module.global_variables if v.name.startswith("_ZN08NumbaEnv")]
@@ -52,11 +59,9 @@ class _Whole(_Library):
 
     def _optimize_final_module(self) -> None:
         # A private function can be dropped once it is inlined, and binds to no other library's copy.
-        variables = {variable.name for variable in self._final_module.global_variables}
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr and function.name.startswith("_ZN"):
-                by_name = f".numba.unresolved${function.name}" in variables  # As in mutual recursion.
-                function.linkage = Linkage.weak_odr if by_name else Linkage.internal
+                function.linkage = Linkage.internal
         super()._optimize_final_module()
 
 
@@ -100,4 +105,8 @@ class Shared(registry.CPUDispatcher):  # type: ignore[misc]
 
     @property
     def _numba_type_(self) -> Any:
-        return types.Dispatcher(self if self.is_compiling else self._callee)  # It may call itself.
+        return types.Dispatcher(self._callee)
+
+    def compile(self, signature: Any) -> Any:
+        self._callee.compile(signature)  # If the function is recursive, it calls the inner copy.
+        return super().compile(signature)
