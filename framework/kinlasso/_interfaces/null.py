@@ -44,6 +44,9 @@ def best_intercepts(loss: Loss, data: Tasks, eta: Floats) -> Floats:
         if kind.outcome == "count":  # Newton's method descends an exponential by only 1 a step.
             ratio = np.log(mean(data.y.T) / mean(np.exp(eta + guess[data.task].T)))
             guess += np.where(np.isfinite(ratio), ratio, 0)
+        elif kind.outcome == "classes":  # The classes' shares are the answer if eta is constant.
+            shares = np.log(mean(data.y.T).clip(1e-12))
+            guess += shares - shares.mean(axis=1, keepdims=True)
         return _newton(loss, data, eta, guess, sizes)
 
 
