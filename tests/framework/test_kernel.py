@@ -169,6 +169,7 @@ def halvings_of_half(x):
     return halvings(x / 2)
 
 
+@pytest.mark.filterwarnings("ignore:Cannot cache compiled function")
 def test_a_shared_function_can_recurse_print_and_raise_for_python_and_for_kernels(capsys):
     for function in halvings, kernel(lambda x: halvings(x)):
         assert function(1.0) == 1

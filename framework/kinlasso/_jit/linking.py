@@ -28,14 +28,17 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
         """Leave this to the passes over the whole module, which repeat it."""
         module.data_layout = str(self.codegen.target_data)
 
+    def _late_calls(self) -> list[str]:
+        """List the variables through which functions that call each other do so."""
+        return [v.name for v in self._final_module.global_variables if v.name.startswith(".numba.unresolved")]
+
 
 class _Unlinked(_Library):
     """A library that is only ever linked into others."""
 
     def finalize(self) -> None:
-        self.recurses = any(getattr(callee, "recurses", False) for callee in self._linking_libraries) or any(
-            variable.name.startswith(".numba.unresolved") for variable in self._final_module.global_variables
-        )
+        inherited = any(getattr(callee, "recurses", False) for callee in self._linking_libraries)
+        self.recurses = inherited or bool(self._late_calls())
         if self.recurses:  # Functions that call each other are looked up in the engine.
             super().finalize()
             self._linking_libraries.clear()
@@ -63,6 +66,7 @@ class _Whole(_Library):
             if function.linkage == Linkage.linkonce_odr and function.name.startswith("_ZN"):
                 function.linkage = Linkage.internal
         super()._optimize_final_module()
+        self._dynamic_globals += self._late_calls()  # Another process would lack them, so nothing is cached.
 
 
 class Inner(compiler.Compiler):  # type: ignore[misc]
