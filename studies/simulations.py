@@ -1,4 +1,4 @@
-"""`auto` where the truth is known, against what an informed user would fit.
+"""`auto` where the truth is known, against one Lasso for each task and one for all.
 
     python -m studies.simulations [DRAWS [TABLE ...]]
 
@@ -56,9 +56,7 @@ def one_target(rng, good, bad, rows):
     factor = {"flipped": -1, "three times as large": 3, "a third as large": 1 / 3}.get(bad)
     far = [factor * coef if factor else sparse(rng, 8) for coef in near[good:]]
     data = draw(rng, np.array([own, *near[:good], *far]), [rows, *[100] * 8])
-    separate = error(data, own, "separate", target=0)
-    informed = error(data, own, target=0, sources=range(1, good + 1)) if good else separate
-    return separate, informed, error(data, own, target=0)
+    return [error(data, own, strategy, target=0) for strategy in ("separate", "auto")]
 
 
 def paper(rng, alpha):
@@ -112,7 +110,7 @@ def main(draws=30, *tables):
             for rows in 15, 60:
                 row([title, rows], mean(all_tasks, shared, own, rows))
     if "sources" in tables:
-        head("Sources", "Target's rows", "`separate`", "Good sources alone", "`auto`")
+        head("Sources", "Target's rows", "`separate`", "`auto`")
         kinds = [(4, "unrelated"), (4, "flipped"), (4, "three times as large"), (4, "a third as large")]
         for good, bad in *kinds, (0, "unrelated"), (0, "flipped"):
             for rows in 15, 50:
