@@ -81,7 +81,7 @@ def test_the_terms_that_a_fit_chose_pay_for_the_choice():
     assert list(chosen.index) == list(fixed.index)
     assert_allclose(chosen.estimate, fixed.estimate)
     assert chosen.p_bends["a"] / fixed.p_bends["a"] == pytest.approx(10)
-    assert chosen.p["a"] > fixed.p["a"]
+    assert chosen.p["a"] / max(fixed.p["a"], 10 * min(fixed.p["a"], fixed.p_bends["a"])) == pytest.approx(1)
     assert chosen.p_bends["b"] > 0.05
     assert "not confirmed, and are left out: b" in str(found)
 

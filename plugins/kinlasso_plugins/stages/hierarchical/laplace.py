@@ -1,12 +1,13 @@
 """The hierarchical model under any loss, by Laplace's method: iteratively reweighted least squares."""
 
+from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from kinlasso.plugin import Floats, Ints, Setup, Smooth, Tasks, best_intercepts, losses, traits
+from kinlasso.plugin import Floats, Ints, Loss, Setup, Smooth, Tasks, best_intercepts, losses, traits
 from kinlasso_plugins.stages.hierarchical.evidence import Layout, fit_variances, learn_relevance
 from kinlasso_plugins.stages.hierarchical.posterior import Gaussian, LinearModel, Variances
 from kinlasso_plugins.stages.hierarchical.rows import Scatter, batches, reduce
@@ -69,6 +70,15 @@ def solve(
     return solutions
 
 
+def _total_loss(loss: Loss, data: Tasks, eta: Floats) -> float:
+    """Sum the loss. A proportion counts as its trials, so that the steps end alike if those are rows."""
+    parts = [data]
+    if traits(loss).outcome == "binary":
+        shares = {1.0: data.y[:, 0], 0.0: 1 - data.y[:, 0]}
+        parts = [replace(data, y=0 * data.y + label, weight=data.weight * s) for label, s in shares.items()]
+    return float(sum(losses(loss, part, eta).total.sum() for part in parts))
+
+
 class _Iterate:
     """The present coefficients and variances, and the least-squares model of the loss around them."""
 
@@ -83,7 +93,7 @@ class _Iterate:
         if self.intercepts:
             self.intercept = best_intercepts(self.loss, data, np.zeros(data.offset.shape))
         self.eta = self.intercept[data.task].T + data.offset
-        null = losses(self.loss, data, self.eta).total.sum()
+        null = _total_loss(self.loss, data, self.eta)
         # A task of one class has no loss left, so none for a gap to be relative to.
         self.null = max(null, 1e-3 * data.weight.sum() * (not kind.in_units_of_y), 1e-70)
         self.scatters: list[list[Scatter]] = []
