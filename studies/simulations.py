@@ -49,13 +49,17 @@ def all_tasks(rng, shared, own, rows):
     return [error(data, coef, strategy) for strategy in ("separate", "pooled", "auto")]
 
 
-def one_target(rng, good, bad, rows):
-    """Eight sources of 100 rows, of which the first `good` are near the target."""
+def with_sources(rng, good, bad, rows):
+    """A target's coefficients, and data with eight sources of 100 rows, of which `good` are near it."""
     own = sparse(rng, 8)
     near = [own + sparse(rng, 2) / 2 for _ in range(8)]
     factor = {"flipped": -1, "three times as large": 3, "a third as large": 1 / 3}.get(bad)
     far = [factor * coef if factor else sparse(rng, 8) for coef in near[good:]]
-    data = draw(rng, np.array([own, *near[:good], *far]), [rows, *[100] * 8])
+    return own, draw(rng, np.array([own, *near[:good], *far]), [rows, *[100] * 8])
+
+
+def one_target(rng, *setting):
+    own, data = with_sources(rng, *setting)
     return [error(data, own, strategy, target=0) for strategy in ("separate", "auto")]
 
 

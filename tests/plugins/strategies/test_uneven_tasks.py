@@ -23,8 +23,11 @@ def test_every_task_does_as_well_as_alone_or_without_the_odd_one(what, factor):
 @pytest.mark.full
 @pytest.mark.parametrize("size", ["three times as large", "a third as large"])
 def test_sources_of_the_wrong_size_cost_a_target_nothing(size):
-    draws = [simulations.one_target(np.random.default_rng(seed), 4, size, 15) for seed in range(2)]
-    _, informed, _, auto = np.mean(draws, axis=0)
+    draws = [simulations.with_sources(np.random.default_rng(seed), 4, size, 15) for seed in range(2)]
+    informed, auto = (
+        np.mean([simulations.error(data, own, target=0, sources=sources) for own, data in draws])
+        for sources in (range(1, 5), None)
+    )
     assert auto < 1.1 * informed
 
 
