@@ -28,13 +28,13 @@ print(first, time.process_time())
 """
 NEW_PENALTY = """
 import time
-import kinlasso
+from kinlasso import TransferRegressor
 imported = time.process_time()
 from typing import NamedTuple
 from kinlasso.datasets import make_two_stage
 from kinlasso.plugin import declare, prox, value
 data = make_two_stage(50)
-kinlasso.TransferRegressor("offset").fit(data.X, data.y, data.task)
+TransferRegressor("offset").fit(data.X, data.y, data.task)
 start = time.process_time()
 @declare(convex=True, separable=True)
 class Mine(NamedTuple):
@@ -45,7 +45,7 @@ def _value(penalty, w, lam):
 @prox.register(Mine)
 def _prox(penalty, x, step, lam):
     return x - min(max(x, -step * lam), step * lam)
-kinlasso.TransferRegressor("offset", penalty=Mine()).fit(data.X, data.y, data.task)
+TransferRegressor("offset", penalty=Mine()).fit(data.X, data.y, data.task)
 print(time.process_time() - start, imported)
 """
 TUNE = "-m", "kinlasso", "tune", DEMO, "--y", "log_rentals", "--task", "hour", "--trials", "20", "-o", "m.kin"
@@ -82,7 +82,7 @@ def start(folder, earlier):
     rows = [
         against(title, own, "version 0.1", old) for title, own, old in zip(titles, ours, theirs, strict=True)
     ]
-    return [*rows, against("The same", ours[-1], "importing kinlasso", imported)]
+    return [*rows, against("The same", ours[-1], "importing the estimator", imported)]
 
 
 SECTIONS = {"start": start}

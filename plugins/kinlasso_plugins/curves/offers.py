@@ -39,6 +39,8 @@ class Offers:
         columns = job.columns_of(np.arange(data.n_features))[:, 0]
         barred = columns[:0] if (weights := job.setup.penalty_weights) is None else columns[np.isinf(weights)]
         self._open = np.setdiff1d(inputs.open, barred)
+        self.share = MOST_CURVES / max(len(self._open), MOST_CURVES)
+        """The share of the open columns that get an offer."""
         self._describes = np.bincount(columns, ~data.descriptors, len(inputs.names)) == 0
         self._column, self._pair = cache(self._sampled_column), cache(self._learn_pair)
         self._curves, self._margin = cache(self._learn_curves), cache(self._learn_margin)

@@ -42,7 +42,7 @@ class Screening:
 
         X, columns = data.X[data.rows[rows]], job.columns_of(np.arange(data.n_features))[:, 0]
         promise = np.bincount(columns, self._promise(X, linear)).astype(np.float64)
-        self.offers = offers.among(promise)
+        self.offers, self._share = offers.among(promise), offers.share
         if not self.offers:
             return
         self._widths = np.array([offer.features.shape[1] for offer in self.offers])
@@ -63,7 +63,8 @@ class Screening:
         factors = np.logaddexp.reduce([*self._factors(), *self._differences])
         factors -= np.log(2 * len(VARIANCES))
         is_pair = np.array([len(offer.columns) > 1 for offer in self.offers])
-        chance = 0.5 / np.bincount(is_pair)[is_pair * 1]
+        # The offers of wide data are the luckiest of many, and the prior is spread over all of those.
+        chance = 0.5 * self._share / np.bincount(is_pair)[is_pair * 1]
         return float(np.logaddexp(np.log1p(-chance), np.log(chance) + factors).sum())
 
     def select(self, most: int) -> list[tuple[Offer, float]]:

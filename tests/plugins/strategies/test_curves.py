@@ -147,3 +147,10 @@ def test_curves_that_cannot_be_had_are_refused(settings, message):
 
 def test_the_pair_conforms():
     check_term(Pair(), examples=5)
+
+
+def test_a_strong_curve_is_found_among_more_columns_than_rows():
+    rng = np.random.default_rng(0)
+    X, task = rng.normal(size=(150, 400)), np.arange(150) % 3
+    y = 2 * X[:, 0] + 2 * X[:, 7] ** 2 + rng.normal(size=150)
+    assert "x7 (curve 1)" in TransferRegressor().fit(X, y, task).coef_names_
