@@ -180,3 +180,14 @@ def test_slopes_that_differ_for_no_reason_get_no_pair():
     X, eta, task = schools()
     y = noisy(eta) + 0.7 * X[:, 0] * np.random.default_rng(3).normal(size=30)[task]
     assert "x0:x1" not in regress(X, y, task, "auto").coef_names_
+
+
+@pytest.mark.parametrize("carries_over", [True, False])
+def test_a_pair_needs_the_levels_to_follow_it(carries_over):
+    rng = np.random.default_rng(0)
+    task = np.arange(800) % 40
+    z, mean = rng.normal(size=(2, 40))[:, task]
+    x = mean + rng.normal(size=800)
+    y = x + z * (x if carries_over else x - mean) / 2 + rng.normal(size=800)
+    model = TransferRegressor().fit(np.c_[x, z], y, task)
+    assert any(":" in name for name in model.coef_names_) == carries_over

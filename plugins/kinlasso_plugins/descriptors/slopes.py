@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
-from kinlasso.plugin import Floats, InputError, Ints, Job, Recipe, linear_predictors, losses, traits
+from kinlasso.plugin import Floats, InputError, Ints, Job, Recipe, Tasks, linear_predictors, losses, traits
 from kinlasso_plugins.descriptors.regression import LEAST_FREEDOM, Regression
 from kinlasso_plugins.stages.hierarchical import Hierarchical
 
 RATE, MOST_SLOPES = 0.05, 10
 """The chance of any false pair, and the number of features, those with the largest slopes, that are tried."""
+DISAGREEMENT = 1.96
+"""A pair is dropped if the tasks' levels fall this many standard errors short of what it implies."""
 OTHER_UNITS = 4
 """A task whose coefficients or noise are this many times the typical ones gives no evidence."""
 
@@ -35,7 +38,7 @@ def effects_on_slopes(job: Job, tasks: Ints, varying: Ints, describing: Ints) ->
     Z = job.data.X[job.data.rows[job.data.bounds[tasks]]][:, describing]
     weights = np.ones(job.data.n_features) if job.setup.penalty_weights is None else job.setup.penalty_weights
     rate, found = RATE / (min(len(varying), MOST_SLOPES) * len(describing)), []
-    for j, regression in _regressions(job, tasks, varying, Z):
+    for j, regression, levels in _regressions(job, tasks, varying, Z):
         chosen: list[int] = []
         while left := [k for k in range(len(describing)) if k not in chosen]:
             F, rank, free = regression.tests(chosen, [[k] for k in left])
@@ -45,12 +48,32 @@ def effects_on_slopes(job: Job, tasks: Ints, varying: Ints, describing: Ints) ->
             chosen.append(left[p.argmin()])
         if chosen:
             g = regression.solve([], chosen, np.outer([-np.inf, np.inf], np.ones(len(describing))))[0]
-            found += [Effect(j, int(describing[k]), g[:, k]) for k in chosen]
+            means = _task_means(job.data, job.data.X[job.data.rows, j])[tasks]
+            found += [
+                Effect(j, int(describing[k]), g[:, k])
+                for k in chosen
+                if _levels_agree(levels, np.outer(means * Z[:, k], g[:, k]), np.c_[Z, means])
+            ]
     return found
 
 
-def _regressions(job: Job, tasks: Ints, varying: Ints, Z: Floats) -> Iterator[tuple[int, Regression]]:
-    """Estimate the tasks' slopes from the partial residuals of the linear hierarchical model."""
+def _levels_agree(levels: Floats, shift: Floats, others: Floats) -> bool:
+    """Test, in Hausman's manner, that the tasks' levels move as a pair implies. Both are tasks × outputs.
+
+    Slopes within tasks need not carry over to the tasks' means, and a new task's level would then be off.
+    """
+    basis = linalg.orth(np.c_[np.ones(len(others)), others])
+    rest, shift = (one - basis @ (basis.T @ one) for one in (levels - shift, shift))
+    free = max(len(basis) - basis.shape[1], 1) * rest.shape[1]
+    return bool(np.sum(rest * shift) >= -DISAGREEMENT * linalg.norm(rest) * linalg.norm(shift) / free**0.5)
+
+
+def _task_means(data: Tasks, values: Floats) -> Floats:
+    return np.asarray(data.sum_by_task(data.weight * values) / np.where(data.sizes > 0, data.sizes, 1))
+
+
+def _regressions(job: Job, tasks: Ints, varying: Ints, Z: Floats) -> Iterator[tuple[int, Regression, Floats]]:
+    """Estimate the tasks' slopes and levels from the partial residuals of the linear hierarchical model."""
     recipe = Recipe(stages=[Hierarchical(most_work=1e9)], space={"lambda_task": 0})
     try:
         strategy, job = recipe.prepare(job.changed(fixed_by_group=()))
@@ -64,10 +87,18 @@ def _regressions(job: Job, tasks: Ints, varying: Ints, Z: Floats) -> Iterator[tu
     if kind.in_units_of_y:  # A robust loss has its curvature in a few rows, by chance.
         curvature = data.weight[None] * (curvature.sum() / data.weight.sum() or 1)
     dispersion = (gradient**2 / data.weight).sum() / curvature.sum() if kind.has_dispersion else 1.0
+    own_parts = eta - data.offset - (data.X @ coef[tasks].mean(axis=0).T)[data.rows].T
+    levels = np.transpose(
+        [
+            _task_means(data, part)[tasks]
+            - data.sum_by_task(g)[tasks] / data.sum_by_task(c)[tasks].clip(1e-300)
+            for part, g, c in zip(own_parts, gradient, curvature, strict=True)
+        ]
+    )
     for k in np.argsort(-np.square(coef[tasks][..., varying]).sum(axis=(0, 1)))[:MOST_SLOPES]:
         own = varying[column == column[k]]
         X = data.X[np.ix_(data.rows, own)]
-        X -= np.transpose([data.sum_by_task(data.weight * x)[data.task] / data.sizes[data.task] for x in X.T])
+        X -= np.transpose([_task_means(data, x)[data.task] for x in X.T])
         x, part = X[:, own == varying[k]][:, 0], np.einsum("ij,ikj->ki", X, coef[..., own][data.task])
         score, information = (
             np.array([data.sum_by_task(row)[tasks] for row in one]).T
@@ -76,4 +107,4 @@ def _regressions(job: Job, tasks: Ints, varying: Ints, Z: Floats) -> Iterator[tu
         seen = information.min(axis=1) > 1e-9 * data.sizes[tasks]
         if seen.sum() >= LEAST_FREEDOM + 2:
             variances = max(dispersion, 1e-100) / information[seen]
-            yield int(varying[k]), Regression(score[seen] / information[seen], variances, Z[seen])
+            yield int(varying[k]), Regression(score[seen] / information[seen], variances, Z[seen]), levels
