@@ -100,6 +100,16 @@ class Fit:
     def _by_fold(self, job: Job) -> list[tuple[Fold, Path]]:
         return list(zip(job.scorer.folds[False], self.folds, strict=True)) if self.folds else []
 
+    def widened(self, n_features: int) -> Self:
+        """Copy the fit for a widened job, with coefficients of 0 for the added features."""
+
+        def padded(coef: Floats) -> Floats:
+            return np.pad(coef, [(0, 0)] * (coef.ndim - 1) + [(0, n_features - coef.shape[-1])])
+
+        folds = [replace(path, coef=padded(path.coef)) for path in self.folds]
+        pooled = None if self.pooled is None else padded(self.pooled)
+        return self.changed(coef=padded(self.coef), pooled=pooled, folds=folds)
+
     def changed(self, **values: Any) -> Self:
         """Return a copy with other values in some fields."""
         return replace(self, **values)

@@ -1,7 +1,7 @@
 """Curves and pairs around a linear strategy: a hierarchical additive model, if the data wants one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -104,7 +104,7 @@ class _Mixed(Wrapper):
     def fit(self, job: Job, tuner: Tuner) -> Fit:
         job = job.changed(with_folds=True, has_rivals=True)
         narrow = self.narrow.changed(with_folds=True, has_rivals=True)
-        linear = _padded(super().fit(narrow, tuner), job.data.n_features)
+        linear = super().fit(narrow, tuner).widened(job.data.n_features)
         fits = linear, self.additive.fit(_for_hierarchical(job), tuner)
         shares = posterior_shares(job, fits)
         mean = mean_fit(shares, fits)
@@ -116,17 +116,6 @@ class _Mixed(Wrapper):
         ]
         mean = mean.changed(pooled=np.tensordot(shares, pooled, 1))
         return mean.changed(parts=mean.parts.adding(_members(job, shares, fits)))
-
-
-def _padded(fit: Fit, width: int) -> Fit:
-    """Give a fit coefficients of 0 for the added features."""
-
-    def padded(coef: Floats) -> Floats:
-        return np.pad(coef, [(0, 0)] * (coef.ndim - 1) + [(0, width - coef.shape[-1])])
-
-    folds = [replace(path, coef=padded(path.coef)) for path in fit.folds]
-    pooled = None if fit.pooled is None else padded(fit.pooled)
-    return fit.changed(coef=padded(fit.coef), pooled=pooled, folds=folds)
 
 
 def _members(job: Job, shares: Floats, fits: Sequence[Fit]) -> Members:

@@ -1,10 +1,10 @@
 """Pairs of a column and a descriptor, which take over the part of the tasks' slopes that it explains."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from kinlasso.plugin import Fit, Floats, Inputs, Job, Levels, Line, Product, Strategy, Tuner, Wrapper
+from kinlasso.plugin import Fit, Inputs, Job, Levels, Line, Product, Strategy, Tuner, Wrapper
 from kinlasso_plugins.descriptors.regression import LEAST_FREEDOM
 from kinlasso_plugins.descriptors.slopes import Effect, comparable, effects_on_slopes
 
@@ -52,16 +52,11 @@ class _Paired(Wrapper):
     effects: list[Effect]
 
     def fit(self, job: Job, tuner: Tuner) -> Fit:
-        fit, data, inputs = super().fit(self.narrow, tuner), self.asked.data, self.asked.inputs
+        fit = super().fit(self.narrow, tuner).widened(job.data.n_features)
+        data, inputs = self.asked.data, self.asked.inputs
         assert inputs is not None
-
-        def padded(coef: Floats) -> Floats:
-            return np.pad(coef, [(0, 0)] * (coef.ndim - 1) + [(0, len(self.effects))])
-
-        coef, intercept = padded(fit.coef), fit.intercept.copy()
-        pooled = padded(
-            np.average(fit.coef, 0, data.sizes[job.targets]) if fit.pooled is None else fit.pooled
-        )
+        coef, intercept = fit.coef, fit.intercept.copy()
+        pooled = np.average(coef, 0, data.sizes[job.targets]) if fit.pooled is None else fit.pooled
         size, noise = np.array(job.rescaling or np.ones((2, data.n_tasks)))[:, job.targets, None]
         cap = job.max_features if isinstance(job.max_features, int) else np.inf
         before = job.columns_of(np.flatnonzero(coef.any(axis=(0, 1))))
@@ -82,5 +77,4 @@ class _Paired(Wrapper):
             intercept -= g * b * d / (a * c) / noise
             pooled += np.outer(g, product)
             pooled[:, j] -= g * np.average(z[comparable(job)], weights=data.sizes[comparable(job)])
-        folds = [replace(path, coef=padded(path.coef)) for path in fit.folds]
-        return fit.changed(coef=coef, intercept=intercept, pooled=pooled, folds=folds)
+        return fit.changed(coef=coef, intercept=intercept, pooled=pooled)
