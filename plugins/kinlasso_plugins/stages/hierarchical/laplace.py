@@ -10,7 +10,7 @@ from scipy import sparse
 from kinlasso.plugin import Floats, Ints, Loss, Setup, Smooth, Tasks, best_intercepts, losses, traits
 from kinlasso_plugins.stages.hierarchical.evidence import Layout, fit_variances, learn_relevance
 from kinlasso_plugins.stages.hierarchical.posterior import Gaussian, LinearModel, Variances
-from kinlasso_plugins.stages.hierarchical.rows import Scatter, batches, reduce
+from kinlasso_plugins.stages.hierarchical.rows import Products, Scatter, batches, reduce
 
 LINEARISATIONS = 10
 """The most least-squares models of the loss from which the variances are learnt, in each round."""
@@ -65,8 +65,7 @@ def solve(
             solutions[done] = Solution(model.coef.copy(), intercept, model.shared.copy(), model.prior, gap)
         if done == max(rounds):
             break
-        model.prior = ahead = learn_relevance(posteriors, ahead, model.base, model.shared_base, layout)
-        model.last_size = 0.0
+        model.begin(ahead := learn_relevance(posteriors, ahead, model.base, model.shared_base, layout))
     return solutions
 
 
@@ -97,8 +96,8 @@ class _Iterate:
         # A task of one class has no loss left, so none for a gap to be relative to.
         self.null = max(null, 1e-3 * data.weight.sum() * (not kind.in_units_of_y), 1e-70)
         self.scatters: list[list[Scatter]] = []
-        self.last_size, self.rate = 0.0, 1.0
-        """The last step's size under the present relevance, and the ratio of the last two steps' sizes."""
+        self.rate = 1.0
+        """The ratio of the last two steps' sizes."""
 
         weights = np.ones(data.n_features) if setup.penalty_weights is None else setup.penalty_weights
         X = data.X
@@ -109,7 +108,7 @@ class _Iterate:
         self.features = self.features if len(self.features) else np.arange(1)
         if len(self.features) < data.n_features or not usable:
             X = X[:, self.features] * usable
-        self.batches = list(batches(data, self.present, X))
+        self.batches = list(batches(data, self.present, X, self.centred))
         weights, spread = weights[self.features], data.cached(Tasks.variances)[0 if self.centred else 1]
         spread = spread[self.features]
         spread = np.where(spread > 1e-12 * spread.max(), spread, max(spread.max(), 0) or 1)
@@ -123,8 +122,8 @@ class _Iterate:
         self.least_noise, unit = 1e-9 * typical, typical if kind.in_units_of_y else 1.0
         noise = np.full(len(sizes), 1.0 if self.dof is None else typical / 2)
         shared = unit / 2 / float(self.base @ spread or 1)
-        self.prior = Variances(
-            shared, self.shared_base, np.full(len(sizes), shared / 4), self.base, unit, noise
+        self.begin(
+            Variances(shared, self.shared_base, np.full(len(sizes), shared / 4), self.base, unit, noise)
         )
 
         forced = np.flatnonzero(weights == 0)
@@ -135,6 +134,11 @@ class _Iterate:
             self.directions = np.concatenate([directions, pretrained[:, self.features, None]], axis=2)
             self.precision = np.r_[self.precision, 1]
 
+    def begin(self, prior: Variances) -> None:
+        """Begin a round, during which the relevance stays the same."""
+        self.prior, self.last_size = prior, 0.0
+        self.products = Products(self.batches, prior.shared_relevance, prior.own_relevance)
+
     def linear_models(self) -> list[LinearModel]:
         """Return the least-squares model of the loss at the present coefficients, for each output."""
         if not (self.scatters and traits(self.loss).least_squares):
@@ -142,7 +146,7 @@ class _Iterate:
                 [Scatter(batch, response, weight, self.centred) for batch in self.batches]
                 for response, weight in zip(*self._working_response(), strict=True)
             ]
-        rows = (reduce(own, self.prior.own_relevance, self.intercepts) for own in self.scatters)
+        rows = (reduce(own, self.products, self.intercepts) for own in self.scatters)
         return [
             LinearModel(own, self.prior.shared_relevance, directions, self.precision)
             for own, directions in zip(rows, self.directions, strict=True)

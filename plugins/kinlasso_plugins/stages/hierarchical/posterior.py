@@ -39,14 +39,6 @@ class LinearModel:
     """The prior precision of each."""
 
     @cached_property
-    def kernel(self) -> Floats | None:
-        """X·diag(d)·Xᵀ, if there are fewer rows than features."""
-        if len(self.rows.X) >= 1.3 * len(self.relevance):
-            return None
-        scaled = self.rows.X * np.sqrt(self.relevance)
-        return np.asarray(scaled @ scaled.T)
-
-    @cached_property
     def fixed(self) -> tuple[Floats, Floats]:
         """The columns of the fixed effects and their precisions. The last is the mean level, if any."""
         columns, is_mean = self.rows.X @ self.directions, np.arange(len(self.rows.y)) >= len(self.rows.task)
@@ -65,7 +57,7 @@ class Gaussian:
         rows, self.linear, self.prior = linear.rows, linear, prior
         within = prior.noise[rows.task] + prior.own[rows.task] * rows.eigenvalues
         variance = np.concatenate([within, prior.level + prior.noise / rows.mass])[: len(rows.y)]
-        if linear.kernel is None:
+        if rows.kernel is None:
             root, deviations = variance[:, None] ** -0.5, np.sqrt(prior.shared * linear.relevance)
             weighted = rows.X * root
             factor = _inverse_factor(weighted.T @ weighted * deviations * deviations[:, None], 1.0)
@@ -73,7 +65,7 @@ class Gaussian:
             self._factor = _times_triangle(weighted, factor * deviations[:, None])
             self._sign, self._base = -1, 1 / variance
         else:
-            self._factor = _inverse_factor(prior.shared * linear.kernel, variance)
+            self._factor = _inverse_factor(prior.shared * rows.kernel, variance)
             self._sign, self._base = 1, np.zeros(len(variance))
 
         columns, precision = linear.fixed
@@ -104,7 +96,7 @@ class Gaussian:
     def information(self) -> tuple[Floats, Floats]:
         """Return x_jᵀP·x_j for each feature, and the sum of b_t times that in each task's rotated rows."""
         rows, sign, factor = self.linear.rows, self._sign, self._factor
-        if self.linear.kernel is None:
+        if rows.kernel is None:
             shared = self._base @ rows.X**2 - _row_squares(rows.X.T @ factor)
         else:
             shared = _row_squares(_times_triangle(rows.X.T, factor))
