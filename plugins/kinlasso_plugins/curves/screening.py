@@ -132,6 +132,9 @@ class Screening:
     def _by_task(self, information: Floats) -> Floats:
         """Return those of effects that differ between the tasks, from each task's information."""
         share = information / self._information.clip(_TINY)
+        # The residuals lack the noise that each task's level took up. Over many small tasks, that adds up.
+        rows = np.bincount(self._task, minlength=self._n_tasks)[:, None]
+        information = information * rows / (rows - 1).clip(1)
         score = np.array([self._sums_by_task(own) @ self._Z for own in self._gradient])
         return self._summed(score - share * self._score[:, None], information * (1 - share).clip(0))
 

@@ -154,3 +154,14 @@ def test_a_strong_curve_is_found_among_more_columns_than_rows():
     X, task = rng.normal(size=(150, 400)), np.arange(150) % 3
     y = 2 * X[:, 0] + 2 * X[:, 7] ** 2 + rng.normal(size=150)
     assert "x7 (curve 1)" in TransferRegressor().fit(X, y, task).coef_names_
+
+
+def test_many_tiny_tasks_with_straight_lines_are_offered_no_terms():
+    class Counted(Wrapper):
+        def fit(self, job, tuner):
+            return super().fit(job, tuner).changed(extras={"terms": len(job.added)})
+
+    rng, task = np.random.default_rng(0), np.arange(12_000) % 3000
+    X = rng.normal(size=(len(task), 3))
+    y = X.sum(axis=1) + rng.normal(size=3000)[task] + rng.normal(size=len(task))
+    assert TransferRegressor(Counted("hierarchical"), cv=2).fit(X, y, task).extras_ == {"terms": 0}
