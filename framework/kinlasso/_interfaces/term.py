@@ -122,7 +122,10 @@ class Knots(_OfOneColumn):
         return _numbered(self.column, self.label, self.table)
 
     def evaluate(self, values: Mapping[str, Floats]) -> Floats:
-        return np.column_stack([np.interp(values[self.column], self.knots, own) for own in self.table.T])
+        place = np.interp(values[self.column], self.knots, np.arange(len(self.knots)))
+        left = np.fmax(place, 0).astype(np.intp)  # An empty cell stays NaN through its weight.
+        rise = np.diff(self.table, axis=0, append=self.table[-1:])
+        return np.asarray(self.table.T.take(left, 1) + (place - left) * rise.T.take(left, 1)).T
 
 
 @dataclass(frozen=True, eq=False)
