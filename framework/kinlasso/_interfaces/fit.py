@@ -97,6 +97,11 @@ class Fit:
         loss = [fold.losses(model, targets)[0, targets].sum() for fold, model in pairs]
         return np.array(loss), np.array([fold.valid.sizes[targets].sum() for fold, _ in pairs])
 
+    def held_out_deviance(self, job: Job) -> float:
+        """Return twice the targets' mean loss on the folds' validation rows, or NaN without folds."""
+        loss, rows = self.held_out_losses(job)
+        return float(2 * loss.sum() / (rows.sum() or np.nan))
+
     def _by_fold(self, job: Job) -> list[tuple[Fold, Path]]:
         return list(zip(job.scorer.folds[False], self.folds, strict=True)) if self.folds else []
 

@@ -188,7 +188,7 @@ class Average(Strategy):
         shares, losses = np.full(len(fits), 1 / len(fits)), [math.nan] * len(fits)
         if self.shares and len(fits) > 1 and all(fit.folds for fit in fits):
             shares = _normalised(self.shares(job, fits), len(fits))
-            losses = [_held_out_deviance(job, fit) for fit in fits]
+            losses = [fit.held_out_deviance(job) for fit in fits]
         record = [
             Member(member.name, float(share), loss)
             for member, share, loss in zip(members, shares, losses, strict=True)
@@ -263,8 +263,3 @@ def _normalised(weights: Floats, count: int) -> Floats:
     if np.shape(weights) != (count,) or not 0 < np.sum(weights) < math.inf:
         raise InputError(f"shares must return {count} finite numbers with a positive sum, not {weights!r}.")
     return np.asarray(weights / np.sum(weights))
-
-
-def _held_out_deviance(job: Job, fit: Fit) -> float:
-    loss, rows = fit.held_out_losses(job)
-    return float(2 * loss.sum() / (rows.sum() or math.nan))

@@ -14,7 +14,6 @@ from kinlasso.plugin import (
     Member,
     Members,
     Recipe,
-    Stage,
     Strategy,
     Tuner,
     Wrapper,
@@ -25,7 +24,7 @@ from kinlasso_plugins.curves.additive import widen
 from kinlasso_plugins.curves.offers import Offers
 from kinlasso_plugins.projection.evidence import held_out_gain
 from kinlasso_plugins.selectors.shares import posterior_shares
-from kinlasso_plugins.stages.hierarchical import Hierarchical
+from kinlasso_plugins.stages.hierarchical import linear_candidate
 
 HELD_OUT_ODDS = 3
 """Curves and pairs are kept if the held-out rows are this many times likelier with them."""
@@ -73,21 +72,17 @@ class Curved(Wrapper):
         if (found := widen(job.changed(inputs=inputs), Offers(job, inputs), linear)) is None:
             return strategy, job
         wide, stage = found
-        additive, _ = Wrapper(_recipe(stage)).prepare(_for_hierarchical(wide))
+        additive, _ = Wrapper(Recipe(stages=[stage], space={"lambda_task": 0})).prepare(
+            _for_hierarchical(wide)
+        )
         return _Mixed(strategy, job, additive), wide
 
     def _linear_candidate(self, job: Job) -> Candidate:
-        """Describe the linear hierarchical model, whose solutions `auto` needs anyway, or refuse the job."""
         if job.in_study or job.fixed.keys() - {"relevance_rounds", *job.setup.fields}:
             raise InputError("That has no place in a study, and cannot heed the two-stage params.")
         if not (job.setup.fit_intercept or traits(job.setup.loss).has_baseline):
             raise InputError("Its curves and pairs need an intercept.")
-        recipe, job = _recipe(Hierarchical(most_work=self.most_work)).prepare(_for_hierarchical(job))
-        return recipe.candidate(job, {**job.fixed, "relevance_rounds": 1, "lambda_task": 0})
-
-
-def _recipe(stage: Stage) -> Recipe:
-    return Recipe(stages=[stage], space={"lambda_task": 0})
+        return linear_candidate(job, self.most_work)
 
 
 def _for_hierarchical(job: Job) -> Job:
@@ -120,8 +115,7 @@ class _Mixed(Wrapper):
 
 def _members(job: Job, shares: Floats, fits: Sequence[Fit]) -> Members:
     """List the linear fit's members, with their shares of the whole, and the additive model."""
-    totals = (fit.held_out_losses(job) for fit in fits)
-    linear, additive = (float(2 * loss.sum() / rows.sum()) for loss, rows in totals)
+    linear, additive = (fit.held_out_deviance(job) for fit in fits)
     before = fits[0].parts[Members].members if Members in fits[0].parts else [Member("lines", 1.0, linear)]
     scaled = (member._replace(share=member.share * float(shares[0])) for member in before)
     return Members((*scaled, Member("curves", float(shares[1]), additive)))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from kinlasso.plugin import Floats, InputError, Ints, Job, Recipe, Tasks, linear_predictors, losses, traits
+from kinlasso.plugin import Floats, InputError, Ints, Job, Tasks, linear_predictors, losses, traits
 from kinlasso_plugins.descriptors.regression import LEAST_FREEDOM, Regression
-from kinlasso_plugins.stages.hierarchical import Hierarchical
+from kinlasso_plugins.stages.hierarchical import linear_candidate
 
 RATE, MOST_SLOPES = 0.05, 10
 """The chance of any false pair, and the number of features, those with the largest slopes, that are tried."""
@@ -74,10 +74,8 @@ def _task_means(data: Tasks, values: Floats) -> Floats:
 
 def _regressions(job: Job, tasks: Ints, varying: Ints, Z: Floats) -> Iterator[tuple[int, Regression, Floats]]:
     """Estimate the tasks' slopes and levels from the partial residuals of the linear hierarchical model."""
-    recipe = Recipe(stages=[Hierarchical(most_work=1e9)], space={"lambda_task": 0})
     try:
-        strategy, job = recipe.prepare(job.changed(fixed_by_group=()))
-        candidate = strategy.candidate(job, {**job.fixed, "relevance_rounds": 1, "lambda_task": 0})
+        candidate = linear_candidate(job)
     except InputError:
         return
     model, kind = candidate.fit(job.data, candidate.lambdas), traits(job.setup.loss)

@@ -17,6 +17,7 @@ from kinlasso.plugin import (
     Knowledge,
     Path,
     Range,
+    Recipe,
     Setup,
     Tasks,
     Trial,
@@ -109,3 +110,13 @@ class Hierarchical(JointStage):
         wanted = tuple(sorted({rounds, *self._rounds}))  # The candidates share one run through the rounds.
         lent = self._lender.learn(data, Knowledge(), setup).pooled if self._lender else self._pretrained
         return data.cached(solve, setup, candidate.tasks, lent, wanted, layout)[rounds]
+
+
+def linear_candidate(job: Job, most_work: float = 1e9) -> Candidate:
+    """Describe the model after one round of relevance, whose residuals other methods test, or refuse the job.
+
+    `auto` needs the same solutions anyway.
+    """
+    recipe = Recipe(stages=[Hierarchical(most_work=most_work)], space={"lambda_task": 0})
+    strategy, job = recipe.prepare(job.changed(stages=(), fixed_by_group=()))
+    return strategy.candidate(job, {**job.fixed, "relevance_rounds": 1, "lambda_task": 0})
