@@ -13,9 +13,10 @@ import numpy as np
 from kinlasso.plugin import Floats, Ints
 from kinlasso_plugins.stages.hierarchical.posterior import Gaussian, LinearModel, Variances
 
-MOST_STEPS = 12
-LEAST_GAIN, LEAST_CHANGE = 0.5, 0.1
-"""The steps end once the next would lower the deviance by less, or change the log variances by less."""
+PRECISE, ROUGH = (12, 0.5), (3, 3.0)
+"""The most steps, and the fall in the deviance that the next one must promise."""
+LEAST_CHANGE = 0.1
+"""The steps also end once the next would change the log variances by less."""
 DAMPING = 0.15
 """The weight of MacKay's step against Newton's, which would run off where the likelihood is flat."""
 NOISE_PRIOR, OWN_PRIOR = 10, 50
@@ -46,13 +47,19 @@ class _Sums(NamedTuple):
 
 
 def fit_variances(
-    linear_models: Sequence[LinearModel], prior: Variances, dof: Floats | None, least_noise: float
+    linear_models: Sequence[LinearModel],
+    prior: Variances,
+    dof: Floats | None,
+    least_noise: float,
+    rough: bool,
 ) -> tuple[list[Gaussian], Variances]:
     """Learn the scalar variances. Return the last posteriors, and the variances one small step beyond theirs.
 
-    `dof` is each task's degrees of freedom, or None if the noise is known.
+    `dof` is each task's degrees of freedom, or None if the noise is known. `rough` variances predict as well
+    as precise ones, and so serve wherever they are not reported.
     """
-    for _ in range(MOST_STEPS):
+    most_steps, least_gain = ROUGH if rough else PRECISE
+    for _ in range(most_steps):
         posteriors = [Gaussian(linear, prior) for linear in linear_models]
         sums = _Sums._make(map(sum, zip(*map(_sums, posteriors), strict=True)))
         sampling = np.mean(prior.noise / linear_models[0].rows.mass)
@@ -67,7 +74,7 @@ def fit_variances(
             noise = _moderated(sums.noise, noise_dof, NOISE_PRIOR)
             stepped = replace(stepped, noise=np.maximum(noise, least_noise))
         prior, gain = _lengthened(posteriors, sums._replace(noise_dof=noise_dof), stepped)
-        if gain < max(LEAST_GAIN, LEAST_CHANGE**2 * (sums.shared_dof + sums.own_dof.sum()) / 2):
+        if gain < max(least_gain, LEAST_CHANGE**2 * (sums.shared_dof + sums.own_dof.sum()) / 2):
             break
     return posteriors, prior
 

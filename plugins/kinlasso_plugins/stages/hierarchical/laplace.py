@@ -13,7 +13,10 @@ from kinlasso_plugins.stages.hierarchical.posterior import Gaussian, LinearModel
 from kinlasso_plugins.stages.hierarchical.rows import Products, Scatter, batches, reduce
 
 LINEARISATIONS = 10
-"""The most least-squares models of the loss from which the variances are learnt, in each round."""
+"""The most least-squares models of the loss from which the variances are learnt in a round.
+
+A round that only leads to the next one takes a single model.
+"""
 LONGEST_STEP = 3
 """No step changes a linear predictor on a log scale by more than this, so that none overshoots."""
 VAGUE = 100
@@ -50,8 +53,11 @@ def solve(
     tol = setup.tol if traits(setup.loss).in_units_of_y else setup.tolerance(data)
     ahead = model.prior
     for done in count():
-        for _ in range(LINEARISATIONS):
-            posteriors, ahead = fit_variances(model.linear_models(), ahead, model.dof, model.least_noise)
+        rough = data.for_tuning or done not in rounds
+        for _ in range(LINEARISATIONS if done in rounds else 1):
+            posteriors, ahead = fit_variances(
+                model.linear_models(), ahead, model.dof, model.least_noise, rough
+            )
             if (gap := model.step(posteriors)) < 1e-2:
                 break
         for _ in range(min(setup.max_iter, 200)):
