@@ -12,6 +12,7 @@ from kinlasso._errors import InputError
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.penalty import Penalty
 from kinlasso._interfaces.traits import check_fields, traits
+from kinlasso._jit.linking import Inner
 
 
 def parts(penalty: Penalty) -> Iterator[Penalty]:
@@ -97,7 +98,7 @@ def sliced(penalty: Penalty, index: Any) -> Penalty:
 
 
 # It takes its caller's options, and must: both have to count references to the arrays, or neither.
-@overload(sliced, strict=False)  # type: ignore[untyped-decorator]
+@overload(sliced, strict=False, jit_options={"pipeline_class": Inner, "no_cfunc_wrapper": True})  # type: ignore[untyped-decorator]
 def _compiled_slice(penalty: Any, index: Any) -> Any:
     """Write out the constructor's call, since numba cannot loop over fields of different types."""
     kinds: dict[str, Any] = {}

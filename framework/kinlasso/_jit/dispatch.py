@@ -1,14 +1,15 @@
 """Generic functions: one name, a method per type, callable from Python and from numba."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 from numba.core import types
-from numba.extending import overload
+from numba.core.typing.templates import AbstractTemplate, infer_global
 
 from kinlasso._errors import InputError
-from kinlasso._jit.linking import Inner
+from kinlasso._jit.linking import Callee
 from kinlasso._jit.reference import Reference
 
 Method = Callable[..., Any]
@@ -52,8 +53,8 @@ class Generic:
         self._methods: dict[type, Method] = {}
         self._rules: list[tuple[Callable[[type], bool], Method]] = []
         Generic._instances.append(self)
-        options = {"error_model": "numpy", "_nrt": True, "fastmath": False, "pipeline_class": Inner}
-        overload(self, strict=False, jit_options=options)(self._compiled)
+        template = type("_Call", (_Call,), {"key": self})
+        infer_global(self, types.Function(template))
 
     def register(self, kind: type) -> Callable[[_Method], _Method]:
         """Return a decorator that makes a function the method for one type."""
@@ -104,7 +105,20 @@ class Generic:
     def __call__(self, value: Any, *arguments: Any) -> Any:
         return self.method(type(value))(value, *arguments)
 
-    def _compiled(self, *arguments: Any) -> Method | None:
-        first = arguments[0]
-        named = isinstance(first, types.BaseNamedTuple | Reference)
-        return self.method(first.instance_class) if named else None
+
+@functools.cache
+def _callee(method: Method) -> Any:
+    return Callee(method, {"error_model": "numpy", "_nrt": True, "fastmath": False})
+
+
+class _Call(AbstractTemplate):  # type: ignore[misc]
+    """The typing of a generic function. numba's `overload` would compile anew for each caller's options."""
+
+    def generic(self, arguments: Any, keywords: Any) -> Any:
+        if not isinstance(arguments[0], types.BaseNamedTuple | Reference):
+            return None
+        self.method = types.Dispatcher(_callee(self.key.method(arguments[0].instance_class)))
+        return self.method.get_call_type(self.context, arguments, keywords)
+
+    def get_impl_key(self, signature: Any) -> Any:
+        return self.method.get_overload(signature)

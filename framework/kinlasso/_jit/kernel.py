@@ -21,7 +21,7 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from kinlasso._jit.digest import digest
 from kinlasso._jit.dispatch import Generic
-from kinlasso._jit.linking import Outer, Shared
+from kinlasso._jit.linking import COMPILER, Outer, Shared
 from kinlasso._jit.rejection import explain
 
 _P = ParamSpec("_P")
@@ -120,7 +120,7 @@ def _specialise(loop: FunctionType, arguments: tuple[Any, ...]) -> tuple[Any, di
     kinds = list(_kinds(arguments))
     stand_ins = {kind: _stand_in(kind) for kind in kinds if hasattr(kind, "__traits__") or _methods(kind)}
     signature = [str(numba.typeof(value)) for value in _substituted(arguments, stand_ins)]
-    tag = digest([loop, _clone.__wrapped__, *kinds], *signature)
+    tag = digest([loop, _clone.__wrapped__, *COMPILER, *kinds], *signature)
     return _clone(loop, tag or uuid.uuid4().hex, cache=tag is not None), stand_ins
 
 

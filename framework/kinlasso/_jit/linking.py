@@ -7,12 +7,15 @@ code, and the kernel at the root optimises and translates everything once.
 
 import gc
 from functools import cached_property
+from types import CodeType
 from typing import Any
 
 from llvmlite.binding import Linkage, parse_assembly
-from numba.core import codegen, compiler, registry, types
+from numba.core import codegen, compiler, compiler_machinery, config, registry, typed_passes, types
 
-from kinlasso._jit.reference import mark_references
+from kinlasso._jit.inference import Remembering
+from kinlasso._jit.lowering import Lowering
+from kinlasso._jit.reference import Reference, mark_references
 
 
 class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -27,6 +30,12 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
         """Leave this to the passes over the whole module, which repeat it."""
         module.data_layout = str(self.codegen.target_data)
+
+    def add_linking_library(self, library: Any) -> None:
+        """Note a callee and all that it calls, so that the root links each function once."""
+        super().add_linking_library(library)
+        if isinstance(library, _Unlinked):
+            self._linking_libraries += dict.fromkeys(library._linking_libraries)
 
     def _late_calls(self) -> list[str]:
         """List the variables through which functions that call each other do so."""
@@ -49,13 +58,6 @@ class _Unlinked(_Library):
         self.codegen._add_module(parse_assembly("\n".join(own)))
         self.codegen._engine.finalize_object()
 
-    def _get_module_for_linking(self) -> Any:
-        if self._shared_module is None:
-            module = super()._get_module_for_linking()
-            for callee in dict.fromkeys(self._linking_libraries):
-                module.link_in(callee._get_module_for_linking(), preserve=True)
-        return self._shared_module
-
 
 class _Whole(_Library):
     """A library with its own copies of all that it calls."""
@@ -65,8 +67,27 @@ class _Whole(_Library):
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr and function.name.startswith("_ZN"):
                 function.linkage = Linkage.internal
-        super()._optimize_final_module()
+        # numba would first run a cheap round of passes, and level 3 makes these loops no faster.
+        passes, builder = self.codegen._module_pass_manager(opt=min(config.OPT, 2))
+        passes.run(self._final_module, builder)
         self._dynamic_globals += self._late_calls()  # Another process would lack them, so nothing is cached.
+
+
+def _needless_passes(code: CodeType, arguments: Any) -> set[str]:
+    """Name the passes that some code can do without. Each would analyse all of it again."""
+    needless = {"AnnotateTypes", "DumpParforDiagnostics"}
+    if not any(isinstance(constant, CodeType) for constant in code.co_consts):
+        needless |= {"InlineClosureLikes", "MakeFunctionToJitFunction"}
+    if not code.co_exceptiontable:
+        needless |= {"WithLifting"}
+    if any(isinstance(kind, Reference) for kind in arguments):  # `by_reference` says what this means.
+        needless |= {"NopythonRewrites", "ReconstructSSA", "PreLowerStripPhis"}
+    return needless
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _Lower(typed_passes.NativeLowering):  # type: ignore[misc]
+    _name, lowering_class = "kinlasso_lowering", Lowering
 
 
 class Inner(compiler.Compiler):  # type: ignore[misc]
@@ -74,7 +95,19 @@ class Inner(compiler.Compiler):  # type: ignore[misc]
 
     library: Any = _Unlinked
 
+    def define_pipelines(self) -> Any:
+        [pipeline] = super().define_pipelines()
+        pipeline.passes = [
+            (_Lower if step is typed_passes.NativeLowering else step, about)
+            for step, about in pipeline.passes
+            if step.__name__ not in self.skipped
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
     def compile_extra(self, function: Any) -> Any:
+        self.skipped = _needless_passes(function.__code__, self.state.args)
+        self.state.typingctx = Remembering(self.state.typingctx)
         self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         collects = gc.isenabled()
@@ -92,7 +125,17 @@ class Outer(Inner):
     library = _Whole
 
 
-class _Callee(registry.CPUDispatcher):  # type: ignore[misc]
+COMPILER = Outer, Lowering, Remembering, Reference
+"""Cached code depends on the files of these classes too."""
+
+
+class Callee(registry.CPUDispatcher):  # type: ignore[misc]
+    """A function that only compiled code calls."""
+
+    def __init__(self, function: Any, options: dict[str, Any]) -> None:
+        unwrapped = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+        super().__init__(function, targetoptions=options | unwrapped, pipeline_class=Inner)
+
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         """Compile once for all integers, where numba would compile again for each constant."""
         plain = [types.unliteral(a) if isinstance(a, types.IntegerLiteral) else a for a in arguments]
@@ -104,8 +147,7 @@ class Shared(registry.CPUDispatcher):  # type: ignore[misc]
 
     @cached_property
     def _callee(self) -> Any:
-        options = self.targetoptions | {"no_cpython_wrapper": True}
-        return _Callee(self.py_func, targetoptions=options, pipeline_class=Inner)
+        return Callee(self.py_func, self.targetoptions)
 
     @property
     def _numba_type_(self) -> Any:

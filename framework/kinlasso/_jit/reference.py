@@ -56,6 +56,9 @@ def by_reference(typing: Any, state: Any) -> Any:
     Only compiled code can call this. Fields are read by name, and generic functions select their methods as
     for the tuple. The reference keeps nothing alive: the arrays must be the kernel's arguments or views of
     them, and the function that makes the reference must not return it.
+
+    A function that takes a reference is compiled as control code. Each of its variables has one type
+    throughout, and its own loops use vector instructions only if it is `compiled` with `reorders`.
     """
     return Reference(state)(state), lambda _, builder, __, values: cgutils.alloca_once_value(
         builder, values[0]
