@@ -7,9 +7,13 @@ from scipy import sparse
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._data.tasks import Tasks
-from kinlasso._interfaces.loss import Loss, stratum_value
+from kinlasso._interfaces.loss import Loss
 from kinlasso._interfaces.problem import Path
+from kinlasso._interfaces.smooth import sum_losses
 from kinlasso._jit.kernel import compiled, kernel
+
+LARGE = 2**17
+"""A task that takes this many multiplications repays a call of BLAS."""
 
 
 def linear_predictors(data: Tasks, path: Path, tasks: Ints) -> Floats:
@@ -23,34 +27,59 @@ def linear_predictors(data: Tasks, path: Path, tasks: Ints) -> Floats:
     X, fitted = data.X, (data.rows, data.bounds, tasks, path.coef, path.intercept, eta)
     if sparse.issparse(X):
         _add_sparse(X.indptr, X.indices, X.data, *fitted)
+    elif eta.size * data.n_features >= LARGE * data.n_tasks:
+        _add_products(X, *fitted)
     else:
-        _add_dense(X, *fitted)
+        work = np.empty(data.n_features, np.intp), np.empty(data.n_features), np.empty(path.coef[:, 0].shape)
+        _add_dense(X, *fitted, *work)
     return eta
 
 
 def task_losses(loss: Loss, data: Tasks, eta: Floats) -> Floats:
     """Return the weighted sums of the loss, lambdas × tasks, at the result of `linear_predictors`."""
-    return _sum_losses(loss, data.bounds, data.y, data.weight, eta)
+    totals, unwanted = np.zeros((len(eta), data.n_tasks)), np.empty((0, 0))
+    sum_losses(loss, data.y, eta, data.weight, data.bounds, totals, unwanted, unwanted)
+    return totals
+
+
+def _add_products(
+    X: Floats, rows: Ints, bounds: Ints, tasks: Ints, coef: Floats, intercept: Floats, eta: Floats
+) -> None:
+    (steps, models, outputs, features), length = coef.shape, max(2**17 // coef.shape[3], 256)
+    for m, task in enumerate(tasks):
+        if m < models:
+            used = np.flatnonzero(coef[:, m].any(axis=(0, 1)))
+            columns = used if 4 * len(used) < features else slice(None)
+            w = np.concatenate(coef[:, m][:, :, columns])
+        for first in range(bounds[task], bounds[task + 1], length):
+            own = slice(first, min(first + length, bounds[task + 1]))
+            x = X[rows[own, None], used] if columns is used else X[rows[own]]
+            eta[:, :, own] += (w @ x.T).reshape(steps, outputs, -1) + intercept[:, m, :, None]
 
 
 @kernel
 def _add_dense(
-    X: Floats, rows: Ints, bounds: Ints, tasks: Ints, coef: Floats, intercept: Floats, eta: Floats
+    X: Floats,
+    rows: Ints,
+    bounds: Ints,
+    tasks: Ints,
+    coef: Floats,
+    intercept: Floats,
+    eta: Floats,
+    used: Ints,
+    x: Floats,
+    w: Floats,
 ) -> None:
-    steps, models, outputs, features = coef.shape
-    used, x, w = np.empty(features, np.intp), np.empty(features), np.empty((steps, outputs, features))
-    count = 0
-    for m, task in enumerate(tasks):
-        if m < models:  # Only the features that some solution uses are read.
-            count, x[:] = 0, 0.0
-            for step, k in np.ndindex(steps, outputs):
-                for j in range(features):
-                    x[j] += abs(coef[step, m, k, j])
-            for j in range(features):
-                used[count] = j
-                count += x[j] != 0
-            for step, k, a in np.ndindex(steps, outputs, count):
-                w[step, k, a] = coef[step, m, k, used[a]]
+    (steps, models, outputs, features), count = coef.shape, 0
+    for m in range(len(tasks)):
+        task, count = tasks[m], 0 if m < models else count
+        for j in range(features if m < models else 0):  # Only the features that some solution uses are read.
+            used[count], is_used = j, False
+            for step in range(steps):
+                for k in range(outputs):
+                    w[step, k, count] = coef[step, m, k, j]
+                    is_used |= coef[step, m, k, j] != 0
+            count += is_used
         for i in range(bounds[task], bounds[task + 1]):
             for a in range(count):
                 x[a] = X[rows[i], used[a]]
@@ -89,13 +118,3 @@ def _add_sparse(
                     for entry in range(indptr[rows[i]], indptr[rows[i] + 1]):
                         total += values[entry] * w[indices[entry]]
                     eta[step, k, i] += total
-
-
-@kernel
-def _sum_losses(loss: Loss, bounds: Ints, y: Floats, weight: Floats, eta: Floats) -> Floats:
-    sums = np.zeros((len(eta), len(bounds) - 1))
-    for task in range(len(bounds) - 1):
-        a, b = bounds[task], bounds[task + 1]
-        for step in range(len(eta) if b > a else 0):
-            sums[step, task] = stratum_value(loss, y[a:b], eta[step, :, a:b], weight[a:b])
-    return sums

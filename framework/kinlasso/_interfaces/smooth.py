@@ -32,7 +32,9 @@ def losses(loss: Loss, data: Tasks, eta: Floats) -> Losses:
         gradient = data.weight * residual
         return Losses(data.sum_by_task(gradient[0] * residual[0]) / 2, gradient, data.weight[None])
     found = Losses(np.zeros(data.n_tasks), np.empty(eta.shape), np.empty(eta.shape))
-    _fill(loss, data.y, np.ascontiguousarray(eta), data.weight, data.bounds, found)
+    sum_losses(
+        loss, data.y, np.ascontiguousarray(eta)[None], data.weight, data.bounds, found.total[None], *found[1:]
+    )
     return found
 
 
@@ -51,13 +53,25 @@ def information(loss: Loss, data: Tasks, found: Losses) -> Floats:
 
 
 @kernel
-def _fill(loss: Loss, y: Floats, eta: Floats, weight: Floats, bounds: Ints, found: Losses) -> None:
-    total, gradient, curvature = found
-    for task in range(len(total)):
-        a, b = bounds[task], bounds[task + 1]
-        if a < b:
-            total[task] = stratum_value(loss, y[a:b], eta[:, a:b], weight[a:b])
-            stratum_derivatives(loss, y[a:b], eta[:, a:b], weight[a:b], gradient[:, a:b], curvature[:, a:b])
+def sum_losses(
+    loss: Loss,
+    y: Floats,
+    etas: Floats,
+    weight: Floats,
+    bounds: Ints,
+    totals: Floats,
+    first: Floats,
+    second: Floats,
+) -> None:
+    """Fill `totals`, lambdas × tasks, and the derivatives unless their arrays are empty."""
+    for task in range(len(bounds) - 1):
+        own = slice(bounds[task], bounds[task + 1])
+        for step in range(len(etas) if own.start < own.stop else 0):
+            totals[step, task] = stratum_value(loss, y[own], etas[step, :, own], weight[own])
+            if len(first):
+                stratum_derivatives(
+                    loss, y[own], etas[step, :, own], weight[own], first[:, own], second[:, own]
+                )
 
 
 @dataclass(frozen=True, eq=False)
