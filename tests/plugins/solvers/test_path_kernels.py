@@ -125,6 +125,13 @@ def test_the_full_hessian_and_its_diagonal_lead_to_one_minimum(loss, changes, mo
     np.testing.assert_allclose(paths[0].coef, paths[1].coef, atol=1e-5)
 
 
+@pytest.mark.parametrize("changes", [(), ("shared",), ("no intercept",)], ids=", ".join)
+def test_newton_converges_in_a_few_steps_on_the_exact_hessian_of_classes(changes):
+    problem = make_problem(make_tasks("classes", sizes=(60, 90)), Multinomial(), L1(), *changes)
+    near = CoordinateDescent().solve(problem, np.array([0.0301]), None, 1e-12, 1000).coef[0]
+    assert CoordinateDescent().solve(problem, np.array([0.03]), near, 1e-14, 3).gap[0] < 1e-13
+
+
 @pytest.mark.full
 def test_newton_does_not_cycle_between_the_valleys_of_a_concave_penalty(recwarn):
     X, y, task = simulated("logistic", 3120, 200, 3)

@@ -14,7 +14,8 @@ their null direction, until a coefficient reaches zero and the rest are independ
 
 
 @allocation_free
-def _forward(factor: Floats, k: int, x: Floats) -> None:
+def forward(factor: Floats, k: int, x: Floats) -> None:
+    """Overwrite x[:k] with U⁻ᵀx."""
     for i in range(k):
         x[i] *= factor[i, i]
         add(x[i + 1 : k], -x[i], factor[i, i + 1 : k])
@@ -23,7 +24,7 @@ def _forward(factor: Floats, k: int, x: Floats) -> None:
 @allocation_free
 def solve(factor: Floats, k: int, x: Floats) -> None:
     """Overwrite x[:k] with (UᵀU)⁻¹x."""
-    _forward(factor, k, x)
+    forward(factor, k, x)
     for i in range(k - 1, -1, -1):
         x[i] = (x[i] - dot(factor[i, i + 1 : k], x[i + 1 : k])) * factor[i, i]
 
@@ -31,7 +32,7 @@ def solve(factor: Floats, k: int, x: Floats) -> None:
 @allocation_free
 def append(factor: Floats, k: int, column: Floats, diagonal: float) -> None:
     """Add a variable whose products with the k others are `column`, which is overwritten."""
-    _forward(factor, k, column)
+    forward(factor, k, column)
     for i in range(k):
         factor[i, k] = column[i]
     pivot = max(diagonal - dot(column[:k], column), 0.0) + RIDGE * diagonal

@@ -12,7 +12,7 @@ from kinlasso_plugins.solvers.cd.anderson import MEMORY, History, extrapolate
 from kinlasso_plugins.solvers.cd.columns import GRAM, Columns, Fit, derivative, move, prepare, squared_length
 from kinlasso_plugins.solvers.cd.newton import is_stuck
 from kinlasso_plugins.solvers.cd.subproblem import Subproblem, pull_rise
-from kinlasso_plugins.solvers.linalg.vectors import allocation_free, dot
+from kinlasso_plugins.solvers.linalg.vectors import allocation_free, copy, dot
 from kinlasso_plugins.solvers.optimality.blocks import block_summary, penalty_value, proximal_step
 from kinlasso_plugins.solvers.optimality.coordinates import Coordinates
 
@@ -136,9 +136,10 @@ def _save_or_restore(state: Floats, at: Coordinates, entries: Ints, vector: Floa
             at.v[entries[i]] = vector[i]
         vector[i] = at.v[entries[i]]
         feasible &= vector[i] >= at.floor[entries[i]]
-    source, target = (saved, state) if restore else (state, saved)
-    for i in range(len(state)):
-        target[i] = source[i]
+    if restore:
+        copy(state, saved)
+    else:
+        copy(saved[: len(state)], state)
     return feasible
 
 

@@ -14,7 +14,17 @@ from kinlasso_plugins.solvers.cd import subproblem as steps
 from kinlasso_plugins.solvers.cd.erased import CONJUGATE, DERIVATIVES, VALUE, Erased, call
 from kinlasso_plugins.solvers.cd.subproblem import Subproblem, start_from_pull
 from kinlasso_plugins.solvers.linalg.rows import Rows, Sample, add_rows, row_dot
-from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free, assign, dot, total
+from kinlasso_plugins.solvers.linalg.vectors import (
+    add,
+    allocation_free,
+    assign,
+    copy,
+    dot,
+    multiply,
+    shift,
+    total,
+    vectorised,
+)
 
 QUADRATIC, DIAGONAL, SOFTMAX, DIFFERENCES = range(4)
 """H is constant; or is taken as diagonal; or couples each row's classes; or couples rows, as risk sets do."""
@@ -58,8 +68,8 @@ def extent(loss: RowLoss, sub: Subproblem) -> tuple[int, int]:
 @allocation_free
 def _span(sub: Subproblem, output: int, first: int, last: int) -> slice:
     """Return the part of a vector for one output and a range of the subproblem's strata."""
-    shift = output * (sub.bounds[-1] - sub.bounds[0]) - sub.bounds[0]
-    return slice(sub.bounds[first] + shift, sub.bounds[last] + shift)
+    start = output * (sub.bounds[-1] - sub.bounds[0]) - sub.bounds[0]
+    return slice(sub.bounds[first] + start, sub.bounds[last] + start)
 
 
 @allocation_free
@@ -70,27 +80,53 @@ def _evaluate(loss: RowLoss, sub: Subproblem, what: int, eta: Floats, first: Flo
     return call(loss.function.address, loss.function.fields.ctypes.data, arguments)
 
 
+@vectorised
+def _times_softmax(q: Floats, r: Floats, direction: Floats, common: Floats, out: Floats) -> None:
+    """Multiply by each row's diag(q) − rrᵀ. `common` is work space, with a number for each row."""
+    n, common[:] = len(common), 0.0
+    for start in range(0, len(direction), max(n, 1)):
+        own, part = r[start:], direction[start:]
+        for i in range(n):
+            common[i] += own[i] * part[i]
+    for start in range(0, len(direction), max(n, 1)):
+        own, part, diagonal, target = r[start:], direction[start:], q[start:], out[start:]
+        for i in range(n):
+            target[i] = diagonal[i] * part[i] - own[i] * common[i]
+
+
+@allocation_free
+def softmax_root(loss: RowLoss, sub: Subproblem, x: Floats, output: int, out: Floats) -> None:
+    """Write the vector z of a column x in one class, such that their Hessian is δ·xᵀdiag(q)x′ − z·z′.
+
+    Here δ is 1 for two columns in the same class. z has a number for each row, and then one for each
+    intercept, which minimises it out of the model.
+    """
+    n, outputs, r = len(x), len(loss.sample.offset), loss.vectors[METRIC]
+    multiply(out[:n], x, r[output * n :])
+    for s in range(len(sub.bounds) - 1 if loss.has_intercepts else 0):
+        rows, mixed = _span(sub, 0, s, s + 1), out[n + s * outputs :]
+        for k in range(outputs):
+            mixed[k] = -dot(out[rows], r[_span(sub, k, s, s + 1)])
+        mixed[output] += dot(x[rows], loss.vectors[FROZEN, _span(sub, output, s, s + 1)])
+        cholesky.forward(loss.factors[s], outputs, mixed)
+
+
 @allocation_free
 def times_hessian(loss: RowLoss, sub: Subproblem, direction: Floats, out: Floats) -> None:
     """Write H·direction into `out`."""
     (n, size), vectors = extent(loss, sub), loss.vectors
     metric, frozen, probe = vectors[METRIC], vectors[FROZEN], vectors[PROBE]
-    for i in range(size):
-        out[i] = metric[i] * direction[i]
-    for i in range(n if loss.hessian == SOFTMAX else 0):  # H = diag(q) − qqᵀ/Σq, where q is frozen.
-        mean = mass = 0.0
-        for k in range(i, size, n):
-            mean, mass = mean + frozen[k] * direction[k], mass + frozen[k]
-        mean /= mass
-        for k in range(i, size, n):
-            out[k] += frozen[k] * (direction[k] - mean)
+    if loss.hessian == SOFTMAX:
+        _times_softmax(frozen, metric, direction[:size], vectors[SPARE, :n], out)
+        return
+    multiply(out[:size], metric, direction)
     length = math.sqrt(dot(direction[:size], direction)) if loss.hessian == DIFFERENCES else 0.0
     if length > 0:
         h = 1e-6 * loss.eta_scale[sub.number] / length
         assign(vectors[TRIAL, :size], frozen, h, direction)
         _evaluate(loss, sub, DERIVATIVES, vectors[TRIAL], probe, vectors[SPARE])
-        for i in range(size):
-            out[i] += (probe[i] - vectors[FROZEN_FIRST, i]) / h
+        add(probe[:size], -1.0, vectors[FROZEN_FIRST])
+        add(out[:size], 1 / h, probe)
 
 
 @allocation_free
@@ -103,9 +139,7 @@ def absorb(loss: RowLoss, sub: Subproblem, derivative: Floats, direction: Floats
             sums[k] = total(derivative[_span(sub, k, s, s + 1)])
         cholesky.solve(loss.factors[s], outputs, sums)
         for k in range(outputs):
-            part, shift = direction[_span(sub, k, s, s + 1)], sums[k]
-            for i in range(len(part)):
-                part[i] -= shift
+            shift(direction[_span(sub, k, s, s + 1)], -sums[k])
 
 
 @allocation_free
@@ -143,10 +177,16 @@ def linearise(loss: RowLoss, sub: Subproblem) -> None:
                     )
                 elif loss.hessian == SOFTMAX:
                     q = first[i] + weight * sample.y[row, k]
-                    metric[i], vectors[FROZEN, i] = 0.0, max(q, floor) + 1e-30 * weight
+                    vectors[FROZEN, i] = max(q, floor) + 1e-30 * weight
                 else:  # This is added to H, and covers the error of its differences.
                     metric[i] = max(floor - second[i], 0.0) + 1e-5 * second[i] + 1e-9 * weight
                     vectors[FROZEN, i] = vectors[ETA, i]
+    for row in range(n if loss.hessian == SOFTMAX else 0):  # H = diag(q) − rrᵀ, with r = q/√Σq as the metric.
+        mass = 0.0
+        for k in range(outputs):
+            mass += vectors[FROZEN, k * n + row]
+        for k in range(outputs):
+            metric[k * n + row] = vectors[FROZEN, k * n + row] / math.sqrt(mass)
     ones, product = vectors[CHANGE, :size], vectors[RESIDUAL]
     for k in range(outputs if loss.has_intercepts else 0):
         ones[:] = 0.0
@@ -187,7 +227,7 @@ def line_search(loss: RowLoss, sub: Subproblem, rise: float) -> float:
         if length == 0 or loss.hessian == QUADRATIC or state.loss + length * rise <= ceiling:
             break
         length = length / 2 if length > 0.5**HALVINGS and sub.convex else 0.0
-    assign(eta, trial, 0.0, trial)
+    copy(eta, trial)
     factor = 0.25 if length == 1 else 2 / length if length > 0 else 100.0
     state.damping = max(state.damping * factor, LEAST_DAMPING)
     state.age = state.age + 1 if length == 1 else math.inf
@@ -203,8 +243,8 @@ def is_stuck(sub: Subproblem) -> bool:
     return bool(stuck)
 
 
-@allocation_free
-def _start(loss: RowLoss, sub: Subproblem, coef: Floats, precise: bool) -> None:
+@steps.begin.register(RowLoss)
+def _begin(loss: RowLoss, sub: Subproblem, coef: Floats, precise: bool) -> None:
     sample, p, strata, eta = loss.sample, sub.blocks[-1], len(sub.bounds) - 1, loss.vectors[ETA]
     outputs, nonzero = len(sample.offset), dot(coef, coef) > 0
     for s in range(strata):
@@ -214,8 +254,7 @@ def _start(loss: RowLoss, sub: Subproblem, coef: Floats, precise: bool) -> None:
             for i in range(len(part)):
                 part[i] = row_dot(loss.X, sample.rows[own.start + i], w) if nonzero else 0.0
             mean = dot(part, sample.weight[own]) / total(sample.weight[own]) if sample.centred else 0.0
-            for i in range(len(part)):
-                part[i] = part[i] - mean + loss.null_intercept[sub.number * strata + s, k]
+            shift(part, loss.null_intercept[sub.number * strata + s, k] - mean)
             add(part, 1.0, sample.offset[k, own])
     sub.state.damping = 0.01
     sub.state.loss = _evaluate(loss, sub, VALUE, eta, loss.vectors[FIRST], loss.vectors[SECOND])
@@ -227,9 +266,9 @@ def _start(loss: RowLoss, sub: Subproblem, coef: Floats, precise: bool) -> None:
     linearise(loss, sub)
 
 
-@allocation_free
-def gradient_of_rows(loss: RowLoss, sub: Subproblem) -> None:
-    """Do what `differentiate` describes, in one pass over X for each output."""
+@steps.differentiate.register(RowLoss)
+def _differentiate(loss: RowLoss, sub: Subproblem) -> None:
+    """Make one pass over X for each output."""
     sample, p, outputs = loss.sample, sub.blocks[-1], len(loss.sample.offset)
     sub.state.smooth = sub.state.loss + start_from_pull(sub)
     for fit in range(len(sub.scale)):
@@ -239,9 +278,9 @@ def gradient_of_rows(loss: RowLoss, sub: Subproblem) -> None:
         add_rows(sub.at.gradient[fit * p : (fit + 1) * p], loss.X, rows, residual)
 
 
-@allocation_free
-def error_of_rows(loss: RowLoss, sub: Subproblem, scale: float, gap: float, matters_below: float) -> float:
-    """Do what `relative_error` describes. An intercept counts like an unpenalised coefficient."""
+@steps.relative_error.register(RowLoss)
+def _relative_error(loss: RowLoss, sub: Subproblem, scale: float, gap: float, matters_below: float) -> float:
+    """An intercept counts like an unpenalised coefficient."""
     state, vectors, slack = sub.state, loss.vectors, 1 - scale
     if state.loss < loss.saturated * sub.null:
         return 0.0
@@ -285,10 +324,3 @@ def _record(loss: RowLoss, sub: Subproblem, coef: Floats, intercept: Floats) -> 
                 found = loss.vectors[ETA, _span(sub, k, s, s).start] - sample.offset[k, row]
                 found -= row_dot(loss.X, sample.rows[row], coef[(s // sample.strata * outputs + k) * p :])
             intercept[sub.number * strata + s, k] = found
-
-
-steps.begin.register(RowLoss)(lambda loss, sub, coef, precise: _start(loss, sub, coef, precise))
-steps.differentiate.register(RowLoss)(lambda loss, sub: gradient_of_rows(loss, sub))
-steps.relative_error.register(RowLoss)(
-    lambda loss, sub, s, gap, below: error_of_rows(loss, sub, s, gap, below)
-)

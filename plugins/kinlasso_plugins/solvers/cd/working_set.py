@@ -11,11 +11,20 @@ from kinlasso.plugin import Floats, Ints, Penalty, sliced, value
 from kinlasso_plugins.solvers.cd import newton
 from kinlasso_plugins.solvers.cd import subproblem as steps
 from kinlasso_plugins.solvers.cd.active_set import Support, forget, minimise_quadratic
-from kinlasso_plugins.solvers.cd.newton import CHANGE, DIFFERENCES, QUADRATIC, RESIDUAL, RowLoss, extent
+from kinlasso_plugins.solvers.cd.newton import (
+    CHANGE,
+    DIFFERENCES,
+    FROZEN,
+    QUADRATIC,
+    RESIDUAL,
+    SOFTMAX,
+    RowLoss,
+    extent,
+)
 from kinlasso_plugins.solvers.cd.subproblem import OUT_OF_SLOTS, Subproblem, pull_rise
 from kinlasso_plugins.solvers.linalg.blas import dot_products
 from kinlasso_plugins.solvers.linalg.rows import read_column
-from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free, dot, total
+from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free, copy, dot, multiply, shift, total
 from kinlasso_plugins.solvers.optimality.coordinates import (
     Coordinates,
     check_coordinates,
@@ -38,7 +47,10 @@ class WorkingSet(NamedTuple):
     support: Support
     hessian: Floats
     columns: Floats
-    """The columns of X are slots × observations, centred in each stratum to spare them huge means."""
+    """The columns of X are slots × observations, centred in each stratum to spare them huge means.
+
+    Under a softmax, each is followed by its `softmax_root`.
+    """
     products: Floats
     dots: Floats
     """These two hold a batch of columns times the loss's Hessian, and their products with all columns."""
@@ -59,9 +71,7 @@ def _admit(working: WorkingSet, loss: RowLoss, sub: Subproblem, k: int) -> None:
     read_column(loss.X, loss.sample.rows[bounds[0] : bounds[-1]], k % sub.blocks[-1], working.columns[slot])
     for s in range(len(bounds) - 1 if loss.sample.centred else 0):
         part = working.columns[slot, bounds[s] - bounds[0] : bounds[s + 1] - bounds[0]]
-        mean = total(part) / max(len(part), 1)
-        for i in range(len(part)):
-            part[i] -= mean
+        shift(part, -total(part) / max(len(part), 1))
     _copy(sub.at, k, working.at, slot)
     working.members[slot], working.taken[k], working.members[-1] = k, 1, slot + 1
 
@@ -73,8 +83,7 @@ def _evict(working: WorkingSet, slot: int) -> None:
     working.taken[working.members[slot]] = 0
     working.members[slot], working.members[-1] = working.members[last], last
     _copy(working.at, last, working.at, slot)
-    for i in range(working.columns.shape[1]):
-        working.columns[slot, i] = working.columns[last, i]
+    copy(working.columns[slot], working.columns[last])
     for other in range(last):
         hessian[slot, other] = hessian[other, slot] = hessian[last, last if other == slot else other]
     support.factored[slot], support.factored[last] = support.factored[last], -1.0
@@ -131,29 +140,58 @@ def _choose(
 
 
 @allocation_free
+def _hessian_by_products(working: WorkingSet, loss: RowLoss, sub: Subproblem, start: int, stop: int) -> None:
+    """Fill some slots' rows of the Hessian up to the diagonal, from their columns' products with H."""
+    (n, size), p, members = extent(loss, sub), sub.blocks[-1], working.members
+    direction, outputs = loss.vectors[CHANGE, :size], len(sub.scale)
+    for slot in range(start, stop):
+        product, output = working.products[(slot - start) * size :], members[slot] // p
+        add(direction[output * n : (output + 1) * n], 1.0, working.columns[slot])
+        newton.times_hessian(loss, sub, direction, product)
+        if loss.has_intercepts:
+            newton.absorb(loss, sub, product, direction)
+            newton.times_hessian(loss, sub, direction, product)
+        direction[:] = 0.0
+    dot_products(working.dots, working.products, n, (stop - start) * outputs, working.columns[:stop, :n], n)
+    for other in range(stop):
+        row = members[other] // p - start * outputs
+        for slot in range(max(start, other), stop):
+            working.hessian[slot, other] = working.dots[row + slot * outputs, other]
+
+
+@allocation_free
+def _hessian_of_softmax(working: WorkingSet, loss: RowLoss, sub: Subproblem, start: int, stop: int) -> None:
+    """Do as `_hessian_by_products` does, at a cost that hardly grows with the number of classes."""
+    n, p, members, columns = extent(loss, sub)[0], sub.blocks[-1], working.members, working.columns
+    length = n + loss.has_intercepts * (len(sub.bounds) - 1) * len(sub.scale)
+    for slot in range(start, stop):
+        newton.softmax_root(loss, sub, columns[slot, :n], members[slot] // p, columns[slot, n:])
+    dot_products(working.dots, columns[start, n:], columns.shape[1], stop - start, columns[:stop, n:], length)
+    for slot in range(start, stop):
+        first, weighted = members[slot] // p * p, working.products[:n]
+        multiply(weighted, columns[slot], loss.vectors[FROZEN, first // p * n :])
+        for other in range(slot + 1):
+            within = dot(weighted, columns[other]) if first <= members[other] < first + p else 0.0
+            working.hessian[slot, other] = within - working.dots[slot - start, other]
+
+
+@allocation_free
 def _extend_hessian(working: WorkingSet, loss: RowLoss, sub: Subproblem, first: int) -> None:
     """Fill in the Hessian for the slots from `first` on."""
-    (n, size), p, members, hessian = extent(loss, sub), sub.blocks[-1], working.members, working.hessian
-    direction, outputs = loss.vectors[CHANGE, :size], len(sub.scale)
-    for start in range(first, members[-1], len(working.dots) // outputs):
-        stop = min(start + len(working.dots) // outputs, members[-1])
+    members, hessian, is_softmax = working.members, working.hessian, loss.hessian == SOFTMAX
+    batch = len(working.dots) // (1 if is_softmax else len(sub.scale))
+    for start in range(first, members[-1], batch):
+        stop = min(start + batch, members[-1])
+        if sub.bounds[0] == sub.bounds[-1]:
+            for slot in range(start, stop):
+                hessian[slot, :stop] = 0.0
+        elif is_softmax:
+            _hessian_of_softmax(working, loss, sub, start, stop)
+        else:
+            _hessian_by_products(working, loss, sub, start, stop)
         for slot in range(start, stop):
-            product, output = working.products[(slot - start) * size :], members[slot] // p
-            add(direction[output * n : (output + 1) * n], 1.0, working.columns[slot])
-            newton.times_hessian(loss, sub, direction, product)
-            if loss.has_intercepts:
-                newton.absorb(loss, sub, product, direction)
-                newton.times_hessian(loss, sub, direction, product)
-            direction[:] = 0.0
-        if n > 0:
-            dot_products(working.dots, working.products, (stop - start) * outputs, working.columns[:stop], n)
-        for other in range(stop):
-            row = members[other] // p - start * outputs
-            for slot in range(max(start, other), stop):
-                hessian[slot, other] = hessian[other, slot] = (
-                    working.dots[row + slot * outputs, other] if n else 0.0
-                )
-        for slot in range(start, stop):
+            for other in range(slot):
+                hessian[other, slot] = hessian[slot, other]
             least = 1e-20 / sub.at.step[members[slot]]
             hessian[slot, slot] = max(hessian[slot, slot] + sub.pull[members[slot]], least)
             working.at.step[slot] = 1 / hessian[slot, slot]
@@ -196,10 +234,12 @@ def _steps_per_hessian(working: WorkingSet, loss: RowLoss, sub: Subproblem) -> f
     """
     outputs, k = len(sub.scale), working.members[-1]
     renewal = k * outputs * (k / 3 + (200 if loss.hessian == DIFFERENCES else 10))
+    if loss.hessian == SOFTMAX:
+        renewal = k * (k / 3 + k / outputs + 2 * outputs + 10) + 10 * outputs**2
     return math.inf if loss.hessian == QUADRATIC else float(renewal / (5 * k + 320 * outputs))
 
 
-@allocation_free
+@steps.improve.register(WorkingSet)
 def _improve(
     working: WorkingSet,
     penalty: Penalty,
@@ -233,11 +273,11 @@ def _improve(
             break
         _differentiate(working, loss, sub)
         scale, gap = check_coordinates(penalty, at, size, lam, sub.unit)
-        before, error = error, newton.error_of_rows(loss, sub, scale, gap, -1.0)
+        before, error = error, steps.relative_error(loss, sub, scale, gap, -1.0)
         if error <= sub.state.tol / 2 or error > before:
             break
         first = size
-    newton.gradient_of_rows(loss, sub)
+    steps.differentiate(loss, sub)
     if exact:
         return max(passes, int(size > first))
     return 0 if newton.is_stuck(sub) else taken
@@ -247,6 +287,3 @@ def _improve(
 def _reset(inner: WorkingSet, loss: RowLoss, sub: Subproblem) -> None:
     forget(inner.support)
     inner.members[-1], inner.taken[:] = 0, 0
-
-
-steps.improve.register(WorkingSet)(lambda a, b, c, d, e, f, g, h: _improve(a, b, c, d, e, f, g, h))

@@ -43,10 +43,9 @@ def methods(problem: Problem, design: Design, every: Subproblems) -> Iterator[tu
     slots = min(size, 2 * outputs * longest + 40, designs.MOST_SLOTS)
     densifies = sparse.issparse(design.X) and slots * longest > MOST_DENSIFIED
     if separable and outputs <= MOST_CLASSES and not densifies:
-        yield (
-            _row_loss(problem, design, every, longest, full=True),
-            _working_set(size, slots, outputs, longest),
-        )
+        loss = _row_loss(problem, design, every, longest, full=True)
+        width = 2 * longest + strata * outputs if loss.hessian == newton.SOFTMAX else longest
+        yield loss, _working_set(size, slots, outputs, longest, width)
     loss = _row_loss(problem, design, every, longest, full=False)
     yield loss, _descent(design, every, outputs, loss)
 
@@ -57,7 +56,7 @@ def _support(slots: int) -> Support:
     return Support(np.empty((slots, slots)), members, factored, slope, curvature, np.empty((4, slots)))
 
 
-def _working_set(size: int, slots: int, outputs: int, longest: int) -> WorkingSet:
+def _working_set(size: int, slots: int, outputs: int, longest: int, width: int) -> WorkingSet:
     batch = outputs * min(max(BATCH // outputs, 4), slots)
     return WorkingSet(
         members=np.empty(slots + 1, np.intp),
@@ -65,7 +64,7 @@ def _working_set(size: int, slots: int, outputs: int, longest: int) -> WorkingSe
         at=Coordinates(*np.empty((6, slots))),
         support=_support(slots),
         hessian=np.empty((slots, slots)),
-        columns=np.empty((slots, longest)),
+        columns=np.empty((slots, width)),
         products=np.empty(batch * longest),
         dots=np.empty((batch, slots)),
         best=np.empty(slots, np.intp),

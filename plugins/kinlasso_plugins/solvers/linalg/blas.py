@@ -46,9 +46,12 @@ def add_products(target: Floats, panel: Floats, rows: int) -> None:
 
 
 @allocation_free
-def dot_products(target: Floats, flat: Floats, count: int, matrix: Floats, length: int) -> None:
-    """Set target[i, j] to the product of matrix[j, :length] with the i-th of `count` vectors in `flat`."""
-    rows, width = matrix.shape
+def dot_products(target: Floats, left: Floats, apart: int, count: int, right: Floats, length: int) -> None:
+    """Set target[i, j] to the product of right[j, :length] with the i-th of `count` vectors in `left`.
+
+    Those start at every `apart`-th number.
+    """
+    rows, width = len(right), right.strides[0] // right.itemsize
     _gemm(
         (
             _TRANSPOSED,
@@ -57,12 +60,12 @@ def dot_products(target: Floats, flat: Floats, count: int, matrix: Floats, lengt
             count,
             length,
             1.0,
-            matrix,
+            right,
             width,
-            flat,
-            length,
+            left,
+            apart,
             0.0,
             target,
-            target.shape[1],
+            len(target[0]),
         )
     )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kinlasso.plugin import Floats, Matrix, kernel
+from kinlasso.plugin import Floats, Matrix, by_reference, kernel
 from kinlasso_plugins.solvers.linalg.blas import add_products
 from kinlasso_plugins.solvers.linalg.rows import Rows, Sample, read_row, rows_of
 from kinlasso_plugins.solvers.linalg.vectors import add, allocation_free
@@ -40,7 +40,10 @@ def moments_of(X: Matrix, sample: Sample, *, gram: bool) -> Moments:
     found = Moments(
         np.zeros((strata, width)), np.zeros((strata // sample.strata, width if gram else 2, width))
     )
-    (_accumulate_sparse if sparse.issparse(X) and not gram else _accumulate)(rows_of(X), sample, *found)
+    if sparse.issparse(X) and not gram:
+        _accumulate_sparse(rows_of(X), sample, *found)
+    else:
+        _accumulate(rows_of(X), sample, *found, np.empty((CHUNK if gram else 1, width)), np.empty(width))
     return found
 
 
@@ -51,11 +54,19 @@ def _shift(line: Floats, origin: Floats, root: float, total: Floats) -> None:
         total[j] += root * line[j]
 
 
+@allocation_free
+def _add_squares(total: Floats, line: Floats) -> None:
+    for j in range(len(line)):
+        total[j] += line[j] * line[j]
+
+
 @kernel
-def _accumulate(X: Rows, sample: Sample, means: Floats, products: Floats) -> None:
+def _accumulate(
+    rows: Rows, observed: Sample, means: Floats, products: Floats, panel: Floats, origin: Floats
+) -> None:
+    X, sample = by_reference(rows), by_reference(observed)
     width = means.shape[1]
     p, full = width - 1, products.shape[1] == width
-    panel, origin = np.empty((CHUNK if full else 1, width)), np.empty((1, width))[0]
     for stratum in range(len(means)):
         out, mean = products[stratum // sample.strata], means[stratum]
         first, last = sample.bounds[stratum], sample.bounds[stratum + 1]
@@ -68,8 +79,7 @@ def _accumulate(X: Rows, sample: Sample, means: Floats, products: Floats) -> Non
                 origin[j] = line[j] if sample.centred else 0.0
             _shift(line, origin, math.sqrt(weight), mean)
             if not full:
-                for j in range(width):
-                    out[0, j] += line[j] * line[j]
+                _add_squares(out[0], line)
                 add(out[1], line[p], line)
             elif (filled := filled + 1) == CHUNK or i == last - 1:
                 add_products(out, panel, filled)

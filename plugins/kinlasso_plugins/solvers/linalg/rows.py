@@ -57,7 +57,7 @@ def rows_of(X: Matrix) -> Rows:
     return Rows(*views)
 
 
-@allocation_free
+@vectorised
 def read_row(X: Rows, row: int, out: Floats) -> None:
     """Write a row into `out`, which has its length."""
     if len(X.dense):

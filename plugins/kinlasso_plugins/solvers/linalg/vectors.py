@@ -52,6 +52,27 @@ def assign(target: Floats, x: Floats, factor: float, y: Floats) -> None:
 
 
 @vectorised
+def multiply(target: Floats, x: Floats, y: Floats) -> None:
+    """Set `target` to the entries' products of x and y, over the length of `target`."""
+    for i in range(len(target)):
+        target[i] = x[i] * y[i]
+
+
+@vectorised
+def copy(target: Floats, x: Floats) -> None:
+    """Set `target` to x, over the length of `target`."""
+    for i in range(len(target)):
+        target[i] = x[i]
+
+
+@vectorised
+def shift(target: Floats, by: float) -> None:
+    """Add a number to all of `target`."""
+    for i in range(len(target)):
+        target[i] += by
+
+
+@vectorised
 def total(x: Floats) -> float:
     """Return the sum of x."""
     result = 0.0

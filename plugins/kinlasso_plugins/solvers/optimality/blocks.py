@@ -61,14 +61,7 @@ def check_optimality(
 def _step_of_numbers(
     penalty: Penalty, at: Coordinates, blocks: Ints, b: int, lam: float, share: float, new: Floats
 ) -> float:
-    return _step_numbers(penalty, at, blocks[-1], b, lam, share, new)
-
-
-@allocation_free
-def _step_numbers(
-    penalty: Penalty, at: Coordinates, p: int, j: int, lam: float, share: float, new: Floats
-) -> float:
-    length = 0.0
+    length, j = 0.0, b
     while j < len(new):
         new[j], step = at.v[j], share * at.step[j]
         if step > 0:
@@ -77,7 +70,7 @@ def _step_numbers(
             )
             new[j] = max(moved, at.floor[j])
         length += (new[j] - at.v[j]) ** 2
-        j += p
+        j += blocks[-1]
     return length
 
 
