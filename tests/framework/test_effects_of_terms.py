@@ -195,6 +195,20 @@ def test_empty_cells_of_a_confounder_leave_the_effects_unbiased(whole_site):
     assert table.p_differs["null"] > 0.01
 
 
+@pytest.mark.parametrize("where", ["at random", "at high doses", "in one site"])
+def test_a_column_that_follows_a_bend_does_not_take_its_effect_in_empty_rows(where):
+    (X, noise), site = normal(1500, ["age", "dose", "other"]), np.arange(1500) % 3
+    X["dose"] += X.age**2
+    y = 2 * abs(X.age) + X.other + noise
+    empty = {"at random": X.index % 7 == 0, "at high doses": X.dose > 2.5, "in one site": site == 0}[where]
+    found = run(X.assign(age=X.age.mask(empty)), y, site, terms={"age": "curve"})
+    table = by_feature(found)
+    assert table.p["dose"] > 0.05
+    assert_allclose(table.estimate[["dose", "other"]], [0, 1], atol=0.07)
+    assert list(table.tasks[["dose", "other"]]) == [2 if where == "in one site" else 3, 3]
+    assert ("'age' is empty are left out" in " ".join(str(found).split())) == (where != "in one site")
+
+
 def test_filled_cells_do_not_bias_a_rate_ratio():
     X, _ = normal(50000, ["cause", "null"])
     X["null"] = 0.7 * X.cause + 0.7 * X.null

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,6 +12,7 @@ from sklearn.base import clone
 from kinlasso._analysis.effects.contrasts import Contrasts, descriptors_of, with_references
 from kinlasso._analysis.effects.folds import Folds
 from kinlasso._analysis.effects.inference import infer
+from kinlasso._analysis.effects.misfilled import without_misfilled
 from kinlasso._analysis.effects.result import Effects
 from kinlasso._analysis.effects.terms import (
     Choices,
@@ -123,9 +125,11 @@ def effects(
     schema = with_products(schema, seen)
     while True:
         like = replace(schema, bases=as_tested(schema, descriptors, choices.dropped))
+        encode = partial(Contrasts.of, like=like, descriptors=descriptors, weights=arguments.penalty_weights)
         with repeated.of(None):
-            contrasts = Contrasts.of(seen, like, descriptors, arguments.penalty_weights)
-        found = infer(seen, arguments, contrasts, folds, choices, float(level), float(fdr))
+            contrasts = encode(seen)
+        rows, contrasts, fits = without_misfilled(seen, contrasts, folds, encode)
+        found = infer(rows, arguments, contrasts, fits, choices, float(level), float(fdr))
         if choices is (choices := choices.narrowed(found)):
             repeated.warn("estimating effects by")
             return found

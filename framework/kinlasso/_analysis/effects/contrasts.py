@@ -61,6 +61,8 @@ class Contrasts:
     """For each task and feature, why there can be no estimate, or ""."""
     filled: tuple[str, ...]
     """The columns that had empty cells, the emptiest first."""
+    misfilled: tuple[str, ...] = ()
+    """The columns whose empty rows were left out."""
 
     @classmethod
     def of(cls, seen: Observations, like: Schema, descriptors: Collection[str], weights: Any) -> "Contrasts":

@@ -142,9 +142,11 @@ def _remarks(
             " any mean, a penalised estimate stands in."
         )
     if contrasts.filled:
+        yield f"Empty cells of {first_few(map(repr, contrasts.filled))} were filled from their rows."
+    if contrasts.misfilled:
         yield (
-            f"Empty cells of {first_few(map(repr, contrasts.filled))} were filled by a linear regression on"
-            " their rows. If the columns' relation is far from linear, check the findings on complete rows."
+            f"Rows in which {first_few(map(repr, contrasts.misfilled))} is empty are left out where their task"
+            " can spare them, since a linear fill would bias the other effects."
         )
     if len(contrasts.lacked):
         yield "A task that never measured a column is adjusted for it by its effect in the other tasks."
