@@ -181,7 +181,7 @@ class TransferEstimator(Predictor):
         X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
         kind = self._weight_kind(X, sample_weight)
         rows = self._read(X, y, task, sample_weight, offset, groups, weight_kind=kind, new_tasks=True)
-        return copy.copy(self)._adopt(recalibrate(self._model, rows), self.study_, self._columns)
+        return copy.copy(self)._adopt(recalibrate(rows), self.study_, self._columns)
 
     def set_params(self, **params: Any) -> Self:
         """Set constructor arguments, or single entries of `params`, `penalty_weights` and `class_weight`.

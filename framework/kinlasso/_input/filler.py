@@ -1,7 +1,7 @@
 """The distribution of an empty cell, given its row's other cells and its task."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -85,6 +85,15 @@ class Filler:
     def numbers(self, labels: Sequence[Label]) -> Ints:
         """Return each task's row of the means, which is −1 for an unknown one, and then −1 for no task."""
         return np.array([-1 if k is None else k for k in (*places(labels, self.tasks), None)])
+
+    def with_means(self, task: Label, means: Mapping[str, float]) -> "Filler":
+        """Return a copy in which a task, which may be new, has other means of some variables."""
+        tasks = self.tasks if task in self.tasks else (*self.tasks, task)
+        normals = [replace(normal, means=normal.means[self.numbers(tasks)]) for normal in self.normals]
+        for normal in normals:
+            own = normal.means[tasks.index(task)]
+            own[:] = list(map(means.get, normal.names, own))
+        return Filler(tasks, tuple(normals))
 
     def regressions(self, task: Label | None) -> Iterator[tuple[tuple[str, ...], Floats, Floats]]:
         """Yield each block's variables, with the intercepts and slopes that fill each from the other columns.

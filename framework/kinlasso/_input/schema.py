@@ -263,13 +263,17 @@ class Schema:
     ) -> tuple[Matrix, Bools | None]:
         """Return what `transform` does, and which of its cells were empty, or None if none was.
 
-        A frame may lack the columns of the features that are not `needed`. Its cells that are `ignored`, as
+        A frame may lack the columns of the features that are not `needed`. The cells that are `ignored`, as
         rows × columns, count as empty. The warnings of empty cells and new levels concern only the `rows`.
         """
-        if (frame := Frame.of(X)) is None:
+        if (frame := Frame.of(X)) is not None:
+            positions = self.match(frame, owner, needed)
+            cells = self.cells(frame, positions, rows)
+        elif ignored is None:
             return self._features(self.array(X, owner)), None
-        positions = self.match(frame, owner, needed)
-        cells = self.cells(frame, positions, rows)
+        else:
+            positions, cells = dict(enumerate(range(len(self.columns)))), self.array(X, owner)
+            cells = cells.toarray() if sparse.issparse(cells) else cells
         cells = cells if ignored is None else np.where(ignored, np.nan, cells)
         if has_finite_norm(cells):
             return self._features(cells), None

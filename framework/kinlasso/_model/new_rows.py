@@ -1,14 +1,17 @@
 """New rows with their outcomes, read in the terms of a fitted model."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix
 from kinlasso._errors import InputError, first_few, quiet
 from kinlasso._input.classes import Columns
+from kinlasso._input.filling import FEWEST_CELLS
 from kinlasso._input.frames import Frame, count_rows
 from kinlasso._input.labels import places
 from kinlasso._input.observations import (
@@ -25,15 +28,24 @@ from kinlasso._input.suspects.outcomes import screen_y
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._interfaces.family import Family
 from kinlasso._model.model import POOLED, Model
-from kinlasso._model.prediction import check_offset, encode_new_rows, find_known, task_labels, task_numbers
+from kinlasso._model.prediction import (
+    check_offset,
+    encode_as_predicted,
+    encode_new_rows,
+    find_known,
+    task_labels,
+    task_numbers,
+)
 from kinlasso._model.released import as_times
 from kinlasso._model.table import own_table, with_events
-from kinlasso._model.unusual import warn_of_unusual
+from kinlasso._model.unusual import unmeasured, warn_of_unusual
 
 
 class NewRows(NamedTuple):
     """Observations that may lack some of a model's classes, with its features and its predictions."""
 
+    model: Model
+    """The model that read them. One to be adapted has learnt of the columns that a task now measures."""
     seen: Observations
     """Its tasks and classes are spelt as the model spells them."""
     features: Matrix
@@ -86,10 +98,36 @@ def read_rows(
     numbers = np.array([default if k is None else k for k in places(seen.tasks, model.tasks)])
     rows, first = np.unique(seen.row, return_index=True)
     own = np.tile(numbers, (len(rows), 1)) if values.shape[1] > 1 else numbers[seen.task[first], None]
-    features, empty, unusual = encode_new_rows(model, X, own, rows=rows)
+    if unknown_task is None:
+        model = _with_new_columns(model, seen, numbers, own)
+    features, empty, eta, unusual = encode_new_rows(model, X, own, rows=rows)
     warn_of_unusual(unusual)
-    eta = model.linear_predictor(features[seen.row], numbers[seen.task])
-    return NewRows(seen if groups is False else with_groups_found(seen, as_is), features, empty, numbers, eta)
+    eta = eta[rows.searchsorted(seen.row), seen.task if values.shape[1] > 1 else 0]
+    seen = seen if groups is False else with_groups_found(seen, as_is)
+    return NewRows(model, seen, features, empty, numbers, eta)
+
+
+def _with_new_columns(model: Model, seen: Observations, numbers: Ints, task: Ints) -> Model:
+    """Let tasks read the columns that they have begun to measure, and fill those about their own means."""
+    schema, training, filler = model.schema, model.training, model.schema.filler
+    if training is None or filler is None or not unmeasured(model)[numbers].any():
+        return model
+    measured, varied = training.measured.copy(), training.varied.copy()
+    reading = model.with_parts(replace(training, measured=np.ones_like(measured)))
+    with quiet():
+        X, empty, _ = encode_as_predicted(
+            reading, seen.X, task, "the model", np.unique(seen.row), model.needed
+        )
+    X = X.toarray() if sparse.issparse(X) else X if empty is None else np.where(empty, np.nan, X)
+    used = schema.features_of(schema.columns_of(model.needed))
+    for k in np.flatnonzero(unmeasured(model)[numbers].any(axis=1)):
+        t, own = numbers[k], X[seen.row[seen.task == k]]
+        new = used & ~measured[t] & (np.isfinite(own).sum(axis=0) >= FEWEST_CELLS)
+        measured[t, new], varied[t, new] = True, np.nanmax(own[:, new], 0) > np.nanmin(own[:, new], 0)
+        means = dict(zip(compress(schema.names, new), np.nanmean(own[:, new], 0), strict=True))
+        filler = filler.with_means(model.tasks[t], means) if model.layout == "long" else filler
+    model = replace(model, schema=replace(schema, filler=filler))
+    return model.with_parts(replace(training, measured=measured, varied=varied))
 
 
 def new_outcomes(model: Model, X: Any, y: Any, as_is: Any, event_value: Any) -> Columns:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,14 @@ from kinlasso._input.schema import ALL_ROWS
 from kinlasso._input.spelling import find_spelt
 from kinlasso._model.model import POOLED, Model
 from kinlasso._model.released import tasks_in_days
-from kinlasso._model.unusual import Unusual, find_implausible, find_unusual, warn_of_unusual
+from kinlasso._model.unusual import (
+    Unusual,
+    find_implausible,
+    find_unmeasured,
+    find_unusual,
+    unmeasured,
+    warn_of_unusual,
+)
 
 _MOST_NAMED = 10
 
@@ -38,16 +44,15 @@ def predictors(
     check_offset(model, offset)
     X = X if (frame := Frame.of(X)) is None else frame
     numbers = task_numbers(model, task, count_rows(X), unknown_task)
-    features, _, unusual = encode_new_rows(model, X, numbers, owner)
+    _, _, eta, unusual = encode_new_rows(model, X, numbers, owner)
     on_unusual(unusual)
-    eta = np.stack([model.linear_predictor(features, column) for column in numbers.T], axis=1)
     return eta if offset is None else eta + as_offset(offset, eta.shape), numbers
 
 
 def encode_new_rows(
     model: Model, X: Any, task: Ints, owner: str = "the model", rows: Ints | slice = ALL_ROWS
-) -> tuple[Matrix, Bools | None, list[Unusual]]:
-    """Return the features, their empty cells, and what is unusual about the `rows`.
+) -> tuple[Matrix, Bools | None, Floats, list[Unusual]]:
+    """Return the features and their empty cells, and the predictors and the faults of the `rows`.
 
     `task` has the task numbers of those rows, as rows × outcomes. A table's codes and slips count as empty.
     """
@@ -55,34 +60,30 @@ def encode_new_rows(
     own = features if isinstance(rows, slice) else features[rows]
     found = find_unusual(model, own, None if empty is None else empty[rows], task)
     places_in_X = np.arange(features.shape[0])[rows]
-    return features, empty, emptied + [one._replace(first=int(places_in_X[one.first])) for one in found]
+    emptied += [one._replace(first=int(places_in_X[one.first])) for one in found]
+    eta = np.stack([model.linear_predictor(own, column) for column in task.T], axis=1)
+    for k in np.flatnonzero(unmeasured(model)[task[0]].any(axis=1)) if task.shape[1] > 1 else ():
+        with quiet():  # Of several outcomes, this one must ignore a column that the others read.
+            alone, _, faults = encode_as_predicted(model, X, task[:, [k]], owner, rows, model.needed)
+        eta[:, k] = model.linear_predictor(alone[rows], task[:, k])
+        emptied += [one for one in faults if one not in emptied]
+    return features, empty, eta, emptied
 
 
 def encode_as_predicted(
     model: Model, X: Any, task: Ints, owner: str, rows: Ints | slice, needed: Bools | None
 ) -> tuple[Matrix, Bools | None, list[Unusual]]:
-    """Return the features, their empty cells, and the codes and slips that were taken as empty."""
+    """Return the features, their empty cells, and the values that were taken as empty."""
     numbers = np.full(count_rows(X), POOLED)
     numbers[rows] = task[:, 0]
     encode = partial(model.schema.encode, X, owner, needed, rows, (model.tasks, numbers))
     features, empty = encode()
-    if Frame.of(X) is None:
-        return features, empty, []
-    ignored, emptied = find_implausible(model, features, empty, rows)
-    ignored |= _absorbed(model, numbers)
+    ignored, emptied = find_unmeasured(model, empty, np.where(task.shape[1] == 1, numbers, POOLED))
+    if Frame.of(X) is not None:
+        wrong, found = find_implausible(model, features, empty, rows)
+        ignored, emptied = ignored | wrong, emptied + found
     with quiet():
-        return *(encode(ignored) if ignored.any() else (features, empty)), emptied
-
-
-def _absorbed(model: Model, task: Ints) -> Bools:
-    """Mark among rows × columns the descriptors that a task lacked, and for which its intercept stands."""
-    schema = model.schema
-    lacked = np.zeros((len(model.tasks) + 1, len(schema.columns)), bool)  # The last row is `POOLED`.
-    for normal in schema.filler.normals if schema.filler and not model.measured.all() else ():
-        for name in set(normal.columns) - set(compress(normal.columns, normal.covariance.diagonal())):
-            j = schema.columns.index(name)
-            lacked[:-1, j] = ~model.measured[:, schema.origins == j].any(axis=1)
-    return np.asarray(lacked[task])
+        return *(encode(ignored) if np.any(ignored) else (features, empty)), emptied
 
 
 def in_task_order(model: Model, columns: Columns) -> Columns:

@@ -17,15 +17,15 @@ from kinlasso._model.model import Model
 from kinlasso._model.new_rows import NewRows
 
 
-def recalibrate(model: Model, new_rows: NewRows) -> Model:
+def recalibrate(new_rows: NewRows) -> Model:
     """Return a model in which each task of these rows has a new intercept or baseline, and maybe a slope."""
-    seen = new_rows.seen
+    model, seen = new_rows.model, new_rows.seen
     if (adapt := seen.family.recalibration) is None:
         raise InputError(
             f"A model of the family {model.link.name!r} cannot be recalibrated. Fit it again with the"
             " new rows."
         )
-    adapted = _with_tasks(model, new_rows)
+    adapted = _with_tasks(new_rows)
     coef, intercept, baselines = adapted.coef.copy(), adapted.intercept.copy(), list(adapted.baselines)
     done = dict(model.parts[Recalibrations].by_task) if Recalibrations in model.parts else {}
     for label, index in zip(seen.tasks, partition(seen.task), strict=True):
@@ -55,9 +55,9 @@ def _composed(before: Recalibration | None, update: Update, n_rows: int) -> Reca
     )
 
 
-def _with_tasks(model: Model, new_rows: NewRows) -> Model:
+def _with_tasks(new_rows: NewRows) -> Model:
     """Give each task that the model lacks a copy of the one that predicts it, and the facts of its rows."""
-    seen, features, empty, numbers, _ = new_rows
+    model, seen, features, empty, numbers, _ = new_rows
     if not (new := [k for k, label in enumerate(seen.tasks) if label not in model.tasks]):
         return model
     tasks = model.tasks + tuple(seen.tasks[k] for k in new)

@@ -25,7 +25,7 @@ class Unusual(NamedTuple):
     """The rows that have one fault, and what the first of them shows."""
 
     column: str | None
-    """The column that is out of range, or None for mostly empty rows."""
+    """The column that is out of range or ignored, or None for mostly empty rows."""
     first: int
     rows: int
     text: str
@@ -64,6 +64,29 @@ def find_implausible(
             found.append(Unusual(name, int(wrong[0]), len(wrong), f"{text} {high[j]:g}, and taken as empty"))
             marked[wrong, schema.origins[j]] = True
     return marked, found
+
+
+def unmeasured(model: Model) -> Bools:
+    """Mark among tasks × columns those that a task never had. The last row is for `POOLED`."""
+    schema = model.schema
+    lacked = np.zeros((len(model.tasks) + 1, len(schema.columns)), bool)
+    if schema.filler and not model.measured.all():
+        columns, first = np.unique(schema.origins, return_index=True)
+        lacked[:-1, columns] = ~model.measured[:, first]
+        lacked &= np.isin(schema.columns, schema.filler.columns)
+    return lacked
+
+
+def find_unmeasured(model: Model, empty: Bools | None, task: Ints) -> tuple[Bools | bool, list[Unusual]]:
+    """Mark among rows × columns the values for which their task's intercept already stands."""
+    schema, lacked, found = model.schema, unmeasured(model), list[Unusual]()
+    for j in np.flatnonzero(lacked.any(axis=0) & schema.columns_of(model.needed)):
+        given = True if empty is None else ~empty[:, schema.origins.searchsorted(j)]
+        if len(rows := np.flatnonzero(lacked[task, j] & given)):
+            name, label = schema.columns[j], quoted(model.tasks[task[rows[0]]])
+            text = f"{quoted(name)} is ignored, since the task {label} never measured it in training"
+            found.append(Unusual(name, int(rows[0]), len(rows), f"{text}. Recalibrate the task to use it"))
+    return bool(lacked.any()) and lacked[task], found
 
 
 def _lines(model: Model, features: Bools) -> Bools:

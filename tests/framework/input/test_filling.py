@@ -120,14 +120,37 @@ def test_a_column_that_describes_the_tasks_stays_constant_in_each():
     assert_array_equal(beds, np.array([0.1, 0.7, beds[2]])[task])
 
 
-@pytest.mark.parametrize("beds", [[0.1, 0.7, 5], ["few", "many", "many"]])
+@pytest.mark.parametrize("beds", [[0.1, 0.7, 1.5], ["few", "many", "many"]])
 def test_a_descriptor_that_a_task_lacked_is_not_counted_twice(beds):
     X, y, task = confounded(90)
     X, y = X.with_columns(beds=np.array(beds)[task]), y + 3 * task
     model = fitted(holes := emptied(X, "beds", task == 2), y, task, forced=["beds"])
     assert model.coef_[0, -1] > 1
-    assert_allclose(model.predict(X, task), model.predict(holes, task))
+    with pytest.warns(UserWarning, match="'beds' is ignored"):
+        assert_allclose(model.predict(X, task), model.predict(holes, task))
     assert np.mean(model.recalibrate(X, y + 1, task).predict(X, task) - y) == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("form", [pl.DataFrame, np.asarray])
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_a_column_that_a_task_begins_to_measure_counts_once_it_is_recalibrated(form):
+    X, y, task = confounded()
+    model = fitted(holes := emptied(X, "cause", task == 2), y, task)
+    with pytest.warns(UserWarning, match="'cause' is ignored, since the task 2 never .* Recalibrate"):
+        assert_allclose(model.predict(form(X), task), model.predict(holes, task))
+    adapted = pickle.loads(pickle.dumps(model.recalibrate(form(X)[2::3], y[2::3], 2)))
+    for rows, noise in (X, 0.25), (holes, 0.25 + 0.51):
+        assert np.mean((adapted.predict(rows, task) - y)[2::3] ** 2) == pytest.approx(noise, rel=0.15)
+
+
+def test_only_the_outcome_that_never_had_a_column_ignores_it():
+    X, y, task = confounded()
+    Y = np.c_[np.where(task == 2, np.nan, y), np.where(task == 2, y, np.nan)]
+    model = fitted(holes := emptied(X, "cause", task == 2), Y)
+    with pytest.warns(UserWarning, match="'cause' is ignored, since the task 1 never"):
+        found = model.predict(X)[2::3]
+    assert_allclose(found[:, 1], model.predict(holes[2::3])[:, 1])
+    assert np.std(found[:, 0] - y[2::3]) == pytest.approx(0.5, rel=0.15)
 
 
 def test_wide_data_is_filled_from_the_columns_that_correlate():

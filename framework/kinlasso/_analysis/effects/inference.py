@@ -145,8 +145,8 @@ def _remarks(
         yield f"Empty cells of {first_few(map(repr, contrasts.filled))} were filled from their rows."
     if contrasts.misfilled:
         yield (
-            f"Rows in which {first_few(map(repr, contrasts.misfilled))} is empty are left out where their task"
-            " can spare them, since a linear fill would bias the other effects."
+            f"Rows in which {first_few(map(repr, contrasts.misfilled))} is empty are left out where their"
+            " task can spare them, since a linear fill would bias the other effects."
         )
     if len(contrasts.lacked):
         yield "A task that never measured a column is adjusted for it by its effect in the other tasks."
