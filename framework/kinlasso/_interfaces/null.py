@@ -230,15 +230,25 @@ def _by_dual_norm(penalty: Penalty, z: Any) -> Any:
     return dual_norm(penalty, z)
 
 
+@Generic
+def _total(penalty: Penalty, x: Any) -> Any:
+    """Return the sum of a number or of a block, whichever the penalty takes."""
+
+
+_total.when(lambda kind: traits(kind).separable)(lambda penalty, x: x)
+_total.when(lambda kind: True)(lambda penalty, x: x.sum())
+
+
 @_entry_lambda.when(lambda kind: True)
 def _by_bisection(penalty: Penalty, z: Any) -> float:
     step = 1e-4  # Short, so that the prox of a concave penalty does not jump to a far minimum.
-    size = math.sqrt(np.sum(np.asarray(z * z)))
+    size = math.sqrt(_total(penalty, z * z))
     low, high = 0.0, 1e6 * size
     rest = prox(penalty, 0.0 * z, step, high)  # This is 0, unless the penalty is off centre.
     for halvings in range(71):
         middle = (low + high) / 2 if halvings else high
-        if np.any(np.abs(prox(penalty, rest + step * z, step, middle) - rest) > 1e-12 * np.abs(rest)):
+        moved = np.abs(prox(penalty, rest + step * z, step, middle) - rest)
+        if _total(penalty, moved > 1e-12 * np.abs(rest)):
             low = middle
         else:
             high = middle

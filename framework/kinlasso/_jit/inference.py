@@ -23,6 +23,9 @@ class Remembering:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context, name)
 
+    def resolve_setitem(self, *kinds: Any) -> Any:
+        return type(self._context).resolve_setitem(self, *kinds)
+
     def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
         plain, key = getattr(function, "typing_key", function), (function, *arguments)
         if keywords or not (isinstance(plain, BuiltinFunctionType | str) or plain in (range, slice)):

@@ -96,6 +96,11 @@ class Lowering(lowering.Lower):  # type: ignore[misc]
             self.context.enable_nrt and _is_counted(self.typeof(name), self.context.data_model_manager)
         )
 
+    def alloca_lltype(self, name: str, kind: Any, datamodel: Any = None) -> Any:
+        if self.context.enable_debuginfo:  # Only a debugger needs the type's size, which is slow to find.
+            return super().alloca_lltype(name, kind, datamodel)
+        return cgutils.alloca_once(self.builder, kind, name=name)
+
     def lower_expr(self, result: Any, expression: Any) -> Any:
         shortcut = getattr(self, f"_short_{expression.op}", None)
         value = shortcut(result, expression) if shortcut else None

@@ -18,8 +18,8 @@ from kinlasso_plugins.solvers.cd.gram import FullSet, GramLoss
 from kinlasso_plugins.solvers.cd.working_set import WorkingSet
 from kinlasso_plugins.solvers.optimality.coordinates import Coordinates
 
-MOST_CLASSES, MOST_DENSIFIED = 30, 2**21
-"""With more classes, or more numbers in the columns of a sparse X once dense, descent is cheaper."""
+MOST_DENSIFIED = 2**21
+"""With more numbers in the columns of a sparse X once dense, descent is cheaper."""
 BATCH = 64
 """About this many rows of a Hessian come from one matrix product."""
 SATURATED = 0.01
@@ -42,7 +42,7 @@ def methods(problem: Problem, design: Design, every: Subproblems) -> Iterator[tu
     # A Lasso's support is no larger than the number of rows. Other penalties may run out of slots.
     slots = min(size, 2 * outputs * longest + 40, designs.MOST_SLOTS)
     densifies = sparse.issparse(design.X) and slots * longest > MOST_DENSIFIED
-    if separable and outputs <= MOST_CLASSES and not densifies:
+    if separable and not densifies:
         loss = _row_loss(problem, design, every, longest, full=True)
         width = 2 * longest + strata * outputs if loss.hessian == newton.SOFTMAX else longest
         yield loss, _working_set(size, slots, outputs, longest, width)
