@@ -14,5 +14,5 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def filled_with_means(monkeypatch):
-    """Let a fit to rows fill its empty cells as summaries, folders and older models do."""
+    """Let every fit fill its empty cells with the training means, as older models do."""
     monkeypatch.setattr("kinlasso._input.filling._blocks", lambda *_: ())

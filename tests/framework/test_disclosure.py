@@ -19,10 +19,7 @@ from kinlasso._errors import DataWarning
 from kinlasso._summaries.isolation import find_isolation
 from kinlasso.plugin import InputError
 
-pytestmark = [
-    pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning"),
-    pytest.mark.usefixtures("filled_with_means"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning")
 FAMILIES = "gaussian", "logistic", "binomial", "poisson", "gamma", "cox", "cox-efron"
 KEYS = ["a", "b", "c", "d", "age"]
 SECRETS = [f"secret{j}" for j in range(55)]
@@ -34,7 +31,7 @@ def content(summary, folder):
     return json.loads((folder / "site.kinsum").read_text("utf-8"))
 
 
-def ward(family, seed, weighted=False, offset=False, visits=1, n=200):
+def ward(family, seed, weighted=False, offset=False, visits=1, holes=False, n=200):
     """Only row 0 has both a and b. It is the oldest, the last to be followed, and the only case with c."""
     rng, first = np.random.default_rng(seed), np.arange(n) == 0
     X = pd.DataFrame(rng.normal(size=(n, len(SECRETS))), columns=SECRETS)
@@ -50,6 +47,7 @@ def ward(family, seed, weighted=False, offset=False, visits=1, n=200):
         "poisson": case * rng.integers(1, 4, n),
         "gamma": time * (1 + case),
     }.get(family, np.c_[time, case])
+    X.loc[1 : 40 * holes, "age"] = np.nan
     rows = {"sample_weight": rng.uniform(0.5, 2, n)} if weighted else {}
     rows |= {"offset": rng.normal(0, 0.3, n)} if offset else {}
     again = np.repeat(np.arange(n), visits)
@@ -126,6 +124,7 @@ def test_no_combination_of_the_rounds_gives_a_row(
 @pytest.mark.parametrize("family", FAMILIES[1:-1])
 def test_the_attack_succeeds_only_without_the_limits(family, tmp_path):
     assert attack(family, tmp_path, [ON_A_RARE_CELL, ON_ONE_ROW], 0) > 0.1
+    assert attack(family, tmp_path, [ON_ONE_ROW, {"age": 30}], 0, holes=True) > 0.1
     assert attack(family, tmp_path, [ON_A_RARE_CELL, ON_ONE_ROW], 0, OFF) < 1e-3
 
 

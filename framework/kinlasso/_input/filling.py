@@ -1,6 +1,6 @@
 """The learning of a filler from training rows, by EM. See docs/methods/empty-cells.md."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,16 +43,36 @@ def learn_filler(
 
     A filler to be `stored` in a model covers complete columns too, and hides the means of tiny tasks.
     """
+
+    def read(name: str) -> Floats:
+        return plain_form(name, schema.levels).evaluate(schema.values(cells, [name]))
+
+    return filler_of_variables(schema, read, weight, task, columns, stored=stored)
+
+
+def filler_of_variables(
+    schema: Schema,
+    read: Callable[[str], Floats],
+    weight: Floats,
+    task: TaskOfRows,
+    columns: Sequence[str],
+    *,
+    stored: bool,
+    copies: Floats | None = None,
+) -> Filler | None:
+    """Learn from each column's variables, in rows that stand for some `copies`, or for whole weights."""
+    if copies is None:
+        copies = np.ones_like(weight) if (weight % 1).any() else weight
     used, (labels, index) = np.flatnonzero(weight > 0), task
     used = used[np.argsort(index[used], kind="stable")]
     index, weight = index[used].clip(0), weight[used]
     members = sparse.csr_array((np.ones(len(used)), (index, np.arange(len(used)))))
-    rows = _Rows(index, weight, np.ones_like(weight) if (weight % 1).any() else weight, members)
+    rows = _Rows(index, weight, copies[used], members)
     size = int(np.clip(rows.copies.sum() / ROWS_PER_VARIABLE, *BLOCK_SIZES))
     variables = {}
     for name in columns:
         if len(schema.levels.get(name, ())) <= size:
-            own = plain_form(name, schema.levels).evaluate(schema.values(cells, [name]))[used]
+            own = read(name)[used]
             variables[name] = np.where(abs(own) < 1e150, own, np.nan)  # The fit refuses larger numbers.
     normals = tuple(
         _normal(schema, {name: variables[name] for name in block}, rows, len(labels), stored)

@@ -1,6 +1,6 @@
 """The filler that a model keeps: that of its own columns, and of the few others that help to fill them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,7 @@ from kinlasso._input.filler import Normal
 from kinlasso._input.filling import learn_filler
 from kinlasso._input.learning import training_cells
 from kinlasso._input.observations import Observations
+from kinlasso._input.schema import Schema
 from kinlasso._model.model import Model
 
 LEAST_GAIN = 0.002
@@ -26,14 +27,19 @@ def with_filler(model: Model, seen: Observations, *, helpers: bool) -> Model:
     cells, rows = training_cells(schema, seen.X), np.unique(seen.row)
     used = np.flatnonzero(schema.columns_of(model.needed))
     empty = {schema.columns[j]: float(np.isnan(cells[rows, j]).mean()) for j in used}
-    kept = set(empty)
-    for normal in schema.filler.normals if helpers and schema.filler else ():
-        for name in filter(empty.get, set(normal.columns)):
-            chance = 2 * np.log(len(schema.columns) * 10) / (1 + len(rows) * (1 - empty[name]))
-            kept.update(_helpers(normal, name, max(LEAST_GAIN / empty[name], chance)))
-    columns = [name for name in schema.columns if name in kept]
+    columns = with_helpers(schema, empty, len(rows)) if helpers else list(empty)
     filler = learn_filler(schema, cells, seen.row_weight, seen.task_of_rows, columns, stored=True)
     return replace(model, schema=replace(schema, filler=filler))
+
+
+def with_helpers(schema: Schema, empty: Mapping[str, float], rows: int) -> list[str]:
+    """Return some columns, whose shares of `empty` cells are given, and the others that help to fill them."""
+    kept = set(empty)
+    for normal in schema.filler.normals if schema.filler else ():
+        for name in filter(empty.get, set(normal.columns)):
+            chance = 2 * np.log(len(schema.columns) * 10) / (1 + rows * (1 - empty[name]))
+            kept.update(_helpers(normal, name, max(LEAST_GAIN / empty[name], chance)))
+    return [name for name in schema.columns if name in kept]
 
 
 def _helpers(normal: Normal, column: str, least: float) -> Iterator[str]:

@@ -2,22 +2,26 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import compress
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from kinlasso._data.arrays import Label
+from kinlasso._data.arrays import Bools, Label
 from kinlasso._data.sample import Sample
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, quiet
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.classes import event_class
+from kinlasso._input.feature_groups import find_forced, penalty_weights
 from kinlasso._input.observations import Observations, StandIns, weight_kind_of
+from kinlasso._input.schema import Schema
 from kinlasso._input.suspects.screening import AsIs
 from kinlasso._input.training import targets_and_pool
 from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.family import Family
+from kinlasso._model.filler import with_helpers
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.model import Model
 from kinlasso._summaries import stand_ins
@@ -26,7 +30,7 @@ from kinlasso._summaries.encoding import check_units, respelt, schema_of, traini
 from kinlasso._summaries.reduction import Reduction, check_size, total
 from kinlasso._summaries.rounds import as_family_model, for_simulation, least_squares, rounds_of
 from kinlasso._summaries.variables import RESPONSE, Variables
-from kinlasso._summaries.withheld import in_features
+from kinlasso._summaries.withheld import Gaps
 
 _UNEVEN = 1e-6
 """Folds whose sizes have a p-value below this come from few distinct rows, and are not used."""
@@ -59,19 +63,28 @@ def family_for_moments(arguments: Arguments) -> Family:
 
 
 def fit_reduction(
-    found: Reduction, family: Family, arguments: Arguments, grouped: bool = False
+    found: Reduction,
+    family: Family,
+    arguments: Arguments,
+    grouped: bool = False,
+    filled: Reduction | None = None,
 ) -> tuple[Model, Any]:
-    """Fit stand-ins for the rows. `grouped` says that the reduction's folds keep groups whole."""
+    """Fit stand-ins for the rows, or for the same rows once `filled`.
+
+    `grouped` says that the reduction's folds keep groups whole.
+    """
     if (rounds := rounds_of(family)) and not rounds.is_informative(mean := found.whole.mean[RESPONSE]):
         raise InputError(f"The outcome is {mean:g} in every row of every task, so there is nothing to fit.")
-    found = _with_settings(found, family, arguments)
-    used = [[*found.tasks][t] for t in np.union1d(*targets_and_pool(tuple(found.tasks), arguments))]
-    features = Variables.of(schema := schema_of(found, used))
+    found, used, schema, usable = prepared(found, family, arguments)
+    features = Variables.of(schema)
     check_size(len(found.tasks), int(arguments.cv), len(features))
     if schema.named:
-        check_units(found, used)
-    warn_of_holes(found, features)
-    encoded, deviation = in_features(found, features, used)
+        check_units(found, used, in_rounds=bool(rounds))
+    with quiet():
+        gaps = Gaps.of(_with_settings(filled, family, arguments) if filled else found, schema, used)
+    warn_of_holes(found, features, gaps.cells.share)
+    schema = gaps.with_filler(usable)
+    encoded, deviation = gaps.in_features(schema)
 
     squares, folds = _least_squares(encoded, family, grouped)
     rows = stand_ins.draw(list(squares.values()), folds, schema.names, int(arguments.cv), arguments.seed)
@@ -81,14 +94,29 @@ def fit_reduction(
     model, study = fit_model(_observations(rows, found, facts, as_family(settings.family)), settings)
     if rounds:
         model = as_family_model(model, encoded, squares, family, centred and not family.has_baseline)
+    rows_in_all, needed = found.whole.rows, compress(schema.columns, schema.columns_of(model.needed))
+    empty = {name: found.empty_cells.get(name, 0) / rows_in_all for name in needed}
+    kept = with_helpers(schema, empty, rows_in_all) if arguments.max_features is None else list(empty)
     training = training_facts(found, features, model.tasks, family.has_classes or family.is_censored)
     return replace(
         model.with_parts(training),
+        schema=gaps.with_filler(schema.features_of(np.isin(schema.columns, kept))),
         classes=found.classes,
         event=event_class(found.classes, None, found.event) if found.classes else None,
         needs_offset=found.has_offset,
         rows=np.array([found.tasks[label].whole.rows for label in model.tasks]),
     ), study
+
+
+def prepared(
+    found: Reduction, family: Family, arguments: Arguments
+) -> tuple[Reduction, list[Label], Schema, Bools]:
+    """Apply the arguments. Also return the tasks in use, their schema, and the features that may fill."""
+    found = _with_settings(found, family, arguments)
+    used = [[*found.tasks][t] for t in np.union1d(*targets_and_pool(tuple(found.tasks), arguments))]
+    schema = schema_of(found, used)
+    weights = penalty_weights(arguments.penalty_weights, find_forced(arguments.forced, schema), schema)
+    return found, used, schema, np.ones(len(schema.names), bool) if weights is None else weights < np.inf
 
 
 def _with_settings(found: Reduction, family: Family, arguments: Arguments) -> Reduction:

@@ -5,7 +5,7 @@ outcome and the variables. In a round it sends functions of the products with a 
 `Rounds` put to the same test. No combination of all those vectors may isolate fewer than `min_count` people.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
@@ -13,7 +13,9 @@ import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Label
 from kinlasso._errors import InputError, counted
+from kinlasso._input.schema import Schema
 from kinlasso._interfaces.rounds import Cohort, Rounds
+from kinlasso._summaries.filling import filled, with_filler
 from kinlasso._summaries.isolation import Isolation, find_isolation
 from kinlasso._summaries.variables import Variable, Variables
 from kinlasso._summaries.withheld import account
@@ -62,8 +64,29 @@ class Guard:
         """A column's number stands for the whole column, even if it holds text."""
         self._only_means = False
         self.rows = _in_order(rows, [j for own in self._columns.values() for j in own])
+        self._unmarked = np.zeros(self.rows.features.shape, bool)
+        """The empty cells that `_fill` has hidden."""
         while not self._passes():
             pass
+
+    def complete(self, schema: Schema) -> Counter[str]:
+        """Fill the partly empty columns from what is left of the rows, and count the cells by column.
+
+        That takes in hidden cells, if enough people have one, but does not count them. The filled columns are
+        other vectors than those that have passed. If they single anyone out, the rows stay as they were.
+        """
+        rows, task = self.rows, ((self.task,), np.zeros(len(self.rows), np.intp))
+        features = np.where(
+            self._unmarked & (rows.count(self._unmarked) >= self.limits.min_count), np.nan, rows.features
+        )
+        known = np.count_nonzero(~np.isnan(features), axis=0) > 0
+        if np.isnan(features[:, known]).any():
+            schema = with_filler(schema, features, rows.weight, None, task, known)
+            features = filled(schema, features, task)
+            self.rows = replace(rows, features=np.where(np.isnan(features), rows.features, features))
+            if self.limits.min_count > 1 and self._singled_out(self._ranked()):
+                self.rows = rows
+        return schema.count_cells(np.isnan(rows.features) & ~np.isnan(self.rows.features))
 
     def account(self, name_levels: bool) -> tuple[str, ...]:
         """Say what is withheld. A rare level's name is for the site's eyes alone."""
@@ -97,12 +120,16 @@ class Guard:
         ranked = self._ranked()
         if self._withhold_thin_amount(ranked):
             return False
-        found = self._isolation(ranked, self.rows.weight[:, None])
-        if not found and self.rounds and (required := self.rounds.required_sums(self.rows)) is not None:
-            found = self._isolation(ranked, required[:, None])
-        if found:
+        if found := self._singled_out(ranked):
             self._withhold_for(found, ranked)
         return not found
+
+    def _singled_out(self, ranked: list[Variable]) -> Isolation | None:
+        """Search the vectors that every round sends."""
+        found = self._isolation(ranked, self.rows.weight[:, None])
+        if not found and self.rounds and (required := self.rounds.required_sums(self.rows)) is not None:
+            return self._isolation(ranked, required[:, None])
+        return found
 
     def _isolation(self, ranked: list[Variable], more: Floats) -> Isolation | None:
         """Search with further vectors, of which the first comes before the variables and the rest after."""
@@ -180,7 +207,7 @@ class Guard:
                 if not (theirs := cells[:, rows.count(cells) < least].any(axis=1)).any():
                     continue
                 if variables[j] and variable and theirs.sum() < _FEW_OUTLIERS * unusual[:, j].sum():
-                    self.rows = rows[~theirs]
+                    self._leave_out(theirs)
                 elif rarer := max(variables[j], variable, key=rank.__getitem__):
                     self._withhold(rarer)
                 return True
@@ -203,13 +230,16 @@ class Guard:
     def _withhold_for(self, found: Isolation, ranked: list[Variable]) -> None:
         theirs = np.isin(self.rows.person, found.people)
         if found.vector >= _VARIABLES and not found.exact and theirs.mean() < _FEW_OUTLIERS:
-            self.rows = self.rows[~theirs]
+            self._leave_out(theirs)
         elif found.vector >= _VARIABLES:
             self._withhold(ranked[found.vector - _VARIABLES])
         elif found.vector != _OUTCOME or self._are_censored(theirs):
-            self.rows = self.rows[~theirs]  # Their weight, offset or censoring sets them apart.
+            self._leave_out(theirs)  # Their weight, offset or censoring sets them apart.
         else:
             self._withhold_outcome()
+
+    def _leave_out(self, theirs: Bools) -> None:
+        self.rows, self._unmarked = self.rows[~theirs], self._unmarked[~theirs]
 
     def _withhold(self, variable: Variable) -> None:
         if variable.kind == "hole":
@@ -251,6 +281,7 @@ class Guard:
             usual = middle[~_unusual(middle)]  # If few others are left, the mean would give their sum.
             few = len(middle) - len(usual) <= trim < len(usual)
             rows.features[:, own] = usual[0] if few else middle.mean(axis=0)
+        self._unmarked[:, own] = False
         self._withheld.add(Variable(column, "number"))
 
     def _fill(self, column: str) -> None:
@@ -264,6 +295,7 @@ class Guard:
             features[np.flatnonzero(empty)[:, None], own] = np.eye(len(own))[cells.sum(axis=0).argmax()]
         else:
             features[empty, own[0]] = np.quantile(cells, 0.5, method="lower")
+        self._unmarked[np.flatnonzero(empty)[:, None], own] = True
         self._withheld.add(Variable(column, "hole"))
 
     def _merge(self, level: Variable) -> None:

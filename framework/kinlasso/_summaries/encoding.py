@@ -64,7 +64,7 @@ def schema_of(found: Reduction, used: list[Label]) -> Schema:
     return schema
 
 
-def check_units(found: Reduction, used: list[Label]) -> None:
+def check_units(found: Reduction, used: list[Label], in_rounds: bool) -> None:
     """Refuse a column whose size and spread in some of the tasks are both far from those in the others."""
     tasks = [found.tasks[label] for label in used]
     share, mean, spread = found.variables.filled([task.whole for task in tasks])
@@ -78,7 +78,7 @@ def check_units(found: Reduction, used: list[Label]) -> None:
         ):
             odd.append(OtherUnits(column, tuple(used[t] for t in other[0]), other[1]))
     refuse_other_units(odd, len(numbers))
-    if tasks[0].working:  # A round cannot rescale a task whose columns all differ alike.
+    if in_rounds:  # A round cannot rescale a task whose columns all differ alike.
         refuse_other_units(odd[:1], len(numbers))
 
 
@@ -103,13 +103,15 @@ def _other_units(cells: Floats, mean: Floats, spread: Floats, withheld: Bools) -
     return np.sort(odd), float(np.median(size[odd]) / np.median(size[usual]))
 
 
-def warn_of_holes(found: Reduction, features: Variables) -> None:
-    """Count the cells that are filled, and name the tasks that lack a column, which may be misspelt."""
+def warn_of_holes(found: Reduction, features: Variables, known: Floats) -> None:
+    """Count the cells that are filled, and name the tasks that lack a column, which may be misspelt.
+
+    `known` is the share of each task's features that had a value, or were given one from their rows.
+    """
     if filled := {name: count for name, count in found.empty_cells.items() if name in features.kinds}:
-        warn_about_data(
-            f"{CellsFilled(Counter(filled))} Without the rows, each takes the mean of all tasks, which can"
-            " bias the coefficients."
-        )
+        means = {one.column for one, j in features.places.items() if (known[:, j] % 1).any()}
+        rest = f" Some in {first_few(map(repr, sorted(means)))} take a mean, which can bias the coefficients."
+        warn_about_data(f"{CellsFilled(Counter(filled))}{rest if means else ''}")
     share = found.variables.filled([task.whole for task in found.tasks.values()], features).share
     lacking = {one.column: [*compress(found.tasks, share[:, j] == 0)] for one, j in features.places.items()}
     if named := [f"{column!r} in {first_few(own, 3)}" for column, own in lacking.items() if own]:

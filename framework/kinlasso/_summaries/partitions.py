@@ -21,7 +21,7 @@ from kinlasso._interfaces.rounds import Rounds
 from kinlasso._model.model import Model
 from kinlasso._model.training import Training
 from kinlasso._summaries.batches import FIRST_ROWS, Batch, Partitions
-from kinlasso._summaries.coordinator import family_for_moments, fit_reduction
+from kinlasso._summaries.coordinator import family_for_moments, fit_reduction, prepared
 from kinlasso._summaries.passes import Pass
 from kinlasso._summaries.reduction import Reduction
 from kinlasso._summaries.rounds import MOST_ROUNDS, Start, rounds_of
@@ -57,11 +57,17 @@ def fit_partitions(table: Partitions, arguments: Arguments) -> tuple[Model, Any]
         if reason != "weight of zero":
             warn_about_data(f"Left out {counted(count, 'row')} with an {reason}.")
 
+    if found.empty_cells:
+        with quiet():  # The fit gives these warnings.
+            settled, used, schema, usable = prepared(found, family, arguments)
+        settled = replace(settled, tasks={label: settled.tasks[label] for label in used})
+        one_pass = one_pass.filling(table, settled, schema, usable)
     if rounds:
         one_pass = replace(one_pass, start=_intercepts_alone(found, rounds))
-        model, study = _fit_in_rounds(table, one_pass, arguments, grouped)
+        model, study = _fit_in_rounds(table, found, one_pass, arguments, grouped)
     else:
-        model, study = fit_reduction(found, family, arguments, grouped)
+        filled = one_pass.over(table, "Filling") if one_pass.schema else None
+        model, study = fit_reduction(found, family, arguments, grouped, filled)
     is_whole = len(first.y) < FIRST_ROWS
     return _with_fingerprints(model, one_pass, first, table) if is_whole else model, study
 
@@ -74,12 +80,12 @@ def _as_is(table: Partitions, first: Batch, arguments: Arguments) -> AsIs:
 
 
 def _fit_in_rounds(
-    table: Partitions, one_pass: Pass, arguments: Arguments, grouped: bool
+    table: Partitions, found: Reduction, one_pass: Pass, arguments: Arguments, grouped: bool
 ) -> tuple[Model, Any]:
     for number in range(1, MOST_ROUNDS + 1):
-        found = replace(one_pass.over(table, f"Round {number}"), round=number)
+        filled = replace(one_pass.over(table, f"Round {number}"), round=number)
         with quiet() if number > 1 else nullcontext():
-            model, study = fit_reduction(found, one_pass.family, arguments, grouped)
+            model, study = fit_reduction(found, one_pass.family, arguments, grouped, filled)
         if (change := model.extras["change"]) < _CONVERGED:
             return model, study
         one_pass = replace(one_pass, start=Start.of(model))

@@ -1,13 +1,15 @@
 """One reading of a partitioned table, which reduces each batch to moments by task and fold."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats, Ints, Label
+from kinlasso._data.arrays import Bools, Floats, Ints, Label
 from kinlasso._data.sample import Sample
-from kinlasso._errors import InputError, first_few
+from kinlasso._errors import InputError, first_few, quiet
+from kinlasso._input.filler import Filler
 from kinlasso._input.frames import Frame
 from kinlasso._input.labels import as_vector, factorise
 from kinlasso._input.learning import learn_schema
@@ -19,12 +21,15 @@ from kinlasso._input.schema import Schema
 from kinlasso._input.spelling import find_spelt
 from kinlasso._interfaces.family import Family
 from kinlasso._summaries.batches import Batch, Partitions
+from kinlasso._summaries.filling import filled, with_filler
 from kinlasso._summaries.folds import hashed_folds
 from kinlasso._summaries.reduction import ReducedTask, Reduction, by_cell, check_size, combined
 from kinlasso._summaries.rounds import Start
 from kinlasso._summaries.suspects import OUTCOME, Corrections
 from kinlasso._summaries.variables import BASE, RESPONSE, Variables, as_variables, dense_features
 
+SAMPLED_ROWS, _LEAST_SAMPLED = 50_000, 200
+"""The fill is learnt from about this many rows, with at least so many of each task."""
 _REASONS = "empty outcome", "empty task", "weight of zero"
 _Named = tuple[str, Reduction]
 """The reduction of some batches, with the name of the first."""
@@ -40,6 +45,8 @@ class Pass:
     seed: int
     corrections: Corrections
     start: Start | None = None
+    schema: Schema | None = None
+    """The schema of the whole table, whose filler fills each batch."""
 
     def over(self, table: Partitions, about: str) -> Reduction:
         if (total := table.reduce(about, self._named, _added)) is None or not total[1].tasks:
@@ -85,6 +92,31 @@ class Pass:
         labels, codes = factorise(y)
         return np.array([*find_spelt(labels, self.classes), np.nan], np.float64)[codes]
 
+    def filling(self, table: Partitions, found: Reduction, schema: Schema, usable: Bools) -> Self:
+        """Return a pass that fills empty cells. It learns how from the distinct rows of the lowest hashes."""
+        sizes = np.array([task.whole.rows for task in found.tasks.values()])
+        quotas = np.maximum(np.ceil(sizes * SAMPLED_ROWS / sizes.sum()), _LEAST_SAMPLED)
+        of_batch = partial(self._sample, Variables.of(schema), tasks := tuple(found.tasks), quotas)
+        rows = table.reduce("Sampling", of_batch, partial(_lowest, quotas))
+        assert rows is not None
+        features, (weight, copies) = np.where(rows == np.inf, np.nan, rows)[:, 2:-2], rows.T[-2:]
+        if not found.weights_count:
+            weight = weight * (copies.sum() / weight.sum())
+        task, copies = (tasks, rows[:, 0].astype(np.intp)), weight if found.weights_count else copies
+        return replace(self, schema=with_filler(schema, features, weight, copies, task, usable))
+
+    def _sample(
+        self, target: Variables, tasks: tuple[Label, ...], quotas: Floats, batch: Batch
+    ) -> Floats | None:
+        if not len(batch.y):
+            return None
+        with quiet():
+            schema, features = _features(seen := self.observations(self.corrections.applied(batch)))
+        own, task = Variables.of(schema), Filler(tasks, ()).numbers(seen.tasks)[seen.task]
+        hashes = hashed_folds(map(str, own.fills), features, seen.y[:, 0], None, 2**32, self.seed)
+        features = np.nan_to_num(own.aligned(features, target), nan=np.inf) + 0.0
+        return _lowest(quotas, np.c_[task, hashes, features, seen.weight, np.ones(len(task))][task >= 0])
+
     def _named(self, batch: Batch) -> _Named | None:
         try:
             return (batch.name, self._reduction(self.corrections.applied(batch))) if len(batch.y) else None
@@ -96,6 +128,9 @@ class Pass:
         schema, features = _features(seen)
         y, groups = seen.y[:, 0], batch.groups and (batch.groups[0], batch.groups[1][seen.row])
         fold = hashed_folds(map(str, Variables.of(schema).fills), features, y, groups, self.folds, self.seed)
+        if self.schema:
+            features = Variables.of(schema).aligned(features, Variables.of(self.schema))
+            schema, features = self.schema, filled(self.schema, features, (seen.tasks, seen.task))
         variables, values = as_variables(schema, features)
         tasks = self._tasks(seen, variables, values, fold)
         ranges = _ranges(Variables.of(schema), features)
@@ -137,6 +172,19 @@ def _features(seen: Observations) -> tuple[Schema, Floats]:
             return Schema(frame.columns, frame.named, {}, None), numbers[rows]
     schema = learn_schema(frame, seen.row_weight, whole=False)
     return schema, dense_features(schema, frame)[rows]
+
+
+def _lowest(quotas: Floats, *samples: Floats) -> Floats:
+    """Keep the rows of each task's lowest hashes, and add up equal ones.
+
+    A row holds its task, its hash, its features with ∞ for an empty cell, its weight and its copies.
+    """
+    rows = np.vstack(samples)
+    task, hashes = rows.T[:2].astype(np.int64)
+    keys, key = np.unique(task << 32 | hashes, return_inverse=True)
+    rows = rows[key - np.searchsorted(keys, task << 32) < quotas[task]]
+    distinct, which = np.unique(rows[:, :-2], axis=0, return_inverse=True)
+    return np.column_stack([distinct, *(np.bincount(which, own) for own in rows.T[-2:])])
 
 
 def _ranges(variables: Variables, features: Floats) -> dict[str, tuple[float, float]]:

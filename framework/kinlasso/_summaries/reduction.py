@@ -132,6 +132,11 @@ class Reduction(Facts):
     def whole(self) -> Sample:
         return total(task.whole for task in self.tasks.values())
 
+    @property
+    def weights_count(self) -> bool:
+        """Whether a row's weight is the number of its copies."""
+        return self.whole_weights and self.weight_kind == "counts"
+
     def reweighted(self, factor: float) -> Self:
         def scaled(own: Sample) -> Sample:
             return replace(own, mass=factor * own.mass, scatter=factor * own.scatter)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +26,7 @@ from kinlasso._model import file as model_file
 from kinlasso._model.model import Model
 from kinlasso._summaries.dask_frame import gathered
 from kinlasso._summaries.disclosure import Guard, Limits
+from kinlasso._summaries.filling import filling_map
 from kinlasso._summaries.people import protect_people
 from kinlasso._summaries.reduction import ReducedTask, Reduction, check_size
 from kinlasso._summaries.rounds import Start, rounds_of
@@ -179,15 +181,19 @@ def _reduce(
     if limits.min_count > 1 and (frame := Frame.of(seen.X)) is not None:
         seen = protect_people(seen, schema, features, AsIs.of(as_is, frame).names)
     guards = _guards(seen, Variables.of(schema), features, limits, rounds)
+    filled = sum((guard.complete(schema) for guard in guards), Counter[str]())
     variables, values = _sent_variables(schema, [guard.rows for guard in guards])
     check_size(len(guards), 1, len(variables))
-    coef = np.zeros((len(guards), len(variables)))
     if model:
         variables.check_agrees(Variables.of(model.schema), "this table", "the model of the round before")
-        coef = Start.of(model).expressed(variables, seen.tasks)[0]
-    by_task = np.split(values, np.cumsum([len(guard.rows) for guard in guards]))
-    tasks = {label: _task(guards[t], by_task[t], coef[t]) for t, label in enumerate(seen.tasks)}
-    found = replace(Reduction.of(seen, variables, values, tasks), as_is=schema.as_is, codes=schema.codes)
+    by_task = np.split(values, np.cumsum([len(guard.rows) for guard in guards])[:-1])
+    tasks = {
+        guard.task: _task(guard, own, _coef(model, guard.task, variables, own))
+        for guard, own in zip(guards, by_task, strict=True)
+    }
+    found = Reduction.of(seen, variables, values, tasks)
+    empty = dict(filled + Counter(found.empty_cells))
+    found = replace(found, as_is=schema.as_is, codes=schema.codes, empty_cells=empty)
     if apart := len(features) - len(values):
         found.left_out_rows["value that would single it out"] = apart
         warn_about_data(
@@ -220,6 +226,18 @@ def _sent_variables(schema: Schema, cohorts: list[Cohort]) -> tuple[Variables, F
     kept = {one: j for one, j in variables.places.items() if one.kind != "level" or values[:, j].any()}
     fills = {one: variables.fills[one] for one in kept}
     return replace(variables, fills=fills), values[:, list(kept.values())]
+
+
+def _coef(model: Model | None, task: Label, variables: Variables, values: Floats) -> Floats:
+    """Express a task's coefficients in its variables, which stand in for the columns that it lacks."""
+    if model is None:
+        return np.zeros(len(variables))
+    start, empty = Start.of(model), {one for one, j in variables.places.items() if values[:, j].all()}
+    lacking = np.array(
+        [one.hole in empty or one.column not in variables.kinds for one in start.variables.fills]
+    )
+    A, _ = filling_map(variables.spelt_as(start.variables), model.schema, task, lacking)
+    return np.asarray(start.expressed(start.variables, (task,))[0][0] @ A)
 
 
 def _task(guard: Guard, values: Floats, coef: Floats) -> ReducedTask:

@@ -34,7 +34,7 @@ def draw(
     for t, (whole, own) in enumerate(zip(wholes, folds, strict=True)):
         random = np.random.default_rng([seed, t])
         if own:
-            drawn = _of_folds([fold.mapped(order) for fold in own], random)
+            drawn = of_folds([fold.mapped(order) for fold in own], random)
         else:
             drawn = with_simulated_folds(whole.mapped(order), n_folds, first, random)
             first = (first + whole.rows) % n_folds
@@ -42,7 +42,7 @@ def draw(
     return rows
 
 
-def _of_folds(folds: list[Sample], random: Generator) -> Rows:
+def of_folds(folds: list[Sample], random: Generator) -> Rows:
     """Return rows with the moments of each fold."""
     width, parts = len(folds[0].mean), []
     for number, fold in enumerate(folds):
@@ -66,7 +66,7 @@ def with_simulated_folds(whole: Sample, n_folds: int, first: int, random: Genera
             draws = random.normal(size=(max(count - 1, 0), width))
             scatter = draws.T @ draws
         folds.append(Sample(count, count, random.normal(size=width) / np.sqrt(count or 1), scatter))
-    standard = _of_folds(folds, random)
+    standard = of_folds(folds, random)
     weight = standard.weight * (whole.mass / whole.rows)
     return Rows(_matched(standard.values, weight, whole), weight, standard.fold)
 

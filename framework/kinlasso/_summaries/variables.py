@@ -1,7 +1,7 @@
 """The variables whose moments are taken, and the affine maps between two sets of them.
 
-A site or a partition cannot know the others' levels or means. So it fills its empty cells as it likes, and
-adds a variable that marks them. The features of any schema are then an affine function of these variables.
+A site or a partition cannot know the others' levels or means. So where it leaves cells empty, it puts any
+value, and adds a variable that marks them. The features of any schema are then affine in these variables.
 """
 
 import re
@@ -124,6 +124,21 @@ class Variables:
                 if k is not None and found.count(k) == 1:
                     renamed[one] = theirs[k]
         return replace(self, fills={renamed.get(one, one): fill for one, fill in self.fills.items()})
+
+    def aligned(self, features: Floats, target: "Variables") -> Floats:
+        """Return the target's features of some rows, with NaN in the empty cells and in absent columns."""
+        found = np.full((len(features), len(target)), np.nan)
+        for column, kind in self.kinds.items() & target.kinds.items():
+            if kind == "number":
+                number = Variable(column, "number")
+                found[:, target.places[number]] = features[:, self.places[number]]
+                continue
+            mine, theirs = self.levels(column), target.levels(column)
+            spelt = find_spelt([one.level for one in mine], [one.level for one in theirs])
+            same = np.array([[k == own for k in range(len(theirs))] for own in spelt], np.float64)
+            own = features[:, [self.places[one] for one in mine]]
+            found[:, [target.places[one] for one in theirs]] = own @ same
+        return found
 
     def union(self, other: "Variables") -> "Variables":
         """Return variables in which the rows of both can be expressed."""

@@ -1,21 +1,24 @@
-"""What a site has withheld: in words, and as the coordinator allows for it.
+"""What a site has withheld or lacks: in words, and as the coordinator allows for it.
 
 A withheld feature hardly varies in the moments, but it does in the rows that the model will meet. A
 coefficient that was fitted to that slight variation would be far too large for them.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import compress
+from typing import Self
 
 import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Label
 from kinlasso._data.sample import Sample
 from kinlasso._errors import counted, first_few
-from kinlasso._input.labels import places
+from kinlasso._input.schema import Schema
+from kinlasso._summaries.filling import filling_map, with_filler, with_means
 from kinlasso._summaries.reduction import Reduction, total
-from kinlasso._summaries.variables import RESPONSE, Variable, Variables
+from kinlasso._summaries.stand_ins import of_folds
+from kinlasso._summaries.variables import RESPONSE, Filled, Variable, Variables
 
 _ONLY_MEANS, _SOME_LEVELS = "all but its means", "some levels of {!r}"
 """Files hold these words, and the coordinator reads them."""
@@ -42,27 +45,60 @@ def list_withheld(accounts: Mapping[Label, Sequence[str]], most: int = 12) -> st
     return "; ".join(listed[:most] + more)
 
 
-def in_features(found: Reduction, features: Variables, used: list[Label]) -> tuple[Reduction, Floats]:
-    """Express a reduction in the model's features. Also return their deviations in the `used` tasks.
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """What some tasks' moments do not show. Each array is of tasks × features.
 
     A feature is hidden in a task that withheld some of its column, and in whose filled cells it is constant.
     """
-    variables, (A, b) = found.variables, found.variables.map_to(features)
-    filled = variables.filled([task.whole for task in found.tasks.values()], features)
-    words = [{_ONLY_MEANS, repr(one.column), _SOME_LEVELS.format(one.column)} for one in features.fills]
-    touched = [[not own.isdisjoint(task.withheld) for own in words] for task in found.tasks.values()]
-    varied, tasks = filled.spread > 0, {}
-    hidden = np.array(touched) & ~varied
-    for t, (label, task) in enumerate(found.tasks.items()):
-        # With the mean of all tasks in its holes, a hidden level would be a small multiple of their mark.
-        own, columns = A.copy(), {one.column for one in compress(features.fills, hidden[t])}
-        for one, j in features.places.items():
-            if one.column in columns and one.hole in variables.places and filled.share[t, j]:
-                own[j, variables.places[one.hole]] += filled.mean[t, j] - features.fills[one]
-        tasks[label] = task.mapped(own, b)
-    chosen = np.array(places(used, tuple(tasks)))
-    deviation = _deviation([tasks[label].whole for label in used], hidden[chosen], varied[chosen])
-    return replace(found, variables=features, tasks=tasks), deviation
+
+    found: Reduction
+    schema: Schema
+    cells: Filled
+    hidden: Bools
+    used: Bools
+    """Whether the fit uses each task."""
+
+    @classmethod
+    def of(cls, found: Reduction, schema: Schema, used: list[Label]) -> Self:
+        features, tasks = Variables.of(schema), found.tasks.values()
+        cells = found.variables.filled([task.whole for task in tasks], features)
+        words = [{_ONLY_MEANS, repr(one.column), _SOME_LEVELS.format(one.column)} for one in features.fills]
+        touched = [[not own.isdisjoint(task.withheld) for own in words] for task in tasks]
+        hidden = np.array(touched) & (cells.spread == 0)
+        return cls(found, schema, cells, hidden, np.array([label in used for label in found.tasks]))
+
+    def with_filler(self, usable: Bools) -> Schema:
+        """Learn the filler from rows that have each task's moments, and that lack what it does not show."""
+        lacking, varied = self.cells.share[self.used] == 0, self.cells.spread[self.used] > 0
+        flat = ~self._by_column(~self.hidden[self.used]) & self._by_column(varied).any(axis=0) & ~lacking
+        tasks = dict(compress(self._mapped(self.schema, self.cells.share > 0).tasks.items(), self.used))
+        values, weight, task = of_folds([own.whole for own in tasks.values()], np.random.default_rng(0))
+        values = np.where((lacking | flat)[task], np.nan, values[:, :RESPONSE])
+        rows = np.array([own.whole.rows for own in tasks.values()])
+        copies = weight if self.found.weights_count else (rows / np.bincount(task))[task]
+        schema = with_filler(self.schema, values, weight, copies, (tuple(tasks), task), usable)
+        return with_means(schema, self.cells.mean[self.used], flat)
+
+    def in_features(self, schema: Schema) -> tuple[Reduction, Floats]:
+        """Express the reduction in the features, as the schema fills them. Also return their deviations."""
+        # With another mean in its holes, a hidden level would be a small multiple of their mark.
+        found = self._mapped(schema, self._by_column(self.hidden) & (self.cells.share > 0))
+        wholes = [task.whole for task in compress(found.tasks.values(), self.used)]
+        return found, _deviation(wholes, self.hidden[self.used], self.cells.spread[self.used] > 0)
+
+    def _mapped(self, schema: Schema, own_mean: Bools) -> Reduction:
+        variables, lacking = self.found.variables, self.cells.share == 0
+        fills = np.where(own_mean, self.cells.mean, np.nan)
+        tasks = {
+            label: task.mapped(*filling_map(variables, schema, label, lacking[t], fills[t]))
+            for t, (label, task) in enumerate(self.found.tasks.items())
+        }
+        return replace(self.found, variables=Variables.of(schema), tasks=tasks)
+
+    def _by_column(self, marked: Bools) -> Bools:
+        """Mark all the features of a column of which any is marked."""
+        return np.asarray(marked @ np.equal.outer(self.schema.origins, self.schema.origins))
 
 
 def _deviation(tasks: list[Sample], hidden: Bools, varied: Bools) -> Floats:
