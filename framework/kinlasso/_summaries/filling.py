@@ -27,17 +27,6 @@ def with_filler(
     return replace(schema, filler=filler)
 
 
-def with_means(schema: Schema, means: Floats, chosen: Bools) -> Schema:
-    """Replace the filler's means that are chosen among tasks × features."""
-    normals = tuple(
-        replace(
-            normal, means=np.r_[np.where(chosen[:, j], means[:, j], normal.means[:-1]), normal.means[-1:]]
-        )
-        for normal, j in _blocks(schema)
-    )
-    return replace(schema, filler=schema.filler and Filler(schema.filler.tasks, normals))
-
-
 def filled(schema: Schema, features: Floats, task: TaskOfRows) -> Floats:
     """Return the features with a value for each NaN that the filler knows."""
     found, number = features.copy(), _numbers(schema, task[0])[task[1]]

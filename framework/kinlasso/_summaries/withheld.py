@@ -15,7 +15,7 @@ from kinlasso._data.arrays import Bools, Floats, Label
 from kinlasso._data.sample import Sample
 from kinlasso._errors import counted, first_few
 from kinlasso._input.schema import Schema
-from kinlasso._summaries.filling import filling_map, with_filler, with_means
+from kinlasso._summaries.filling import filling_map, with_filler
 from kinlasso._summaries.reduction import Reduction, total
 from kinlasso._summaries.stand_ins import of_folds
 from kinlasso._summaries.variables import RESPONSE, Filled, Variable, Variables
@@ -78,7 +78,11 @@ class Gaps:
         rows = np.array([own.whole.rows for own in tasks.values()])
         copies = weight if self.found.weights_count else (rows / np.bincount(task))[task]
         schema = with_filler(self.schema, values, weight, copies, (tuple(tasks), task), usable)
-        return with_means(schema, self.cells.mean[self.used], flat)
+        filler = schema.filler
+        for label, means, own in zip(tasks, self.cells.mean[self.used], flat, strict=True):
+            if filler and own.any():  # A withheld column's mean is known all the same.
+                filler = filler.with_means(label, dict(compress(zip(schema.names, means, strict=True), own)))
+        return replace(schema, filler=filler)
 
     def in_features(self, schema: Schema) -> tuple[Reduction, Floats]:
         """Express the reduction in the features, as the schema fills them. Also return their deviations."""
