@@ -50,15 +50,16 @@ def widen(job: Job, offers: Offers, linear: Candidate) -> tuple[Job, Stage] | No
 
 
 def _with_terms(job: Job, chosen: Mapping[str, list[tuple[Offer, float]]]) -> tuple[Job, Stage]:
-    bases = sorted({offer.basis for own in chosen.values() for offer, _ in own}, key=lambda one: one.names)
-    wide, p = job.widened(bases), job.data.n_features
+    terms = sorted({one.bases for own in chosen.values() for one, _ in own}, key=lambda one: one[0].names)
+    wide, p = job.widened([basis for bases in terms for basis in bases]), job.data.n_features
     if wide.lender:
         wide = wide.changed(lender=replace(cast(Any, wide.lender), lenders=wide.lenders))
-    term = np.arange(p + len(bases)).repeat([1] * p + [len(basis.names) for basis in bases])
-    kind = np.array([0] * p + [len(basis.columns) for basis in bases])
+    widths = [sum(len(basis.names) for basis in bases) for bases in terms]
+    term = np.arange(p + len(terms)).repeat([1] * p + widths)
+    kind = np.array([0] * p + [len(bases[0].columns) for bases in terms])
     lines = np.ones(p) if job.setup.penalty_weights is None else job.setup.penalty_weights
     weights = {}
     for key, own in chosen.items():
-        found = {offer.basis: weight for offer, weight in own}
-        weights[key] = np.r_[lines, [found.get(basis, np.inf) for basis in bases]][term]
+        found = {offer.bases: weight for offer, weight in own}
+        weights[key] = np.r_[lines, [found.get(bases, np.inf) for bases in terms]][term]
     return wide, Additive(most_work=np.inf, weights=weights, layout=Layout(term, kind[term]))

@@ -15,15 +15,15 @@ SAMPLE = 4_000, 30_000
 MOST_CURVES, MOST_PAIRED, MOST_DESCRIPTORS = 24, 10, 4
 """The numbers of leading columns that are offered a curve and pairs, and of descriptors that join those."""
 
-LONG_TAILS = 0.02
-"""A column's tails are long if what lies beyond its outer knots has this share of the rest's variance."""
+LONG_TAIL = 3
+"""A tail is long if its outer knot is this many interquartile ranges from the median. A normal's is 1.7."""
 
 
 class Offer(NamedTuple):
     """A curve or a pair of some input columns, with its features in the sample."""
 
     columns: tuple[int, ...]
-    basis: Basis
+    bases: tuple[Basis, ...]
     features: Floats
 
 
@@ -60,15 +60,17 @@ class Offers:
 
     def _learn_pair(self, j: int, k: int) -> Offer:
         (first, left), (second, right) = filter(None, map(self._margin, (j, k)))
-        return Offer((j, k), Product(first, second), (left.T[:, None] * right.T).reshape(-1, len(left)).T)
+        return Offer((j, k), (Product(first, second),), (left.T[:, None] * right.T).reshape(-1, len(left)).T)
 
     def _learn_curves(self, j: int) -> list[Offer]:
         column, values = self._column(j)
         if column.levels or not len(column.values):
             return []
         curve = Curve().learn(column)[-1]
-        bases = [curve, *_clipped(column, curve.knots[[0, -1]])] if isinstance(curve, Knots) else []
-        return [Offer((j,), basis, _features(basis, values)) for basis in bases]
+        if not isinstance(curve, Knots):
+            return []
+        bases = curve, *_logarithm(column, curve.knots)
+        return [Offer((j,), bases, np.concatenate([_features(basis, values).T for basis in bases]).T)]
 
     def _learn_margin(self, j: int) -> tuple[Knots | Levels, Floats] | None:
         column, values = self._column(j)
@@ -90,11 +92,21 @@ def _features(form: Basis, values: Floats) -> Floats:
     return features
 
 
-def _clipped(column: Column, ends: Floats) -> list[Knots]:
-    """Return a line that stops at the outer knots, by which the rows can say how far a long tail counts."""
-    inside, share = column.values.clip(*ends), column.weight / column.weight.sum()
-    mean = share @ inside
-    variance = share @ (inside - mean) ** 2
-    if share @ (column.values - inside) ** 2 <= LONG_TAILS * variance:
+def _logarithm(column: Column, knots: Floats) -> list[Knots]:
+    """Return a feature that is logarithmic along any long tail, with knots that double their way to its end.
+
+    A curve is flat beyond its knots and has no line of its own. So without this feature, the slope that suits
+    the bulk of the rows would go on through the tail.
+    """
+    low, median, high = np.interp([0.25, 0.5, 0.75], np.linspace(0, 1, len(knots)), knots)
+    ends, extremes = knots[[0, -1]] - median, np.array([column.values.min(), column.values.max()]) - median
+    if not (long := abs(ends) > LONG_TAIL * (high - low)).any():
         return []
-    return [Knots(column.name, ends, (ends[:, None] - mean) / np.sqrt(variance), "clipped")]
+    for end, extreme in zip(ends[long], extremes[long], strict=True):
+        knots = np.union1d(knots, median + end * 2 ** np.arange(1, np.log2(extreme / end) + 1))
+    table, share = np.arcsinh(2 * (knots - median) / (high - low)), column.weight / column.weight.sum()
+    feature = np.interp(column.values, knots, table)
+    mean = share @ feature
+    return [
+        Knots(column.name, knots, (table[:, None] - mean) / np.sqrt(share @ (feature - mean) ** 2), "log")
+    ]

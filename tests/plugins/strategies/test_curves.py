@@ -54,10 +54,10 @@ def test_curves_may_be_opposite_in_different_tasks():
 @pytest.mark.parametrize("effect", [np.log, lambda a: a / 5])
 def test_a_long_tail_counts_as_far_as_the_rows_say(effect):
     ratios = []  # The tail has only three rows, so one draw can mislead.
-    for a in np.exp(1.5 * np.random.default_rng(0).normal(size=(3, 1300))):
+    for a in np.exp(1.5 * np.random.default_rng(0).normal(size=(11, 1300))):
         far, model = 1.5 * a[OLD].max(), fit(effect(a) + NOISE / 3, X.assign(a=a))
         ratios.append(model.predict(X[:1].assign(a=far), 0)[0] / effect(far))
-    assert np.median(ratios) == pytest.approx(1, rel=0.35)
+    assert np.sum(abs(np.subtract(ratios, 1)) < 0.2) >= 10
 
 
 @pytest.mark.parametrize("family", ["logistic", "multinomial", "poisson", "cox"])

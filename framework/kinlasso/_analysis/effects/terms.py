@@ -92,13 +92,13 @@ def term_names(schema: Schema) -> NDArray[np.object_]:
 
 
 def testable(schema: Schema, descriptors: Collection[str]) -> Schema:
-    """Put a descriptor last in its pairs, and drop clipped lines, which few rows tell from the lines."""
+    """Put a descriptor last in its pairs, and drop logarithms, which few rows tell from the curves."""
     bases = (
         Product(one.second, one.first)
         if isinstance(one, Product) and one.first.column in descriptors
         else one
         for one in schema.bases
-        if not (isinstance(one, Knots) and one.label == "clipped")
+        if not (isinstance(one, Knots) and one.label == "log")
     )
     return replace(schema, bases=tuple(bases))
 
