@@ -221,5 +221,14 @@ def test_a_long_tail_keeps_its_slope():
     X, noise = normal(600, ["dose", "other"])
     X["dose"] = np.exp(1.5 * X.dose)
     found = effects(TransferRegressor(), X, 0.1 * X.dose.clip(upper=25) + noise, np.arange(600) % 2, cv=2)
-    assert not any("clipped" in name for name in found.by_feature["feature"])
+    assert not any("(log" in name for name in found.by_feature["feature"])
     assert found.by_feature["q"][0] < 0.001
+
+
+def test_overdispersed_counts_make_no_false_bends():
+    rng, task, bends = np.random.default_rng(0), np.arange(600) % 4, []
+    for _ in range(20):
+        X = rng.normal(size=(600, 2))
+        y = rng.negative_binomial(1, 1 / (1 + np.exp(1 + 0.8 * X[:, 0])))
+        bends.append(by_feature(run(X, y, task, family="poisson", terms={0: "curve"})).p_bends["x0"])
+    assert np.sum(np.less(bends, 0.05)) <= 3

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import linalg, sparse, special
 
 from kinlasso._analysis.effects.contrasts import Contrasts
 from kinlasso._analysis.effects.filled import Filling
@@ -65,9 +65,15 @@ class ColumnEstimates:
         lines = (self.task[:, None] == np.unique(self.task)) * line[self.feature, None]
         error = self._widened(lines)
         _, total, df = self._misfit(lines, error)
-        _, rest, rest_df = self._misfit(np.c_[lines, self.feature[:, None] == np.unique(self.feature)], error)
-        shared = _tail(total - rest, df - rest_df)
-        return min(2 * min(shared, _tail(total, df)), 1) if rest_df else shared
+        # Errors from residuals go with the estimates, so as weights they would make a false shared bend.
+        correlation, deviation = _correlation(self.covariance), np.sqrt(self.steady)
+        precision = np.linalg.inv(correlation) / np.outer(deviation, deviation)
+        knots = 1.0 * (self.feature[:, None] == np.unique(self.feature))
+        bends = knots - lines @ np.linalg.lstsq(lines.T @ precision @ lines, lines.T @ precision @ knots)[0]
+        weights = precision @ linalg.orth(bends, 1e-8)
+        score, spread = self.estimate @ weights, error[:, None] * weights
+        shared = _tail(score @ np.linalg.solve(spread.T @ correlation @ spread, score), len(score))
+        return min(2 * min(shared, _tail(total, df)), 1) if df > len(score) else shared
 
     def _widened(self, design: Floats) -> Floats:
         """Widen the errors until the departures from a design have the normal's tails, and not Student's."""

@@ -54,6 +54,8 @@ class Noise:
         copies, count = rows.copies[:, None], rows.copies.sum()
         inflation, (least, most) = count / (count - fitted), rows.dispersion_range
         expected = (at.curvature * rows.sampling_weight)[:, None]
+        if rows.is_collapsible and not rows.is_quadratic:
+            expected = expected * _negative_binomial(rows, at, inflation)[:, None]
         squares = ((at.residual[:, None] - explained) ** 2 / copies).sum(axis=0)
         dispersion = np.clip(inflation * squares / expected.sum(), least, most)
         terms = expected * Z**2
@@ -94,6 +96,17 @@ class Noise:
             np.sqrt(expected) * Z * np.sqrt((1 - share) * modelled / total),
             np.nan_to_num(at.residual / np.sqrt(expected * copies)[:, 0], posinf=0, neginf=0),
         )
+
+
+def _negative_binomial(rows: Likelihood, at: Quadratic, inflation: float) -> Floats:
+    """Return the factor 1 + αμ on each count's variance, with α from Pearson's χ².
+
+    Whatever the model omits multiplies a count's mean, so large counts are the most overdispersed. They also
+    carry the estimates, whose errors one factor for all rows would understate.
+    """
+    mean = at.curvature / rows.weight
+    squares = inflation * (at.residual / rows.weight) ** 2 / mean.clip(1e-3 * mean.mean())
+    return np.asarray(1 + mean * max(rows.weight @ (squares - 1) / at.curvature.sum(), 0))
 
 
 def sums_by(index: Ints, values: Floats) -> Floats:
