@@ -39,9 +39,9 @@ def outcome(family, eta, rng):
     return (eta + noise > 0).astype(int) if family == "logistic" else eta + noise
 
 
-def simulated(family, rows, features, tasks, seed=0):
+def simulated(family, rows, features, tasks, classes=3, seed=0):
     """X, y and task. Features are independent, and five have effects, which vary a little between tasks."""
-    rng, classes = np.random.default_rng(seed), 3 if family == "multinomial" else 1
+    rng, classes = np.random.default_rng(seed), classes if family == "multinomial" else 1
     coef = 0.7 * rng.choice([-1, 1], (classes, 5)) + 0.2 * rng.normal(size=(tasks, classes, 5))
     X, task = rng.normal(size=(rows, features)), np.arange(rows) % tasks
     return X, outcome(family, np.einsum("ij,ikj->ik", X[:, :5], coef[task]), rng), task

@@ -12,7 +12,7 @@ from .data import simulated
 from .fits import fastest
 from .isolation import isolated
 from .report import Row, against, seconds
-from .solvers import in_r
+from .solvers import in_r, timed
 
 SHAPES = [
     ("logistic", 200, 2000, 5),
@@ -39,7 +39,7 @@ def _seconds(family, *shapes):
 
 
 def _title(family, rows, features, tasks):
-    return f"`auto`, {family}, {rows:,} × {features:,} in {tasks} tasks"
+    return f"`auto`, {family}, {rows:,} × {features:,} in {tasks:,} tasks"
 
 
 def families(folder, earlier):
@@ -72,6 +72,20 @@ def clinical(folder, earlier):
     return [Row(title, seconds(taken)) for title, taken in work]
 
 
+def _once(family, *shape):
+    warnings.simplefilter("ignore")
+    estimator(family).fit(*simulated(family, 300, 10, 3))
+    yield timed(estimator(family).fit, *simulated(family, *shape))[1]
+
+
+def corners(folder, earlier):
+    classes, tasks = ("multinomial", 3000, 30, 5), ("gaussian", 500_000, 5, 100_000)
+    return [
+        Row(f"{_title(*classes)}, 30 classes", seconds(*isolated(_once, *classes, 30))),
+        Row(_title(*tasks), seconds(*isolated(_once, *tasks))),
+    ]
+
+
 def scaling(folder, earlier):
     tall = (3000, 30, 5), (30_000, 30, 5), (30_000, 30, 50)
     wide = (200, 1000, 5), (200, 10_000, 5)
@@ -84,4 +98,4 @@ def scaling(folder, earlier):
     return rows
 
 
-SECTIONS = {section.__name__: section for section in (families, clinical, scaling)}
+SECTIONS = {section.__name__: section for section in (families, clinical, corners, scaling)}
