@@ -85,6 +85,25 @@ def test_empty_cells_that_a_site_must_hide_are_filled_from_their_rows_too():
     assert_allclose(pooled().fit_summaries([summary]).coef_[0, :2], [0.5, 0], atol=0.015)
 
 
+def test_the_one_value_of_a_level_does_not_become_its_fill():
+    rng, level = np.random.default_rng(0), 1.0 * (np.arange(300) < 20)
+    lab, y = np.where(level, np.nan, rng.normal(5, 1, 300)), rng.normal(size=300)
+    fills = []
+    for secret in 7.3, 3.1:
+        summary = summarize(pd.DataFrame({"lab": np.r_[secret, lab[1:]], "level": level}), y)
+        model = pooled().fit_summaries([summary])
+        fills.append(model.design_matrix(pd.DataFrame({"lab": [np.nan], "level": [1.0]}))[0, 0])
+    assert fills[0] == pytest.approx(fills[1])
+
+
+@pytest.mark.parametrize("measured", [4, 10, 30])
+def test_a_site_that_measured_a_column_in_few_rows_does_not_bias_its_effect(measured):
+    X, y, site = table("in one site", n=1800)
+    X.loc[2 : 3 * measured : 3, "cause"] = 2 * y[2 : 3 * measured : 3]
+    X[[*"abcdefgh"]] = np.random.default_rng(1).normal(size=(1800, 8))
+    assert_allclose(from_sites(pooled(), X, y, site).coef_[0, :2], [0.5, 0], atol=0.02)
+
+
 def test_the_sample_that_teaches_the_fill_does_not_depend_on_the_partitions(monkeypatch):
     monkeypatch.setattr("kinlasso._summaries.passes.SAMPLED_ROWS", 1500)
     X, y, site = table("where the proxy is high")

@@ -83,7 +83,7 @@ def encode_as_predicted(
         wrong, found = find_implausible(model, features, empty, rows)
         ignored, emptied = ignored | wrong, emptied + found
     with quiet():
-        return *(encode(ignored) if np.any(ignored) else (features, empty)), emptied
+        return *(encode(ignored) if ignored.any() else (features, empty)), emptied
 
 
 def in_task_order(model: Model, columns: Columns) -> Columns:

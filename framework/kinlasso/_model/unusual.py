@@ -77,7 +77,7 @@ def unmeasured(model: Model) -> Bools:
     return lacked
 
 
-def find_unmeasured(model: Model, empty: Bools | None, task: Ints) -> tuple[Bools | bool, list[Unusual]]:
+def find_unmeasured(model: Model, empty: Bools | None, task: Ints) -> tuple[Bools, list[Unusual]]:
     """Mark among rows × columns the values for which their task's intercept already stands."""
     schema, lacked, found = model.schema, unmeasured(model), list[Unusual]()
     for j in np.flatnonzero(lacked.any(axis=0) & schema.columns_of(model.needed)):
@@ -86,7 +86,7 @@ def find_unmeasured(model: Model, empty: Bools | None, task: Ints) -> tuple[Bool
             name, label = schema.columns[j], quoted(model.tasks[task[rows[0]]])
             text = f"{quoted(name)} is ignored, since the task {label} never measured it in training"
             found.append(Unusual(name, int(rows[0]), len(rows), f"{text}. Recalibrate the task to use it"))
-    return bool(lacked.any()) and lacked[task], found
+    return lacked[task] if lacked.any() else np.zeros((1, 1), bool), found
 
 
 def _lines(model: Model, features: Bools) -> Bools:

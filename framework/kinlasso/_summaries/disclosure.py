@@ -25,6 +25,8 @@ _CONSTANT, _OFFSET, _OUTCOME, _REQUIRED, _VARIABLES = range(5)
 _FEW_OUTLIERS = 0.05
 """To leave out a smaller share of the rows than this costs less than to withhold a column."""
 _SMALL_COUNT = 9
+_CELLS_PER_VARIABLE = 10
+"""With this many known cells for each variable, a fill's own error is a tenth of what it cannot know."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,8 @@ class Guard:
         self._only_means = False
         self.rows = _in_order(rows, [j for own in self._columns.values() for j in own])
         self._unmarked = np.zeros(self.rows.features.shape, bool)
-        """The empty cells that `_fill` has hidden."""
+        """The cells that `complete` fills although they hold a value, such as those that `_fill` hid."""
+        self._withhold_scarce()
         while not self._passes():
             pass
 
@@ -158,6 +161,13 @@ class Guard:
             counts, key=lambda variable: (variable.kind == "hole", -min(counts[variable], common), variable)
         )
 
+    def _withhold_scarce(self) -> None:
+        """Withhold the mostly empty columns whose fill the coordinator learns better from the other tasks."""
+        needed = _CELLS_PER_VARIABLE * _unusual(self.rows.features).any(axis=0).sum()
+        for column in self._columns:
+            if np.count_nonzero(~self._empty(column)) < min(len(self.rows) / 2, needed):
+                self._flatten(column)
+
     def _withhold_rare(self, column: str) -> None:
         """Withhold the levels, the values and the empty cells that few people have."""
         rows, least, own = self.rows, self.limits.min_count, self._columns[column]
@@ -181,9 +191,11 @@ class Guard:
         for column, (j, *_) in self._columns.items():
             if not binary[j] and (empty := self._empty(column)).any():
                 marks = np.column_stack([low[:, binary], high[:, binary], np.isnan(self.rows.features)])
-                counts = self.rows.count(np.c_[marks, ~marks] & ~empty[:, None])
-                if ((counts > 0) & (counts < self.limits.min_count)).any():
+                counts = self.rows.count(cells := np.c_[marks, ~marks] & ~empty[:, None])
+                if (thin := (counts > 0) & (counts < self.limits.min_count)).any():
                     self._fill(column)
+                    # A fill that learnt from those few would give their values to all the level.
+                    self._unmarked[cells[:, thin].any(axis=1), j] = self._unmarked[:, j].any()
 
     def _withhold_thin_amount(self, ranked: list[Variable]) -> bool:
         """Look for an amount, such as a dose that is mostly 0, that few people of some level have at all.
@@ -273,7 +285,7 @@ class Guard:
         cells = rows.members @ filled
         means = (rows.members @ np.nan_to_num(rows.features[:, own]))[cells > 0] / cells[cells > 0, None]
         middle = np.sort(means, axis=0)[trim : len(means) - trim]
-        if len(middle) <= trim:
+        if len(middle) <= trim or filled.mean() < 0.5:  # The coordinator then fills it from the others.
             rows.features[:, own] = np.nan
         elif self._is_text(column):
             rows.features[:, own] = means.mean(axis=0)
