@@ -11,7 +11,7 @@ import numpy as np
 
 from kinlasso._analysis.comparison import Comparison, OutOfFold
 from kinlasso._analysis.refitting import fit_part
-from kinlasso._analysis.verdict import judge
+from kinlasso._analysis.verdict import judge, of_later_rows, of_the_same_period
 from kinlasso._data.arrays import Bools, Floats, partition
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor, load
@@ -19,8 +19,9 @@ from kinlasso._input.arguments import Arguments, as_seed
 from kinlasso._input.class_weight import weigh_classes
 from kinlasso._input.frames import count_rows
 from kinlasso._input.observations import Observations
+from kinlasso._input.order import check_order, date_column, is_forward
 from kinlasso._input.outcomes import family_for, looks_categorical, y_columns
-from kinlasso._input.splits import split, split_by_task
+from kinlasso._input.splits import split, split_by_task, split_forward
 from kinlasso._input.training import targets_and_pool, task_scale
 from kinlasso._interfaces.registry import registry
 from kinlasso._model import Model
@@ -40,6 +41,7 @@ def compare(
     *,
     cv: Any = 5,
     groups: Any = None,
+    order: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
     **settings: Any,
@@ -61,10 +63,11 @@ def compare(
     strategies : sequence or mapping
         The strategies, as names or objects, or a mapping from a title to either. The verdict takes
         "separate", "pooled" and, if you add it, "ridge" as the baselines.
-    cv : int, "tasks", splitter or list
+    cv : int, "tasks", "forward", splitter or list
         The outer folds. The inner folds are as many, or five if this is not a number. "tasks" holds out each
-        task whole and predicts it by the pooled model, which tells what a new site can expect.
-    groups, sample_weight, offset : array-like of shape (n_rows,), optional
+        task whole and predicts it by the pooled model, which tells what a new site can expect. "forward"
+        trains on the past and tests on what follows, in the outer and the inner folds alike.
+    groups, order, sample_weight, offset : array-like of shape (n_rows,), optional
         These are as for `fit`.
     **settings
         The estimators' other arguments. Each strategy takes those of the `params` that it has.
@@ -83,15 +86,19 @@ def compare(
     >>> comparison.measure, list(comparison.error)
     ('mean squared error', ['separate', 'pooled', 'offset'])
     """
-    X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
+    check_order(cv, order)
+    named = isinstance(order, str)  # A column that is named stays in X.
+    X, y, task, sample_weight, offset, groups, times = gathered(
+        X, y, task, sample_weight, offset, groups, None if named else order
+    )
     estimator = _estimator(y, count_rows(X), settings)
     if (class_weight := settings.get("class_weight")) is not None:
         estimator.set_params(class_weight=None)  # An evaluation is of the rows as they were observed.
-    observed = estimator._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
+    by_row = {"task": task, "sample_weight": sample_weight, "offset": offset, "groups": groups}
+    observed = estimator._observe(X, y, order=order if named else times, **by_row)
     seen = weigh_classes(observed, class_weight)
-    estimator.set_params(
-        cv=cv if isinstance(cv, Integral) else 5, random_state=as_seed(estimator.random_state)
-    )
+    inner = cv if isinstance(cv, Integral) or is_forward(cv) else 5
+    estimator.set_params(cv=inner, random_state=as_seed(estimator.random_state))
     base = estimator._arguments()
     _refuse_lenders_of(observed, base.pretrained)
     candidates = _candidates(strategies, base)
@@ -99,7 +106,16 @@ def compare(
     with repeated.of(None):  # What concerns the columns is told once, of all rows.
         seen.encoded(seen.learn_schema())
     predicted = _cross_validate(candidates, folds, repeated)
-    return judge(predicted, seen.weight[folds.tested], seen.unit[folds.tested], folds.hold_out_tasks)
+    weight, unit = seen.weight[folds.tested], seen.unit[folds.tested]
+    comparison = judge(predicted, weight, unit, folds.share_of_new_tasks == 1, in_periods=is_forward(cv))
+    if is_forward(cv):
+        best = min(predicted, key=comparison.error.__getitem__)
+        scope = of_later_rows(best, predicted[best], weight, folds.share_tested, folds.share_of_new_tasks)
+    elif (isinstance(cv, Integral) or getattr(cv, "shuffle", False)) and (column := date_column(seen.X)):
+        scope = of_the_same_period(column)
+    else:
+        return comparison
+    return replace(comparison, verdict=f"{comparison.verdict} {scope}")
 
 
 def _cross_validate(
@@ -156,23 +172,30 @@ class _OuterFolds:
     """Splits of `seen`, which is `observed` with the classes' weights. Only the targets are tested."""
 
     def __init__(self, observed: Observations, seen: Observations, cv: Any, arguments: Arguments) -> None:
-        of_target = np.isin(seen.task, targets_and_pool(seen.tasks, arguments)[0])
-        by_task = isinstance(cv, str) and cv == "tasks"
-        splits = split_by_task(seen) if by_task else split(seen, cv, arguments.seed)
+        targets = targets_and_pool(seen.tasks, arguments)[0]
+        if is_forward(cv):
+            splits = split_forward(seen, targets, nested=True)
+        elif isinstance(cv, str) and cv == "tasks":
+            splits = split_by_task(seen)
+        else:
+            splits = split(seen, cv, arguments.seed)
+        of_target = np.isin(seen.task, targets)
         self.splits = [(train, test & of_target) for train, test in splits if (test & of_target).any()]
         if not self.splits:
             raise InputError("cv holds out no row of a target.")
         # Tuning must divide each task's rows, which groups of whole tasks would forbid.
         self.inner = replace(seen, groups=None) if _groups_hold_tasks(seen) else seen
         self.tested = np.concatenate([np.flatnonzero(test) for _, test in self.splits])
+        self.share_tested = len(self.tested) / of_target.sum()
         self._observed = replace(observed.select(self.tested), groups=self.inner.groups)
         self._scale = task_scale(seen, arguments)[seen.task[self.tested]]
 
     @property
-    def hold_out_tasks(self) -> bool:
-        """Whether no fold is tested on a task that it was trained on."""
+    def share_of_new_tasks(self) -> float:
+        """The share of the tested observations whose task their fold was not trained on."""
         task = self.inner.task
-        return not any(np.isin(task[test], task[train]).any() for train, test in self.splits)
+        new = [~np.isin(task[test], task[train]) for train, test in self.splits]
+        return float(np.concatenate(new).mean())
 
     def predict(self, models: Iterable[Model]) -> OutOfFold:
         """Predict the tested observations of each split by its model."""

@@ -39,7 +39,8 @@ class Comparison(Printed):
         Each strategy's mean error over all held-out rows.
     standard_error : dict of float
         The standard error of each mean. The rows of one group count as one unit, and so do the copies of a
-        row that several splits hold out. If whole tasks were held out, each task is a unit.
+        row that several splits hold out. If whole tasks were held out, each task is a unit. Under
+        forward folds, it is no less than if each fold's period were one.
     scores : dict of dict
         For each strategy, the family's other measures by name. The AUC and the concordance compare only rows
         of the same task and fold, and are NaN if there are no such pairs.
@@ -49,6 +50,7 @@ class Comparison(Printed):
         A sentence on whether transfer helped. It calls a difference clear when it exceeds two standard errors
         of the paired difference. If whole tasks were held out, it says what a new one can expect. If no
         strategy is clearly better with its features than without them, it says that nothing predicts.
+        For a table in time, it adds whether the errors are those of later rows.
     """
 
     measure: str

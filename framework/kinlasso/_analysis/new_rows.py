@@ -15,11 +15,13 @@ from kinlasso._errors import InputError, first_few, quiet, quoted, warn_about_da
 from kinlasso._input.frames import Frame, match_labels
 from kinlasso._input.labels import Label
 from kinlasso._input.observations import Observations, WeightKind
+from kinlasso._input.order import is_forward
 from kinlasso._input.spelling import find_spelt
 from kinlasso._interfaces.findings import Recalibrations
 from kinlasso._model import Model
 from kinlasso._model.held_out import held_out, measures_of
 from kinlasso._model.provenance import has_training_rows
+from kinlasso._model.table import OrderColumn
 from kinlasso._summaries.dask_frame import gathered
 
 _SEEN = "Many or all of these are rows that the model was fitted to, so its own predictions would flatter it."
@@ -35,6 +37,7 @@ def evaluate(
     weight_kind: WeightKind | None = None,
     offset: Any = None,
     groups: Any = None,
+    order: Any = None,
     time: Any = None,
 ) -> Evaluation:
     """Measure a fitted model's error, discrimination and calibration on new rows, with 95% intervals.
@@ -63,6 +66,9 @@ def evaluate(
     groups : array-like of shape (n_rows,), optional
         Labels of rows that err together, such as the visits of one patient. The intervals allow for that.
         They are needed if `fit` had any; False means none.
+    order : array-like of shape (n_rows,) or str, optional
+        Each row's time, as for `fit`. It is used only to cross-validate a model with `cv="forward"` on its
+        training table, and is found in X if `fit` was given a column's name.
     time : float, optional
         For survival, the horizon of the Brier score and of calibration. The default is the median time of
         the events in y.
@@ -82,13 +88,16 @@ def evaluate(
     >>> evaluation.table["measure"][-4:].tolist()
     ['mse', 'r2', 'calibration_intercept', 'calibration_slope']
     """
-    X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
+    X, y, task, sample_weight, offset, groups, order = gathered(
+        X, y, task, sample_weight, offset, groups, order
+    )
     saved = model_of(model)
     new = model._read(X, y, task, sample_weight, offset, groups, weight_kind=weight_kind)
     if has_training_rows(saved, new.seen) is not False:
         sample_weight, groups = model._weights_and_groups(X, sample_weight, groups)
+        order = order_again(model, X, order)
         X, task, offset = model._features_task_offset(X, task, offset)
-        rows = {"X": X, "y": y, "task": task}
+        rows = {"X": X, "y": y, "task": task, "order": order}
         rows |= {"sample_weight": sample_weight, "offset": offset, "groups": groups}
         return _cross_validate(model, rows, new.seen, time)
     number = new.numbers[new.seen.task]
@@ -118,6 +127,17 @@ def _cross_validate(fitted: Estimator, rows: dict[str, Any], seen: Observations,
     return replace(evaluation, sentence=f"In cross-validation {sentence[0].lower()}{sentence[1:]}")
 
 
+def order_again(fitted: Estimator, X: Any, order: Any) -> Any:
+    """Return the times by which to repeat a model's forward folds. X may hold them."""
+    if not is_forward(fitted.cv):
+        return order
+    if order is None and (known := fitted._model.parts.get(OrderColumn)):
+        order = known.column
+    if isinstance(order, str) and (frame := Frame.of(X)) is not None and order in frame.columns:
+        return frame.column(frame.columns.index(order))
+    return None if isinstance(order, str) else order
+
+
 def check_repeatable(fitted: Estimator, tasks: Sequence[Label]) -> None:
     """Refuse a model that fits to a table of these tasks would not describe."""
     if Recalibrations in fitted._model.parts:
@@ -134,7 +154,7 @@ def compare_again(fitted: Estimator, arguments: dict[str, Any], rivals: Sequence
     settings = same_settings(fitted).get_params(deep=False)
     strategies = {name: name for name in rivals} | {fitted._model.strategy: settings.pop("strategy")}
     settings |= {"family": settings["family"] or fitted._model.link.name, "task_column": None}
-    if not isinstance(settings["cv"], Integral):  # A splitter or a list may not suit these rows.
+    if not isinstance(settings["cv"], Integral | str):  # A splitter or a list may not suit these rows.
         settings["cv"] = 5
     comparison = compare(strategies=strategies, **settings | arguments)
     _check_order(fitted._model, comparison._predicted()[fitted._model.strategy].rows.classes)

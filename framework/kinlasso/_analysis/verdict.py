@@ -21,9 +21,10 @@ NOTHING_PREDICTS = (
 class _Scored:
     """One strategy's errors. Each of `terms` is an observation's, in the unit that the tasks share."""
 
-    def __init__(self, own: OutOfFold, weight: Floats) -> None:
+    def __init__(self, own: OutOfFold, weight: Floats, in_periods: bool) -> None:
         self.rows, self.measures = replace(own.rows, weight=weight), own.measures
         self.shapes = own.shapes
+        self.periods = own.rows.fold if in_periods else None
         self._scale = self.rows.scale**self.measures.degree
         self.terms = self.measures.errors(self.rows) / self._scale
         self.featureless_terms = self.measures.errors(replace(self.rows, eta=own.featureless)) / self._scale
@@ -46,22 +47,33 @@ class _Scored:
         parts = np.bincount(np.unique(unit, return_inverse=True)[1], influence)
         return float(np.sqrt(parts @ parts * len(parts) / max(len(parts) - 1, 1)))
 
-    def gain(self, terms: Floats, unit: Ints, reference: float) -> tuple[float, float]:
-        """Return how far this error is below that of `terms`, and the standard error, over `reference`."""
+    def spread(self, terms: Floats, unit: Ints) -> float:
+        """Return the standard error by units or, if that is larger, by the periods of forward folds."""
+        by_period = 0.0 if self.periods is None else self.standard_error(terms, self.periods)
+        return max(self.standard_error(terms, unit), by_period)
+
+    def gain(self, terms: Floats, reference: float) -> tuple[float, Floats]:
+        """Return how far this error is below that of `terms`, in the mean and by row, over `reference`."""
         difference = (terms - self.terms) / (reference or 1)
-        return self.rows.average(difference).value, self.standard_error(difference, unit)
+        return self.rows.average(difference).value, difference
+
+    def predicts(self, unit: Ints) -> bool:
+        """Tell whether the features clearly lower the error on these rows."""
+        gain, by_row = self.gain(self.featureless_terms, self.error)
+        return gain > 0 and _is_clear(gain, self.standard_error(by_row, unit))
 
 
-def judge(predicted: dict[str, OutOfFold], weight: Floats, unit: Ints, new_tasks: bool) -> Comparison:
+def judge(
+    predicted: dict[str, OutOfFold], weight: Floats, unit: Ints, new_tasks: bool, in_periods: bool
+) -> Comparison:
     """Score each strategy's predictions of the same observations, whose `weight` includes their classes'.
 
     Observations of one `unit` count once in a standard error. With `new_tasks`, every fold held out whole
-    tasks, and those are the units.
+    tasks, and those are the units. If the folds are `in_periods`, the rows of each may err together too.
     """
-    scored = {name: _Scored(own, weight) for name, own in predicted.items()}
+    scored = {name: _Scored(own, weight, in_periods) for name, own in predicted.items()}
     first = next(iter(scored.values()))
-    gains = (own.gain(own.featureless_terms, unit, own.error) for own in scored.values())
-    if not any(gain > 0 and _is_clear(gain, spread) for gain, spread in gains):
+    if not any(own.predicts(unit) for own in scored.values()):
         verdict = NOTHING_PREDICTS
     else:
         verdict = _outlook(scored) if new_tasks else _on_transfer(scored, unit)
@@ -69,11 +81,33 @@ def judge(predicted: dict[str, OutOfFold], weight: Floats, unit: Ints, new_tasks
     return Comparison(
         first.title,
         error={name: own.error for name, own in scored.items()},
-        standard_error={name: own.standard_error(own.terms, unit) for name, own in scored.items()},
+        standard_error={name: own.spread(own.terms, unit) for name, own in scored.items()},
         scores={name: own.measures.scores(own.rows) for name, own in scored.items()},
         by_task={name: own.by_task for name, own in scored.items()},
         verdict=verdict,
         _out_of_fold=predicted,
+    )
+
+
+def of_later_rows(name: str, own: OutOfFold, weight: Floats, tested: float, of_new_tasks: float) -> str:
+    """Word what forward folds have measured. The last two arguments are shares of the rows."""
+    text = f"These are errors on later rows: the last {tested:.0%} were predicted from earlier ones"
+    terms, period = _Scored(own, weight, True).terms, own.rows.fold
+    if len(errors := np.bincount(period, weight * terms) / np.bincount(period, weight)) > 1:
+        # Under a steady drift these rise, and their mean promises too little of the next.
+        text += f". Period by period, that of {name} was {', '.join(f'{error:.3g}' for error in errors)}."
+    else:
+        text += ", as one period, so the standard errors leave out how periods differ."
+    if of_new_tasks:
+        text += f" Of those, {of_new_tasks:.1%} were of a task with no earlier row, and got the pooled model."
+    return text
+
+
+def of_the_same_period(column: str) -> str:
+    """Word what shuffled folds have measured in a table with a column of dates."""
+    return (
+        "The folds are shuffled, so these are errors on rows from the same period, and not on later ones."
+        f" For those, give cv='forward' and order={column!r} (--cv forward --order)."
     )
 
 
@@ -89,7 +123,8 @@ def _on_transfer(scored: dict[str, _Scored], unit: Ints) -> str:
     if not (baselines and others):
         return "To tell whether transfer helps, compare separate and pooled with a strategy such as auto."
     baseline, best = (min(names, key=lambda name: scored[name].error) for names in (baselines, others))
-    gain, spread = scored[best].gain(scored[baseline].terms, unit, scored[baseline].error)
+    gain, by_row = scored[best].gain(scored[baseline].terms, scored[baseline].error)
+    spread = scored[best].spread(by_row, unit)
     finding = "helped" if gain > 0 else "did not help"
     if not _is_clear(gain, spread):
         finding = "made no clear difference"

@@ -36,6 +36,7 @@ class Columns:
     kinds: dict[str, Kind]
     text: list[str]
     """The columns of categories, whether or not they look like numbers."""
+    order: str | None = None
 
     @classmethod
     def of(cls, options: TableOptions, table: Table, has_features: bool = True) -> Self:
@@ -65,6 +66,15 @@ class Columns:
         kinds |= _kinds(roles, "any" if model.classes else "number")
         kinds |= {own: "label" if name in model.schema.levels else "number" for name, own in features.items()}
         return cls(roles, features, kinds, text)
+
+    def with_order(self, table: Table, name: str | None) -> Self:
+        """Read the rows' times too. Their column keeps any other use that it has."""
+        if name is None:
+            return self
+        order = table.find(name, "for --order")
+        if order in {*self.roles.y, self.roles.event}:
+            raise InputError(f"Column {order!r} is the outcome, so it cannot be --order.")
+        return replace(self, kinds=self.kinds | {order: self.kinds.get(order, "any")}, order=order)
 
     def read(self, table: Table, matrix: Matrix | None) -> pl.DataFrame:
         """Read the whole table, which has a row for each of the matrix's."""

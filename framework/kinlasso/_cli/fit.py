@@ -29,6 +29,8 @@ def fit(
     streamed = options.data.is_dir() and not (options.task_from or options.more)
     if not (summarised or options.y):
         raise InputError("Missing option '--y', the column of the outcome.")
+    if (summarised or streamed) and (options.order or options.cv == "forward"):
+        raise InputError("Forward folds need the rows in one table, and not summaries or a folder.")
     if scheduler and not streamed:
         raise InputError("--scheduler is for a folder of files, and does not go with --task-from.")
     from kinlasso._cli.folder import fit_folder

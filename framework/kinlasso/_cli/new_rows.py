@@ -8,7 +8,7 @@ import polars as pl
 
 from kinlasso._cli.columns import Columns, find_roles, given_roles
 from kinlasso._cli.files import open_labelled
-from kinlasso._cli.options import EvaluateOptions, PredictOptions
+from kinlasso._cli.options import EvaluateOptions, PredictOptions, RefitOptions
 from kinlasso._cli.outcome import censored_outcomes, outcomes
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
@@ -18,6 +18,7 @@ from kinlasso._input.tables import WORKBOOKS, Table
 from kinlasso._input.tables.table import as_integers
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._model import Model
+from kinlasso._model.table import OrderColumn
 
 _Options = TypeVar("_Options", bound=PredictOptions)
 
@@ -65,10 +66,15 @@ def read_for(
     columns = Columns.for_model(model, roles, table, has_features=matrix is None)
     if taken := set(roles.outcome_columns).intersection(columns.features.values()):
         raise InputError(f"Column {min(taken)!r} is a feature of the model, so it cannot be the outcome.")
+    if isinstance(options, RefitOptions):
+        known = model.parts.get(OrderColumn)
+        columns = columns.with_order(table, options.order or (table.get(known.column) if known else None))
     frame = columns.read(table, matrix)
 
     arguments = columns.arguments(table, frame, matrix)
     arguments["y"] = censored_outcomes(frame, roles, family, True) if roles.event else outcomes(frame, roles)
+    if columns.order:
+        arguments["order"] = frame[columns.order]
     if options.name is not None:
         arguments["task"] = as_integers(pl.repeat(options.name, len(frame), eager=True))
     if given.weight and not roles.weight:

@@ -27,9 +27,11 @@ def _switch(about: str) -> Any:
 
 
 def _folds(text: str) -> int | str:
-    if text != "tasks" and not (str(text).strip().isdecimal() and int(text) >= 2):
-        raise BadParameter(f"{text} is neither a number of folds, at least 2, nor the word tasks.")
-    return text if text == "tasks" else int(text)
+    if text in ("tasks", "forward"):
+        return text
+    if not (str(text).strip().isdecimal() and int(text) >= 2):
+        raise BadParameter(f"{text} is neither a number of folds, at least 2, nor the word tasks or forward.")
+    return int(text)
 
 
 Data = Annotated[
@@ -120,8 +122,12 @@ class Options(TableOptions):
     pretrained: list[Path] | None = _option("FILE", "A model, or a table of coefficients, to adapt. Repeat.")
     unknown_task: UnknownTask = "error"
     cv: object = _option(
-        "FOLDS", "The number of folds. In compare, tasks holds out each task.", 5, parser=_folds
+        "FOLDS",
+        "The number of folds. forward tests on later rows. In compare, tasks holds out each task.",
+        5,
+        parser=_folds,
     )
+    order: str | None = _option("COLUMN", "For --cv forward: each row's time. A number stays a feature.")
     one_se: bool = _switch("Take the sparsest fit within a standard error.")
     relax: bool = _switch("Fit again, unshrunk, on the chosen features.")
     scale_tasks: bool | None = _option(
@@ -170,6 +176,13 @@ class EvaluateOptions(PredictOptions):
     start: str | None = _option("COLUMN", _AS_AT_FIT)
     groups: str | None = _option("COLUMN", _AS_AT_FIT + _OR_NONE)
     weight: str | None = _option("COLUMN", _AS_AT_FIT + _OR_NONE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RefitOptions(EvaluateOptions):
+    """How rows are read for a saved model that is cross-validated if they are its own."""
+
+    order: str | None = _option("COLUMN", _AS_AT_FIT)
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:

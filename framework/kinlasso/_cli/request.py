@@ -16,6 +16,7 @@ from kinlasso._input.roles import Roles
 from kinlasso._input.tables.by_feature import read_coefficients, read_groups
 from kinlasso._interfaces.families import as_family
 from kinlasso._model.file import is_model_file
+from kinlasso._model.table import OrderColumn
 
 Finder: TypeAlias = Callable[[str], str | None]
 """A function that finds a loosely named column."""
@@ -38,6 +39,8 @@ class Request:
     """The arguments of the estimator's constructor, without `strategy` and `family`."""
     arguments: dict[str, Any] = field(default_factory=dict)
     """The arguments of `fit` or `compare`, if the rows are in memory: X, y, task and so on."""
+    order: str | None = None
+    """The column of the rows' times."""
 
     @classmethod
     def of(
@@ -64,20 +67,25 @@ class Request:
     def save(self, fitted: TransferRegressor | TransferClassifier, path: Path) -> None:
         """Save the model with its columns' roles, so that other commands need not be told them."""
         fitted._take_roles(self.roles)
+        if self.order:
+            fitted._model = fitted._model.with_parts(OrderColumn(self.order))
         fitted.save(path)
 
 
 def read_request(options: Options) -> Request:
     """Read the files that the options name, and announce the family if it follows from y."""
     matrix, table = open_labelled([options.data, *(options.more or ())], options)
-    columns = Columns.of(options, table, has_features=matrix is None)
+    columns = Columns.of(options, table, has_features=matrix is None).with_order(table, options.order)
     roles, frame = columns.roles, columns.read(table, matrix)
     family = choose_family(options, y := outcomes(frame, roles))
     if roles.event:
         y = censored_outcomes(frame, roles, as_family(family), new_rows=False)
     tasks = set(frame[roles.task].unique() if roles.task else roles.y)
     request = Request.of(options, family, family_for(family, y).has_classes, roles, table.get, tasks)
-    return replace(request, arguments=columns.arguments(table, frame, matrix) | {"y": y})
+    arguments = columns.arguments(table, frame, matrix) | {"y": y}
+    if order := columns.order:
+        arguments["order"] = order if order in columns.features else frame[order]
+    return replace(request, arguments=arguments, order=order)
 
 
 def _for_fit(options: Options, tasks: Collection[str]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from kinlasso._cli.options import (
     Jobs,
     Output,
     PredictOptions,
+    RefitOptions,
     UnknownTask,
     WeightKind,
     check_output,
@@ -93,7 +94,7 @@ def coef(
 
 @with_options
 def evaluate(
-    options: EvaluateOptions,
+    options: RefitOptions,
     model_file: ModelFile,
     data: Data,
     weight_kind: WeightKind = None,
@@ -168,7 +169,7 @@ def effects(
 
 @with_options
 def report(
-    options: EvaluateOptions,
+    options: RefitOptions,
     model_file: ModelFile,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE.html", help="Where to write the page.")],
     data: Annotated[

@@ -12,10 +12,12 @@ from kinlasso._estimators.scikit_learn import with_entries
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.frames import Frame, count_rows
 from kinlasso._input.observations import Observations, as_weights, observe, split_task
+from kinlasso._input.order import check_order
 from kinlasso._input.outcomes import is_table
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.model import Model
 from kinlasso._model.recalibration import recalibrate
+from kinlasso._model.table import OrderColumn
 from kinlasso._summaries.batches import Partitions
 from kinlasso._summaries.coordinator import fit_summaries
 from kinlasso._summaries.dask_frame import DaskFrame, gathered, is_dask_frame
@@ -65,6 +67,7 @@ class TransferEstimator(Predictor):
         sample_weight: Any = None,
         offset: Any = None,
         groups: Any = None,
+        order: Any = None,
     ) -> Self:
         """Tune and fit a sparse model for each task.
 
@@ -86,7 +89,11 @@ class TransferEstimator(Predictor):
             A term added to the linear predictor, such as the log of an exposure. It may have a column for
             each class or for each column of y.
         groups : array-like of shape (n_rows,), optional
-            Labels of rows that no fold may split, such as the visits of one patient.
+            Labels of rows that no fold may split, such as the visits of one patient. Forward folds do split
+            them, since they ask about a group's later rows.
+        order : array-like of shape (n_rows,) or str, optional
+            For `cv="forward"`, each row's time: numbers, dates, periods, an ordered categorical, or text such
+            as 2020-04-03. It may name a column of X, which stays a feature only if it holds numbers.
 
         Returns
         -------
@@ -94,14 +101,20 @@ class TransferEstimator(Predictor):
             The fitted estimator.
         """
         if is_dask_frame(X):
+            if order is not None:
+                raise InputError("order needs the rows in memory. Compute the Dask frame first.")
             if task is not None:
                 split_task(X, task, self.task_column)  # This refuses a task that is given twice.
             roles = {"task": self.task_column if task is None else task, "groups": groups, "offset": offset}
             return self._fit_partitions(DaskFrame(X, y=y, sample_weight=sample_weight, **roles))
-        X, y, task, sample_weight, offset, groups = gathered(X, y, task, sample_weight, offset, groups)
+        check_order(self.cv, order)
+        X, y, task, sample_weight, offset, groups, order = gathered(
+            X, y, task, sample_weight, offset, groups, order
+        )
         arguments, kind = self._arguments(), self._weight_kind(X, sample_weight)
         by_row = {"task": task, "sample_weight": sample_weight, "offset": offset, "groups": groups}
-        model, study = fit_model(self._observe(X, y, weight_kind=kind, **by_row), arguments)
+        model, study = fit_model(self._observe(X, y, weight_kind=kind, order=order, **by_row), arguments)
+        model = model.with_parts(OrderColumn(order)) if isinstance(order, str) else model
         frame = Frame.of(X) if self.task_column is not None else None
         self._task_position = None if frame is None else frame.labelled(self.task_column)
         return self._adopt(model, study, frame.columns if frame and frame.named else None)
@@ -245,6 +258,6 @@ class TransferEstimator(Predictor):
     def _observe(self, X: Any, y: Any, **arguments: Any) -> Observations:
         names = "task_column", "as_is", "weight_kind", "event_value", "terms"
         own = {name: getattr(self, name) for name in names}
-        if not isinstance(self.cv, Integral) and not (is_table(X) or is_table(y)):
+        if not isinstance(self.cv, Integral | str) and not (is_table(X) or is_table(y)):
             own["as_is"] = True  # Arrays are taken as they are, and so are the folds that come with them.
         return observe(X, y, family=self._family(), **own | arguments)

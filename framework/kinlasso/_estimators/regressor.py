@@ -94,8 +94,9 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
         Whether to refit the selected features without shrinkage, as in the relaxed Lasso.
     one_se : bool
         Whether to take the largest λ whose validation loss is within one standard error of the least.
-    cv : int, splitter or list
-        A number of folds, a scikit-learn splitter, or a list of (train, validation) rows.
+    cv : int, "forward", splitter or list
+        A number of folds, a scikit-learn splitter, or a list of (train, validation) rows. "forward" trains on
+        the past and validates on what follows, by the `order` that `fit` is given.
     fit_intercept : bool
         Whether each task has an unpenalised intercept.
     standardize : bool

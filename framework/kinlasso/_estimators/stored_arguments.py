@@ -29,7 +29,7 @@ def to_stored(arguments: Mapping[str, Any], model: Model) -> dict[str, Any]:
         pairs = zip(model.schema.names, lent.coef.T, strict=True)
         values["pretrained"] = {name: coef for name, coef in pairs if coef.any()}
     for name in "cv", "random_state":
-        if not isinstance(values[name], Integral | None):
+        if not isinstance(values[name], Integral | str | None):
             del values[name]
     stored = {name: _as_json(value) for name, value in values.items() if name != "terms"}
     return stored | {"terms": _term_names(arguments["terms"])}

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix
-from kinlasso._errors import InputError, counted, warn_about_data
+from kinlasso._errors import InputError, counted, quiet, warn_about_data
 from kinlasso._input.cells import as_numbers, refuse
 from kinlasso._input.classes import event_class, refuse_one_class
 from kinlasso._input.filler import TaskOfRows
@@ -16,6 +16,7 @@ from kinlasso._input.labels import Layout, as_vector, factorise
 from kinlasso._input.learning import learn_schema, training_cells
 from kinlasso._input.limits import check_limit
 from kinlasso._input.matrices import as_matrix, check_finite
+from kinlasso._input.order import Order
 from kinlasso._input.outcomes import Outcomes, is_table, read_y, refuse_missing
 from kinlasso._input.schema import Schema
 from kinlasso._input.spelling import respelt
@@ -79,6 +80,10 @@ class Observations:
     """The user's `terms`."""
     like: Schema | None = None
     """A schema whose terms, order of levels and left-out columns hold for these rows too."""
+    time: Floats | None = None
+    """For each row of X, a number that rises with its time, if the folds are forward."""
+    copies: Ints | None = None
+    """For each row of X, a number that only its copies share. It is kept beside `time`, if there are any."""
 
     @property
     def n_outputs(self) -> int:
@@ -162,6 +167,7 @@ def observe(
     sample_weight: Any = None,
     offset: Any = None,
     groups: Any = None,
+    order: Any = None,
     weight_kind: WeightKind | None = None,
     as_is: Any = None,
     event_value: Any = None,
@@ -175,10 +181,11 @@ def observe(
     family. A single class is an error, unless `lone_class`.
     """
     task_name = task_column if isinstance(task_column, str) else _name(task, "task")
-    X, task = split_task(X, task, task_column)
+    table, (X, task) = X, split_task(X, task, task_column)
     frame, outcome_names = Frame.of(X), _names(y)
     X = X if frame is None else frame
-    as_is = AsIs.of(as_is, frame, (task_name, "task", "y", "sample_weight", "offset", *outcome_names))
+    roles = "task", "y", "sample_weight", "offset", "order"
+    as_is = AsIs.of(as_is, frame, (task_name, *roles, *outcome_names))
 
     merge = any(map(is_table, (X, y, task))) and task_name not in as_is and "task" not in as_is
     tasks = _labelled_tasks(task, count_rows(X), task_name, merge)
@@ -199,12 +206,17 @@ def observe(
     if frame is not None:
         weight = None if sample_weight is None else as_weights(sample_weight, seen.n_rows)[seen.row]
         refuse_codes({"sample_weight": weight, "offset": seen.offset}, as_is)
+    when = None if order is None else Order.of(order, table, seen.n_rows, np.unique(seen.row), as_is)
+    seen = replace(seen, time=when.time) if when else seen
     seen, screen = _grouped(replace(seen, outcome_names=outcome_names, terms=terms, like=like), as_is)
     if screen is not None:
         screen.tell_identifiers()
         screen.empty_cells(seen.tasks)
         X = screen.frame.replaced(screen.emptied) if screen.emptied else X
-        seen = replace(seen, X=X, screening=screen.screening)
+        screening = screen.screening
+        if when and when.label_column and when.label_column not in as_is.names:
+            screening = replace(screening, identifiers=(*screening.identifiers, when.label_column))
+        seen = replace(seen, X=X, screening=screening)
     return seen.select(np.lexsort((seen.y[:, 0], seen.task)))
 
 
@@ -308,7 +320,11 @@ def _with_copies_grouped(seen: Observations, *forms: Matrix) -> Observations:
     rows, place = np.unique(seen.row, return_inverse=True)
     y = np.full((len(rows), len(seen.tasks) if seen.layout == "wide" else 1, seen.y.shape[1]), np.nan)
     y[place, seen.task if seen.layout == "wide" else 0] = seen.y
-    return replace(seen, groups=with_copies_joined(seen.groups, forms, rows, y.reshape(len(rows), -1)))
+    y = y.reshape(len(rows), -1)
+    if seen.time is not None:  # Forward folds divide groups, and must still know the copies.
+        with quiet():
+            seen = replace(seen, copies=with_copies_joined(None, forms, rows, y))
+    return replace(seen, groups=with_copies_joined(seen.groups, forms, rows, y))
 
 
 def split_task(X: Any, task: Any, task_column: str | int | None) -> tuple[Any, Any]:

@@ -1,19 +1,29 @@
 """Every form of `cv`, as masks over the observations."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from kinlasso._data.arrays import Bools, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError
 from kinlasso._input.frames import Frame
 from kinlasso._input.observations import Observations
+from kinlasso._input.order import check_order, is_forward
+
+_FORWARD_FOLDS = 5
+_FIRST_SHARE = 0.5
+"""The share of the rows on which the first forward fold trains. Fewer would tune for too small a table."""
 
 
-def split(seen: Observations, cv: Any, random_state: int) -> list[tuple[Bools, Bools]]:
-    """Return training and validation masks. No split divides a row's outcomes or a group's rows."""
+def split(
+    seen: Observations, cv: Any, random_state: int, targets: Ints | None = None
+) -> list[tuple[Bools, Bools]]:
+    """Return training and validation masks. They divide no row's outcomes, and only forward ones a group."""
+    if is_forward(cv):
+        return split_forward(seen, targets)[::-1]  # A criterion that takes one split gets the latest.
     if isinstance(cv, Integral):
         fold = _stratified_folds(seen, int(cv), random_state)
         return [(fold != k, fold == k) for k in range(fold.max() + 1)]
@@ -23,7 +33,9 @@ def split(seen: Observations, cv: Any, random_state: int) -> list[tuple[Bools, B
             " learn what a new task can expect, give it to compare. Here, give a number of folds."
         )
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
-        raise InputError(f"cv must be a number of folds, a splitter or a list of splits, not {cv!r}.")
+        raise InputError(
+            f"cv must be a number of folds, 'forward', a splitter or a list of splits, not {cv!r}."
+        )
     masks = []
     for number, pair in enumerate(_splitter_splits(cv, seen) if hasattr(cv, "split") else cv, start=1):
         train, valid = _masks(pair, seen.n_rows, number)
@@ -48,6 +60,52 @@ def _without_divided_groups(seen: Observations, train: Bools, valid: Bools, numb
             + way_out * bool(seen.groups_column)
         )
     return np.asarray(train & ~divided)
+
+
+def split_forward(
+    seen: Observations, targets: Ints | None, nested: bool = False
+) -> list[tuple[Bools, Bools]]:
+    """Cut the later rows into periods, and test each on a fit to all rows before it.
+
+    The periods share the targets' rows evenly, as far as whole times allow. If the splits are `nested`, each
+    leaves enough of the past to be split again.
+    """
+    check_order("forward", seen.time)
+    assert seen.time is not None
+    time = seen.time[seen.row]
+    own = np.full(len(time), True) if targets is None else np.isin(seen.task, targets)
+    times, counts = np.unique(time[own], return_counts=True)
+    whose = "rows" if own.all() else "targets' rows"
+    if len(times) < 2 + nested:
+        needed = "three different times to fit, tune and test" if nested else "two different times"
+        raise InputError(
+            f"cv='forward' needs {needed}, but the {whose} have {len(times)}. Give a number of folds"
+            f"{', or fit the earlier rows and evaluate the later ones' * (len(times) > 1)}."
+        )
+    first = max(int(np.searchsorted(times, _first_informative(seen, time), "right")), 1) + nested
+    if first >= len(times):
+        raise InputError(
+            f"cv='forward' has nothing to learn from: until the last {whose}, y has one value or no event."
+        )
+    before = (np.cumsum(counts) - counts)[first:] / counts.sum()
+    wanted = np.linspace(max(_FIRST_SHARE, before[0]), 1, _FORWARD_FOLDS, endpoint=False)
+    starts = times[first:][np.unique([abs(before - share).argmin() for share in wanted])]
+    masks = []
+    for start, stop in pairwise([*starts, None]):
+        train, valid = time < start, (time >= start) & (time <= times[-1] if stop is None else time < stop)
+        if seen.copies is not None:
+            train &= ~np.isin(copies := seen.copies[seen.row], copies[valid])
+        masks += [(train, valid)] * bool(train.any())
+    if not masks:
+        raise InputError("cv='forward' has nothing to learn from: the later rows are copies of the earlier.")
+    return masks
+
+
+def _first_informative(seen: Observations, time: Floats) -> float:
+    """Return the time by which y has had two values and, if it has events, one of those."""
+    y, events = seen.y[:, 0], seen.family.events(seen.y)
+    needed = [y != y[time.argmin()], *([] if events is None else [events])]
+    return float(max(time[rows].min(initial=np.inf) for rows in needed))
 
 
 def split_by_task(seen: Observations) -> list[tuple[Bools, Bools]]:

@@ -149,8 +149,9 @@ class TrainingSet:
 
     def folds(self, arguments: Arguments, loss: Loss) -> list[Fold]:
         folds = []
-        grouped = self.seen.shares_units or self.seen.family.has_trials  # A row's trials stay together.
-        for train, valid in split(self.seen, arguments.cv, arguments.seed):
+        # A row's trials stay together, and so do the rows of one time.
+        grouped = self.seen.shares_units or self.seen.family.has_trials or self.seen.time is not None
+        for train, valid in split(self.seen, arguments.cv, arguments.seed, self.targets):
             training = replace(self.raw.subset(train), for_tuning=True)
             # A task with no training row has no intercept.
             valid = valid & (training.sizes > 0)[self.raw.task]
@@ -161,7 +162,8 @@ class TrainingSet:
         if not folds:
             raise InputError(
                 "No fold holds out a row of a task that it also trains on. Folds must divide the tasks' rows:"
-                " check that cv and groups do not follow the tasks, and that tasks have more than 1 sample."
+                " check that cv, groups and order do not follow the tasks, and that tasks have more than"
+                " 1 sample."
             )
         return folds
 

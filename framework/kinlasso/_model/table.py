@@ -1,5 +1,6 @@
 """A user's table, taken apart as the fit took its own: by the roles and the codes that the schema knows."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import narwhals as nw
@@ -11,7 +12,17 @@ from kinlasso._input.classes import Columns
 from kinlasso._input.frames import Frame, match_labels, take_column
 from kinlasso._input.outcomes import mark_events
 from kinlasso._input.schema import Schema
+from kinlasso._interfaces.part import Part
 from kinlasso._model.model import Model
+
+
+@dataclass(frozen=True)
+class OrderColumn(Part):
+    """The column that gave each row's time to forward folds."""
+
+    name = "order"
+
+    column: str
 
 
 def features_task_offset(model: Model, X: Any, task: Any, offset: Any) -> tuple[Any, Any, Any]:

@@ -29,6 +29,7 @@ from kinlasso._input.arguments import Arguments, as_seed
 from kinlasso._input.class_weight import weigh_classes
 from kinlasso._input.feature_groups import group_features, weigh_features
 from kinlasso._input.observations import Observations, WeightKind
+from kinlasso._input.order import is_forward
 from kinlasso._input.schema import Schema
 from kinlasso._input.training import targets_and_pool
 from kinlasso._interfaces.registry import registry
@@ -163,6 +164,8 @@ def _estimator(model: Estimator) -> Estimator:
     if unfitted and getattr(model._arguments().plugin("tuner"), "storage", None) is not None:
         raise InputError("The fits to folds must not join a stored study. Fit the model first.")
     estimator: Estimator = clone(model) if unfitted else same_settings(model)
+    if is_forward(estimator.cv):  # An effect is that of these rows, every one of which must be held out.
+        estimator.set_params(cv=5)
     return estimator.set_params(random_state=as_seed(estimator.random_state))
 
 

@@ -54,6 +54,8 @@ def can_refit(fitted: Estimator) -> bool:
 def gather(fitted: Estimator, arguments: dict[str, Any], time: float | None) -> Evidence | None:
     """Measure a loaded model on a table, if that can be done. `arguments` are those of `fit`."""
     fitted.set_params(task_column=None)
+    arguments = dict(arguments)
+    order = arguments.pop("order", None)
     weight, groups = fitted._weights_and_groups(
         arguments["X"], arguments["sample_weight"], arguments["groups"]
     )
@@ -74,6 +76,7 @@ def gather(fitted: Estimator, arguments: dict[str, Any], time: float | None) -> 
         raise InputError(
             f"These are rows that the model was fitted to. {obstacle} Or give new rows."
         ) from None
+    rows["order"] = order
     return _cross_validate(fitted, arguments, rows, time) if can_refit(fitted) else None
 
 
@@ -92,7 +95,8 @@ def _cross_validate(
         except InputError as refusal:
             found, reason = None, str(refusal)
     evaluation = comparison.evaluation(name, time=time)
-    return Evidence(evaluation, comparison, found, reason, again.cv, retuned, joint)
+    folds = int(comparison._predicted()[name].rows.fold.max()) + 1
+    return Evidence(evaluation, comparison, found, reason, folds, retuned, joint)
 
 
 def _without_cells(warning: Warning) -> str:

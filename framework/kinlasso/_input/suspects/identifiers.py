@@ -22,6 +22,10 @@ _NAMES_AN_ID = re.compile(
 )
 _NAMES_A_TIME = re.compile(r"\b(year|quarter|month|week|day|date|hour|minute|second|time|period|age|t)s?\b")
 """A series or a life table has one row for each value of these, which are measurements all the same."""
+_NAMES_A_DATE = re.compile(
+    r"((calendar|fiscal|survey|study) )?(year|yr)( ?(month|quarter|week))?|(.* )?(date|datetime|timestamp)"
+)
+_NAMES_A_BIRTH = re.compile(r"birth|\b(born|dob)\b")
 _NAMES_A_PLACE = re.compile(r"\b(county|country|city|town|district|region|state|province|zip|postcode)\b")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _LEAST_VALUES = 10
@@ -54,6 +58,13 @@ def numbers_a_person(name: str) -> bool:
 
 def names_a_time_or_place(name: str) -> bool:
     return bool(_NAMES_A_TIME.search(_words(name)) or _NAMES_A_PLACE.search(_words(name)))
+
+
+def names_a_date(name: str, holds_dates: bool) -> bool:
+    """Tell whether a column dates the rows, by its cells or by a name such as `year`. A birth does not."""
+    return (holds_dates or bool(_NAMES_A_DATE.fullmatch(_words(name)))) and not _NAMES_A_BIRTH.search(
+        _words(name)
+    )
 
 
 def names_an_id(name: str) -> bool:
