@@ -376,6 +376,26 @@ def test_the_table_prints_ratios(odds):
     assert "The odds are those of the outcome 'yes'." in str(odds)
 
 
+def test_the_table_and_the_plot_give_a_ratio_for_the_same_round_step():
+    X, y, site = clinic("logistic")
+    X = X.assign(age=1200 * X.age, dose=0.2 * X.dose, noise=(5 * X.noise).round(), carrier=X.carrier + 1)
+    found = run(X.assign(arm=20 * (np.arange(1200) % 2)), y, site, "logistic")
+    by_task, by_feature = frames(found)
+    steps = {"age": 1000, "dose": 0.1, "noise": 5, "stage=II": 1, "carrier": 1, "arm": 20}
+    assert dict(by_feature.step[[*steps]]) == dict(by_task.step["west"][[*steps]]) == steps
+    per_unit = by_feature.loc["age", ["estimate", "low", "high"]].to_numpy(float)
+    assert per_unit[0] == pytest.approx(0.6 / 1200, rel=0.25)
+    lines = [" ".join(line.split()) for line in str(found).splitlines()]
+    assert any(
+        line.startswith("age, per 1,000 {:.2f} {:.2f} to {:.2f}".format(*np.exp(1000 * per_unit)))
+        for line in lines
+    )
+    (axes,) = plots.forest(found).axes
+    place = [label.get_text() for label in axes.get_yticklabels()].index("age, per 1,000")
+    assert_allclose(axes.collections[0].get_segments()[place][:, 0], 1000 * per_unit[1:])
+    assert found.assumption is None
+
+
 def test_names_stay_text():
     X, y, site = clinic()
     found = run(X.rename(columns={"age": "<b>$a^$\x1b"}), y, site)
@@ -390,9 +410,9 @@ def test_the_forest_plot_draws_the_intervals(odds):
     assert {"age", "dose (differs)", "stage=II vs I", "carrier"} < set(names)
     means, _, *own = axes.collections
     by_task, by_feature = frames(odds)
-    for name, unit in ("carrier", 1), ("age", clinic()[0].age.std()):
+    for name in "carrier", "age":
         drawn = means.get_segments()[names.index(name)][:, 0]
-        assert_allclose(drawn, unit * by_feature.loc[name, ["low", "high"]].astype(float), rtol=0.01)
+        assert_allclose(drawn, by_feature.loc[name, ["low", "high"]].astype(float))
     north, _, west = (lines.get_segments()[names.index("carrier")] for lines in own[::2])
     assert_allclose(north[:, 0], by_task.loc[("north", "carrier"), ["low", "high"]].astype(float))
     assert not len(west)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -48,11 +48,18 @@ class Likelihood(ABC):
         Whether an effect stays the same when an independent feature is left out. An odds ratio shrinks.
     has_risk_sets : bool
         Whether the information depends on the rows' outcomes, and not only on their predictors.
+    assumption : str or None
+        The name of the assumption that an effect is constant, such as "proportional hazards". If there is
+        one, `effects` tests it by `drifting`.
+    drift : str
+        How an effect changes if that assumption fails, such as "over time".
     """
 
     is_quadratic: ClassVar[bool] = False
     is_collapsible: ClassVar[bool] = False
     has_risk_sets: ClassVar[bool] = False
+    assumption: ClassVar[str | None] = None
+    drift: ClassVar[str] = ""
 
     y: Floats
     weight: Floats
@@ -62,6 +69,14 @@ class Likelihood(ABC):
     @abstractmethod
     def around(self, eta: Floats) -> Quadratic:
         """Expand around a linear predictor without the offset. Adding a constant to it changes nothing."""
+
+    def drifting(self, eta: Floats, pooled: Self) -> tuple[Quadratic, Quadratic]:
+        """Expand as `around` does, with each term of the log likelihood multiplied by g, and then by g².
+
+        Where the `assumption` fails, a coefficient is β + θ·g, in which g differs between the terms. All
+        tasks take g from `pooled`, which has the rows of them all, unsorted.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no assumption to test.")
 
     @abstractmethod
     def separating(self, X: Floats) -> Bools:

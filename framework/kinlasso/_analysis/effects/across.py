@@ -146,7 +146,7 @@ class JointEstimates:
         self.df = np.array([one.df for one in self._noise])
         units = np.concatenate([one.units for one in self._noise])
         self._shared = len(np.unique(units)) < len(units)
-        self._residuals = _correlation(_products(rows, [one.pearson for one in self._noise]))
+        self._residuals = _correlation(inner_products(rows, [one.pearson for one in self._noise]))
 
     def overall(self) -> tuple[Floats, Floats]:
         """Return each feature's mean by inverse variances and its error, or 0 if no task has an estimate."""
@@ -161,8 +161,10 @@ class JointEstimates:
         feature, correlation = features[place], np.eye(len(task))
         if self._shared or len(set(place)) > 1:
             pairs = [(self._noise[t], j) for t, j in zip(task, feature, strict=True)]
-            sandwich = _products([one.units for one, _ in pairs], [one.sandwich[:, j] for one, j in pairs])
-            modelled = _products([self._rows[t] for t in task], [one.modelled[:, j] for one, j in pairs])
+            sandwich = inner_products(
+                [one.units for one, _ in pairs], [one.sandwich[:, j] for one, j in pairs]
+            )
+            modelled = inner_products([self._rows[t] for t in task], [one.modelled[:, j] for one, j in pairs])
             correlation = _correlation(sandwich + modelled * self._residuals[np.ix_(task, task)])
         estimate, error, steady, df, size = (
             values[task, feature]
@@ -178,7 +180,7 @@ def _tail(chi2: float, df: int) -> float:
     return float(special.chdtrc(df, max(chi2, 0))) if df else np.nan
 
 
-def _products(indices: list[Ints], values: list[Floats]) -> Floats:
+def inner_products(indices: list[Ints], values: list[Floats]) -> Floats:
     """Return the inner products of sparse vectors."""
     ends = np.cumsum([0, *map(len, indices)])
     vectors = sparse.csr_array((np.concatenate(values), np.concatenate(indices), ends))

@@ -52,8 +52,8 @@ class Contrasts:
     lacked: Ints
     fills: Floats
     """The `lacked` features, which some task never measured, in the observations of such tasks."""
-    indicator: Bools
-    """Whether each feature is only ever 0 or 1."""
+    step: Floats
+    """The rise in each feature for which its effect is printed and drawn, in the data's units."""
     describes: Bools
     moves_slope: Bools
     """Whether each feature is of descriptors alone, and whether it is of a descriptor and another column."""
@@ -76,7 +76,7 @@ class Contrasts:
         first, second = np.isin(schema.columns, [*descriptors])[np.array([schema.origins, schema.partners])]
         sizes = np.array([seen.weight[rows] @ measured[rows] for rows in parts])
         means = np.array([np.average(X[rows], 0, seen.weight[rows]) for rows in parts])
-        indicator = ((X == 0) | (X == 1) | ~measured).all(axis=0) | (reference >= 0)
+        gap = _least_gap(X, measured)
 
         notes = np.array([_notes(X[rows], measured[rows], reference) for rows in parts])
         notes[:, first | second] = "constant"
@@ -93,7 +93,9 @@ class Contrasts:
         scale = np.sqrt(np.average(X**2, axis=0, weights=seen.weight))
         scale = np.where(first & second, means.std(axis=0), scale)
         scale[scale == 0] = 1
-        _scale_moving_pairs(scale, schema, first != second)
+        step = np.where((reference >= 0) | (notes[0] == CURVE), 1, _step(scale, gap))
+        for values in scale, step:
+            _scale_moving_pairs(values, schema, first != second)
         return cls(
             schema,
             X / scale,
@@ -107,7 +109,7 @@ class Contrasts:
             ~measured,
             lacked,
             fills / scale[lacked],
-            indicator,
+            step,
             first & second,
             first != second,
             notes,
@@ -218,6 +220,19 @@ def _redundant(X: Floats, schema: Schema) -> Bools:
             rest = rest[:, rest.any(axis=0)] / np.linalg.norm(rest[:, rest.any(axis=0)], axis=0)
             found[j] = np.linalg.norm(X[:, j] - rest @ np.linalg.lstsq(rest, X[:, j])[0]) < 1e-6 * size
     return found
+
+
+def _least_gap(X: Floats, measured: Bools) -> Floats:
+    """Return the least difference between two measured values of each feature, or 0 if it has but one."""
+    gaps = np.diff(np.sort(np.where(measured, X, np.nan), axis=0), axis=0)
+    return np.asarray(np.nan_to_num(gaps.min(axis=0, where=gaps > 0, initial=np.inf), posinf=0))
+
+
+def _step(deviation: Floats, gap: Floats) -> Floats:
+    """Choose the largest of …, 0.5, 1, 5, 10, … within 1.5 deviations, but no less than values differ by."""
+    power = 10 ** np.floor(np.log10(1.5 * deviation))
+    step = np.maximum(np.where(5 * power <= 1.5 * deviation, 5 * power, power), gap)
+    return np.array([float(f"{value:.3g}") for value in step])
 
 
 def _scale_moving_pairs(scale: Floats, schema: Schema, moves_slope: Bools) -> None:

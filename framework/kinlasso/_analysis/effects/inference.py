@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from kinlasso._analysis.effects import tables
 from kinlasso._analysis.effects.across import JointEstimates
+from kinlasso._analysis.effects.assumption import constancy
 from kinlasso._analysis.effects.between import between_tasks
 from kinlasso._analysis.effects.contrasts import Contrasts
 from kinlasso._analysis.effects.folds import Folds
@@ -54,6 +55,10 @@ def infer(
     by_feature = tables.by_feature(
         contrasts, joint, between, notes[targets], choices, folds.stability(), level
     )
+    if rows.assumption:
+        own, overall = constancy(seen, contrasts, found)
+        by_task["p_assumption"] = own[targets].ravel()
+        by_feature |= tables.of_assumption(contrasts, overall)
     if seen.event is not None:  # Otherwise a file of a table could be read the wrong way round.
         for table in by_task, by_feature:
             table["event"] = np.repeat(label_array([seen.event]), len(table["note"]))
@@ -65,10 +70,11 @@ def infer(
         level,
         fdr,
         scale[targets],
-        np.where(contrasts.indicator, np.nan, contrasts.scale),
         tuple(contrasts.terms.keys() - set(contrasts.schema.columns)),
         tuple(_remarks(seen, contrasts, notes, choices, BETWEEN in by_feature["note"])),
         seen.event,
+        rows.assumption,
+        rows.drift,
     )
 
 

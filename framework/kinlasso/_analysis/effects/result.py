@@ -34,11 +34,14 @@ class Effects(Printed):
     column `note` says why. A feature that "separates" a task's outcomes has none there, but counts in the
     tests and, if another task has an estimate, in the mean.
 
+    The printed table and the plots show `step` times the estimate, or its exponential if that is a `ratio`. A
+    number's step is a round one near its standard deviation, such as 10 for an age in years.
+
     Attributes
     ----------
     by_task : dict of ndarray
         Columns with a row for each task and feature: `task`, `feature`, `estimate`, `low`, `high`, `p`,
-        `standard_error`, `method` ("maximum likelihood" or "debiased") and `note`.
+        `standard_error`, `method` ("maximum likelihood" or "debiased"), `note` and `step`.
     by_feature : dict of ndarray
         Columns with a row for each `feature`. `estimate`, `low`, `high` and `standard_error` are of the mean
         effect in those `tasks` that have an estimate, each weighted by its rows. `p` tests that it is 0, and
@@ -47,7 +50,8 @@ class Effects(Printed):
         of the whole input `column`, or of a pair such as `age:dose`, so all levels or knots have the same.
         `tau` is the standard deviation of the effect between tasks, and `population_low` and
         `population_high` bound its mean in a population from which independent tasks were drawn. Then come
-        `note`, `p_bends`, which tests that a column with a curve is straight in every task, and `knot`.
+        `note`, `p_bends`, which tests that a column with a curve is straight in every task, `knot`
+        and `step`.
     by_group : dict of ndarray
         Columns with a row for each `group` of the model's `feature_groups`: `p`, `q`, `p_differs` and
         `q_differs` test all of its features together.
@@ -59,6 +63,9 @@ class Effects(Printed):
         The false discovery rate at which `sentence` names features.
     event : label or None
         Of two classes, the one whose odds are given. The tables of estimates then end with `event`.
+    assumption : str or None
+        What the family assumes of every effect, such as "proportional hazards". Both tables of estimates then
+        have `p_assumption`, which tests that for the whole column, and `by_feature` has `q_assumption`.
     """
 
     by_task: dict[str, NDArray[Any]]
@@ -69,16 +76,20 @@ class Effects(Printed):
     fdr: float
     _task_scale: Floats
     """Each task's estimates were divided by this before they were compared."""
-    _feature_scale: Floats
-    """Each feature's standard deviation within the tasks, or NaN if it is only ever 0 or 1."""
     _pairs: tuple[str, ...]
     _remarks: tuple[str, ...]
     """Sentences on how the outcome and the weights were read."""
     event: Label | None = None
+    assumption: str | None = None
+    _drift: str = ""
+    """How an effect changes where the assumption fails."""
 
     @property
     def sentence(self) -> str:
-        """Which columns have an effect that the tasks have in common, and which have one that differs."""
+        """Which columns have an effect in common or one that differs, and which fail the `assumption`."""
+        return " ".join(filter(None, [self._findings(), self._violations()]))
+
+    def _findings(self) -> str:
         table = self.by_feature
         tested = [rows for rows in self._ranked() if np.isfinite(table["p"][rows[0]])]
         if not tested:
@@ -101,6 +112,26 @@ class Effects(Printed):
         text += f" {differing[0].upper()}{differing[1:]}."
         text += f" {_having(describing, 'an effect between tasks')}." * bool(describing)
         return text + f" {_having(alone, 'an effect in the only task that can show it')}." * bool(alone)
+
+    def _violations(self) -> str:
+        if not self.assumption:
+            return ""
+        table, what = self.by_feature, self.ratio or "effect"
+        if np.isnan(table["p_assumption"]).all():
+            return f"These rows cannot test the assumption of {self.assumption}."
+        order = np.argsort(table["p_assumption"], kind="stable")
+        if not (failed := [*dict.fromkeys(table["column"][order[table["q_assumption"][order] <= self.fdr]])]):
+            return f"No column is shown to break the assumption of {self.assumption}."
+        whose = f"Its {what} changes" if len(failed) == 1 else f"Their {what}s change"
+        return (
+            f"The assumption of {self.assumption} fails for {first_few(failed, 10)}."
+            f" {whose} {self._drift}, and the table gives only an average."
+        )
+
+    def _per(self, row: int) -> str:
+        """Word a feature's step, to follow its name. One unit goes without saying."""
+        step = self.by_feature["step"][row]
+        return "" if step == 1 else f", per {step:,.12g}"
 
     @property
     def _scaled(self) -> bool:
@@ -134,24 +165,30 @@ class Effects(Printed):
 
     def _layout(self) -> tuple[list[list[str]], str, list[str]]:
         table, shown, count = self.by_feature, self._leading(SHOWN), len(self._task_scale)
-        rows = [["feature", *self._header(), "q", "q, differs", "p, bends", "tasks", "selected"]]
+        tests = {"q": "q", "q_differs": "q, differs"} if count > 1 else {"q": "q"}
+        if np.isfinite(table["p_bends"][shown]).any():
+            tests["p_bends"] = "p, bends"
+        if self.assumption:
+            tests["q_assumption"] = f"q, {self.assumption}"
+        rows = [["feature", *self._header(), *tests.values(), *["tasks"] * (count > 1), "selected"]]
         for j, before in zip(shown, [None, *table["column"][shown]], strict=False):
-            tests = [_p(table[name][j]) for name in ("q", "q_differs", "p_bends")]
-            tests.append("" if np.isnan(table["stability"][j]) else f"{table['stability'][j]:.0%}")
-            if before == table["column"][j]:  # The tests of a text column or a curve stand once.
-                tests = [""] * 4
-            cells = [table["feature"][j], *self._cells(table, j)]
+            first = before != table["column"][j]  # The tests of a text column or a curve stand once.
+            cells = [table["feature"][j] + self._per(j), *self._cells(table, j)]
             cells = [table["column"][j], "", "pair"] if self._is_abridged(j) else cells
-            rows.append([*cells, *tests[:3], str(table["tasks"][j] or ""), tests[3]])
+            cells += [_p(table[name][j]) * first for name in tests]
+            cells += [str(table["tasks"][j] or "")] * (count > 1)
+            rows.append([*cells, "" if np.isnan(share := table["stability"][j]) else f"{share:.0%}" * first])
         groups = self.by_group
         for k in np.argsort(np.fmin(groups["p"], groups["p_differs"]), kind="stable")[:SHOWN]:
-            rows.append(
-                [groups["group"][k], "", "group", _p(groups["q"][k]), _p(groups["q_differs"][k]), *[""] * 3]
-            )
-        needed = {4: count > 1, 5: np.isfinite(table["p_bends"][shown]).any(), 6: count > 1}
-        kept = [k for k in range(8) if needed.get(k, True)]
+            cells = [
+                groups["group"][k],
+                "",
+                "group",
+                *(_p(groups[name][k]) for name in tests if name in groups),
+            ]
+            rows.append(cells + [""] * (len(rows[0]) - len(cells)))
         sentences = [self.sentence, self._key(count > 1), *self._omitted(shown)]
-        return [[row[k] for k in kept] for row in rows], "".join("<><>>>>>"[k] for k in kept), sentences
+        return rows, "<><".ljust(len(rows[0]), ">"), sentences
 
     def _omitted(self, shown: Ints) -> list[str]:
         count = sum(len(self._printed(rows)) for rows in self._ranked())
@@ -164,11 +201,11 @@ class Effects(Printed):
         """Write an estimate and its interval, to the digits that the interval's width warrants."""
         if np.isnan(table["estimate"][row]):
             return ["", table["note"][row]]
-        values = np.array([table[name][row] for name in ("estimate", "low", "high")])
+        values = table["step"][row] * np.array([table[name][row] for name in ("estimate", "low", "high")])
         with np.errstate(over="ignore"):
             values = np.exp(values) if self.ratio else values
-        step = min(values[2] - values[1], values[0] if self.ratio else math.inf)
-        decimals = max(1 - math.floor(math.log10(step)), 2 * bool(self.ratio)) if 0 < step < math.inf else 0
+        width = min(values[2] - values[1], values[0] if self.ratio else math.inf)
+        decimals = max(1 - math.floor(math.log10(width)), 2 * bool(self.ratio)) if 0 < width < math.inf else 0
         plain = [decimals < 7 and abs(v) < 1e6 and not (self.ratio and v < 10.0**-decimals) for v in values]
         estimate, low, high = (
             format(value, f".{max(decimals, 0)}f" if fixed else ".3g")
@@ -180,7 +217,8 @@ class Effects(Printed):
     def _key(self, averaged: bool) -> str:
         """Say what the numbers of a table are."""
         text = f"Each {self.ratio or 'effect'} is for one unit of its feature"
-        text += " or against the reference" * (REFERENCE in self.by_feature["note"])
+        text += " or the step beside its name" * bool((self.by_feature["step"] != 1).any())
+        text += ", or against the reference" * (REFERENCE in self.by_feature["note"])
         text += ", adjusted for the other features"
         if averaged:
             text += f", and is the {'geometric ' * bool(self.ratio)}mean over the tasks by their rows"
@@ -197,15 +235,17 @@ class ByTask(Printed):
     def _layout(self) -> tuple[list[list[str]], str, list[str]]:
         effects, table = self.effects, self.effects.by_task
         shown, count = effects._leading(SHOWN), len(effects.by_feature["feature"])
-        rows = [["feature", "task", *effects._header(), "p"]]
+        tests = {"p": "p"} | ({"p_assumption": f"p, {effects.assumption}"} if effects.assumption else {})
+        rows = [["feature", "task", *effects._header(), *tests.values()]]
         for j in (j for j in shown if not effects._is_abridged(j)):
             own, once = range(j, len(table["task"]), count), table["note"][j] in (REFERENCE, CURVE)
             for row in own[:1] if once else own:
                 task = "" if once else str(table["task"][row])
-                name = table["feature"][j] if row == j else ""
-                rows.append([name, task, *effects._cells(table, row), _p(table["p"][row])])
+                name = table["feature"][j] + effects._per(j) if row == j else ""
+                ps = ["" if once else _p(table[test][row]) for test in tests]
+                rows.append([name, task, *effects._cells(table, row), *ps])
         sentences = [effects.sentence, f"{effects._key(False)} No p is adjusted for the number of tests."]
-        return rows, "<<><>", [*sentences, *effects._omitted(shown)]
+        return rows, "<<><" + ">" * len(tests), [*sentences, *effects._omitted(shown)]
 
 
 def _having(names: list[str], what: str) -> str:

@@ -40,6 +40,7 @@ def by_task(
         "standard_error": error,
         "method": np.where(notes == "", methods[:, None], "").ravel(),
         "note": notes.ravel(),
+        "step": np.tile(contrasts.step, len(labels)),
     }
 
 
@@ -88,7 +89,15 @@ def by_feature(
         "note": note,
         "p_bends": tests[term, 2],
         "knot": contrasts.knot,
+        "step": contrasts.step,
     }
+
+
+def of_assumption(contrasts: Contrasts, p: Floats) -> Table:
+    """Return each feature's test of the family's assumption, and that adjusted over the terms."""
+    terms = contrasts.terms.values()
+    q = _adjusted(p[[features[0] for features in terms]])
+    return {"p_assumption": p, "q_assumption": np.repeat(q, [*map(len, terms)])}
 
 
 def by_group(

@@ -84,6 +84,8 @@ class Estimates:
     estimate: Floats
     noise: Noise
     method: str
+    predictor: Floats
+    """Each row's linear predictor, at the maximum or from the fit that did not see it."""
     separating: Bools
     """The features with no finite estimate. Their values come from a penalised fit, for the tests to use."""
     leak: Floats
@@ -218,6 +220,7 @@ def _solve(
         np.where(noise.variance > 0, estimate, np.nan),
         noise,
         method,
+        (X * start).sum(axis=1),
         task.separating,
         (HZ / slope).T @ task.fills,
         at.curvature @ (Z / slope) ** 2 * at.curvature.sum(),

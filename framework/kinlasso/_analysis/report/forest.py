@@ -30,9 +30,8 @@ _VALUES = "estimate", "low", "high"
 def forest(effects: Effects, top: int = 15) -> Figure:
     """Plot the strongest effects with their intervals: the mean over the tasks, and each task's own.
 
-    A number's effect is drawn per standard deviation within the tasks, so that features share one axis, but
-    that of a level, or of a feature that is 0 or 1, is drawn whole. Ratios are on a log scale. With more than
-    eight tasks, each is a dot without its interval. A curve shows its outer knots, and `bands` all of them.
+    Each effect is for the same step as in the printed table. Ratios are on a log scale. With more than eight
+    tasks, each is a dot without its interval. A curve shows its outer knots, and `bands` all of them.
 
     Parameters
     ----------
@@ -56,20 +55,18 @@ def forest(effects: Effects, top: int = 15) -> Figure:
     rows = np.array([row for row in rows if drawn[row] and not effects._is_abridged(row)][:top], np.intp)
     if not len(rows):
         raise InputError("No effect can be estimated from these rows.")
-    # Units differ between features, so numbers are drawn per standard deviation. 0 and 1 stay a contrast.
-    unit = np.nan_to_num(effects._feature_scale[rows], nan=1)
-    count = len(effects._task_scale)
+    step, count = table["step"][rows], len(effects._task_scale)
     intervals = count if 1 < count <= MOST_INTERVALS else 0
 
     figure = new_figure(1.5 + max(len(rows), 3) * (0.3 + 0.06 * intervals))
     axes = figure.subplots()
-    estimate, low, high = (effects.by_feature[name][rows] * unit for name in _VALUES)
+    estimate, low, high = (effects.by_feature[name][rows] * step for name in _VALUES)
     heights = np.arange(len(rows)) - (0.3 if intervals else 0)
     axes.hlines(heights, low, high, color="black", linewidth=2, zorder=3)
     axes.scatter(estimate, heights, s=36, marker="D", color="black", zorder=4)
     extent = np.r_[low, high, 0]
     if count > 1:
-        labels, reach = _draw_tasks(axes, effects, rows, unit)
+        labels, reach = _draw_tasks(axes, effects, rows, step)
         dots = [marks for marks in axes.collections if isinstance(marks, PathCollection)]
         labels = ["mean over the tasks", *labels]
         figure.legend(dots, labels, loc="outside upper center", ncols=min(len(labels), 5), frameon=False)
@@ -140,11 +137,11 @@ def _what(effects: Effects) -> str:
     return what if effects.event is None else f"{what} of the outcome {plain(effects.event, 20)}"
 
 
-def _draw_tasks(axes: Axes, effects: Effects, rows: Ints, unit: Floats) -> tuple[list[str], Floats]:
+def _draw_tasks(axes: Axes, effects: Effects, rows: Ints, step: Floats) -> tuple[list[str], Floats]:
     """Draw each task's estimates below the means. Return their labels, and the values to keep in view."""
     count, places = len(effects._task_scale), np.arange(len(rows))
     estimate, low, high = (
-        effects.by_task[name].reshape(count, -1)[:, rows] * unit / effects._task_scale[:, None]
+        effects.by_task[name].reshape(count, -1)[:, rows] * step / effects._task_scale[:, None]
         for name in _VALUES
     )
     finite = estimate[np.isfinite(estimate)]
@@ -167,18 +164,18 @@ def _label(axes: Axes, effects: Effects, rows: Ints) -> None:
     axes.set_yticks(range(len(rows)), [_name(effects, row) for row in rows], fontsize=9)
     if effects.ratio:
         _ratio_ticks(axes.xaxis)
-    contrasts = np.unique(np.isnan(effects._feature_scale[rows]))
-    per = " or ".join("yes against no" if contrast else "per standard deviation" for contrast in contrasts)
-    axes.set_xlabel(f"{_what(effects)}, {per}, with {100 * effects.level:g}% intervals")
+    axes.set_xlabel(f"{_what(effects)}, per unit or as labelled, with {100 * effects.level:g}% intervals")
     open_frame(axes)
 
 
 def _name(effects: Effects, row: int) -> str:
     table = effects.by_feature
-    name, column = plain(table["feature"][row]), table["column"][row]
+    name, column = plain(table["feature"][row]) + effects._per(row), table["column"][row]
     for reference in table["feature"][(table["column"] == column) & (table["note"] == REFERENCE)]:
         name += f" vs {plain(reference.removeprefix(f'{column}='), 16)}"
+    drifts = effects.assumption and table["q_assumption"][row] <= effects.fdr
     marks = ["differs" if table["q_differs"][row] <= effects.fdr else "", table["note"][row]]
+    marks += [f"changes {effects._drift}"] if drifts else []
     return f"{name} ({', '.join(filter(None, marks))})" if any(marks) else name
 
 

@@ -1,13 +1,15 @@
 """Cox's partial likelihood of one task, with its information and its score residuals."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from kinlasso.plugin import Bools, Floats, Ints, Likelihood, Quadratic
 from kinlasso_plugins.families.likelihoods import TINY, relative_exp
-from kinlasso_plugins.families.survival.risk_sets import at_risk, risk_pairs
+from kinlasso_plugins.families.survival.risk_sets import RiskSets, at_risk, risk_pairs
 
 _MOST_TERMS = 128
 
@@ -17,11 +19,26 @@ class PartialLikelihood(Likelihood):
     """The likelihood of the order of the events, in which the baseline hazard is profiled out."""
 
     has_risk_sets = True
+    assumption, drift = "proportional hazards", "over time"
 
     efron_ties: bool
 
     def around(self, eta: Floats) -> Quadratic:
-        return _PartialQuadratic(self, eta + self.offset)
+        return _PartialQuadratic(self, eta + self.offset, np.ones(len(eta)))
+
+    def drifting(self, eta: Floats, pooled: Self) -> tuple[Quadratic, Quadratic]:
+        """With g a function of time, the gradient is the sum of Schoenfeld's residuals, each times its g."""
+        times, failed = pooled._kaplan_meier
+        g, eta = failed[np.searchsorted(times, self.y[:, 0])], eta + self.offset
+        return _PartialQuadratic(self, eta, g), _PartialQuadratic(self, eta, g**2)
+
+    @cached_property
+    def _kaplan_meier(self) -> tuple[Floats, Floats]:
+        """The event times, and the chance of an event before each of them and by the end."""
+        sets = RiskSets.of(self.y, np.zeros(len(self.y)), self.copies)
+        # With late entry, all who are at risk may fail early on. That must not end the curve.
+        hazard = np.where(sets.share < 1 - TINY, sets.share, 0)
+        return sets.times, 1 - np.cumprod(np.r_[1, 1 - hazard])
 
     def separating(self, X: Floats) -> Bools:
         above, below = risk_pairs(self.y)
@@ -38,11 +55,12 @@ class _PartialQuadratic(Quadratic):
 
     By Breslow's rule, a time has one term. By Efron's, it has one for each of its D events, and these have
     partly left the risk set: by l/D in the l-th term. Where weights make D large, neighbouring terms merge.
+    Each term is multiplied by the `factor` of its time, which is given at each row's stop time.
     """
 
-    def __init__(self, rows: PartialLikelihood, eta: Floats) -> None:
+    def __init__(self, rows: PartialLikelihood, eta: Floats, factor: Floats) -> None:
         self._failed = np.flatnonzero(rows.y[:, 1] > 0)
-        times, self._tie = np.unique(rows.y[self._failed, 0], return_inverse=True)
+        times, first, self._tie = np.unique(rows.y[self._failed, 0], return_index=True, return_inverse=True)
         self._low, self._high = at_risk(rows.y, times)
         self._count, weight = len(times), rows.weight[self._failed]
         events = np.bincount(self._tie, weight)
@@ -53,14 +71,15 @@ class _PartialQuadratic(Quadratic):
         before = width * (np.arange(len(time)) - (np.cumsum(terms) - terms)[time])
         self._weight = np.minimum(width, events[time] - before)[:, None]
         self._gone = (rows.efron_ties * (before + (width - 1) / 2) / events[time])[:, None]
-        self._own_weight, self._events = weight[:, None], events[self._tie, None]
+        self._own_weight, self._events = (weight * factor[self._failed])[:, None], events[self._tie, None]
         self._risk = (rows.weight * relative_exp(eta))[:, None]
         self._total = self._over_rows(self._risk)
-        curvature = (self._risk * self._over_terms(self._weight / self._total))[:, 0]
-        super().__init__(rows.weight * rows.y[:, 1] - curvature, curvature)
+        self._hazard = factor[self._failed[first[time]], None] * self._weight / self._total
+        curvature = (self._risk * self._over_terms(self._hazard))[:, 0]
+        super().__init__(factor * rows.weight * rows.y[:, 1] - curvature, curvature)
 
     def information(self, columns: Floats) -> Floats:
-        steps = self._weight / self._total * self._means(columns)
+        steps = self._hazard * self._means(columns)
         return np.asarray(self.curvature[:, None] * columns - self._risk * self._over_terms(steps))
 
     def scores(self, columns: Floats) -> Floats:
