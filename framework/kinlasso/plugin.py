@@ -15,6 +15,7 @@ from kinlasso._interfaces.fit import Fit, mean_fit
 from kinlasso._interfaces.hooks import Register, hookimpl
 from kinlasso._interfaces.hyperparameters import Params, Range, Space
 from kinlasso._interfaces.inputs import Inputs
+from kinlasso._interfaces.intervals import Intervals, Validation
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.likelihood import Likelihood, Quadratic
 from kinlasso._interfaces.link import StoredFamily
@@ -88,6 +89,7 @@ __all__ = [
     "HeldOut",
     "InputError",
     "Inputs",
+    "Intervals",
     "Ints",
     "Isolates",
     "Job",
@@ -139,6 +141,7 @@ __all__ = [
     "Trial",
     "Tuner",
     "Update",
+    "Validation",
     "Wrapper",
     "add_plugin",
     "best_intercepts",

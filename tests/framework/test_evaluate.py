@@ -194,7 +194,7 @@ def test_weights_are_repeated_rows_and_copies_in_a_group_add_nothing(family):
     index, twice = np.repeat(np.arange(len(y)), count), np.repeat(np.arange(len(y)), 2)
     weighted = numbers(evaluate(model, X, y, task, sample_weight=count, weight_kind="counts"))
     repeated = evaluate(model, X[index], y[index], task[index], groups=False)
-    assert weighted == pytest.approx(numbers(repeated), rel=1e-5)
+    assert weighted == pytest.approx(numbers(repeated), rel=1e-5, nan_ok=True)
     if family == "cox-efron":  # Under Efron's rule, a copy of an event is a further tie.
         return
     once = numbers(evaluate(model, X, y, task))

@@ -25,7 +25,8 @@ from kinlasso._input.splits import split, split_by_task, split_forward
 from kinlasso._input.training import targets_and_pool, task_scale
 from kinlasso._interfaces.registry import registry
 from kinlasso._model import Model
-from kinlasso._model.held_out import held_out, measures_of, places_in, predictors
+from kinlasso._model.held_out import held_out, measures_of, predict_observed, predictors
+from kinlasso._model.intervals import usual_intervals
 from kinlasso._model.provenance import has_training_rows
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso._model.shapes import shapes_in_use
@@ -200,15 +201,21 @@ class _OuterFolds:
     def predict(self, models: Iterable[Model]) -> OutOfFold:
         """Predict the tested observations of each split by its model."""
         eta, featureless, baseline, baselines, shapes = [], [], [], list[Floats](), []
+        ends: list[Any] = []
         for model, (train, test) in zip(models, self.splits, strict=True):
             task = self.inner.task[test]
-            eta.append(predictors(model, self.inner, test))
+            own, numbers, empty = predict_observed(model, self.inner, test)
+            eta.append(own)
+            offset = 0 if self.inner.offset is None else self.inner.offset[test]
+            ends.append(usual_intervals(model, self.inner.family, own + offset, numbers, empty))
             featureless.append(self._task_means(model, train)[task])
-            baseline.append(len(baselines) + places_in(model, self.inner)[task] % (len(model.tasks) + 1))
+            baseline.append(len(baselines) + numbers % (len(model.tasks) + 1))
             baselines += model.baselines
             shapes.append(len(shapes_in_use(model)))
         rows = held_out(self._observed, np.concatenate(eta), tuple(baselines), np.concatenate(baseline))
         rows = replace(rows, fold=np.repeat(np.arange(len(eta)), list(map(len, eta))), scale=self._scale)
+        if all(own is not None for own in ends):
+            rows = replace(rows, interval=np.concatenate(ends))
         measures = measures_of(model, self.inner.family)
         levels = np.concatenate(featureless) + rows.offset
         return OutOfFold(rows, measures, self._observed.row, levels, float(np.median(shapes)))

@@ -106,7 +106,7 @@ class Comparison(Printed):
         >>> from kinlasso import compare
         >>> from kinlasso.datasets import make_two_stage
         >>> data = make_two_stage(50)
-        >>> compare(data.X, data.y, data.task, ["offset"]).evaluation("offset").table["task"][::4].tolist()
+        >>> compare(data.X, data.y, data.task, ["offset"]).evaluation("offset").table["task"][::5].tolist()
         [0, 1, None]
         """
         if strategy not in (predicted := self._predicted()):

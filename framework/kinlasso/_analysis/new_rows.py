@@ -20,6 +20,7 @@ from kinlasso._input.spelling import find_spelt
 from kinlasso._interfaces.findings import Recalibrations
 from kinlasso._model import Model
 from kinlasso._model.held_out import held_out, measures_of
+from kinlasso._model.intervals import usual_intervals
 from kinlasso._model.provenance import has_training_rows
 from kinlasso._model.table import OrderColumn
 from kinlasso._summaries.dask_frame import gathered
@@ -85,8 +86,8 @@ def evaluate(
     >>> data = make_two_stage(50)
     >>> model = TransferRegressor("offset").fit(data.X[::2], data.y[::2], task=data.task[::2])
     >>> evaluation = evaluate(model, data.X[1::2], data.y[1::2], task=data.task[1::2])
-    >>> evaluation.table["measure"][-4:].tolist()
-    ['mse', 'r2', 'calibration_intercept', 'calibration_slope']
+    >>> evaluation.table["measure"][-5:].tolist()
+    ['mse', 'r2', 'calibration_intercept', 'calibration_slope', 'coverage']
     """
     X, y, task, sample_weight, offset, groups, order = gathered(
         X, y, task, sample_weight, offset, groups, order
@@ -103,6 +104,8 @@ def evaluate(
     number = new.numbers[new.seen.task]
     scale = np.r_[saved.task_scale, saved.task_scale.mean()][number]
     judged = replace(held_out(new.seen, new.eta, saved.baselines, number), scale=scale)
+    empty = None if new.empty is None else new.empty[new.seen.row]
+    judged = replace(judged, interval=usual_intervals(saved, new.seen.family, judged.eta, number, empty))
     return assess(judged, measures_of(saved, new.seen.family), time)
 
 

@@ -14,7 +14,7 @@ from kinlasso._cli.columns import Columns, given_roles
 from kinlasso._cli.files import open_data
 from kinlasso._cli.new_rows import as_at_fit, remembered_roles
 from kinlasso._cli.options import PredictOptions, listed
-from kinlasso._data.arrays import Floats, Ints, Matrix
+from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._errors import InputError, recorded, warn, warn_about_data
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.roles import Roles
@@ -24,6 +24,7 @@ from kinlasso._input.tables.stacked import StackedTable
 from kinlasso._input.tables.table import as_labels
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._model import Model
+from kinlasso._model.intervals import prediction_intervals
 from kinlasso._model.prediction import predictors
 from kinlasso._model.unusual import Unusual, can_check_values, describe, warn_of_unusual
 from kinlasso._printing import escaped
@@ -38,6 +39,7 @@ class FilePredictor:
     keep: list[str]
     times: list[float]
     strict: bool
+    level: float | None
     _unusual: dict[str | None, Unusual] = field(default_factory=dict)
     _filled: Counter[str] = field(default_factory=Counter)
 
@@ -45,6 +47,10 @@ class FilePredictor:
         if self.times and (Baselines not in self.model.parts or self.model.classes):
             raise InputError(
                 f"--time is for survival models, and this one's family is {self.model.link.name}."
+            )
+        if self.level is not None:  # A model without intervals is refused before any row is read.
+            prediction_intervals(
+                self.model, self.model.family, np.empty((0, 1)), np.arange(0), None, self.level
             )
         if self.strict and not can_check_values(self.model):
             raise InputError(
@@ -112,14 +118,16 @@ class FilePredictor:
         """Return the columns of predictions. `table` is the one that held X, if any did."""
         model, note = self.model, partial(self._note, table)
         with recorded(CellsFilled) as caught:
-            eta, numbers = predictors(model, X, task, offset, self.fitted.unknown_task, "the model", note)
+            eta, numbers, empty = predictors(
+                model, X, task, offset, self.fitted.unknown_task, "the model", note
+            )
         for one in caught:
             self._filled.update(one.message.args[0])
         suffixes = [f"_{task}" for task in model.tasks] if model.layout == "wide" else [""]
         return {
             name: column
             for k, suffix in enumerate(suffixes)
-            for name, column in self._columns(eta[:, k], numbers[:, k], suffix)
+            for name, column in self._columns(eta[:, k], numbers[:, k], empty, suffix)
         }
 
     def _note(self, table: Table | None, found: list[Unusual]) -> None:
@@ -132,13 +140,18 @@ class FilePredictor:
         if found and self.strict:
             raise InputError(f"{describe(self._unusual.values())} --strict refuses such rows.")
 
-    def _columns(self, eta: Floats, task: Ints, suffix: str) -> Iterator[tuple[str, Any]]:
+    def _columns(
+        self, eta: Floats, task: Ints, empty: Bools | None, suffix: str
+    ) -> Iterator[tuple[str, Any]]:
         means = self.model.mean(eta, task)
         if classes := self.model.classes:
             yield f"prediction{suffix}", pl.Series(list(map(escaped, classes))).gather(means.argmax(axis=1))
             yield from ((f"probability{suffix}_{label}", means[:, k]) for k, label in enumerate(classes))
             return
         yield f"prediction{suffix}", means
+        if self.level is not None:
+            ends = prediction_intervals(self.model, self.model.family, eta, task, empty, self.level)
+            yield from zip((f"low{suffix}", f"high{suffix}"), ends.T, strict=True)
         if self.times:
             survival = self.model.parts[Baselines].survival(eta, task, np.array(self.times))
             if np.isnan(survival).any():

@@ -40,6 +40,9 @@ def predict(
     time: Annotated[
         list[float] | None, Option(metavar="T", help="Add the chance of surviving until T.")
     ] = None,
+    interval: Annotated[
+        float | None, Option(metavar="LEVEL", help="Add the ends of a prediction interval, such as 0.9.")
+    ] = None,
     unknown_task: UnknownTask = None,
     strict: Annotated[
         bool, Option("--strict", help="Refuse mostly empty rows, and values far outside the training range.")
@@ -49,7 +52,7 @@ def predict(
     from kinlasso._cli.predictions import FilePredictor
 
     predictor = FilePredictor(
-        _load(model_file, unknown_task=unknown_task), options, keep or [], time or [], strict
+        _load(model_file, unknown_task=unknown_task), options, keep or [], time or [], strict, interval
     )
     for number, batch in enumerate(predictor.batches(data)):
         sys.stdout.write(batch.write_csv(include_header=number == 0))

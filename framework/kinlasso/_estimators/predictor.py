@@ -137,5 +137,5 @@ class Predictor(Fitted):
         If y had several columns and `task` is None, both have an axis of tasks after the rows.
         """
         X, task, offset = self._features_task_offset(*gathered(X, task, offset))
-        eta, numbers = predictors(self._model, X, task, offset, self.unknown_task, type(self).__name__)
+        eta, numbers, _ = predictors(self._model, X, task, offset, self.unknown_task, type(self).__name__)
         return (eta, numbers) if self._model.layout == "wide" and task is None else (eta[:, 0], numbers[:, 0])

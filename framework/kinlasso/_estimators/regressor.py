@@ -22,6 +22,8 @@ from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.link import StoredFamily
 from kinlasso._model.held_out import plain_rows
+from kinlasso._model.intervals import prediction_intervals
+from kinlasso._model.prediction import predictors
 from kinlasso._model.released import as_times
 from kinlasso._summaries.dask_frame import gathered
 
@@ -191,6 +193,47 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
         """
         eta, numbers = self._predictors(X, task, offset)
         return self._model.mean(eta, numbers)
+
+    def predict_interval(self, X: Any, task: Any = None, offset: Any = None, *, level: float = 0.9) -> Floats:
+        """Predict a range for each row's outcome, which is a number or a count, from the held-out errors.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+            The features, as for `predict`.
+        task, offset : array-like of shape (n_rows,), optional
+            These are as for `predict`. A task that `fit` never saw gets wider intervals.
+        level : float
+            The share of new outcomes that should lie within their intervals, ends included.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and the upper ends. If y had several columns and `task` is None, the shape is
+            (n_rows, n_tasks, 2).
+
+        Raises
+        ------
+        InputError
+            If the fit has held out no rows, or too few for the level.
+
+        Examples
+        --------
+        >>> from kinlasso import TransferRegressor
+        >>> from kinlasso.datasets import make_two_stage
+        >>> data = make_two_stage(50)
+        >>> model = TransferRegressor("offset").fit(data.X, data.y, task=data.task)
+        >>> model.predict_interval(data.X[:3], task=0, level=0.8).shape
+        (3, 2)
+        """
+        X, task, offset = self._features_task_offset(*gathered(X, task, offset))
+        model, family = self._model, self._fitted_family()
+        eta, numbers, empty = predictors(model, X, task, offset, self.unknown_task, type(self).__name__)
+        ends = [
+            prediction_intervals(model, family, eta[:, k], own, empty, level)
+            for k, own in enumerate(numbers.T)
+        ]
+        return np.stack(ends, axis=1) if model.layout == "wide" and task is None else ends[0]
 
     @available_if(lambda self: self._link().link == "hazard")  # type: ignore[untyped-decorator]
     def predict_survival(self, X: Any, times: Any = None, task: Any = None, offset: Any = None) -> Floats:

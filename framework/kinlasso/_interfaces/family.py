@@ -10,6 +10,7 @@ import numpy as np
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError, counted, first_few
+from kinlasso._interfaces.intervals import Intervals
 from kinlasso._interfaces.likelihood import Likelihood
 from kinlasso._interfaces.link import USUAL_LINKS, Outcome, StoredFamily
 from kinlasso._interfaces.loss import Loss
@@ -148,6 +149,11 @@ class Family:
     @property
     def recalibration(self) -> Recalibrator | None:
         """The function that adapts a task to new rows, or None if `recalibrate` must refuse the family."""
+        return None
+
+    @property
+    def intervals(self) -> Intervals | None:
+        """How held-out errors become prediction intervals, or None if the outcome has none."""
         return None
 
     @property

@@ -80,6 +80,10 @@ class Panels(Part):
         return complete and bool((steps >= 0).all())
 
 
+OTHER_UNITS = 8
+"""A task that is this many times off the typical scale differs by more than populations do."""
+
+
 class Factors(NamedTuple):
     """The size of a task's coefficients and the deviation of its noise, in multiples of a typical task's."""
 
@@ -93,6 +97,13 @@ class Scales(Part):
 
     name = "scales"
     by_task: dict[Label, Factors]
+
+    @property
+    def in_other_units(self) -> dict[Label, Factors]:
+        """The tasks whose scale suggests other units of y or of the features."""
+        return {
+            task: own for task, own in self.by_task.items() if abs(np.log(own)).max() > np.log(OTHER_UNITS)
+        }
 
     def agrees_with(self, model: Any) -> bool:
         positive = all(0 < factor < math.inf for own in self.by_task.values() for factor in own)

@@ -49,6 +49,8 @@ class HeldOut:
     classes: tuple[Label, ...] = ()
     event: Label | None = None
     """Of two classes, the one to describe."""
+    interval: Floats | None = None
+    """The ends of each row's 90% prediction interval, rows × 2, if the models gave any."""
 
     @property
     def stratum(self) -> Ints:

@@ -49,7 +49,9 @@ def fit_folds(job: Job, fit: Fit) -> Fit:
     if fit.folds or not fit.mixture:
         return fit
     calls, places = _over_all_tasks(job, fit.mixture)
-    kept = {id(trial.candidate): trial.paths for trial in fit.trials if not trial.candidate.direct}
+    kept = {
+        id(trial.candidate): trial.paths for trial in fit.trials if job.scorer.fits_folds(trial.candidate)
+    }
     known = [[path for path in kept.get(id(candidate), ()) if path] for candidate, _ in calls]
     refitted = job.scorer.refit_folds([call for call, paths in zip(calls, known, strict=True) if not paths])
     folds = []

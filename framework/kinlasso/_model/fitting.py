@@ -22,6 +22,7 @@ from kinlasso._model.assembly import assemble, without_idle_terms
 from kinlasso._model.blas import one_blas_thread
 from kinlasso._model.bounds import bound_features, within
 from kinlasso._model.filler import with_filler
+from kinlasso._model.intervals import with_intervals
 from kinlasso._model.model import Model
 from kinlasso._model.outliers import Clipping
 from kinlasso._model.pretrained import lent_bases
@@ -29,9 +30,6 @@ from kinlasso._model.separation import warn_of_separation
 from kinlasso._model.setting_up import make_job
 from kinlasso._model.training import Training
 from kinlasso._search.search import search
-
-OTHER_UNITS = 8
-"""A task that is this many times off the typical scale gets a warning."""
 
 
 def fit_model(
@@ -48,7 +46,7 @@ def fit_model(
         job, fit = search(strategy, tuner, job, fixed)
         _check_loss(job, fit)
         training = training.widened(job.added)
-        model = assemble(training, arguments, job, fit)
+        model = with_intervals(assemble(training, arguments, job, fit), seen, training, job, fit)
     model = model if seen.like else without_idle_terms(model, seen.terms)
     if arguments.bounds is not None:
         bounds = bound_features(arguments.bounds, model.schema)
@@ -79,9 +77,7 @@ def _warn_of_units(model: Model) -> None:
         return
     sizes = "coefficients ×{0:.2g}" + (", noise ×{1:.2g}" if model.family.in_units_of_y else "")
     odd = [
-        f"{task!r} ({sizes.format(*factors)})"
-        for task, factors in model.parts[Scales].by_task.items()
-        if abs(np.log(factors)).max() > np.log(OTHER_UNITS)
+        f"{task!r} ({sizes.format(*factors)})" for task, factors in model.parts[Scales].in_other_units.items()
     ]
     if odd:
         warn_about_data(

@@ -22,10 +22,17 @@ def places_in(model: Model, seen: Observations) -> Ints:
 
 def predictors(model: Model, seen: Observations, chosen: Bools | slice = slice(None)) -> Floats:
     """Return the linear predictors, without the offset, of observations whose table a fit has checked."""
+    return predict_observed(model, seen, chosen)[0]
+
+
+def predict_observed(
+    model: Model, seen: Observations, chosen: Bools | slice
+) -> tuple[Floats, Ints, Bools | None]:
+    """Return what `predictors` does, with the model's task numbers and the features that were empty."""
     numbers = places_in(model, seen)[seen.task[chosen]]
     with quiet():
-        X = model.schema.transform(take_rows(seen.X, seen.row[chosen]), task=(model.tasks, numbers))
-    return model.linear_predictor(X, numbers)
+        X, empty = model.schema.encode(take_rows(seen.X, seen.row[chosen]), task=(model.tasks, numbers))
+    return model.linear_predictor(X, numbers), numbers, empty
 
 
 def measures_of(model: Model, family: Family) -> Measures:

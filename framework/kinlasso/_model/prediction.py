@@ -36,17 +36,17 @@ def predictors(
     unknown_task: str,
     owner: str,
     on_unusual: Callable[[list[Unusual]], None] = warn_of_unusual,
-) -> tuple[Floats, Ints]:
-    """Return the linear predictor, rows × outcomes × outputs, and the task numbers, rows × outcomes.
+) -> tuple[Floats, Ints, Bools | None]:
+    """Return the linear predictor, rows × outcomes × outputs, the task numbers, and the empty features.
 
     There is one outcome, unless the model was fitted to several columns of y and `task` is None.
     """
     check_offset(model, offset)
     X = X if (frame := Frame.of(X)) is None else frame
     numbers = task_numbers(model, task, count_rows(X), unknown_task)
-    _, _, eta, unusual = encode_new_rows(model, X, numbers, owner)
+    _, empty, eta, unusual = encode_new_rows(model, X, numbers, owner)
     on_unusual(unusual)
-    return eta if offset is None else eta + as_offset(offset, eta.shape), numbers
+    return eta if offset is None else eta + as_offset(offset, eta.shape), numbers, empty
 
 
 def encode_new_rows(

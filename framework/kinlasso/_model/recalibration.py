@@ -40,6 +40,10 @@ def recalibrate(new_rows: NewRows) -> Model:
             intercept[t] += update.shift
         else:
             baselines[t] = update.baseline
+        if intervals := seen.family.intervals:
+            rows = replace(rows, eta=rows.offset + update.shift + update.slope * new_rows.eta[index])
+            n_fitted = 1 + (update.slope != 1)
+            adapted = adapted.with_parts(intervals.recalibrated(adapted.parts, t, rows, n_fitted))
         done[label] = _composed(done.get(label), update, len(index))
     if baselines:
         adapted = adapted.with_parts(replace(adapted.parts[Baselines], by_task=tuple(baselines)))

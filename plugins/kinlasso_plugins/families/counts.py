@@ -12,6 +12,7 @@ from kinlasso.plugin import (
     Estimate,
     Floats,
     HeldOut,
+    Intervals,
     Ints,
     Likelihood,
     Matrix,
@@ -27,6 +28,8 @@ from kinlasso_plugins.families.measures import curve, log_ratio, on_usual_scale,
 from kinlasso_plugins.families.recalibration import ProfileLikelihood, rate_shift
 from kinlasso_plugins.families.rounds.by_row import RowRounds
 from kinlasso_plugins.families.uncensored import Uncensored, one_sided, smoothed
+from kinlasso_plugins.intervals import HeldOutIntervals
+from kinlasso_plugins.intervals.residuals import QuantileResiduals
 
 _ERRORS = {
     "squared": ("mse", "mean squared error"),
@@ -53,6 +56,10 @@ class Counts(Uncensored):
     @property
     def recalibration(self) -> Recalibrator | None:
         return _PoissonProfile.recalibrate if self.stored.has_usual_link else None
+
+    @property
+    def intervals(self) -> Intervals | None:
+        return HeldOutIntervals(QuantileResiduals(self.stored))
 
     @property
     def rounds(self) -> Rounds | None:

@@ -10,6 +10,7 @@ from kinlasso.plugin import (
     Estimate,
     Floats,
     HeldOut,
+    Intervals,
     Likelihood,
     Measures,
     Recalibrator,
@@ -20,6 +21,8 @@ from kinlasso_plugins.families.likelihoods import GaussianLikelihood
 from kinlasso_plugins.families.measures import centred, curve, variation
 from kinlasso_plugins.families.recalibration import ProfileLikelihood
 from kinlasso_plugins.families.uncensored import Uncensored
+from kinlasso_plugins.intervals import HeldOutIntervals
+from kinlasso_plugins.intervals.residuals import Differences
 from kinlasso_plugins.losses import Huber
 
 _HUBER = 1.345
@@ -39,6 +42,10 @@ class Real(Uncensored):
             return _HuberProfile.recalibrate
         # Another loss may estimate a quantile, which least squares would move to the mean.
         return _SquaredProfile.recalibrate if traits(self.loss).least_squares else None
+
+    @property
+    def intervals(self) -> Intervals | None:
+        return HeldOutIntervals(Differences())
 
     def clipping(self, y: Floats, weight: Floats) -> tuple[float, float]:
         """A robust loss is clipped about the median. Ties there do not make the robust deviation 0."""

@@ -51,6 +51,8 @@ class ForwardSelection:
         self._scores: list[Floats] = []
         self._select(data, most, enough)
         self._factor = self._factor[: len(self._order), self._order]
+        self._means = self._covariance.means[job.targets] * job.setup.fit_intercept
+        del self._covariance  # It may hold a copy of X, and every fold's selection is kept.
 
     def _select(self, data: Tasks, most: float, enough: float) -> None:
         """Enter the unpenalised features, and then each time the group that lowers D most per new column."""
@@ -105,8 +107,7 @@ class ForwardSelection:
             )
             coef[0][..., self._features[self._order[:count]]] = found.T.reshape(*coef.shape[1:3], count)
         # Each task's mean prediction stays as it was.
-        means = self._covariance.means[self._job.targets] * self._job.setup.fit_intercept
-        shift = np.einsum("tkj,tj->tk", (model.coef - coef)[0][..., self._features], means)
+        shift = np.einsum("tkj,tj->tk", (model.coef - coef)[0][..., self._features], self._means)
         return Path(coef, model.intercept + shift, model.gap)
 
     def _enter(self, j: int) -> None:

@@ -58,7 +58,12 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     whole, rows = fit.held_out_losses(job)
     enough = NEGLIGIBLE * whole.sum() / (rows.sum() or 1)
     if may_stay and rows.sum():
-        null = sum(_scores(job, *pair, np.zeros(1, np.intp), enough)[0][0] for pair in folds)
+        null = sum(
+            fold.losses(ForwardSelection(job, fold.train, model, 0, enough).at(0), job.targets)[
+                0, job.targets
+            ].sum()
+            for fold, model in folds
+        )
         if supported(job, fit, np.array([0, used]), np.array([null, whole.sum()]))[-1]:
             return fit
     selection = ForwardSelection(job, job.data, fit.solution, cap, enough)
@@ -77,7 +82,10 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     # A panel of all columns differs from the whole model if it can leave out some curves and pairs.
     bends = bool(fit.coef[..., job.data.groups[-1 - len(job.added)] :].any())
     sizes = _thinned(np.array(selection.sizes), used + bends)
-    loss, distance = np.stack([_scores(job, *pair, sizes, enough) for pair in folds], axis=1)
+    by_fold = [ForwardSelection(job, fold.train, model, sizes[-1], enough) for fold, model in folds]
+    loss, distance = np.stack(
+        [_scores(job, *pair, own, sizes) for pair, own in zip(folds, by_fold, strict=True)], axis=1
+    )
     rise, distance = (loss - whole[:, None]).sum(axis=0), distance.sum(axis=0)
     dispersion = 2 * whole.sum() / rows.sum() if traits(job.setup.loss).has_dispersion else 1
     cost = np.r_[_expected_rise(rise, distance, whole.sum(), dispersion), 0 if used <= cap else math.inf]
@@ -93,7 +101,10 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     chosen = int(cost.argmin())
     panels = Panels(counts, *_deviances(np.c_[loss, whole], rows), chosen)
     fit = fit.changed(parts=fit.parts.adding(panels))
-    return fit if chosen == len(sizes) else _with_models(fit, selection.at(sizes[chosen]))
+    if chosen == len(sizes):
+        return fit
+    fit = fit.changed(folds=[own.at(sizes[chosen]) for own in by_fold])
+    return _with_models(fit, selection.at(sizes[chosen]))
 
 
 def _is_averaged(fit: Fit) -> bool:
@@ -133,9 +144,11 @@ def _expected_rise(rise: Floats, distance: Floats, loss: float, dispersion: floa
     return np.asarray(trust * rise + (1 - trust) * distance)
 
 
-def _scores(job: Job, fold: Fold, model: Path, sizes: Ints, enough: float) -> tuple[Floats, Floats]:
-    """Project a fold's own model. Return each panel's validation loss, and its distance D on those rows."""
-    selection, valid = ForwardSelection(job, fold.train, model, sizes[-1], enough), fold.valid
+def _scores(
+    job: Job, fold: Fold, model: Path, selection: ForwardSelection, sizes: Ints
+) -> tuple[Floats, Floats]:
+    """Return the validation loss of each panel of a fold's own model, and its distance D on those rows."""
+    valid = fold.valid
     weight = curvature(job, valid, model) * np.isin(valid.task, job.targets)
     whole, mass = linear_predictors(valid, model, job.targets), valid.sum_by_task(weight).clip(1e-300)
     loss, distance, batch = [], [], max(_CELLS // max(model.coef.size, whole.size), 1)

@@ -13,6 +13,7 @@ from kinlasso._input.cells import as_numbers
 from kinlasso._input.labels import Label
 from kinlasso._input.values import as_array
 from kinlasso._interfaces.measures import HeldOut, Measures
+from kinlasso._model.intervals import USUAL_LEVEL
 from kinlasso._printing import Printed
 
 _TITLES = {
@@ -21,6 +22,7 @@ _TITLES = {
     "r2": "R²",
     "auc": "AUC",
     "brier": "Brier score",
+    "coverage": f"coverage of {USUAL_LEVEL:.0%} intervals",
 }
 MOST_PRINTED = 30
 """With more tasks than this, only the summary is printed."""
@@ -103,6 +105,7 @@ def assess(rows: HeldOut, measures: Measures, time: Any) -> Evaluation:
         _discrimination(summary, counted(len(rows.y), "observation") + among, len(each) > 1),
         _slope(summary),
         _level({task: side for task, (_, side) in each.items()}, rows.event, measures.level),
+        _coverage(summary),
         *remarks,
     ]
     return Evaluation(table, " ".join(filter(None, said)), horizon, _rows=rows, _measures=measures)
@@ -120,6 +123,9 @@ def _measure(rows: HeldOut, measures: Measures, time: float | None, n_tasks: int
     """Return the measures, and whether the outcome is clearly "higher" or "lower" than predicted, or ""."""
     with np.errstate(all="ignore"):  # What the rows leave undefined is NaN.
         found = measures.estimates(rows, time)
+    if rows.interval is not None:
+        y, (lower, upper) = rows.y[:, 0], rows.interval.T
+        found["coverage"] = rows.average(1.0 * ((lower <= y) & (y <= upper)), "logit")
     units, shift = Units(rows, measures.cases(rows)), found.get("calibration_intercept", rows.undefined)
     low, high = units.interval(shift, 1 - 0.05 / n_tasks)  # Bonferroni's correction
     side = "higher" if low > 0 else "lower" if high < 0 else ""
@@ -147,6 +153,12 @@ def _slope(summary: _Measured) -> str:
     if high < 1:
         finding = ": the predictions " + ("point the wrong way" if high < 0 else "are too extreme")
     return f"The calibration slope is {_stated(summary, 'calibration_slope')}{finding}."
+
+
+def _coverage(summary: _Measured) -> str:
+    if not ("coverage" in summary and (summary["coverage"][2] < USUAL_LEVEL or summary["coverage"][0] == 0)):
+        return ""
+    return f"The {title('coverage')} is only {_stated(summary, 'coverage')}."
 
 
 def _level(sides: dict[Label, str], event: Label | None, level: str) -> str:

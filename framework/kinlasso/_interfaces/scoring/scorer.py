@@ -182,6 +182,10 @@ class Scorer:
         paths = (path for path, _ in results)
         return [[next(paths) for _ in candidates] for _ in folds]
 
+    def fits_folds(self, candidate: Candidate) -> bool:
+        """Tell whether scoring a candidate fits it to the folds of `refit_folds`, unlike leave-one-out."""
+        return list(self.folds[candidate.direct]) == list(self.folds[False])
+
     def _is_costly(self, candidate: Candidate) -> bool:
         """Tell whether a step of a path outweighs a call's overhead. With small Gram matrices it does not."""
         data, squares = self.data, traits(candidate.setup.loss).least_squares
@@ -213,7 +217,7 @@ class Scorer:
         """Reserve room for a candidate's solutions, if enough of `ROOM` is left."""
         data, steps = self.data, min(len(candidate.lambdas), SEGMENT)
         size = len(self.folds[False]) * steps * len(candidate.tasks) * data.n_outputs * data.n_features
-        keeps = not candidate.direct and size <= self._room
+        keeps = self.fits_folds(candidate) and size <= self._room
         self._room -= keeps * size
         return keeps
 

@@ -1,0 +1,123 @@
+"""The size of each task's errors, alone and shrunk toward that of the other tasks."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from kinlasso.plugin import Floats, HeldOut, Ints
+from kinlasso_plugins.intervals.residuals import Residuals, Shape
+
+EVIDENCE = 3
+"""Another shape than the usual one must raise the log likelihood by this much."""
+FEWEST_OWN = 3
+"""A task with fewer errors takes the others' scale, since its own would give a person's error away."""
+ODD_SHARE, ODD_VARIANCE = 0.1, 1.0
+"""This share of the tasks is expected to be unlike the rest, with this much more variance in log scale."""
+MOST_DOUBT = 0.25
+"""A log scale of this variance has two degrees of freedom. More doubt raises the scale instead."""
+_SPREADS = np.geomspace(0.03, 3, 14)
+"""The equally likely values of the deviation of the tasks' log scales."""
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """The size of some rows' errors under one `shape`."""
+
+    shape: Shape
+    scale: Floats
+    """Each task's root mean square, in which an outlier counts as if it lay at the residuals' reach."""
+    sizes: Floats
+    """Each task's number of independent errors."""
+    size: float
+    """The same of all rows, of which several tasks may share a group."""
+    noise: float
+    """The variance of a log scale, times its number of errors. It is ½ if they are normal."""
+
+    @classmethod
+    def of(cls, rows: HeldOut, residuals: Residuals, shape: Shape, n_tasks: int) -> Self:
+        y, eta, task = rows.y[:, 0], rows.eta[:, 0], rows.task
+        deviation, reach = residuals.deviation(eta, shape), residuals.reach(y)
+        errors = (y - residuals.mean(eta)) / deviation
+        # The floor is the rounding of y. From below, the iteration is not led astray by gross outliers.
+        least = 1e-12 * _means(rows, abs(y) / deviation, n_tasks) + 1e-100
+        scale = np.exp(_means(rows, np.log(abs(errors) + least[task]), n_tasks))
+        for _ in range(30):
+            kept = (errors / scale[task]).clip(-reach, reach)
+            scale, before = np.maximum(scale * np.sqrt(_means(rows, kept**2, n_tasks)), least), scale
+            if np.allclose(scale, before, rtol=0.01, atol=0):
+                break
+        noise = max(float(np.average((kept**2 - 1) ** 2, weights=rows.weight)) / 4, 0.5)
+        size = _independent(rows, kept, np.zeros_like(task), 1)[0]
+        return cls(shape, scale, _independent(rows, kept, task, n_tasks), float(size), noise)
+
+    @classmethod
+    def of_best_shape(cls, rows: HeldOut, residuals: Residuals, n_tasks: int) -> Self:
+        """Choose the shape by the normal likelihood, in which each task has its own scale."""
+        y, eta = rows.y[:, 0], rows.eta[:, 0]
+        shapes = residuals.shapes(y, eta)
+        usual = cls.of(rows, residuals, shapes[0], n_tasks)
+        limit = 2 * residuals.reach(y) * usual.scale[rows.task] * residuals.deviation(eta, shapes[0])
+        errors = abs(y - residuals.mean(eta)).clip(1e-6 * limit, limit)
+
+        def cost(shape: Shape) -> float:
+            deviation = residuals.deviation(eta, shape)
+            squares = _means(rows, (errors / deviation) ** 2, n_tasks).clip(1e-300)
+            by_task = np.log(squares) / 2 + _means(rows, np.log(deviation), n_tasks)
+            return float((usual.sizes - 1).clip(0) @ by_task / (2 * usual.noise))
+
+        costs = np.array(list(map(cost, shapes)))
+        if costs[0] - costs.min() <= EVIDENCE:
+            return usual
+        return cls.of(rows, residuals, shapes[costs.argmin()], n_tasks)
+
+
+def shrunk(log_scale: Floats, sizes: Floats, noise: float) -> tuple[Floats, Floats]:
+    """Return the posterior mean and variance of each task's log scale.
+
+    The prior is normal around the tasks' median, of a deviation that is integrated out. A few tasks come from
+    a much wider one, so that a task which is clearly noisier is not drawn back to the many that are alike.
+    """
+    own = sizes >= min(FEWEST_OWN, sizes.max())
+    variance = noise / sizes[own]
+    observed = log_scale[own] + variance.clip(max=MOST_DOUBT)  # The log of a root mean square is biased.
+    centre = np.quantile(observed, 0.5, weights=1 / (variance + 0.05), method="inverted_cdf")
+    apart, error = np.zeros(len(own)), np.full(len(own), 1e12)
+    apart[own], error[own] = observed - centre, variance
+
+    # The axes are the deviation, whether a task is odd, and the task.
+    prior = _SPREADS[:, None, None] ** 2 + np.array([[0], [ODD_VARIANCE]])
+    density = (
+        np.log([[1 - ODD_SHARE], [ODD_SHARE]]) - (np.log(prior + error) + apart**2 / (prior + error)) / 2
+    )
+    evidence = special.logsumexp(density, axis=1, keepdims=True)
+    chance = special.softmax(evidence.sum(axis=2, keepdims=True), axis=0) * np.exp(density - evidence)
+    trust = prior / (prior + error)
+    mean = (chance * trust * apart).sum(axis=(0, 1))
+    return centre + mean, (chance * (trust * error + (trust * apart - mean) ** 2)).sum(axis=(0, 1))
+
+
+def for_prediction(log_scale: Any, variance: Any) -> tuple[Floats, Floats]:
+    """Return the scale and the freedom of a t that is like a normal whose log scale has this variance."""
+    variance = np.clip(variance, 1e-9, 4 * MOST_DOUBT)
+    doubt = np.minimum(variance, MOST_DOUBT)
+    return np.exp(log_scale + variance - 2 * doubt), 1 / (2 * doubt)
+
+
+def _means(rows: HeldOut, values: Floats, n_tasks: int) -> Floats:
+    totals = np.bincount(rows.task, rows.weight, n_tasks)
+    return np.bincount(rows.task, rows.weight * values, n_tasks) / np.where(totals > 0, totals, 1)
+
+
+def _independent(rows: HeldOut, errors: Floats, label: Ints, n_labels: int) -> Floats:
+    """Return Kish's size of the rows of each label, divided by the design effect of their units."""
+    cells, cell = np.unique(rows.unit * n_labels + label, return_inverse=True)
+
+    def squares(values: Floats) -> tuple[Floats, Floats]:
+        together = np.bincount(cells % n_labels, np.bincount(cell, values) ** 2, n_labels)
+        return together.clip(1e-300), np.bincount(label, values**2, n_labels).clip(1e-300)
+
+    (by_unit, by_row), (together, apart) = squares(rows.weight), squares(rows.weight * errors)
+    effect = np.clip(together / apart, 1, np.maximum(by_unit / by_row, 1))
+    return np.asarray((np.bincount(label, rows.weight, n_labels) ** 2 / by_row / effect).round(6))
