@@ -18,6 +18,8 @@ from kinlasso._input.training import TrainingSet
 from kinlasso.plugin import InputError
 from kinlasso_plugins.tuners import Optuna
 
+pytestmark = pytest.mark.filterwarnings("ignore:(Left out column|Many or all|Copies of)")
+
 
 def panel(years=10, per_year=30, drift=0.0, seed=0):
     """Three sites, whose effects take a step of the size `drift` each year. The rows come in no order."""
@@ -71,6 +73,8 @@ DAYS = ["2020-10-01", "1999-12-31", "2020-09-30"]
         ["2020/10/1", "2020/2/3", "2020/9/30"],
         ["2020-01-01 10:00", "2020-01-01", "2020-01-01T9:30:00.5"],
         ["2020-01-01T09:00-05:00", "2020-01-01T12:00+02:00", "2020-01-01 11:00:00 UTC"],
+        ["01/10/2020", "31/12/1999", "30/09/2020"],
+        ["10/1/2020 8:00", "12/31/1999 9:00", "9/30/2020 7:00"],
         ["2020-10", "2019-12", "2020-9"],
         ["2020Q1", "2019Q3", "2019-Q4"],
         ["2020-W10", "2019-W52", "2020-W9"],
@@ -93,6 +97,7 @@ def test_times_are_ranked_in_any_form(order):
     ("order", "message"),
     [
         (["03/04/2020", "04/03/2020", "05/03/2020"], "'03/04/2020' in row 0 .* not certain"),
+        (["13/04/2020", "04/13/2020", "05/03/2020"], "not certain"),
         (["Jan", "Feb", "Mar"], "'Jan'.* not certain"),
         (pd.Categorical(["Jan", "Feb", "Mar"]), "not certain"),
         (["2020-01-01", "2020-13-01", "2020-02-01"], "'2020-13-01' in row 1"),
@@ -265,12 +270,18 @@ def test_the_standard_error_takes_periods_as_units_if_they_differ():
 
 
 @pytest.mark.parametrize(
-    ("name", "dated", "told"),
-    [("Year", False, True), ("seen", True, True), ("date_of_birth", True, False), ("years", False, False)],
+    ("name", "suffix", "told"),
+    [
+        ("Year", "", True),
+        ("seen", "-01-01", True),
+        ("wave", "Q1", True),
+        ("date_of_birth", "-01-01", False),
+        ("years", "", False),
+    ],
 )
-def test_shuffled_folds_say_what_they_answer_in_a_dated_table(name, dated, told):
+def test_shuffled_folds_say_what_they_answer_in_a_dated_table(name, suffix, told):
     X, y, site, year = panel()
-    X[name] = [f"{one}-01-01" for one in year] if dated else year
+    X[name] = [f"{one}{suffix}" for one in year] if suffix else year
     verdict = compare(X, y, site, ["pooled"], cv=2).verdict
     assert (f"and not on later ones. For those, give cv='forward' and order={name!r}" in verdict) == told
 
@@ -339,5 +350,7 @@ def test_the_commands(tmp_path):
     assert f"{expected.error['pooled']:.3g}" in run(tmp_path, "evaluate m.kin t.csv").stdout
     assert run(tmp_path, "report m.kin --data t.csv -o r.html").returncode == 0
     assert "errors on later rows" in (tmp_path / "r.html").read_text()
+    shuffled = run(tmp_path, "compare t.csv --y y --strategy pooled --drop date").stdout
+    assert "order='date'" in shuffled
     assert run(tmp_path, "tune", table, "--trials 2 -o n.kin").returncode == 0
     assert "not summaries or a folder" in run(tmp_path, "fit . --y y --order date -o o.kin").stderr

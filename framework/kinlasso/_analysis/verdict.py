@@ -107,7 +107,7 @@ def of_the_same_period(column: str) -> str:
     """Word what shuffled folds have measured in a table with a column of dates."""
     return (
         "The folds are shuffled, so these are errors on rows from the same period, and not on later ones."
-        f" For those, give cv='forward' and order={column!r} (--cv forward --order)."
+        f" For those, give cv='forward' and order={column!r} (--cv forward --order COLUMN)."
     )
 
 

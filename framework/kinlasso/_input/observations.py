@@ -320,11 +320,11 @@ def _with_copies_grouped(seen: Observations, *forms: Matrix) -> Observations:
     rows, place = np.unique(seen.row, return_inverse=True)
     y = np.full((len(rows), len(seen.tasks) if seen.layout == "wide" else 1, seen.y.shape[1]), np.nan)
     y[place, seen.task if seen.layout == "wide" else 0] = seen.y
-    y = y.reshape(len(rows), -1)
+    by_row = y.reshape(len(rows), -1)
     if seen.time is not None:  # Forward folds divide groups, and must still know the copies.
         with quiet():
-            seen = replace(seen, copies=with_copies_joined(None, forms, rows, y))
-    return replace(seen, groups=with_copies_joined(seen.groups, forms, rows, y))
+            seen = replace(seen, copies=with_copies_joined(None, forms, rows, by_row))
+    return replace(seen, groups=with_copies_joined(seen.groups, forms, rows, by_row))
 
 
 def split_task(X: Any, task: Any, task_column: str | int | None) -> tuple[Any, Any]:

@@ -21,6 +21,7 @@ from kinlasso._input.values import declared_order
 
 _DAY = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ](\d.*)|/\d{4}-\d\d-\d\d)?")
 """A date with the year first, and perhaps a time. pandas spells a week as two dates."""
+_DAY_AND_MONTH = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})\b")
 _PERIOD = re.compile(r"(\d{4})[-/ ]?([HQMW]?)(\d\d?)", re.IGNORECASE)
 _YEAR_LAST = re.compile(r"(\d\d?\.|\d{3,4})(19|20)\d\d")
 """Such as 03.2020 and 31032020, which pass for numbers."""
@@ -79,8 +80,15 @@ def date_column(X: Any) -> str | None:
     """Return the first column that seems to tell when the rows were observed."""
     if (frame := Frame.of(X)) is None:
         return None
-    dated = (name for j, name in enumerate(frame.columns) if names_a_date(name, frame.holds(j) == "dates"))
+    dated = (name for j, name in enumerate(frame.columns) if names_a_date(name, _holds_dates(frame, j)))
     return next(dated, None)
+
+
+def _holds_dates(frame: Frame, position: int) -> bool:
+    if (content := frame.holds(position)) != "text":
+        return content == "dates"
+    words = frame.cells(position).words
+    return bool(words) and all(word[:2] in ("19", "20") and _PERIOD.fullmatch(word) for word in words)
 
 
 def _find(name: str, X: Any) -> tuple[Frame, int]:
@@ -93,7 +101,7 @@ def _find(name: str, X: Any) -> tuple[Frame, int]:
 
 def _ranks(cells: Cells, rows: Ints) -> Ints:
     """Rank the words of a column, which must all spell a time in the same way."""
-    moments = list(map(_moment, cells.words))
+    moments = list(map(_moment, _year_first(cells.words)))
     for k, (word, (form, _)) in enumerate(zip(cells.words, moments, strict=True)):
         if form is None:
             _refuse_unknown(word, rows[cells.codes == k][0])
@@ -104,6 +112,16 @@ def _ranks(cells: Cells, rows: Ints) -> Ints:
             )
     rank = {moment: k for k, moment in enumerate(sorted(set(moments)))}
     return np.array([rank[moment] for moment in moments])
+
+
+def _year_first(words: list[str]) -> list[str]:
+    """Respell dates such as 03/04/2020, if days above 12 show which of the two numbers is the month."""
+    dates = [date for date in map(_DAY_AND_MONTH.match, words) if date]
+    months = [k for k in (1, 2) if all(int(date[k]) <= 12 for date in dates)]
+    if len(dates) < len(words) or len(months) != 1:
+        return words
+    month, day = months[0], 3 - months[0]
+    return [f"{date[3]}-{date[month]}-{date[day]}{date.string[date.end() :]}" for date in dates]
 
 
 def _moment(word: str) -> tuple[str | None, Any]:

@@ -1,7 +1,6 @@
 """Every form of `cv`, as masks over the observations."""
 
 from collections.abc import Iterable
-from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -89,13 +88,14 @@ def split_forward(
         )
     before = (np.cumsum(counts) - counts)[first:] / counts.sum()
     wanted = np.linspace(max(_FIRST_SHARE, before[0]), 1, _FORWARD_FOLDS, endpoint=False)
-    starts = times[first:][np.unique([abs(before - share).argmin() for share in wanted])]
+    starts = first + np.unique([abs(before - share).argmin() for share in wanted])
     masks = []
-    for start, stop in pairwise([*starts, None]):
-        train, valid = time < start, (time >= start) & (time <= times[-1] if stop is None else time < stop)
+    for start, last in zip(times[starts], times[[*starts[1:] - 1, -1]], strict=True):
+        train, valid = time < start, (start <= time) & (time <= last)
         if seen.copies is not None:
             train &= ~np.isin(copies := seen.copies[seen.row], copies[valid])
-        masks += [(train, valid)] * bool(train.any())
+        if train.any():
+            masks.append((train, valid))
     if not masks:
         raise InputError("cv='forward' has nothing to learn from: the later rows are copies of the earlier.")
     return masks
