@@ -67,7 +67,7 @@ def draw(design, fading, rng):
     ).by_feature
 
 
-def main(draws=200, *words):
+def main(draws=100, *words):
     print("| Design | p ≤ 0.05: idle/active columns | Any q ≤ 0.1 | Power at q ≤ 0.1 |\n|---|---|---|---|")
     for name, design in DESIGNS.items():
         if not words or any(word in name for word in words):

@@ -366,6 +366,11 @@ def test_the_sentence_names_what_is_common_and_what_differs(odds):
     )
 
 
+def test_the_sentence_is_short_if_nothing_is_found():
+    X, y, site = clinic()
+    assert run(X[["noise"]], y, site, fdr=0.01).sentence.endswith("1%, none is shown to have an effect.")
+
+
 def test_the_table_prints_ratios(odds):
     lines = {line.split()[0]: line.split() for line in str(odds).splitlines() if line}
     ratio, low, high = np.exp(frames(odds)[1].loc["age", ["estimate", "low", "high"]].astype(float))

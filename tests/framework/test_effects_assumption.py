@@ -105,4 +105,5 @@ def test_wide_tasks_hold_the_level_and_find_an_effect_that_reverses():
     found = effects(TransferRegressor("pooled", family="cox", cv=2), X, y, task, cv=2)
     assert set(found.by_task["method"]) == {"debiased"}
     assert list(np.flatnonzero(found.by_feature["q_assumption"] < 0.05)) == [0]
+    assert "\nx0 " in str(found)  # It is listed although its mean effect is among the weakest.
     assert 0.02 < np.mean(found.by_task["p_assumption"].reshape(4, -1)[:, 1:] < 0.05) < 0.07

@@ -83,7 +83,7 @@ def test_the_terms_that_a_fit_chose_pay_for_the_choice():
     assert chosen.p_bends["a"] / fixed.p_bends["a"] == pytest.approx(10)
     assert chosen.p["a"] / max(fixed.p["a"], 10 * min(fixed.p["a"], fixed.p_bends["a"])) == pytest.approx(1)
     assert chosen.p_bends["b"] > 0.05
-    assert "not confirmed, and are left out: b" in str(found)
+    assert "made lines, and such pairs dropped: b" in str(found)
 
 
 def test_the_default_adjusts_for_its_curves_and_pairs():

@@ -77,7 +77,8 @@ def _scores(
     influence = sums_by(unit, parts / np.sqrt(likelihood.copies[:, None]) if seen.groups is None else parts)
     if not maximum:  # Few events make the sandwich too small.
         influence *= np.sqrt((modelled / (influence**2).sum(axis=0).clip(_TINY)).clip(1))
-    exact = maximum and seen.groups is None and not np.ptp(likelihood.sampling_weight)
+    independent = seen.groups is None and seen.layout != "wide"
+    exact = maximum and independent and not np.ptp(likelihood.sampling_weight)
     return _Scores(parts.sum(axis=0), tested, information if exact else None, units, influence)
 
 

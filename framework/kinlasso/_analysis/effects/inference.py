@@ -138,7 +138,7 @@ def _remarks(
     if choices.candidates:
         yield f"The tests allow for the fit's choice of these terms: {first_few(choices.candidates)}."
     if choices.dropped:
-        yield f"These curves or pairs are not confirmed, and are left out: {first_few(choices.dropped)}."
+        yield f"Unconfirmed curves are made lines, and such pairs dropped: {first_few(choices.dropped)}."
     if between:
         yield "Descriptors are tested with the tasks as the units."
     if len(separating := np.flatnonzero((notes == SEPARATES).any(axis=0))):

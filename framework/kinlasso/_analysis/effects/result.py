@@ -14,6 +14,8 @@ from kinlasso._printing import Printed
 
 SHOWN = 25
 """The printed table ends with the column that brings it to this many rows."""
+NAMED = 10
+"""A sentence names at most this many columns."""
 REFERENCE = "reference"
 """The note of the level against which a text column's other levels are set."""
 CURVE = "curve"
@@ -105,13 +107,24 @@ class Effects(Printed):
         pairs = len({*table["column"][[rows[0] for rows in tested]]} & {*self._pairs})
         terms = counted(len(tested) - pairs, "column") + f" and {counted(pairs, 'pair')}" * bool(pairs)
         text = f"Of {terms}, at a false discovery rate of {_percent(self.fdr)},"
-        if len(self._task_scale) == 1:
-            return f"{text} {_having(alone, 'an effect')}."
-        text += f" {_having(common, 'an effect with no sign that it differs between tasks')}."
-        differing = _having(differ, "an effect that differs between tasks")
-        text += f" {differing[0].upper()}{differing[1:]}."
-        text += f" {_having(describing, 'an effect between tasks')}." * bool(describing)
-        return text + f" {_having(alone, 'an effect in the only task that can show it')}." * bool(alone)
+        kinds = {
+            "an effect with no sign that it differs between tasks": common,
+            "an effect that differs between tasks": differ,
+            "an effect between tasks": describing,
+            "an effect in the only task that can show it"
+            if len(self._task_scale) > 1
+            else "an effect": alone,
+        }
+        clauses = [_having(names, what) for what, names in kinds.items() if names]
+        return f"{text} {'. '.join(clauses) or 'none is shown to have an effect'}."
+
+    def _failing(self) -> list[str]:
+        """Return the columns that fail the assumption, with the strongest evidence first."""
+        if not self.assumption:
+            return []
+        table = self.by_feature
+        order = np.argsort(table["p_assumption"], kind="stable")
+        return [*dict.fromkeys(table["column"][order[table["q_assumption"][order] <= self.fdr]])]
 
     def _violations(self) -> str:
         if not self.assumption:
@@ -119,12 +132,11 @@ class Effects(Printed):
         table, what = self.by_feature, self.ratio or "effect"
         if np.isnan(table["p_assumption"]).all():
             return f"These rows cannot test the assumption of {self.assumption}."
-        order = np.argsort(table["p_assumption"], kind="stable")
-        if not (failed := [*dict.fromkeys(table["column"][order[table["q_assumption"][order] <= self.fdr]])]):
+        if not (failed := self._failing()):
             return f"No column is shown to break the assumption of {self.assumption}."
         whose = f"Its {what} changes" if len(failed) == 1 else f"Their {what}s change"
         return (
-            f"The assumption of {self.assumption} fails for {first_few(failed, 10)}."
+            f"The assumption of {self.assumption} fails for {first_few(failed, NAMED)}."
             f" {whose} {self._drift}, and the table gives only an average."
         )
 
@@ -147,9 +159,11 @@ class Effects(Printed):
         return [rows[k] for k in order]
 
     def _leading(self, most: int) -> Ints:
-        """Return the rows of the first columns in rank, up to the column that makes them `most`."""
+        """Return the rows of the first columns in rank, up to `most`, and of those named as failing."""
         ranked = [self._printed(rows) for rows in self._ranked()]
-        return np.concatenate(ranked[: np.searchsorted(np.cumsum([*map(len, ranked)]), most) + 1])
+        count, failing = np.searchsorted(np.cumsum([*map(len, ranked)]), most) + 1, self._failing()[:NAMED]
+        later = [rows for rows in ranked[count:] if self.by_feature["column"][rows[0]] in failing]
+        return np.concatenate(ranked[:count] + later)
 
     def _printed(self, rows: Ints) -> Ints:
         """A pair within the tasks takes one row, since its features mean little one by one."""
@@ -249,9 +263,7 @@ class ByTask(Printed):
 
 
 def _having(names: list[str], what: str) -> str:
-    if not names:
-        return f"none is shown to have {what}"
-    return f"{len(names):,} {'has' if len(names) == 1 else 'have'} {what}: {first_few(names, 10)}"
+    return f"{len(names):,} {'has' if len(names) == 1 else 'have'} {what}: {first_few(names, NAMED)}"
 
 
 def _p(value: float) -> str:

@@ -173,9 +173,8 @@ def _name(effects: Effects, row: int) -> str:
     name, column = plain(table["feature"][row]) + effects._per(row), table["column"][row]
     for reference in table["feature"][(table["column"] == column) & (table["note"] == REFERENCE)]:
         name += f" vs {plain(reference.removeprefix(f'{column}='), 16)}"
-    drifts = effects.assumption and table["q_assumption"][row] <= effects.fdr
     marks = ["differs" if table["q_differs"][row] <= effects.fdr else "", table["note"][row]]
-    marks += [f"changes {effects._drift}"] if drifts else []
+    marks += [f"changes {effects._drift}"] * (column in effects._failing())
     return f"{name} ({', '.join(filter(None, marks))})" if any(marks) else name
 
 

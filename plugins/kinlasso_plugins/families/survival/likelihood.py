@@ -38,7 +38,7 @@ class PartialLikelihood(Likelihood):
         sets = RiskSets.of(self.y, np.zeros(len(self.y)), self.copies)
         # With late entry, all who are at risk may fail early on. That must not end the curve.
         hazard = np.where(sets.share < 1 - TINY, sets.share, 0)
-        return sets.times, 1 - np.cumprod(np.r_[1, 1 - hazard])
+        return sets.times, np.asarray(1 - np.cumprod(np.r_[1, 1 - hazard]))
 
     def separating(self, X: Floats) -> Bools:
         above, below = risk_pairs(self.y)
