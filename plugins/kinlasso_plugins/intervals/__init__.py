@@ -1,7 +1,7 @@
 """Prediction intervals from held-out errors, for any outcome whose `Residuals` can be standardised.
 
-Row i of task t has the deviation s_t·g(η_i), where g is a shape that the outcome offers. Its error becomes a
-standard score, and one table of the scores' quantiles serves all tasks.
+Row i of task t has the deviation s_t·g(η_i), where the outcome offers g with several trends. Its error
+becomes a standard score, and one table of the scores' quantiles serves all tasks.
 """
 
 from dataclasses import dataclass, replace
@@ -13,10 +13,12 @@ from scipy import special
 from kinlasso.plugin import Floats, HeldOut, InputError, Intervals, Ints, Part, Parts, Validation
 from kinlasso_plugins.intervals.quantiles import Quantiles
 from kinlasso_plugins.intervals.residuals import Residuals, Shape
-from kinlasso_plugins.intervals.scales import Errors, for_prediction, shrunk
+from kinlasso_plugins.intervals.scales import Errors, best_trends, for_prediction, shrunk
 
 FEWEST, FEWEST_TO_RENEW = 10, 5
 """A fit needs this many independent errors, and a recalibrated task this many."""
+TUNED = 2
+"""The best candidate's held-out loss is taken to be as optimistic as a fit of this many parameters."""
 _ANGLES = np.linspace(0, np.pi / 2, 9)
 
 
@@ -32,15 +34,17 @@ class Spread(Part):
     name = "spread"
     shape: Shape
     quantiles: Quantiles
+    trend: Floats
     scale: Floats
     freedom: Floats
     departure: tuple[float, float, float]
 
     def agrees_with(self, model: Any) -> bool:
-        return self.scale.shape == self.freedom.shape == (len(model.tasks) + 1,)
+        return self.trend.shape == self.scale.shape == self.freedom.shape == (len(model.tasks) + 1,)
 
     def with_tasks(self, copied: Ints) -> Self:
-        return replace(self, scale=self.scale[np.r_[copied, -1]], freedom=self.freedom[np.r_[copied, -1]])
+        index = np.r_[copied, -1]
+        return replace(self, trend=self.trend[index], scale=self.scale[index], freedom=self.freedom[index])
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,10 @@ class HeldOutIntervals(Intervals):
         rows, residuals = validation.rows, self.residuals
         if len(rows.y) < FEWEST:
             raise _too_few(len(rows.y))
-        errors = Errors.of_best_shape(rows, residuals, len(validation.sizes))
+        y, eta = rows.y[:, 0], rows.eta[:, 0]
+        shape = residuals.shape(y, eta)
+        trend = best_trends(rows, residuals, shape, len(validation.sizes))
+        errors = Errors.of(rows, residuals, shape, trend[:-1])
         if errors.size < FEWEST - 0.5:
             raise _too_few(errors.size)
         # A task's intercept is the mean of its rows, so a task of few rows is expected to err more.
@@ -62,12 +69,12 @@ class HeldOutIntervals(Intervals):
         log_scale += np.log(expected)
         # The quantiles allow for the doubt that all tasks share.
         scale, freedom = for_prediction(log_scale, doubt - errors.noise / errors.size)
-        eta, shape = rows.eta[:, 0], errors.shape
-        deviation = scale[rows.task] * residuals.deviation(eta, shape)
-        scores = residuals.scores(rows.y[:, 0], eta, deviation, shape) * np.sqrt(validation.optimism)
+        deviation = scale[rows.task] * residuals.deviation(eta, shape, trend[rows.task])
+        optimism = validation.optimism * (1 + 2 * TUNED / errors.size)
+        scores = residuals.scores(y, eta, deviation, shape) * np.sqrt(optimism)
         *new, departure = _new_task(validation, log_scale, doubt)
         quantiles = Quantiles.of(scores, rows.weight, errors.size)
-        return Spread(shape, quantiles, np.r_[scale, new[0]], np.r_[freedom, new[1]], departure)
+        return Spread(shape, quantiles, trend, np.r_[scale, new[0]], np.r_[freedom, new[1]], departure)
 
     def bounds(self, parts: Parts, eta: Floats, task: Ints, level: float, variance: Floats) -> Floats:
         spread = _stored(parts, task)
@@ -82,7 +89,8 @@ class HeldOutIntervals(Intervals):
         def ends(rows: Any, angle: float) -> Floats:
             at = eta[rows, None] + np.outer(reach[rows], [-1, 1]) * np.sin(angle)
             scores = median + np.outer(widening[rows], [low - median, high - median]) * np.cos(angle)
-            deviation = spread.scale[task[rows], None] * self.residuals.deviation(at, spread.shape)
+            own = task[rows, None]
+            deviation = spread.scale[own] * self.residuals.deviation(at, spread.shape, spread.trend[own])
             return self.residuals.outcomes(scores, at, deviation, spread.shape)
 
         # Where the predictor is in doubt too, the ends are the farthest that both errors reach on an ellipse.
@@ -95,7 +103,8 @@ class HeldOutIntervals(Intervals):
     def recalibrated(self, parts: Parts, task: int, rows: HeldOut, n_fitted: int) -> Spread | None:
         if (spread := parts.get(Spread)) is None:
             return None
-        errors = Errors.of(replace(rows, task=np.zeros_like(rows.task)), self.residuals, spread.shape, 1)
+        alone = replace(rows, task=np.zeros_like(rows.task))
+        errors = Errors.of(alone, self.residuals, spread.shape, spread.trend[[task]])
         scale, freedom, left = spread.scale.copy(), spread.freedom.copy(), errors.size - n_fitted
         scale[task] = np.nan
         if errors.size >= FEWEST_TO_RENEW - 0.5:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from kinlasso.plugin import Floats, InputError
 
@@ -15,8 +15,9 @@ MOST_KNOTS = 41
 class Quantiles(NamedTuple):
     """The `values` of the scores at the probabilities Φ(`knots`), from `size` independent rows.
 
-    Of each tail only the mean `excess` over the table's end is kept. The tail is taken as exponential, and
-    since its mean is estimated from k rows, a new row's excess follows a Lomax distribution of shape k.
+    Of each tail only the mean `excess` over the table's end is kept. A quantile in it is the farther of two:
+    a normal tail's, and an exponential one's. As that mean is estimated from k rows, the latter predicts a
+    Lomax distribution of shape k.
     """
 
     knots: Floats
@@ -45,7 +46,10 @@ class Quantiles(NamedTuple):
                 " can show. Ask for a lower one, or fit more rows."
             )
         tail, shape = (1 - level) / 2, _in_tail(self.size)
-        beyond = shape * (max(special.ndtr(self.knots[0]) / tail, 1) ** (1 / shape) - 1)
+        edge, outside = self.knots[-1], special.ndtr(self.knots[0])
+        lomax = shape * ((outside / tail) ** (1 / shape) - 1)
+        normal = (-special.ndtri(tail) - edge) / (stats.norm.pdf(edge) / outside - edge)
+        beyond = max(lomax, normal, 0)
         inside = np.interp(special.ndtri([tail, 0.5, 1 - tail]), self.knots, self.values)
         return np.asarray(inside + beyond * np.array([-self.excess[0], 0, self.excess[1]]))
 

@@ -21,15 +21,20 @@ class Residuals(ABC):
     """A distribution of y around a linear predictor η. It may be rough, as its scores are calibrated."""
 
     @abstractmethod
-    def shapes(self, y: Floats, eta: Floats) -> list[Shape]:
-        """List the shapes to choose among. The first stays unless the rows speak against it."""
+    def shape(self, y: Floats, eta: Floats) -> Shape:
+        """Describe what the distribution needs to know of all rows."""
+
+    @property
+    @abstractmethod
+    def trends(self) -> Floats:
+        """The values to try of how the deviation changes with η. The first is the usual one."""
 
     @abstractmethod
     def mean(self, eta: Floats) -> Floats:
         """Return the prediction of y."""
 
     @abstractmethod
-    def deviation(self, eta: Floats, shape: Shape) -> Floats:
+    def deviation(self, eta: Floats, shape: Shape, trend: Floats) -> Floats:
         """Return the standard deviation of y, but for a factor that each task has."""
 
     @abstractmethod
@@ -48,16 +53,20 @@ class Residuals(ABC):
 class Differences(Residuals):
     """A real y less its prediction. The deviation may rise or fall along a line in the prediction."""
 
-    def shapes(self, y: Floats, eta: Floats) -> list[Shape]:
+    def shape(self, y: Floats, eta: Floats) -> Shape:
+        varies = eta.std() > 1e-9 * abs(y).max()
+        return {"centre": float(eta.mean()), "unit": float(eta.std()) if varies else np.inf}
+
+    @property
+    def trends(self) -> Floats:
         steps = np.array([0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1])
-        slopes = np.r_[0, steps, -steps] / eta.std() if eta.std() > 1e-9 * abs(y).max() else [0]
-        return [{"centre": float(eta.mean()), "slope": float(slope)} for slope in slopes]
+        return np.concatenate([[0], steps, -steps])
 
     def mean(self, eta: Floats) -> Floats:
         return eta
 
-    def deviation(self, eta: Floats, shape: Shape) -> Floats:
-        return np.maximum(1 + shape["slope"] * (eta - shape["centre"]), 0.2)
+    def deviation(self, eta: Floats, shape: Shape, trend: Floats) -> Floats:
+        return np.maximum(1 + trend * (eta - shape["centre"]) / shape["unit"], 0.2)
 
     def reach(self, y: Floats) -> float:
         return 3.0
@@ -79,18 +88,21 @@ class QuantileResiduals(Residuals):
 
     stored: StoredFamily
 
-    def shapes(self, y: Floats, eta: Floats) -> list[Shape]:
-        kind = {"whole": float(self.stored.power == 1 and not (y % 1).any()), "zeros": float(not y.all())}
-        alphas = np.r_[0, 3.0 ** np.arange(-3, 4), 1e6] / np.median(self.mean(eta))
-        usual = round(np.clip(self.stored.power - 1, 0, 1) * (len(alphas) - 1))
-        return [{"alpha": float(alpha), **kind} for alpha in np.roll(alphas, -usual)]
+    def shape(self, y: Floats, eta: Floats) -> Shape:
+        whole, typical = self.stored.power == 1 and not (y % 1).any(), np.exp(np.log(self.mean(eta)).mean())
+        return {"whole": float(whole), "zeros": float(not y.all()), "typical": float(typical)}
+
+    @property
+    def trends(self) -> Floats:
+        """The share of α·μ² in the variance at a typical mean. It is 0 for Poisson and 1 for gamma."""
+        return np.array([np.clip(self.stored.power - 1, 0, 1), 0, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 1])
 
     def mean(self, eta: Floats) -> Floats:
         return np.exp(self.stored.on_usual_scale(eta).clip(-60, 60))
 
-    def deviation(self, eta: Floats, shape: Shape) -> Floats:
+    def deviation(self, eta: Floats, shape: Shape, trend: Floats) -> Floats:
         mean = self.mean(eta)
-        return np.sqrt(mean * (1 + shape["alpha"] * mean))
+        return np.sqrt(mean * (1 - trend + trend * mean / shape["typical"]))
 
     def reach(self, y: Floats) -> float:
         return float(5 * np.sqrt(len(y) / max(np.count_nonzero(y), 1)))

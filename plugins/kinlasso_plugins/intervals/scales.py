@@ -10,7 +10,7 @@ from kinlasso.plugin import Floats, HeldOut, Ints
 from kinlasso_plugins.intervals.residuals import Residuals, Shape
 
 EVIDENCE = 3
-"""Another shape than the usual one must raise the log likelihood by this much."""
+"""Another trend of the deviation must raise the log likelihood by this much."""
 FEWEST_OWN = 3
 """A task with fewer errors takes the others' scale, since its own would give a person's error away."""
 ODD_SHARE, ODD_VARIANCE = 0.1, 1.0
@@ -23,9 +23,8 @@ _SPREADS = np.geomspace(0.03, 3, 14)
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """The size of some rows' errors under one `shape`."""
+    """The size of some rows' errors, given each task's trend of the deviation."""
 
-    shape: Shape
     scale: Floats
     """Each task's root mean square, in which an outlier counts as if it lay at the residuals' reach."""
     sizes: Floats
@@ -36,9 +35,9 @@ class Errors:
     """The variance of a log scale, times its number of errors. It is ½ if they are normal."""
 
     @classmethod
-    def of(cls, rows: HeldOut, residuals: Residuals, shape: Shape, n_tasks: int) -> Self:
-        y, eta, task = rows.y[:, 0], rows.eta[:, 0], rows.task
-        deviation, reach = residuals.deviation(eta, shape), residuals.reach(y)
+    def of(cls, rows: HeldOut, residuals: Residuals, shape: Shape, trend: Floats) -> Self:
+        y, eta, task, n_tasks = rows.y[:, 0], rows.eta[:, 0], rows.task, len(trend)
+        deviation, reach = residuals.deviation(eta, shape, trend[task]), residuals.reach(y)
         errors = (y - residuals.mean(eta)) / deviation
         # The floor is the rounding of y. From below, the iteration is not led astray by gross outliers.
         least = 1e-12 * _means(rows, abs(y) / deviation, n_tasks) + 1e-100
@@ -50,27 +49,30 @@ class Errors:
                 break
         noise = max(float(np.average((kept**2 - 1) ** 2, weights=rows.weight)) / 4, 0.5)
         size = _independent(rows, kept, np.zeros_like(task), 1)[0]
-        return cls(shape, scale, _independent(rows, kept, task, n_tasks), float(size), noise)
+        return cls(scale, _independent(rows, kept, task, n_tasks), float(size), noise)
 
-    @classmethod
-    def of_best_shape(cls, rows: HeldOut, residuals: Residuals, n_tasks: int) -> Self:
-        """Choose the shape by the normal likelihood, in which each task has its own scale."""
-        y, eta = rows.y[:, 0], rows.eta[:, 0]
-        shapes = residuals.shapes(y, eta)
-        usual = cls.of(rows, residuals, shapes[0], n_tasks)
-        limit = 2 * residuals.reach(y) * usual.scale[rows.task] * residuals.deviation(eta, shapes[0])
-        errors = abs(y - residuals.mean(eta)).clip(1e-6 * limit, limit)
 
-        def cost(shape: Shape) -> float:
-            deviation = residuals.deviation(eta, shape)
-            squares = _means(rows, (errors / deviation) ** 2, n_tasks).clip(1e-300)
-            by_task = np.log(squares) / 2 + _means(rows, np.log(deviation), n_tasks)
-            return float((usual.sizes - 1).clip(0) @ by_task / (2 * usual.noise))
+def best_trends(rows: HeldOut, residuals: Residuals, shape: Shape, n_tasks: int) -> Floats:
+    """Choose each task's trend of the deviation, and then the common one, by the normal likelihood.
 
-        costs = np.array(list(map(cost, shapes)))
-        if costs[0] - costs.min() <= EVIDENCE:
-            return usual
-        return cls.of(rows, residuals, shapes[costs.argmin()], n_tasks)
+    The common trend is the usual one, and a task's is the common one, unless the rows speak against it.
+    """
+    y, eta, trends = rows.y[:, 0], rows.eta[:, 0], residuals.trends
+    usual = Errors.of(rows, residuals, shape, np.full(n_tasks, trends[0]))
+    limit = 2 * residuals.reach(y) * usual.scale[rows.task] * residuals.deviation(eta, shape, trends[0])
+    errors = abs(y - residuals.mean(eta)).clip(1e-6 * limit, limit)
+
+    def cost(trend: Floats) -> Floats:
+        deviation = residuals.deviation(eta, shape, trend)
+        squares = _means(rows, (errors / deviation) ** 2, n_tasks).clip(1e-300)
+        return np.asarray(np.log(squares) / 2 + _means(rows, np.log(deviation), n_tasks))
+
+    def preferred(costs: Floats, default: Any) -> Any:
+        return np.where(costs[default] - costs.min(axis=0) > EVIDENCE, costs.argmin(axis=0), default)
+
+    costs = np.array(list(map(cost, trends))) * (usual.sizes - 1).clip(0) / (2 * usual.noise)
+    common = preferred(costs.sum(axis=1), 0)
+    return np.asarray(trends[np.r_[preferred(costs, common), common]])
 
 
 def shrunk(log_scale: Floats, sizes: Floats, noise: float) -> tuple[Floats, Floats]:
