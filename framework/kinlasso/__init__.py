@@ -7,6 +7,7 @@ from kinlasso import _released
 
 if TYPE_CHECKING:
     from kinlasso._analysis.compare import compare
+    from kinlasso._analysis.credible_sets import credible_sets
     from kinlasso._analysis.effects.analysis import effects
     from kinlasso._analysis.new_rows import evaluate
     from kinlasso._analysis.regularization_path import regularization_path
@@ -21,6 +22,7 @@ __all__ = [
     "TransferRegressor",
     "UnusualRowWarning",
     "compare",
+    "credible_sets",
     "effects",
     "evaluate",
     "load",
@@ -31,6 +33,7 @@ __all__ = [
 _HOMES = {
     "UnusualRowWarning": "_errors",
     "compare": "_analysis.compare",
+    "credible_sets": "_analysis.credible_sets",
     "effects": "_analysis.effects.analysis",
     "evaluate": "_analysis.new_rows",
     "regularization_path": "_analysis.regularization_path",

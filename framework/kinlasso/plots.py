@@ -19,6 +19,7 @@ from kinlasso._analysis.report.curves import curves
 from kinlasso._analysis.report.errors import errors
 from kinlasso._analysis.report.forest import bands, forest
 from kinlasso._analysis.report.links import links
+from kinlasso._analysis.report.sets import sets
 from kinlasso._analysis.report.tuning import features, surface, validation
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "features",
     "forest",
     "links",
+    "sets",
     "surface",
     "validation",
 ]

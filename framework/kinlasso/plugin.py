@@ -48,6 +48,7 @@ from kinlasso._interfaces.rounds import Approximation, Cohort, Isolates, Rounds
 from kinlasso._interfaces.section import Section
 from kinlasso._interfaces.selector import Selector
 from kinlasso._interfaces.setup import Setup
+from kinlasso._interfaces.single_effects import CredibleSet, SingleEffects
 from kinlasso._interfaces.smooth import Smooth, information, losses
 from kinlasso._interfaces.stage import JointStage, Stage
 from kinlasso._interfaces.strategy import Strategy, Tuner
@@ -78,6 +79,7 @@ __all__ = [
     "Candidate",
     "Cohort",
     "Column",
+    "CredibleSet",
     "Criterion",
     "Estimate",
     "Factors",
@@ -128,6 +130,7 @@ __all__ = [
     "Section",
     "Selector",
     "Setup",
+    "SingleEffects",
     "Smooth",
     "Solver",
     "Space",

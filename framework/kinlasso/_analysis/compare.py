@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 
 from kinlasso._analysis.comparison import Comparison, OutOfFold
-from kinlasso._analysis.refitting import fit_part
+from kinlasso._analysis.refitting import estimator_for, fit_part
 from kinlasso._analysis.verdict import judge, of_later_rows, of_the_same_period
 from kinlasso._data.arrays import Bools, Floats, partition
 from kinlasso._errors import InputError
-from kinlasso._estimators import TransferClassifier, TransferRegressor, load
+from kinlasso._estimators import load
 from kinlasso._input.arguments import Arguments, as_seed
 from kinlasso._input.class_weight import weigh_classes
 from kinlasso._input.frames import count_rows
 from kinlasso._input.observations import Observations
 from kinlasso._input.order import check_order, date_column, is_forward
-from kinlasso._input.outcomes import family_for, looks_categorical, y_columns
 from kinlasso._input.splits import split, split_by_task, split_forward
 from kinlasso._input.training import targets_and_pool, task_scale
 from kinlasso._interfaces.registry import registry
@@ -92,7 +91,7 @@ def compare(
     X, y, task, sample_weight, offset, groups, times = gathered(
         X, y, task, sample_weight, offset, groups, None if named else order
     )
-    estimator = _estimator(y, count_rows(X), settings)
+    estimator = estimator_for(y, count_rows(X), settings)
     if (class_weight := settings.get("class_weight")) is not None:
         estimator.set_params(class_weight=None)  # An evaluation is of the rows as they were observed.
     by_row = {"task": task, "sample_weight": sample_weight, "offset": offset, "groups": groups}
@@ -144,14 +143,6 @@ def _refuse_lenders_of(seen: Observations, pretrained: Any) -> None:
                 "A pretrained model was fitted to many of these rows, so every held-out error would be too"
                 " low. Give a model of other rows."
             )
-
-
-def _estimator(y: Any, n_rows: int, settings: dict[str, Any]) -> TransferRegressor | TransferClassifier:
-    if (choice := settings.pop("family", None)) is None:
-        choice = "multinomial" if looks_categorical(y_columns(y, n_rows)) else "gaussian"
-    if (family := family_for(choice, y)).has_classes:
-        return TransferClassifier(family=family, **settings)
-    return TransferRegressor(family=choice, **settings)
 
 
 def _candidates(strategies: Any, base: Arguments) -> dict[str, Arguments]:

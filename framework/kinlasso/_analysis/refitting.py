@@ -1,6 +1,6 @@
 """Fits of a model's settings to parts of the rows, which comparisons and intervals share."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.base import clone
@@ -11,6 +11,7 @@ from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.observations import Observations
+from kinlasso._input.outcomes import family_for, looks_categorical, y_columns
 from kinlasso._interfaces.registry import registry
 from kinlasso._model import Model
 from kinlasso._model.fitting import fit_model
@@ -18,6 +19,15 @@ from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso._search.progress import listen
 
 Estimator: TypeAlias = TransferRegressor | TransferClassifier
+
+
+def estimator_for(y: Any, n_rows: int, settings: dict[str, Any]) -> Estimator:
+    """Make the estimator for the family among the settings, or else for the one that y suggests."""
+    if (choice := settings.pop("family", None)) is None:
+        choice = "multinomial" if looks_categorical(y_columns(y, n_rows)) else "gaussian"
+    if (family := family_for(choice, y)).has_classes:
+        return TransferClassifier(family=family, **settings)
+    return TransferRegressor(family=choice, **settings)
 
 
 def model_of(fitted: Estimator) -> Model:

@@ -7,6 +7,7 @@ from typer.core import TyperGroup
 
 from kinlasso import __version__
 from kinlasso._cli import plugins
+from kinlasso._cli.credible_sets import credible_sets
 from kinlasso._cli.fit import compare, fit, tune
 from kinlasso._cli.messages import reporting_errors
 from kinlasso._cli.saved import coef, effects, evaluate, predict, recalibrate, report
@@ -28,7 +29,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (fit, summarize, predict, coef, compare, evaluate, recalibrate, effects, report, tune, theory):
+for command in (
+    fit,
+    summarize,
+    predict,
+    coef,
+    compare,
+    evaluate,
+    recalibrate,
+    effects,
+    credible_sets,
+    report,
+    tune,
+    theory,
+):
     app.command()(command)
 app.add_typer(plugins.app, name="plugins")
 

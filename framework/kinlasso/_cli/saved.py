@@ -187,6 +187,7 @@ def report(
     check_output(output, model_file, data, options.rows)
     from kinlasso._analysis.report.evidence import can_refit, gather
     from kinlasso._analysis.report.page import page
+    from kinlasso._analysis.report.sets import sets_to_report
     from kinlasso._cli.new_rows import read_for
     from kinlasso._model.atomic import write_atomically
 
@@ -199,7 +200,8 @@ def report(
         arguments = read_for(fitted.set_params(n_jobs=jobs), data, options)
         with showing_progress():
             evidence = gather(fitted, arguments, time)
-    write_atomically(output, page(fitted, model_file.name, evidence).encode(errors="replace"))
+    credible = sets_to_report(fitted, arguments if evidence and evidence.comparison else None)
+    write_atomically(output, page(fitted, model_file.name, evidence, credible).encode(errors="replace"))
     if evidence:
         print(evidence.comparison or evidence.evaluation)
     say(f"Wrote {output}.")

@@ -81,6 +81,8 @@ class Job:
     linearised : bool, default False
         Whether the rows are a quadratic approximation to another family, as in a fit to summaries. Each
         task's features are then multiplied by the root of its curvature, so their spread tells no units.
+    from_moments : bool, default False
+        Whether the rows only stand in for summaries, whose moments they share. The `units` are then folds.
     fixed_by_group : sequence of (mapping, array of int), optional
         The user's hyperparameters for each group of targets. The search fits one group at a time.
     with_folds : bool, default False
@@ -114,6 +116,7 @@ class Job:
     lenders: Floats | None = None
     lender: Learner | None = None
     linearised: bool = False
+    from_moments: bool = False
     fixed_by_group: Sequence[tuple[Params, Ints]] = ()
     with_folds: bool = False
     has_rivals: bool = False

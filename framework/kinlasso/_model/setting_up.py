@@ -42,6 +42,7 @@ def make_job(training: TrainingSet, arguments: Arguments) -> Job:
         units=seen.unit if seen.shares_units else None,
         weights_count=seen.weight_kind == "counts" or seen.stand_ins is not None,
         with_folds=seen.stand_ins is None and seen.family.intervals is not None,
+        from_moments=seen.stand_ins is not None,
         linearised=seen.stand_ins is not None and not seen.stand_ins.family.in_units_of_y,
     )
     job = _with_pretrained(job, training, arguments.pretrained)

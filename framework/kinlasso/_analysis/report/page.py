@@ -12,8 +12,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from kinlasso._analysis.credible_sets import CredibleSets
 from kinlasso._analysis.refitting import Estimator, missing_plugins
-from kinlasso._analysis.report import calibration, coefficients, curves, errors, facts, forest, links, tuning
+from kinlasso._analysis.report import (
+    calibration,
+    coefficients,
+    curves,
+    errors,
+    facts,
+    forest,
+    links,
+    sets,
+    tuning,
+)
 from kinlasso._analysis.report.drawing import new_figure
 from kinlasso._analysis.report.evidence import Evidence, can_borrow
 from kinlasso._errors import FILTERS, InputError
@@ -25,7 +36,9 @@ _SVG = {"svg.fonttype": "none", "svg.hashsalt": "kinlasso"}  # text stays text, 
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 
 
-def page(fitted: Estimator, title: str, evidence: Evidence | None) -> str:
+def page(
+    fitted: Estimator, title: str, evidence: Evidence | None, credible: CredibleSets | None = None
+) -> str:
     model = fitted._model
     missing = missing_plugins(fitted)  # This imports the plugins, and with them the classes of their parts.
     comparison = evidence and evidence.comparison
@@ -51,6 +64,7 @@ def page(fitted: Estimator, title: str, evidence: Evidence | None) -> str:
         comparison=comparison,
         evaluation=evidence and evidence.evaluation,
         effects=evidence and evidence.effects,
+        credible=credible,
         by_task=by_task,
         wins=lambda name, rival: sum(error < by_task[rival][task] for task, error in by_task[name].items()),
     )
@@ -65,7 +79,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {"number": _number, "rows": _rows}
-    modules = calibration, coefficients, curves, errors, facts, forest, links, tuning
+    modules = calibration, coefficients, curves, errors, facts, forest, links, sets, tuning
     templates.globals |= {module.__name__.rpartition(".")[2]: module for module in modules}
     templates.globals |= {"draw": _svg, "strongest": strongest, "section_figure": _section_figure}
     return templates

@@ -1,0 +1,249 @@
+"""Iterative Bayesian stepwise selection: each effect in turn is fitted to what the others leave."""
+
+import math
+from copy import copy
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, sparse
+
+from kinlasso.plugin import (
+    Floats,
+    Ints,
+    Path,
+    Setup,
+    Tasks,
+    best_intercepts,
+    linear_predictors,
+    losses,
+    task_losses,
+    traits,
+)
+from kinlasso_plugins.susie.background import Precision, principal_axes
+from kinlasso_plugins.susie.dispersion import Dispersion
+from kinlasso_plugins.susie.single_effect import Effect, single_effect
+
+ENTRY = np.log(1.5)
+"""An effect enters at this log Bayes factor, and leaves below 0, so that none comes and goes for ever."""
+SMALL = 4
+"""The variance of the small effects is at most this many squared standard errors."""
+OWN_COMPONENTS = 16
+"""A task's own small effects act through this many principal components."""
+GREEDY_SWEEPS = 5
+"""Each of these takes in one effect on trial, since correlated features with opposite effects hide."""
+PLAIN_SWEEPS = 7
+"""The small effects join after these, or else they would take in large ones that have yet to settle."""
+TRIAL_SWEEPS = 4
+"""The two starts are compared after so many sweeps with both kinds of effects."""
+ALIKE = 0.5
+"""Two effects whose fits correlate by more than this may be one."""
+DECISIVE = 5
+"""From this log Bayes factor, Kass and Raftery call evidence very strong."""
+LINEARISATIONS, SWEEPS = 24, 500
+"""The working response and the variances are renewed before so many further sweeps, and then stay."""
+
+
+class Design(NamedTuple):
+    """What the fit must know beyond the rows."""
+
+    columns: Ints
+    """The input column of each feature."""
+    units: Ints | None
+    """For each row of X, a label that rows whose errors are correlated have in common."""
+    counts: bool
+    max_effects: int
+
+
+class Solution(NamedTuple):
+    """The single effects, and the posterior mean of the whole model for every task of the data."""
+
+    effects: list[Effect]
+    candidates: Ints
+    """The features that could carry an effect."""
+    path: Path
+
+
+def solve(data: Tasks, setup: Setup, tasks: Ints, design: Design) -> Solution:
+    """Fit the sum of single effects and the background to some tasks.
+
+    Large effects can mimic many small ones and the other way round, so each kind gets the first turn once.
+    """
+    fit = _Iterate(data.subset(np.isin(data.task, tasks)), setup, design)
+    for sweep in range(PLAIN_SWEEPS + TRIAL_SWEEPS):
+        fit.linearise()
+        fit.adjust(has_background=sweep >= PLAIN_SWEEPS)
+        fit.sweep(greedy=sweep < GREEDY_SWEEPS)
+    fit = _merged(fit)
+    rival = copy(fit)
+    rival.effects, rival.fits, rival.shared = [], [], None
+    for _ in range(TRIAL_SWEEPS):
+        rival.adjust()
+        rival.sweep()
+    # Distinct effects can come in any order, and the bound on the evidence has counted only one.
+    orders = [
+        math.lgamma(1 + sum(effect.log_odds > DECISIVE for effect in one.effects)) for one in (fit, rival)
+    ]
+    fit = rival if rival.evidence + orders[1] > fit.evidence + orders[0] + DECISIVE else fit
+    for sweep in range(min(setup.max_iter, SWEEPS)):
+        if sweep < LINEARISATIONS:
+            fit.linearise(step=1 / (1 + sweep // 6))
+            fit.adjust()
+        if (gap := fit.sweep(seeks=sweep < LINEARISATIONS)) <= setup.tolerance(data):
+            break
+    coef, intercept = fit.coef[:, None], np.zeros((data.n_tasks, 1))
+    if setup.fit_intercept:
+        intercept = best_intercepts(setup.loss, fit.data, fit.predictor(fit.coef)[None])
+    path = Path(coef[None, tasks], intercept[None, tasks], np.array([gap]))
+    return Solution(fit.effects, np.flatnonzero(fit.prior), path)
+
+
+def _merged(fit: "_Iterate") -> "_Iterate":
+    """Drop each effect that is like another, if the evidence is better once the rest have made up for it.
+
+    A greedy start can split one effect between two of its neighbours, where they hold each other in place.
+    """
+    for k in reversed(range(1, len(fit.fits))):
+        if k >= len(fit.fits):  # A sweep has dropped further effects.
+            continue
+        fits = np.array(fit.fits).T
+        products = fits.T @ (fit.precision @ fits)
+        if (products[k, :k] > ALIKE * np.sqrt(abs(products[k, k] * products.diagonal()[:k]))).any():
+            fewer = copy(fit)
+            fewer.fits = [*fit.fits[:k], *fit.fits[k + 1 :]]
+            for _ in range(2):
+                fewer.sweep(seeks=False)
+            fit = max(fit, fewer, key=lambda one: one.evidence)
+    return fit
+
+
+class _Iterate:
+    """The present effects, and the least-squares model of the loss to which they are fitted."""
+
+    def __init__(self, data: Tasks, setup: Setup, design: Design) -> None:
+        self.data, self.loss, self.max_effects = data, setup.loss, design.max_effects
+        kind, n = traits(setup.loss), len(data.y)
+        self.centred = setup.fit_intercept or kind.has_baseline  # A baseline absorbs a shift too.
+        self.null = data.offset[0]
+        if setup.fit_intercept:
+            self.null = self.null + best_intercepts(self.loss, data, np.zeros((1, n)))[data.task, 0]
+        self.unit = 1.0
+        if kind.in_units_of_y:
+            self.unit = float(np.average((data.y[:, 0] - self.null) ** 2, weights=data.weight)) or 1.0
+        self.dispersion = Dispersion(data, self.loss, design.units, design.counts, self.unit)
+
+        squares = np.bincount(data.rows, data.weight / data.weight.sum(), data.X.shape[0]) @ (data.X * data.X)
+        self.spread = data.variances()[0] if self.centred else squares
+        weights = np.ones(data.n_features) if setup.penalty_weights is None else setup.penalty_weights
+        varies = self.spread > 1e-10 * squares
+        is_candidate = varies & (weights > 0) & (weights < np.inf)
+        self.spread = np.where(varies, self.spread, 1)
+        # The levels of a text column share the chance of one column.
+        shares = weights * np.bincount(design.columns, is_candidate)[design.columns].clip(1)
+        self.prior = np.divide(1, shares, out=np.zeros(len(shares)), where=is_candidate)
+        self.prior /= self.prior.sum() or 1
+
+        forced = np.flatnonzero(varies & (weights == 0))
+        self.forced_axes = np.zeros((data.n_features, len(forced)))
+        self.forced_axes[forced, np.arange(len(forced))] = self.spread[forced] ** -0.5
+        self.axes = principal_axes(data, is_candidate / np.sqrt(self.spread), self.centred)
+        self.forced, self.components = ((data.X @ axes)[data.rows] for axes in (self.forced_axes, self.axes))
+
+        self.effects, self.fits = list[Effect](), list[Floats]()
+        self.around, self.fitted = np.zeros((2, n))
+        self.shared: Floats | None = None
+        """The fit of the small effects that the tasks share, once there are such."""
+        self.evidence = -np.inf
+        """The lower bound on the log marginal likelihood of the working response, up to a constant."""
+        self.spent = np.full(data.n_tasks, float(self.centred))
+
+    def predictor(self, coef: Floats) -> Floats:
+        """Return X·w for each observation, given coefficients as tasks × features."""
+        data = replace(self.data, offset=0 * self.data.offset)
+        path = Path(np.ascontiguousarray(coef[None, :, None]), np.zeros((1, len(coef), 1)), np.zeros(1))
+        return np.asarray(linear_predictors(data, path, np.arange(len(coef)))[0, 0])
+
+    def linearise(self, step: float = 1) -> None:
+        """Renew the working response and its weights, after a `step` toward the present fit."""
+        data, kind = self.data, traits(self.loss)
+        self.around = self.around + (self.fitted - self.around) * (1 if kind.least_squares else step)
+        _, (gradient,), (curvature,) = losses(self.loss, data, (self.null + self.around)[None])
+        if kind.has_risk_sets:  # A row's expected events, which majorise the Hessian of a Cox model.
+            curvature = gradient + data.weight * data.y[:, 1]
+        if not kind.least_squares:
+            curvature = np.maximum(curvature, 1e-12 * data.weight + 1e-3 * abs(gradient))
+        self.response, self.noise = (
+            self.around - gradient / curvature,
+            self.dispersion(gradient, curvature, self.spent),
+        )
+        self.weight = curvature / self.noise[data.task]
+
+    def adjust(self, has_background: bool = True) -> None:
+        """Integrate out the intercepts, the forced features and the small effects, whose sizes are learnt."""
+        self.precision = precision = Precision(self.data, self.weight)
+        residual, small = self.response - sum(self.fits), SMALL / self.weight.sum()
+        precision.add(np.ones((len(residual), int(self.centred))), None, np.inf, shared=False)
+        precision.add(self.forced, self.forced_axes, self.unit, shared=False)
+        # The tasks' own small effects are learnt from what the shared ones have left.
+        if self.shared is not None and (tasks := np.count_nonzero(self.data.sizes)) > 1:
+            leading = self.components[:, :OWN_COMPONENTS], self.axes[:, :OWN_COMPONENTS]
+            precision.add(*leading, small * tasks, shared=False, residual=residual - self.shared)
+        precision.add(self.forced, self.forced_axes, 1e4 * self.unit, shared=True)
+        if has_background:
+            precision.add(self.components, self.axes, small, shared=True, residual=residual)
+        self.information, self.has_background = precision.information(self.spread), has_background
+
+    def sweep(self, seeks: bool = True, greedy: bool = False) -> float:
+        """Fit each effect again, seek more, and return the mean squared change in units of the noise."""
+        residual, coef = self.response - sum(self.fits), np.zeros_like(self.information.own)
+        earlier, self.effects, self.fits = [*self.fits], [], []
+        self.evidence = -self.precision.log_determinant / 2
+        while earlier or (seeks and self.prior.any() and len(self.effects) < self.max_effects):
+            is_new = not earlier
+            residual = residual if is_new else residual + earlier.pop(0)
+            weighted = self.precision @ residual
+            effect, own = (
+                single_effect(self._scores(weighted), self.information, self.prior, greedy),
+                0 * coef,
+            )
+            own[:, effect.features] = effect.coef
+            fit, step = self.predictor(own), 1.0
+            explained = self.precision @ fit
+            if not traits(self.loss).least_squares:
+                excess, step = self._overstatement(weighted / self.weight, explained / self.weight)
+                effect = effect.discounted(excess, step)
+            is_supported = effect.log_odds > (ENTRY if is_new else 0)
+            seeks = seeks and (is_supported or not is_new)
+            if is_supported or greedy:
+                self.effects.append(effect)
+                self.fits.append(fit := step * fit)
+                self.evidence += effect.log_evidence - fit @ (weighted - step * explained / 2)
+                residual, coef = residual - fit, coef + step * own
+        background, fitted, shared = self.precision.fit(residual)
+        self.evidence -= residual @ (self.precision @ residual) / 2
+        self.coef, before = coef + background, self.fitted
+        self.fitted, self.shared = fitted + sum(self.fits), shared if self.has_background else None
+        self.spent = self.precision.spent() + sum(effect.spent for effect in self.effects)
+        return float(self.weight @ (self.fitted - before) ** 2 / self.data.weight.sum())
+
+    def _overstatement(self, residual: Floats, change: Floats) -> tuple[float, float]:
+        """Return by how much least squares overstates the gain from a change, and the best part to take.
+
+        The difference is vast for a rare feature whose few rows happen to have a rare outcome.
+        """
+        without = self.null + self.response - residual
+
+        def loss(step: float) -> float:
+            total = task_losses(self.loss, self.data, (without + step * change)[None, None])[0] @ (
+                1 / self.noise
+            )
+            return float(np.nan_to_num(total, nan=1e100, posinf=1e100))
+
+        best = optimize.minimize_scalar(loss, bounds=(0, 1), method="bounded")
+        return max((self.weight * change) @ (residual - change / 2) - (loss(0) - best.fun), 0), best.x
+
+    def _scores(self, weighted: Floats) -> Floats:
+        data = self.data
+        shape = data.n_tasks, data.X.shape[0]
+        scores = sparse.csr_array((weighted, data.rows, data.bounds), shape) @ data.X
+        return np.asarray(scores.toarray() if sparse.issparse(scores) else scores)
