@@ -11,7 +11,7 @@ from kinlasso_plugins.intervals.residuals import Residuals, Shape
 
 EVIDENCE = 3
 """Another trend of the deviation must raise the log likelihood by this much."""
-FEWEST_OWN = 3
+FEWEST_OWN = 4
 """A task with fewer errors takes the others' scale, since its own would give a person's error away."""
 ODD_SHARE, ODD_VARIANCE = 0.1, 1.0
 """This share of the tasks is expected to be unlike the rest, with this much more variance in log scale."""
@@ -40,7 +40,7 @@ class Errors:
         deviation, reach = residuals.deviation(eta, shape, trend[task]), residuals.reach(y)
         errors = (y - residuals.mean(eta)) / deviation
         # The floor is the rounding of y. From below, the iteration is not led astray by gross outliers.
-        least = 1e-12 * _means(rows, abs(y) / deviation, n_tasks) + 1e-100
+        least = 1e-12 * _means(rows, abs(y) / deviation, n_tasks) + 1e-150
         scale = np.exp(_means(rows, np.log(abs(errors) + least[task]), n_tasks))
         for _ in range(30):
             kept = (errors / scale[task]).clip(-reach, reach)
@@ -72,7 +72,7 @@ def best_trends(rows: HeldOut, residuals: Residuals, shape: Shape, n_tasks: int)
 
     costs = np.array(list(map(cost, trends))) * (usual.sizes - 1).clip(0) / (2 * usual.noise)
     common = preferred(costs.sum(axis=1), 0)
-    return np.asarray(trends[np.r_[preferred(costs, common), common]])
+    return np.asarray(trends[np.r_[preferred(costs * (usual.sizes >= FEWEST_OWN), common), common]])
 
 
 def shrunk(log_scale: Floats, sizes: Floats, noise: float) -> tuple[Floats, Floats]:
@@ -81,8 +81,9 @@ def shrunk(log_scale: Floats, sizes: Floats, noise: float) -> tuple[Floats, Floa
     The prior is normal around the tasks' median, of a deviation that is integrated out. A few tasks come from
     a much wider one, so that a task which is clearly noisier is not drawn back to the many that are alike.
     """
-    own = sizes >= min(FEWEST_OWN, sizes.max())
-    variance = noise / sizes[own]
+    if not (own := sizes >= FEWEST_OWN).any():
+        return np.full(len(own), special.logsumexp(2 * log_scale, b=sizes / sizes.sum()) / 2), 0.0 * own
+    variance = noise / (sizes[own] - 1)  # A task's errors share its intercept.
     observed = log_scale[own] + variance.clip(max=MOST_DOUBT)  # The log of a root mean square is biased.
     centre = np.quantile(observed, 0.5, weights=1 / (variance + 0.05), method="inverted_cdf")
     apart, error = np.zeros(len(own)), np.full(len(own), 1e12)
