@@ -14,40 +14,47 @@ from kinlasso import TransferRegressor
 from studies.real_sets.sets import FAMILIES, read
 
 
-def covered(rows, splits):
-    """Tell for each test row of the splits whether its interval holds it. Return the rows' tasks too."""
-    inside, tasks = [], []
-    for train, test in ((rows[train], rows[test]) for train, test in splits):
-        model = TransferRegressor(family=rows.family, unknown_task="pooled")
-        model.fit(train.X, train.y, task=train.task, groups=train.days)
-        ends = model.predict_interval(test.X, task=test.task)
-        inside.append(((ends[..., 0] <= test.y) & (test.y <= ends[..., 1])).T.ravel())
-        tasks.append(test.long().task)
-    return np.concatenate(inside), np.concatenate(tasks)
+def fitted(rows):
+    model = TransferRegressor(family=rows.family, unknown_task="pooled")
+    return model.fit(rows.X, rows.y, task=rows.task, groups=rows.days)
 
 
-def with_noisy_task(rows):
-    """Triple the noise of the task of median size, by adding normal noise. Return that task too."""
-    task = np.argsort(np.bincount(rows.task), kind="stable")[rows.task.max() // 2]
-    model, own = TransferRegressor().fit(rows.X, rows.y, task=rows.task), rows.task == task
-    deviation = np.std((rows.y - model.predict(rows.X, task=rows.task))[own])
-    noise = np.random.default_rng(0).normal(0, 8**0.5 * deviation, len(own))
-    return replace(rows, y=rows.y + own * noise), task
+def inside(model, rows, added=0):
+    """Tell whether each interval holds its row's outcome, to which something may be added."""
+    ends, y = model.predict_interval(rows.X, task=rows.task), rows.y + added
+    return (ends[..., 0] <= y) & (y <= ends[..., 1])
 
 
-def main(data, splits=3, *names):
+def coverage(rows, splits):
+    return np.concatenate([inside(fitted(rows[train]), rows[test]) for train, test in splits]).mean()
+
+
+def with_noisy_task(rows, splits):
+    """Return the coverage of a task whose noise is tripled, which is another in each split, and of the rest.
+
+    The tasks are drawn from the larger half. Their few test rows get a hundred draws of the added noise.
+    """
+    rng, sizes, found = np.random.default_rng(0), np.bincount(rows.task), []
+    errors = rows.y - fitted(rows).predict(rows.X, task=rows.task)
+    for train, test in splits:
+        own = rows.task == rng.choice(np.flatnonzero(sizes >= np.median(sizes)))
+        noise = own * rng.normal(0, 8**0.5 * errors[own].std(), (101, len(own)))
+        held = inside(fitted(replace(rows, y=rows.y + noise[0])[train]), rows[test], noise[1:, test])
+        found.append([held[:, own[test]].mean(), held[:, ~own[test]].mean()])
+    return np.mean(found, axis=0)
+
+
+def main(data, splits=5, *names):
     warnings.simplefilter("ignore")  # That a task is new, or a row unusual.
     print("| Set | New rows | New tasks | The noisy task | The others |\n|---|---|---|---|---|")
     for name in names or [name for name, family in FAMILIES.items() if family in ("gaussian", "poisson")]:
         rows = read(name, data)
-        cells = [covered(rows, rows.splits(int(splits)))[0], [], [], []]
+        cells = [coverage(rows, rows.splits(int(splits))), None, None, None]
         if rows.task is not None and rows.task.max() >= 9:
-            cells[1] = covered(rows, GroupKFold(5).split(rows.y, groups=rows.task))[0]
+            cells[1] = coverage(rows, GroupKFold(5).split(rows.y, groups=rows.task))
         if rows.task is not None and rows.family == "gaussian":
-            noisy, task = with_noisy_task(rows)
-            inside, tasks = covered(noisy, noisy.splits(int(splits)))
-            cells[2:] = inside[tasks == task], inside[tasks != task]
-        print(f"| {name} |", *(f"{np.mean(own):.1%} |" if len(own) else "|" for own in cells), flush=True)
+            cells[2:] = with_noisy_task(rows, rows.splits(int(splits)))
+        print(f"| {name} |", *("|" if own is None else f"{own:.1%} |" for own in cells), flush=True)
 
 
 if __name__ == "__main__":

@@ -126,8 +126,9 @@ def _new_task(
     freedom, centre = max(count - 1 - validation.descriptors, 1), weight @ departures / count
     # This is the variance of a regression's error at a new point of average leverage.
     variance = weight @ (departures - centre) ** 2 / freedom * (2 - freedom / count)
-    varies = log_scale[tasks].var(ddof=1) * (1 + 1 / count) + doubt[tasks].mean()
-    scale, known_to = for_prediction(log_scale[tasks].mean(), varies)
+    # The error of a task's intercept is among the departures, and must not count again in the noise.
+    noise = log_scale[tasks] - np.log1p(1 / validation.sizes[tasks]) / 2
+    scale, known_to = for_prediction(noise.mean(), noise.var(ddof=1) * (1 + 1 / count) + doubt[tasks].mean())
     return float(scale), float(known_to), (float(centre), float(np.sqrt(variance)), float(freedom))
 
 
