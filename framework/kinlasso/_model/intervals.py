@@ -41,23 +41,35 @@ def with_intervals(model: Model, given: Observations, training: TrainingSet, job
         return model
     if given.stand_ins:
         reason = "Summaries and streamed data show no single row's error. Fit to rows that are in memory."
-    elif not fit.folds:
+    elif not (held := _held_out(job) if fit.folds else []):
         reason = "Nothing was cross-validated. Leave λ to be tuned, or use a strategy such as 'auto'."
     else:
         try:
-            return model.with_parts(intervals.learn(_validation(model, given, training, job, fit)))
+            return model.with_parts(intervals.learn(_validation(model, given, training, job, fit, held)))
         except InputError as refusal:
             reason = str(refusal)
     return model.with_parts(NoIntervals(reason))
 
 
-def _validation(model: Model, given: Observations, training: TrainingSet, job: Job, fit: Fit) -> Validation:
-    """Gather the folds' predictions. The job's own folds may be rescaled, so they only say which rows."""
+def _held_out(job: Job) -> list[Bools]:
+    """Mark the targets' validation rows in each fold, unless the criterion scores rows that it trains on."""
+    masks, of_target = [], np.isin(job.data.task, job.targets)
+    for fold in job.scorer.folds[False]:
+        train, valid = fold.train.kept, fold.valid.kept
+        if train is None or valid is None or (train & valid).any():
+            return []
+        masks.append(valid & of_target)
+    return masks
+
+
+def _validation(
+    model: Model, given: Observations, training: TrainingSet, job: Job, fit: Fit, held: list[Bools]
+) -> Validation:
+    """Gather the folds' predictions. The job's own rows may be rescaled, unlike the fit's coefficients."""
     data, seen, targets = training.raw, training.seen, job.targets
-    parts = [data.subset(fold.valid.kept & np.isin(data.task, targets)) for fold in job.scorer.folds[False]]
-    index = np.concatenate([np.flatnonzero(part.kept) for part in parts])
+    parts, index = map(data.subset, held), np.nonzero(held)[1]
     eta = [linear_predictors(part, own, targets)[0].T for part, own in zip(parts, fit.folds, strict=True)]
-    y = given.y[np.isin(given.task, places(seen.tasks, given.tasks))]
+    y = given.y[np.isin(given.task, np.array(places(seen.tasks, given.tasks)))]
     task = targets.searchsorted(data.task[index])
     rows = plain_rows(y[index], np.concatenate(eta) * model.task_scale[task, None], data.weight[index], task)
 
@@ -93,10 +105,11 @@ def prediction_intervals(
     if NoIntervals in model.parts:
         raise InputError(f"This model has no prediction intervals. {model.parts[NoIntervals].reason}")
     variance = np.zeros(len(eta))
-    for t in () if empty is None else np.unique(task[empty.any(axis=1)]):
-        assert empty is not None
-        rows = (task == t) & empty.any(axis=1)
-        variance[rows] = _variance_of_fills(model, t, empty[rows])
+    if empty is not None:
+        lacking = empty.any(axis=1)
+        for t in np.unique(task[lacking]):
+            rows = lacking & (task == t)
+            variance[rows] = _variance_of_fills(model, t, empty[rows])
     return intervals.bounds(model.parts, eta[:, 0], task, float(level), variance)
 
 
@@ -124,9 +137,8 @@ def _variance_of_fills(model: Model, task: int, empty: Bools) -> Floats:
         covariance, weights = normal.covariance_of(task == POOLED), np.where(own < 0, 0, coef[own])
         # What a fill leaves of the vector Σ·w is the empty cells' conditional covariance times w.
         whole = covariance @ weights
-        variance += (
-            whole - condition(np.where(empty[:, own] & (own >= 0), np.nan, whole), covariance)[0]
-        ) @ weights
+        filled_in = condition(np.where(empty[:, own] & (own >= 0), np.nan, whole), covariance)[0]
+        variance += (whole - filled_in) @ weights
         coef[own[own >= 0]] = 0
     # The features of curves and pairs count with all their variance.
-    return variance.clip(0) + empty @ (coef * model.feature_scale) ** 2
+    return np.asarray(variance.clip(0) + empty @ (coef * model.feature_scale) ** 2)

@@ -98,14 +98,14 @@ class QuantileResiduals(Residuals):
         return np.array([np.clip(self.stored.power - 1, 0, 1), 0, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 1])
 
     def mean(self, eta: Floats) -> Floats:
-        return np.exp(self.stored.on_usual_scale(eta).clip(-60, 60))
+        return np.asarray(np.exp(self.stored.on_usual_scale(eta).clip(-60, 60)))
 
     def deviation(self, eta: Floats, shape: Shape, trend: Floats) -> Floats:
         mean = self.mean(eta)
-        return np.sqrt(mean * (1 - trend + trend * mean / shape["typical"]))
+        return np.asarray(np.sqrt(mean * (1 - trend + trend * mean / shape["typical"])))
 
     def reach(self, y: Floats) -> float:
-        return float(5 * np.sqrt(len(y) / max(np.count_nonzero(y), 1)))
+        return float(5 * np.sqrt(len(y) / max(int(np.count_nonzero(y)), 1)))
 
     def scores(self, y: Floats, eta: Floats, deviation: Floats, shape: Shape) -> Floats:
         mean = self.mean(eta)

@@ -82,7 +82,8 @@ def shrunk(log_scale: Floats, sizes: Floats, noise: float) -> tuple[Floats, Floa
     a much wider one, so that a task which is clearly noisier is not drawn back to the many that are alike.
     """
     if not (own := sizes >= FEWEST_OWN).any():
-        return np.full(len(own), special.logsumexp(2 * log_scale, b=sizes / sizes.sum()) / 2), 0.0 * own
+        pooled = special.logsumexp(2 * log_scale, b=sizes / sizes.sum()) / 2
+        return np.full(len(own), pooled), np.zeros(len(own))
     variance = noise / (sizes[own] - 1)  # A task's errors share its intercept.
     observed = log_scale[own] + variance.clip(max=MOST_DOUBT)  # The log of a root mean square is biased.
     centre = np.quantile(observed, 0.5, weights=1 / (variance + 0.05), method="inverted_cdf")

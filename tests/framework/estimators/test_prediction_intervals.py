@@ -14,6 +14,7 @@ from scipy import stats
 import kinlasso
 from kinlasso import TransferRegressor, compare, evaluate, summarize
 from kinlasso.plugin import InputError
+from kinlasso_plugins.criteria import CrossValidation
 from kinlasso_plugins.intervals import Spread
 from kinlasso_plugins.tuners import Optuna
 
@@ -221,6 +222,11 @@ def test_a_level_that_cannot_be_given_is_refused(model, level):
         model.predict_interval(np.zeros((1, 4)), 0, level=level)
 
 
+class InSample(CrossValidation):
+    def folds(self, data, splits, direct):
+        return [replace(splits[0], train=data, valid=data)]
+
+
 def test_a_model_without_intervals_says_why(model):
     X, eta, noise, task = draw(300)
     y = eta + noise
@@ -230,6 +236,7 @@ def test_a_model_without_intervals_says_why(model):
     for why, fitted, label in [
         ("too old", old, 0),
         ("Nothing was cross", TransferRegressor("separate", params={"lambda_task": 0.1}).fit(X, y), None),
+        ("Nothing was cross", TransferRegressor("separate", criterion=InSample()).fit(X, y), None),
         ("need 10 independent", TransferRegressor("separate").fit(X[:8], y[:8]), None),
         ("Summaries", TransferRegressor("separate").fit_summaries([summarize(X, y, "a")]), "a"),
         ("numbers and counts", TransferRegressor("separate", family="binomial").fit(X, (task + 1) / 4), None),
