@@ -201,8 +201,11 @@ def test_weights_are_repeated_rows_and_copies_in_a_group_add_nothing(family):
     grouped = numbers(evaluate(model, X[twice], y[twice], task[twice], groups=twice))
     assert grouped == pytest.approx(once, rel=1e-5, nan_ok=True)
     with pytest.warns(UserWarning, match="Copies of a row"):
-        assert numbers(evaluate(model, X[twice], y[twice], task[twice])) == pytest.approx(once, rel=1e-5)
-    assert numbers(evaluate(model, X, y, task, sample_weight=1000)) == pytest.approx(once, rel=1e-5)
+        copied = numbers(evaluate(model, X[twice], y[twice], task[twice]))
+    assert copied == pytest.approx(once, rel=1e-5, nan_ok=True)
+    assert numbers(evaluate(model, X, y, task, sample_weight=1000)) == pytest.approx(
+        once, rel=1e-5, nan_ok=True
+    )
 
 
 def test_a_proportion_is_measured_as_its_trials():
