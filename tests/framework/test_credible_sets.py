@@ -113,10 +113,10 @@ def test_a_shared_effect_is_told_from_one_tasks(family):
     assert family == "cox" or "only in" in str(found)
 
 
-@pytest.mark.parametrize("p", [1, 40])
-def test_noise_seldom_gives_a_set(p):
-    rng, X, task = correlated(90, p)
-    found = [credible_sets(X, rng.normal(size=90), task) for _ in range(10)]
+@pytest.mark.parametrize(("n", "p"), [(90, 1), (300, 40), (21, 500)])
+def test_noise_seldom_gives_a_set(n, p):
+    rng, X, task = correlated(n, p, rho=0.5)
+    found = [credible_sets(X, rng.normal(size=n), task) for _ in range(10)]
     found.sort(key=lambda one: len(members(one)))
     assert not members(found[-2])
     assert "no effect can be traced" in str(found[0])
@@ -158,6 +158,11 @@ def test_a_rare_feature_in_a_rare_case_is_no_effect():
     rng = np.random.default_rng(0)
     X, y = sparse.random_array((2000, 600), density=0.001, rng=rng).tocsr() > 0, rng.random(2000) < 0.02
     assert not members(credible_sets(X, y))
+
+
+def test_a_feature_that_separates_the_classes_is_found():
+    _, X, task = correlated(120, 8, rho=0)
+    assert_holds(credible_sets(X, X[:, 0] > 0, task), "x0")
 
 
 def test_many_small_effects_make_no_sets_of_their_own():

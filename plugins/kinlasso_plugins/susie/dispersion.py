@@ -28,6 +28,10 @@ class Dispersion:
         self._copies = data.weight if counts and not is_averaged else np.ones(len(y))
         self._is_grouped = units is not None
         self._labels = data.rows if units is None else units[data.rows]
+        self.rows = float(np.sum(data.sizes**2 / self._squares(data.weight).clip(1e-300)).round(6))
+        """The effective number of independent rows."""
+        self.dof = np.full(data.n_tasks, 1e12)
+        """The degrees of freedom of each task's last estimate. A loss without a dispersion has no end of them."""
 
     def __call__(self, gradient: Floats, curvature: Floats, spent: Floats) -> Floats:
         """Return each task's dispersion, after a fit that has `spent` degrees of freedom."""
@@ -40,8 +44,9 @@ class Dispersion:
         free = np.maximum(rows - spent, LEAST_FREE * rows)
         ratio = squares / expected * rows / free.clip(1e-300)
         # A task whose outcome is constant has no residuals, and tells nothing of the noise.
-        ratio = _moderated(ratio, np.where(ratio > 1e-3 * self._least, free, 0)).clip(self._least)
-        return np.asarray(ratio * expected / total * self._between_tasks(gradient))
+        ratio, dof = _moderated(ratio, np.where(ratio > 1e-3 * self._least, free, 0))
+        self.dof = dof.clip(1) if self._by_row else self.dof
+        return np.asarray(ratio.clip(self._least) * expected / total * self._between_tasks(gradient))
 
     def _by_unit(self, values: Floats) -> sparse.csr_array:
         """Sum values as units × tasks."""
@@ -66,10 +71,10 @@ class Dispersion:
         return max(float(np.linalg.eigvalsh(products / np.outer(norms, norms))[-1]), 1.0)
 
 
-def _moderated(variances: Floats, dof: Floats) -> Floats:
-    """Shrink the tasks' variances toward a common one, as far as chance explains their differences."""
+def _moderated(variances: Floats, dof: Floats) -> tuple[Floats, Floats]:
+    """Shrink the tasks' variances together, as far as chance explains their differences. Add their new dof."""
     if not dof.any():
-        return variances
+        return variances, dof
     logs, precision = np.log(variances.clip(1e-300)), dof / 2
     apart = logs - np.average(logs, weights=precision)
     # This is DerSimonian and Laird's estimate of the variance between tasks.
@@ -78,4 +83,4 @@ def _moderated(variances: Floats, dof: Floats) -> Floats:
     # An inverse gamma prior with that spread has 2/between degrees of freedom.
     own = between * precision / (1 + between * precision)
     common = np.average(variances, weights=precision / (1 + between * precision))
-    return np.asarray(own * variances + (1 - own) * common)
+    return own * variances + (1 - own) * common, (dof + 2 / max(between, 1e-12)).clip(max=dof.sum())

@@ -26,7 +26,9 @@ from kinlasso_plugins.susie.single_effect import Effect, single_effect
 
 ENTRY = np.log(1.5)
 """An effect enters at this log Bayes factor, and leaves below 0, so that none comes and goes for ever."""
-SMALL = 4
+MANY = 50
+"""With no more features than this, each can have an effect of its own, and there are no small ones."""
+SMALL = 1
 """The variance of the small effects is at most this many squared standard errors."""
 OWN_COMPONENTS = 16
 """A task's own small effects act through this many principal components."""
@@ -36,6 +38,8 @@ PLAIN_SWEEPS = 7
 """The small effects join after these, or else they would take in large ones that have yet to settle."""
 TRIAL_SWEEPS = 4
 """The two starts are compared after so many sweeps with both kinds of effects."""
+ROWS_PER_EFFECT = 5
+"""More effects than this allows could fit any noise exactly."""
 ALIKE = 0.5
 """Two effects whose fits correlate by more than this may be one."""
 DECISIVE = 5
@@ -61,6 +65,8 @@ class Solution(NamedTuple):
     effects: list[Effect]
     candidates: Ints
     """The features that could carry an effect."""
+    is_full: bool
+    """Whether there was no room for a further effect."""
     path: Path
 
 
@@ -70,10 +76,12 @@ def solve(data: Tasks, setup: Setup, tasks: Ints, design: Design) -> Solution:
     Large effects can mimic many small ones and the other way round, so each kind gets the first turn once.
     """
     fit = _Iterate(data.subset(np.isin(data.task, tasks)), setup, design)
+    # On noise, an effect on trial explains about 2·log(choices) rows. Together they must leave most rows.
+    has_room = fit.dispersion.rows > 8 * GREEDY_SWEEPS * math.log(data.n_features * len(tasks))
     for sweep in range(PLAIN_SWEEPS + TRIAL_SWEEPS):
         fit.linearise()
         fit.adjust(has_background=sweep >= PLAIN_SWEEPS)
-        fit.sweep(greedy=sweep < GREEDY_SWEEPS)
+        fit.sweep(greedy=has_room and sweep < GREEDY_SWEEPS)
     fit = _merged(fit)
     rival = copy(fit)
     rival.effects, rival.fits, rival.shared = [], [], None
@@ -95,7 +103,7 @@ def solve(data: Tasks, setup: Setup, tasks: Ints, design: Design) -> Solution:
     if setup.fit_intercept:
         intercept = best_intercepts(setup.loss, fit.data, fit.predictor(fit.coef)[None])
     path = Path(coef[None, tasks], intercept[None, tasks], np.array([gap]))
-    return Solution(fit.effects, np.flatnonzero(fit.prior), path)
+    return Solution(fit.effects, np.flatnonzero(fit.prior), len(fit.effects) >= fit.max_effects, path)
 
 
 def _merged(fit: "_Iterate") -> "_Iterate":
@@ -121,7 +129,7 @@ class _Iterate:
     """The present effects, and the least-squares model of the loss to which they are fitted."""
 
     def __init__(self, data: Tasks, setup: Setup, design: Design) -> None:
-        self.data, self.loss, self.max_effects = data, setup.loss, design.max_effects
+        self.data, self.loss = data, setup.loss
         kind, n = traits(setup.loss), len(data.y)
         self.centred = setup.fit_intercept or kind.has_baseline  # A baseline absorbs a shift too.
         self.null = data.offset[0]
@@ -131,6 +139,7 @@ class _Iterate:
         if kind.in_units_of_y:
             self.unit = float(np.average((data.y[:, 0] - self.null) ** 2, weights=data.weight)) or 1.0
         self.dispersion = Dispersion(data, self.loss, design.units, design.counts, self.unit)
+        self.max_effects = min(design.max_effects, self.dispersion.rows // ROWS_PER_EFFECT)
 
         squares = np.bincount(data.rows, data.weight / data.weight.sum(), data.X.shape[0]) @ (data.X * data.X)
         self.spread = data.variances()[0] if self.centred else squares
@@ -146,11 +155,15 @@ class _Iterate:
         forced = np.flatnonzero(varies & (weights == 0))
         self.forced_axes = np.zeros((data.n_features, len(forced)))
         self.forced_axes[forced, np.arange(len(forced))] = self.spread[forced] ** -0.5
-        self.axes = principal_axes(data, is_candidate / np.sqrt(self.spread), self.centred)
+        self.axes = np.zeros((data.n_features, 0))
+        if np.count_nonzero(is_candidate) > MANY:
+            self.axes = principal_axes(data, is_candidate / np.sqrt(self.spread), self.centred)
         self.forced, self.components = ((data.X @ axes)[data.rows] for axes in (self.forced_axes, self.axes))
 
         self.effects, self.fits = list[Effect](), list[Floats]()
         self.around, self.fitted = np.zeros((2, n))
+        # Where a feature separates the classes, the curvature would vanish, and the evidence with it.
+        self.least_curvature = 0.05 * self._derivatives(self.around)[1].clip(0) + 1e-12 * data.weight
         self.shared: Floats | None = None
         """The fit of the small effects that the tasks share, once there are such."""
         self.evidence = -np.inf
@@ -167,11 +180,9 @@ class _Iterate:
         """Renew the working response and its weights, after a `step` toward the present fit."""
         data, kind = self.data, traits(self.loss)
         self.around = self.around + (self.fitted - self.around) * (1 if kind.least_squares else step)
-        _, (gradient,), (curvature,) = losses(self.loss, data, (self.null + self.around)[None])
-        if kind.has_risk_sets:  # A row's expected events, which majorise the Hessian of a Cox model.
-            curvature = gradient + data.weight * data.y[:, 1]
+        gradient, curvature = self._derivatives(self.around)
         if not kind.least_squares:
-            curvature = np.maximum(curvature, 1e-12 * data.weight + 1e-3 * abs(gradient))
+            curvature = np.maximum(curvature, self.least_curvature + 1e-3 * abs(gradient))
         self.response, self.noise = (
             self.around - gradient / curvature,
             self.dispersion(gradient, curvature, self.spent),
@@ -197,28 +208,19 @@ class _Iterate:
         """Fit each effect again, seek more, and return the mean squared change in units of the noise."""
         residual, coef = self.response - sum(self.fits), np.zeros_like(self.information.own)
         earlier, self.effects, self.fits = [*self.fits], [], []
-        self.evidence = -self.precision.log_determinant / 2
+        self.evidence, prior = -self.precision.log_determinant / 2, self.prior.copy()
         while earlier or (seeks and self.prior.any() and len(self.effects) < self.max_effects):
             is_new = not earlier
             residual = residual if is_new else residual + earlier.pop(0)
             weighted = self.precision @ residual
-            effect, own = (
-                single_effect(self._scores(weighted), self.information, self.prior, greedy),
-                0 * coef,
-            )
-            own[:, effect.features] = effect.coef
-            fit, step = self.predictor(own), 1.0
-            explained = self.precision @ fit
-            if not traits(self.loss).least_squares:
-                excess, step = self._overstatement(weighted / self.weight, explained / self.weight)
-                effect = effect.discounted(excess, step)
+            effect, own, gain = self._next_effect(weighted, prior, greedy, is_new)
             is_supported = effect.log_odds > (ENTRY if is_new else 0)
             seeks = seeks and (is_supported or not is_new)
             if is_supported or greedy:
                 self.effects.append(effect)
-                self.fits.append(fit := step * fit)
-                self.evidence += effect.log_evidence - fit @ (weighted - step * explained / 2)
-                residual, coef = residual - fit, coef + step * own
+                self.fits.append(fit := self.predictor(own))
+                self.evidence += gain
+                residual, coef = residual - fit, coef + own
         background, fitted, shared = self.precision.fit(residual)
         self.evidence -= residual @ (self.precision @ residual) / 2
         self.coef, before = coef + background, self.fitted
@@ -226,11 +228,39 @@ class _Iterate:
         self.spent = self.precision.spent() + sum(effect.spent for effect in self.effects)
         return float(self.weight @ (self.fitted - before) ** 2 / self.data.weight.sum())
 
-    def _overstatement(self, residual: Floats, change: Floats) -> tuple[float, float]:
-        """Return by how much least squares overstates the gain from a change, and the best part to take.
+    def _next_effect(
+        self, weighted: Floats, prior: Floats, greedy: bool, is_new: bool
+    ) -> tuple[Effect, Floats, float]:
+        """Fit one effect, and return it with its coefficients and its term of the evidence.
+
+        `weighted` is the precision times the residual. A feature that leads only because least squares
+        overstates its gain has that taken from its `prior`, in place, so that it hides no other.
+        """
+        scores = self._scores(weighted)
+        while True:
+            effect, coef = single_effect(scores, self.information, prior, greedy), np.zeros_like(scores)
+            coef[:, effect.features] = effect.coef
+            explained = self.precision @ (fit := self.predictor(coef))
+            gains = self.data.sum_by_task(explained * (weighted - explained / 2) / self.weight)
+            excess, step = self._overstatement(weighted / self.weight, explained / self.weight, gains.sum())
+            lead = effect.features[effect.probability.argmax()]
+            if prior[lead] < self.prior[lead] or excess < 2 or not 0 < effect.log_odds < excess + ENTRY:
+                break
+            prior[lead] *= np.exp(-min(excess, 500))
+        excess = max(excess + np.log(prior[lead] / self.prior[lead]), 0)
+        if not is_new:  # The dispersion has been learnt with this effect, so its scores follow Student's t.
+            dof, gains = self.dispersion.dof, gains.clip(0)
+            excess += np.sum(gains - dof / 2 * np.log1p(2 * gains / dof))
+        gain = effect.log_evidence - fit @ (weighted - explained / 2)
+        return effect.discounted(excess, step), step * coef, float(gain)
+
+    def _overstatement(self, residual: Floats, change: Floats, gain: float) -> tuple[float, float]:
+        """Return by how much least squares overstates a change's `gain`, and the best part of it to take.
 
         The difference is vast for a rare feature whose few rows happen to have a rare outcome.
         """
+        if traits(self.loss).least_squares:
+            return 0, 1
         without = self.null + self.response - residual
 
         def loss(step: float) -> float:
@@ -240,7 +270,13 @@ class _Iterate:
             return float(np.nan_to_num(total, nan=1e100, posinf=1e100))
 
         best = optimize.minimize_scalar(loss, bounds=(0, 1), method="bounded")
-        return max((self.weight * change) @ (residual - change / 2) - (loss(0) - best.fun), 0), best.x
+        return max(gain - (loss(0) - best.fun), 0), best.x
+
+    def _derivatives(self, fitted: Floats) -> tuple[Floats, Floats]:
+        _, (gradient,), (curvature,) = losses(self.loss, self.data, (self.null + fitted)[None])
+        if traits(self.loss).has_risk_sets:  # A row's expected events majorise the Hessian of a Cox model.
+            return gradient, gradient + self.data.weight * self.data.y[:, 1]
+        return gradient, curvature
 
     def _scores(self, weighted: Floats) -> Floats:
         data = self.data

@@ -25,8 +25,7 @@ def summarise(solution: Solution, data: Tasks, design: Design) -> SingleEffects:
             if first is not found:
                 task = first.task if first.task == found.task else None
                 sets[key] = first._replace(differs=max(first.differs, found.differs), task=task)
-    is_full = len(solution.effects) == design.max_effects
-    return SingleEffects(tuple(sets.values()), candidates, 1 - missed[candidates], is_full)
+    return SingleEffects(tuple(sets.values()), candidates, 1 - missed[candidates], solution.is_full)
 
 
 def _credible_set(effect: Effect, probability: Floats, data: Tasks, columns: Ints) -> CredibleSet | None:

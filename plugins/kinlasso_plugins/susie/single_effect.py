@@ -95,7 +95,7 @@ def single_effect(score: Floats, information: Information, prior: Floats, greedy
     probability = joint.sum(axis=(0, 1, 2)) + single.sum(axis=(0, 1, 2))
     coef = (joint * mean_joint).sum(axis=(0, 1)) + s * (single * variance).sum(axis=(0, 1))
     spent = (joint * spent_joint).sum(axis=(0, 1, 3)) + single.sum(axis=(0, 1, 3))
-    kept, same = probability > 1e-12, joint[:, 0].sum(axis=(0, 1))
+    kept, same = probability >= 1e-12 * probability.max(), joint[:, 0].sum(axis=(0, 1))
     by_task = single.sum(axis=(0, 1, 3))
     return Effect(log_odds, listed[kept], probability[kept], same[kept], by_task, coef[:, kept], spent)
 
