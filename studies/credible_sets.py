@@ -105,7 +105,7 @@ def cost(folder):
 
 
 def beside_the_default(folder, splits):
-    for name in "demo", "abide", "gdsc", "hiv_nrti", "heart", "landmine", "school":
+    for name in "demo", "abide", "gdsc", "hiv_nrti", "heart", "school":
         rows, results = read(name, folder), []
         for train, test in ((rows[train], rows[test]) for train, test in rows.splits(splits)):
             kind, predicted, seconds = (

@@ -101,7 +101,7 @@ class CredibleSets(Printed):
             )
         if self._is_full:
             sentences.append(
-                "The search stopped at max_effects, or at one effect for five rows. A set may stand in for others."
+                "The search stopped at max_effects or a fifth of the rows, so a set may stand in for others."
             )
         return [row[:width] for row in rows], "><>><"[:width], sentences
 

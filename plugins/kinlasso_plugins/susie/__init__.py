@@ -21,7 +21,8 @@ from kinlasso.plugin import (
     traits,
 )
 from kinlasso_plugins.stages.requirements import own_penalty, require_count, untransformed
-from kinlasso_plugins.susie.fitting import Design, Solution, solve
+from kinlasso_plugins.susie.fitting import Design
+from kinlasso_plugins.susie.search import Solution, solve
 from kinlasso_plugins.susie.sets import summarise
 
 MOST_TASKS, MOST_COEFFICIENTS = 2000, 10_000_000

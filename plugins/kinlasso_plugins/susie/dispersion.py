@@ -31,7 +31,7 @@ class Dispersion:
         self.rows = float(np.sum(data.sizes**2 / self._squares(data.weight).clip(1e-300)).round(6))
         """The effective number of independent rows."""
         self.dof = np.full(data.n_tasks, 1e12)
-        """The degrees of freedom of each task's last estimate. A loss without a dispersion has no end of them."""
+        """The degrees of freedom of each task's last estimate, if the loss has a dispersion."""
 
     def __call__(self, gradient: Floats, curvature: Floats, spent: Floats) -> Floats:
         """Return each task's dispersion, after a fit that has `spent` degrees of freedom."""
@@ -72,7 +72,7 @@ class Dispersion:
 
 
 def _moderated(variances: Floats, dof: Floats) -> tuple[Floats, Floats]:
-    """Shrink the tasks' variances together, as far as chance explains their differences. Add their new dof."""
+    """Shrink the tasks' variances together, as far as chance explains their spread. Return their dof too."""
     if not dof.any():
         return variances, dof
     logs, precision = np.log(variances.clip(1e-300)), dof / 2

@@ -1,7 +1,5 @@
 """Iterative Bayesian stepwise selection: each effect in turn is fitted to what the others leave."""
 
-import math
-from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -32,20 +30,8 @@ SMALL = 1
 """The variance of the small effects is at most this many squared standard errors."""
 OWN_COMPONENTS = 16
 """A task's own small effects act through this many principal components."""
-GREEDY_SWEEPS = 5
-"""Each of these takes in one effect on trial, since correlated features with opposite effects hide."""
-PLAIN_SWEEPS = 7
-"""The small effects join after these, or else they would take in large ones that have yet to settle."""
-TRIAL_SWEEPS = 4
-"""The two starts are compared after so many sweeps with both kinds of effects."""
 ROWS_PER_EFFECT = 5
 """More effects than this allows could fit any noise exactly."""
-ALIKE = 0.5
-"""Two effects whose fits correlate by more than this may be one."""
-DECISIVE = 5
-"""From this log Bayes factor, Kass and Raftery call evidence very strong."""
-LINEARISATIONS, SWEEPS = 24, 500
-"""The working response and the variances are renewed before so many further sweeps, and then stay."""
 
 
 class Design(NamedTuple):
@@ -59,73 +45,7 @@ class Design(NamedTuple):
     max_effects: int
 
 
-class Solution(NamedTuple):
-    """The single effects, and the posterior mean of the whole model for every task of the data."""
-
-    effects: list[Effect]
-    candidates: Ints
-    """The features that could carry an effect."""
-    is_full: bool
-    """Whether there was no room for a further effect."""
-    path: Path
-
-
-def solve(data: Tasks, setup: Setup, tasks: Ints, design: Design) -> Solution:
-    """Fit the sum of single effects and the background to some tasks.
-
-    Large effects can mimic many small ones and the other way round, so each kind gets the first turn once.
-    """
-    fit = _Iterate(data.subset(np.isin(data.task, tasks)), setup, design)
-    # On noise, an effect on trial explains about 2·log(choices) rows. Together they must leave most rows.
-    has_room = fit.dispersion.rows > 8 * GREEDY_SWEEPS * math.log(data.n_features * len(tasks))
-    for sweep in range(PLAIN_SWEEPS + TRIAL_SWEEPS):
-        fit.linearise()
-        fit.adjust(has_background=sweep >= PLAIN_SWEEPS)
-        fit.sweep(greedy=has_room and sweep < GREEDY_SWEEPS)
-    fit = _merged(fit)
-    rival = copy(fit)
-    rival.effects, rival.fits, rival.shared = [], [], None
-    for _ in range(TRIAL_SWEEPS):
-        rival.adjust()
-        rival.sweep()
-    # Distinct effects can come in any order, and the bound on the evidence has counted only one.
-    orders = [
-        math.lgamma(1 + sum(effect.log_odds > DECISIVE for effect in one.effects)) for one in (fit, rival)
-    ]
-    fit = rival if rival.evidence + orders[1] > fit.evidence + orders[0] + DECISIVE else fit
-    for sweep in range(min(setup.max_iter, SWEEPS)):
-        if sweep < LINEARISATIONS:
-            fit.linearise(step=1 / (1 + sweep // 6))
-            fit.adjust()
-        if (gap := fit.sweep(seeks=sweep < LINEARISATIONS)) <= setup.tolerance(data):
-            break
-    coef, intercept = fit.coef[:, None], np.zeros((data.n_tasks, 1))
-    if setup.fit_intercept:
-        intercept = best_intercepts(setup.loss, fit.data, fit.predictor(fit.coef)[None])
-    path = Path(coef[None, tasks], intercept[None, tasks], np.array([gap]))
-    return Solution(fit.effects, np.flatnonzero(fit.prior), len(fit.effects) >= fit.max_effects, path)
-
-
-def _merged(fit: "_Iterate") -> "_Iterate":
-    """Drop each effect that is like another, if the evidence is better once the rest have made up for it.
-
-    A greedy start can split one effect between two of its neighbours, where they hold each other in place.
-    """
-    for k in reversed(range(1, len(fit.fits))):
-        if k >= len(fit.fits):  # A sweep has dropped further effects.
-            continue
-        fits = np.array(fit.fits).T
-        products = fits.T @ (fit.precision @ fits)
-        if (products[k, :k] > ALIKE * np.sqrt(abs(products[k, k] * products.diagonal()[:k]))).any():
-            fewer = copy(fit)
-            fewer.fits = [*fit.fits[:k], *fit.fits[k + 1 :]]
-            for _ in range(2):
-                fewer.sweep(seeks=False)
-            fit = max(fit, fewer, key=lambda one: one.evidence)
-    return fit
-
-
-class _Iterate:
+class Iterate:
     """The present effects, and the least-squares model of the loss to which they are fitted."""
 
     def __init__(self, data: Tasks, setup: Setup, design: Design) -> None:
@@ -183,10 +103,8 @@ class _Iterate:
         gradient, curvature = self._derivatives(self.around)
         if not kind.least_squares:
             curvature = np.maximum(curvature, self.least_curvature + 1e-3 * abs(gradient))
-        self.response, self.noise = (
-            self.around - gradient / curvature,
-            self.dispersion(gradient, curvature, self.spent),
-        )
+        self.response = self.around - gradient / curvature
+        self.noise = self.dispersion(gradient, curvature, self.spent)
         self.weight = curvature / self.noise[data.task]
 
     def adjust(self, has_background: bool = True) -> None:
@@ -213,7 +131,7 @@ class _Iterate:
             is_new = not earlier
             residual = residual if is_new else residual + earlier.pop(0)
             weighted = self.precision @ residual
-            effect, own, gain = self._next_effect(weighted, prior, greedy, is_new)
+            effect, own, gain = self._next_effect(weighted, prior, greedy)
             is_supported = effect.log_odds > (ENTRY if is_new else 0)
             seeks = seeks and (is_supported or not is_new)
             if is_supported or greedy:
@@ -228,9 +146,7 @@ class _Iterate:
         self.spent = self.precision.spent() + sum(effect.spent for effect in self.effects)
         return float(self.weight @ (self.fitted - before) ** 2 / self.data.weight.sum())
 
-    def _next_effect(
-        self, weighted: Floats, prior: Floats, greedy: bool, is_new: bool
-    ) -> tuple[Effect, Floats, float]:
+    def _next_effect(self, weighted: Floats, prior: Floats, greedy: bool) -> tuple[Effect, Floats, float]:
         """Fit one effect, and return it with its coefficients and its term of the evidence.
 
         `weighted` is the precision times the residual. A feature that leads only because least squares
@@ -248,9 +164,8 @@ class _Iterate:
                 break
             prior[lead] *= np.exp(-min(excess, 500))
         excess = max(excess + np.log(prior[lead] / self.prior[lead]), 0)
-        if not is_new:  # The dispersion has been learnt with this effect, so its scores follow Student's t.
-            dof, gains = self.dispersion.dof, gains.clip(0)
-            excess += np.sum(gains - dof / 2 * np.log1p(2 * gains / dof))
+        dof, gains = self.dispersion.dof, gains.clip(0)  # The dispersion is estimated, as in Student's t.
+        excess += np.sum(gains - dof / 2 * np.log1p(2 * gains / dof))
         gain = effect.log_evidence - fit @ (weighted - explained / 2)
         return effect.discounted(excess, step), step * coef, float(gain)
 
@@ -264,10 +179,8 @@ class _Iterate:
         without = self.null + self.response - residual
 
         def loss(step: float) -> float:
-            total = task_losses(self.loss, self.data, (without + step * change)[None, None])[0] @ (
-                1 / self.noise
-            )
-            return float(np.nan_to_num(total, nan=1e100, posinf=1e100))
+            total = task_losses(self.loss, self.data, (without + step * change)[None, None])[0]
+            return float(np.nan_to_num(np.sum(total / self.noise), nan=1e100, posinf=1e100))
 
         best = optimize.minimize_scalar(loss, bounds=(0, 1), method="bounded")
         return max(gain - (loss(0) - best.fun), 0), best.x

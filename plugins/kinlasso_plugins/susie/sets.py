@@ -4,7 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from kinlasso.plugin import CredibleSet, Floats, Ints, SingleEffects, Tasks
-from kinlasso_plugins.susie.fitting import Design, Solution
+from kinlasso_plugins.susie.fitting import Design
+from kinlasso_plugins.susie.search import Solution
 from kinlasso_plugins.susie.single_effect import Effect
 
 COVERAGE = 0.95
