@@ -246,3 +246,12 @@ def test_the_command_and_the_report(tmp_path):
     assert lead.split("</p>")[0].endswith(
         "1 credible set holds an effect with a probability of 95%: =&lt;b&gt;."
     )
+
+
+def test_an_outlier_makes_no_set_of_a_rare_feature_but_an_effect_does():
+    rng = np.random.default_rng(0)
+    X, task = 1.0 * (rng.random((300, 20)) < 0.03), np.arange(300) % 3
+    X[:, 1] = np.arange(300) < 3
+    y = 3 * X[:, 0] + rng.normal(size=300)
+    y[0] = 9
+    assert_holds(credible_sets(X, y, task), "x0")

@@ -71,6 +71,21 @@ class Dispersion:
         return max(float(np.linalg.eigvalsh(products / np.outer(norms, norms))[-1]), 1.0)
 
 
+def gain_of_heavy_tails(squares: Floats, weight: Floats) -> float:
+    """Return the log likelihood ratio of errors under a mixture of normals, against the best single one.
+
+    No variance is below 1. The shares are fitted to the errors' `squares` by expectation and maximisation.
+    """
+    variances = np.geomspace(1, max(squares.max(), 4), 5)[:, None]
+    logs = (squares * (1 - 1 / variances) - np.log(variances)) / 2
+    top = logs.max(axis=0)
+    ratios, shares = np.exp(logs - top), np.array([0.96, 0.01, 0.01, 0.01, 0.01])
+    for _ in range(30):
+        shares *= ratios @ (weight / (shares @ ratios)) / weight.sum()
+    single = max(np.average(squares, weights=weight), 1)
+    return max(float(weight @ (top + np.log(shares @ ratios) - (single - 1 - np.log(single)) / 2)), 0)
+
+
 def _moderated(variances: Floats, dof: Floats) -> tuple[Floats, Floats]:
     """Shrink the tasks' variances together, as far as chance explains their spread. Return their dof too."""
     if not dof.any():

@@ -19,7 +19,7 @@ from kinlasso.plugin import (
     traits,
 )
 from kinlasso_plugins.susie.background import Precision, principal_axes
-from kinlasso_plugins.susie.dispersion import Dispersion
+from kinlasso_plugins.susie.dispersion import Dispersion, gain_of_heavy_tails
 from kinlasso_plugins.susie.single_effect import Effect, single_effect
 
 ENTRY = np.log(1.5)
@@ -168,6 +168,26 @@ class Iterate:
         excess += np.sum(gains - dof / 2 * np.log1p(2 * gains / dof))
         gain = effect.log_evidence - fit @ (weighted - explained / 2)
         return effect.discounted(excess, step), step * coef, float(gain)
+
+    def robust_effects(self) -> list[Effect]:
+        """Return the effects, without the evidence that only normal errors would give them.
+
+        Least squares is sure of a rare feature as soon as one of its rows has an outlier.
+        """
+        if not traits(self.loss).least_squares:
+            return self.effects
+        weight, scale = self.data.weight, self.weight * np.sqrt(self.noise[self.data.task])
+        errors = self.precision @ (self.response - sum(self.fits)) / scale
+        variance = np.average(errors**2, weights=weight) + 1e-12  # It is below 1 if rows are dependent.
+
+        def gain(errors: Floats) -> float:
+            return gain_of_heavy_tails(errors**2 / variance, weight * variance)
+
+        with_all = gain(errors)
+        return [
+            effect.discounted(max(gain(errors + self.precision @ fit / scale) - with_all, 0), 1)
+            for effect, fit in zip(self.effects, self.fits, strict=True)
+        ]
 
     def _overstatement(self, residual: Floats, change: Floats, gain: float) -> tuple[float, float]:
         """Return by how much least squares overstates a change's `gain`, and the best part of it to take.

@@ -64,7 +64,9 @@ def solve(data: Tasks, setup: Setup, tasks: Ints, design: Design) -> Solution:
     if setup.fit_intercept:
         intercept = best_intercepts(setup.loss, fit.data, fit.predictor(fit.coef)[None])
     path = Path(coef[None, tasks], intercept[None, tasks], np.array([gap]))
-    return Solution(fit.effects, np.flatnonzero(fit.prior), len(fit.effects) >= fit.max_effects, path)
+    return Solution(
+        fit.robust_effects(), np.flatnonzero(fit.prior), len(fit.effects) >= fit.max_effects, path
+    )
 
 
 def _log_evidence(fit: Iterate) -> float:
