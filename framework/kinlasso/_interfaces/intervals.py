@@ -28,6 +28,9 @@ class Validation:
         task that says nothing of new ones: one in other units, or one that the user chose as a target.
     descriptors : int
         The number of the pooled model's coefficients that were fitted to the tasks' levels.
+    untested : HeldOut or None
+        The training rows of the tasks that the folds hardly tested, as forward ones may not, with the model's
+        own predictions. New rows will err no less.
     """
 
     rows: HeldOut
@@ -36,6 +39,7 @@ class Validation:
     optimism: float
     departures: Floats
     descriptors: int
+    untested: HeldOut | None = None
 
 
 class Intervals(ABC):

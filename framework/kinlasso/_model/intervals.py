@@ -25,6 +25,8 @@ from kinlasso._model.model import POOLED, Model
 
 USUAL_LEVEL = 0.9
 """The level of the intervals whose coverage an evaluation reports."""
+_HARDLY = 0.1
+"""A task is hardly tested if the folds hold out less than this share of its rows."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,15 @@ def _validation(
     odd = model.parts[Scales].in_other_units if Scales in model.parts else {}
     departures[np.array([bool(model.lenders) or label in odd for label in model.tasks])[task]] = np.nan
 
+    untested, hardly = None, np.bincount(task, minlength=len(targets)) < _HARDLY * model.rows
+    if (own := np.isin(data.task, targets[hardly])).any():
+        whole, place = (
+            Path(fit.coef[None], fit.intercept[None], np.zeros(1)),
+            targets.searchsorted(data.task[own]),
+        )
+        fitted = linear_predictors(data.subset(own), whole, targets)[0].T * model.task_scale[place, None]
+        untested = replace(plain_rows(y[own], fitted, data.weight[own], place), task=place, tasks=model.tasks)
+
     loss = fit.held_out_losses(job)[0].sum()
     return Validation(
         replace(rows, task=task, tasks=model.tasks, unit=seen.unit[index]),
@@ -88,6 +99,7 @@ def _validation(
         1 + fit.optimism / loss if loss > 0 else 1.0,
         departures,
         int(np.count_nonzero(model.pooled_coef[0, standardized.source[data.descriptors]])),
+        untested,
     )
 
 

@@ -13,7 +13,7 @@ from scipy import special
 from kinlasso.plugin import Floats, HeldOut, InputError, Intervals, Ints, Part, Parts, Validation
 from kinlasso_plugins.intervals.quantiles import Quantiles
 from kinlasso_plugins.intervals.residuals import Residuals, Shape
-from kinlasso_plugins.intervals.scales import Errors, best_trends, for_prediction, shrunk
+from kinlasso_plugins.intervals.scales import FEWEST_OWN, Errors, best_trends, for_prediction, shrunk
 
 FEWEST, FEWEST_TO_RENEW = 10, 5
 """A fit needs this many independent errors, and a recalibrated task this many."""
@@ -72,6 +72,9 @@ class HeldOutIntervals(Intervals):
         deviation = scale[rows.task] * residuals.deviation(eta, shape, trend[rows.task])
         optimism = validation.optimism * (1 + 2 * TUNED / errors.size)
         scores = residuals.scores(y, eta, deviation, shape) * np.sqrt(optimism)
+        if validation.untested is not None:
+            fitted = Errors.of(validation.untested, residuals, shape, trend[:-1])
+            scale = np.maximum(scale, fitted.scale * (fitted.sizes >= FEWEST_OWN))
         *new, departure = _new_task(validation, log_scale, doubt)
         quantiles = Quantiles.of(scores, rows.weight, errors.size)
         return Spread(shape, quantiles, trend, np.r_[scale, new[0]], np.r_[freedom, new[1]], departure)

@@ -257,3 +257,14 @@ def test_the_command_adds_the_ends_for_each_outcome(tmp_path):
     table = pl.read_csv(io.BytesIO(subprocess.check_output(command, cwd=tmp_path)))
     assert table.columns == ["prediction_a", "low_a", "high_a", "prediction_b", "low_b", "high_b"]
     assert_allclose(table["low_b", "high_b"], model.predict_interval(X, "b", level=0.8))
+
+
+@pytest.mark.parametrize("strategy", ["offset", "auto"])
+@pytest.mark.parametrize("period", [0, 9])
+def test_a_noisy_task_that_no_forward_fold_tests_keeps_its_noise(strategy, period):
+    X, mean, noise, task = draw(600)
+    time = np.arange(600) // 60
+    task[time == period] = 3
+    y = 10 * (mean + noise * np.where(task == 3, 6, 1))
+    model = TransferRegressor(strategy, cv="forward").fit(X, y, task=task, order=time)
+    assert_allclose(half_width(model.predict_interval(X, task=3)).mean(), 60 * Z, rtol=0.25)
