@@ -43,6 +43,7 @@ nav:
       - tuning.md
       - validation.md
       - effects.md
+      - credible-sets.md
       - predicting.md
       - report.md
       - summaries.md
@@ -64,6 +65,7 @@ nav:
       - methods/tuning.md
       - methods/validation.md
       - methods/effects.md
+      - methods/credible-sets.md
       - methods/summaries.md
       - methods/theory.md
   - Studies:

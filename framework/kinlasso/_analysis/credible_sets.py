@@ -66,7 +66,7 @@ class CredibleSets(Printed):
         if not self._tasks:
             return f"{among}, no effect can be traced to a small set. Many small effects may still predict y."
         named = [
-            self.sets["feature"][rows[0]] + f" or {counted(len(rows) - 1, 'other')}" * (len(rows) > 1)
+            self.sets["feature"][rows[0]] + f" (or {counted(len(rows) - 1, 'other')})" * (len(rows) > 1)
             for rows in self._members()
         ]
         hold = "holds" if len(named) == 1 else "each hold"
