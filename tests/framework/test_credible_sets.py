@@ -177,6 +177,12 @@ def test_a_forced_column_is_adjusted_for_in_each_task():
     assert np.flatnonzero(np.isnan(found.by_feature["inclusion"])).tolist() == [3]
 
 
+def test_a_marker_does_not_take_on_the_bend_of_a_forced_column():
+    rng, X, task = correlated()
+    X[:, 10] = X[:, 3] ** 2 + rng.normal(size=300)
+    assert_holds(credible_sets(X, X[:, 3] ** 2 + X[:, 30] + rng.normal(size=300), task, forced=[3]), "x30")
+
+
 @pytest.mark.filterwarnings("ignore:Filled")
 def test_a_text_column_is_one_candidate_and_empty_cells_make_no_proxy():
     rng, X, task = correlated(600, 20)

@@ -1,16 +1,21 @@
 """`credible_sets`, which fits the strategy `susie` and reads what it has found."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from kinlasso._analysis.refitting import estimator_for
-from kinlasso._errors import counted, first_few
+from kinlasso._errors import counted, first_few, quiet
+from kinlasso._input.arguments import Arguments
+from kinlasso._input.feature_groups import find_forced
 from kinlasso._input.frames import count_rows
 from kinlasso._input.labels import Label
-from kinlasso._input.observations import WeightKind
+from kinlasso._input.learning import learn_schema
+from kinlasso._input.observations import Observations, WeightKind
 from kinlasso._interfaces.single_effects import SingleEffects
 from kinlasso._model import Model
 from kinlasso._model.fitting import fit_model
@@ -136,7 +141,7 @@ def credible_sets(
         Such as "gaussian", "logistic", "poisson" or "cox". By default a y of two values or of words is taken
         as classes, and any other as Gaussian.
     forced : list, optional
-        The columns to adjust for in every task, such as age and sex. They are in no set.
+        The columns to adjust for in every task, such as age and sex. Numbers get a curve, unless X is sparse.
     sample_weight, offset : array-like of shape (n_rows,), optional
         As in `fit`.
     weight_kind : {"sampling", "counts"}, optional
@@ -170,4 +175,19 @@ def credible_sets(
     estimator = estimator_for(y, count_rows(X), settings | {"as_is": as_is, "params": params})
     arguments = estimator.set_params(strategy="susie")._arguments()
     seen = estimator._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
+    return find_sets(seen, arguments)
+
+
+def find_sets(seen: Observations, arguments: Arguments, curved: Sequence[str] = ()) -> CredibleSets:
+    """Fit with a curve for each forced column of numbers, and for those that are `curved`.
+
+    A marker that follows the square of age would otherwise take on what a line misses of the effect of age.
+    """
+    names = [*curved]
+    if arguments.forced is not None and not sparse.issparse(seen.X):
+        with quiet():  # The fit gives the warnings.
+            schema = learn_schema(seen.X, seen.row_weight, seen.screening)
+        if (forced := find_forced(arguments.forced, schema)) is not None:
+            names += [schema.columns[j] for j in schema.origins[forced & schema.is_line]]
+    seen = replace(seen, terms=dict.fromkeys(names, "curve"), like=None)
     return CredibleSets._of(fit_model(seen, arguments)[0])

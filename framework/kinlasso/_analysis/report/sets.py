@@ -1,12 +1,11 @@
 """The credible sets in a report, and their figure."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from kinlasso._analysis.credible_sets import DIFFERS, SHOWN, CredibleSets
+from kinlasso._analysis.credible_sets import DIFFERS, SHOWN, CredibleSets, find_sets
 from kinlasso._analysis.refitting import Estimator
 from kinlasso._analysis.report.drawing import (
     BLUE,
@@ -20,7 +19,7 @@ from kinlasso._analysis.report.drawing import (
 )
 from kinlasso._errors import InputError, quiet
 from kinlasso._interfaces.single_effects import SingleEffects
-from kinlasso._model.fitting import fit_model
+from kinlasso._interfaces.term import Knots
 
 WIDE, ROWS_PER_COLUMN = 50, 10
 """Data is wide from this many columns, unless the median task has more than so many rows for each."""
@@ -37,13 +36,11 @@ def sets_to_report(fitted: Estimator, table: dict[str, Any] | None) -> CredibleS
     kept = {
         name: getattr(fitted, name) for name in ("family", "forced", "penalty_weights", "target", "sources")
     }
+    curved = [basis.column for basis in model.schema.bases if isinstance(basis, Knots)]
     try:
         with quiet():  # The other measurements have given the warnings about this table.
-            seen = fitted._observe(**fitted._as_at_fit(*by_role), terms=None)
-            if seen.like:  # A set is of columns, so the curves stay and the pairs go.
-                bases = tuple(one for one in seen.like.bases if len(one.columns) == 1)
-                seen = replace(seen, like=replace(seen.like, bases=bases))
-            return CredibleSets._of(fit_model(seen, type(fitted)("susie", **kept)._arguments())[0])
+            seen = fitted._observe(**fitted._as_at_fit(*by_role))
+            return find_sets(seen, type(fitted)("susie", **kept)._arguments(), curved)
     except InputError:  # The family has no likelihood, or the table is too large.
         return None
 
