@@ -179,6 +179,7 @@ def test_a_forced_column_is_adjusted_for_in_each_task():
 
 def test_a_marker_does_not_take_on_the_bend_of_a_forced_column():
     rng, X, task = correlated()
+    X[:, 3] = rng.uniform(-2, 2, 300)
     X[:, 10] = X[:, 3] ** 2 + rng.normal(size=300)
     assert_holds(credible_sets(X, X[:, 3] ** 2 + X[:, 30] + rng.normal(size=300), task, forced=[3]), "x30")
 
