@@ -177,6 +177,13 @@ def test_a_forced_column_is_adjusted_for_in_each_task():
     assert np.flatnonzero(np.isnan(found.by_feature["inclusion"])).tolist() == [3]
 
 
+def test_many_forced_columns_leave_small_tasks_their_evidence():
+    rng, X, _ = correlated(400, 100, rho=0.6)
+    task = np.arange(400) % 10
+    y = X[:, :6].sum(axis=1) + X[:, 5] * (task - 4) / 3 + 0.4 * X[:, 50] + rng.normal(size=400)
+    assert_holds(credible_sets(X, y, task, forced=list(range(6))), "x50")
+
+
 def test_a_marker_does_not_take_on_the_bend_of_a_forced_column():
     rng, X, task = correlated()
     X[:, 3] = rng.uniform(-2, 2, 300)

@@ -79,6 +79,9 @@ class Iterate:
         if np.count_nonzero(is_candidate) > MANY:
             self.axes = principal_axes(data, is_candidate / np.sqrt(self.spread), self.centred)
         self.forced, self.components = ((data.X @ axes)[data.rows] for axes in (self.forced_axes, self.axes))
+        # Each task has its own forced lines and levels. Its own curves would use up a small task's rows.
+        is_first = np.diff(design.columns[forced], prepend=-1) != 0
+        self.by_task = is_first | np.array([len(np.unique(x)) <= 2 for x in self.forced.T], bool)
 
         self.effects, self.fits = list[Effect](), list[Floats]()
         self.around, self.fitted = np.zeros((2, n))
@@ -112,7 +115,9 @@ class Iterate:
         self.precision = precision = Precision(self.data, self.weight)
         residual, small = self.response - sum(self.fits), SMALL / self.weight.sum()
         precision.add(np.ones((len(residual), int(self.centred))), None, np.inf, shared=False)
-        precision.add(self.forced, self.forced_axes, self.unit, shared=False)
+        precision.add(
+            self.forced[:, self.by_task], self.forced_axes[:, self.by_task], self.unit, shared=False
+        )
         # The tasks' own small effects are learnt from what the shared ones have left.
         if self.shared is not None and (tasks := np.count_nonzero(self.data.sizes)) > 1:
             leading = self.components[:, :OWN_COMPONENTS], self.axes[:, :OWN_COMPONENTS]
