@@ -311,6 +311,11 @@ def test_the_empty_cells_of_rows_without_an_outcome_are_not_counted():
         evaluate(model, X, y, task)
 
 
+def test_the_default_horizon_is_called_the_median():
+    assert ", the median time of the events." in evaluate(fitted("cox"), *new("cox")).sentence
+    assert "at time 4.5." in evaluate(fitted("cox"), *new("cox"), time=4.5).sentence
+
+
 def test_the_bins_of_survival_are_kaplan_meier_estimates():
     X, y, _ = new("cox", sizes=(40,))
     evaluation, risk = evaluate(fitted("cox"), X, y, 0, time=4), fitted("cox").predict(X, 0)

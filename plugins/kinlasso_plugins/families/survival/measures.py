@@ -90,7 +90,9 @@ class SurvivalMeasures(Measures):
     def describe(self, rows: HeldOut, time: float | None) -> tuple[str, list[str]]:
         assert time is not None
         timed = "Brier score and the {} are" if _start_at_zero(rows) else "{} is"
-        said = [f"The {timed.format('calibration intercept')} at time {time:g}."]
+        is_median = rows.y[:, 1].any() and time == self.horizon(rows, None)
+        when = f"{time:g}" + ", the median time of the events" * bool(is_median)
+        said = [f"The {timed.format('calibration intercept')} at time {when}."]
         if short := [repr(rows.tasks[t]) for t in np.unique(rows.task[np.isnan(risk(rows, time))])]:
             more = f" and {len(short) - _MOST_NAMED:,} more" if len(short) > _MOST_NAMED else ""
             where = f" in {', '.join(short[:_MOST_NAMED])}{more}" if np.ptp(rows.task) else ""
