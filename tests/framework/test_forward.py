@@ -354,3 +354,13 @@ def test_the_commands(tmp_path):
     assert "order='date'" in shuffled
     assert run(tmp_path, "tune", table, "--trials 2 -o n.kin").returncode == 0
     assert "not summaries or a folder" in run(tmp_path, "fit . --y y --order date -o o.kin").stderr
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("name", "more"), [("seen", ""), ("date", "--drop date")])
+def test_the_report_of_shuffled_folds_knows_of_dates_that_the_model_lacks(tmp_path, name, more):
+    X, y, _, year = panel()
+    X.assign(y=y, **{name: [f"{one}-06-30" for one in year]}).to_csv(tmp_path / "t.csv", index=False)
+    assert run(tmp_path, "fit t.csv --y y --strategy pooled -o m.kin", more).returncode == 0
+    assert f"order={name!r}" in run(tmp_path, "report m.kin --data t.csv -o r.html").stdout
+    assert (tmp_path / "r.html").read_text().count("from the same period") == 1

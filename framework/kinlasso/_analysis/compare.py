@@ -11,7 +11,7 @@ import numpy as np
 
 from kinlasso._analysis.comparison import Comparison, OutOfFold
 from kinlasso._analysis.refitting import estimator_for, fit_part
-from kinlasso._analysis.verdict import judge, of_later_rows, of_the_same_period
+from kinlasso._analysis.verdict import judge, of_later_rows, with_same_period, with_scope
 from kinlasso._data.arrays import Bools, Floats, partition
 from kinlasso._errors import InputError
 from kinlasso._estimators import load
@@ -111,11 +111,9 @@ def compare(
     if is_forward(cv):
         best = min(predicted, key=comparison.error.__getitem__)
         scope = of_later_rows(best, predicted[best], weight, folds.share_tested, folds.share_of_new_tasks)
-    elif (isinstance(cv, Integral) or getattr(cv, "shuffle", False)) and (column := date_column(seen.X)):
-        scope = of_the_same_period(column)
-    else:
-        return comparison
-    return replace(comparison, verdict=f"{comparison.verdict} {scope}")
+        return with_scope(comparison, scope)
+    is_shuffled = isinstance(cv, Integral) or getattr(cv, "shuffle", False)
+    return with_same_period(comparison, date_column(seen.X) if is_shuffled else None)
 
 
 def _cross_validate(

@@ -60,6 +60,8 @@ class Comparison(Printed):
     by_task: dict[str, dict[Label, float]]
     verdict: str
     _out_of_fold: dict[str, OutOfFold] | None = field(default=None, compare=False, kw_only=True)
+    _scope: str = field(default="", kw_only=True)
+    """The end of the verdict, on whether the errors are those of later rows."""
 
     @property
     def predictions(self) -> dict[str, NDArray[Any]]:

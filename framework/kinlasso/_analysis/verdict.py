@@ -103,12 +103,20 @@ def of_later_rows(name: str, own: OutOfFold, weight: Floats, tested: float, of_n
     return text
 
 
-def of_the_same_period(column: str) -> str:
-    """Word what shuffled folds have measured in a table with a column of dates."""
-    return (
+def with_same_period(comparison: Comparison, column: str | None) -> Comparison:
+    """Say what shuffled folds have measured, if the table has a `column` of dates."""
+    scope = (
         "The folds are shuffled, so these are errors on rows from the same period, and not on later ones."
         f" For those, give cv='forward' and order={column!r} (--cv forward --order COLUMN)."
     )
+    return with_scope(comparison, scope) if column else comparison
+
+
+def with_scope(comparison: Comparison, scope: str) -> Comparison:
+    """End the verdict with the period that its errors describe, unless it tells that already."""
+    if comparison._scope:
+        return comparison
+    return replace(comparison, verdict=f"{comparison.verdict} {scope}", _scope=scope)
 
 
 def _is_clear(gain: float, spread: float) -> bool:

@@ -71,9 +71,8 @@ def compare(
     if predictions:
         check_output(predictions, *options.inputs)
     import kinlasso
-    from kinlasso._analysis.verdict import of_the_same_period
+    from kinlasso._analysis.verdict import with_same_period
     from kinlasso._cli.request import read_request
-    from kinlasso._input.order import date_column
     from kinlasso._input.suspects.identifiers import names_a_date
     from kinlasso._model.atomic import write_atomically
 
@@ -85,9 +84,8 @@ def compare(
         )
     # The table's dates may have been kept out of X, where `compare` looks for them.
     aside = [name for name in (*listed(options.drop), options.groups) if name and names_a_date(name, False)]
-    if aside and isinstance(options.cv, int) and not date_column(request.arguments["X"]):
-        verdict = f"{comparison.verdict} {of_the_same_period(aside[0])}"
-        comparison = dataclasses.replace(comparison, verdict=verdict)
+    if aside and isinstance(options.cv, int):
+        comparison = with_same_period(comparison, aside[0])
     print(comparison)
     if predictions:
         write_atomically(predictions, f"{as_csv(comparison.predictions)}\n".encode())

@@ -13,7 +13,9 @@ from kinlasso._cli.outcome import censored_outcomes, outcomes
 from kinlasso._errors import InputError
 from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.cells import as_text
+from kinlasso._input.order import date_column
 from kinlasso._input.roles import Roles
+from kinlasso._input.suspects.identifiers import names_a_date
 from kinlasso._input.tables import WORKBOOKS, Table
 from kinlasso._input.tables.table import as_integers
 from kinlasso._interfaces.baselines import Baselines
@@ -52,7 +54,14 @@ def remembered_roles(fitted: TransferRegressor | TransferClassifier) -> Roles:
 def read_for(
     fitted: TransferRegressor | TransferClassifier, data: Path, options: EvaluateOptions
 ) -> dict[str, Any]:
-    """Return the arguments of `fit`, with the model's features under their names and no other column.
+    """Return the arguments of `fit`, with the model's features under their names and no other column."""
+    return read_with_dates(fitted, data, options)[0]
+
+
+def read_with_dates(
+    fitted: TransferRegressor | TransferClassifier, data: Path, options: EvaluateOptions
+) -> tuple[dict[str, Any], str | None]:
+    """Return the arguments of `fit`, and any column that dates the rows, though the model may lack it.
 
     The task is taken out of X and the events are marked, so the estimator is set not to do that again.
     """
@@ -66,9 +75,12 @@ def read_for(
     columns = Columns.for_model(model, roles, table, has_features=matrix is None)
     if taken := set(roles.outcome_columns).intersection(columns.features.values()):
         raise InputError(f"Column {min(taken)!r} is a feature of the model, so it cannot be the outcome.")
+    aside = []
     if isinstance(options, RefitOptions):
         known = model.parts.get(OrderColumn)
         columns = columns.with_order(table, options.order or (table.get(known.column) if known else None))
+        aside = [own for own in map(table.get, model.schema.left_out) if own and own not in columns.kinds]
+        columns = replace(columns, kinds=columns.kinds | dict.fromkeys(aside, "any"))
     frame = columns.read(table, matrix)
 
     arguments = columns.arguments(table, frame, matrix)
@@ -84,7 +96,8 @@ def read_for(
     if matrix is None and model.schema.named:
         arguments["X"] = _with_left_out(arguments["X"], model)
     fitted.set_params(task_column=None, event_value=None if family.is_censored else fitted.event_value)
-    return arguments
+    named = next((name for name in table.columns if names_a_date(name, False)), None)
+    return arguments, (date_column(frame.select(aside)) if aside else None) or named
 
 
 def _require_roles(model: Model, given: Roles, has_task: bool) -> None:

@@ -1,5 +1,6 @@
 """The commands that take a saved model."""
 
+import dataclasses
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -188,7 +189,8 @@ def report(
     from kinlasso._analysis.report.evidence import can_refit, gather
     from kinlasso._analysis.report.page import page
     from kinlasso._analysis.report.sets import sets_to_report
-    from kinlasso._cli.new_rows import read_for
+    from kinlasso._analysis.verdict import with_same_period
+    from kinlasso._cli.new_rows import read_with_dates
     from kinlasso._model.atomic import write_atomically
 
     fitted, evidence = _load(model_file, unknown_task=unknown_task, weight_kind=weight_kind), None
@@ -197,9 +199,12 @@ def report(
         if stray := [name.replace("_", "-") for name, value in given.items() if value]:
             raise InputError(f"--{stray[0]} describes the data, and needs --data.")
     elif options.y or fitted._model.schema.roles.y or can_refit(fitted):  # Else the table could tell nothing.
-        arguments = read_for(fitted.set_params(n_jobs=jobs), data, options)
+        arguments, dates = read_with_dates(fitted.set_params(n_jobs=jobs), data, options)
         with showing_progress():
             evidence = gather(fitted, arguments, time)
+        if evidence and evidence.comparison:
+            dated = with_same_period(evidence.comparison, dates)
+            evidence = dataclasses.replace(evidence, comparison=dated)
     credible = sets_to_report(fitted, arguments if evidence and evidence.comparison else None)
     write_atomically(output, page(fitted, model_file.name, evidence, credible).encode(errors="replace"))
     if evidence:
