@@ -58,7 +58,7 @@ class HeldOutIntervals(Intervals):
         if len(rows.y) < FEWEST:
             raise _too_few(len(rows.y))
         y, eta = rows.y[:, 0], rows.eta[:, 0]
-        shape = residuals.shape(y, eta)
+        shape = residuals.shape(y, eta, rows.weight)
         trend = best_trends(rows, residuals, shape, len(validation.sizes))
         errors = Errors.of(rows, residuals, shape, trend[:-1])
         if errors.size < FEWEST - 0.5:

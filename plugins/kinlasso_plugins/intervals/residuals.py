@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import special, stats
 
-from kinlasso.plugin import Floats, StoredFamily
+from kinlasso.plugin import Floats, InputError, StoredFamily
 
 Shape: TypeAlias = dict[str, float]
 """The parameters of an outcome's distribution that all tasks share."""
@@ -21,7 +21,7 @@ class Residuals(ABC):
     """A distribution of y around a linear predictor η. It may be rough, as its scores are calibrated."""
 
     @abstractmethod
-    def shape(self, y: Floats, eta: Floats) -> Shape:
+    def shape(self, y: Floats, eta: Floats, weight: Floats) -> Shape:
         """Describe what the distribution needs to know of all rows."""
 
     @property
@@ -53,7 +53,7 @@ class Residuals(ABC):
 class Differences(Residuals):
     """A real y less its prediction. The deviation may rise or fall along a line in the prediction."""
 
-    def shape(self, y: Floats, eta: Floats) -> Shape:
+    def shape(self, y: Floats, eta: Floats, weight: Floats) -> Shape:
         varies = eta.std() > 1e-9 * abs(y).max()
         return {"centre": float(eta.mean()), "unit": float(eta.std()) if varies else np.inf}
 
@@ -88,8 +88,13 @@ class QuantileResiduals(Residuals):
 
     stored: StoredFamily
 
-    def shape(self, y: Floats, eta: Floats) -> Shape:
+    def shape(self, y: Floats, eta: Floats, weight: Floats) -> Shape:
         whole, typical = self.stored.power == 1 and not (y % 1).any(), np.exp(np.log(self.mean(eta)).mean())
+        if self.stored.power == 1 and not whole and np.ptp(weight):
+            raise InputError(
+                "The error of a rate depends on its exposure, which new rows do not tell. Fit the counts,"
+                " with the logarithm of the exposure as their offset."
+            )
         return {"whole": float(whole), "zeros": float(not y.all()), "typical": float(typical)}
 
     @property

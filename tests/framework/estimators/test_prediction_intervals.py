@@ -268,3 +268,12 @@ def test_a_noisy_task_that_no_forward_fold_tests_keeps_its_noise(strategy, perio
     y = 10 * (mean + noise * np.where(task == 3, 6, 1))
     model = TransferRegressor(strategy, cv="forward").fit(X, y, task=task, order=time)
     assert_allclose(half_width(model.predict_interval(X, task=3)).mean(), 60 * Z, rtol=0.25)
+
+
+def test_rates_have_no_intervals_since_new_rows_do_not_tell_their_exposure():
+    rng = np.random.default_rng(0)
+    X, exposure = rng.normal(size=(200, 2)), rng.uniform(0.1, 10, 200)
+    rate = rng.poisson(exposure * np.exp(X[:, 0])) / exposure
+    model = TransferRegressor("pooled", family="poisson").fit(X, rate, sample_weight=exposure)
+    with pytest.raises(InputError, match="logarithm of the exposure as their offset"):
+        model.predict_interval(X)
