@@ -145,7 +145,7 @@ class Iterate:
                 self.evidence += gain
                 residual, coef = residual - fit, coef + own
         background, fitted, shared = self.precision.fit(residual)
-        self.evidence -= residual @ (self.precision @ residual) / 2
+        self.evidence -= float(residual @ (self.precision @ residual)) / 2
         self.coef, before = coef + background, self.fitted
         self.fitted, self.shared = fitted + sum(self.fits), shared if self.has_background else None
         self.spent = self.precision.spent() + sum(effect.spent for effect in self.effects)
