@@ -47,7 +47,9 @@ def _find_jump(kind: type, loss: Loss) -> str | None:
             lower = abs(at - left) > abs(right - at)
             low, left = np.where(lower, [low, left], [middle, at])
             high, right = np.where(lower, [middle, at], [high, right])
-        jumps = np.flatnonzero(abs(right - left) > 1e-3 * size)
+        # Where the gradient has died away, all that is left of it is the rounding of larger terms.
+        rounding = 1e-12 * size.max(initial=0, where=np.isfinite(size))
+        jumps = np.flatnonzero(abs(right - left) > 1e-3 * size + rounding)
     if not len(jumps):
         return None
     k = jumps[0]

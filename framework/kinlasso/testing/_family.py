@@ -19,7 +19,7 @@ from kinlasso._interfaces.registry import registered, registry
 from kinlasso._interfaces.traits import traits
 from kinlasso.testing._cases import in_domain
 from kinlasso.testing._loss import check_loss
-from kinlasso.testing._rules import agree, require, verify
+from kinlasso.testing._rules import agree, at_most, require, verify
 
 _N_ROWS, _N_CLASSES = 160, 3
 _NUDGE = 1e-4
@@ -103,7 +103,7 @@ def _contrasts_agree(family: Family, seed: int) -> None:
     for way in np.r_[np.eye(eta.size), -np.eye(eta.size)]:
         if (contrasts[:, : eta.size] @ way >= 0).all():
             there = stratum_value(family.loss, y, eta + 5 * way.reshape(eta.shape), weight)
-            require(there <= here + 1e-7, f"it rises along {way.tolist()}, for y = {y.tolist()}.")
+            require(at_most(there, here, 1e-7), f"it rises along {way.tolist()}, for y = {y.tolist()}.")
 
 
 def _likelihood_agrees(family: Family, seed: int) -> None:

@@ -21,7 +21,7 @@ from kinlasso._interfaces.traits import traits
 from kinlasso._jit.kernel import kernel
 from kinlasso.testing._cases import in_domain, numbers, tasks, variants
 from kinlasso.testing._declaration import check_fields_matter, check_type
-from kinlasso.testing._rules import agree, require, unchanged, verify
+from kinlasso.testing._rules import agree, at_most, require, unchanged, verify
 
 _NUDGE = 1e-6
 
@@ -63,12 +63,13 @@ def _never_negative(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:
     """A loss is half a deviance, so it is finite and not negative. It leaves its arguments as they are."""
     with unchanged(y=y, eta=eta, weight=weight):
         total = _evaluate(loss, y, eta, weight)[0]
-    require(-1e-12 <= total < math.inf, f"it is {total:.7g}.")
+    require(-1e-12 * max(_size(loss, y, eta, weight), 1) <= total < math.inf, f"it is {total:.7g}.")
 
 
 def _derivatives_agree(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:
     """The gradient is the slope of the value, and the curvature is the slope of the gradient."""
-    here = _evaluate(loss, y, eta, weight)
+    here, unit = _evaluate(loss, y, eta, weight), min(_size(loss, y, eta, weight), 1)
+    rounding = 1e-14 * (abs(here[0]) + abs(here[1]).max() + unit) / _NUDGE
     for k, i in np.ndindex(eta.shape):
         nudge = np.zeros(eta.shape)
         nudge[k, i] = _NUDGE
@@ -80,9 +81,8 @@ def _derivatives_agree(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> No
         for name, (given, (left, right)) in slopes.items():
             # Where the curvature jumps, any slope between the two sides' will do.
             nearest = np.clip(given, min(left, right), max(left, right))
-            require(
-                agree(given, nearest, 1e-4), f"the {name} at eta[{k}, {i}] is {given:.5g}, not {nearest:.5g}."
-            )
+            close = abs(given - nearest) <= 1e-4 * (unit + abs(nearest)) + rounding
+            require(close, f"the {name} at eta[{k}, {i}] is {given:.5g}, not {nearest:.5g}.")
 
 
 def _is_smooth(loss: Loss) -> None:
@@ -94,8 +94,9 @@ def _is_least_at_the_mean(loss: Loss, eta: Floats) -> None:
     """A prediction is the inverse link of η, so the gradient is 0 where y equals that. Declare the link."""
     y = as_family(loss).stored.mean(eta[0, :1] / 2)
     if in_domain(y, loss) == y:
-        slope = derivatives(loss, float(y), eta[0, 0] / 2)[0]
-        require(abs(slope) < 1e-6, f"at η = {eta[0, 0] / 2:g} and y = {y:.5g} the gradient is {slope:.3g}.")
+        below, slope, above = (derivatives(loss, float(y), eta[0, 0] / 2 + by)[0] for by in (-1, 0, 1))
+        flat = abs(slope) <= 1e-6 * min(abs(below), abs(above)) + 1e-12
+        require(flat, f"at η = {eta[0, 0] / 2:g} and y = {y:.5g} the gradient is {slope:.3g}.")
 
 
 def _prefers_the_label(loss: Loss) -> None:
@@ -147,7 +148,7 @@ def _intervals_add_up(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> Non
 def _is_convex(loss: Loss, y: Floats, eta: Floats, other: Floats, weight: Floats) -> None:
     """With convex=True, the value halfway between two predictors is at most the mean of theirs."""
     halfway, *ends = (stratum_value(loss, y, point, weight) for point in ((eta + other) / 2, eta, other))
-    require(halfway <= np.mean(ends) + 1e-9, f"it is {halfway:.7g}, and their mean is {np.mean(ends):.7g}.")
+    require(at_most(halfway, np.mean(ends)), f"it is {halfway:.7g}, and their mean is {np.mean(ends):.7g}.")
 
 
 def _is_least_squares(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:
@@ -169,6 +170,11 @@ def _compiles(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> None:
     results = zip(_compiled(loss, y, eta, weight), _evaluate(loss, y, eta, weight), strict=True)
     for name, (fast, plain) in zip(("value", "gradient", "curvature"), results, strict=True):
         require(agree(fast, plain), f"the {name} is {fast}, and {plain} in Python.")
+
+
+def _size(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> float:
+    """Return the scale of a loss's values around η, by which tolerances are measured."""
+    return float(sum(abs(stratum_value(loss, y, eta + by, weight)) for by in (-2, 2)) or 1)
 
 
 def _evaluate(loss: Loss, y: Floats, eta: Floats, weight: Floats) -> tuple[Any, Floats, Floats]:

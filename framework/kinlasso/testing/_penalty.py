@@ -21,7 +21,7 @@ from kinlasso._interfaces.traits import traits
 from kinlasso._jit.kernel import kernel
 from kinlasso.testing._cases import NUMBERS, STEPS, numbers, variants
 from kinlasso.testing._declaration import check_fields_matter, check_type
-from kinlasso.testing._rules import agree, require, unchanged, verify
+from kinlasso.testing._rules import agree, at_most, require, unchanged, verify
 
 
 def check_penalty(penalty: Penalty, *, examples: int = 100) -> None:
@@ -91,7 +91,7 @@ def _prox_minimises(penalty: Penalty, x: Any, step: float, lam: float) -> None:
     rivals += [share * x for share in (1.1, 1.5, 2)]
     best = min(rivals, key=objective)
     require(
-        objective(w) <= objective(best) + 1e-9,
+        at_most(objective(w), objective(best)),
         f"it gives {_text(w)}, scoring {objective(w):.7g}, and {_text(best)} scores {objective(best):.7g}.",
     )
 
@@ -99,13 +99,13 @@ def _prox_minimises(penalty: Penalty, x: Any, step: float, lam: float) -> None:
 def _is_convex(penalty: Penalty, w: Any, x: Any, lam: float) -> None:
     """With convex=True, the value halfway between two points is at most the mean of theirs."""
     halfway, mean = value(penalty, (w + x) / 2, lam), (value(penalty, w, lam) + value(penalty, x, lam)) / 2
-    require(halfway <= mean + 1e-9, f"it is {halfway:.7g}, and their mean is {mean:.7g}.")
+    require(at_most(halfway, mean), f"it is {halfway:.7g}, and their mean is {mean:.7g}.")
 
 
 def _grows_with_lambda(penalty: Penalty, w: Any, lam: float) -> None:
     """A larger λ never lowers the penalty."""
     low, high = value(penalty, w, lam), value(penalty, w, 2 * lam)
-    require(low <= high + 1e-9, f"it is {low:.7g}, and {high:.7g} at twice the λ.")
+    require(at_most(low, high), f"it is {low:.7g}, and {high:.7g} at twice the λ.")
 
 
 def _gives_exact_zeros(penalty: Penalty, x: Any, step: float, lam: float) -> None:
@@ -147,7 +147,7 @@ def _conjugate_agrees(penalty: Penalty, w: Any, x: Any, step: float, lam: float)
     found, supremum = conjugate(penalty, z, lam), np.sum(z * best) - value(penalty, best, lam)
     require(agree(found, supremum, 1e-6), f"at z = {_text(z)} it is {found:.7g}, not {supremum:.7g}.")
     found, reached = conjugate(penalty, x, lam), np.sum(x * w) - value(penalty, w, lam)
-    require(found >= reached - 1e-7, f"at z = x it is {found:.7g}, and w reaches {reached:.7g}.")
+    require(at_most(reached, found, 1e-7), f"at z = x it is {found:.7g}, and w reaches {reached:.7g}.")
 
 
 def _compiles(penalty: Penalty, x: Any, step: float, lam: float) -> None:

@@ -33,6 +33,11 @@ def agree(a: Any, b: Any, tolerance: float = 1e-7) -> bool:
     return np.shape(a) == np.shape(b) and bool(np.allclose(a, b, rtol=tolerance, atol=tolerance))
 
 
+def at_most(a: Any, b: Any, tolerance: float = 1e-9) -> bool:
+    """Tell whether a ≤ b, but for rounding, which grows with the numbers."""
+    return bool(a <= b or a <= b + tolerance * (1 + abs(b)))
+
+
 def verify(*rules: Callable[..., None], examples: int, **cases: Any) -> None:
     """Try rules, whose docstrings state them, on those of `cases` that they name as arguments.
 
