@@ -12,10 +12,12 @@ from kinlasso._estimators import TransferClassifier, TransferRegressor
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.observations import Observations
 from kinlasso._input.outcomes import family_for, looks_categorical, y_columns
+from kinlasso._input.task_order import Declared
 from kinlasso._interfaces.registry import registry
 from kinlasso._model import Model
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.repeated_warnings import RepeatedWarnings
+from kinlasso._model.table import TaskOrder
 from kinlasso._search.progress import listen
 
 Estimator: TypeAlias = TransferRegressor | TransferClassifier
@@ -61,6 +63,8 @@ def same_settings(fitted: Estimator) -> Estimator:
         usual = registry().resolve("strategy", again.strategy).penalty
         if isinstance(again.penalty, str) and model.penalty != usual and _available("penalty", model.penalty):
             again.set_params(penalty=model.penalty)
+    if declared := model.parts.get(TaskOrder):  # These rows' column may not declare it again.
+        again.set_params(task_order=Declared(declared.labels))
     constants = registry().resolve("strategy", again.strategy).constants()
     absent = {kind: "auto" for kind in ("solver", "criterion") if not _available(kind, getattr(again, kind))}
     params = {name: value for name, value in (fitted.params or {}).items() if name not in constants}

@@ -13,6 +13,7 @@ from kinlasso._input.roles import Roles
 from kinlasso._input.tables import Kind, Table
 from kinlasso._input.tables.stacked import StackedTable
 from kinlasso._input.tables.table import as_integers, as_labels
+from kinlasso._input.task_order import Declared
 from kinlasso._model import Model
 
 _KINDS: dict[str, Kind] = {
@@ -88,6 +89,10 @@ class Columns:
     def typed(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Make the columns of text categorical."""
         return frame.cast({name: pl.Categorical for name in self.text if frame[name].dtype != pl.Enum})
+
+    def task_order(self, table: Table) -> Declared:
+        """Return the order that a table which has been read declares for its tasks."""
+        return Declared(table.declared_order(self.roles.task) if self.roles.task else ())
 
     def X(self, frame: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame([frame[own].alias(name) for name, own in self.features.items()])

@@ -83,6 +83,7 @@ class Folder:
             raise InputError(f"{options.data} has no rows.")
         self.first = first._replace(frame=first.frame.head(FIRST_ROWS))
         self.outcome_names = first.columns.roles.y
+        self.task_order = first.columns.task_order(first.table)
 
     def first_rows(self) -> Batch:
         frames: list[pl.DataFrame] = []

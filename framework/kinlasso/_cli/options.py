@@ -117,6 +117,7 @@ class Options(TableOptions):
         "FEATURE=VALUE", "Multiplies a feature's penalty: 0 lifts it, and inf keeps the feature out."
     )
     class_weight: list[str] | None = _option("balanced|CLASS=VALUE", "Multiplies a class's weights.")
+    task_order: list[str] | None = _option("TASK", "All tasks, in their order. Repeat, or use commas.")
     target: list[str] | None = _option("TASK", "The tasks that need a model.")
     sources: list[str] | None = _option("TASK", "The tasks that may lend rows.")
     pretrained: list[Path] | None = _option("FILE", "A model, or a table of coefficients, to adapt. Repeat.")

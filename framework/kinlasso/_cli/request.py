@@ -85,7 +85,8 @@ def read_request(options: Options) -> Request:
     arguments = columns.arguments(table, frame, matrix) | {"y": y}
     if order := columns.order:
         arguments["order"] = order if order in columns.features else frame[order]
-    return replace(request, arguments=arguments, order=order)
+    settings = {"task_order": columns.task_order(table) or None} | request.settings
+    return replace(request, settings=settings, arguments=arguments, order=order)
 
 
 def _for_fit(options: Options, tasks: Collection[str]) -> dict[str, Any]:
@@ -96,6 +97,7 @@ def _for_fit(options: Options, tasks: Collection[str]) -> dict[str, Any]:
         "standardize": not options.no_standardize,
         "max_features": int(most) if most and most.isdecimal() else most,
         "params": assigned("--set", options.params) or None,
+        "task_order": listed(options.task_order, tasks.__contains__) or None,
         "target": listed(options.target, tasks.__contains__) or None,
         "sources": listed(options.sources, tasks.__contains__) or None,
     }

@@ -44,6 +44,8 @@ class Tasks:
         Whether these are a fold's training rows. Fits to them only rank candidates, and may be rougher.
     labels, group_names : tuple, optional
         The user's names of the tasks and of the feature groups. A fit always gives them.
+    ordered : bool, default False
+        Whether the order of the tasks has a meaning: the user declared it, or the labels' numbers give it.
     own_scales : bool, default False
         Whether each task's y has been divided by its own deviation, so that their levels do not compare.
     """
@@ -60,6 +62,7 @@ class Tasks:
     for_tuning: bool = field(default=False, kw_only=True)
     labels: tuple[Label, ...] = field(default=(), kw_only=True)
     group_names: tuple[str, ...] = field(default=(), kw_only=True)
+    ordered: bool = field(default=False, kw_only=True)
     own_scales: bool = field(default=False, kw_only=True)
     _cache: Cache = field(default_factory=Cache, init=False, repr=False)
 
@@ -103,6 +106,14 @@ class Tasks:
         if found.any():
             found[found] = ~_differ(self.X[:, found], self.rows, self.rows[self.bounds[self.task]])
         return found
+
+    @cached_property
+    def descriptions(self) -> Floats:
+        """Each task's standardised values of the `descriptors`, even in a fold where it has no rows."""
+        if self.whole is not None:
+            return self.whole.descriptions
+        values = self._averaging() @ self.X[:, self.descriptors]
+        return np.asarray(values.toarray() if sparse.issparse(values) else values)
 
     @cached_property
     def key(self) -> bytes:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from kinlasso._errors import InputError
 from kinlasso._estimators.predictor import Predictor
 from kinlasso._estimators.scikit_learn import with_entries
-from kinlasso._input.arguments import Arguments
+from kinlasso._input.arguments import Arguments, check_arguments
 from kinlasso._input.frames import Frame, count_rows
 from kinlasso._input.observations import Observations, as_weights, observe, split_task
 from kinlasso._input.order import check_order
@@ -38,6 +38,7 @@ class TransferEstimator(Predictor):
     terms: Any = None
     feature_groups: Any = None
     task_column: str | int | None = None
+    task_order: Any = None
     target: Any = None
     sources: Any = None
     pretrained: Any = None
@@ -256,8 +257,9 @@ class TransferEstimator(Predictor):
         return self._adopt(model, study, columns)
 
     def _observe(self, X: Any, y: Any, **arguments: Any) -> Observations:
-        names = "task_column", "as_is", "weight_kind", "event_value", "terms"
+        names = "task_column", "task_order", "as_is", "weight_kind", "event_value", "terms"
         own = {name: getattr(self, name) for name in names}
+        check_arguments(task_order=self.task_order)
         if not isinstance(self.cv, Integral | str) and not (is_table(X) or is_table(y)):
             own["as_is"] = True  # Arrays are taken as they are, and so are the folds that come with them.
         return observe(X, y, family=self._family(), **own | arguments)

@@ -41,7 +41,7 @@ class TransferClassifier(ClassifierMixin, TransferEstimator):  # type: ignore[mi
         `classes_`, `predict_proba` and `coef_` stay in sorted order.
     strategy, penalty, solver, tuner, criterion : str or object
         See `TransferRegressor`.
-    params, terms, feature_groups, task_column, target, sources, pretrained : object
+    params, terms, feature_groups, task_column, task_order, target, sources, pretrained : object
         See `TransferRegressor`.
     max_features, forced, bounds, penalty_weights, as_is, weight_kind, n_jobs : object
         See `TransferRegressor`.

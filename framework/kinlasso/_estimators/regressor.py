@@ -58,6 +58,10 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
         groups may overlap. A pandas series is matched by its index, if that holds names.
     task_column : str or int, optional
         The column of X that holds the task, for pipelines and scorers that cannot pass `task`.
+    task_order : list of labels, optional
+        The order of the tasks, for all results and for the strategy "fused". It must name each task once, and
+        labels without rows are skipped. By default it is the order that the task's column declares, or else
+        the sorted one, in which "week 2" precedes "week 10".
     target : label or list of labels, optional
         The tasks that need a model. The others only lend their rows. By default all tasks get a model.
     sources : label or list of labels, optional
@@ -116,7 +120,7 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
     Attributes
     ----------
     tasks_ : ndarray of shape (n_tasks,)
-        The tasks that have a model, sorted. For a y of several columns, they are in the columns' order.
+        The tasks that have a model, in their order. For a y of several columns, it is that of the columns.
     coef_ : ndarray of shape (n_tasks, n_features)
         Each task's coefficients, in the data's units.
     intercept_ : ndarray of shape (n_tasks,)

@@ -9,6 +9,7 @@ import numpy as np
 from kinlasso._input.feature_groups import from_series
 from kinlasso._input.frames import column_key
 from kinlasso._input.labels import as_label
+from kinlasso._input.task_order import Declared
 from kinlasso._input.values import as_scalar
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.findings import Lent
@@ -28,6 +29,8 @@ def to_stored(arguments: Mapping[str, Any], model: Model) -> dict[str, Any]:
     if lent := model.parts.get(Lent):
         pairs = zip(model.schema.names, lent.coef.T, strict=True)
         values["pretrained"] = {name: coef for name, coef in pairs if coef.any()}
+    if isinstance(values["task_order"], Declared):  # The model has it as a part.
+        values["task_order"] = None
     for name in "cv", "random_state":
         if not isinstance(values[name], Integral | str | None):
             del values[name]

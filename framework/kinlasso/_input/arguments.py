@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from numbers import Integral, Real
@@ -48,6 +48,11 @@ def _names_features(value: Any) -> bool:
     return value is None or not any(
         isinstance(key, bool | np.bool_ | Mapping | Iterator | None) for key in keys
     )
+
+
+def _lists_labels(value: Any) -> bool:
+    is_sequence = isinstance(value, Collection) and not isinstance(value, str | Mapping | Set)
+    return value is None or (is_sequence and np.iterable(value))
 
 
 def _passing(test: Callable[[Any], bool]) -> AfterValidator:
@@ -96,6 +101,7 @@ class Arguments:
     max_features: Annotated[
         PositiveInt | Literal["all"] | None, _FromNumpy, "a positive whole number or 'all'"
     ]
+    task_order: Annotated[Any, _passing(_lists_labels), "a list of the tasks' labels"] = None
     forced: Annotated[Any, _IsFeatures, "the names or the positions of features"]
     as_is: Annotated[Any, _IsFlagOrFeatures, "True, or the names of columns"]
     weight_kind: Annotated[Literal["sampling", "counts"] | None, "'sampling' or 'counts'"]

@@ -268,12 +268,12 @@ def key_as_at_fit(X: Any, key: Any, position: int | None) -> Any:
     return str(column_key(key)) if labelled else Position(position)
 
 
-def take_column(X: Any, key: Any) -> tuple[Any, NDArray[Any]]:
+def take_column(X: Any, key: Any) -> tuple[Any, Any]:
     """Return X without a column, and that column. An integer that is no label is a position."""
     if (frame := Frame.of(X)) is not None:
         position = None if isinstance(key, Position) else frame.labelled(key)
         position = _position(key, frame.columns) if position is None else position
-        return frame.without(position), frame.values(position)
+        return frame.without(position), frame.column(position)
     sparse = scipy.sparse.issparse(X)
     X = scipy.sparse.csr_array(X) if sparse else _as_array(X)
     if X.ndim != 2:

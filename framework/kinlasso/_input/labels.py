@@ -87,12 +87,12 @@ def places(wanted: Iterable[Any], labels: Sequence[Label]) -> list[int | None]:
     found = [index.get(label, index.get(str(label))) for label in asked]
     if None not in found:
         return found
-    values = list(map(_value, labels))
+    values = list(map(spelt_value, labels))
     counts = Counter(values)
     by_value = {value: k for k, value in enumerate(values) if value is not None and counts[value] == 1}
 
     def alike(label: Label | None) -> int | None:
-        value = None if label is None else _value(label)
+        value = None if label is None else spelt_value(label)
         if (k := by_value.get(value)) is None:
             year = value.removesuffix("-01-01") if isinstance(value, str) else None
             # An older model may know a `datetime64[Y]` by its year.
@@ -103,7 +103,7 @@ def places(wanted: Iterable[Any], labels: Sequence[Label]) -> list[int | None]:
     return [alike(label) if k is None else k for label, k in zip(asked, found, strict=True)]
 
 
-def _value(label: Label) -> Any:
+def spelt_value(label: Label) -> Any:
     """Return the number, the truth or the moment in UTC that a label spells, or None if it spells none."""
     if isinstance(label, float):
         narrow = np.float32(label if abs(label) < 2**24 else 0)
@@ -113,10 +113,10 @@ def _value(label: Label) -> Any:
     digits = _DECIMAL_COMMA.sub(".", label)  # An older model may have kept a file's decimal comma.
     if _NUMBER.fullmatch(digits):
         number = _of_decimal(Decimal(digits))
-        return Decimal(digits) if isinstance(number, str) else _value(number)
+        return Decimal(digits) if isinstance(number, str) else spelt_value(number)
     if parts := _DURATION.fullmatch(label):
         days, hours, minutes, seconds = map(float, parts.groups("0"))
-        return _value(as_scalar(datetime.timedelta(days, seconds, minutes=minutes, hours=hours)))
+        return spelt_value(as_scalar(datetime.timedelta(days, seconds, minutes=minutes, hours=hours)))
     if date := _DATE.fullmatch(label):
         with contextlib.suppress(ValueError):
             zone = date["zone"] or ""

@@ -23,7 +23,8 @@ from kinlasso._input.spelling import respelt
 from kinlasso._input.suspects.copies import with_copies_joined
 from kinlasso._input.suspects.outcomes import refuse_codes
 from kinlasso._input.suspects.screening import AsIs, Screen, Screening
-from kinlasso._input.values import as_array
+from kinlasso._input.task_order import Declared, OrderedBy, arrange
+from kinlasso._input.values import as_array, declared_order
 from kinlasso._interfaces.family import Family
 
 WeightKind: TypeAlias = Literal["sampling", "counts"]
@@ -84,6 +85,9 @@ class Observations:
     """For each row of X, a number that rises with its time, if the folds are forward."""
     copies: Ints | None = None
     """For each row of X, a number that only its copies share. It is kept beside `time`, if there are any."""
+    ordered_by: OrderedBy = None
+    read_as: Ints | None = None
+    """Each task's place before it was `arranged`. Folds go by this, so that no order changes them."""
 
     @property
     def n_outputs(self) -> int:
@@ -115,7 +119,23 @@ class Observations:
             y=self.y[index],
             weight=self.weight[index],
             offset=None if self.offset is None else self.offset[index],
+            read_as=None if self.read_as is None else self.read_as[present],
         )
+
+    def arranged(self, task_order: Any) -> Self:
+        """Put the tasks in their order, and sort the observations by task and y. Columns of y never move."""
+        seen = self.select(np.lexsort((self.y[:, 0], self.task)))
+        if seen.layout == "single":
+            return seen
+        order, ordered_by = arrange(seen.tasks, task_order)
+        if seen.layout == "wide":
+            in_order = order == sorted(order)
+            if not (in_order or task_order is None or isinstance(task_order, Declared)):
+                raise InputError("task_order must be that of y's columns, which are the tasks. Move those.")
+            return replace(seen, ordered_by=ordered_by if in_order else None)
+        tasks, task = tuple(seen.tasks[t] for t in order), np.argsort(order)[seen.task]
+        seen = replace(seen, tasks=tasks, task=task, ordered_by=ordered_by, read_as=np.array(order))
+        return seen.select(np.argsort(task, kind="stable"))
 
     @property
     def task_of_rows(self) -> TaskOfRows:
@@ -164,6 +184,7 @@ def observe(
     family: Family,
     task: Any = None,
     task_column: str | int | None = None,
+    task_order: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
     groups: Any = None,
@@ -217,7 +238,7 @@ def observe(
         if when and when.label_column and when.label_column not in as_is.names:
             screening = replace(screening, identifiers=(*screening.identifiers, when.label_column))
         seen = replace(seen, X=X, screening=screening)
-    return seen.select(np.lexsort((seen.y[:, 0], seen.task)))
+    return seen.arranged(Declared(declared_order(task)) if task_order is None else task_order)
 
 
 def collect(

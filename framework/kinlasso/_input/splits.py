@@ -1,6 +1,7 @@
 """Every form of `cv`, as masks over the observations."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -24,7 +25,8 @@ def split(
     if is_forward(cv):
         return split_forward(seen, targets)[::-1]  # A criterion that takes one split gets the latest.
     if isinstance(cv, Integral):
-        fold = _stratified_folds(seen, int(cv), random_state)
+        index, fold = np.argsort(task := _as_read(seen), kind="stable"), np.empty(len(seen.y), np.intp)
+        fold[index] = _stratified_folds(replace(seen.select(index), task=task[index]), int(cv), random_state)
         return [(fold != k, fold == k) for k in range(fold.max() + 1)]
     if isinstance(cv, str) and cv == "tasks":
         raise InputError(
@@ -45,6 +47,11 @@ def split(
     if not masks:
         raise InputError("cv gave no splits. If it is a generator that has been used up, make it a list.")
     return masks
+
+
+def _as_read(seen: Observations) -> Ints:
+    """Number each observation's task in a way that does not depend on the tasks' order."""
+    return seen.task if seen.read_as is None else seen.read_as[seen.task]
 
 
 def _without_divided_groups(seen: Observations, train: Bools, valid: Bools, number: int) -> Bools:
@@ -147,7 +154,7 @@ def _splitter_splits(splitter: Any, seen: Observations) -> list[Any]:
     """Return a splitter's splits. A stratified splitter gets the classes, or else the tasks."""
     stratify = seen.classes is None and "Stratified" in type(splitter).__name__
     y = np.zeros(seen.n_rows)
-    y[seen.row] = seen.task if stratify else seen.y[:, 0]
+    y[seen.row] = _as_read(seen) if stratify else seen.y[:, 0]
     by_group = seen.groups_given or "Group" in type(splitter).__name__
     X = seen.X.native if isinstance(seen.X, Frame) else seen.X
     try:

@@ -208,6 +208,7 @@ def _as_tasks(
         offset / scale[seen.task],
         standardized.groups,
         labels=seen.tasks,
+        ordered=seen.ordered_by is not None,
         group_names=group_names,
         own_scales=bool(np.ptp(scale)),
     )

@@ -28,6 +28,7 @@ from kinlasso._model.outliers import Clipping
 from kinlasso._model.pretrained import lent_bases
 from kinlasso._model.separation import warn_of_separation
 from kinlasso._model.setting_up import make_job
+from kinlasso._model.table import TaskOrder
 from kinlasso._model.training import Training
 from kinlasso._search.search import search
 
@@ -56,6 +57,7 @@ def fit_model(
     warn_unless_converged(job.setup, fit.gap, job.scorer.shortfalls)
     warn_of_separation(training, job, fit)
     _warn_of_units(model)
+    model = model.with_parts(TaskOrder(seen.tasks) if seen.ordered_by == "declaration" else None)
     if seen.stand_ins:
         return model, fit.study
     model = with_filler(model, training.seen, helpers=arguments.max_features is None)

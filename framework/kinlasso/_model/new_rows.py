@@ -26,6 +26,7 @@ from kinlasso._input.outcomes import Outcomes, as_y, is_table, mark_events, read
 from kinlasso._input.spelling import merged
 from kinlasso._input.suspects.outcomes import screen_y
 from kinlasso._input.suspects.screening import AsIs
+from kinlasso._input.task_order import Declared, arrange
 from kinlasso._interfaces.family import Family
 from kinlasso._model.model import POOLED, Model
 from kinlasso._model.prediction import (
@@ -166,7 +167,9 @@ def _by_label(
         raise InputError("Say which task these rows belong to: pass task=, as one label or one for each row.")
     labels, index = task_labels(model.tasks[0] if task is None else task, len(values))
     tasks, place = _as_known(model, labels)
-    return values, RowTasks(model.layout, tasks, np.r_[place, -1][index, None])
+    order = arrange(tasks, Declared(model.tasks))[0]
+    place = np.r_[np.argsort(order)[place], -1]
+    return values, RowTasks(model.layout, tuple(tasks[t] for t in order), place[index, None])
 
 
 def _by_column(

@@ -8,6 +8,7 @@ from kinlasso._data.arrays import partition
 from kinlasso._errors import InputError, first_few, quoted, warn, warn_about_data
 from kinlasso._input.labels import Label
 from kinlasso._input.observations import Observations, scaled
+from kinlasso._input.task_order import Declared, arrange
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.findings import Recalibration, Recalibrations
 from kinlasso._interfaces.measures import Update
@@ -15,6 +16,7 @@ from kinlasso._interfaces.part import Parts
 from kinlasso._model.held_out import held_out
 from kinlasso._model.model import Model
 from kinlasso._model.new_rows import NewRows
+from kinlasso._model.table import TaskOrder
 
 
 def recalibrate(new_rows: NewRows) -> Model:
@@ -66,8 +68,9 @@ def _with_tasks(new_rows: NewRows) -> Model:
         return model
     tasks = model.tasks + tuple(seen.tasks[k] for k in new)
     order = list(range(len(tasks)))
-    if model.layout != "wide":
-        order.sort(key=lambda t: (isinstance(tasks[t], str), tasks[t]))
+    if model.layout != "wide":  # New tasks come last if their usual places would move the others.
+        usual = arrange(tasks, Declared(model.parts[TaskOrder].labels if TaskOrder in model.parts else ()))[0]
+        order = usual if [t for t in usual if t < len(model.tasks)] == order[: len(model.tasks)] else order
     copied = np.r_[np.arange(len(model.tasks)), numbers[new]][order]
     if unknown := first_few(map(quoted, model.parts.unknown)):
         warn(

@@ -6,6 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from kinlasso._data.arrays import Label
 from kinlasso._errors import InputError, first_few, quiet, warn_about_data
 from kinlasso._input.cells import as_text
 from kinlasso._input.classes import Columns
@@ -23,6 +24,15 @@ class OrderColumn(Part):
     name = "order"
 
     column: str
+
+
+@dataclass(frozen=True)
+class TaskOrder(Part):
+    """The declared order of all tasks, which later fits to their rows follow."""
+
+    name = "task_order"
+
+    labels: tuple[Label, ...]
 
 
 def features_task_offset(model: Model, X: Any, task: Any, offset: Any) -> tuple[Any, Any, Any]:

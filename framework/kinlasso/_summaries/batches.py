@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 from kinlasso._data.arrays import Ints
 from kinlasso._input.labels import Label
+from kinlasso._input.task_order import Declared
 
 FIRST_ROWS = 10_000
 """This many rows show which columns are identifiers."""
@@ -30,6 +31,7 @@ class Batch:
 
 class Partitions(Protocol):
     outcome_names: tuple[str, ...]
+    task_order: Declared
 
     def first_rows(self) -> Batch:
         """Return up to `FIRST_ROWS` rows, from as many batches as that takes."""

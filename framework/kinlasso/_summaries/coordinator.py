@@ -91,7 +91,8 @@ def fit_reduction(
     centred = arguments.fit_intercept or family.has_baseline  # A baseline centres rows, as an intercept does.
     settings = replace(arguments, family="gaussian", fit_intercept=centred) if rounds else arguments
     facts = StandIns(schema, deviation, family, found.classes)
-    model, study = fit_model(_observations(rows, found, facts, as_family(settings.family)), settings)
+    seen = _observations(rows, found, facts, as_family(settings.family))
+    model, study = fit_model(seen.arranged(arguments.task_order), settings)
     if rounds:
         model = as_family_model(model, encoded, squares, family, centred and not family.has_baseline)
     rows_in_all, needed = found.whole.rows, compress(schema.columns, schema.columns_of(model.needed))
@@ -149,7 +150,7 @@ def _observations(
 ) -> Observations:
     values, weight, fold = map(np.concatenate, zip(*rows, strict=True))
     task = np.repeat(np.arange(len(rows)), [len(own.weight) for own in rows])
-    seen = Observations(
+    return Observations(
         X=values[:, :-1],
         n_rows=len(values),
         layout="long" if found.has_tasks else "single",
@@ -164,4 +165,3 @@ def _observations(
         groups=fold,
         stand_ins=facts,
     )
-    return seen.select(np.lexsort((seen.y[:, 0], task)))

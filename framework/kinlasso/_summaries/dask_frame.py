@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from kinlasso._errors import InputError, nearest, warn, with_warnings
 from kinlasso._input.labels import Label, as_vector, factorise
+from kinlasso._input.task_order import Declared
 from kinlasso._summaries.batches import FIRST_ROWS, Batch, sum_of
 
 _T = TypeVar("_T")
@@ -66,6 +67,9 @@ class DaskFrame:
         name = getattr(roles["y"], "name", roles["y"])
         self.outcome_names: tuple[str, ...] = (name,) if isinstance(name, str) else ()
         self._told = set[str]()
+        task = X[self._columns["task"]] if "task" in self._columns else self._series.get("task")
+        is_known = task is not None and getattr(task.dtype, "ordered", False) and task.cat.known
+        self.task_order = Declared(task.dtype.categories if task is not None and is_known else ())
 
     def first_rows(self) -> Batch:
         pandas, dask = map(importlib.import_module, ("pandas", "dask"))

@@ -39,6 +39,8 @@ def fit_partitions(table: Partitions, arguments: Arguments) -> tuple[Model, Any]
     family = family_for_moments(arguments)
     if family.has_baseline:
         raise InputError("Cox's risk sets span the partitions. Summarise each task whole instead.")
+    if arguments.task_order is None:
+        arguments = replace(arguments, task_order=table.task_order)
     rounds, first = rounds_of(family), table.first_rows()
     as_is = _as_is(table, first, arguments)
     classes = _two_classes(table, as_is) if family.has_classes else None

@@ -98,6 +98,9 @@ class PartTable(Table):
         added = [_constant(self._constants[name], kinds[name]).alias(name) for name in kinds.keys() - stored]
         return (frame.with_columns(added) for frame in self._file.training_batches(stored))
 
+    def declared_order(self, name: str) -> list[str]:
+        return [] if name in self._constants else self._file.declared_order(name)
+
     def place(self, row: int) -> str:
         return self._file.place(row)
 

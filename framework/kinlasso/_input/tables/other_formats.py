@@ -15,6 +15,7 @@ from kinlasso._input.limits import check_limit
 from kinlasso._input.tables.arrow_types import as_plain
 from kinlasso._input.tables.delimited import opened
 from kinlasso._input.tables.table import Kind, MissingCodes, NoRows, Table, as_kind
+from kinlasso._input.values import declared_order
 
 _CONVERSIONS = {
     ".rds": 'a file of R. In R, run write.csv(readRDS(FILE), "data.csv")',
@@ -97,6 +98,9 @@ class FrameTable(Table):
 
     def read(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
         return pl.DataFrame({name: self._column(self._columns[name], kind) for name, kind in kinds.items()})
+
+    def declared_order(self, name: str) -> list[str]:
+        return declared_order(self._columns[name])
 
     def _column(self, column: pl.Series, kind: Kind) -> pl.Series:
         return as_kind(self._missing.emptied(as_plain(column, "", kind)), kind)

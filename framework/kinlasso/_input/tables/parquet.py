@@ -60,6 +60,11 @@ class ParquetTable(Table):
     def place(self, row: int) -> str:
         return f"{self.path}, row {self._start + row} (counting from 0)"
 
+    def declared_order(self, name: str) -> list[str]:
+        if self._categorical.get(stored := self._stored[name]):
+            return _declared_order(self.path, stored)
+        return declared_order(pl.Series(dtype=self._scan.collect_schema()[stored]))
+
     def _slice(self, kinds: Mapping[str, Kind], start: int, length: int) -> pl.DataFrame:
         self._start = start
         with _reading(self.path):

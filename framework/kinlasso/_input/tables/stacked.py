@@ -62,6 +62,10 @@ class StackedTable(Table):
         label, rows = self._latest[k := int(np.searchsorted(ends, row, "right"))]
         return self._where(label, self._tables[label].place(int(row - ends[k] + rows)))
 
+    def declared_order(self, name: str) -> list[str]:
+        orders = (table.declared_order(own) for table in self._tables.values() if (own := table.get(name)))
+        return max(orders, key=len, default=[])
+
     def _where(self, label: str, text: str) -> str:
         """Name the sheet in a text that names a workbook."""
         path = self._tables[label].path

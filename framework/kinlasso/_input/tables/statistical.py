@@ -53,6 +53,15 @@ class StatisticalTable(Table):
     def place(self, row: int) -> str:
         return f"{self.path}, row {row + 1}"
 
+    def declared_order(self, name: str) -> list[str]:
+        """Return the value labels by their codes, if those are numbers."""
+        column = self._file.columns([stored := self._stored[name]])[stored]
+        labels = self._value_labels(column, self._file.about.original_variable_types[stored] or "")
+        if not (labels and column.dtype.is_numeric()):
+            return []
+        names = _distinct({code: code for code in as_kind(column, "label").drop_nulls().unique()} | labels)
+        return [names[code] for code in sorted(names, key=float)]
+
     def _column(self, column: pl.Series, kind: Kind) -> pl.Series:
         about = self._file.about
         if about.readstat_variable_types[column.name] == "float":

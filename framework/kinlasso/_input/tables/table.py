@@ -55,6 +55,10 @@ class Table(ABC):
     def hold(self) -> None:  # noqa: B027
         """Keep the rows in memory if need be, so that they can be read more than once."""
 
+    def declared_order(self, name: str) -> list[str]:
+        """Return a column's labels in the order that the file declares, if it does, once it has been read."""
+        return []
+
     def get(self, name: str) -> str | None:
         """Return the column of that name, or else the only one that differs just in case or spacing."""
         alike = self._alike.get(folded(name), [])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kinlasso.plugin import Floats, InputError, Job, NonNegative, Strategy, Tasks, traits
+from kinlasso.plugin import InputError, Ints, Job, NonNegative, Strategy, traits
 from kinlasso_plugins.tuners.optuna.contenders import Contender, Pair, built_in_name
 from kinlasso_plugins.tuners.optuna.description import TOLERANCE, are_alike, describe, projection, sketch
 
@@ -33,7 +33,6 @@ def fingerprint(
     data, setup = job.data, job.setup
     # ALO and hold-out keep each split's validation rows, so these tell the splits apart for any criterion.
     folds = job.scorer.folds[False]
-    sides = [_observations(part) for fold in folds for part in (fold.train, fold.valid)]
     settings = {
         "the number of observations": len(data.y),
         "the number of features": data.n_features,
@@ -51,24 +50,44 @@ def fingerprint(
         "max_iter": setup.max_iter,
         "pareto": pareto,
     }
+    return {"settings": settings, "sketches": _sketches(job, np.arange(data.n_tasks))}
+
+
+def in_stored_order(own: dict[str, Any], stored: Mapping[str, Any], job: Job) -> dict[str, Any]:
+    """Return the fingerprint for a study of release 0.1, which sorted the tasks, and a folder's as text."""
+    labels = job.data.labels
+    for key in (lambda t: (isinstance(labels[t], str), labels[t]), lambda t: str(labels[t])):
+        if "plugins" not in stored and (order := sorted(range(len(labels)), key=key)) != sorted(order):
+            sketches = _sketches(job, np.array(order))
+            if all(are_alike(old, sketches[name]) for name, old in stored["sketches"].items()):
+                return own | {"sketches": sketches}
+    return own
+
+
+def _sketches(job: Job, order: Ints) -> dict[str, list[float]]:
+    """Sketch each array of a job, with its tasks in some order."""
+    data, setup, number = job.data, job.setup, np.argsort(order)
+    index = np.argsort(number[data.task], kind="stable")
+    parts = (part for fold in job.scorer.folds[False] for part in (fold.train, fold.valid))
+    sides = [np.zeros(0) if part.kept is None else part.kept[index] for part in parts]
     weights = setup.penalty_weights
     if weights is not None and setup.forced is not None:  # To be forced is more than to have the weight 0.
         weights = np.where(setup.forced, -2, weights)
     arrays = {
-        "the features' values": (data.X @ projection(data.n_features))[data.rows],
-        "y": data.y,
-        "the rows' tasks": data.task,
-        "the rows' weights": data.weight,
-        "the offset": data.offset,
+        "the features' values": (data.X @ projection(data.n_features))[data.rows[index]],
+        "y": data.y[index],
+        "the rows' tasks": number[data.task[index]],
+        "the rows' weights": data.weight[index],
+        "the offset": data.offset[:, index],
         "the feature groups": data.groups,
         "the penalty weights": weights,
-        "the bounds": None if setup.bounds is None else np.arctan(setup.bounds),
+        "the bounds": None if setup.bounds is None else np.arctan(setup.bounds[:, order]),
         "the pretrained coefficients": job.pretrained,
-        "the targets": job.targets,
-        "the sources": job.pool,
+        "the targets": np.sort(number[job.targets]),
+        "the sources": np.sort(number[job.pool]),
         "the folds (cv, groups or the seed)": np.concatenate(sides),
     }
-    return {"settings": settings, "sketches": {name: sketch(array) for name, array in arrays.items()}}
+    return {name: sketch(array) for name, array in arrays.items()}
 
 
 def check_format(stored: Mapping[str, Any], label: str) -> None:
@@ -139,7 +158,3 @@ def plugins(
         if not (traits(penalty).convex and traits(setup.loss).convex):  # Each solver finds its own minimum.
             parts["the solver"] = next(iter(setup.solvers))
     return {path: value for name, part in parts.items() for path, value in describe(name, part)}
-
-
-def _observations(part: Tasks) -> Floats:
-    return np.zeros(0) if part.kept is None else part.kept.astype(np.float64)

@@ -24,6 +24,7 @@ from kinlasso_plugins.tuners.optuna.fingerprint import (
     check_format,
     check_same,
     fingerprint,
+    in_stored_order,
     plugins,
 )
 from kinlasso_plugins.tuners.optuna.pareto import (
@@ -65,6 +66,9 @@ def search(tuner: Settings, strategy: Strategy, job: Job) -> Fit:
         with shared.locked():
             if KEY not in shared.study.user_attrs:
                 _check_heeded(tuner, job, contenders)
+            else:
+                check_format(stored := shared.study.user_attrs[KEY], shared.label)
+                own = in_stored_order(own, stored, job)
             space = _stored_space(shared, own, contenders, finite)
             # A resumed study needs a seed of its own, or it would draw the first points again.
             seed = (job.random_state + len(shared.study.get_trials(deepcopy=False))) % 2**32
@@ -123,7 +127,6 @@ def _stored_space(
         tree = as_tree({pair: spaces_of(*contender) for pair, contender in contenders.items()}, finite)
         study.set_user_attr(KEY, {"format": FORMAT, **own, "space": tree})
     stored = study.user_attrs[KEY]
-    check_format(stored, shared.label)
     check_same(stored, own, shared.label)
     for strategy, penalties in stored["space"].items():
         if missing := [penalty for penalty in penalties if (strategy, penalty) not in contenders]:
