@@ -7,7 +7,6 @@ either the columns task and y or a column y_NAME for each task.
 """
 
 import sys
-import time
 from pathlib import Path
 
 from kinlasso import compare
@@ -18,15 +17,10 @@ from .benchmark.data import grouped
 
 def main(folder, folds=5, *strategies):
     X, y, task, groups = grouped(Path(folder).name, Path(folder).parent)
-    print(f"{'strategy':<18} {'error':>8} {'±':>8} {'CPU s a fit':>12}")
-    for name in strategies or registered("strategy"):
-        started = time.process_time()
-        found = compare(X, y, task, [name], cv=int(folds), feature_groups=groups)
-        seconds = (time.process_time() - started) / int(folds)
-        print(
-            f"{name:<18} {found.error[name]:8.4g} {found.standard_error[name]:8.2g} {seconds:12.1f}",
-            flush=True,
-        )
+    names = list(strategies or registered("strategy"))
+    found = compare(X, y, task, names, cv=int(folds), feature_groups=groups, progress=True)
+    seconds = found.folds["seconds"].reshape(len(names), -1).mean(axis=1)
+    print(found, "", "CPU seconds a fit:", *map("{:<18} {:8.1f}".format, names, seconds), sep="\n")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ def _frames(train, test):
 
 
 def _predicted(model, new, family):
-    return model.predict_proba(new)[:, 1] if family == "logistic" else model.predict(new), None
+    return model.predict_proba(new)[:, 1] if family == "logistic" else model.predict(new)
 
 
 def catboost(train, test):
@@ -59,4 +59,4 @@ def mgcv(train, test):
         table.with_columns(y=y).write_csv(Path(folder, "rows.csv"))
         family = train.family.replace("logistic", "binomial")
         subprocess.run(["Rscript", Path(__file__).with_name("mgcv.R"), folder, family], check=True)
-        return np.fromfile(Path(folder, "predicted")), None
+        return np.fromfile(Path(folder, "predicted"))

@@ -17,7 +17,7 @@ MEANS = {"logistic": special.expit, "poisson": np.exp}
 def glmnet(how, train, test):
     """Fit each task "separate", or all "pooled" with unpenalised intercepts or Cox strata."""
     fold, train, test = _folds(train), train.long(), test.long()
-    X, new, origins = encoded(train, test)
+    X, new, _ = encoded(train, test)
     arrays = {"X": X, "y": train.y, "task": train.task, "fold": np.resize(fold, len(X))}
     with TemporaryDirectory() as folder:
         for name, array in arrays.items():
@@ -26,7 +26,7 @@ def glmnet(how, train, test):
         subprocess.run(["Rscript", SCRIPT, folder, family, how], check=True)
         coef = np.fromfile(Path(folder, "coef")).reshape(-1, 1 + X.shape[1])
     eta = coef[test.task, 0] + np.sum(new * coef[test.task, 1:], axis=1)
-    return MEANS.get(train.family, np.asarray)(eta), len(set(origins[coef[:, 1:].any(axis=0)]))
+    return MEANS.get(train.family, np.asarray)(eta)
 
 
 def _folds(rows):

@@ -17,20 +17,20 @@ def mixed(train, test):
         raise CannotFit(f"it has no penalty, and there are {X.shape[1]} features for {len(X)} training rows")
     X, new = _independent(X, new)
     if train.family == "cox":
-        return new @ PHReg(train.y[:, 0], X, train.y[:, 1], strata=train.task).fit().params, None
+        return new @ PHReg(train.y[:, 0], X, train.y[:, 1], strata=train.task).fit().params
     X, new = np.c_[np.ones(len(X)), X], np.c_[np.ones(len(new)), new]
     if train.family == "gaussian":
         # The default, BFGS, can stop at a variance of 0 that is not the optimum.
         fit = MixedLM(train.y, X, train.task).fit(method="powell")
         intercepts = np.array([fit.random_effects[task].item() for task in range(train.task.max() + 1)])
-        return new @ fit.fe_params + intercepts[test.task], None
+        return new @ fit.fe_params + intercepts[test.task]
     tasks = np.eye(train.task.max() + 1)[train.task]
     design = train.y, X, tasks, np.zeros(tasks.shape[1], int)
     if train.family == "logistic":
         fit, mean = BinomialBayesMixedGLM(*design).fit_vb(rng=0), special.expit
     else:  # Variational Bayes overflows on large counts, so this is the posterior mode.
         fit, mean = PoissonBayesMixedGLM(*design).fit_map(rng=0), np.exp
-    return mean(new @ fit.fe_mean + fit.vc_mean[test.task]), None
+    return mean(new @ fit.fe_mean + fit.vc_mean[test.task])
 
 
 def _independent(X, new):

@@ -1,12 +1,19 @@
 """The errors of several strategies on the same held-out rows, and what they say of transfer."""
 
+import itertools
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from kinlasso._analysis.bench.folds import OuterFolds
+from kinlasso._analysis.bench.ranking import Ranking
 from kinlasso._analysis.comparison import Comparison, OutOfFold
 from kinlasso._data.arrays import Floats, Ints, partition
 from kinlasso._input.labels import Label
+from kinlasso._input.observations import Observations
+from kinlasso._interfaces.registry import registry
 
 BASELINES = "separate", "pooled"
 ALL_BASELINES = *BASELINES, "ridge"
@@ -52,40 +59,78 @@ class _Scored:
         by_period = 0.0 if self.periods is None else self.standard_error(terms, self.periods)
         return max(self.standard_error(terms, unit), by_period)
 
-    def gain(self, terms: Floats, reference: float) -> tuple[float, Floats]:
-        """Return how far this error is below that of `terms`, in the mean and by row, over `reference`."""
-        difference = (terms - self.terms) / (reference or 1)
-        return self.rows.average(difference).value, difference
-
     def predicts(self, unit: Ints) -> bool:
-        """Tell whether the features clearly lower the error on these rows."""
-        gain, by_row = self.gain(self.featureless_terms, self.error)
-        return gain > 0 and _is_clear(gain, self.standard_error(by_row, unit))
+        """Tell whether the features lower the error by over two standard errors, and by enough to show."""
+        gains = self.featureless_terms - self.terms
+        return self.rows.average(gains).value > max(2 * self.standard_error(gains, unit), 5e-4 * self.error)
 
 
 def judge(
-    predicted: dict[str, OutOfFold], weight: Floats, unit: Ints, new_tasks: bool, in_periods: bool
+    predicted: dict[str, OutOfFold],
+    ours: Mapping[str, Any],
+    folds: OuterFolds,
+    seen: Observations,
+    in_periods: bool,
+    ranking: Ranking | None,
 ) -> Comparison:
-    """Score each strategy's predictions of the same observations, whose `weight` includes their classes'.
+    """Score each method's predictions of the same observations. `ours` has the strategy of each that has one.
 
-    Observations of one `unit` count once in a standard error. With `new_tasks`, every fold held out whole
-    tasks, and those are the units. If the folds are `in_periods`, the rows of each may err together too.
+    Observations of one unit count once in a standard error. If every fold held out whole tasks, those are the
+    units. If the folds are `in_periods`, the rows of each may err together too. Without the `ranking` of a
+    user's scoring, the errors rank the methods.
     """
+    weight, unit, new_tasks = (
+        seen.weight[folds.tested],
+        seen.unit[folds.tested],
+        folds.share_of_new_tasks == 1,
+    )
     scored = {name: _Scored(own, weight, in_periods) for name, own in predicted.items()}
-    first = next(iter(scored.values()))
-    if not any(own.predicts(unit) for own in scored.values()):
-        verdict = NOTHING_PREDICTS
-    else:
-        verdict = _outlook(scored) if new_tasks else _on_transfer(scored, unit)
+    first, predicts = next(iter(scored.values())), any(own.predicts(unit) for own in scored.values())
     unit = first.rows.task if new_tasks and len(first.rows.tasks) > 1 else unit
+    by_error = _by_error(scored, unit, folds.test_over_train)
+    scores = {name: own.measures.scores(own.rows) for name, own in scored.items()}
+    if ranking:
+        scores = {name: own | {ranking.title: ranking.estimate[name]} for name, own in scores.items()}
+    ranking, theirs = ranking or by_error, [name for name in scored if name not in ours]
+    if new_tasks:
+        said = [_outlook({name: scored[name] for name in ours or scored}, bool(ours))]
+    else:
+        said = _on_transfer(scored, ours, ranking)
+    said += [_on_others(list(ours), theirs, ranking)] if ours and theirs else []
+    unasked = "To tell whether transfer helps, compare separate and pooled with a strategy such as auto."
     return Comparison(
         first.title,
-        error={name: own.error for name, own in scored.items()},
-        standard_error={name: own.spread(own.terms, unit) for name, own in scored.items()},
-        scores={name: own.measures.scores(own.rows) for name, own in scored.items()},
+        error=by_error.estimate,
+        standard_error=by_error.standard_error,
+        scores=scores,
         by_task={name: own.by_task for name, own in scored.items()},
-        verdict=verdict,
+        verdict=" ".join(said or [unasked]) if predicts else NOTHING_PREDICTS,
         _out_of_fold=predicted,
+        _ranking=ranking,
+    )
+
+
+def _by_error(scored: dict[str, _Scored], unit: Ints, ratio: float) -> Ranking:
+    """Rank by the errors. A difference has the standard error of `Ranking.of_scores`, with weighted folds.
+
+    Few folds can agree by chance, so it is never less than the one that takes the models as given.
+    """
+    first = next(iter(scored.values()))
+    fold, weight = first.rows.fold, first.rows.weight
+    overlap, spread = np.sqrt(1 + (fold.max() + 1) * ratio), {}
+    for a, b in itertools.combinations_with_replacement(scored, 2):
+        gaps = scored[a].terms - scored[b].terms
+        by_folds = float(overlap * first.standard_error(gaps, fold))
+        spread[a, b] = spread[b, a] = max(by_folds, first.standard_error(gaps, unit))
+    return Ranking(
+        first.title,
+        higher_is_better=False,
+        estimate={name: own.error for name, own in scored.items()},
+        standard_error={name: own.spread(own.terms, unit) for name, own in scored.items()},
+        by_fold={
+            k: np.bincount(fold, weight * own.terms) / np.bincount(fold, weight) for k, own in scored.items()
+        },
+        spread=spread,
     )
 
 
@@ -119,36 +164,41 @@ def with_scope(comparison: Comparison, scope: str) -> Comparison:
     return replace(comparison, verdict=f"{comparison.verdict} {scope}", _scope=scope)
 
 
-def _is_clear(gain: float, spread: float) -> bool:
-    """Tell whether a relative change in the error is beyond two standard errors, and large enough to show."""
-    return abs(gain) > max(2 * spread, 5e-4)
-
-
-def _on_transfer(scored: dict[str, _Scored], unit: Ints) -> str:
-    """Word how the best strategy with transfer compares with the best baseline."""
-    baselines = [name for name in ALL_BASELINES if name in scored]
-    others = [name for name in scored if name not in NO_TRANSFER]
+def _on_transfer(scored: dict[str, _Scored], ours: Mapping[str, Any], ranking: Ranking) -> list[str]:
+    """Word how the best strategy with transfer compares with the best baseline, if there are both."""
+    kinds = {name: {name, registry().name("strategy", strategy)} for name, strategy in ours.items()}
+    baselines = [name for name in ours if kinds[name].intersection(ALL_BASELINES)]
+    others = [name for name in ours if not kinds[name] & NO_TRANSFER]
     if not (baselines and others):
-        return "To tell whether transfer helps, compare separate and pooled with a strategy such as auto."
-    baseline, best = (min(names, key=lambda name: scored[name].error) for names in (baselines, others))
-    gain, by_row = scored[best].gain(scored[baseline].terms, scored[baseline].error)
-    spread = scored[best].spread(by_row, unit)
-    finding = "helped" if gain > 0 else "did not help"
-    if not _is_clear(gain, spread):
-        finding = "made no clear difference"
-    among = f" (the best of {len(others)})" if len(others) > 1 else ""
+        return []
+    baseline, best = (min(names, key=ranking.loss) for names in (baselines, others))
+    finding = {"better": "helped", "worse": "did not help", "unclear": "made no clear difference"}[
+        ranking.finding(best, baseline)
+    ]
     rank = {1: "", 2: ", the better baseline"}.get(len(baselines), ", the best baseline")
     cause, advice = "Transfer", ""
     if scored[best].shapes > scored[baseline].shapes:
         cause = "Transfer and curves together"
         advice = " The baseline has fewer curves and pairs. To judge transfer alone, set terms to 'lines'."
+    return [f"{cause} {finding}: {ranking.worded(best, baseline, len(others))}{rank}.{advice}"]
+
+
+def _on_others(ours: list[str], theirs: list[str], ranking: Ranking) -> str:
+    """Word how the best kinlasso method compares with the best other estimator."""
+    best, rival = (min(names, key=ranking.loss) for names in (ours, theirs))
+    finding = {
+        "better": "did better than",
+        "worse": "did worse than",
+        "unclear": "did not clearly differ from",
+    }
+    rank = f", the best of {len(theirs)}" * (len(theirs) > 1)
     return (
-        f"{cause} {finding}: the error of {best}{among} is {abs(gain):.1%} ± {spread:.1%}"
-        f" {'below' if gain > 0 else 'above'} that of {baseline}{rank}.{advice}"
+        f"kinlasso {finding[ranking.finding(best, rival)]} the other estimator{'s' * (len(theirs) > 1)}:"
+        f" {ranking.worded(best, rival, len(ours))}{rank}."
     )
 
 
-def _outlook(scored: dict[str, _Scored]) -> str:
+def _outlook(scored: dict[str, _Scored], are_ours: bool) -> str:
     """Word what a new task can expect, from the best strategy's measures in each task that was held out."""
     name, best = min(scored.items(), key=lambda item: item[1].error)
     each = []
@@ -164,6 +214,7 @@ def _outlook(scored: dict[str, _Scored]) -> str:
     return (
         f"A new task, with no rows of its own, can expect {' and '.join(found)} from {name}"
         f"{f', the best of {len(scored)}' if len(scored) > 1 else ''}: that is {basis} held out."
+    ) + are_ours * (
         " Each strategy predicts it by its pooled model"
         f"{', and separate by averaging the models of the other tasks' if 'separate' in scored else ''}."
     )

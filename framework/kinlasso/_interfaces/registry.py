@@ -16,6 +16,7 @@ from kinlasso._interfaces import hooks
 
 BUILT_IN = "kinlasso"
 """The package of the built-ins, whose names any other package may take."""
+_BY_CALL = " (added by a call)"
 HOOKS = {
     "penalty": "register_penalties",
     "loss": "register_losses",
@@ -77,6 +78,13 @@ class Registry:
             getattr(manager.hook, hook)(register=functools.partial(register, kind))
         own.clear()
         own.update(entries)
+
+    def added_by_calls(self) -> list[Entry]:
+        """Return the entries of `add_plugin`, which another process lacks until it has adopted them."""
+        return [entry for entry in self._added.values() if entry.package.endswith(_BY_CALL)]
+
+    def adopt(self, entries: Iterable[Entry]) -> None:
+        self._added.update({(entry.kind, entry.name): entry for entry in entries})
 
     @property
     def _entries(self) -> Mapping[tuple[str, str], Entry]:
@@ -163,5 +171,5 @@ def add_plugin(plugin: object) -> None:
     0.1
     """
     owner: Any = plugin if hasattr(plugin, "__name__") else type(plugin)
-    package = f"{owner.__name__} (added by a call)"
+    package = owner.__name__ + _BY_CALL
     registry().add(plugin() if isinstance(plugin, type) else plugin, package, replace=True)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import pkgutil
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
@@ -48,6 +49,7 @@ class Generic:
 
     def __init__(self, declaration: Method) -> None:
         self.__name__ = declaration.__name__
+        self._home = f"{declaration.__module__}:{declaration.__qualname__}"
         self.__doc__ = declaration.__doc__
         self.__signature__ = inspect.signature(declaration)
         self._methods: dict[type, Method] = {}
@@ -104,6 +106,19 @@ class Generic:
 
     def __call__(self, value: Any, *arguments: Any) -> Any:
         return self.method(type(value))(value, *arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, (self._home,)
+
+
+def scripted_methods() -> list[tuple[Generic, type, Method]]:
+    """Return the methods that a script has given to a library's generics, which no other process has."""
+    return [
+        (generic, kind, method)
+        for generic in Generic._instances
+        for kind, method in generic._methods.items()
+        if method.__module__ == "__main__" and not generic._home.startswith("__main__:")
+    ]
 
 
 @functools.cache

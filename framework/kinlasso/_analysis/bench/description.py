@@ -1,0 +1,112 @@
+"""Estimators and plugins as text that changes with their settings, their version or the user's code."""
+
+import dataclasses
+import dis
+import hashlib
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from functools import partial
+from numbers import Number
+from pathlib import PurePath
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kinlasso._jit.dispatch import Generic
+
+_PLAIN = Number | np.generic | str | bytes | range | slice | PurePath | None
+_HARMLESS = {"n_jobs", "verbose", "about"}
+_CALLED = {"__init__", "__post_init__", "__call__", "__traits__"}
+
+
+def digest(*parts: Any) -> str:
+    """Hash arrays by their values, and anything else by its text. The result starts with #."""
+    found = hashlib.sha256()
+    for part in parts:
+        if sparse.issparse(part):
+            part = digest((rows := part.tocsr()).shape, rows.indptr, rows.indices, rows.data)
+        elif isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
+            found.update(np.ascontiguousarray(part, np.float64).tobytes())
+            part = part.shape
+        found.update(repr(part.tolist() if isinstance(part, np.ndarray) else part).encode())
+    return f"#{found.hexdigest()[:16]}"
+
+
+def describe(path: str, value: Any, owners: tuple[int, ...] = ()) -> Iterator[tuple[str, str]]:
+    """Yield a value and its parts, each under a path such as "estimator.alpha"."""
+    value = getattr(value, "py_func", value)
+    if isinstance(value, _PLAIN):
+        yield path, repr(value.item() if isinstance(value, np.generic) else value)
+    elif isinstance(value, set | frozenset):
+        yield path, digest(sorted(map(repr, value)))
+    elif hasattr(value, "__array__") and not isinstance(value, type):
+        labels = getattr(value, "columns", ()), getattr(value, "index", ())
+        yield path, digest(np.asarray(value), *(list(own) for own in labels if not callable(own)))
+    elif id(value) not in owners:
+        kind, parts = _taken_apart(value)
+        yield path, kind
+        for step, part in parts.items():
+            yield from describe(f"{path}.{step}", part, (*owners, id(value)))
+
+
+def _taken_apart(value: Any) -> tuple[str, Mapping[Any, Any]]:
+    """Return what a value is, and its parts. What it has noted or cached since it was made is no part."""
+    if isinstance(value, Mapping):
+        return f"the keys {sorted(map(str, value))}", value
+    if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
+        return f"a list of {len(value)}", dict(enumerate(value))
+    if isinstance(value, partial):
+        return "partial", {"func": value.func, "args": value.args, "keywords": value.keywords}
+    if isinstance(value, MethodType):
+        return "a method", {"function": value.__func__, "self": value.__self__}
+    if isinstance(value, type | FunctionType):
+        return _code(value)
+    if isinstance(value, np.random.RandomState):
+        return "RandomState", {"state": value.get_state()}
+    if hasattr(value, "_model"):  # A pretrained model.
+        return digest(value._model.schema.names, value._model.coef, value._model.pooled_coef), {}
+    if hasattr(value, "get_params"):
+        parts = value.get_params(deep=False)
+    elif hasattr(value, "_fields"):
+        parts = value._asdict()
+    elif dataclasses.is_dataclass(value):  # A field that is not shown may hold a password.
+        parts = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.compare and f.repr}
+    else:
+        made_with = inspect.signature(type(value).__init__).parameters
+        parts = {k: v for k, v in getattr(value, "__dict__", {}).items() if k.lstrip("_") in made_with}
+    name, code = _code(type(value))
+    return f"{getattr(value, '__name__', '')} {name}".lstrip(), {
+        key: part for key, part in {**code, **parts}.items() if key not in _HARMLESS
+    }
+
+
+def _code(value: type | FunctionType) -> tuple[str, Mapping[str, Any]]:
+    """Describe a library's class or function by the library's version, and the user's by its code."""
+    package = (value.__module__ or "").partition(".")[0]
+    home = sys.modules.get(package)
+    is_installed = any(f"{kind}-packages" in str(getattr(home, "__file__", "")) for kind in ("site", "dist"))
+    enclosed = inspect.getclosurevars(value).nonlocals if isinstance(value, FunctionType) else {}
+    parts = {name: own for name, own in enclosed.items() if not isinstance(own, list | dict)}
+    if is_installed or package in {*sys.stdlib_module_names, "kinlasso", "kinlasso_plugins"} - {"__main__"}:
+        return f"{value.__name__} of {package} {getattr(home, '__version__', '')}".rstrip(), parts
+    if isinstance(value, type):
+        parts = {name: own for name, own in vars(value).items() if name[:2] != "__" or name in _CALLED}
+        parts = {k: getattr(own, "fget", getattr(own, "__func__", own)) for k, own in parts.items()}
+        parts |= {one.__name__: one.find(value) for one in Generic._instances if hasattr(value, "_fields")}
+        return value.__name__, parts | {"bases": value.__bases__}
+    steps = list(_instructions(value.__code__))
+    read = {name: value.__globals__.get(name) for action, name in steps if action == "LOAD_GLOBAL"}
+    parts |= {name: own for name, own in read.items() if isinstance(own, _PLAIN | FunctionType | np.ndarray)}
+    return digest(steps), parts | {"defaults": (value.__defaults__, value.__kwdefaults__)}
+
+
+def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:
+    """Yield a function's bytecode, which comments and layout leave alone."""
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, CodeType):
+            yield from _instructions(step.argval)
+        else:
+            yield step.opname, sorted(map(repr, own)) if isinstance(own := step.argval, frozenset) else own
