@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Protocol, Self
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._data.tasks import Tasks
+from kinlasso._errors import InputError
 from kinlasso._interfaces.hyperparameters import Params, Range
 from kinlasso._interfaces.problem import Problem
 from kinlasso._interfaces.setup import Setup
@@ -48,6 +49,12 @@ class Knowledge:
     def changed(self, **values: Any) -> Self:
         """Return a copy with other values in some fields."""
         return replace(self, **values)
+
+    def pooled_for(self, user: str) -> Floats:
+        """Return `pooled`, or raise an `InputError` that names the mechanism which needs it."""
+        if self.pooled is None:
+            raise InputError(f"{user} needs a stage that learns pooled coefficients, such as Pooled.")
+        return self.pooled
 
 
 class Learner(Protocol):

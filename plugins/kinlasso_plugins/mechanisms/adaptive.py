@@ -30,14 +30,11 @@ class Adaptive(Mechanism):
     neutral: ClassVar[Params] = {"gamma": 0}
 
     def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:
-        if known.pooled is None:
-            raise InputError(
-                "The adaptive mechanism needs a stage that learns pooled coefficients, such as Pooled."
-            )
+        pooled = known.pooled_for("The adaptive mechanism")
         gamma, epsilon = params["gamma"], params["epsilon"]
         if not (0 <= gamma < math.inf and 0 < epsilon < math.inf):
             raise InputError(f"gamma must be at least 0 and epsilon above 0, not {gamma:g} and {epsilon:g}.")
-        squares = np.mean(known.pooled**2, axis=0)
+        squares = np.mean(pooled**2, axis=0)
         if not traits(problem.penalty).couples_features:
             sizes = np.diff(problem.blocks)
             squares = (np.add.reduceat(squares, problem.blocks[:-1]) / sizes).repeat(sizes)

@@ -25,10 +25,7 @@ class Offset(Mechanism):
     neutral: ClassVar[Params] = {"kappa": 0}
 
     def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:
-        if known.pooled is None:
-            raise InputError(
-                "The offset mechanism needs a stage that learns pooled coefficients, such as Pooled."
-            )
+        pooled = known.pooled_for("The offset mechanism")
         if math.isinf(params["kappa"]):
             raise InputError("kappa must be finite.")
-        return problem.changed(centre=problem.centre + params["kappa"] * known.pooled)
+        return problem.changed(centre=problem.centre + params["kappa"] * pooled)

@@ -27,12 +27,9 @@ class Support(Mechanism):
     neutral: ClassVar[Params] = {"delta": 0}
 
     def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:
-        if known.pooled is None:
-            raise InputError(
-                "The support mechanism needs a stage that learns pooled coefficients, such as Pooled."
-            )
+        pooled = known.pooled_for("The support mechanism")
         if params["delta"] < 0:
             raise InputError(f"delta must be at least 0, not {params['delta']:g}.")
         # A forced feature, with weight 0, stays forced even if delta is infinite.
-        spared = problem.support(known.pooled) | (problem.weights == 0)
+        spared = problem.support(pooled) | (problem.weights == 0)
         return problem.changed(weights=problem.weights * np.where(spared, 1, 1 + params["delta"]))

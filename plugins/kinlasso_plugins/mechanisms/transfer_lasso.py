@@ -49,14 +49,11 @@ class TransferLasso(Mechanism):
     neutral: ClassVar[Params] = {"alpha": 1}
 
     def apply(self, problem: Problem, known: Knowledge, params: Params) -> Problem:
-        if known.pooled is None:
-            raise InputError(
-                "The Transfer Lasso needs a stage that learns pooled coefficients, such as Pooled."
-            )
+        pooled = known.pooled_for("The Transfer Lasso")
         if not 0 <= (alpha := params["alpha"]) <= 1:
             raise InputError(f"alpha must be from 0 to 1, not {alpha:g}.")
         # The stronger of the two points becomes the centre, at which a large λ leaves the model.
-        u = np.where(problem.weights[:, None] == 0, 0, known.pooled)
+        u = np.where(problem.weights[:, None] == 0, 0, pooled)
         if alpha >= 0.5:
             return problem.changed(penalty=TwoKinks(1.0 - alpha, u))
         return problem.changed(penalty=TwoKinks(float(alpha), -u), centre=problem.centre + u)
