@@ -30,6 +30,11 @@ class Baselines(Part):
         # A time may be a little off after a file has held it.
         return np.asarray(np.c_[hazard, [np.nextafter(follow_up * (1 + 1e-12), np.inf), np.nan]])
 
+    @staticmethod
+    def at(hazard: Floats, times: Floats) -> Floats:
+        """Return a log cumulative hazard up to and including each of some times."""
+        return np.asarray(np.r_[-np.inf, hazard[1]][np.searchsorted(hazard[0], times, "right")])
+
     @property
     def follow_up(self) -> Floats:
         """The time up to which each hazard holds, to twelve digits."""
@@ -42,9 +47,9 @@ class Baselines(Part):
 
     def survival(self, eta: Floats, task: Ints, times: Floats) -> Floats:
         """Return the probability of no event up to each time, rows × times. It is NaN past the follow-up."""
-        levels = [np.r_[-np.inf, level][np.searchsorted(at, times, "right")] for at, level in self.by_task]
+        levels = np.array([self.at(hazard, times) for hazard in self.by_task])
         with np.errstate(over="ignore"):
-            return np.asarray(np.exp(-np.exp(np.array(levels)[task] + eta)))
+            return np.asarray(np.exp(-np.exp(levels[task] + eta)))
 
     def agrees_with(self, model: Any) -> bool:
         shapes = {own.shape if model.classes else own.shape[:-1] for own in self.by_task}

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from kinlasso.plugin import (
+    Baselines,
     Bools,
     CalibrationCurve,
     Estimate,
@@ -112,8 +113,7 @@ def _cumulative_hazard(rows: HeldOut, times: Floats | float) -> Floats:
     """Return each row's predicted cumulative hazard, up to and including its own time."""
     times, level = np.broadcast_to(times, len(rows.y)), np.empty(len(rows.y))
     for own in partition(rows.baseline):
-        at, levels = rows.baselines[rows.baseline[own[0]]]
-        level[own] = np.r_[-np.inf, levels][np.searchsorted(at, times[own], side="right")]
+        level[own] = Baselines.at(rows.baselines[rows.baseline[own[0]]], times[own])
     return np.asarray(np.exp(np.minimum(level + rows.eta[:, 0], 300)))
 
 

@@ -20,12 +20,11 @@ class BreslowProfile(ProfileLikelihood):
         super().__init__(rows)
         self._events = rows.weight * rows.y[:, 1]
         self._old = rows.baselines[rows.baseline[0]]
-        times, levels = self._old[:, :-1]
+        steps = self._old[:, :-1]
         stop, start = rows.y[:, 0], rows.y[:, 2] if rows.y.shape[1] > 2 else np.full(len(rows.y), -np.inf)
-        at_stop, at_start = np.r_[-np.inf, levels][np.searchsorted(times, [stop, start], "right")]
         # These are the old hazard that each row met while at risk, and the events up to its last step.
-        self._log_exposure = _log_difference(at_stop, at_start)
-        self._foreseen = float(self._events @ (stop <= times.max(initial=-np.inf)))
+        self._log_exposure = _log_difference(Baselines.at(steps, stop), Baselines.at(steps, start))
+        self._foreseen = float(self._events @ (stop <= steps[0].max(initial=-np.inf)))
 
     @property
     def lacking(self) -> str:

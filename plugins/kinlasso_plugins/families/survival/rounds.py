@@ -78,18 +78,13 @@ class CoxRounds(Rounds):
     def baseline(self, tasks: Sequence[Approximation], coef: Floats) -> Floats:
         """Move each hazard from its task's mean row to x = 0, and average their steps by events."""
         end = max(own.follow_up or 0.0 for own in tasks)
-        sent = [(own.baseline[0], own.baseline[1], own.working) for own in tasks if own.baseline is not None]
+        sent = [(own.baseline, own.working) for own in tasks if own.baseline is not None]
         if not sent:
             return Baselines.ended(np.empty((2, 0)), end)
-        times = np.unique(np.concatenate([at for at, _, _ in sent]))
-        levels = np.array(
-            [
-                np.r_[-np.inf, level - working.mean[:-2] @ coef][np.searchsorted(at, times, "right")]
-                for at, level, working in sent
-            ]
-        )
+        times = np.unique(np.concatenate([hazard[0] for hazard, _ in sent]))
+        levels = np.array([Baselines.at(hazard, times) - sums.mean[:-2] @ coef for hazard, sums in sent])
         # A task counts only until its last point, past which it knows nothing.
-        weight = np.array([working.mass * (times <= at.max()) for at, _, working in sent])
+        weight = np.array([sums.mass * (times <= hazard[0].max()) for hazard, sums in sent])
         top = levels.max()
         steps = np.average(np.diff(np.exp(levels - top), prepend=0), 0, weight)
         return Baselines.ended(np.array([times, np.log(steps.cumsum()) + top]), end)
@@ -145,9 +140,8 @@ class CoxRounds(Rounds):
             if len(people) >= least:
                 ends, people = [*ends, end], set()
         times, hazard = np.array([curve[:, own].mean(axis=1) for own in np.split(tie, ends[:-1])]).T
-        if (
-            len(times) < curve.shape[1]
-        ):  # A step halfway to each point keeps the curve level with the true one.
+        # A step halfway to each point keeps the curve level with the true one.
+        if len(times) < curve.shape[1]:
             times[1:] = (times[1:] + times[:-1]) / 2
         return times, hazard
 
