@@ -61,10 +61,8 @@ class _Paired(Wrapper):
         cap = job.max_features if isinstance(job.max_features, int) else np.inf
         before = job.columns_of(np.flatnonzero(coef.any(axis=(0, 1))))
         for pair, (j, k, g) in enumerate(self.effects, self.narrow.data.n_features):
-            ends, used = (
-                job.columns_of(np.array([pair])),
-                job.columns_of(np.flatnonzero(coef.any(axis=(0, 1)))),
-            )
+            ends = job.columns_of(np.array([pair]))
+            used = job.columns_of(np.flatnonzero(coef.any(axis=(0, 1))))
             is_paired = (np.sort(before) == np.sort(ends)).all(axis=1).any()
             if is_paired or ends[0, 0] not in before or len(np.union1d(used, ends)) > cap:
                 continue

@@ -58,12 +58,8 @@ def _on_panel(job: Job, fit: Fit, needs_evidence: bool) -> Fit:
     whole, rows = fit.held_out_losses(job)
     enough = NEGLIGIBLE * whole.sum() / (rows.sum() or 1)
     if may_stay and rows.sum():
-        null = sum(
-            fold.losses(ForwardSelection(job, fold.train, model, 0, enough).at(0), job.targets)[
-                0, job.targets
-            ].sum()
-            for fold, model in folds
-        )
+        empty = [ForwardSelection(job, fold.train, model, 0, enough).at(0) for fold, model in folds]
+        null = fit.changed(folds=empty).held_out_losses(job)[0].sum()
         if supported(job, fit, np.array([0, used]), np.array([null, whole.sum()]))[-1]:
             return fit
     selection = ForwardSelection(job, job.data, fit.solution, cap, enough)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -154,16 +154,10 @@ def descriptors_of(seen: Observations, schema: Schema) -> list[str]:
     """Return the columns that are constant within every task, and differ between some."""
     X, measured = _encoded(seen, schema)
     X, starts = np.where(measured, X, np.nan), np.searchsorted(seen.task, range(len(seen.tasks)))
-    low, high, own = (
-        np.fmin.reduceat(X, starts),
-        np.fmax.reduceat(X, starts),
-        schema.origins == schema.partners,
-    )
+    low, high = np.fmin.reduceat(X, starts), np.fmax.reduceat(X, starts)
     within, at_all = (high > low).any(axis=0), np.fmax.reduce(high) > np.fmin.reduce(low)
-    return [
-        schema.columns[j]
-        for j in np.flatnonzero(schema.columns_of(own & at_all) & ~schema.columns_of(own & within))
-    ]
+    own = schema.origins == schema.partners
+    return list(compress(schema.columns, schema.columns_of(own & at_all) & ~schema.columns_of(own & within)))
 
 
 def with_references(schema: Schema, references: Any) -> Schema:
@@ -240,9 +234,8 @@ def _scale_moving_pairs(scale: Floats, schema: Schema, moves_slope: Bools) -> No
     own = dict(zip(schema.names, scale, strict=True))
     for pair, features in schema.blocks:
         if isinstance(pair, Product) and moves_slope[features.start]:
-            scale[features] = [
-                own.get(a, 1) * own.get(b, 1) for a in pair.first.names for b in pair.second.names
-            ]
+            first, second = ([own.get(name, 1) for name in side.names] for side in (pair.first, pair.second))
+            scale[features] = np.outer(first, second).ravel()
 
 
 def _check_size(seen: Observations, schema: Schema) -> None:
@@ -253,9 +246,8 @@ def _check_size(seen: Observations, schema: Schema) -> None:
             f" at most {MOST_CELLS:,} cells, with at most {MOST_SIDE:,} on its shorter side. Keep fewer"
             " features, chosen without looking at y."
         )
-    if (
-        widest := len(seen.tasks) * (np.unique(term_names(schema), return_counts=True)[1].max() - 1)
-    ) > MOST_SIDE:
+    widest = len(seen.tasks) * (np.unique(term_names(schema), return_counts=True)[1].max() - 1)
+    if widest > MOST_SIDE:
         raise InputError(
             f"A column has {widest:,} effects (tasks × levels or knots), and at most {MOST_SIDE:,} can be"
             " tested together. Merge rare levels or small tasks, or fit with terms='lines'."

@@ -32,9 +32,8 @@ class Filling:
         self._of_lent = np.einsum("tm,tmk->mk", lent, self._with_lent[:, lacked])
 
         effect = (weights * (estimate - self.correction)).sum(axis=0)
-        spread = (weights * ((estimate - self.correction - effect) ** 2 - (1 - weights) * error**2)).sum(
-            axis=0
-        )
+        apart = estimate - self.correction - effect
+        spread = (weights * (apart**2 - (1 - weights) * error**2)).sum(axis=0)
         self._own = leaks**2 @ spread[lacked].clip(0)  # The task's own θ may not be the others'.
 
         self._inflation = np.where(known, [one.inflation for one in tasks], 1)

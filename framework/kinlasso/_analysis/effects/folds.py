@@ -26,11 +26,8 @@ class Folds:
 
     @classmethod
     def of(cls, seen: Observations, arguments: Arguments, cv: int, repeated: RepeatedWarnings) -> "Folds":
-        folds, name, fits = (
-            split(seen, cv, arguments.seed),
-            registry().name("strategy", arguments.strategy),
-            [],
-        )
+        name = registry().name("strategy", arguments.strategy)
+        folds, fits = split(seen, cv, arguments.seed), []
         for number, (train, test) in enumerate(folds):
             report_progress("Estimating effects", number, len(folds))
             fits.append((test, fit_part(seen, arguments, train, repeated, name)))

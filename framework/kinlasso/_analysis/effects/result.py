@@ -194,12 +194,8 @@ class Effects(Printed):
             rows.append([*cells, "" if np.isnan(share := table["stability"][j]) else f"{share:.0%}" * first])
         groups = self.by_group
         for k in np.argsort(np.fmin(groups["p"], groups["p_differs"]), kind="stable")[:SHOWN]:
-            cells = [
-                groups["group"][k],
-                "",
-                "group",
-                *(_p(groups[name][k]) for name in tests if name in groups),
-            ]
+            cells = [groups["group"][k], "", "group"]
+            cells += [_p(groups[name][k]) for name in tests if name in groups]
             rows.append(cells + [""] * (len(rows[0]) - len(cells)))
         sentences = [self.sentence, self._key(count > 1), *self._omitted(shown)]
         return rows, "<><".ljust(len(rows[0]), ">"), sentences

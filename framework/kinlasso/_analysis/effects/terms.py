@@ -11,6 +11,7 @@ from scipy import interpolate
 
 from kinlasso._analysis.effects.result import Effects
 from kinlasso._data.arrays import Floats
+from kinlasso._input.filler import plain_form
 from kinlasso._input.learning import resolve_terms, training_cells
 from kinlasso._input.observations import Observations
 from kinlasso._input.schema import Schema
@@ -61,10 +62,8 @@ class Choices:
 
     def corrected(self, term: str, p: float, p_differs: float, p_bends: float) -> Floats:
         """Apply Bonferroni's factor to a term's tests, as far as chance could have led to its choice."""
-        tests, factor = (
-            np.array([p, p_differs, self.dropped.get(term, p_bends)]),
-            self.candidates.get(term, 1),
-        )
+        tests = np.array([p, p_differs, self.dropped.get(term, p_bends)])
+        factor = self.candidates.get(term, 1)
         evidence = p if np.isnan(p_bends) else p_bends
         return np.asarray(np.maximum(tests, factor * np.fmin(tests, evidence)).clip(max=1))
 
@@ -141,7 +140,7 @@ def as_tested(schema: Schema, descriptors: Collection[str], dropped: Collection[
     }
 
     def own(name: str) -> Line | Levels | Knots:
-        return Levels(name, schema.levels[name]) if name in schema.levels else splines.get(name, Line(name))
+        return splines.get(name) or plain_form(name, schema.levels)
 
     moving = dict.fromkeys(basis.columns for basis in bases if moves_a_slope(basis, descriptors))
     return (

@@ -73,11 +73,8 @@ def _strongest(model: Model, top: int) -> _Strongest:
     if not size.any():
         raise InputError("Every coefficient is 0: the model predicts from its intercepts alone.")
     outputs, features = largest(size, top)
-    names = [plain(model.schema.names[j]) for j in features]
-    names = [
-        name + " (its line)" * (model.schema.names[j] in curved)
-        for name, j in zip(names, features, strict=True)
-    ]
+    names = [model.schema.names[j] for j in features]
+    names = [plain(name) + " (its line)" * (name in curved) for name in names]
     if len(shared) > 1 and model.classes:
         names = [f"{name} → {plain(model.classes[k], 14)}" for name, k in zip(names, outputs, strict=True)]
     varied, measured = model.varied[:, features].T, model.measured[:, features].T

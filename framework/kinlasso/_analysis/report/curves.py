@@ -100,9 +100,8 @@ def _grid(model: Model, shape: Shape, column: str) -> Floats:
     schema = model.schema
     if column in schema.levels:
         return np.arange(len(schema.levels[column]), dtype=float)
-    if not (
-        knots := _knots(shape, column)
-    ):  # A line in a pair spans the range of the column's first feature.
+    # A line in a pair spans the range of the column's first feature.
+    if not (knots := _knots(shape, column)):
         j, training = schema.features_by_name[column][0], model.training
         knots = [training.low[j], training.high[j]] if training else [0, 1]
     return np.union1d(knots, np.linspace(knots[0], knots[-1], _POINTS))
