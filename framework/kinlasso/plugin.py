@@ -1,6 +1,6 @@
 """All that a plugin needs. The built-ins import nothing else from the framework."""
 
-from kinlasso._data.arrays import Bools, Floats, Ints, Matrix, partition
+from kinlasso._data.arrays import Bools, Floats, Ints, Matrix, dense, means_by, partition, sums_by
 from kinlasso._data.sample import Sample
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
@@ -153,6 +153,7 @@ __all__ = [
     "compiled",
     "conjugate",
     "declare",
+    "dense",
     "derivatives",
     "dual_norm",
     "hookimpl",
@@ -164,6 +165,7 @@ __all__ = [
     "loss_value",
     "losses",
     "mean_fit",
+    "means_by",
     "partition",
     "pooled_candidate",
     "profile",
@@ -176,6 +178,7 @@ __all__ = [
     "stratum_value",
     "subdifferential_distance",
     "summed",
+    "sums_by",
     "task_losses",
     "traits",
     "translated",

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
+from kinlasso._data.arrays import Bools, Floats, Ints, Matrix, dense
 from kinlasso._errors import (
     DataWarning,
     InputError,
@@ -272,8 +272,7 @@ class Schema:
         elif ignored is None:
             return self._features(self.array(X, owner)), None
         else:
-            positions, cells = dict(enumerate(range(len(self.columns)))), self.array(X, owner)
-            cells = cells.toarray() if sparse.issparse(cells) else cells
+            positions, cells = dict(enumerate(range(len(self.columns)))), dense(self.array(X, owner))
         cells = cells if ignored is None else np.where(ignored, np.nan, cells)
         if has_finite_norm(cells):
             return self._features(cells), None
@@ -357,7 +356,7 @@ class Schema:
         features = cells
         if self._bases_by_column:
             check_limit("cells", cells.shape[0] * len(self.origins))
-            cells = cells.toarray() if sparse.issparse(cells) else cells
+            cells = dense(cells)
             features = np.empty((len(cells), len(self.origins)), order="F")
             features[:, self.is_line] = cells[:, self.origins[self.is_line]]
             for basis, own in self.blocks:

@@ -5,10 +5,9 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints, dense
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError, warn
 from kinlasso._interfaces.combinators import confined
@@ -221,8 +220,7 @@ def _divided(coef: Floats, slope: Floats) -> Floats:
 
 
 def _ranges(data: Tasks) -> Floats:
-    ends = data.X.min(axis=0), data.X.max(axis=0)
-    return np.array([end.toarray() if sparse.issparse(end) else end for end in ends])
+    return np.array([dense(data.X.min(axis=0)), dense(data.X.max(axis=0))])
 
 
 def splits_a_group(problem: Problem) -> bool:

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
-from kinlasso._data.arrays import Bools, Floats, Matrix
+from kinlasso._data.arrays import Bools, Floats, Matrix, dense
 from kinlasso._errors import InputError, quiet
 from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
@@ -101,9 +101,7 @@ def _has_means_too_near(known: Training, seen: Observations, X: Matrix) -> bool:
     if not 0.5 < rows / trained < 2 or len(known.outcome_moments) != 1 + 2 * width:
         return False
     features = np.unique(np.linspace(0, X.shape[1] - 1, min(_MOST_COMPARED, rows // 3)).astype(np.intp))
-    cells = X[:, features][seen.row]
-    cells = cells.toarray() if sparse.issparse(cells) else cells
-    of_X, dimensions = _distance(cells, known.mean[features])
+    of_X, dimensions = _distance(dense(X[:, features][seen.row]), known.mean[features])
     mean, deviation = known.outcome_moments[1:].reshape(2, -1)
     of_y, outcomes = _distance(np.c_[seen.y, (seen.y - mean) ** 2], np.r_[mean, deviation**2])
     # Counts can agree exactly by luck, so each dimension is given at least the distance of one row.

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
+from kinlasso._data.arrays import Bools, Floats, Ints, Matrix, dense
 from kinlasso._errors import UnusualRowWarning, counted, first_few, quoted, warn
 from kinlasso._input.matrices import column_range
 from kinlasso._input.suspects.cells import implausible
@@ -160,7 +159,7 @@ def _far_out(model: Model, X: Matrix, empty: Bools | None, lines: Bools) -> Iter
         ends[:, lines] = column_range(X[:, lines]) if few else np.array(column_range(X))[:, lines]
     least, greatest = _limits(model)
     for j in np.flatnonzero(lines & ((ends[0] < least) | (ends[1] > greatest))):
-        values = X[:, [j]].toarray()[:, 0] if sparse.issparse(X) else X[:, j]
+        values = dense(X[:, [j]])[:, 0]
         rows, name = np.flatnonzero((values < least[j]) | (values > greatest[j])), model.schema.names[j]
         if (training := model.training) and not np.isnan(training.low[j]):
             usual = f"outside its training range of {training.low[j]:g} to {training.high[j]:g}"

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg, sparse
 
-from kinlasso.plugin import Floats, Ints, Matrix, Problem, prox
+from kinlasso.plugin import Floats, Ints, Matrix, Problem, dense, prox
 
 ROWS_AT_ONCE = 1000
 """This bounds the dense products, which are this many rows × the features in play."""
@@ -42,7 +42,7 @@ def shifts(problem: Problem, model: int, own: Ints, g: Floats, c: Floats, w: Flo
 
     moved = np.empty(len(own))
     for part in np.array_split(np.arange(len(own)), 1 + len(own) // ROWS_AT_ONCE):
-        X = rows.dense(part)
+        X = rows.block(part)
         lever, rest = X[:, :k] @ inverse, X[:, k:] - X[:, :k] @ explained
         q = rows.intercept_leverage[part] + np.sum(lever * X[:, :k], axis=1)
         gain = 1 / np.maximum(1 - c[part] * q, 1e-6)
@@ -70,19 +70,15 @@ class _Centred:
         _, self._task = np.unique(problem.data.task[own], return_inverse=True)
         self._mass = np.maximum(np.bincount(self._task, c), np.finfo(float).tiny)
         shares = sparse.csr_array((c / self._mass[self._task], (self._task, np.arange(len(own)))))
-        self._means = _dense(shares @ self._X) * problem.fit_intercept
+        self._means = dense(shares @ self._X) * problem.fit_intercept
         self.intercept_leverage = problem.fit_intercept / self._mass[self._task]
 
     def gram(self) -> Floats:
         between = self._means.T @ (self._means * self._mass[:, None])
-        return _dense(self._X.T @ (self._X * self._c[:, None])) - between
+        return dense(self._X.T @ (self._X * self._c[:, None])) - between
 
-    def dense(self, part: Ints) -> Floats:
-        return _dense(self._X[part]) - self._means[self._task[part]]
-
-
-def _dense(matrix: Matrix) -> Floats:
-    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+    def block(self, part: Ints) -> Floats:
+        return dense(self._X[part]) - self._means[self._task[part]]
 
 
 def _threshold(problem: Problem, lam: float) -> float:

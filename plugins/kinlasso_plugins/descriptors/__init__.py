@@ -5,7 +5,19 @@ import math
 import numpy as np
 from scipy import sparse
 
-from kinlasso.plugin import Fit, Floats, Ints, Job, NonNegative, Strategy, Tuner, Wrapper, partition, traits
+from kinlasso.plugin import (
+    Fit,
+    Floats,
+    Ints,
+    Job,
+    NonNegative,
+    Strategy,
+    Tuner,
+    Wrapper,
+    dense,
+    partition,
+    traits,
+)
 from kinlasso_plugins.descriptors.levels import TaskLevels
 from kinlasso_plugins.descriptors.pairs import with_pairs
 from kinlasso_plugins.descriptors.regression import LEAST_FREEDOM, Regression
@@ -55,8 +67,7 @@ def _explained(job: Job, fit: Fit, features: Ints, weights: Floats) -> Fit:
     if len(tasks) < (2 if forced else LEAST_FREEDOM + 2):
         return fit
     pooled = np.average(fit.coef, 0, data.sizes[job.targets]) if fit.pooled is None else fit.pooled.copy()
-    Z = data.X[data.rows[data.bounds[:-1]]][:, features]
-    Z = Z.toarray() if sparse.issparse(Z) else Z
+    Z = dense(data.X[data.rows[data.bounds[:-1]]][:, features])
     levels = TaskLevels(job.setup.loss, data, tasks, pooled, Z[tasks])
     bounds = _bounds(job, fit, features, pooled[:, features])
     chosen = _choose(job, fit, levels.regression(forced, [], bounds), features, weights)

@@ -13,6 +13,7 @@ from kinlasso.plugin import (
     best_intercepts,
     linear_predictors,
     losses,
+    sums_by,
     traits,
 )
 from kinlasso_plugins.descriptors.regression import Regression
@@ -55,8 +56,6 @@ class TaskLevels:
         if kind.in_units_of_y:  # A robust loss has its curvature in a few rows, by chance.
             curvature = weight[None] * (curvature.sum() / weight.sum() or 1)
         dispersion = (gradient**2 / weight).sum() / curvature.sum() if kind.has_dispersion else 1.0
-        slope, bend = (
-            np.array([np.bincount(self._task, row) for row in one]).T for one in (gradient, curvature)
-        )
+        slope, bend = sums_by(self._task, gradient.T), sums_by(self._task, curvature.T)
         bend = bend.clip(1e-9 * bend.max() or 1e-9)
         return Regression(self._levels - slope / bend, max(dispersion, 1e-100) / bend, self._Z)

@@ -6,7 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from kinlasso.plugin import Floats, InputError, Ints, Job, Tasks, linear_predictors, losses, traits
+from kinlasso.plugin import (
+    Floats,
+    InputError,
+    Ints,
+    Job,
+    linear_predictors,
+    losses,
+    means_by,
+    sums_by,
+    traits,
+)
 from kinlasso_plugins.descriptors.regression import LEAST_FREEDOM, Regression
 from kinlasso_plugins.stages.hierarchical import linear_candidate
 
@@ -35,7 +45,8 @@ def comparable(job: Job) -> Ints:
 
 def effects_on_slopes(job: Job, tasks: Ints, varying: Ints, describing: Ints) -> list[Effect]:
     """Select descriptors forward for each slope, by Bonferroni's rule over all that are tried."""
-    Z = job.data.X[job.data.rows[job.data.bounds[tasks]]][:, describing]
+    data = job.data
+    Z = data.X[data.rows[data.bounds[tasks]]][:, describing]
     weights = np.ones(job.data.n_features) if job.setup.penalty_weights is None else job.setup.penalty_weights
     rate, found = RATE / (min(len(varying), MOST_SLOPES) * len(describing)), []
     for j, regression, levels in _regressions(job, tasks, varying, Z):
@@ -48,7 +59,7 @@ def effects_on_slopes(job: Job, tasks: Ints, varying: Ints, describing: Ints) ->
             chosen.append(left[p.argmin()])
         if chosen:
             g = regression.solve([], chosen, np.outer([-np.inf, np.inf], np.ones(len(describing))))[0]
-            means = _task_means(job.data, job.data.X[job.data.rows, j])[tasks]
+            means = means_by(data.task, data.X[data.rows, j], data.weight, data.n_tasks)[tasks]
             found += [
                 Effect(j, int(describing[k]), g[:, k])
                 for k in chosen
@@ -68,10 +79,6 @@ def _levels_agree(levels: Floats, shift: Floats, others: Floats) -> bool:
     return bool(np.sum(rest * shift) >= -DISAGREEMENT * linalg.norm(rest) * linalg.norm(shift) / free**0.5)
 
 
-def _task_means(data: Tasks, values: Floats) -> Floats:
-    return np.asarray(data.sum_by_task(data.weight * values) / np.where(data.sizes > 0, data.sizes, 1))
-
-
 def _regressions(job: Job, tasks: Ints, varying: Ints, Z: Floats) -> Iterator[tuple[int, Regression, Floats]]:
     """Estimate the tasks' slopes and levels from the partial residuals of the linear hierarchical model."""
     try:
@@ -86,22 +93,15 @@ def _regressions(job: Job, tasks: Ints, varying: Ints, Z: Floats) -> Iterator[tu
         curvature = data.weight[None] * (curvature.sum() / data.weight.sum() or 1)
     dispersion = (gradient**2 / data.weight).sum() / curvature.sum() if kind.has_dispersion else 1.0
     own_parts = eta - data.offset - (data.X @ coef[tasks].mean(axis=0).T)[data.rows].T
-    levels = np.transpose(
-        [
-            _task_means(data, part)[tasks]
-            - data.sum_by_task(g)[tasks] / data.sum_by_task(c)[tasks].clip(1e-300)
-            for part, g, c in zip(own_parts, gradient, curvature, strict=True)
-        ]
-    )
+    slope, bend = (sums_by(data.task, one.T, data.n_tasks)[tasks] for one in (gradient, curvature))
+    levels = means_by(data.task, own_parts.T, data.weight, data.n_tasks)[tasks] - slope / bend.clip(1e-300)
     for k in np.argsort(-np.square(coef[tasks][..., varying]).sum(axis=(0, 1)))[:MOST_SLOPES]:
         own = varying[column == column[k]]
         X = data.X[np.ix_(data.rows, own)]
-        X -= np.transpose([_task_means(data, x)[data.task] for x in X.T])
+        X -= means_by(data.task, X, data.weight)[data.task]
         x, part = X[:, own == varying[k]][:, 0], np.einsum("ij,ikj->ki", X, coef[..., own][data.task])
-        score, information = (
-            np.array([data.sum_by_task(row)[tasks] for row in one]).T
-            for one in ((curvature * part - gradient) * x, curvature * x**2)
-        )
+        score = sums_by(data.task, ((curvature * part - gradient) * x).T, data.n_tasks)[tasks]
+        information = sums_by(data.task, (curvature * x**2).T, data.n_tasks)[tasks]
         seen = information.min(axis=1) > 1e-9 * data.sizes[tasks]
         if seen.sum() >= LEAST_FREEDOM + 2:
             variances = max(dispersion, 1e-100) / information[seen]

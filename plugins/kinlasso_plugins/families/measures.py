@@ -14,6 +14,7 @@ from kinlasso.plugin import (
     Ints,
     Likelihood,
     StoredFamily,
+    means_by,
     partition,
 )
 
@@ -56,8 +57,7 @@ def on_usual_scale(rows: HeldOut, stored: StoredFamily) -> HeldOut:
 
 def centred(rows: HeldOut, values: Floats, within: Ints) -> Floats:
     """Subtract the weighted mean of each set of rows that share a number."""
-    sums, sizes = np.bincount(within, rows.weight * values), np.bincount(within, rows.weight)
-    return np.asarray(values - sums[within] / sizes[within])
+    return np.asarray(values - means_by(within, values, rows.weight)[within])
 
 
 def variation(rows: HeldOut, unit: float = 1.0) -> Floats | None:

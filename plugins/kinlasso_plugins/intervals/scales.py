@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from kinlasso.plugin import Floats, HeldOut, Ints
+from kinlasso.plugin import Floats, HeldOut, Ints, means_by
 from kinlasso_plugins.intervals.residuals import Residuals, Shape
 
 EVIDENCE = 3
@@ -110,8 +110,7 @@ def for_prediction(log_scale: Any, variance: Any) -> tuple[Floats, Floats]:
 
 
 def _means(rows: HeldOut, values: Floats, n_tasks: int) -> Floats:
-    totals = np.bincount(rows.task, rows.weight, n_tasks)
-    return np.bincount(rows.task, rows.weight * values, n_tasks) / np.where(totals > 0, totals, 1)
+    return means_by(rows.task, values, rows.weight, n_tasks)
 
 
 def _independent(rows: HeldOut, errors: Floats, label: Ints, n_labels: int) -> Floats:

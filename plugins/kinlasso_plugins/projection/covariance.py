@@ -12,6 +12,7 @@ from kinlasso.plugin import (
     Matrix,
     Path,
     Tasks,
+    dense,
     information,
     linear_predictors,
     losses,
@@ -35,9 +36,8 @@ class Covariance:
         weight = curvature(job, data, model) / (data.sizes[job.targets].sum() or 1)
         self._mass, self._by_row = data.sum_by_task(weight), np.bincount(data.rows, weight, X.shape[0])
         cells = weight / self._mass[data.task].clip(_TINY), (data.task, data.rows)
-        means = sparse.csr_array(cells, (data.n_tasks, X.shape[0])) @ X
         centred = job.setup.fit_intercept or traits(job.setup.loss).has_baseline
-        self.means: Floats = centred * (means.toarray() if sparse.issparse(means) else means)
+        self.means: Floats = centred * dense(sparse.csr_array(cells, (data.n_tasks, X.shape[0])) @ X)
         """The weighted mean of each feature in each task."""
 
         squares = (

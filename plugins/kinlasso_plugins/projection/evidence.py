@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kinlasso.plugin import Bools, Fit, Floats, Ints, Job, losses, traits
+from kinlasso.plugin import Bools, Fit, Floats, Ints, Job, losses, means_by, traits
 
 ODDS = 30
 """Each column of a panel needs this held-out likelihood ratio: k columns need 30·k."""
@@ -56,9 +56,8 @@ def _design_effect(job: Job, fit: Fit) -> float:
         return kish
     together = apart = 0.0
     for fold, eta in zip(job.scorer.folds[False], fit.held_out_predictions(job), strict=True):
-        valid = fold.valid
-        means = np.array([valid.sum_by_task(valid.weight * output) for output in eta - valid.offset])
-        signal = eta - valid.offset - (means / valid.sizes.clip(1e-300))[:, valid.task]
+        valid, signal = fold.valid, eta - fold.valid.offset
+        signal -= means_by(valid.task, signal.T, valid.weight)[valid.task].T
         score = (losses(fold.loss, valid, eta).gradient * signal).sum(axis=0)
         score *= np.isin(valid.task, job.targets)
         together += np.square(np.bincount(job.units[valid.kept], score)).sum()

@@ -21,6 +21,7 @@ from kinlasso.plugin import (
     Trial,
     lambda_max,
     linear_predictors,
+    means_by,
     pooled_candidate,
     profile,
 )
@@ -150,7 +151,7 @@ def _agreement(data: Tasks, setup: Setup) -> Floats:
     for task, coef in enumerate(models):
         path = Path(coef[None, None], no_intercepts, np.zeros(1))
         eta = linear_predictors(data, path, everyone)[0] - data.offset
-        eta -= np.array([data.sum_by_task(data.weight * output) / data.sizes for output in eta])[:, data.task]
+        eta -= means_by(data.task, eta.T, data.weight)[data.task].T
         score = (residual * eta).sum(axis=0)
         spread = np.sqrt(data.sum_by_task(score**2 / data.weight))
         np.divide(data.sum_by_task(score), spread, out=z[task], where=spread > 0)

@@ -13,6 +13,7 @@ from kinlasso.plugin import (
     Setup,
     Tasks,
     best_intercepts,
+    dense,
     linear_predictors,
     losses,
     task_losses,
@@ -219,5 +220,4 @@ class Iterate:
     def _scores(self, weighted: Floats) -> Floats:
         data = self.data
         shape = data.n_tasks, data.X.shape[0]
-        scores = sparse.csr_array((weighted, data.rows, data.bounds), shape) @ data.X
-        return np.asarray(scores.toarray() if sparse.issparse(scores) else scores)
+        return dense(sparse.csr_array((weighted, data.rows, data.bounds), shape) @ data.X)

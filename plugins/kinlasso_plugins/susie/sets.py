@@ -1,9 +1,8 @@
 """From the single effects to credible sets of input columns."""
 
 import numpy as np
-from scipy import sparse
 
-from kinlasso.plugin import CredibleSet, Floats, Ints, SingleEffects, Tasks
+from kinlasso.plugin import CredibleSet, Floats, Ints, SingleEffects, Tasks, dense, means_by
 from kinlasso_plugins.susie.fitting import Design
 from kinlasso_plugins.susie.search import Solution
 from kinlasso_plugins.susie.single_effect import Effect
@@ -49,9 +48,7 @@ def _credible_set(effect: Effect, probability: Floats, data: Tasks, columns: Int
 
 def _least_correlation(data: Tasks, features: Ints) -> float:
     """Return the least size of a correlation between some features, within the tasks."""
-    X = data.X[:, features][data.rows]
-    X = X.toarray() if sparse.issparse(X) else X
-    sums = np.column_stack([data.sum_by_task(data.weight * x) for x in X.T])
-    X = (X - sums[data.task] / data.sizes[data.task, None]) * np.sqrt(data.weight)[:, None]
+    X = dense(data.X[:, features][data.rows])
+    X = (X - means_by(data.task, X, data.weight)[data.task]) * np.sqrt(data.weight)[:, None]
     X /= np.linalg.norm(X, axis=0).clip(1e-150)
     return float(abs(X.T @ X).min())

@@ -11,9 +11,8 @@ from scipy import linalg, special
 
 from kinlasso._analysis.effects.across import inner_products
 from kinlasso._analysis.effects.contrasts import Contrasts
-from kinlasso._analysis.effects.noise import sums_by
 from kinlasso._analysis.effects.within import Estimates, likelihood_of
-from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints, sums_by
 from kinlasso._input.observations import Observations
 from kinlasso._interfaces.likelihood import Likelihood
 

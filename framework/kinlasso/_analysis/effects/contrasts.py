@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from kinlasso._analysis.effects.result import CURVE, REFERENCE
 from kinlasso._analysis.effects.terms import Spline, reordered, term_names
-from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints, dense
 from kinlasso._errors import InputError, first_few, nearest
 from kinlasso._input.observations import Observations
 from kinlasso._input.schema import Schema
@@ -181,7 +180,7 @@ def _encoded(seen: Observations, schema: Schema) -> tuple[Floats, Bools]:
     """Return the features of each observation, and which of them were measured."""
     _check_size(seen, schema)
     X, empty = seen.encode(schema)
-    X = X[seen.row].toarray() if sparse.issparse(X) else X[seen.row]
+    X = dense(X[seen.row])
     return X, np.ones(X.shape, bool) if empty is None else ~empty[seen.row]
 
 

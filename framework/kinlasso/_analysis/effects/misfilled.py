@@ -13,9 +13,8 @@ from scipy import special
 
 from kinlasso._analysis.effects.contrasts import Contrasts
 from kinlasso._analysis.effects.folds import Folds
-from kinlasso._analysis.effects.noise import sums_by
 from kinlasso._analysis.effects.terms import term_names
-from kinlasso._data.arrays import Bools, Floats
+from kinlasso._data.arrays import Bools, Floats, means_by, sums_by
 from kinlasso._errors import quiet
 from kinlasso._input.observations import Observations
 
@@ -73,10 +72,7 @@ def _predictors(missed: Floats, X: Floats, seen: Observations) -> Bools:
     """Mark the features, and then their squares, that correlate with `missed` within the tasks."""
 
     def centred(values: Floats) -> Floats:
-        means = (
-            sums_by(seen.task, seen.weight[:, None] * values) / np.bincount(seen.task, seen.weight)[:, None]
-        )
-        return np.asarray(values - means[seen.task]).round(9)
+        return np.asarray(values - means_by(seen.task, values, seen.weight)[seen.task]).round(9)
 
     X, missed = centred(X), seen.weight[:, None] * centred(missed[:, None])
     scores = sums_by(seen.unit, missed * np.c_[X, centred(X**2)])

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Floats, Ints, sums_by
 from kinlasso._interfaces.likelihood import Likelihood, Quadratic
 
 MODEL_DF = 50
@@ -107,8 +106,3 @@ def _negative_binomial(rows: Likelihood, at: Quadratic, inflation: float) -> Flo
     mean = at.curvature / rows.weight
     squares = inflation * (at.residual / rows.weight) ** 2 / mean.clip(1e-3 * mean.mean())
     return np.asarray(1 + mean * max(rows.weight @ (squares - 1) / at.curvature.sum(), 0))
-
-
-def sums_by(index: Ints, values: Floats) -> Floats:
-    """Add up the rows of `values` that have the same index, for each index from 0 up."""
-    return np.asarray(sparse.csr_array((np.ones(len(index)), (index, np.arange(len(index))))) @ values)

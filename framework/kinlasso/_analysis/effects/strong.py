@@ -10,9 +10,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from kinlasso._analysis.effects.noise import sums_by
 from kinlasso._analysis.effects.within import EVENTS_PER_FEATURE, LONGEST_STEP, Estimates, Task
-from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints, sums_by
 
 SCREEN = 0.01
 """An effect is a candidate if its first estimate has a p-value below this."""

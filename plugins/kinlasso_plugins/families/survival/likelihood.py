@@ -5,9 +5,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
-from kinlasso.plugin import Bools, Floats, Ints, Likelihood, Quadratic
+from kinlasso.plugin import Bools, Floats, Likelihood, Quadratic, sums_by
 from kinlasso_plugins.families.likelihoods import TINY, relative_exp
 from kinlasso_plugins.families.survival.risk_sets import RiskSets, at_risk, risk_pairs
 
@@ -94,26 +93,18 @@ class _PartialQuadratic(Quadratic):
 
     def _over_rows(self, values: Floats) -> Floats:
         """For each term, sum values over the rows of its risk set."""
-        changes = _sums_by(self._high, values, self._count + 1) - _sums_by(self._low, values, self._count + 1)
+        changes = sums_by(self._high, values, self._count + 1) - sums_by(self._low, values, self._count + 1)
         present = np.cumsum(changes[:0:-1], axis=0)[::-1]
-        failing = _sums_by(self._tie, values[self._failed], self._count)
+        failing = sums_by(self._tie, values[self._failed], self._count)
         return np.asarray(present[self._time] - self._gone * failing[self._time])
 
     def _over_terms(self, values: Floats) -> Floats:
         """For each row, sum values over the terms in whose risk sets it is."""
-        running = np.cumsum(_sums_by(self._time + 1, values, self._count + 1), axis=0)
+        running = np.cumsum(sums_by(self._time + 1, values, self._count + 1), axis=0)
         sums: Floats = running[self._high] - running[self._low]
         sums[self._failed] -= self._over_ties(self._gone * values)
         return sums
 
     def _over_ties(self, values: Floats) -> Floats:
         """For each row that failed, sum values over the terms of its time."""
-        return _sums_by(self._time, values, self._count)[self._tie]
-
-
-def _sums_by(index: Ints, values: Floats, count: int) -> Floats:
-    """Add up the rows of `values` that have the same index."""
-    if values.shape[1] == 1:
-        return np.bincount(index, values[:, 0], count).astype(np.float64)[:, None]
-    rows = np.arange(len(index))
-    return np.asarray(sparse.csr_array((np.ones(len(index)), (index, rows)), (count, len(index))) @ values)
+        return sums_by(self._time, values, self._count)[self._tie]

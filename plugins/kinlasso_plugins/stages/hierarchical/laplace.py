@@ -7,7 +7,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kinlasso.plugin import Floats, Ints, Loss, Setup, Smooth, Tasks, best_intercepts, losses, traits
+from kinlasso.plugin import (
+    Floats,
+    Ints,
+    Loss,
+    Setup,
+    Smooth,
+    Tasks,
+    best_intercepts,
+    losses,
+    means_by,
+    traits,
+)
 from kinlasso_plugins.stages.hierarchical.evidence import Layout, fit_variances, learn_relevance
 from kinlasso_plugins.stages.hierarchical.posterior import Gaussian, LinearModel, Variances
 from kinlasso_plugins.stages.hierarchical.rows import Products, Scatter, batches, reduce
@@ -187,8 +198,7 @@ class _Iterate:
             change[:, batch.observations] += batch.predictor(used)
         moved = change
         if self.centred and not self.intercepts:
-            means = data.sum_by_task(data.weight * change[0]) / np.maximum(data.sizes, 1e-300)
-            moved = change - means[data.task]
+            moved = change - means_by(data.task, change[0], data.weight)[data.task]
         length = 1.0 if traits(self.loss).in_units_of_y else min(LONGEST_STEP / (self._reach(moved) or 1), 1)
         for old, new in (self.coef, coef), (self.shared, shared), (self.intercept, intercept):
             old += length * (new - old)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kinlasso.plugin import Floats, Ints, Matrix, Tasks
+from kinlasso.plugin import Floats, Ints, Matrix, Tasks, dense
 
 BATCH_CELLS = 2**16
 """The most cells of a batch's square matrices or tall rows, which then fit the processor's cache."""
@@ -53,7 +53,7 @@ def batches(data: Tasks, tasks: Ints, X: Matrix, centred: bool) -> Iterator[Batc
             observations = data.bounds[tasks[places], None] + np.arange(count)
             own, origin = X[data.rows[observations.ravel()]], np.zeros((len(places), p))
             if not stays_sparse:
-                own = (own.toarray() if sparse.issparse(own) else own).reshape(len(places), count, p)
+                own = dense(own).reshape(len(places), count, p)
                 weight = data.weight[observations]
                 origin = centred * (weight[:, None] @ own)[:, 0] / weight.sum(axis=1, keepdims=True)
                 own -= origin[:, None]
