@@ -8,7 +8,7 @@ from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.combinators import boxed, summed, translated
 from kinlasso._interfaces.criterion import Criterion, Fold
-from kinlasso._interfaces.evaluation import linear_predictors, task_losses
+from kinlasso._interfaces.evaluation import bare_predictor, linear_predictors, task_losses
 from kinlasso._interfaces.family import Family, OutcomeColumn
 from kinlasso._interfaces.findings import Factors, Member, Members, Panels, Scales, Transfers
 from kinlasso._interfaces.fit import Fit, mean_fit
@@ -147,6 +147,7 @@ __all__ = [
     "Validation",
     "Wrapper",
     "add_plugin",
+    "bare_predictor",
     "best_intercepts",
     "boxed",
     "by_reference",

@@ -1,5 +1,6 @@
 """The loss of fitted coefficients on any observations, along a whole path at once."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -33,6 +34,12 @@ def linear_predictors(data: Tasks, path: Path, tasks: Ints) -> Floats:
         work = np.empty(data.n_features, np.intp), np.empty(data.n_features), np.empty(path.coef[:, 0].shape)
         _add_dense(X, *fitted, *work)
     return eta
+
+
+def bare_predictor(data: Tasks, coef: Floats, tasks: Ints) -> Floats:
+    """Return X·w alone, outputs × observations. `coef` has one model for all of `tasks`, or one for each."""
+    path = Path(np.ascontiguousarray(coef[None]), np.zeros((1, len(tasks), data.n_outputs)), np.zeros(1))
+    return np.asarray(linear_predictors(replace(data, offset=np.zeros_like(data.offset)), path, tasks)[0])
 
 
 def task_losses(loss: Loss, data: Tasks, eta: Floats) -> Floats:

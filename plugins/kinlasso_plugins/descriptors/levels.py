@@ -8,10 +8,9 @@ from kinlasso.plugin import (
     Floats,
     Ints,
     Loss,
-    Path,
     Tasks,
+    bare_predictor,
     best_intercepts,
-    linear_predictors,
     losses,
     sums_by,
     traits,
@@ -30,10 +29,9 @@ class TaskLevels:
 
     def __init__(self, loss: Loss, data: Tasks, tasks: Ints, coef: Floats, Z: Floats) -> None:
         data = data.subset(np.isin(data.task, tasks))
-        model = Path(coef[None, None], np.zeros((1, len(tasks), data.n_outputs)), np.zeros(1))
-        eta, order = linear_predictors(data, model, tasks)[0], np.argsort(data.y[:, 0], kind="stable")
-        self._levels = best_intercepts(loss, data, eta - data.offset)[tasks]
-        self._loss, self._Z, self._eta = loss, Z, eta[:, order]
+        eta, order = bare_predictor(data, coef[None], tasks), np.argsort(data.y[:, 0], kind="stable")
+        self._levels = best_intercepts(loss, data, eta)[tasks]
+        self._loss, self._Z, self._eta = loss, Z, (eta + data.offset)[:, order]
         self._task = np.searchsorted(tasks, data.task[order])
         self._merged = replace(data, bounds=data.bounds[[0, -1]], y=data.y[order], weight=data.weight[order])
 

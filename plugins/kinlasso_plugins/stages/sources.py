@@ -13,14 +13,13 @@ from kinlasso.plugin import (
     Floats,
     Ints,
     Job,
-    Path,
     Setup,
     Smooth,
     Stage,
     Tasks,
     Trial,
+    bare_predictor,
     lambda_max,
-    linear_predictors,
     means_by,
     pooled_candidate,
     profile,
@@ -147,10 +146,8 @@ def _agreement(data: Tasks, setup: Setup) -> Floats:
     residual = -profile(Smooth.of(problem), problem.centre).losses.gradient
 
     z = np.zeros((data.n_tasks, data.n_tasks))
-    no_intercepts = np.zeros((1, data.n_tasks, data.n_outputs))
     for task, coef in enumerate(models):
-        path = Path(coef[None, None], no_intercepts, np.zeros(1))
-        eta = linear_predictors(data, path, everyone)[0] - data.offset
+        eta = bare_predictor(data, coef[None], everyone)
         eta -= means_by(data.task, eta.T, data.weight)[data.task].T
         score = (residual * eta).sum(axis=0)
         spread = np.sqrt(data.sum_by_task(score**2 / data.weight))

@@ -1,6 +1,5 @@
 """Iterative Bayesian stepwise selection: each effect in turn is fitted to what the others leave."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +8,11 @@ from scipy import optimize, sparse
 from kinlasso.plugin import (
     Floats,
     Ints,
-    Path,
     Setup,
     Tasks,
+    bare_predictor,
     best_intercepts,
     dense,
-    linear_predictors,
     losses,
     task_losses,
     traits,
@@ -96,9 +94,7 @@ class Iterate:
 
     def predictor(self, coef: Floats) -> Floats:
         """Return X·w for each observation, given coefficients as tasks × features."""
-        data = replace(self.data, offset=0 * self.data.offset)
-        path = Path(np.ascontiguousarray(coef[None, :, None]), np.zeros((1, len(coef), 1)), np.zeros(1))
-        return np.asarray(linear_predictors(data, path, np.arange(len(coef)))[0, 0])
+        return np.asarray(bare_predictor(self.data, coef[:, None], np.arange(len(coef)))[0])
 
     def linearise(self, step: float = 1) -> None:
         """Renew the working response and its weights, after a `step` toward the present fit."""
