@@ -10,6 +10,7 @@ from scipy import sparse
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, nearest, quiet, warn_about_data
 from kinlasso._input.cells import as_number, as_text
+from kinlasso._input.filler import plain_form
 from kinlasso._input.frames import Frame, check_distinct, default_names
 from kinlasso._input.limits import check_limit
 from kinlasso._input.matrices import as_matrix, check_finite
@@ -73,7 +74,7 @@ def with_bases(schema: Schema, bases: Sequence[Basis], cells: Floats, weight: Fl
     has_own = {basis.columns for basis in schema.bases}
     given = {basis.names for basis in bases}
     names = dict.fromkeys(b.columns[0] for b in bases if len(b.columns) == 1 and b.columns not in has_own)
-    defaults = [Levels(name, schema.levels[name]) if name in schema.levels else Line(name) for name in names]
+    defaults = [plain_form(name, schema.levels) for name in names]
     schema = replace(schema, bases=(*schema.bases, *(b for b in defaults if b.names not in given), *bases))
     check_distinct(schema.names)
     return schema if schema.fill is None else replace(schema, fill=_feature_means(schema, cells, weight))

@@ -11,7 +11,6 @@ import numpy as np
 
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, counted, first_few, nearest, quiet, recorded, warn, warn_about_data
-from kinlasso._input.filler import plain_form
 from kinlasso._input.frames import match_labels
 from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
@@ -41,14 +40,7 @@ def lent_bases(pretrained: Any, schema: Schema) -> tuple[Basis, ...]:
     for k, lender in enumerate(pretrained if several else [pretrained]):
         with quiet():
             bases = _loan(lender, f"pretrained[{k}]" if several else "pretrained", schema)[1]
-        for basis in bases:
-            column = basis.columns[0]
-            if len(basis.columns) == 1 and not any(own.columns == (column,) for own in schema.bases):
-                # A column's bases replace its default, which must therefore be given too.
-                default = plain_form(column, schema.levels)
-                found[default.names] = default
-            if basis.names[0] not in schema.features_by_name:
-                found[basis.names] = basis
+        found |= {basis.names: basis for basis in bases if basis.names[0] not in schema.features_by_name}
     return tuple(found.values())
 
 
