@@ -77,7 +77,5 @@ def _hessians(problem: Problem) -> Floats:
         problem.data, problem.tasks, shared=problem.shared, centred=bool(problem.fit_intercept)
     )
     gram = moments_of(problem.data.X, sample, gram=True).products[:, :-1, :-1]
-    hessians: Floats = problem.loss_weight[:, None, None] * gram + problem.pull[:, None] * np.eye(
-        gram.shape[1]
-    )
-    return hessians
+    ridge = problem.pull[:, None] * np.eye(gram.shape[1])
+    return np.asarray(problem.loss_weight[:, None, None] * gram + ridge)

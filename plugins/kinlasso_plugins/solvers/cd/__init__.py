@@ -60,11 +60,8 @@ class CoordinateDescent(Solver):
         design = problem.data.cached(design_of, *observed)
         rough = problem.data.for_tuning and tol > ROUGH and isinstance(design, RowDesign)
         # Constraints would keep every fit away from the likelihood's maximum.
-        if (
-            rough
-            and not (problem.nonnegative or varies(problem.penalty))
-            and np.isfinite(problem.weights).all()
-        ):
+        is_constrained = problem.nonnegative or varies(problem.penalty)
+        if rough and not is_constrained and np.isfinite(problem.weights).all():
             design = problem.data.cached(_quadratic_model, design, problem.penalty, *observed) or design
         return solve_on(design, problem, lambdas, start, tol, max_iter)
 
@@ -77,13 +74,12 @@ def _quadratic_model(
     Every fit worth choosing is then close to that point, and all candidates share the moments.
     """
     kind, sample, least = traits(loss), design.sample, TALL * data.n_features
-    rows = 1 / sample.share[:: sample.strata]
+    share = sample.share[:: sample.strata]
     if kind.outcome == "real" or not (kind.separable and kind.convex and traits(penalty).convex):
         return None
-    if rows.min() < least or not suits_gram(data.X, len(sample.rows), len(rows)):
+    if 1 / share.max() < least or not suits_gram(data.X, len(sample.rows), len(share)):
         return None
     problem = Problem.plain(data, loss, penalty, tasks, shared=shared, fit_intercept=intercept)
-    share = sample.share[:: sample.strata]
     ridged = problem.changed(pull=design.curvature[:, 0] * share[:, None])  # One row's worth keeps it finite.
     top = solve_on(design, ridged, np.zeros(1), None, 1e-2, 20)
     own = Smooth.of(problem).data

@@ -82,11 +82,8 @@ def _refactor(hessian: Floats, at: Coordinates, support: Support, size: int) -> 
     members, factored, column = support.members, support.factored, support.scratch[0]
     for i in range(members[-1] - 1, -1, -1):
         j = members[i]
-        if (
-            at.v[j] == 0
-            or at.v[j] == at.floor[j]
-            or abs(factored[j] - support.curvature[j]) > 1e-3 * factored[j]
-        ):
+        is_stale = abs(factored[j] - support.curvature[j]) > 1e-3 * factored[j]
+        if at.v[j] == 0 or at.v[j] == at.floor[j] or is_stale:
             _drop_member(support, i)
     for j in range(size):
         if factored[j] < 0 and at.v[j] != 0 and at.v[j] != at.floor[j] and support.curvature[j] < math.inf:
@@ -140,9 +137,8 @@ def _newton_step(
     _newton_target(at, support, lam, target)
     for j in range(size):
         if target[j] != v[j]:
-            target[j] = prox(
-                sliced(penalty, int(at.place[j])), target[j], at.step[j], 0.0
-            )  # Into a box, if any.
+            # At λ = 0, the prox only moves a point into any box.
+            target[j] = prox(sliced(penalty, int(at.place[j])), target[j], at.step[j], 0.0)
             add(change, target[j] - v[j], hessian[j])
     length = 1.0
     while length > 1e-3:

@@ -65,12 +65,10 @@ def from_rows(X: Matrix, sample: Sample, means: Floats) -> Columns:
         table = values[p * span.start : p * span.stop].reshape(p, -1)
         for first in range(span.start, span.stop, chunk):
             some = slice(first, min(first + chunk, span.stop))
-            table[:, first - span.start : some.stop - span.start] = (
-                X[sample.rows[some]] - means[stratum[some]]
-            ).T
-    return Columns(
-        DENSE, values, (p * ends[:-1, None] + np.diff(ends)[:, None] * np.arange(p)).ravel(), _NO_INDICES
-    )
+            centred = X[sample.rows[some]] - means[stratum[some]]
+            table[:, first - span.start : some.stop - span.start] = centred.T
+    starts = p * ends[:-1, None] + np.diff(ends)[:, None] * np.arange(p)
+    return Columns(DENSE, values, starts.ravel(), _NO_INDICES)
 
 
 @allocation_free
@@ -80,13 +78,10 @@ def prepare(columns: Columns, fit: Fit, j: int, bounds: Ints, factors: Floats) -
     if columns.form == GRAM:
         return float(fit.scale * columns.values[first + j])
     squares, stratum, means[:] = 0.0, 0, 0.0
-    for entry in range(
-        len(fit.state) if columns.form == DENSE else columns.starts[fit.first + j + 1] - first
-    ):
-        i, x = (
-            entry if columns.form == DENSE else int(columns.indices[first + entry]),
-            columns.values[first + entry],
-        )
+    count = len(fit.state) if columns.form == DENSE else columns.starts[fit.first + j + 1] - first
+    for entry in range(count):
+        i = entry if columns.form == DENSE else int(columns.indices[first + entry])
+        x = columns.values[first + entry]
         while i >= bounds[stratum + 1] - bounds[0]:
             stratum += 1
         squares += fit.metric[i] * x * x

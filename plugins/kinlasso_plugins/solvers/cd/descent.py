@@ -67,15 +67,9 @@ def _set_steps(d: Descent, sub: Subproblem, b: int) -> None:
     """Give a block's coordinates steps that are safe when all of them move together."""
     p, first, last, strata = sub.blocks[-1], sub.blocks[b], sub.blocks[b + 1], len(sub.bounds) - 1
     for row in range(len(sub.scale)):
-        fit, known = (
-            _fit(d, sub, row, d.history.results[MEMORY]),
-            d.eigenvalues[sub.number * len(sub.scale) + row],
-        )
-        stratum, output, largest = (
-            row // d.outputs * strata * d.outputs // len(sub.scale),
-            row % d.outputs,
-            0.0,
-        )
+        fit = _fit(d, sub, row, d.history.results[MEMORY])
+        known, largest = d.eigenvalues[sub.number * len(sub.scale) + row], 0.0
+        stratum, output = row // d.outputs * strata * d.outputs // len(sub.scale), row % d.outputs
         for j in range(first, last):
             factors = d.factors[stratum:, output, output]
             largest = max(largest, prepare(d.columns, fit, j, sub.bounds[stratum:], factors))
@@ -171,10 +165,8 @@ def _descend(
         _save_or_restore(state, at, entries, result, passes < 0)
         extrapolate(history, count, size, mix)
         if count > 1:
-            penalty_before, before = (
-                penalty_value(penalty, at, sub.blocks, listed, lam),
-                _model(d, sub, entries),
-            )
+            penalty_before = penalty_value(penalty, at, sub.blocks, listed, lam)
+            before = _model(d, sub, entries)
             feasible = _save_or_restore(state, at, entries, mix, passes > 0)
             rise = _model(d, sub, entries) - before + penalty_value(penalty, at, sub.blocks, listed, lam)
             if not (feasible and rise - penalty_before <= 1e-14 * (abs(before) + penalty_before)):

@@ -166,15 +166,12 @@ def linearise(loss: RowLoss, sub: Subproblem) -> None:
     for s in range(strata):
         for k in range(outputs):
             for row in range(sub.bounds[s], sub.bounds[s + 1]):
-                i, weight = (
-                    k * n + row - sub.bounds[0],
-                    sample.share[sub.number * strata + s] * sample.weight[row],
-                )
+                i = k * n + row - sub.bounds[0]
+                weight = sample.share[sub.number * strata + s] * sample.weight[row]
                 floor, vectors[FROZEN_FIRST, i] = damping * abs(first[i]), first[i]
                 if loss.hessian <= DIAGONAL:
-                    metric[i] = (
-                        max(second[i] * (CLASS_STIFFNESS if outputs > 1 else 1), floor) + 1e-30 * weight
-                    )
+                    stiffness = CLASS_STIFFNESS if outputs > 1 else 1
+                    metric[i] = max(second[i] * stiffness, floor) + 1e-30 * weight
                 elif loss.hessian == SOFTMAX:
                     q = first[i] + weight * sample.y[row, k]
                     vectors[FROZEN, i] = max(q, floor) + 1e-30 * weight
@@ -210,12 +207,8 @@ def line_search(loss: RowLoss, sub: Subproblem, rise: float) -> float:
     A short step raises the damping, and asks for a new H.
     """
     size, vectors, state, length = extent(loss, sub)[1], loss.vectors, sub.state, 1.0
-    eta, trial, change, product = (
-        vectors[ETA, :size],
-        vectors[TRIAL, :size],
-        vectors[CHANGE],
-        vectors[RESIDUAL],
-    )
+    eta, trial = vectors[ETA, :size], vectors[TRIAL, :size]
+    change, product = vectors[CHANGE], vectors[RESIDUAL]
     if loss.has_intercepts:
         times_hessian(loss, sub, change, product)
         add(product[:size], 1.0, vectors[FIRST])
