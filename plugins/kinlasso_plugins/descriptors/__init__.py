@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy import sparse
 
 from kinlasso.plugin import (
     Fit,

@@ -49,11 +49,17 @@ class TaskLevels:
         return self._expanded()
 
     def _expanded(self) -> Regression:
-        kind, weight = traits(self._loss), self._merged.weight
-        _, gradient, curvature = losses(self._loss, self._merged, self._eta + self._levels[self._task].T)
-        if kind.in_units_of_y:  # A robust loss has its curvature in a few rows, by chance.
-            curvature = weight[None] * (curvature.sum() / weight.sum() or 1)
-        dispersion = (gradient**2 / weight).sum() / curvature.sum() if kind.has_dispersion else 1.0
+        eta = self._eta + self._levels[self._task].T
+        gradient, curvature, dispersion = expansion(self._loss, self._merged, eta)
         slope, bend = sums_by(self._task, gradient.T), sums_by(self._task, curvature.T)
         bend = bend.clip(1e-9 * bend.max() or 1e-9)
-        return Regression(self._levels - slope / bend, max(dispersion, 1e-100) / bend, self._Z)
+        return Regression(self._levels - slope / bend, dispersion / bend, self._Z)
+
+
+def expansion(loss: Loss, data: Tasks, eta: Floats) -> tuple[Floats, Floats, float]:
+    """Return the loss's gradient and curvature at a linear predictor, and the dispersion there."""
+    kind, (_, gradient, curvature) = traits(loss), losses(loss, data, eta)
+    if kind.in_units_of_y:  # A robust loss has its curvature in a few rows, by chance.
+        curvature = data.weight[None] * (curvature.sum() / data.weight.sum() or 1)
+    dispersion = (gradient**2 / data.weight).sum() / curvature.sum() if kind.has_dispersion else 1.0
+    return gradient, curvature, max(dispersion, 1e-100)

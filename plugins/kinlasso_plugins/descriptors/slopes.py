@@ -12,11 +12,10 @@ from kinlasso.plugin import (
     Ints,
     Job,
     linear_predictors,
-    losses,
     means_by,
     sums_by,
-    traits,
 )
+from kinlasso_plugins.descriptors.levels import expansion
 from kinlasso_plugins.descriptors.regression import LEAST_FREEDOM, Regression
 from kinlasso_plugins.stages.hierarchical import linear_candidate
 
@@ -85,13 +84,10 @@ def _regressions(job: Job, tasks: Ints, varying: Ints, Z: Floats) -> Iterator[tu
         candidate = linear_candidate(job)
     except InputError:
         return
-    model, kind = candidate.fit(job.data, candidate.lambdas), traits(job.setup.loss)
+    model = candidate.fit(job.data, candidate.lambdas)
     data, column = job.data.subset(np.isin(job.data.task, tasks)), job.columns_of(varying)[:, 0]
     coef, eta = model.coef[0], linear_predictors(data, model, np.arange(data.n_tasks))[0]
-    _, gradient, curvature = losses(candidate.setup.loss, data, eta)
-    if kind.in_units_of_y:  # A robust loss has its curvature in a few rows, by chance.
-        curvature = data.weight[None] * (curvature.sum() / data.weight.sum() or 1)
-    dispersion = (gradient**2 / data.weight).sum() / curvature.sum() if kind.has_dispersion else 1.0
+    gradient, curvature, dispersion = expansion(candidate.setup.loss, data, eta)
     own_parts = eta - data.offset - (data.X @ coef[tasks].mean(axis=0).T)[data.rows].T
     slope, bend = (sums_by(data.task, one.T, data.n_tasks)[tasks] for one in (gradient, curvature))
     levels = means_by(data.task, own_parts.T, data.weight, data.n_tasks)[tasks] - slope / bend.clip(1e-300)
@@ -104,5 +100,5 @@ def _regressions(job: Job, tasks: Ints, varying: Ints, Z: Floats) -> Iterator[tu
         information = sums_by(data.task, (curvature * x**2).T, data.n_tasks)[tasks]
         seen = information.min(axis=1) > 1e-9 * data.sizes[tasks]
         if seen.sum() >= LEAST_FREEDOM + 2:
-            variances = max(dispersion, 1e-100) / information[seen]
+            variances = dispersion / information[seen]
             yield int(varying[k]), Regression(score[seen] / information[seen], variances, Z[seen]), levels
