@@ -102,4 +102,4 @@ def numbered(labels):
 def encoded(train, test):
     """Encode both X as kinlasso does, with text one-hot and empty cells filled. Add each feature's column."""
     schema = learn_schema(train.X)
-    return schema.transform(train.X), schema.transform(test.X), schema.origins
+    return schema.encode(train.X)[0], schema.encode(test.X)[0], schema.origins

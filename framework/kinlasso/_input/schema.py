@@ -245,13 +245,6 @@ class Schema:
         counts = zip(columns.tolist(), marked.sum(axis=0)[first].tolist(), strict=True)
         return Counter({self.columns[j]: count for j, count in counts if count})
 
-    def transform(self, X: Any, owner: str = "the model", task: TaskOfRows | None = None) -> Matrix:
-        """Encode X as rows × features in float64: a contiguous array, or a CSR array if X is sparse.
-
-        Without `task`, empty cells take the training means, so a row's features depend on no other column.
-        """
-        return self.encode(X, owner, task=task)[0]
-
     def encode(
         self,
         X: Any,
@@ -261,8 +254,9 @@ class Schema:
         task: TaskOfRows | None = None,
         ignored: Bools | None = None,
     ) -> tuple[Matrix, Bools | None]:
-        """Return what `transform` does, and which of its cells were empty, or None if none was.
+        """Return X's features, as a contiguous or a CSR array, and which were empty, or None if none was.
 
+        Without `task`, empty cells take the training means, so a row's features depend on no other column.
         A frame may lack the columns of the features that are not `needed`. The cells that are `ignored`, as
         rows × columns, count as empty. The warnings of empty cells and new levels concern only the `rows`.
         """
@@ -308,7 +302,7 @@ class Schema:
         return features
 
     def with_holes(self, X: Any) -> Matrix:
-        """Encode X as `transform` does, but leave NaN in the empty cells of a data frame."""
+        """Return the features as `encode` does, but with NaN in the empty cells of a data frame."""
         with quiet(CellsFilled):
             features, empty = self.encode(X)
         return features if empty is None else np.where(empty, np.nan, features)

@@ -20,7 +20,7 @@ def frame(request):
 
 
 def encode(X, weight=None):
-    return learn_schema(X, weight).transform(X)
+    return learn_schema(X, weight).encode(X)[0]
 
 
 def test_text_is_one_hot_and_booleans_are_numbers(frame):
@@ -28,14 +28,14 @@ def test_text_is_one_hot_and_booleans_are_numbers(frame):
     schema = learn_schema(X)
     assert schema.names == ("age", "sex=f", "sex=m", "ill")
     assert schema.origins.tolist() == [0, 1, 1, 2]
-    assert_array_equal(schema.transform(X), [[1, 0, 1, 1], [2, 1, 0, 0], [3, 1, 0, 1], [4, 0, 1, 1]])
+    assert_array_equal(schema.encode(X)[0], [[1, 0, 1, 1], [2, 1, 0, 0], [3, 1, 0, 1], [4, 0, 1, 1]])
 
 
 def test_holes_get_the_weighted_mean_of_the_training_rows(frame):
     X = frame({"a": [1.0, 5.0, None, 99.0], "b": ["u", "v", "NA", "dropped"]})
     schema = learn_schema(X, np.array([3.0, 1, 1, 0]))
     with pytest.warns(DataWarning, match="Filled 3 empty cells.*2 in 'b', 1 in 'a'"):
-        encoded = schema.transform(frame({"a": [None, 7.0], "b": [None, ""]}))
+        encoded = schema.encode(frame({"a": [None, 7.0], "b": [None, ""]}))[0]
     assert_allclose(encoded, [[2, 0.75, 0.25], [7, 0.75, 0.25]])
 
 
@@ -47,7 +47,7 @@ def test_a_constant_column_stays_constant_when_filled(frame):
 def test_a_new_level_is_the_average_level(frame):
     schema = learn_schema(frame({"c": ["u", "u", "u", "v"]}))
     with pytest.warns(DataWarning, match="'c' has levels not seen.*'w'"):
-        assert_allclose(schema.transform(frame({"c": ["w", "v"]})), [[0.75, 0.25], [0, 1]])
+        assert_allclose(schema.encode(frame({"c": ["w", "v"]}))[0], [[0.75, 0.25], [0, 1]])
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_a_column_left_out_is_announced_and_not_needed_later(frame, values, reas
     with pytest.warns(DataWarning, match=f"Left out column 'c'.*{reason}"):
         schema = learn_schema(frame({"c": values, "x": range(20)}))
     assert schema.origins.tolist() == [1]
-    assert schema.transform(frame({"x": [3]})).tolist() == [[3]]
+    assert schema.encode(frame({"x": [3]}))[0].tolist() == [[3]]
 
 
 def test_a_stray_word_is_named_at_fit_and_at_predict(frame):
@@ -70,12 +70,12 @@ def test_a_stray_word_is_named_at_fit_and_at_predict(frame):
     with pytest.raises(InputError, match=r"'dose'.*row 2.*'high'"):
         learn_schema(stray)
     with pytest.raises(InputError, match=r"'dose'.*row 2.*'high'"):
-        learn_schema(frame({"dose": [1.0, 2.0]})).transform(stray)
+        learn_schema(frame({"dose": [1.0, 2.0]})).encode(stray)[0]
 
 
 def test_categories_may_be_numbers():
     schema = learn_schema(pd.DataFrame({"c": pd.Categorical([1, 2, 2, 1])}))
-    assert schema.transform(pd.DataFrame({"c": [2.0, 1.0]})).tolist() == [[0, 1], [1, 0]]
+    assert schema.encode(pd.DataFrame({"c": [2.0, 1.0]}))[0].tolist() == [[0, 1], [1, 0]]
 
 
 def test_nullable_and_mixed_pandas_columns():
@@ -86,9 +86,9 @@ def test_nullable_and_mixed_pandas_columns():
 
 def test_columns_are_matched_by_name(frame):
     schema = learn_schema(frame({"age": [1, 2], "dose": [3, 4]}))
-    assert schema.transform(frame({"extra": ["u"], "dose": [5], "age": [6]})).tolist() == [[6, 5]]
+    assert schema.encode(frame({"extra": ["u"], "dose": [5], "age": [6]}))[0].tolist() == [[6, 5]]
     with pytest.raises(InputError, match=r"missing: 'dose'.*nearest is 'Dose'"):
-        schema.transform(frame({"age": [1], "Dose": [2]}))
+        schema.encode(frame({"age": [1], "Dose": [2]}))[0]
 
 
 def test_duplicate_names_are_refused():

@@ -30,7 +30,7 @@ def labels(values):
 
 
 def encode(X):
-    return learn_schema(X).transform(X)
+    return learn_schema(X).encode(X)[0]
 
 
 HOLES = [
@@ -191,7 +191,7 @@ def test_dates_and_decimals_name_tasks_in_arguments_and_are_classes(tmp_path):
 def test_a_level_is_found_in_another_spelling():
     levels = {"dose": ("1.50", "none"), "day": ("2020-01-31 00:00:00", "never")}
     schema = Schema(("dose", "day"), True, levels, np.zeros(4))
-    assert schema.transform(pl.DataFrame({"dose": [Decimal("1.5")], "day": [DAY]})).tolist() == [[1, 0, 1, 0]]
+    assert schema.encode(pl.DataFrame({"dose": [Decimal("1.5")], "day": [DAY]}))[0].tolist() == [[1, 0, 1, 0]]
 
 
 SPANS = [dt.timedelta(hours=36), None, dt.timedelta(hours=12)]
