@@ -99,6 +99,11 @@ class Observations:
         return np.bincount(self.row, self.weight, self.n_rows).astype(np.float64)
 
     @property
+    def first_offset(self) -> Floats:
+        """The offset of the first output, which is the only one of most families, or zeros."""
+        return np.zeros(len(self.y)) if self.offset is None else self.offset[:, 0]
+
+    @property
     def unit(self) -> Ints:
         """Each observation's group or else its row. Those of one unit err together."""
         return self.row if self.groups is None else self.groups[self.row]

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from kinlasso._data.arrays import Bools, Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints, means_by
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError, quiet
 from kinlasso._input.arguments import Arguments
@@ -143,7 +143,7 @@ class TrainingSet:
         if not (self.seen.stand_ins or self.seen).family.in_units_of_y:
             return 1.0
         if self.seen.stand_ins:  # Moments know no median. For a normal y, this is the same.
-            apart = data.y[:, 0] - (data.sum_by_task(data.weight * data.y[:, 0]) / data.sizes)[data.task]
+            apart = data.y[:, 0] - means_by(data.task, data.y[:, 0], data.weight)[data.task]
             return float(np.average(apart**2, weights=data.weight) ** 0.5) or 1.0
         return robust_scale(data.y[:, 0] - data.offset[0], data.task, data.weight)
 
@@ -228,6 +228,11 @@ def targets_and_pool(tasks: tuple[Label, ...], arguments: Arguments) -> tuple[In
     return targets, pool if arguments.target is None else np.union1d(pool, targets)
 
 
+def tasks_in_use(tasks: tuple[Label, ...], arguments: Arguments) -> Ints:
+    """Return the indices of the tasks that need a model or lend their rows."""
+    return np.union1d(*targets_and_pool(tasks, arguments))
+
+
 def task_medians(y: Floats, task: Ints, weight: Floats) -> Floats:
     """Return each task's weighted median of y."""
     order, sizes = np.lexsort((y, task)), np.bincount(task, weight)
@@ -250,11 +255,9 @@ def task_scale(seen: Observations, arguments: Arguments) -> Floats:
     if not seen.family.in_units_of_y:
         raise InputError("scale_tasks needs a y that is a real number, not a count, a proportion or a time.")
 
-    def mean(values: Floats) -> Floats:
-        return np.asarray(np.bincount(seen.task, seen.weight * values) / np.bincount(seen.task, seen.weight))
-
-    y = seen.y[:, 0] if seen.offset is None else seen.y[:, 0] - seen.offset[:, 0]
+    y = seen.y[:, 0] - seen.first_offset
     y = y - y[np.searchsorted(seen.task, seen.task)]  # Exactly 0 where y is constant.
-    deviation = np.sqrt(mean((y - mean(y)[seen.task]) ** 2))
+    apart = y - means_by(seen.task, y, seen.weight)[seen.task]
+    deviation = np.sqrt(means_by(seen.task, apart**2, seen.weight))
     varying = deviation[deviation > 0]
     return np.where(deviation > 0, deviation, np.median(varying) if len(varying) else 1.0)

@@ -14,7 +14,7 @@ from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.observations import Observations
-from kinlasso._input.training import robust_scale, targets_and_pool, task_medians, task_scale
+from kinlasso._input.training import robust_scale, targets_and_pool, task_medians, task_scale, tasks_in_use
 from kinlasso._interfaces.evaluation import linear_predictors
 from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.findings import Scales
@@ -42,9 +42,9 @@ class Clipping:
     @classmethod
     def of(cls, seen: Observations, arguments: Arguments) -> "Clipping":
         """Clip as far in as leaves the gradient at the tasks' medians as it is."""
-        family, y = seen.family, _less_offset(seen)
+        family, y = seen.family, seen.y[:, 0] - seen.first_offset
         centre, spread = np.zeros(len(y)), np.full(len(y), np.inf)
-        for task in _in_use(seen, arguments):
+        for task in tasks_in_use(seen.tasks, arguments):
             own = slice(*np.searchsorted(seen.task, [task, task + 1]))
             centre[own], spread[own] = family.clipping(y[own], seen.weight[own])
         reach = (STORED_REACH if _is_stored(arguments) else REACH) * spread
@@ -65,8 +65,10 @@ class Clipping:
             return None
         numbers, eta = places_in(model, seen), predictors(model, seen)[:, 0]
         # A task that only lends has no intercept in the model.
-        level = task_medians(_less_offset(seen) - eta, seen.task, seen.weight) * (numbers == POOLED)
-        eta = eta + level[seen.task] + (0 if seen.offset is None else seen.offset[:, 0])
+        level = task_medians(seen.y[:, 0] - seen.first_offset - eta, seen.task, seen.weight) * (
+            numbers == POOLED
+        )
+        eta = eta + level[seen.task] + seen.first_offset
         rescaled = model.parts[Scales].by_task if Scales in model.parts else {}
         noise = np.array([rescaled[task].noise if task in rescaled else 1.0 for task in seen.tasks])
         wider = self._widened(eta[rows], noise)
@@ -107,8 +109,8 @@ class Clipping:
     def _losses(self, scale: Floats) -> list[Loss]:
         """Return the loss as the fit has it, for each set of hyperparameters that the user fixes."""
         seen, arguments = self.seen, self.arguments
-        used = np.isin(seen.task, _in_use(seen, arguments))
-        y = _less_offset(seen) / scale[seen.task]
+        used = np.isin(seen.task, tasks_in_use(seen.tasks, arguments))
+        y = (seen.y[:, 0] - seen.first_offset) / scale[seen.task]
         y_scale = robust_scale(y[used], seen.task[used], seen.weight[used])
         setup = arguments.setup(seen.family, None, y_scale, None)
         targets = targets_and_pool(seen.tasks, arguments)[0]
@@ -138,11 +140,3 @@ def solves_both(path: Path, clipped: Problem, problem: Problem) -> bool:
 
 def _is_stored(arguments: Arguments) -> bool:
     return getattr(arguments.plugin("tuner"), "storage", None) is not None
-
-
-def _less_offset(seen: Observations) -> Floats:
-    return seen.y[:, 0] if seen.offset is None else seen.y[:, 0] - seen.offset[:, 0]
-
-
-def _in_use(seen: Observations, arguments: Arguments) -> Ints:
-    return np.union1d(*targets_and_pool(seen.tasks, arguments))

@@ -18,7 +18,7 @@ from kinlasso._input.feature_groups import find_forced, penalty_weights
 from kinlasso._input.observations import Observations, StandIns, weight_kind_of
 from kinlasso._input.schema import Schema
 from kinlasso._input.suspects.screening import AsIs
-from kinlasso._input.training import targets_and_pool
+from kinlasso._input.training import tasks_in_use
 from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.family import Family
 from kinlasso._model.filler import with_helpers
@@ -114,7 +114,7 @@ def prepared(
 ) -> tuple[Reduction, list[Label], Schema, Bools]:
     """Apply the arguments. Also return the tasks in use, their schema, and the features that may fill."""
     found = _with_settings(found, family, arguments)
-    used = [[*found.tasks][t] for t in np.union1d(*targets_and_pool(tuple(found.tasks), arguments))]
+    used = [[*found.tasks][t] for t in tasks_in_use(tuple(found.tasks), arguments)]
     schema = schema_of(found, used)
     weights = penalty_weights(arguments.penalty_weights, find_forced(arguments.forced, schema), schema)
     return found, used, schema, np.ones(len(schema.names), bool) if weights is None else weights < np.inf

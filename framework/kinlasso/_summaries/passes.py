@@ -142,7 +142,7 @@ class Pass:
         self, seen: Observations, variables: Variables, values: Floats, fold: Ints
     ) -> dict[Label, ReducedTask]:
         """Reduce the tasks that have rows."""
-        n_tasks, y, offset = len(seen.tasks), seen.y[:, 0], 0 if seen.offset is None else seen.offset[:, 0]
+        n_tasks, y, offset = len(seen.tasks), seen.y[:, 0], seen.first_offset
         check_size(n_tasks, self.folds, len(variables))
         columns, cell = np.empty((len(y), len(variables) + 2)), seen.task * self.folds + fold
         columns[:, :RESPONSE], columns[:, RESPONSE], columns[:, BASE] = values, y, offset

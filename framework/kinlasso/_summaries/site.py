@@ -206,8 +206,7 @@ def _guards(
     seen: Observations, variables: Variables, features: Floats, limits: Limits, rounds: Rounds | None
 ) -> list[Guard]:
     """Bring each task within the limits, and say what that takes."""
-    offset = np.zeros(len(seen.row)) if seen.offset is None else seen.offset[:, 0]
-    rows = Cohort(features, seen.y, seen.weight, offset, seen.unit)
+    rows = Cohort(features, seen.y, seen.weight, seen.first_offset, seen.unit)
     guards = [
         Guard(task, rows[seen.task == t], variables, limits, rounds) for t, task in enumerate(seen.tasks)
     ]

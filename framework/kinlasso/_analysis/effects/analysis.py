@@ -31,7 +31,7 @@ from kinlasso._input.feature_groups import group_features, weigh_features
 from kinlasso._input.observations import Observations, WeightKind
 from kinlasso._input.order import is_forward
 from kinlasso._input.schema import Schema
-from kinlasso._input.training import targets_and_pool
+from kinlasso._input.training import tasks_in_use
 from kinlasso._interfaces.registry import registry
 from kinlasso._model.repeated_warnings import RepeatedWarnings
 from kinlasso._summaries.dask_frame import gathered
@@ -105,7 +105,7 @@ def effects(
         seen = estimator._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
     _check_rows(seen)
     arguments = estimator._arguments()
-    used = np.union1d(*targets_and_pool(seen.tasks, arguments))
+    used = tasks_in_use(seen.tasks, arguments)
     seen, arguments = seen.select(np.isin(seen.task, used)), arguments.within(seen.tasks, used)
 
     repeated, steered = RepeatedWarnings(), weigh_classes(seen, class_weight)

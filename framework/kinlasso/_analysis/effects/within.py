@@ -98,8 +98,7 @@ class Estimates:
 
 def likelihood_of(seen: Observations, rows: Ints | slice) -> Likelihood:
     counts = seen.weight_kind != "sampling" and not (seen.weight % 1).any()
-    offset = np.zeros(len(seen.y)) if seen.offset is None else seen.offset[:, 0]
-    return seen.family.likelihood(seen.y[rows], seen.weight[rows], offset[rows], counts)
+    return seen.family.likelihood(seen.y[rows], seen.weight[rows], seen.first_offset[rows], counts)
 
 
 class Instruments:
