@@ -117,11 +117,8 @@ def _for_columns(options: Options, column: Finder) -> dict[str, Any]:
 
     lower, upper = renamed(assigned("--lower", options.lower)), renamed(assigned("--upper", options.upper))
     most = next((word for word in ("lines", "curves", "pairs") if options.terms == [word]), None)
-    terms = (
-        {}
-        if most
-        else paired("--terms", options.terms, "COLUMN=TERM, or one of lines, curves and pairs", str)
-    )
+    form = "COLUMN=TERM, or one of lines, curves and pairs"
+    terms = {} if most else paired("--terms", options.terms, form, str)
     settings = {
         "as_is": as_is_setting(options, column),
         "terms": {column_or_pair(name): term for name, term in terms.items()} or most,

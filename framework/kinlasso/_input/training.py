@@ -94,7 +94,7 @@ class TrainingSet:
         """Append the features of some forms to the standardised ones, as they are."""
         if not bases:
             return self
-        old, weight = self.standardized, self.seen.row_weight
+        old, weight, factors = self.standardized, self.seen.row_weight, self.penalty_weights
         schema = with_bases(self.schema, bases, self.cells, weight)
         place = {name: j for j, name in enumerate(schema.names)}
         moved = np.array([place[name] for name in self.schema.names])
@@ -114,9 +114,7 @@ class TrainingSet:
             self,
             schema=schema,
             standardized=standardized,
-            penalty_weights=None
-            if self.penalty_weights is None
-            else np.r_[self.penalty_weights, [1] * len(new)],
+            penalty_weights=None if factors is None else np.r_[factors, [1] * len(new)],
             forced=None if self.forced is None else np.pad(self.forced, (0, len(new))),
             raw=replace(self.raw, X=standardized.X, groups=standardized.groups),
         )

@@ -75,9 +75,8 @@ def check_parameters(penalty: Penalty, shape: tuple[int, ...], n_tasks: int, n_b
             about, given = f"The field {name} of {type(part).__name__}", getattr(field, "shape", ())
             if name in traits(part).per_coefficient:
                 given = np.shape(field)
-                if len(given) > 3 or any(
-                    a not in (1, b) for a, b in zip(given[::-1], shape[::-1], strict=False)
-                ):
+                axes = zip(given[::-1], shape[::-1], strict=False)
+                if len(given) > 3 or any(own not in (1, wanted) for own, wanted in axes):
                     raise InputError(f"{about} has the shape {given}, but the coefficients have {shape}.")
                 if np.isnan(field).any():
                     raise InputError(f"{about} holds NaN.")

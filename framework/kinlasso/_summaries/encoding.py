@@ -73,9 +73,8 @@ def check_units(found: Reduction, used: list[Label], in_rounds: bool) -> None:
     odd = []
     for column, j in numbers.items():
         withheld = np.array([repr(column) in task.withheld for task in tasks]) & (share[:, j] > 0)
-        if column not in found.as_is and (
-            other := _other_units(cells[:, j], mean[:, j], spread[:, j], withheld)
-        ):
+        other = _other_units(cells[:, j], mean[:, j], spread[:, j], withheld)
+        if other and column not in found.as_is:
             odd.append(OtherUnits(column, tuple(used[t] for t in other[0]), other[1]))
     refuse_other_units(odd, len(numbers))
     if in_rounds:  # A round cannot rescale a task whose columns all differ alike.

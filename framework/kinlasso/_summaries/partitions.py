@@ -124,9 +124,8 @@ def distinct_outcomes(table: Partitions, as_is: AsIs) -> tuple[Label, ...]:
         spellings = merged({label: count for label, count in counts.items() if isinstance(label, str)})
         tell_merged("y", spellings)
         numbers = sorted(label for label in counts if not isinstance(label, str))
-        codes = CodesAndSlips(1).add(
-            "y", np.array(numbers, np.float64), np.array([counts[n] for n in numbers])
-        )[0]
+        sizes = np.array([counts[n] for n in numbers])
+        codes = CodesAndSlips(1).add("y", np.array(numbers, np.float64), sizes)[0]
         counts = Counter(
             v for v in counts if (spellings[v] == v if isinstance(v, str) else v >= 0 or v not in codes)
         )

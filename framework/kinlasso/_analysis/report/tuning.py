@@ -87,9 +87,8 @@ def validation(model: Estimator) -> Figure:
     if not (stages := {stage: found for stage, found in stages.items() if found}):
         raise InputError("The model has no validation curve, because no λ was tuned.")
     figure = drawing.new_figure(3.8)
-    for axes, (stage, found) in zip(
-        figure.subplots(1, len(stages), squeeze=False)[0], stages.items(), strict=True
-    ):
+    views = figure.subplots(1, len(stages), squeeze=False)[0]
+    for axes, (stage, found) in zip(views, stages.items(), strict=True):
         title, path = _STAGES[stage]
         axes.set(title=title, xlabel=path, ylabel="validation loss", xscale="log")
         _draw_curves(axes, found)

@@ -98,9 +98,8 @@ def _match_samples(data: Table, table: Table) -> Samples:
             f"{data.columns[-1]!r}. Add one, or spell them alike."
         )
     keys = [name for name, other in matches.items() if other == found]
-    if rival := next(
-        (name for name in matches if len(matches[name]) == len(found) and name not in keys), None
-    ):
+    rivals = (name for name in matches if len(matches[name]) == len(found) and name not in keys)
+    if rival := next(rivals, None):
         raise InputError(
             f"Columns {key!r} and {rival!r} of {table.path} both hold the names of the samples, in "
             "different rows. Remove the one that does not name the row's own sample."

@@ -76,12 +76,8 @@ def _row_loss(
     problem: Problem, design: RowDesign, every: Subproblems, longest: int, *, full: bool
 ) -> newton.RowLoss:
     """Return the loss with its full Hessian, or with only the diagonal."""
-    kind, sample, outputs, count = (
-        traits(problem.loss),
-        design.sample,
-        problem.centre.shape[1],
-        len(every.null),
-    )
+    kind, sample = traits(problem.loss), design.sample
+    outputs, count = problem.centre.shape[1], len(every.null)
     hessian = newton.QUADRATIC if kind.least_squares else newton.DIAGONAL
     if full and kind.convex and not (kind.separable or kind.least_squares):
         hessian = newton.SOFTMAX if outputs > 1 else newton.DIFFERENCES
@@ -106,11 +102,8 @@ def _descent(design: Design, every: Subproblems, outputs: int, loss: newton.RowL
     exact, strata = loss is None or loss.hessian == newton.QUADRATIC, 0
     metric, factors = np.empty(size), np.empty((len(design.bounds), 1, 1))
     if loss is not None:
-        metric, factors, strata = (
-            loss.vectors[newton.METRIC],
-            loss.factors,
-            loss.sample.strata * loss.has_intercepts,
-        )
+        metric, factors = loss.vectors[newton.METRIC], loss.factors
+        strata = loss.sample.strata * loss.has_intercepts
     known = design.eigenvalues if exact else {}
     eigenvalues = known.setdefault(every.blocks.tobytes(), np.full((every.scale.size, blocks), -1.0))
     state, small = np.empty(len(metric) + fits * strata), np.empty((2 * MEMORY + 1, MEMORY))

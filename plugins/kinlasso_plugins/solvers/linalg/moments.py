@@ -107,10 +107,8 @@ def _accumulate_sparse(X: Rows, sample: Sample, means: Floats, products: Floats)
         first, mass, origin = sample.bounds[stratum], 0.0, 0.0
         for i in range(first, sample.bounds[stratum + 1]):
             origin = sample.y[first, 0] - sample.offset[0, first] if sample.centred else 0.0
-            weight, y = (
-                sample.share[stratum] * sample.weight[i],
-                sample.y[i, 0] - sample.offset[0, i] - origin,
-            )
+            weight = sample.share[stratum] * sample.weight[i]
+            y = sample.y[i, 0] - sample.offset[0, i] - origin
             for k in range(X.starts[sample.rows[i]], X.starts[sample.rows[i] + 1]):
                 mean[X.indices[k]] += weight * X.values[k]
                 sums[0, X.indices[k]] += weight * X.values[k] * X.values[k]
