@@ -40,7 +40,8 @@ class Selector(ABC):
     def weights(self, job: Job, trials: Sequence[Trial]) -> Floats:
         """Return weights with a row for each step of each trial, and a column for each target.
 
-        The trials have the candidates' held-out losses on the targets. Each column sums to 1.
+        The trials have the candidates' held-out losses on the targets, from all folds, and
+        `job.scorer.held_out(trials, task)` gives the predictions behind them. Each column sums to 1.
         """
 
     def select(self, job: Job, trials: Sequence[Trial]) -> Fit:

@@ -6,11 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from kinlasso._errors import InputError
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.fit import Fit, check_fit
 from kinlasso._interfaces.hyperparameters import Params, Space
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.mixture import fit_folds, fit_mixture
+from kinlasso._interfaces.penalty import Penalty
 from kinlasso._interfaces.trial import Trial, first_least
 
 
@@ -23,8 +25,8 @@ class Strategy(ABC):
     ----------
     about : str
         One line for users.
-    penalty : str
-        The name of the penalty to use unless the user names one.
+    penalty : str or Penalty
+        The penalty to use unless the user names one.
     joint : bool
         Whether the tasks are fitted together, so that none can have hyperparameters of its own.
     each_task : bool
@@ -38,7 +40,7 @@ class Strategy(ABC):
     """
 
     about: str = ""
-    penalty: str = "l1"
+    penalty: str | Penalty = "l1"
     joint: bool = False
     each_task: bool = False
     projected: bool = False
@@ -61,6 +63,11 @@ class Strategy(ABC):
         """Make the targets' models, and the folds' if the job is `with_folds`. By default the tuner does."""
         fit = tuner.tune(self, job)
         check_fit(fit, job)
+        if any(trial.partial for trial in fit.trials):
+            raise InputError(
+                f"{type(self).__name__} has concluded from trials that lack some folds, whose losses do not"
+                " compare. Keep only job.scorer.finalists(trials, job.targets)."
+            )
         # A strategy with nothing to tune makes no folds, unless it must be weighed against others.
         validated = fit.trials or fit.pooled_trial or job.has_rivals
         return fit_folds(job, fit) if job.with_folds and validated else fit
@@ -82,7 +89,11 @@ class Strategy(ABC):
         """Describe the fit at one point of a space, after tuning the stages that it stands on."""
 
     def conclude(self, job: Job, trials: Sequence[Trial]) -> Fit:
-        """Make the targets' models from the tuner's trials: by default, at the best candidate and λ."""
+        """Make the targets' models from the tuner's trials: by default, at the best candidate and λ.
+
+        Only the `job.scorer.finalists` may compete, since a partial trial may have had the easier folds.
+        """
+        trials = job.scorer.finalists(trials, job.targets, self.each_task)
         best = trials[int(first_least(np.array([trial.curve.min() for trial in trials])))]
         return self.refit(job, best.candidate, best.best_step(job.one_se)).changed(trials=trials)
 

@@ -25,12 +25,15 @@ class Trial:
         The weight of the rows behind each sum.
     paths : tuple of Path, optional
         The solutions of each fold, if they were asked for.
+    partial : bool, default False
+        Whether only the first few folds were scored. Its losses then compare only with those of such trials.
     """
 
     candidate: Candidate
     losses: Floats
     sizes: Floats
     paths: tuple[Path | None, ...] = ()
+    partial: bool = False
 
     @cached_property
     def by_task(self) -> Floats:

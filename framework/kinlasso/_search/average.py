@@ -172,6 +172,7 @@ class Average(Strategy):
 
     def conclude(self, job: Job, trials: Sequence[Trial]) -> Fit:
         if self.selector:
+            trials = job.scorer.finalists(trials, job.targets, self.each_task)
             return self.selector.select(job, trials).changed(trials=trials)
         by_member: list[list[Trial]] = [[] for _ in self._serving]
         for trial in trials:

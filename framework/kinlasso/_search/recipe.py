@@ -10,11 +10,13 @@ import numpy as np
 from kinlasso._data.arrays import Floats
 from kinlasso._errors import InputError, nearest
 from kinlasso._interfaces.candidate import Candidate
+from kinlasso._interfaces.evaluation import linear_predictors, task_losses
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params, Range, Space, check_ranges
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.mechanism import Learner, Mechanism
 from kinlasso._interfaces.parameters import settable
+from kinlasso._interfaces.penalty import Penalty
 from kinlasso._interfaces.selector import Selector
 from kinlasso._interfaces.setup import Setup
 from kinlasso._interfaces.stage import JointStage, Stage
@@ -47,8 +49,8 @@ class Recipe(Strategy):
         ranges that their stage or mechanism declares. Several spaces are all searched.
     selector : Selector, default Best()
         How the scores become a model.
-    penalty : str, default "l1"
-        The name of the penalty to use unless the user names one.
+    penalty : str or Penalty, default "l1"
+        The penalty to use unless the user names one.
     joint : bool, default False
         Whether the whole pool is fitted together, at one λ. A `JointStage` implies it.
     projected : bool, default False
@@ -58,7 +60,8 @@ class Recipe(Strategy):
     path : callable, optional
         `path(job, candidate, pooled_trial)` returns the falling values of λ and their unit, one number or
         one for each target. Unless `joint`, the first value must be as good as infinite. By default the
-        path falls geometrically from λmax.
+        path falls geometrically from λmax or, if a mechanism swaps the penalty, from where the fit first
+        moves.
     requires : sequence of callable, optional
         Functions from a job to the job to go on with, which raise an `InputError` to refuse it.
     instead : callable, optional
@@ -82,7 +85,7 @@ class Recipe(Strategy):
     space: Space | Sequence[Space] = ({},)
     _: KW_ONLY
     selector: Selector = field(default_factory=Best)
-    penalty: str = "l1"
+    penalty: str | Penalty = "l1"
     joint: bool = False
     projected: bool = False
     derive: Callable[[Params], Params] | None = None
@@ -172,7 +175,7 @@ class Recipe(Strategy):
         return replace(candidate, lambdas=np.array([fixed])) if self.joint else replace(candidate, unit=fixed)
 
     def conclude(self, job: Job, trials: Sequence[Trial]) -> Fit:
-        judges = self.selector.judges(job)
+        trials, judges = job.scorer.finalists(trials, job.targets, self.each_task), self.selector.judges(job)
         if len(judges) == len(job.targets):
             return self.selector.select(job, trials).changed(trials=trials)
         wider, own = job.changed(targets=judges), np.searchsorted(judges, job.targets)
@@ -245,14 +248,20 @@ class Recipe(Strategy):
         return job
 
     def _with_path(self, job: Job, candidate: StagedCandidate, pooled: Trial | None) -> Candidate:
+        penalty = candidate.setup.penalty
         if self.path:
             lambdas, unit = self.path(job, candidate, pooled)
         else:
             lambdas, unit = (_joint_path if self.joint else _own_paths)(job, candidate)
+            penalty = candidate.problem(job.data).penalty if candidate.mechanisms else penalty
         # Such a penalty's block spans the tasks, so they need one unit: the norm of theirs.
-        if traits(job.setup.penalty).couples_tasks and np.ptp(unit) > 0:
+        if traits(penalty).couples_tasks and np.ptp(unit) > 0:
             unit = float(np.linalg.norm(unit))
-        return replace(candidate, lambdas=lambdas, unit=unit)
+        candidate = replace(candidate, lambdas=lambdas, unit=unit)
+        # Equal penalties print alike, and == cannot compare their arrays.
+        if repr(penalty) == repr(candidate.setup.penalty):
+            return candidate
+        return replace(candidate, lambdas=_swapped_path(job, candidate))
 
 
 def _own_paths(job: Job, candidate: StagedCandidate) -> tuple[Floats, Floats]:
@@ -261,6 +270,26 @@ def _own_paths(job: Job, candidate: StagedCandidate) -> tuple[Floats, Floats]:
     # A task with a constant y has no λmax of its own, but may need to shed what it is given.
     top = np.where(top > 1e-9 * top.max(), top, top.max() or 1.0)
     return np.r_[1e3, LAMBDA_RATIOS], top / _least_factor(job, candidate)
+
+
+def _swapped_path(job: Job, candidate: StagedCandidate) -> Floats:
+    """Move a path to suit a penalty that a mechanism has put in, whose λ has a scale and units of its own.
+
+    It may have no λmax, as a ridge has none. So λ falls from afar, ten steps at a time, and the path starts
+    at the last value at which every task's training loss is within 0.1% of that at the first.
+    """
+    problem, top = candidate.problem(job.data), candidate.lambdas[0] if candidate.joint else 1.0
+    ratio, coef, losses, first = LAMBDA_RATIOS[1], None, [], 0
+    for step in range(-150, 150, 10):
+        path = candidate.setup.solve(problem, np.array([top * ratio**step]), coef)
+        eta, coef = linear_predictors(job.data, path, candidate.tasks), path.coef[0]
+        losses.append(task_losses(problem.loss, job.data, eta))
+        if not np.allclose(losses[-1], losses[0], rtol=1e-3, atol=1e-9 * losses[0].max()):
+            first = step - 10
+            break
+    # A ridge starts a thousand times above the data's curvature, so it needs 30 steps more than the Lasso.
+    lambdas = top * ratio ** np.arange(first, max(first + 30, 0) + len(LAMBDA_RATIOS))
+    return lambdas if candidate.joint else np.r_[1e3 * lambdas[0], lambdas]
 
 
 def _least_factor(job: Job, candidate: StagedCandidate) -> Floats | float:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
+from sklearn.model_selection import PredefinedSplit
 
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
@@ -73,7 +74,7 @@ def _estimates_the_error(criterion: Criterion, seed: int) -> None:
 def check_strategy(strategy: Strategy, *, examples: int = 2) -> None:
     """Check that a strategy learns a plain signal, repeats its result, and lets no validation row leak."""
     require(isinstance(strategy, Strategy), f"{strategy!r} is not an instance of a Strategy.")
-    of_fits = _strategy_is_honest, _strategy_learns
+    of_fits = _strategy_is_honest, _selects_by_held_out_rows, _strategy_learns
     of_folds = strategy_keeps_rows_apart, strategy_heeds_weights_and_offsets
     of_arguments = _heeds_the_data, _heeds_the_arguments, _heeds_the_sources, _heeds_one_se
     verify(*of_fits, *of_folds, *of_arguments, examples=examples, strategy=strategy, **_CASES)
@@ -90,6 +91,16 @@ def _strategy_is_honest(strategy: Strategy, rows: int, seed: int) -> None:
     """No model predicts pure noise. If a candidate seems to, it has seen the validation rows."""
     model = TransferRegressor(strategy, tuner=_Corners(), tol=1e-4)
     _require_honest(model, rows, 4 * rows // 3, seed, least=0.6)
+
+
+def _selects_by_held_out_rows(strategy: Strategy, seed: int) -> None:
+    """A strategy or its selector judges candidates by their held-out rows, and never by training rows."""
+    _fit_to_misleading_rows(TransferRegressor(strategy, tuner=_Referee(leeway=0.25)), seed)
+    if "lambda_pool" in strategy.hyperparameters():
+        # Now some candidates are bad at every step of their path, and a plain mean of all lies halfway.
+        model = TransferRegressor(strategy, params={"lambda_pool": 1e-3}, tuner=_Referee(leeway=0.6))
+        with suppress(InputError):
+            _fit_to_misleading_rows(model, seed)
 
 
 def _strategy_learns(strategy: Strategy, rows: int, seed: int) -> None:
@@ -168,7 +179,7 @@ def _heeds_one_se(strategy: Strategy, seed: int) -> None:
 def check_tuner(tuner: Tuner, *, examples: int = 2) -> None:
     """Check that a tuner finds a good candidate, keeps to the strategy's space, and repeats its result."""
     require(isinstance(tuner, Tuner), f"{tuner!r} is not an instance of a Tuner.")
-    verify(_tuner_learns, _stays_inside, examples=examples, tuner=tuner, **_CASES)
+    verify(_tuner_learns, _stays_inside, _tunes_by_held_out_rows, examples=examples, tuner=tuner, **_CASES)
     either = registry().resolve("strategy", "offset-or-support")
     for strategy in (either, replace(either, space=either.space[::-1])):
         verify(_explores, examples=examples, tuner=tuner, strategy=strategy, **_CASES)
@@ -181,6 +192,14 @@ def _tuner_learns(tuner: Tuner, rows: int, seed: int) -> None:
     require(delta == 0.7, f"delta was fixed at 0.7, and it chose {delta}.")
     for kappa in chosen.values() if isinstance(chosen, dict) else [chosen]:
         require(span.low <= kappa <= span.high, f"it chose kappa = {kappa}, outside {span}.")
+
+
+def _tunes_by_held_out_rows(tuner: Tuner, seed: int) -> None:
+    """A tuner judges candidates and their λ by held-out rows, and never by training rows."""
+    for params in {}, {"lambda_pool": 1e-3, "lambda_task": np.inf}:
+        model = _fit_to_misleading_rows(TransferRegressor("offset", params=params, tuner=tuner), seed)
+        largest = abs(model.coef_).max()
+        require(largest < 0.4, f"it keeps a coefficient of {largest:.2g}, which harms every held-out fold.")
 
 
 def _stays_inside(tuner: Tuner, rows: int, seed: int) -> None:
@@ -221,6 +240,37 @@ class _Corners(Tuner):
         with unchanged(data=job.data):
             trials = job.scorer.score([strategy.candidate(job, point) for point in points], job.targets)
             return strategy.conclude(job, trials)
+
+
+@dataclass(frozen=True)
+class _Referee(Tuner):
+    """A tuner that lets the model lie only a share of the way from the best scored one to the worst."""
+
+    leeway: float
+
+    def tune(self, strategy: Strategy, job: Job) -> Fit:
+        candidates = [strategy.candidate(job, point) for point in corners(strategy, job)]
+        trials = job.scorer.score(candidates, job.targets)
+        fit = strategy.conclude(job, trials)
+        best, worst = min(trials, key=lambda t: t.curve.min()), max(trials, key=lambda t: t.curve.max())
+        low, high = best.curve.min(), worst.curve.max()
+        if high > 1.1 * low:
+            ends = (best.candidate, int(best.curve.argmin())), (worst.candidate, int(worst.curve.argmax()))
+            good, bad = (strategy.refit(job, *end).coef for end in ends)
+            fault = f"its model leans from one with a held-out loss of {low:.3g} to one with {high:.3g}."
+            require(np.vdot(fit.coef - good, bad - good) <= self.leeway * np.sum((bad - good) ** 2), fault)
+        return fit
+
+
+def _fit_to_misleading_rows(model: Any, seed: int) -> Any:
+    """Fit three folds whose slopes contradict each other, so that only the empty model predicts well.
+
+    Feature k has the slope 3 in fold k and −0.3 in the others. On all rows, least squares gives each 0.8.
+    """
+    X, noise, task = _two_tasks(300, 3, seed)
+    fold = np.arange(len(X)) % 3
+    y = 3.3 * X[np.arange(len(X)), fold] - 0.3 * X.sum(axis=1) + noise / 2
+    return model.set_params(cv=PredefinedSplit(fold), terms="lines").fit(X, y, task)
 
 
 def _two_tasks(rows: int, features: int, seed: int) -> tuple[Floats, Floats, Ints]:

@@ -10,8 +10,10 @@ from scipy import sparse
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._data.cache import Cache
 from kinlasso._data.tasks import Tasks
+from kinlasso._errors import InputError
 from kinlasso._interfaces.candidate import SEGMENT, Candidate
 from kinlasso._interfaces.criterion import Criterion, Fold
+from kinlasso._interfaces.evaluation import linear_predictors
 from kinlasso._interfaces.null import check_finite
 from kinlasso._interfaces.problem import Path, side_by_side
 from kinlasso._interfaces.scoring.convergence import Shortfall, decisive, shortfalls
@@ -43,13 +45,16 @@ class _Walk:
     candidate: Candidate
     losses: list[list[Floats]]
     paths: list[list[Path]]
-    next_steps: int
     keeps_paths: bool
     steps: int = 0
+    """The end of the current segment. A fold that was scored before may have gone further."""
     shortfalls: list[tuple[int, Shortfall]] = field(default_factory=list)
 
-    def kept_paths(self) -> tuple[Path | None, ...]:
-        by_fold = self.paths if self.keeps_paths else []
+    def solved(self, fold: int) -> int:
+        return sum(map(len, self.losses[fold]))
+
+    def kept_paths(self, n_folds: int) -> tuple[Path | None, ...]:
+        by_fold = self.paths[:n_folds] if self.keeps_paths else []
         return tuple(Path.joined(segments) if segments else None for segments in by_fold)
 
 
@@ -66,6 +71,8 @@ class Scorer:
     """The solutions inside folds that did not converge, and that can have changed the model."""
     _cache: Cache = field(default_factory=Cache, init=False, repr=False)
     _room: int = field(default=ROOM, init=False, repr=False)
+    _paused: dict[tuple[int, bytes], _Walk] = field(default_factory=dict, init=False, repr=False)
+    """The walks that have folds left to score, by their candidate's identity and the scored tasks."""
 
     @cached_property
     def folds(self) -> dict[bool, Sequence[Fold]]:
@@ -89,6 +96,7 @@ class Scorer:
         keep_paths: bool = False,
         steps: int | None = None,
         watch: Watch | None = None,
+        folds: int | None = None,
     ) -> list[Trial]:
         """Score candidates by their held-out loss. No candidate's result depends on the others.
 
@@ -107,29 +115,62 @@ class Scorer:
         watch : callable, optional
             It is called after each fold of the first segment, with the fold's number and the least mean
             deviance so far. It may raise an exception to give up.
+        folds : int, optional
+            Score only this many folds, the same for every candidate. If there are more, the trials are
+            `partial`, and a later call with the same candidate and tasks goes on from their solutions.
         """
-        walks = []
-        for candidate in candidates:
-            folds, first = self.folds[candidate.direct], steps or self._first_segment(candidate)
-            keeps = keep_paths or self._has_room_for(candidate)
-            walks.append(_Walk(candidate, [[] for _ in folds], [[] for _ in folds], first, keeps))
+        if folds is not None and folds < 1:
+            raise InputError(f"A candidate is scored on at least one fold, so folds cannot be {folds}.")
+        walks = [self._walk(candidate, tasks, keep_paths, steps) for candidate in candidates]
+        counts = {walk: len(walk.losses[:folds]) for walk in walks}
         trials: dict[_Walk, Trial] = {}
         walking = walks
         while walking:
-            legs = [(walk, fold) for walk in walking for fold in range(len(walk.losses))]
+            legs = [(walk, fold) for walk in walking for fold in range(counts[walk])]
             for batch in [[leg] for leg in legs] if watch else [legs]:
                 self._advance(batch, tasks)
                 if watch:
                     walk, fold = batch[0]
                     watch(fold, float(self._trial(walk, tasks, fold + 1).curve.min()))
             for walk in walking:
-                trials[walk] = self._trial(walk, tasks, len(walk.losses))
-                walk.steps, walk.next_steps = len(trials[walk].curve), self._next_segment(trials[walk])
+                trials[walk] = self._trial(walk, tasks, counts[walk])
+                walk.steps += self._next_segment(trials[walk])
             walking = [walk for walk in walking if not _has_ended(trials[walk], each_task)]
             watch = None
         for walk in walks:
             self.shortfalls.extend(decisive(walk.shortfalls, trials[walk]))
-        return [replace(trials[walk], paths=walk.kept_paths()) for walk in walks]
+            if trials[walk].partial:
+                self._paused[id(walk.candidate), tasks.tobytes()] = walk
+        return [replace(trials[walk], paths=walk.kept_paths(counts[walk])) for walk in walks]
+
+    def finalists(self, trials: Sequence[Trial], tasks: Ints, each_task: bool = False) -> Sequence[Trial]:
+        """Keep the trials that were scored on all folds. If none was, finish those that came furthest."""
+        if not all(trial.partial for trial in trials):
+            return [trial for trial in trials if not trial.partial]
+        most = max((len(trial.losses) for trial in trials), default=0)
+        furthest = [trial.candidate for trial in trials if len(trial.losses) == most]
+        return self.score(furthest, tasks, each_task=each_task)
+
+    def held_out(self, trials: Sequence[Trial], task: int) -> tuple[Tasks, Floats]:
+        """Return a task's validation rows, and their linear predictors from the folds that held them out.
+
+        The predictors include the offset. They have a row for each step of each trial, as a selector's
+        weights do, and the shape steps × outputs × observations. A row appears once for each fold that
+        validates on it. Solutions that a trial has not kept are found again, once for all tasks.
+        """
+        folds = self.folds[False]
+        if any(np.isin(fold.valid.rows, fold.train.rows).all() for fold in folds if len(fold.valid.y)):
+            raise InputError("This criterion holds out no rows, so it has no held-out predictions. Use 'cv'.")
+        if not all(task in trial.candidate.tasks for trial in trials):
+            raise InputError(f"Task {task} has no held-out predictions, since not every candidate fits it.")
+        parts = [fold.valid.subset(fold.valid.task == task) for fold in folds]
+        by_trial = []
+        for trial in trials:
+            paths = zip(parts, self._fold_paths(trial), strict=True)
+            by_fold = [linear_predictors(part, path, trial.candidate.tasks) for part, path in paths]
+            by_trial.append(np.concatenate([eta[: len(trial.curve)] for eta in by_fold], axis=2))
+        rows, order = _stacked(parts)
+        return rows, np.concatenate(by_trial).take(order, axis=2)
 
     def rescaled(self, x_factor: Floats, y_factor: Floats) -> "Scorer":
         """Return a scorer on the same folds, with each task's X and y multiplied by a factor."""
@@ -166,7 +207,7 @@ class Scorer:
         (candidate, weights), data = candidates[0], self.data
         parts = candidate.parts(min(1 + data.X.size * len(data.y) // (data.X.shape[0] * PART), MOST_PARTS))
         shared = _Shared(data, self.criterion, {})  # Spares the folds, if none have been made.
-        if len(parts) == 1:
+        if len(parts) == 1 or traits(candidate.problem(data).penalty).couples_tasks:
             return [_refit(shared, candidate, weights)]
         workers = self.workers if "workers" in vars(self) else Workers(self.n_jobs, shared)
         paths = workers.map(
@@ -185,6 +226,24 @@ class Scorer:
     def fits_folds(self, candidate: Candidate) -> bool:
         """Tell whether scoring a candidate fits it to the folds of `refit_folds`, unlike leave-one-out."""
         return list(self.folds[candidate.direct]) == list(self.folds[False])
+
+    def _walk(self, candidate: Candidate, tasks: Ints, keep_paths: bool, steps: int | None) -> _Walk:
+        """Put a candidate at the start of its path, with whatever its partial trials have solved."""
+        walk = self._paused.pop((id(candidate), tasks.tobytes()), None)
+        if walk is None or (keep_paths and not walk.keeps_paths):
+            folds, keeps = self.folds[candidate.direct], keep_paths or self._has_room_for(candidate)
+            walk = _Walk(candidate, [[] for _ in folds], [[] for _ in folds], keeps)
+        walk.steps = steps or self._first_segment(candidate)
+        return walk
+
+    def _fold_paths(self, trial: Trial) -> Sequence[Path]:
+        """Return a trial's solutions on each fold's training rows. Leave-one-out has fitted all rows."""
+        candidate, folds = trial.candidate, range(len(self.folds[False]))
+        kept = [path for path in trial.paths if path]
+        if self.fits_folds(candidate) and len(kept) == len(folds):
+            return kept
+        calls = [(candidate, fold, candidate.lambdas[: len(trial.curve)]) for fold in folds]
+        return self._cache.get(calls, lambda: self.workers.map(_fit_fold, calls))
 
     def _is_costly(self, candidate: Candidate) -> bool:
         """Tell whether a step of a path outweighs a call's overhead. With small Gram matrices it does not."""
@@ -222,23 +281,24 @@ class Scorer:
         return keeps
 
     def _advance(self, legs: list[tuple[_Walk, int]], tasks: Ints) -> None:
-        calls = []
+        calls, due = [], []
         for walk, fold in legs:
-            lambdas = walk.candidate.lambdas[walk.steps : walk.steps + walk.next_steps]
-            start = walk.paths[fold][-1] if walk.paths[fold] else None
-            calls.append((walk.candidate, fold, lambdas, start, walk.keeps_paths))
-        for (walk, fold), (losses, path, short) in zip(legs, self.workers.map(_score, calls), strict=True):
-            if not walk.steps and np.isnan(losses[:, tasks]).all(axis=0).any():
+            if len(lambdas := walk.candidate.lambdas[walk.solved(fold) : walk.steps]):
+                start = walk.paths[fold][-1] if walk.paths[fold] else None
+                calls.append((walk.candidate, fold, lambdas, start, walk.keeps_paths))
+                due.append((walk, fold))
+        for (walk, fold), (losses, path, short) in zip(due, self.workers.map(_score, calls), strict=True):
+            if not (first := walk.solved(fold)) and np.isnan(losses[:, tasks]).all(axis=0).any():
                 check_finite(walk.candidate.setup.loss, losses)
-            walk.shortfalls += [(walk.steps + step, shortfall) for step, shortfall in short.items()]
+            walk.shortfalls += [(first + step, shortfall) for step, shortfall in short.items()]
             walk.losses[fold].append(np.nan_to_num(losses[:, tasks], nan=1e300, posinf=1e300))
             if path is not None:
                 walk.paths[fold] = [*walk.paths[fold], path] if walk.keeps_paths else [path]
 
     def _trial(self, walk: _Walk, tasks: Ints, n_folds: int) -> Trial:
         sizes = [fold.valid.sizes[tasks] for fold in self.folds[walk.candidate.direct][:n_folds]]
-        losses = [np.concatenate(parts) for parts in walk.losses[:n_folds]]
-        return Trial(walk.candidate, np.array(losses), np.array(sizes))
+        losses = [np.concatenate(parts)[: walk.steps] for parts in walk.losses[:n_folds]]
+        return Trial(walk.candidate, np.array(losses), np.array(sizes), partial=n_folds < len(walk.losses))
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,6 +315,21 @@ def _score(
     losses, path = shared.criterion.score(candidate, split, lambdas, start)
     short = shortfalls(path, candidate.setup.tolerance(split.train))
     return losses, path if keep_path or path is None else path.at(-1), short
+
+
+def _fit_fold(shared: _Shared, candidate: Candidate, fold: int, lambdas: Floats) -> Path:
+    return candidate.fit(shared.folds[False][fold].train, lambdas)
+
+
+def _stacked(parts: Sequence[Tasks]) -> tuple[Tasks, Ints]:
+    """Join some rows of one task, sorted by y as a loss needs them. Returns the order too."""
+    order = np.argsort(np.concatenate([part.y[:, 0] for part in parts]), kind="stable")
+    joined = {
+        name: np.concatenate([vars(part)[name] for part in parts])[order] for name in ("rows", "y", "weight")
+    }
+    offset = np.hstack([part.offset for part in parts]).take(order, axis=1)
+    bounds = np.sum([part.bounds for part in parts], axis=0)
+    return replace(parts[0], **joined, offset=offset, bounds=bounds, whole=None, kept=None), order
 
 
 def _refit(shared: _Shared, candidate: Candidate, weights: Floats) -> Path:
@@ -277,6 +352,8 @@ def _has_ended(trial: Trial, each_task: bool) -> bool:
         return False
     if each_task and np.any(trial.by_task[-1] < (1 - RISE) * trial.by_task[:-1].min(axis=0, initial=np.inf)):
         return False
+    if len(curve) > 4 and (np.diff(curve[1:], 2) < 0).all() and curve.argmin() == len(curve) - 1:
+        return False  # It has only begun to fall, as a ridge's does by tiny steps that grow.
     turned_up = curve[-1] > (1 + RISE) * curve.min() and curve.argmin() < len(curve) - 2
     # A relaxed curve is level between the entries of any two features.
     return bool(turned_up or (np.ptp(curve[-4:]) < FLAT * curve[-1] and not trial.candidate.setup.relax))
