@@ -54,6 +54,7 @@ nav:
       - tutorial-penalty.md
       - tutorial-mechanism.md
       - tutorial-strategy.md
+      - plugin-examples.md
       - tutorial-study.md
       - architecture.md
   - Methods:

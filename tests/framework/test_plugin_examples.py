@@ -202,6 +202,18 @@ def test_a_swapped_penalty_gets_its_best_lambda(penalty, unit, joint):
     assert chosen / penalty.y_scale == pytest.approx(best, rel=0.3)
 
 
+def test_a_path_goes_on_while_its_loss_gathers_speed():
+    """A ridge's loss may have fallen by just over 0.1% after ten steps, which is no levelling off."""
+
+    class Gradual(CrossValidation):
+        def score(self, candidate, fold, lambdas, start):
+            steps = np.searchsorted(-candidate.lambdas, -lambdas)
+            return np.outer(1 - 2e-4 * 1.25 ** np.minimum(steps, 30), fold.valid.sizes / 2), None
+
+    model = TransferRegressor(Recipe(""), criterion=Gradual()).fit(*sample())
+    assert model.cv_results_["loss"].min() == pytest.approx(1 - 2e-4 * 1.25**30)
+
+
 @pytest.mark.full
 def test_a_swapped_penalty_that_couples_tasks_keeps_them_together(monkeypatch):
     monkeypatch.setattr("kinlasso._interfaces.scoring.scorer.PART", 100)

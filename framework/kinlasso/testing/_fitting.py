@@ -196,8 +196,10 @@ def _tuner_learns(tuner: Tuner, rows: int, seed: int) -> None:
 
 def _tunes_by_held_out_rows(tuner: Tuner, seed: int) -> None:
     """A tuner judges candidates and their λ by held-out rows, and never by training rows."""
+    # With only two candidates, even a short random search meets the good one.
+    strategy = replace(registry().resolve("strategy", "offset"), space={"kappa": Range((0, 1)), "delta": 0})
     for params in {}, {"lambda_pool": 1e-3, "lambda_task": np.inf}:
-        model = _fit_to_misleading_rows(TransferRegressor("offset", params=params, tuner=tuner), seed)
+        model = _fit_to_misleading_rows(TransferRegressor(strategy, params=params, tuner=tuner), seed)
         largest = abs(model.coef_).max()
         require(largest < 0.4, f"it keeps a coefficient of {largest:.2g}, which harms every held-out fold.")
 
