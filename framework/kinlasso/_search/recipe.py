@@ -288,7 +288,7 @@ def _swapped_path(job: Job, candidate: StagedCandidate) -> Floats:
             first = step - 10
             break
     # A ridge starts a thousand times above the data's curvature, so it needs 30 steps more than the Lasso.
-    lambdas = top * ratio ** np.arange(first, max(first + 30, 0) + len(LAMBDA_RATIOS))
+    lambdas: Floats = top * ratio ** np.arange(first, max(first + 30, 0) + len(LAMBDA_RATIOS))
     return lambdas if candidate.joint else np.r_[1e3 * lambdas[0], lambdas]
 
 

@@ -324,12 +324,17 @@ def _fit_fold(shared: _Shared, candidate: Candidate, fold: int, lambdas: Floats)
 def _stacked(parts: Sequence[Tasks]) -> tuple[Tasks, Ints]:
     """Join some rows of one task, sorted by y as a loss needs them. Returns the order too."""
     order = np.argsort(np.concatenate([part.y[:, 0] for part in parts]), kind="stable")
-    joined = {
-        name: np.concatenate([vars(part)[name] for part in parts])[order] for name in ("rows", "y", "weight")
-    }
-    offset = np.hstack([part.offset for part in parts]).take(order, axis=1)
-    bounds = np.sum([part.bounds for part in parts], axis=0)
-    return replace(parts[0], **joined, offset=offset, bounds=bounds, whole=None, kept=None), order
+    stacked = replace(
+        parts[0],
+        rows=np.concatenate([part.rows for part in parts])[order],
+        bounds=np.sum([part.bounds for part in parts], axis=0),
+        y=np.concatenate([part.y for part in parts])[order],
+        weight=np.concatenate([part.weight for part in parts])[order],
+        offset=np.hstack([part.offset for part in parts]).take(order, axis=1),
+        whole=None,
+        kept=None,
+    )
+    return stacked, order
 
 
 def _refit(shared: _Shared, candidate: Candidate, weights: Floats) -> Path:
