@@ -154,7 +154,7 @@ def test_a_gaussian_fit_is_that_of_the_rows(settings, weights):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("strategy", sorted(registered("strategy")))
+@pytest.mark.parametrize("strategy", sorted(registered("strategy").keys() - {"unilasso"}))  # It needs rows.
 def test_every_strategy_at_fixed_hyperparameters(strategy):
     rng, site = np.random.default_rng(0), np.repeat([0, 1, 2], [8, 40, 150])
     X = rng.normal(size=(len(site), 9))

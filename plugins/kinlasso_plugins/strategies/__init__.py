@@ -6,6 +6,7 @@ from kinlasso_plugins.strategies.joint import JOINT
 from kinlasso_plugins.strategies.reweighted import ADAPTIVE, TRANSFER_LASSO
 from kinlasso_plugins.strategies.ridge import RIDGE
 from kinlasso_plugins.strategies.two_stage import TWO_STAGE
+from kinlasso_plugins.strategies.unilasso import UNILASSO
 from kinlasso_plugins.susie import SUSIE
 
 
@@ -16,6 +17,7 @@ def register_strategies(register: Register) -> None:
     register("hierarchical", HIERARCHICAL)
     register("ridge", RIDGE)
     register("susie", SUSIE)
+    register("unilasso", UNILASSO)
     register("adaptive", ADAPTIVE)
     register("transfer-lasso", TRANSFER_LASSO)
     for name, strategy in (TWO_STAGE | JOINT).items():

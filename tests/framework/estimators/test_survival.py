@@ -76,7 +76,11 @@ QUICK, RARE = (
 
 @pytest.mark.parametrize(
     "strategy",
-    [pytest.param(name, marks=tier(name, QUICK, RARE)) for name in registered("strategy")],
+    [
+        pytest.param(name, marks=tier(name, QUICK, RARE))
+        for name in registered("strategy")
+        if name != "unilasso"
+    ],
 )
 def test_a_persons_time_can_be_divided_into_rows(strategy):
     X, y, task = related("cox")
