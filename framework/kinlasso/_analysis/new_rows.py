@@ -19,7 +19,7 @@ from kinlasso._input.order import is_forward
 from kinlasso._input.spelling import find_spelt
 from kinlasso._interfaces.findings import Recalibrations
 from kinlasso._model import Model
-from kinlasso._model.held_out import held_out, measures_of
+from kinlasso._model.held_out import held_out
 from kinlasso._model.intervals import usual_intervals
 from kinlasso._model.provenance import has_training_rows
 from kinlasso._model.table import OrderColumn
@@ -106,7 +106,7 @@ def evaluate(
     judged = replace(held_out(new.seen, new.eta, saved.baselines, number), scale=scale)
     empty = None if new.empty is None else new.empty[new.seen.row]
     judged = replace(judged, interval=usual_intervals(saved, new.seen.family, judged.eta, number, empty))
-    return assess(judged, measures_of(saved, new.seen.family), time)
+    return assess(judged, new.seen.family.measures, time)
 
 
 def _cross_validate(fitted: Estimator, rows: dict[str, Any], seen: Observations, time: Any) -> Evaluation:

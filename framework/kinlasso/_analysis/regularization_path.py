@@ -154,6 +154,9 @@ def _setup(penalty: Any, family: Family, solver: Any, intercept: bool, tol: floa
     penalty = resolve("penalty", penalty)
     check_fields(penalty)
     check_fields(family.loss)
+    if unknown := family.unknown_fields:
+        loss = type(family.loss).__name__
+        raise InputError(f"A path learns no {unknown[0]}. Give it, as family={loss}({unknown[0]}=...).")
     nonnegative = isinstance(penalty, NonNegative)
     return Setup(
         family.loss,

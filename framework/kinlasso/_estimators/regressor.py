@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
 from kinlasso._data.arrays import Floats
@@ -273,7 +272,7 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
         return self.parts_[Baselines].survival(eta, numbers, as_numbers(as_array(times).ravel(), "times"))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None, offset: Any = None) -> float:
-        """Return R², or Harrell's concordance within tasks for the family "cox".
+        """Return R², Harrell's concordance within tasks for "cox", or the pinball loss's D² for "quantile".
 
         Parameters
         ----------
@@ -289,7 +288,7 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
         Returns
         -------
         float
-            The score, for which higher is better. R² is averaged over the columns of y.
+            The score, for which higher is better. R² and D² are averaged over the columns of y.
         """
         X, y, task, sample_weight, offset = gathered(X, y, task, sample_weight, offset)
         eta, numbers = self._predictors(X, task, offset)
@@ -302,7 +301,7 @@ class TransferRegressor(RegressorMixin, TransferEstimator):  # type: ignore[misc
             return next(iter(family.measures.scores(judged).values()))
         means = self._model.mean(eta, numbers).reshape(len(eta), -1)
         scores = [
-            r2_score(true[rows], mean[rows], sample_weight=weight[rows])
+            family.score(true[rows], mean[rows], weight[rows])
             for true, mean, rows in zip(values[:, :, 0].T, means.T, known.T, strict=True)
         ]
         return float(np.mean(scores))

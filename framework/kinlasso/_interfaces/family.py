@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.metrics import r2_score
 
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError, counted, first_few
+from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.intervals import Intervals
+from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.likelihood import Likelihood
 from kinlasso._interfaces.link import USUAL_LINKS, Outcome, StoredFamily
 from kinlasso._interfaces.loss import Loss
@@ -142,6 +145,11 @@ class Family:
         return traits(self.loss).in_units_of_y
 
     @property
+    def unknown_fields(self) -> tuple[str, ...]:
+        """The fields of the loss that have no meaningful value until `learn` gives them one."""
+        return ()
+
+    @property
     def measures(self) -> Measures:
         """How `evaluate` and `compare` judge predictions. By default they refuse the family."""
         raise InputError(f"The family {self.name!r} has no measures, so its predictions cannot be judged.")
@@ -206,6 +214,13 @@ class Family:
 
     # Fitting
 
+    def learn(self, job: Job) -> Params:
+        """Estimate fields of the loss before the search, so that all candidates are judged by one loss.
+
+        The user's `params` override the result, and `job.setup.loss` has them already.
+        """
+        return {}
+
     def n_outputs(self, n_classes: int) -> int:
         """Count the linear predictors of an observation. `n_classes` is 0 if there are none."""
         return 1
@@ -236,6 +251,10 @@ class Family:
         return y[first, 0].astype(np.intp) if self.has_classes else np.zeros_like(first)
 
     # The fitted model
+
+    def score(self, y: Floats, predicted: Floats, weight: Floats) -> float:
+        """Return the regressor's `score` of one uncensored outcome, which by default is R²."""
+        return float(r2_score(y, predicted, sample_weight=weight))
 
     def baseline(self, y: Floats, eta: Floats, weight: Floats) -> Floats:
         """Estimate an entry of `Baselines`, if `has_baseline`. y is as in `Tasks`, but in any order."""

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats
+from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.criterion import Fold
@@ -90,6 +90,11 @@ class Fit:
         those of the targets mean anything.
         """
         return [linear_predictors(fold.valid, model, job.targets)[0] for fold, model in self._by_fold(job)]
+
+    def held_out_rows(self, job: Job) -> tuple[Ints, Floats]:
+        """Join the `held_out_predictions`, and return them after their observations' places in `job.data`."""
+        index = np.nonzero([fold.valid.kept for fold, _ in self._by_fold(job)])[1]
+        return index, np.concatenate(self.held_out_predictions(job), axis=1)
 
     def held_out_losses(self, job: Job) -> tuple[Floats, Floats]:
         """Return for each fold the targets' summed loss on its validation rows, and those rows' weight."""

@@ -43,8 +43,12 @@ def information(loss: Loss, data: Tasks, found: Losses) -> Floats:
 
     It is a unit of scale, in which a row of weight 2 counts exactly as two rows: the curvature, averaged over
     the outputs. Where a baseline is profiled out, that is not linear in a row's weight, so the event or else
-    the squared score stands in.
+    the squared score stands in. A piecewise linear loss has its curvature in a few rows, by chance, so each
+    task's squared scores over its deviance stand in, as they could for least squares.
     """
+    if traits(loss).piecewise_linear:
+        squares = data.sum_by_task(found.gradient[0] ** 2 / data.weight)
+        return np.asarray(data.weight * (squares / (2 * found.total).clip(1e-300))[data.task])
     if traits(loss).outcome == "survival":
         return data.weight * data.y[:, 1]
     if traits(loss).has_baseline:

@@ -68,6 +68,7 @@ class Traits:
     link: Link | None = None
     domain: Bounds | None = None
     error: Error | None = None
+    piecewise_linear: bool = False
     declared: tuple[str, ...] = ()
 
     @property
@@ -110,6 +111,8 @@ def declare(**facts: Any) -> Callable[[_Type], _Type]:
           with its argument: a number, or an array shaped like the block.
         - `off_centre`: the penalty is least somewhere else than at 0, and so is negative there.
         - `least_squares`: the loss is exactly ½(y − η)².
+        - `piecewise_linear`: the loss is straight but for a narrow bend, as the pinball loss is, so a row's
+          second derivative says nothing of its information.
         - `outcome`: the loss models a "real" number (the default), a "count", a "binary" label, "classes",
           "ordered" classes or "survival". This fixes the form of y, and the defaults of the next three.
         - `link`: "identity" for a real number; "log" or "softplus" for a count or another amount that is not

@@ -21,6 +21,7 @@ from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.job import Job, Rescaling
 from kinlasso._interfaces.null import best_intercepts
+from kinlasso._interfaces.parameters import settable
 from kinlasso._interfaces.penalty import NonNegative, Penalty
 from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.registry import registry
@@ -41,6 +42,7 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
     chose_sources = arguments.target is not None or arguments.sources is not None
     coef, intercept = solution.in_user_units(solution.coef, solution.intercept)
     pooled_coef, pooled_intercept = solution.in_user_units(solution.pooled_coef, solution.pooled_intercept)
+    untuned = {k: v for k, v in settable(job.setup.loss).items() if k not in job.setup.hyperparameters}
     return Model(
         schema=training.schema,
         link=solution.family.stored,
@@ -60,7 +62,7 @@ def assemble(training: TrainingSet, arguments: Arguments, job: Job, fit: Fit) ->
         feature_scale=training.standardized.deviation,
         strategy=strategy,
         penalty=_penalty_name(fit.penalty),
-        params=_by_name(fit.params, tasks),
+        params=_by_name([{**untuned, **own} for own in fit.params], tasks),
         results=_results(fit),
         parts=fit.parts.adding(
             solution.baselines(),

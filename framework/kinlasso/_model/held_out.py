@@ -9,9 +9,7 @@ from kinlasso._errors import quiet
 from kinlasso._input.frames import take_rows
 from kinlasso._input.labels import places
 from kinlasso._input.observations import Observations
-from kinlasso._interfaces.family import Family
-from kinlasso._interfaces.measures import HeldOut, Measures
-from kinlasso._interfaces.parameters import with_values
+from kinlasso._interfaces.measures import HeldOut
 from kinlasso._model.model import POOLED, Model
 
 
@@ -33,12 +31,6 @@ def predict_observed(
     with quiet():
         X, empty = model.schema.encode(take_rows(seen.X, seen.row[chosen]), task=(model.tasks, numbers))
     return model.linear_predictor(X, numbers), numbers, empty
-
-
-def measures_of(model: Model, family: Family) -> Measures:
-    """Return a family's measures, with the fields that a fit gave its loss, such as Tweedie's power."""
-    shared = {name: value for name, value in model.params.items() if not isinstance(value, dict)}
-    return family.with_loss(with_values(family.loss, shared)).measures
 
 
 def plain_rows(y: Floats, eta: Floats, weight: Floats, task: Ints) -> HeldOut:

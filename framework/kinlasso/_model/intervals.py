@@ -111,8 +111,8 @@ def prediction_intervals(
         raise InputError(f"The level of an interval must lie between 0 and 1, as 0.9 does, not {level!r}.")
     if (intervals := family.intervals) is None:
         raise InputError(
-            f"Prediction intervals are for numbers and counts, not for the family {model.link.name!r}. The"
-            " predicted probability of a class, or of survival, already says how uncertain an outcome is."
+            f"Prediction intervals are for the means of numbers and counts, not for the family"
+            f" {model.link.name!r}. A predicted probability or quantile already says how uncertain y is."
         )
     if NoIntervals in model.parts:
         raise InputError(f"This model has no prediction intervals. {model.parts[NoIntervals].reason}")

@@ -14,6 +14,7 @@ from kinlasso._interfaces.families import restored
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.findings import Extras
 from kinlasso._interfaces.link import StoredFamily
+from kinlasso._interfaces.parameters import with_values
 from kinlasso._interfaces.part import Part, Parts
 from kinlasso._model.training import Training
 
@@ -93,7 +94,12 @@ class Model:
     @property
     def family(self) -> Family:
         """The family, for whatever needs more than predictions. A built-in stands in for an absent plugin."""
-        return restored(self.link)
+        return self.as_fitted(restored(self.link))
+
+    def as_fitted(self, family: Family) -> Family:
+        """Give a family's loss the fields that it had in the fit, such as the level of a quantile."""
+        shared = {name: value for name, value in self.params.items() if not isinstance(value, dict)}
+        return family.with_loss(with_values(family.loss, shared))
 
     @property
     def training(self) -> Training | None:

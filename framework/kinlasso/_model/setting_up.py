@@ -21,12 +21,24 @@ from kinlasso._model.pretrained import match_lender, match_pretrained
 
 
 def make_job(training: TrainingSet, arguments: Arguments) -> Job:
-    """Gather the data, the folds and the user's choices."""
+    """Gather the data, the folds, the user's choices, and what the family learns of its loss."""
+    job = _plain_job(training, arguments)
+    if learnt := training.seen.family.learn(job):
+        job = _plain_job(training, replace(arguments, params={**learnt, **(arguments.params or {})}))
+    job = _with_pretrained(job, training, arguments.pretrained)
+    if arguments.bounds is None:
+        return job
+    bounds = in_fit_units(bound_features(arguments.bounds, training.schema), training)
+    return job.changed(setup=replace(job.setup, bounds=bounds))
+
+
+def _plain_job(training: TrainingSet, arguments: Arguments) -> Job:
+    """Make the job without any pretrained model or bounds."""
     seen = training.seen
     setup = arguments.setup(seen.family, training.penalty_weights, training.y_scale, training.forced)
     setup = _for_columns(setup, training)
     criterion = arguments.plugin("criterion")
-    job = Job(
+    return Job(
         Scorer(training.data, criterion, lambda: training.folds(arguments, setup.loss), arguments.n_jobs),
         setup,
         targets=np.sort(training.targets),
@@ -45,11 +57,6 @@ def make_job(training: TrainingSet, arguments: Arguments) -> Job:
         from_moments=seen.stand_ins is not None,
         linearised=seen.stand_ins is not None and not seen.stand_ins.family.in_units_of_y,
     )
-    job = _with_pretrained(job, training, arguments.pretrained)
-    if arguments.bounds is None:
-        return job
-    bounds = in_fit_units(bound_features(arguments.bounds, training.schema), training)
-    return job.changed(setup=replace(setup, bounds=bounds))
 
 
 def _with_pretrained(job: Job, training: TrainingSet, given: Any) -> Job:

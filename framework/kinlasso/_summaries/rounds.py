@@ -31,7 +31,7 @@ def rounds_of(family: Family) -> Rounds | None:
     if (rounds := family.rounds) is None:
         raise InputError(
             f"The family {family.name!r} needs the rows. Moments serve for least squares, for Cox's model,"
-            " and for the deviances of counts, amounts, proportions and two classes."
+            " and for the Poisson, gamma, Tweedie and binomial deviances."
         )
     return rounds
 

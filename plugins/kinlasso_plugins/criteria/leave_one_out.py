@@ -28,7 +28,7 @@ class ApproximateLeaveOneOut(CrossValidation):
     One Newton step from the fit to all rows estimates each row's prediction without it. That cannot follow
     the pooled support into a second stage, so such candidates are cross-validated instead. So are grouped
     rows, since the rest of its group would give a row away, and splits that keep further rows out of
-    training, as those of a time series do.
+    training, as those of a time series do, and a piecewise linear loss, on which the step has no curvature.
 
     Examples
     --------
@@ -38,7 +38,7 @@ class ApproximateLeaveOneOut(CrossValidation):
     """
 
     def folds(self, data: Tasks, splits: Sequence[Fold], direct: bool) -> Sequence[Fold]:
-        if not direct or any(split.grouped or _withholds(split, data) for split in splits):
+        if not direct or any(_needs_refitting(split, data) for split in splits):
             return splits
         # The splits only deal the rows into parts, whose spread gives the error bar.
         return [replace(split, train=data) for split in splits]
@@ -50,6 +50,10 @@ class ApproximateLeaveOneOut(CrossValidation):
             return super().score(candidate, fold, lambdas, start)
         eta, path = fold.train.cached(_left_out, candidate, lambdas, start)
         return task_losses(fold.loss, fold.valid, np.ascontiguousarray(eta[:, :, fold.valid.kept])), path
+
+
+def _needs_refitting(split: Fold, data: Tasks) -> bool:
+    return split.grouped or traits(split.loss).piecewise_linear or _withholds(split, data)
 
 
 def _withholds(split: Fold, data: Tasks) -> bool:

@@ -11,6 +11,7 @@ from kinlasso.plugin import (
     Tasks,
     bare_predictor,
     best_intercepts,
+    information,
     losses,
     sums_by,
     traits,
@@ -58,8 +59,9 @@ class TaskLevels:
 
 def expansion(loss: Loss, data: Tasks, eta: Floats) -> tuple[Floats, Floats, float]:
     """Return the loss's gradient and curvature at a linear predictor, and the dispersion there."""
-    kind, (_, gradient, curvature) = traits(loss), losses(loss, data, eta)
+    kind, found = traits(loss), losses(loss, data, eta)
+    _, gradient, curvature = found
     if kind.in_units_of_y:  # A robust loss has its curvature in a few rows, by chance.
-        curvature = data.weight[None] * (curvature.sum() / data.weight.sum() or 1)
+        curvature = data.weight[None] * (information(loss, data, found).sum() / data.weight.sum() or 1)
     dispersion = (gradient**2 / data.weight).sum() / curvature.sum() if kind.has_dispersion else 1.0
     return gradient, curvature, max(dispersion, 1e-100)

@@ -18,6 +18,7 @@ from kinlasso.plugin import (
     Floats,
     Job,
     Stage,
+    Tasks,
     Trial,
     linear_predictors,
     losses,
@@ -127,9 +128,11 @@ def _calibration(job: Job, trial: Trial) -> tuple[Floats, Floats, Floats, Floats
         eta = linear_predictors(valid, path.at(step), job.pool)[0]
         _, gradient, curvature = losses(fold.loss, valid, eta)
         # The predictions are centred by the training rows, whose mean the task's intercept has absorbed.
-        trained = linear_predictors(fold.train, path.at(step), job.pool)[0] - fold.train.offset
-        means = np.array([fold.train.sum_by_task(fold.train.weight * one) for one in trained])
-        signal = (eta - valid.offset - (means / fold.train.sizes.clip(1e-300))[:, valid.task]) * held_out
+        train, trained = fold.train, linear_predictors(fold.train, path.at(step), job.pool)[0]
+        signal = (eta - valid.offset - _means(train, trained - train.offset)[:, valid.task]) * held_out
+        if traits(fold.loss).piecewise_linear:  # Its gradient tells no error's size, so least squares judges.
+            residual = eta - valid.y.T - _means(train, trained - train.y.T)[:, valid.task]
+            gradient, curvature = valid.weight * residual, valid.weight[None]
         parts = -gradient * signal, curvature * signal**2, held_out * gradient**2 / valid.weight
         sums += [valid.sum_by_task(part.sum(axis=0)) for part in parts]
     score, information, squares = sums
@@ -142,6 +145,11 @@ def _calibration(job: Job, trial: Trial) -> tuple[Floats, Floats, Floats, Floats
     elif traits(job.setup.loss).has_dispersion:
         dispersion[job.pool] = np.maximum(2 * trial.by_task[step] / dof[job.pool].clip(1), 1)
     return 1 + score / information, np.sqrt(dispersion.clip(1e-300)) / np.sqrt(information), squares, dof
+
+
+def _means(data: Tasks, values: Floats) -> Floats:
+    """Return the weighted means, outputs × tasks, of values that are outputs × observations."""
+    return np.array([data.sum_by_task(data.weight * one) / data.sizes.clip(1e-300) for one in values])
 
 
 def _clear_ratio(squares: Floats, dof: Floats, least: float, anyway: Bools | bool = False) -> Floats:

@@ -23,6 +23,7 @@ from tiers import tier
 
 QUICK = {"l1", "gaussian", "cv", "offset", "support", "grid", "curve"}
 RARE = {"gamtl", "gamtl-signed", "amtl", "mtfl", "mtrl", "mt-sgl", "cd", "fista", "admm"}
+RARE |= {"negative-binomial", "quantile", "quantile-level", "unilasso"}
 EXAMPLES = {"penalty": 10, "loss": 10, "mechanism": 10, "solver": 20, "term": 10}
 
 

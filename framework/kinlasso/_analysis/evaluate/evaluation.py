@@ -79,7 +79,7 @@ def number(value: float, measure: str) -> str:
     """Format a value of a measure. Those that may be in the units of y keep significant digits."""
     if np.isnan(value):
         return "–"
-    in_units = measure in ("mse", "mae", "deviance", "calibration_intercept")
+    in_units = measure in ("mse", "mae", "deviance", "pinball_loss", "calibration_intercept")
     if abs(value) >= 1000 or (in_units and abs(value) < 0.01):
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.2g}"
     return f"{value:.3f}" if abs(value) < 10 else f"{value:.1f}"

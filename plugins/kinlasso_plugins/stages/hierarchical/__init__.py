@@ -60,6 +60,8 @@ class Hierarchical(JointStage):
     def prepare(self, job: Job) -> Job:
         if not traits(job.setup.loss).convex:
             raise InputError("The hierarchical model needs a convex loss. Try 'two-stage-average'.")
+        if traits(job.setup.loss).piecewise_linear:
+            raise InputError("The hierarchical model needs curvature, which the loss of a quantile lacks.")
         if job.setup.relax:
             raise InputError("The hierarchical model selects no features, so there is nothing to relax.")
         if job.one_se:
