@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats, Ints, Label
+from kinlasso._data.arrays import Floats, Label
 from kinlasso._data.tasks import Tasks
 from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.learning import resolve_terms
 from kinlasso._input.training import TrainingSet
 from kinlasso._interfaces.baselines import Baselines
-from kinlasso._interfaces.evaluation import linear_predictors
+from kinlasso._interfaces.evaluation import bare_predictor
 from kinlasso._interfaces.findings import Extras, Factors, Lent, Scales
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.hyperparameters import Params
@@ -23,7 +23,6 @@ from kinlasso._interfaces.job import Job, Rescaling
 from kinlasso._interfaces.null import best_intercepts
 from kinlasso._interfaces.parameters import settable
 from kinlasso._interfaces.penalty import NonNegative, Penalty
-from kinlasso._interfaces.problem import Path
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.term import Line
 from kinlasso._interfaces.trial import Trial
@@ -129,7 +128,7 @@ class _Solution:
         if not self.family.has_baseline:
             return None
         data, targets = self._training.data, self._training.targets
-        eta = _predictor(data, self.coef, targets)
+        eta = bare_predictor(data, self.coef, targets)
         own = [self._baseline(data, eta, w, data.span(t)) for t, w in zip(targets, self.coef, strict=True)]
         pooled = self._baseline(*self._pooled_rows(data), self.pooled_coef, slice(None))
         return Baselines((*own, pooled), late_entry=self.family.is_censored and data.y.shape[1] == 3)
@@ -159,13 +158,7 @@ class _Solution:
         if self._job.rescaling is not None:
             distance = abs(np.log(self._job.rescaling)).max(axis=0)
             data = data.subset((distance == distance.min())[data.task])
-        return data, _predictor(data, self.pooled_coef[None], np.arange(data.n_tasks))
-
-
-def _predictor(data: Tasks, coef: Floats, tasks: Ints) -> Floats:
-    """Return X·w for each observation, with one model for all of `tasks` or one each."""
-    path = Path(np.ascontiguousarray(coef[None]), np.zeros((1, len(tasks), data.n_outputs)), np.zeros(1))
-    return np.asarray(linear_predictors(replace(data, offset=np.zeros_like(data.offset)), path, tasks)[0])
+        return data, bare_predictor(data, self.pooled_coef[None], np.arange(data.n_tasks))
 
 
 def _source_shares(arguments: Arguments, job: Job) -> dict[int, float]:
