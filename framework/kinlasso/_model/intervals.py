@@ -84,11 +84,9 @@ def _validation(
 
     untested, hardly = None, np.bincount(task, minlength=len(targets)) < _HARDLY * model.rows
     if (own := np.isin(data.task, targets[hardly])).any():
-        whole, place = (
-            Path(fit.coef[None], fit.intercept[None], np.zeros(1)),
-            targets.searchsorted(data.task[own]),
-        )
-        fitted = linear_predictors(data.subset(own), whole, targets)[0].T * model.task_scale[place, None]
+        place = targets.searchsorted(data.task[own])
+        fitted = linear_predictors(data.subset(own), fit.solution, targets)[0].T
+        fitted = fitted * model.task_scale[place, None]
         untested = replace(plain_rows(y[own], fitted, data.weight[own], place), task=place, tasks=model.tasks)
 
     loss = fit.held_out_losses(job)[0].sum()
