@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix
+from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix, partition
 from kinlasso._input.labels import Layout
 from kinlasso._input.schema import Schema
 from kinlasso._interfaces.baselines import Baselines
@@ -156,12 +156,11 @@ class Model:
     def linear_predictor(self, X: Matrix, task: Ints) -> Floats:
         """Return the predictor, rows × outputs, for encoded rows and each row's task number or `POOLED`."""
         eta = np.empty((X.shape[0], self.coef.shape[1]))
-        order = np.argsort(task, kind="stable")
-        present, starts = np.unique(task[order], return_index=True)
-        for t, rows in zip(present, np.split(order, starts[1:]), strict=False):
+        for rows in partition(task):
+            t = task[rows[0]]
             coef = self.pooled_coef if t == POOLED else self.coef[t]
             intercept = self.pooled_intercept if t == POOLED else self.intercept[t]
-            own = X if len(present) == 1 else X[rows]
+            own = X if len(rows) == len(task) else X[rows]
             # BLAS rounds a row's sum differently by its place, so equal rows would not tie.
             eta[rows] = (own @ coef.T if sparse.issparse(own) else np.einsum("ij,kj", own, coef)) + intercept
         return eta
