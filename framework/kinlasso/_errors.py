@@ -56,7 +56,7 @@ def warn(message: Warning, stacklevel: int = 1) -> None:
 
 
 def warn_about_data(message: str) -> None:
-    """Issue a `DataWarning`."""
+    """Tell the user what was done about their data. Fits to many folds tell it once."""
     warn(DataWarning(message), stacklevel=2)
 
 

@@ -3,7 +3,7 @@
 from kinlasso._data.arrays import Bools, Floats, Ints, Matrix, dense, means_by, partition, sums_by
 from kinlasso._data.sample import Sample
 from kinlasso._data.tasks import Tasks
-from kinlasso._errors import InputError
+from kinlasso._errors import InputError, warn_about_data
 from kinlasso._interfaces.baselines import Baselines
 from kinlasso._interfaces.candidate import Candidate
 from kinlasso._interfaces.combinators import boxed, summed, translated
@@ -186,4 +186,5 @@ __all__ = [
     "tune_stages",
     "value",
     "varies",
+    "warn_about_data",
 ]

@@ -56,7 +56,10 @@ def same_settings(fitted: Estimator) -> Estimator:
     """
     model, again = model_of(fitted), clone(fitted)
     if missing := missing_plugins(fitted):
-        raise InputError(f"Fitting this model again needs the {' and the '.join(missing)}. Install it.")
+        raise InputError(
+            f"Fitting this model again needs the {' and the '.join(missing)}. Install it or, if it was an"
+            " object, which no file holds, give it again with set_params."
+        )
     if fitted.tuner not in ("auto", "grid"):  # A study may have chosen the strategy and the penalty.
         if _available("strategy", model.strategy):
             again.set_params(strategy=model.strategy)

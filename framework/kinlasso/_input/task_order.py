@@ -53,8 +53,8 @@ def arrange(labels: Sequence[Label], order: Any) -> tuple[list[int], OrderedBy]:
 
 def _parts(labels: Sequence[Label]) -> list[list[Any]]:
     """Split each label into text, a number, text and so on. Moments are compared in UTC."""
-    moments = list(map(spelt_value, labels))
-    return list(map(_split, moments if all(isinstance(one, str) for one in moments) else labels))  # type: ignore[arg-type]
+    moments = [one for one in map(spelt_value, labels) if isinstance(one, str)]
+    return list(map(_split, moments if len(moments) == len(labels) else labels))
 
 
 def _split(label: Label) -> list[Any]:

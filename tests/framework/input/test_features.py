@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from kinlasso._errors import DataWarning, InputError
 from kinlasso._input.frames import take_column, take_rows
 from kinlasso._input.learning import learn_schema
+from kinlasso._input.values import as_array
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -136,7 +137,7 @@ def test_limits_are_checked_before_allocating(frame):
 def test_take_column_and_rows_of_a_frame(frame):
     X = frame({"site": ["NA", None, "007"], "x": [1, 2, 3]})
     rest, values = take_column(X, "site")
-    assert (list(rest.columns), values.tolist()) == (["x"], ["NA", None, "007"])
+    assert (list(rest.columns), as_array(values).tolist()) == (["x"], ["NA", None, "007"])
     assert take_rows(rest, [2, 0])["x"].to_list() == [3, 1]
     with pytest.raises(InputError, match="nearest is 'site'"):
         take_column(X, "sight")

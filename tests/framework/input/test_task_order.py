@@ -124,7 +124,7 @@ def test_what_follows_a_fit_keeps_its_order():
     model = offset().fit(X, y, pd.Categorical(task, MONTHS, ordered=True))
     assert list(dict.fromkeys(effects(model, X, y, task, cv=3).by_task["task"])) == MONTHS
     assert [t for t in dict.fromkeys(evaluate(model, *rows(seed=1)).table["task"]) if t in MONTHS] == MONTHS
-    assert list(compare(X, y, task, "separate", cv=3, task_order=MONTHS).tasks) == MONTHS
+    assert list(compare(X, y, task, "separate", cv=3, task_order=MONTHS).by_task["separate"]) == MONTHS
     assert model.recalibrate(X[:30], y[:30], task="Aug").tasks_.tolist() == [*MONTHS, "Aug"]
     weeks = offset().fit(*rows(["week 2", "week 10"])).recalibrate(X[:30], y[:30], task="week 3")
     assert weeks.tasks_.tolist() == ["week 2", "week 3", "week 10"]

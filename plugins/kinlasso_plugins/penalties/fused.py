@@ -1,0 +1,130 @@
+"""The fused Lasso on any graph of tasks, with an exact prox."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kinlasso.plugin import Floats, Ints, compiled, conjugate, declare, dual_norm, prox, value
+from kinlasso_plugins.penalties.rows import norm_conjugate, row_prox, row_value
+from kinlasso_plugins.solvers.linalg.vectors import allocation_free
+
+
+@declare(convex=True, couples_tasks=True)
+class FusedLasso(NamedTuple):
+    """The penalty λ·(Σ_t ‖w_t‖₁ + strength·Σ ‖w_s − w_t‖₁), whose second sum is over pairs of neighbours.
+
+    Column t of `neighbours` lists those of task t, and is filled up with t itself.
+    """
+
+    neighbours: Ints
+    strength: float
+
+
+@value.register(FusedLasso)
+def _value(penalty: FusedLasso, w: Floats, lam: float) -> float:
+    outputs, apart = len(w) // penalty.neighbours.shape[1], 0.0
+    for k, t in np.ndindex(penalty.neighbours.shape):
+        for c, j in np.ndindex(outputs, w.shape[1]):
+            apart += abs(w[t * outputs + c, j] - w[penalty.neighbours[k, t] * outputs + c, j])
+    return row_value(w, lam, 0.0) + lam * penalty.strength * apart / 2
+
+
+@prox.register(FusedLasso)
+def _prox(penalty: FusedLasso, x: Floats, step: float, lam: float) -> Floats:
+    """Fuse each feature's coefficients, and then soft-threshold them, which parts no fused pair."""
+    outputs, w = len(x) // penalty.neighbours.shape[1], row_prox(x, step * lam, 0.0)
+    for k, j in np.ndindex(outputs, x.shape[1]):
+        if w[k::outputs, j].any():
+            fused = _fused(x[k::outputs, j].copy(), penalty.neighbours, step * lam * penalty.strength)
+            for t in range(len(fused)):
+                w[t * outputs + k, j] = fused[t] - min(max(fused[t], -step * lam), step * lam)
+    return w
+
+
+@dual_norm.register(FusedLasso)
+def _dual_norm(penalty: FusedLasso, z: Floats) -> float:
+    """Maximise z·w/P(w) by Dinkelbach's method. Below that maximum, the prox of z has a ratio above λ."""
+    lam, w = 0.0, z.copy()
+    while w.any():
+        ratio = (z * w).sum() / value(penalty, w, 1.0)
+        if not ratio > lam:
+            break
+        lam, w = ratio, prox(penalty, z, 1.0, ratio)
+    return lam
+
+
+conjugate.register(FusedLasso)(norm_conjugate)
+
+
+@compiled
+def _fused(excess: Floats, neighbours: Ints, capacity: float) -> Floats:
+    """Minimise ½‖w − x‖² + capacity·Σ|w_s − w_t| by repeated minimum cuts. `excess` starts as x.
+
+    Tasks share a value if flows along the edges can level their x. Otherwise those that are left with a
+    surplus part from the others, and each side is levelled anew.
+    """
+    n = len(excess)
+    w, room, widest = np.zeros(n), np.full(neighbours.shape, capacity), np.empty(n)
+    group, queue, slot, groups, g = np.zeros(n, np.intp), np.empty(n, np.intp), np.full(n, -1), 1, 0
+    while g < groups:
+        total, size, above = 0.0, 0, 0
+        for t in range(n):
+            if group[t] == g:
+                total, size = total + excess[t], size + 1
+        for t in range(n):
+            if group[t] == g:
+                w[t], excess[t] = w[t] + total / size, excess[t] - total / size
+        for t in range(n):
+            while excess[t] > 0 and group[t] == g:
+                for k in range(_push(t, excess, neighbours, room, group, queue, slot, widest)):
+                    group[queue[k]], above = groups, above + 1
+        # If no task is left below, the surplus is a rounding error.
+        for t in range(n if above == size else 0):
+            group[t] = g if group[t] == groups else group[t]
+        g, groups = (g, groups + 1) if 0 < above < size else (g + 1, groups)
+    return w
+
+
+@allocation_free
+def _push(
+    source: int,
+    excess: Floats,
+    near: Ints,
+    room: Floats,
+    group: Ints,
+    queue: Ints,
+    slot: Ints,
+    widest: Floats,
+) -> int:
+    """Send surplus to the group's nearest task that lacks some. Failing that, count those in `queue`.
+
+    `slot[t]` is the place, among the neighbours of t, of the task from which the search has come to it.
+    """
+    queue[0], slot[source], widest[source], done, count = source, 0, excess[source], 0, 1
+    while done < count and excess[queue[done]] >= 0:
+        s, done = queue[done], done + 1
+        for k in range(len(near)):
+            t = near[k, s]
+            if room[k, s] > 0 and slot[t] < 0 and group[t] == group[source]:
+                queue[count], slot[t], count = t, _slot(near, t, s), count + 1
+                widest[t] = min(widest[s], room[k, s])
+    if done < count:
+        t = queue[done]
+        amount = min(widest[t], -excess[t])
+        excess[source], excess[t] = excess[source] - amount, excess[t] + amount
+        while t != source:
+            s = near[slot[t], t]
+            room[slot[t], t] += amount
+            room[_slot(near, s, t), s] -= amount
+            t = s
+    for k in range(count):
+        slot[queue[k]] = -1
+    return count if done == count else 0
+
+
+@allocation_free
+def _slot(near: Ints, task: int, other: int) -> int:
+    k = 0
+    while near[k, task] != other:
+        k += 1
+    return k
