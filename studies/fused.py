@@ -24,13 +24,13 @@ def measure(table, y, task, strategies):
         found = compare(table.drop(y, task), table[y], table[task], {name: strategy}, terms="lines")
         seconds = (time.process_time() - started) / 5
         print(
-            f"  {name:<10} {found.error[name]:8.4g} ± {found.standard_error[name]:.2g}  {seconds:.2f} s a fit"
+            f"  {name:<10} {found.error[name]:8.5g} ± {found.standard_error[name]:.2g}  {seconds:.2f} s a fit"
         )
 
 
 def main(folder=None):
     print("demo")
-    demo = pl.read_csv(next(Path(__file__).with_name("bikeshare").glob("*.csv")))
+    demo = pl.read_csv(Path(__file__).parent / "bikeshare" / "bikeshare.csv")
     measure(demo, "log_rentals", "hour", STRATEGIES | {"cycle": Fused(pairwise([*range(24), 0]))})
     if folder:
         print("concrete_age")
