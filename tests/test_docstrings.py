@@ -17,6 +17,7 @@ import griffe
 import pytest
 from numpydoc.docscrape import NumpyDocString
 
+from kinlasso._analysis.combined import Combined
 from kinlasso._analysis.comparison import Comparison
 from kinlasso._analysis.effects.result import Effects
 from kinlasso._analysis.evaluate.evaluation import Evaluation
@@ -149,7 +150,7 @@ def test_every_public_name_is_documented(module):
     assert not found, "\n".join(found)
 
 
-@pytest.mark.parametrize("result", [Comparison, Effects, Evaluation, RegularizationPath])
+@pytest.mark.parametrize("result", [Combined, Comparison, Effects, Evaluation, RegularizationPath])
 def test_the_results_are_documented(result):
     assert not list(class_faults(result))
 

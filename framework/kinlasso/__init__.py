@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from kinlasso import _released
 
 if TYPE_CHECKING:
+    from kinlasso._analysis.combined import combine
     from kinlasso._analysis.compare import compare
     from kinlasso._analysis.credible_sets import credible_sets
     from kinlasso._analysis.effects.analysis import effects
@@ -21,6 +22,7 @@ __all__ = [
     "TransferClassifier",
     "TransferRegressor",
     "UnusualRowWarning",
+    "combine",
     "compare",
     "credible_sets",
     "effects",
@@ -32,6 +34,7 @@ __all__ = [
 
 _HOMES = {
     "UnusualRowWarning": "_errors",
+    "combine": "_analysis.combined",
     "compare": "_analysis.compare",
     "credible_sets": "_analysis.credible_sets",
     "effects": "_analysis.effects.analysis",

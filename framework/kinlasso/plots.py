@@ -16,6 +16,7 @@ Examples
 from kinlasso._analysis.report.calibration import calibration
 from kinlasso._analysis.report.coefficients import coefficients
 from kinlasso._analysis.report.curves import curves
+from kinlasso._analysis.report.differences import differences
 from kinlasso._analysis.report.errors import errors
 from kinlasso._analysis.report.forest import bands, forest
 from kinlasso._analysis.report.links import links
@@ -27,6 +28,7 @@ __all__ = [
     "calibration",
     "coefficients",
     "curves",
+    "differences",
     "errors",
     "features",
     "forest",

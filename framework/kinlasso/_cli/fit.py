@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
@@ -66,6 +66,13 @@ def compare(
     predictions: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Where to write the out-of-fold predictions.")
     ] = None,
+    repeats: Annotated[int, Option(metavar="N", min=1, help="How often to shuffle the rows into folds.")] = 1,
+    scoring: Annotated[
+        str | None, Option(metavar="NAME", help="A scorer of scikit-learn's, to rank the strategies by.")
+    ] = None,
+    storage: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Keeps the finished fits, so that a run resumes.")
+    ] = None,
 ) -> None:
     """Measure on held-out rows whether transfer helps."""
     if predictions:
@@ -77,7 +84,8 @@ def compare(
     from kinlasso._model.atomic import write_atomically
 
     request = read_request(options)
-    chosen = {"strategies": listed(strategy)} if strategy else {}
+    chosen: dict[str, Any] = {"repeats": repeats, "scoring": scoring, "storage": storage}
+    chosen |= {"strategies": listed(strategy)} if strategy else {}
     with showing_progress():
         comparison = kinlasso.compare(
             **request.arguments, **request.settings, **chosen, family=request.family

@@ -9,12 +9,13 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from numbers import Number
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from kinlasso._interfaces.registry import BUILT_IN, registry
 from kinlasso._jit.dispatch import Generic
 
 _PLAIN = Number | np.generic | str | bytes | range | slice | PurePath | None
@@ -40,9 +41,11 @@ def describe(path: str, value: Any, owners: tuple[int, ...] = ()) -> Iterator[tu
     value = getattr(value, "py_func", value)
     if isinstance(value, _PLAIN):
         yield path, repr(value.item() if isinstance(value, np.generic) else value)
+        if isinstance(value, str) and value in (named := _registered()) and id(named[value]) not in owners:
+            yield from describe(f"{path}.plugin", named[value], owners)
     elif isinstance(value, set | frozenset):
         yield path, digest(sorted(map(repr, value)))
-    elif hasattr(value, "__array__") and not isinstance(value, type):
+    elif hasattr(value, "__array__") and not isinstance(value, type | ModuleType):
         labels = getattr(value, "columns", ()), getattr(value, "index", ())
         yield path, digest(np.asarray(value), *(list(own) for own in labels if not callable(own)))
     elif id(value) not in owners:
@@ -50,6 +53,11 @@ def describe(path: str, value: Any, owners: tuple[int, ...] = ()) -> Iterator[tu
         yield path, kind
         for step, part in parts.items():
             yield from describe(f"{path}.{step}", part, (*owners, id(value)))
+
+
+def _registered() -> dict[str, Any]:
+    """Return by name the plugins that are not built in, since a setting may give only the name."""
+    return {entry.name: entry.value for entry in registry().entries() if entry.package != BUILT_IN}
 
 
 def _taken_apart(value: Any) -> tuple[str, Mapping[Any, Any]]:
@@ -64,10 +72,13 @@ def _taken_apart(value: Any) -> tuple[str, Mapping[Any, Any]]:
         return "a method", {"function": value.__func__, "self": value.__self__}
     if isinstance(value, type | FunctionType):
         return _code(value)
+    if isinstance(value, ModuleType | Generic):
+        return value.__name__, {}
     if isinstance(value, np.random.RandomState):
         return "RandomState", {"state": value.get_state()}
     if hasattr(value, "_model"):  # A pretrained model.
         return digest(value._model.schema.names, value._model.coef, value._model.pooled_coef), {}
+    name, code = _code(type(value))
     if hasattr(value, "get_params"):
         parts = value.get_params(deep=False)
     elif hasattr(value, "_fields"):
@@ -76,11 +87,10 @@ def _taken_apart(value: Any) -> tuple[str, Mapping[Any, Any]]:
         parts = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.compare and f.repr}
     else:
         made_with = inspect.signature(type(value).__init__).parameters
-        parts = {k: v for k, v in getattr(value, "__dict__", {}).items() if k.lstrip("_") in made_with}
-    name, code = _code(type(value))
-    return f"{getattr(value, '__name__', '')} {name}".lstrip(), {
-        key: part for key, part in {**code, **parts}.items() if key not in _HARMLESS
-    }
+        state = getattr(value, "__dict__", {}).items()
+        parts = {k: v for k, v in state if k.lstrip("_") in made_with or (code and k[0] != "_")}
+    parts = {key: part for key, part in {**code, **parts}.items() if key not in _HARMLESS}
+    return f"{getattr(value, '__name__', '')} {name}".lstrip(), parts
 
 
 def _code(value: type | FunctionType) -> tuple[str, Mapping[str, Any]]:
@@ -88,19 +98,19 @@ def _code(value: type | FunctionType) -> tuple[str, Mapping[str, Any]]:
     package = (value.__module__ or "").partition(".")[0]
     home = sys.modules.get(package)
     is_installed = any(f"{kind}-packages" in str(getattr(home, "__file__", "")) for kind in ("site", "dist"))
-    enclosed = inspect.getclosurevars(value).nonlocals if isinstance(value, FunctionType) else {}
-    parts = {name: own for name, own in enclosed.items() if not isinstance(own, list | dict)}
+    parts: Mapping[str, Any] = (
+        inspect.getclosurevars(value).nonlocals if isinstance(value, FunctionType) else {}
+    )
     if is_installed or package in {*sys.stdlib_module_names, "kinlasso", "kinlasso_plugins"} - {"__main__"}:
         return f"{value.__name__} of {package} {getattr(home, '__version__', '')}".rstrip(), parts
     if isinstance(value, type):
-        parts = {name: own for name, own in vars(value).items() if name[:2] != "__" or name in _CALLED}
-        parts = {k: getattr(own, "fget", getattr(own, "__func__", own)) for k, own in parts.items()}
-        parts |= {one.__name__: one.find(value) for one in Generic._instances if hasattr(value, "_fields")}
-        return value.__name__, parts | {"bases": value.__bases__}
+        members = {name: own for name, own in vars(value).items() if name[:2] != "__" or name in _CALLED}
+        members = {k: getattr(own, "fget", getattr(own, "__func__", own)) for k, own in members.items()}
+        members |= {one.__name__: one.find(value) for one in Generic._instances if hasattr(value, "_fields")}
+        return f"{value.__name__} with {digest(sorted(members))}", members | {"bases": value.__bases__}
     steps = list(_instructions(value.__code__))
     read = {name: value.__globals__.get(name) for action, name in steps if action == "LOAD_GLOBAL"}
-    parts |= {name: own for name, own in read.items() if isinstance(own, _PLAIN | FunctionType | np.ndarray)}
-    return digest(steps), parts | {"defaults": (value.__defaults__, value.__kwdefaults__)}
+    return digest(steps), {**read, **parts, "defaults": (value.__defaults__, value.__kwdefaults__)}
 
 
 def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:

@@ -98,7 +98,8 @@ class Foreign:
         """Return a clone, with the comparison's seed wherever it has none."""
         fresh = clone(self.estimator)
         unseeded = [k for k, v in fresh.get_params().items() if k.endswith("random_state") and v is None]
-        return fresh.set_params(**dict.fromkeys(unseeded, self.arguments.seed)) or fresh
+        fresh.set_params(**dict.fromkeys(unseeded, self.arguments.seed))
+        return fresh
 
     def _features(self, part: Observations, rows: Ints, task: Ints) -> tuple[Any, Any]:
         """Encode the training rows, which come first, and the others. The task is a further category."""

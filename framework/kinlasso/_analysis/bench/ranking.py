@@ -1,7 +1,7 @@
 """The measure that ranks a comparison's methods, and their paired differences in it."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -53,16 +53,18 @@ class Ranking:
 
     def finding(self, name: str, reference: str) -> str:
         """Tell whether a method is "better" or "worse" than another, by enough to show, or "unclear"."""
+        if name == reference:
+            return "reference"
         gain = self.loss(reference) - self.loss(name)
         least = max(self.reach * self.spread[name, reference], 5e-4 * abs(self.estimate[reference]))
         return "unclear" if not abs(gain) > least else "better" if gain > 0 else "worse"
 
-    def difference(self, name: str, reference: str) -> dict[str, float | str]:
+    def difference(self, name: str, reference: str) -> dict[str, Any]:
         """Return a line of `Comparison.differences`."""
         gap, spread = self.estimate[name] - self.estimate[reference], self.spread[name, reference]
         ends = {"low": gap - self.reach * spread, "high": gap + self.reach * spread}
         line = {"strategy": name, "reference": reference, "difference": gap, "standard_error": spread}
-        return {**line, **ends, "finding": self.finding(name, reference)}  # type: ignore[dict-item]
+        return {**line, **ends, "finding": self.finding(name, reference)}
 
     def worded(self, name: str, reference: str, among: int) -> str:
         """Word a difference: that of errors as a share of the reference's, and that of scores as it is."""

@@ -82,7 +82,7 @@ class Storage:
                 stored = dict(json.loads(path.read_bytes()))
         for name, old in stored.items():
             if (new := own.get(name, old)) != old:
-                values = "" if "#" in (old[:1], new[:1]) else f" ({old} then, {new} now)"
+                values = "" if "#" in old + new else f" ({old} then, {new} now)"
                 raise InputError(
                     f"The fits in {folder} are of other data or settings. They differ in {name}{values}."
                     " Use the same, name another storage, or delete that folder."
