@@ -56,6 +56,7 @@ nav:
       - tutorial-strategy.md
       - plugin-examples.md
       - tutorial-study.md
+      - benchmarking.md
       - architecture.md
   - Methods:
       - methods/default.md

@@ -23,8 +23,10 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
+from typer.testing import CliRunner
 
 from kinlasso import TransferClassifier, TransferRegressor, combine, compare, plots
+from kinlasso._cli import app
 from kinlasso.plugin import InputError
 from kinlasso_plugins.tuners import Optuna
 from samples import folds_by, related
@@ -298,6 +300,19 @@ def test_comparisons_combine_into_a_table_and_a_figure():
     assert points == both.table["difference"][::2].tolist()
     with pytest.raises(InputError, match="has no method 'auto'"):
         combine(found, "auto")
+
+
+def test_the_command_repeats_scores_and_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame(X).add_prefix("x").assign(y=Y, site=TASK).to_csv("rows.csv", index=False)
+    line = (
+        "compare rows.csv --y y --task site --strategy pooled --cv 2 --repeats 2 --scoring r2 --storage runs"
+    )
+    first, again, other = (CliRunner().invoke(app, line + more) for more in ("", "", " --seed 1"))
+    assert "ranked by r2" in first.stdout
+    assert first.stdout == again.stdout
+    assert len(list(tmp_path.rglob("*.npz"))) == 4
+    assert (other.exit_code, "cv or random_state" in other.stderr) == (2, True)
 
 
 def page(name):

@@ -24,7 +24,8 @@ class Combined(Printed):
     table : dict of ndarray
         A line for each `data` set and `strategy`. It has the `measure`, which way is `better`, the `estimate`
         with its `standard_error`, and its `rank` from 1. The columns `reference`, `difference`,
-        `difference_standard_error`, `low`, `high` and `finding` are as in `Comparison.differences`.
+        `difference_standard_error`, `low`, `high` and `finding` are as in `Comparison.differences`,
+        and the reference's own finding is "reference".
     """
 
     table: dict[str, NDArray[Any]]

@@ -8,11 +8,11 @@ from typing import Any
 from kinlasso._analysis.bench.folds import OuterFolds
 from kinlasso._analysis.bench.foreign import Foreign
 from kinlasso._analysis.bench.own import Own
-from kinlasso._analysis.bench.ranking import Ranking
 from kinlasso._analysis.bench.running import Method, naming, run
 from kinlasso._analysis.bench.scoring import Scoring
 from kinlasso._analysis.bench.storage import Storage
 from kinlasso._analysis.comparison import Comparison
+from kinlasso._analysis.ranking import Ranking
 from kinlasso._analysis.refitting import Estimator, estimator_for
 from kinlasso._analysis.verdict import judge, of_later_rows, with_same_period, with_scope
 from kinlasso._errors import InputError

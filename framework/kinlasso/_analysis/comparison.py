@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kinlasso._analysis.bench.ranking import Ranking
 from kinlasso._analysis.evaluate.evaluation import Evaluation, assess
+from kinlasso._analysis.ranking import Ranking
 from kinlasso._data.arrays import Floats, Ints
 from kinlasso._errors import InputError, first_few
 from kinlasso._input.labels import Label, label_array
@@ -177,5 +177,8 @@ class Comparison(Printed):
         about = [] if event is None else [f"The predictions are probabilities of {event!r}."]
         if scoring:
             better = "higher" if scoring.higher_is_better else "lower"
-            about.append(f"The methods are ranked by {scoring.title}, of which {better} is better.")
+            about.append(
+                f"The methods are ranked by {scoring.title}, of which {better} is better. With these folds,"
+                f" a difference is clear beyond {scoring.reach:.1f} standard errors."
+            )
         return rows, "<>>" + ">" * len(extras), [*about, self.verdict]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from kinlasso._analysis.bench.folds import OuterFolds
-from kinlasso._analysis.bench.ranking import Ranking
 from kinlasso._analysis.comparison import Comparison, OutOfFold
+from kinlasso._analysis.ranking import Ranking
 from kinlasso._data.arrays import Floats, Ints, partition
 from kinlasso._input.labels import Label
 from kinlasso._input.observations import Observations

@@ -1,1 +1,1 @@
-"""The parts of `compare`: its folds, its methods, and the running, keeping and ranking of their fits."""
+"""The parts of `compare`: its folds, its methods, and the running, keeping and scoring of their fits."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kinlasso._analysis.comparison import OutOfFold
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._errors import InputError
 from kinlasso._input.arguments import Arguments
 from kinlasso._input.observations import Observations
@@ -15,6 +15,7 @@ from kinlasso._input.order import is_forward
 from kinlasso._input.splits import split, split_by_task, split_forward
 from kinlasso._input.training import targets_and_pool, task_scale
 from kinlasso._interfaces.families import as_family
+from kinlasso._interfaces.measures import Measures
 from kinlasso._interfaces.parameters import with_values
 from kinlasso._model.held_out import held_out
 
@@ -38,6 +39,12 @@ class FoldFit:
 class OuterFolds:
     """Splits of `seen`, which is `observed` with the classes' weights. Only the targets are tested."""
 
+    splits: list[tuple[Bools, Bools]]
+    inner: Observations
+    """The observations as a fit within a fold takes them."""
+    tested: Ints
+    """The observations that are tested, one fold after another."""
+
     def __init__(
         self, observed: Observations, seen: Observations, cv: Any, repeats: int, arguments: Arguments
     ) -> None:
@@ -59,12 +66,12 @@ class OuterFolds:
         # Tuning must divide each task's rows, which groups of whole tasks would forbid.
         self.inner = replace(seen, groups=None) if _groups_hold_tasks(seen) else seen
         self.tested = np.concatenate([np.flatnonzero(test) for _, test in self.splits])
-        self.share_tested = len(self.tested) / of_target.sum()
-        self._observed = replace(observed.select(self.tested), groups=self.inner.groups)
-        self._scale = task_scale(seen, arguments)[seen.task[self.tested]]
+        self.share_tested: float = len(self.tested) / of_target.sum()
+        self._observed: Observations = replace(observed.select(self.tested), groups=self.inner.groups)
+        self._scale: Floats = task_scale(seen, arguments)[seen.task[self.tested]]
         # One measure judges all methods. It may depend on `params`, as on Tweedie's power.
         fixed: Any = {name: own for name, own in (arguments.params or {}).items() if isinstance(own, Real)}
-        self._measures = seen.family.with_loss(with_values(seen.family.loss, fixed)).measures
+        self._measures: Measures = seen.family.with_loss(with_values(seen.family.loss, fixed)).measures
 
     @property
     def share_of_new_tasks(self) -> float:

@@ -73,7 +73,9 @@ class Foreign:
         estimator, part = self._fresh(), replace(seen.select(order[train[order]]), terms=None)
         y = label_array(seen.classes)[part.y[:, 0].astype(np.intp)] if seen.classes else part.y
         y = y if seen.classes or seen.family.is_censored else y[:, 0]
-        given = {f"{_step(estimator, -1)[0]}sample_weight": part.weight} if (seen.weight != 1).any() else {}
+        given: dict[str, Any] = (
+            {f"{_step(estimator, -1)[0]}sample_weight": part.weight} if (seen.weight != 1).any() else {}
+        )
         if seen.shares_units and has_fit_parameter(estimator, "groups"):
             given["groups"] = part.unit
         new_task = np.array([-1 if k is None else k for k in places(seen.tasks, part.tasks)])[seen.task[test]]
@@ -88,7 +90,8 @@ class Foreign:
             asked, unit = {}, np.r_[scale, scale.mean()][new_task]
         if seen.classes:
             mean = np.zeros((len(new_task), len(seen.classes)))  # The training rows may lack a class.
-            mean[:, places(estimator.classes_.tolist(), seen.classes)] = estimator.predict_proba(new, **asked)
+            known: Any = places(estimator.classes_.tolist(), seen.classes)
+            mean[:, known] = estimator.predict_proba(new, **asked)
         else:
             mean = np.reshape(estimator.predict(new, **asked), (len(unit), 1)) * unit[:, None]
         levels = _linked(seen.family, _task_means(part)[new_task])

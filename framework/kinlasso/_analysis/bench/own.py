@@ -43,9 +43,9 @@ class Own:
         """Take an estimator as it is, but for the `shared` settings that concern the rows and the folds."""
         given, defaults = estimator.get_params(deep=False), type(estimator)().get_params(deep=False)
         for name in given.keys() & {*_OF_THE_ROWS, "cv", "random_state"}:
-            if np.array_equal(np.array(given[name], object), np.array(defaults[name], object)):
+            if isinstance(given[name], int | None) and given[name] == defaults[name]:
                 given[name] = shared.get(name, given[name])
-            elif name in _OF_THE_ROWS and not np.array_equal(given[name], shared.get(name)):  # type: ignore[arg-type]
+            elif name in _OF_THE_ROWS and not np.array_equal(given[name], shared[name]):
                 raise InputError(f"Its {name} must hold for all methods. Give that to compare.")
         family = estimator._family()
         family = family.for_classes(len(seen.classes)) or family if seen.classes else family
@@ -95,7 +95,7 @@ class Own:
             baselines=tuple(model.baselines),
             interval=usual_intervals(model, seen.family, eta + offset, numbers, empty),
             shapes=len(shapes_in_use(model)),
-            columns=float(model.schema.columns_of(model.coef.any(axis=(0, 1))).sum()),
+            columns=float(model.schema.columns_of(np.asarray(model.coef.any(axis=(0, 1)))).sum()),
         )
 
 

@@ -53,7 +53,7 @@ def run(
     for key, fit in track(done, "Comparing", len(calls), console=Console(stderr=True)) if progress else done:
         fits[key] = fit
         if storage:
-            storage.write(*key, fit)
+            storage.write(key[0], key[1], fit)
         report_progress(f"Comparing: {key[0]}", len(fits), len(keys))
     for key in keys:
         with repeated.of(key[0]) as caught:

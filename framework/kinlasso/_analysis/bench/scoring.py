@@ -82,11 +82,13 @@ class Scoring:
             if not self._is_scorer:
                 return float(self._function(y, predicted, **given))
             X, model = take_rows(self._seen.X, position), _Classified() if own.rows.classes else _Regressed()
-            vars(model).update(X=X, predicted=predicted, classes_=self._classes(own))
+            model.X, model.predicted, model.classes_ = X, predicted, self._classes(own)
             return float(self._sign * self._function(model, X, y, **given))
         except (ValueError, TypeError, AttributeError) as error:
             hint = " A metric gets probabilities; for labels, use make_scorer." * bool(own.rows.classes)
-            raise InputError(f"scoring failed: {error}{'' if self._is_scorer else hint}") from error
+            raise InputError(
+                f"scoring failed: {str(error).rstrip('.')}.{'' if self._is_scorer else hint}"
+            ) from error
 
 
 class _Predicted(BaseEstimator):  # type: ignore[misc]

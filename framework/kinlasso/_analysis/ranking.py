@@ -52,7 +52,7 @@ class Ranking:
         return -self.estimate[name] if self.higher_is_better else self.estimate[name]
 
     def finding(self, name: str, reference: str) -> str:
-        """Tell whether a method is "better" or "worse" than another, by enough to show, or "unclear"."""
+        """Tell whether a method is "better" or "worse" than another, or that is "unclear"."""
         if name == reference:
             return "reference"
         gain = self.loss(reference) - self.loss(name)
