@@ -37,6 +37,8 @@ def _plain_job(training: TrainingSet, arguments: Arguments) -> Job:
     seen = training.seen
     setup = arguments.setup(seen.family, training.penalty_weights, training.y_scale, training.forced)
     setup = _for_columns(setup, training)
+    if arguments.task_order is None and seen.read_as is not None and (np.diff(seen.read_as) < 0).any():
+        map_parameters(_refuse_rows_by_task, setup.penalty)
     criterion = arguments.plugin("criterion")
     return Job(
         Scorer(training.data, criterion, lambda: training.folds(arguments, setup.loss), arguments.n_jobs),
@@ -57,6 +59,15 @@ def _plain_job(training: TrainingSet, arguments: Arguments) -> Job:
         from_moments=seen.stand_ins is not None,
         linearised=seen.stand_ins is not None and not seen.stand_ins.family.in_units_of_y,
     )
+
+
+def _refuse_rows_by_task(array: Floats) -> Floats:
+    if array.ndim == 3 and len(array) > 1:
+        raise InputError(
+            "The penalty has parameters for each task, by position, but the tasks do not follow their labels'"
+            " alphabetical order. Give task_order, to say which task each position stands for."
+        )
+    return array
 
 
 def _with_pretrained(job: Job, training: TrainingSet, given: Any) -> Job:

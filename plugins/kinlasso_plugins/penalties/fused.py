@@ -1,12 +1,12 @@
 """The fused Lasso on any graph of tasks, with an exact prox."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from kinlasso.plugin import Floats, Ints, compiled, conjugate, declare, dual_norm, prox, value
 from kinlasso_plugins.penalties.rows import norm_conjugate, row_prox, row_value
-from kinlasso_plugins.solvers.linalg.vectors import allocation_free
 
 
 @declare(convex=True, couples_tasks=True)
@@ -85,7 +85,7 @@ def _fused(excess: Floats, neighbours: Ints, capacity: float) -> Floats:
     return w
 
 
-@allocation_free
+@partial(compiled, allocates=False)
 def _push(
     source: int,
     excess: Floats,
@@ -122,7 +122,7 @@ def _push(
     return count if done == count else 0
 
 
-@allocation_free
+@partial(compiled, allocates=False)
 def _slot(near: Ints, task: int, other: int) -> int:
     k = 0
     while near[k, task] != other:

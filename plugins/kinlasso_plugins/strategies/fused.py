@@ -66,6 +66,8 @@ class Fused(Recipe):
     def prepare(self, job: Job) -> tuple[Strategy, Job]:
         if job.setup.forced is not None and not self.stages:  # Forced features start from the pooled model.
             return replace(self, stages=[Pooled()]).prepare(job)
+        if job.setup.relax:
+            raise InputError("relax would undo the fusion of neighbours, so leave it out.")
         _check_tasks(job.data, self.graph)
         return super().prepare(own_penalty(job))
 
@@ -93,12 +95,12 @@ def _without_groups(data: Tasks) -> Tasks:
 
 def _as_pairs(graph: Any) -> Graph:
     edges = list(graph) if np.iterable(graph) else [graph]
-    if wrong := [one for one in edges if isinstance(one, str) or not np.iterable(one) or len(one) != 2]:
+    if wrong := [one for one in edges if isinstance(one, str) or np.shape(one) != (2,)]:
         raise InputError(f"graph must list pairs of labels, such as ('Bern', 'Basel'), but has {wrong[0]!r}.")
     return tuple(map(tuple, edges))
 
 
-def _numbers(labels: Sequence[Any], named: Iterable[Any]) -> list[int | None]:
+def _find(labels: Sequence[Any], named: Iterable[Any]) -> list[int | None]:
     """Find labels by value or else by spelling, so that a date finds its text."""
     number = {key: t for spelt in (map(str, labels), labels) for t, key in enumerate(spelt)}
     return [number.get(one, number.get(str(one).removesuffix(" 00:00:00"))) for one in named]
@@ -113,7 +115,7 @@ def _check_tasks(data: Tasks, graph: Iterable[Any] | None) -> None:
                 " Fused(graph=...)."
             )
         return
-    found = _numbers(data.labels, named := [label for edge in graph for label in edge])
+    found = _find(data.labels, named := [label for edge in graph for label in edge])
     if lacking := sorted(set(range(data.n_tasks)).difference(found)):
         raise InputError(
             f"The graph lacks the task {data.labels[lacking[0]]!r}. Pair it with a neighbour, or with itself."
@@ -127,7 +129,7 @@ def _neighbours(problem: Problem, graph: Graph | None) -> Ints:
     edges: Iterable[tuple[Any, Any]] = pairwise(range(len(problem.tasks)))
     if graph is not None:
         labels = [problem.data.labels[t] for t in problem.tasks]
-        edges = zip(*(_numbers(labels, ends) for ends in zip(*graph, strict=True)), strict=True)
+        edges = zip(*(_find(labels, ends) for ends in zip(*graph, strict=True)), strict=True)
     near = [set[int]() for _ in problem.tasks]
     for s, t in edges:
         if s != t and None not in (s, t):

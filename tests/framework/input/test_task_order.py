@@ -19,7 +19,8 @@ from kinlasso import TransferRegressor, compare, effects, evaluate, load, summar
 from kinlasso._cli import app
 from kinlasso._input.labels import factorise
 from kinlasso._input.task_order import arrange
-from kinlasso.plugin import InputError, Mechanism, Recipe
+from kinlasso.plugin import InputError, Mechanism, Recipe, translated
+from kinlasso_plugins.penalties import L1
 
 MONTHS = ["Jan", "Feb", "Mar", "Apr"]
 RELEASED = Path(__file__).parents[2] / "fixtures" / "study-1-weeks"
@@ -109,6 +110,15 @@ def test_task_order_takes_dates():
 def test_a_wrong_task_order_is_refused(order, message):
     with pytest.raises(InputError, match=message):
         offset(task_order=order).fit(*rows())
+
+
+@pytest.mark.full
+def test_a_penalty_with_parameters_by_task_needs_the_order_spelt_out():
+    weeks, centre = ["week 2", "week 10"], np.arange(2.0)[:, None, None] * [1, 0, 0]
+    settings = {"penalty": translated(L1(), centre), "params": {"lambda_task": 100}, "standardize": False}
+    with pytest.raises(InputError, match="Give task_order"):
+        TransferRegressor("separate", **settings).fit(*rows(weeks))
+    assert_in_order(TransferRegressor("separate", task_order=weeks, **settings).fit(*rows(weeks)), weeks)
 
 
 def test_the_columns_of_y_never_move():

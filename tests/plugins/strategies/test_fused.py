@@ -55,7 +55,7 @@ def test_the_prox_and_the_dual_norm_are_exact_on_any_graph(seed):
 
 @full
 @pytest.mark.parametrize("graph", [None, GRAPH], ids=["chain", "graph"])
-@pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.parametrize("classes", [0, *(pytest.param(k, marks=pytest.mark.exhaustive) for k in (2, 3))])
 def test_a_fit_is_the_minimum(graph, classes):
     X, y, task = months()
     place = np.array([MONTHS.index(month) for month in task])
@@ -75,7 +75,7 @@ def test_a_fit_is_the_minimum(graph, classes):
     assert_allclose(found.coef_.reshape(6, -1, 5), np.stack([W.value for W in Ws], axis=1), atol=2e-4)
 
 
-@full
+@pytest.mark.exhaustive
 def test_the_right_order_predicts_better_than_a_wrong_one_or_none():
     X, y, task = months(200)
     error = compare(
@@ -124,6 +124,7 @@ def test_a_loaded_model_is_fitted_again_with_its_neighbours_or_not_at_all(tmp_pa
     [
         ({"strategy": "fused"}, "'Apr' and 'Feb' do not tell their order"),
         ({"strategy": Fused(CHAIN[1:])}, "lacks the task 'Jan'"),
+        ({"strategy": Fused(CHAIN), "relax": True}, "would undo the fusion"),
         ({"strategy": Fused(CHAIN), "penalty": "mcp"}, "penalty of its own"),
         ({"strategy": Fused(CHAIN), "params": {"fusion": -1}}, "fusion must be"),
     ],
