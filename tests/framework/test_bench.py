@@ -142,12 +142,26 @@ def test_native_categories_new_tasks_and_later_rows():
         ("gaussian", KNeighborsRegressor(), {"sample_weight": 1 + TASK}, "takes no sample_weight"),
         ("poisson", TransferRegressor(), {}, "cannot be judged as 'poisson'"),
         ("gaussian", TransferClassifier(), {}, "cannot be judged as 'gaussian'"),
+        ("gaussian", TransferRegressor(family="quantile"), {}, "judged by the mean squared error"),
         ("gaussian", TransferRegressor(target=1), {}, "target must hold for all"),
     ],
 )
 def test_what_an_estimator_cannot_do_is_refused(family, method, more, cause):
     with pytest.raises(InputError, match=f"Cannot compare 'it'.*{cause}"):
         compare(X, outcome(family), TASK, {"it": method}, family=family, **more)
+
+
+@pytest.mark.full
+def test_a_quantile_is_judged_only_at_its_own_level():
+    high = {"family": "quantile", "params": {"level": 0.9}}
+    methods = {"ours": TransferRegressor("pooled", **high), "theirs": Ridge()}
+    with pytest.raises(
+        InputError, match=r"level 0\.9, but would be judged by the pinball loss at the level 0\.5"
+    ):
+        compare(X, Y, TASK, methods, family="quantile")
+    found = compare(X, Y, TASK, methods, cv=SPLITS, **high)
+    predicted = cross_val_predict(Ridge(), ONE_HOT, Y, cv=SPLITS)
+    assert found.error["theirs"] == pytest.approx(metrics.mean_pinball_loss(Y, predicted, alpha=0.9))
 
 
 def test_the_verdict_knows_each_method_by_what_it_is():

@@ -15,6 +15,7 @@ from kinlasso._input.order import is_forward
 from kinlasso._input.splits import split, split_by_task, split_forward
 from kinlasso._input.training import targets_and_pool, task_scale
 from kinlasso._interfaces.families import as_family
+from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.measures import Measures
 from kinlasso._interfaces.parameters import with_values
 from kinlasso._model.held_out import held_out
@@ -69,9 +70,7 @@ class OuterFolds:
         self.share_tested: float = len(self.tested) / of_target.sum()
         self._observed: Observations = replace(observed.select(self.tested), groups=self.inner.groups)
         self._scale: Floats = task_scale(seen, arguments)[seen.task[self.tested]]
-        # One measure judges all methods. It may depend on `params`, as on Tweedie's power.
-        fixed: Any = {name: own for name, own in (arguments.params or {}).items() if isinstance(own, Real)}
-        self._measures: Measures = seen.family.with_loss(with_values(seen.family.loss, fixed)).measures
+        self._measures: Measures = measures_under(seen.family, arguments.params)
 
     @property
     def share_of_new_tasks(self) -> float:
@@ -107,6 +106,12 @@ class OuterFolds:
         return OutOfFold(
             replace(rows, scale=self._scale), measures, self._observed.row, levels, shapes, costs
         )
+
+
+def measures_under(family: Family, params: Any) -> Measures:
+    """Return a family's measures, with the fields of its loss that `params` sets, such as Tweedie's power."""
+    fixed: Any = {name: own for name, own in (params or {}).items() if isinstance(own, Real)}
+    return family.with_loss(with_values(family.loss, fixed)).measures
 
 
 def _groups_hold_tasks(seen: Observations) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from kinlasso._analysis.bench.folds import FoldFit
+from kinlasso._analysis.bench.folds import FoldFit, measures_under
 from kinlasso._analysis.refitting import Estimator
 from kinlasso._data.arrays import Bools, Floats, partition
 from kinlasso._errors import InputError
@@ -20,6 +20,7 @@ from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.fit import Fit
 from kinlasso._interfaces.job import Job
 from kinlasso._interfaces.strategy import Strategy, Tuner
+from kinlasso._interfaces.traits import traits
 from kinlasso._model import Model
 from kinlasso._model.fitting import fit_model
 from kinlasso._model.held_out import predict_observed, predictors
@@ -54,6 +55,13 @@ class Own:
                 f"Its family {family.name!r} cannot be judged as {seen.family.name!r}. Give compare and the"
                 " estimator the same family."
             )
+        if traits(family.loss).piecewise_linear:  # It estimates a quantile, which no other error rewards.
+            own = measures_under(family, given["params"]).error
+            if own != (common := measures_under(seen.family, shared["params"]).error):
+                raise InputError(
+                    f"It minimises the {own}, but would be judged by the {common}. Give compare the same"
+                    " family and params."
+                )
         family.check(seen.y, seen.row)
         return cls(Arguments(**given | {"random_state": as_seed(given["random_state"])}), family)
 
