@@ -65,7 +65,7 @@ def _in_model_terms(model: Model, seen: Observations) -> Observations | None:
     if None in classes or not (kept := task >= 0).any():
         return None
     y = np.array(classes, np.float64)[seen.y.astype(np.intp)] if classes else seen.y
-    return replace(seen.select(kept), tasks=labels, task=task[kept], y=y[kept])
+    return replace(seen.select(kept), tasks=labels, task=task[kept], y=y[kept], read_as=None)
 
 
 def _has_as_many_rows(model: Model, seen: Observations) -> bool:
