@@ -55,6 +55,8 @@ class Fit:
     optimism : float, default 0
         How far the summed held-out loss of `folds` lies below that of the best single candidate. Tasks that
         each choose by their own rows gain that much even on noise.
+    pooled_shift : float, default 0
+        What to add to the pooled model's intercept, which is otherwise the best for the training rows.
     parts : Parts, optional
         Results that the model keeps as they are, such as the members of an average.
     extras : mapping from str to numbers, text or arrays of these
@@ -75,6 +77,7 @@ class Fit:
     mixture: Mixture = field(default=(), repr=False)
     folds: Sequence[Path] = field(default=(), repr=False)
     optimism: float = 0.0
+    pooled_shift: float = 0.0
     parts: Parts = field(default_factory=Parts)
     extras: Mapping[str, Any] = field(default_factory=dict)
 

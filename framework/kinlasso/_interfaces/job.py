@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from kinlasso._data.arrays import Floats, Ints
+from kinlasso._data.arrays import Bools, Floats, Ints
 from kinlasso._data.tasks import Tasks
 from kinlasso._interfaces.hyperparameters import Params
 from kinlasso._interfaces.inputs import Inputs
@@ -23,6 +23,12 @@ class Rescaling(NamedTuple):
     """The size of the task's coefficients."""
     noise: Floats
     """The deviation of its noise."""
+
+    @property
+    def typical(self) -> Bools:
+        """The tasks that are rescaled least, whose units are those of the pooled model."""
+        distance = abs(np.log(self)).max(axis=0)
+        return np.asarray(distance == distance.min())
 
 
 @dataclass(frozen=True, eq=False)

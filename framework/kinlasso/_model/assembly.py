@@ -108,7 +108,7 @@ class _Solution:
             self.pooled_coef = np.average(self.coef, axis=0, weights=training.raw.sizes[training.targets])
         else:
             self.pooled_coef = fit.pooled * training.typical_scale
-        self.pooled_intercept = self._best_intercept()
+        self.pooled_intercept = self._best_intercept() + fit.pooled_shift * training.typical_scale
 
     def in_user_units(self, coef: Floats, intercept: Floats) -> tuple[Floats, Floats]:
         """Convert to the original features, and fix the shifts that the likelihood cannot see."""
@@ -156,8 +156,7 @@ class _Solution:
     def _pooled_rows(self, data: Tasks) -> tuple[Tasks, Floats]:
         """Return the rows that are in the pooled model's units, as a rescaled task's are not, and its X·w."""
         if self._job.rescaling is not None:
-            distance = abs(np.log(self._job.rescaling)).max(axis=0)
-            data = data.subset((distance == distance.min())[data.task])
+            data = data.subset(self._job.rescaling.typical[data.task])
         return data, bare_predictor(data, self.pooled_coef[None], np.arange(data.n_tasks))
 
 

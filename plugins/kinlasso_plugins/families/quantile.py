@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from kinlasso.plugin import (
     Job,
     Measures,
     Params,
+    Path,
     Recalibrator,
     Strategy,
     Tuner,
@@ -31,6 +33,7 @@ from kinlasso.plugin import (
     loss_conjugate,
     loss_value,
     partition,
+    warn_about_data,
 )
 from kinlasso_plugins.families.measures import ranks
 from kinlasso_plugins.families.real import Real
@@ -98,7 +101,16 @@ class Quantile(Real):
     @property
     def recalibration(self) -> Recalibrator:
         level = self.loss.level
-        return lambda rows, _: Update(np.array([_quantile(_residuals(rows), level, rows.weight)]), 1.0)
+
+        def update(rows: HeldOut, effective_size: float | None) -> Update:
+            if (size := effective_size or rows.weight.sum()) < _rows_needed(level):
+                raise InputError(
+                    f"To recalibrate a quantile at the level {level:g}, each task needs {_rows_needed(level)}"
+                    f" rows, and one has only {size:.3g}."
+                )
+            return Update(np.array([_for_new_rows(_residuals(rows), level, rows.weight, size)]), 1.0)
+
+        return update
 
     @property
     def intervals(self) -> None:
@@ -154,7 +166,7 @@ class _QuantileMeasures(Measures):
         return [_residuals(rows) <= quantile, _residuals(rows) >= quantile]
 
     def describe(self, rows: HeldOut, time: float | None) -> tuple[str, list[str]]:
-        return "", [f"The share below the prediction should be {self.tau:g}."]
+        return "", [f"The share below the prediction should be {self.tau:g}, unless values of y tie there."]
 
     def _shift(self, rows: HeldOut) -> Estimate:
         """Return the residuals' quantile. The spacing of two others, about it, estimates 1/density."""
@@ -168,7 +180,8 @@ class AtLevel(Wrapper):
     """Shift each task's model of a quantile until the right share of its held-out rows lies below it.
 
     Smoothing, overfitting, averaging and projecting would each move that share. Where nothing is
-    cross-validated, the training rows serve. Fits of other families pass through.
+    cross-validated, the training rows serve. Tasks with too few rows to reach the level share one shift.
+    Fits of other families pass through.
     """
 
     def prepare(self, job: Job) -> tuple[Strategy, Job]:
@@ -182,16 +195,69 @@ class AtLevel(Wrapper):
         fit, data = super().fit(job, tuner), job.data
         if not job.setup.fit_intercept:
             return fit
-        in_sample = np.arange(len(data.y)), linear_predictors(data, fit.solution, job.targets)[0]
-        index, eta = fit.held_out_rows(job) if fit.folds else in_sample
-        residual, weight, shift = data.y[index, 0] - eta[0], data.weight[index], np.zeros((data.n_tasks, 1))
-        for own in partition(task := data.task[index]):
-            level = job.setup.loss.level
-            if fit.folds:  # A new row lies below the kth of n with the probability k/(n + 1).
-                level += (level - 0.5) / len(own)
-            shift[task[own[0]]] = _quantile(residual[own], level, weight[own])
-        folds = [replace(fold, intercept=fold.intercept + shift[job.targets]) for fold in fit.folds]
-        return fit.changed(intercept=fit.intercept + shift[job.targets], folds=folds)
+        index, residual = _held_out(job, fit)
+        level, task, weight = job.setup.loss.level, data.task[index], data.weight[index]
+        is_small = (np.bincount(task, minlength=data.n_tasks) < _rows_needed(level)) & _typical(job)
+        shift = np.zeros((data.n_tasks, 1))
+        for own in partition(np.where(is_small[task], data.n_tasks, task)):
+            size = len(own) if fit.folds else math.inf  # Training residuals are not like a new row's.
+            shift[task[own]] = _for_new_rows(residual[own], level, weight[own], size)
+            if len(own) < _rows_needed(level):
+                warn_about_data(
+                    f"A quantile at the level {level:g} needs {_rows_needed(level)} held-out rows. Tasks that"
+                    " have fewer get one that is too near their median."
+                )
+        return fit.changed(
+            intercept=fit.intercept + shift[job.targets],
+            folds=[replace(fold, intercept=fold.intercept + shift[job.targets]) for fold in fit.folds],
+            pooled_shift=_pooled_shift(job, fit),
+        )
+
+
+def _pooled_shift(job: Job, fit: Fit) -> float:
+    """Return how far overfitting has moved the quantile of the pooled model's training residuals.
+
+    The folds have no pooled model, so the mean of the tasks' models stands in, if it has the same rows.
+    """
+    if not (fit.folds and np.isin(job.pool, job.targets).all()):
+        return 0.0
+    data, typical = job.data, _typical(job)
+
+    def mean(path: Path) -> Path:
+        average = partial(np.average, axis=1, weights=(data.sizes * typical)[job.targets], keepdims=True)
+        intercept = average(path.intercept).repeat(len(job.targets), axis=1)
+        return replace(path, coef=average(path.coef), intercept=intercept)
+
+    index, held_out = _held_out(job, fit.changed(folds=[mean(fold) for fold in fit.folds]))
+    trained = (data.y[:, 0] - linear_predictors(data, mean(fit.solution), job.targets)[0, 0])[index]
+    level, weight = job.setup.loss.level, (data.weight * typical[data.task])[index]
+    return _quantile(held_out, level, weight) - _quantile(trained, level, weight) if weight.any() else 0.0
+
+
+def _typical(job: Job) -> Bools:
+    """Mark the tasks whose y is on one scale."""
+    return np.ones(job.data.n_tasks, bool) if job.rescaling is None else job.rescaling.typical
+
+
+def _held_out(job: Job, fit: Fit) -> tuple[Ints, Floats]:
+    """Return the places and residuals of the targets' held-out rows or, without folds, of all their rows."""
+    data = job.data
+    if fit.folds:
+        index, eta = fit.held_out_rows(job)
+    else:
+        index, eta = np.arange(len(data.y)), linear_predictors(data, fit.solution, job.targets)[0]
+    own = np.isin(data.task[index], job.targets)
+    return index[own], (data.y[index, 0] - eta[0])[own]
+
+
+def _rows_needed(level: float) -> int:
+    """Count the rows of which the most extreme one reaches a level."""
+    return math.ceil(1 / min(level, 1 - level) - 1 - 1e-9)
+
+
+def _for_new_rows(residual: Floats, level: float, weight: Floats, size: float) -> float:
+    """Return a new residual's quantile. It lies below the kth of n others with the probability k/(n + 1)."""
+    return _quantile(residual, level + (level - 0.5) / size, weight)
 
 
 def _residuals(rows: HeldOut) -> Floats:

@@ -58,6 +58,33 @@ def test_overfitting_small_tasks_does_not_pull_the_share_toward_a_half():
     assert shares_below(model, *skewed(20_000, scales, seed=1)).mean() == pytest.approx(0.9, abs=0.025)
 
 
+@pytest.mark.full
+def test_tasks_too_small_for_the_level_reach_it_together():
+    scales = [1] * 60
+    model = at(0.98, "pooled").fit(*skewed(10 * 60, scales))
+    assert shares_below(model, *skewed(20_000, scales, seed=1)).mean() == pytest.approx(0.98, abs=0.015)
+    with pytest.warns(UserWarning, match="needs 99 held-out rows"):
+        at(0.99, "pooled").fit(*skewed(60))
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore:The task 9")
+def test_overfitting_does_not_pull_a_new_tasks_share_toward_a_half():
+    X = np.random.default_rng(0).normal(size=(4300, 151))
+    X, y = X[:, 1:], X[:, 0] + X[:, 1:31].sum(axis=1)
+    model = at(0.9, "pooled").set_params(unknown_task="pooled")
+    model.fit(X[:300], y[:300], np.arange(300) % 3)
+    assert np.mean(y[300:] < model.predict(X[300:], 9)) == pytest.approx(0.9, abs=0.07)
+
+
+def test_a_few_rows_recalibrate_to_the_level_or_are_refused():
+    model, scales = at(0.9, "pooled").fit(*skewed(300)), [1] * 200
+    adapted = model.recalibrate(*skewed(10 * 200, scales, seed=1))
+    assert shares_below(adapted, *skewed(20_000, scales, seed=2)).mean() == pytest.approx(0.9, abs=0.025)
+    with pytest.raises(InputError, match="needs 9 rows, and one has only 5"):
+        model.recalibrate(*skewed(15, seed=1))
+
+
 def test_a_task_in_small_units_gets_the_quantiles_slope_and_not_the_means():
     X, y, task = skewed(6000, (1, 1, 0.002))
     model = at(0.9, "separate", lambda_task=0).fit(X, y, task)
