@@ -114,7 +114,7 @@ class Predictor(Fitted):
         if isinstance(self.family, str | None):
             return self._model.family
         family, classes = self._family(), self._model.classes
-        return self._model.as_fitted((classes and family.for_classes(len(classes))) or family)
+        return ((classes and family.for_classes(len(classes))) or family).with_params(self._model.params)
 
     def _new_outcomes(self, X: Any, y: Any) -> Columns:
         """Return the columns of y to score, in the order of the tasks."""

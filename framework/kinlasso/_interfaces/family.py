@@ -1,8 +1,9 @@
 """The family interface: all that is known of a kind of outcome."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from kinlasso._interfaces.likelihood import Likelihood
 from kinlasso._interfaces.link import USUAL_LINKS, Outcome, StoredFamily
 from kinlasso._interfaces.loss import Loss
 from kinlasso._interfaces.measures import Measures, Recalibrator
+from kinlasso._interfaces.parameters import with_values
 from kinlasso._interfaces.penalty import Penalty
 from kinlasso._interfaces.registry import registry
 from kinlasso._interfaces.rounds import Rounds
@@ -169,6 +171,11 @@ class Family:
         """How a loss other than least squares is fitted from moments, or None if it cannot be."""
         return None
 
+    def with_params(self, params: Mapping[str, Any]) -> Self:
+        """Give the loss those of its fields that `params` fixes for all tasks."""
+        shared: Any = {name: value for name, value in params.items() if isinstance(value, Real)}
+        return self.with_loss(with_values(self.loss, shared))
+
     def with_loss(self, loss: Loss) -> Self:
         """Return a copy with another loss for the same outcome."""
         return replace(self, loss=loss)
@@ -281,7 +288,7 @@ class Family:
     def likelihood(self, y: Floats, weight: Floats, offset: Floats, counts: bool) -> Likelihood:
         """Make one task's likelihood for `effects`, or raise an `InputError` that says why there is none."""
         raise InputError(
-            "Effects are for the Gaussian, logistic, binomial, Poisson and Cox families, not for"
-            f" {self.name!r}. The Gaussian family's intervals allow for unequal noise, though not for gross"
-            " outliers."
+            "Effects are for the Gaussian, logistic, binomial, Poisson, negative binomial and Cox families,"
+            f" not for {self.name!r}. The Gaussian family's intervals allow for unequal noise, though not for"
+            " gross outliers."
         )

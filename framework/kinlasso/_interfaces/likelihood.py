@@ -48,6 +48,9 @@ class Likelihood(ABC):
         Whether an effect stays the same when an independent feature is left out. An odds ratio shrinks.
     has_risk_sets : bool
         Whether the information depends on the rows' outcomes, and not only on their predictors.
+    has_expected_information : bool
+        Whether H is the mean over y of the second derivative, and differs from it because the link is not
+        canonical.
     assumption : str or None
         The name of the assumption that an effect is constant, such as "proportional hazards". If there is
         one, `effects` tests it by `drifting`.
@@ -58,6 +61,7 @@ class Likelihood(ABC):
     is_quadratic: ClassVar[bool] = False
     is_collapsible: ClassVar[bool] = False
     has_risk_sets: ClassVar[bool] = False
+    has_expected_information: ClassVar[bool] = False
     assumption: ClassVar[str | None] = None
     drift: ClassVar[str] = ""
 

@@ -14,7 +14,6 @@ from kinlasso._interfaces.families import restored
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.findings import Extras
 from kinlasso._interfaces.link import StoredFamily
-from kinlasso._interfaces.parameters import with_values
 from kinlasso._interfaces.part import Part, Parts
 from kinlasso._model.training import Training
 
@@ -94,12 +93,7 @@ class Model:
     @property
     def family(self) -> Family:
         """The family, for whatever needs more than predictions. A built-in stands in for an absent plugin."""
-        return self.as_fitted(restored(self.link))
-
-    def as_fitted(self, family: Family) -> Family:
-        """Give a family's loss the fields that it had in the fit, such as the level of a quantile."""
-        shared = {name: value for name, value in self.params.items() if not isinstance(value, dict)}
-        return family.with_loss(with_values(family.loss, shared))
+        return restored(self.link).with_params(self.params)
 
     @property
     def training(self) -> Training | None:

@@ -110,6 +110,7 @@ def _likelihood_agrees(family: Family, seed: int) -> None:
     """The likelihood's residual is minus the loss's gradient at the best intercept, and H is its slope."""
     X, y, weight, eta = _stratum(family, seed)
     offset, way = X[:, 2] / 4, X[:, :1]
+    family = family.with_params(dict.fromkeys(family.unknown_fields, 0.5))  # Both must have the same value.
     try:
         likelihood = family.likelihood(y, weight, offset, counts=True)
     except InputError:
@@ -122,6 +123,8 @@ def _likelihood_agrees(family: Family, seed: int) -> None:
     here = likelihood.around(eta[0])
     # The tolerance admits an approximation, as of Efron's rule for a row that stands for several events.
     require(agree(here.residual, -gradient[0], 0.01), f"it is {here.residual[:3]}…, not {-gradient[0, :3]}….")
+    if likelihood.has_expected_information:
+        return
     below, above = (likelihood.around(eta[0] + step * way[:, 0]).residual for step in (-_NUDGE, _NUDGE))
     slope, found = (below - above) / (2 * _NUDGE), here.information(way)[:, 0]
     require(agree(found, slope, 1e-4), f"its information gives {found[:3]}…, not {slope[:3]}….")

@@ -1,7 +1,8 @@
 """Overdispersed counts: a loss with a field that its family learns from the data."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,11 @@ from kinlasso.plugin import (
     Bounds,
     Floats,
     HeldOut,
-    InputError,
     Job,
     Likelihood,
     Measures,
     Params,
+    Quadratic,
     Wrapper,
     declare,
     derivatives,
@@ -23,6 +24,7 @@ from kinlasso.plugin import (
     registered,
 )
 from kinlasso_plugins.families.counts import CountMeasures, Counts
+from kinlasso_plugins.families.likelihoods import PoissonLikelihood, relative_exp
 from kinlasso_plugins.losses import Poisson
 from kinlasso_plugins.penalties import L1
 
@@ -89,19 +91,50 @@ class Overdispersed(Counts):
         if job.setup.loss.dispersion:
             return {}
         y, eta, weight = _pilot(job)
-
-        def loss(log_alpha: float) -> float:
-            size, log_odds = math.exp(-log_alpha), eta + log_alpha
-            ways = -special.betaln(size, y + 1) - np.log(size + y)
-            return -float(weight @ (ways + y * log_odds - (y + size) * np.logaddexp(0, log_odds)))
-
-        return {"dispersion": math.exp(optimize.minimize_scalar(loss, bounds=np.log([LEAST, MOST])).x)}
+        return {"dispersion": _likeliest_dispersion(y, weight, lambda _: np.exp(eta.clip(max=300)))}
 
     def likelihood(self, y: Floats, weight: Floats, offset: Floats, counts: bool) -> Likelihood:
-        raise InputError(
-            f"Effects are not for the family {self.name!r}. Use 'poisson', which estimates the same rate"
-            " ratios, with intervals that allow for overdispersion."
-        )
+        return _NegativeBinomialLikelihood(y, weight, offset, counts, self.loss.dispersion)
+
+
+@dataclass(frozen=True, eq=False)
+class _NegativeBinomialLikelihood(PoissonLikelihood):
+    """One task's likelihood. A dispersion of 0 is profiled out, as in `glm.nb`."""
+
+    has_expected_information = True
+
+    dispersion: float
+
+    def around(self, eta: Floats) -> Quadratic:
+        y, weight, relative = self.y[:, 0], self.weight, relative_exp(eta + self.offset)
+        if not y.any():
+            return super().around(eta)
+
+        def best_mean(alpha: float) -> Floats:
+            def score(shift: float) -> float:
+                mean = relative * math.exp(shift)
+                return float(weight @ ((y - mean) / (1 + alpha * mean)))
+
+            low, high = np.average(y, weights=weight) / (2 + alpha * y.max()), 2 * y.max() / relative.min()
+            return relative * math.exp(optimize.brentq(score, math.log(low), math.log(high)))
+
+        alpha = self.dispersion or _likeliest_dispersion(y, weight, best_mean)
+        mean = best_mean(alpha)
+        return Quadratic(weight * (y - mean) / (1 + alpha * mean), weight * mean / (1 + alpha * mean))
+
+
+def _likeliest_dispersion(y: Floats, weight: Floats, mean_at: Callable[[float], Floats]) -> float:
+    """Solve the score equation of α, around means that may depend on it."""
+
+    def score(log_alpha: float) -> float:
+        size, mean = math.exp(-log_alpha), mean_at(math.exp(log_alpha))
+        ways = special.digamma(y + size) - special.digamma(size)
+        return float(size * weight @ (np.log1p(mean / size) + (y - mean) / (size + mean) - ways))
+
+    low, high = np.log([LEAST, MOST])
+    if score(low) <= 0:
+        return LEAST
+    return MOST if score(high) >= 0 else math.exp(optimize.brentq(score, low, high))
 
 
 def _pilot(job: Job) -> tuple[Floats, Floats, Floats]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.metrics import mean_poisson_deviance
@@ -89,10 +90,23 @@ def test_a_larger_dispersion_cannot_flatter_a_comparison():
 
 
 def test_what_cannot_learn_a_dispersion_refuses():
-    X, y, task = counts(90, 0.5)
+    X, y, _ = counts(90, 0.5)
     with pytest.raises(InputError, match="A path learns no dispersion"):
         regularization_path(X, y, family=NAME)
     with pytest.raises(InputError, match="needs the rows"):
         summarize(X, y, family=NAME)
-    with pytest.raises(InputError, match="Use 'poisson'"):
-        effects(TransferRegressor(family=NAME), X, y, task)
+
+
+@pytest.mark.parametrize(("dispersion", "fixed"), [(0.5, None), (4, None), (0.5, 0.8)])
+def test_effects_agree_with_statsmodels(dispersion, fixed):
+    X, y, task = counts(1200, dispersion)
+    X, offset = X[:, :3], np.log(1 + np.arange(len(y)) % 2)
+    model = TransferRegressor("pooled", family=NAME, params=fixed and {"dispersion": fixed})
+    found = effects(model, X, y, task, offset=offset, cv=2).by_task
+    for t in range(3):
+        rows = {"endog": y[task == t], "exog": sm.add_constant(X[task == t]), "offset": offset[task == t]}
+        alpha = fixed or sm.NegativeBinomial(**rows).fit(disp=0, gtol=1e-6, maxiter=500).params[-1]
+        oracle = sm.GLM(**rows, family=sm.families.NegativeBinomial(alpha=alpha)).fit()
+        own = found["task"] == t
+        assert_allclose(found["estimate"][own], oracle.params[1:], atol=1e-4)
+        assert_allclose(found["standard_error"][own], oracle.bse[1:], rtol=0.2)

@@ -61,9 +61,10 @@ def effects(
     Parameters
     ----------
     model : TransferRegressor or TransferClassifier
-        A model of any strategy, in the Gaussian, logistic, binomial, Poisson or Cox family, or in another
-        that has a `likelihood`. Its coefficients are not used, so it need not be fitted. If it is, X is read
-        as it was then. Of the curves and pairs that its fit chooses, those are kept that the tests confirm.
+        A model of any strategy, in the Gaussian, logistic, binomial, Poisson, negative binomial or Cox
+        family, or in another that has a `likelihood`. Its coefficients are not used, so it need not be
+        fitted. If it is, X is read as it was then. Of the curves and pairs that its fit chooses, those are
+        kept that the tests confirm.
     X, y : array-like
         As in `fit`.
     task, offset : array-like, optional
@@ -105,6 +106,7 @@ def effects(
         seen = estimator._observe(X, y, task=task, sample_weight=sample_weight, offset=offset, groups=groups)
     _check_rows(seen)
     arguments = estimator._arguments()
+    seen = replace(seen, family=seen.family.with_params(arguments.params or {}))
     used = tasks_in_use(seen.tasks, arguments)
     seen, arguments = seen.select(np.isin(seen.task, used)), arguments.within(seen.tasks, used)
 

@@ -29,7 +29,7 @@ LONGEST_STEP = 5.0
 """No step of Newton's method moves a row's linear predictor by more than this."""
 NEIGHBOURS = 20
 """A column's parts are sought among this many columns, which are those that correlate most with it."""
-_NEWTON_STEPS, _BLOCK, _TINY = 25, 256, 1e-10
+_NEWTON_STEPS, _SCORING_STEPS, _BLOCK, _TINY = 25, 200, 256, 1e-10
 _SATURATED = 30.0
 """A linear predictor with a wider range than this may have stopped only because its residuals underflow."""
 
@@ -188,7 +188,8 @@ def _maximum(task: Task, span: Floats) -> Floats | None:
     """
     X, coef = task.X @ span, task.start.mean(axis=0)
     half_range = task.separating * np.ptp(task.X, axis=0) / 2
-    for _ in range(_NEWTON_STEPS):
+    # With the expected information this is Fisher's scoring, which converges only linearly.
+    for _ in range(_SCORING_STEPS if task.likelihood.has_expected_information else _NEWTON_STEPS):
         at, pull = task.likelihood.around(task.X @ coef), np.tanh(half_range * coef)
         gradient = X.T @ at.residual - (half_range * pull) @ span
         information = X.T @ at.information(X) + span.T * (half_range**2 * (1 - pull**2)) @ span
