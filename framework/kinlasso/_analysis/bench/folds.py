@@ -1,7 +1,7 @@
 """The outer folds of a comparison, and what a method's fit to one of them leaves."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,6 @@ from kinlasso._input.training import targets_and_pool, task_scale
 from kinlasso._interfaces.families import as_family
 from kinlasso._interfaces.family import Family
 from kinlasso._interfaces.measures import Measures
-from kinlasso._interfaces.parameters import with_values
 from kinlasso._model.held_out import held_out
 
 
@@ -110,8 +109,7 @@ class OuterFolds:
 
 def measures_under(family: Family, params: Any) -> Measures:
     """Return a family's measures, with the fields of its loss that `params` sets, such as Tweedie's power."""
-    fixed: Any = {name: own for name, own in (params or {}).items() if isinstance(own, Real)}
-    return family.with_loss(with_values(family.loss, fixed)).measures
+    return family.with_params(params or {}).measures
 
 
 def _groups_hold_tasks(seen: Observations) -> bool:
