@@ -225,7 +225,7 @@ def table(path):
 
     def rate(name, *keys):
         totals = [np.sum([counts[key] for counts in results[name]], axis=0) for key in keys]
-        return " / ".join(f"{total / count:.2f}" if count else "–" for total, count in totals)
+        return "/".join(f"{total / count:.2f}" if count else "–" for total, count in totals)
 
     columns = {
         "Coverage in a task": ("task zero", "task nonzero"),

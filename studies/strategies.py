@@ -17,7 +17,8 @@ from .benchmark.data import grouped
 
 def main(folder, folds=5, *strategies):
     X, y, task, groups = grouped(Path(folder).name, Path(folder).parent)
-    names = list(strategies or registered("strategy"))
+    # The tasks of these sets have no order, which fused needs.
+    names = list(strategies or (name for name in registered("strategy") if name != "fused"))
     found = compare(X, y, task, names, cv=int(folds), feature_groups=groups, progress=True)
     seconds = found.folds["seconds"].reshape(len(names), -1).mean(axis=1)
     print(found, "", "CPU seconds a fit:", *map("{:<18} {:8.1f}".format, names, seconds), sep="\n")
