@@ -6,18 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from kinlasso.plugin import Floats, Ints, compiled, conjugate, declare, dual_norm, prox, value
-from kinlasso_plugins.penalties.rows import norm_conjugate, row_prox, row_value
+from kinlasso_plugins.penalties.rows import row_value
 
 
 @declare(convex=True, couples_tasks=True)
 class FusedLasso(NamedTuple):
     """The penalty λ·(Σ_t ‖w_t‖₁ + strength·Σ ‖w_s − w_t‖₁), whose second sum is over pairs of neighbours.
 
-    Column t of `neighbours` lists those of task t, and is filled up with t itself.
+    Column t of `neighbours` lists those of task t, and is filled up with t itself. If they are the tasks
+    before and after t, `is_chain` allows a faster prox.
     """
 
     neighbours: Ints
     strength: float
+    is_chain: bool = False
 
 
 @value.register(FusedLasso)
@@ -32,12 +34,15 @@ def _value(penalty: FusedLasso, w: Floats, lam: float) -> float:
 @prox.register(FusedLasso)
 def _prox(penalty: FusedLasso, x: Floats, step: float, lam: float) -> Floats:
     """Fuse each feature's coefficients, and then soft-threshold them, which parts no fused pair."""
-    outputs, w = len(x) // penalty.neighbours.shape[1], row_prox(x, step * lam, 0.0)
+    outputs, w, level = len(x) // penalty.neighbours.shape[1], x.copy(), step * lam
     for k, j in np.ndindex(outputs, x.shape[1]):
-        if w[k::outputs, j].any():
-            fused = _fused(x[k::outputs, j].copy(), penalty.neighbours, step * lam * penalty.strength)
-            for t in range(len(fused)):
-                w[t * outputs + k, j] = fused[t] - min(max(fused[t], -step * lam), step * lam)
+        own = w[k::outputs, j]
+        if penalty.is_chain:
+            _fuse_chain(own, level * penalty.strength)
+        elif max(own.max(), -own.min()) > level:
+            _fuse_graph(own, penalty.neighbours, level * penalty.strength)
+        for t in range(len(own)):
+            own[t] -= min(max(own[t], -level), level)
     return w
 
 
@@ -53,18 +58,47 @@ def _dual_norm(penalty: FusedLasso, z: Floats) -> float:
     return lam
 
 
-conjugate.register(FusedLasso)(norm_conjugate)
+@conjugate.register(FusedLasso)
+def _conjugate(penalty: FusedLasso, z: Floats, lam: float) -> float:
+    """Allow for the rounding of the dual norm, which grows with the number of tasks."""
+    return 0.0 if dual_norm(penalty, z) <= lam * (1 + 1e-11) else np.inf
+
+
+@partial(compiled, allocates=False)
+def _fuse_chain(x: Floats, capacity: float) -> None:
+    """Replace x by the w that minimises ½‖w − x‖² + capacity·Σ|w_t − w_{t+1}|.
+
+    The running sum of w is a string pulled taut within `capacity` of that of x. From each bend it runs
+    straight as far as any slope fits, and then bends where it touched the tube.
+    """
+    start, carried = 0, 0.0
+    while start < len(x):
+        total, low, high, at_low, at_high, rises = carried, -np.inf, np.inf, start, start, False
+        for t in range(start, len(x)):
+            total, width, each = total + x[t], capacity * (t < len(x) - 1), 1 / (t - start + 1)
+            least, most = (total - width) * each, (total + width) * each
+            rises = least > high
+            if rises or most < low:
+                break
+            if least >= low:
+                low, at_low = least, t
+            if most <= high:
+                high, at_high = most, t
+        end, slope, carried = (at_high, high, -capacity) if rises else (at_low, low, capacity)
+        for t in range(start, end + 1):
+            x[t] = slope
+        start = end + 1
 
 
 @compiled
-def _fused(excess: Floats, neighbours: Ints, capacity: float) -> Floats:
-    """Minimise ½‖w − x‖² + capacity·Σ|w_s − w_t| by repeated minimum cuts. `excess` starts as x.
+def _fuse_graph(w: Floats, neighbours: Ints, capacity: float) -> None:
+    """Do the same on any graph, by repeated minimum cuts. `w` starts as x.
 
     Tasks share a value if flows along the edges can level their x. Otherwise those that are left with a
     surplus part from the others, and each side is levelled anew.
     """
-    n = len(excess)
-    w, room, widest = np.zeros(n), np.full(neighbours.shape, capacity), np.empty(n)
+    n, excess = len(w), w.copy()
+    w[:], room, widest = 0.0, np.full(neighbours.shape, capacity), np.empty(n)
     group, queue, slot, groups, g = np.zeros(n, np.intp), np.empty(n, np.intp), np.full(n, -1), 1, 0
     while g < groups:
         total, size, above = 0.0, 0, 0
@@ -82,7 +116,6 @@ def _fused(excess: Floats, neighbours: Ints, capacity: float) -> Floats:
         for t in range(n if above == size else 0):
             group[t] = g if group[t] == groups else group[t]
         g, groups = (g, groups + 1) if 0 < above < size else (g + 1, groups)
-    return w
 
 
 @partial(compiled, allocates=False)

@@ -29,6 +29,8 @@ from kinlasso_plugins.penalties.fused import FusedLasso
 from kinlasso_plugins.stages.requirements import own_penalty
 
 Graph = tuple[tuple[Any, ...], ...]
+MOST_TASKS_IN_A_GRAPH = 300
+"""Tuning on a cycle of so many takes a minute or more, and the time grows about with their square."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +86,8 @@ class Fuse(Mechanism):
             raise InputError(f"fusion must be a finite number of at least 0, not {fusion:g}.")
         sizes, neighbours = problem.data.sizes[problem.tasks], _neighbours(problem, self.graph)
         shares = np.where(sizes > 0, sizes / (sizes.sum() or 1), 1.0)
-        data, penalty = problem.data.cached(_without_groups), FusedLasso(neighbours, float(fusion))
-        return problem.changed(data=data, loss_weight=shares, penalty=penalty)
+        penalty = FusedLasso(neighbours, float(fusion), is_chain=self.graph is None)
+        return problem.changed(data=problem.data.cached(_without_groups), loss_weight=shares, penalty=penalty)
 
 
 def _without_groups(data: Tasks) -> Tasks:
@@ -115,6 +117,11 @@ def _check_tasks(data: Tasks, graph: Iterable[Any] | None) -> None:
                 " Fused(graph=...)."
             )
         return
+    if data.n_tasks > MOST_TASKS_IN_A_GRAPH:
+        raise InputError(
+            f"A graph may have {MOST_TASKS_IN_A_GRAPH} tasks, but there are {data.n_tasks}. Merge some, or"
+            " fuse them along task_order."
+        )
     found = _find(data.labels, named := [label for edge in graph for label in edge])
     if lacking := sorted(set(range(data.n_tasks)).difference(found)):
         raise InputError(

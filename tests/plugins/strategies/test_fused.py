@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from kinlasso import TransferClassifier, TransferRegressor, compare, effects, load
-from kinlasso.plugin import InputError, dual_norm, prox, value
+from kinlasso.plugin import InputError, conjugate, dual_norm, prox, value
 from kinlasso.testing import check_strategy
 from kinlasso_plugins.penalties.fused import FusedLasso
 from kinlasso_plugins.strategies import Fused
@@ -51,6 +51,15 @@ def test_the_prox_and_the_dual_norm_are_exact_on_any_graph(seed):
     assert value(penalty, W.value, 1.0) == pytest.approx(size.value)
     minimise(-cp.sum(cp.multiply(W, x)), [size <= 1])
     assert dual_norm(penalty, x) == pytest.approx((W.value * x).sum(), rel=1e-6)
+
+
+@pytest.mark.parametrize("n", [1, 2, 7, 40])
+def test_the_prox_of_a_chain_is_that_of_its_graph(n):
+    near = np.clip(np.arange(n) + np.array([[-1], [1]]), 0, n - 1)
+    x = np.random.default_rng(n).normal(size=(2 * n, 50)).round(1)
+    for strength in 0.0, 0.5, 3.0, 1e3:
+        chain, graph = (prox(FusedLasso(near, strength, way), x, 0.5, 0.2) for way in (True, False))
+        assert_allclose(chain, graph, atol=1e-12)
 
 
 @full
@@ -132,6 +141,20 @@ def test_a_loaded_model_is_fitted_again_with_its_neighbours_or_not_at_all(tmp_pa
 def test_refusals(settings, message):
     with pytest.raises(InputError, match=message):
         TransferRegressor(**settings).fit(*months())
+
+
+def test_a_huge_graph_is_refused():
+    X, y, _ = months(3010)
+    with pytest.raises(InputError, match="may have 300 tasks"):
+        TransferRegressor(Fused(pairwise(range(301)))).fit(X, y, np.arange(3010) % 301)
+
+
+def test_a_point_scaled_into_the_dual_ball_of_many_tasks_is_inside_it():
+    penalty = FusedLasso(np.clip(np.arange(1000) + np.array([[-1], [1]]), 0, 999), 16.0, True)
+    for z in np.random.default_rng(0).normal(size=(30, 1000, 1)):
+        z -= prox(penalty, z, 1.0, 1e-3)
+        assert conjugate(penalty, z * 0.7 / dual_norm(penalty, z), 0.7) == 0
+        assert conjugate(penalty, z * 0.7001 / dual_norm(penalty, z), 0.7) == np.inf
 
 
 @pytest.mark.parametrize("graph", [["ab"], {"Jan": "Feb"}, [(1, 2, 3)], 3])
