@@ -1,10 +1,13 @@
 """`compare` with other estimators, repeats, scoring, storage and workers, and `combine`."""
 
 import csv
+import datetime
 import io
+import re
 import signal
 import subprocess
 import sys
+import types
 import warnings
 from pathlib import Path
 
@@ -195,6 +198,15 @@ def test_the_standard_error_is_that_of_nadeau_and_bengio(scoring):
     assert line.high == pytest.approx(line.difference + reach * line.standard_error)
 
 
+def test_few_folds_or_tasks_widen_the_interval():
+    found = compare(X, Y, TASK, RIDGES, cv=[(np.arange(60), np.arange(60, 90))])
+    errors = (found.predictions["prediction"].reshape(2, 30) - Y[60:]) ** 2
+    expected = np.sqrt(1 + 30 / 60) * stats.sem(errors[1] - errors[0])
+    assert found.differences["standard_error"][0] == pytest.approx(expected)
+    line = pd.DataFrame(compare(X, Y, TASK, RIDGES, cv="tasks").differences).iloc[0]
+    assert line.high == pytest.approx(line.difference + stats.t(2).ppf(0.975) * line.standard_error)
+
+
 def test_repeats_do_not_shrink_the_standard_errors_away():
     once, often = (compare(X, Y, TASK, RIDGES, cv=2, repeats=count) for count in (4, 20))
     assert often.differences["standard_error"] > 0.7 * once.differences["standard_error"]
@@ -224,6 +236,19 @@ def test_scoring_is_as_in_scikit_learn_and_knows_which_way_is_better(family, sco
     assert found.folds["estimate"][3:] == pytest.approx(abs(expected), rel=1e-4)
     assert title in str(found)
     assert combine({"set": found}).table["rank"].tolist() == [2, 1]
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        metrics.make_scorer(metrics.mean_absolute_error),
+        metrics.make_scorer(metrics.r2_score, greater_is_better=False),
+        lambda model, X, y: abs(y - model.predict(X)).mean(),
+    ],
+)
+def test_a_scorer_that_is_upside_down_is_told(scoring):
+    with pytest.warns(UserWarning, match="upside down"):
+        compare(X, Y, TASK, RIDGES, cv=2, scoring=scoring)
 
 
 def test_a_stored_run_takes_more_methods_and_repeats_without_fitting_again(tmp_path):
@@ -260,6 +285,8 @@ def own_ridge(code):
         ({"random_state": 1}, r"in fold 0 \(cv or random_state\)"),
         ({"relax": True}, r"in relax \(False then, True now\)"),
         ({"strategies": {"ours": "ridge"}}, "in strategy"),
+        ({"strategies": {"ours": Ridge()}}, r"in strategy \(.* then, absent now"),
+        ({"strategies": {"own": "pooled"}}, "in estimator"),
         ({"strategies": {"own": own_ridge("X[:, 0]").set_params(alpha=2)}}, r"estimator.alpha \(1.0 then, 2"),
         ({"strategies": {"own": own_ridge("X[:, 1]")}}, "in estimator.predict"),
     ],
@@ -270,6 +297,42 @@ def test_a_changed_run_is_refused(change, cause, tmp_path):
     compare(**run)
     with pytest.raises(InputError, match=cause):
         compare(**run | change)
+
+
+class ByTask(BaseEstimator):
+    def __init__(self, setting=None):
+        self.setting, self._model = setting, None
+
+    def fit(self, X, y, task):
+        return self
+
+    def predict(self, X, task):
+        return np.zeros(len(X))
+
+
+def calling(code):
+    exec(f"def clean(X): return {code}", vars(helpers := types.ModuleType("helpers")))
+    return eval("lambda X: helpers.clean(X)", {"helpers": helpers, "__name__": "mine"})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda k: datetime.date(2020, 1, k), np.random.default_rng, lambda k: calling(f"X + {k}")],
+    ids=["date", "generator", "module"],
+)
+def test_a_change_within_a_parameter_is_refused(make, tmp_path):
+    for _ in range(2):
+        compare(X, Y, TASK, ByTask(make(1)), cv=2, storage=tmp_path)
+    with pytest.raises(InputError, match=r"in estimator\.setting"):
+        compare(X, Y, TASK, ByTask(make(2)), cv=2, storage=tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:.*'note'")
+def test_a_change_in_a_column_that_only_other_estimators_read_is_refused(tmp_path):
+    table = pd.DataFrame({"x": X[:, 0], "note": [f"note {k}" for k in range(90)]})
+    compare(table, Y, TASK, ByTask(), cv=2, storage=tmp_path)
+    with pytest.raises(InputError, match="in X"):
+        compare(table.assign(note=table.note + "!"), Y, TASK, ByTask(), cv=2, storage=tmp_path)
 
 
 def test_a_method_that_never_finished_may_change_and_other_folders_are_left_alone(tmp_path):
@@ -290,16 +353,22 @@ def test_an_estimators_warning_is_told_once_and_again_on_resuming(tmp_path):
 
 
 @pytest.mark.full
-def test_each_inner_study_is_kept(tmp_path):
-    tuned = TransferRegressor("offset", tuner=Optuna(3))
+def test_each_inner_study_is_kept_and_an_unfinished_one_starts_again(tmp_path):
+    tuned = TransferRegressor("offset", tuner=Optuna(8))
     first = compare(X, Y, TASK, tuned, cv=2, storage=tmp_path)
     assert first == compare(X, Y, TASK, clone(tuned), cv=2)
-    journals = {path: path.read_text().count('"state":1') for path in tmp_path.rglob("*.journal")}
-    assert len(journals) == 2
-    assert all(journals.values())
-    next(tmp_path.rglob("*.npz")).unlink()
-    assert compare(X, Y, TASK, tuned, cv=2, storage=tmp_path).error == pytest.approx(first.error)
-    assert journals == {path: path.read_text().count('"state":1') for path in journals}
+    journals = sorted(tmp_path.rglob("*.journal"))
+
+    def drawn():
+        return [re.findall(r'"param_value_internal":([^,]*)', path.read_text()) for path in journals]
+
+    unbroken, lines = drawn(), journals[0].read_text().splitlines(keepends=True)
+    assert len(unbroken) == 2
+    assert all(unbroken)
+    journals[0].write_text("".join(lines[: len(lines) // 2]))
+    journals[0].with_name("fold-0.npz").unlink()
+    assert compare(X, Y, TASK, tuned, cv=2, storage=tmp_path) == first
+    assert drawn() == unbroken
 
 
 def test_comparisons_combine_into_a_table_and_a_figure():

@@ -20,7 +20,7 @@ class Ranking:
     by_fold: dict[str, Floats]
     spread: dict[tuple[str, str], float]
     """The standard error of each pair's difference."""
-    reach: float = 2.0
+    reach: float
     """A difference is clear beyond so many standard errors."""
     is_scoring: bool = False
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from kinlasso._analysis.bench.folds import OuterFolds
 from kinlasso._analysis.comparison import Comparison, OutOfFold
@@ -113,15 +114,17 @@ def judge(
 def _by_error(scored: dict[str, _Scored], unit: Ints, ratio: float) -> Ranking:
     """Rank by the errors. A difference has the standard error of `Ranking.of_scores`, with weighted folds.
 
-    Few folds can agree by chance, so it is never less than the one that takes the models as given.
+    Few folds can agree by chance, so it is never less than the one that takes the models as given. With
+    fewer than five, that floor allows for the overlap too.
     """
     first = next(iter(scored.values()))
     fold, weight = first.rows.fold, first.rows.weight
     overlap, spread = np.sqrt(1 + (fold.max() + 1) * ratio), {}
+    widening = overlap if fold.max() + 1 < 5 else 1
     for a, b in itertools.combinations_with_replacement(scored, 2):
         gaps = scored[a].terms - scored[b].terms
         by_folds = float(overlap * first.standard_error(gaps, fold))
-        spread[a, b] = spread[b, a] = max(by_folds, first.standard_error(gaps, unit))
+        spread[a, b] = spread[b, a] = max(by_folds, float(widening * first.standard_error(gaps, unit)))
     return Ranking(
         first.title,
         higher_is_better=False,
@@ -131,6 +134,7 @@ def _by_error(scored: dict[str, _Scored], unit: Ints, ratio: float) -> Ranking:
             k: np.bincount(fold, weight * own.terms) / np.bincount(fold, weight) for k, own in scored.items()
         },
         spread=spread,
+        reach=max(2.0, float(special.stdtrit(max(len(np.unique(unit)) - 1, 1), 0.975))),
     )
 
 

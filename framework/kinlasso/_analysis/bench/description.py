@@ -4,8 +4,10 @@ import dataclasses
 import dis
 import hashlib
 import inspect
+import re
 import sys
 from collections.abc import Iterator, Mapping
+from enum import Enum
 from functools import partial
 from numbers import Number
 from pathlib import PurePath
@@ -17,8 +19,9 @@ from scipy import sparse
 
 from kinlasso._interfaces.registry import BUILT_IN, registry
 from kinlasso._jit.dispatch import Generic
+from kinlasso._model import Model
 
-_PLAIN = Number | np.generic | str | bytes | range | slice | PurePath | None
+_PLAIN = Number | np.generic | str | bytes | range | slice | PurePath | Enum | None
 _HARMLESS = {"n_jobs", "verbose", "about"}
 _CALLED = {"__init__", "__post_init__", "__call__", "__traits__"}
 
@@ -76,8 +79,10 @@ def _taken_apart(value: Any) -> tuple[str, Mapping[Any, Any]]:
         return value.__name__, {}
     if isinstance(value, np.random.RandomState):
         return "RandomState", {"state": value.get_state()}
-    if hasattr(value, "_model"):  # A pretrained model.
-        return digest(value._model.schema.names, value._model.coef, value._model.pooled_coef), {}
+    if isinstance(model := getattr(value, "_model", None), Model):  # It is pretrained.
+        return digest(model.schema.names, model.coef, model.pooled_coef), {}
+    if isinstance(value, np.random.Generator):
+        return "Generator", value.bit_generator.state
     name, code = _code(type(value))
     if hasattr(value, "get_params"):
         parts = value.get_params(deep=False)
@@ -89,6 +94,8 @@ def _taken_apart(value: Any) -> tuple[str, Mapping[Any, Any]]:
         made_with = inspect.signature(type(value).__init__).parameters
         state = getattr(value, "__dict__", {}).items()
         parts = {k: v for k, v in state if k.lstrip("_") in made_with or (code and k[0] != "_")}
+        if not (parts or code):  # A date, for instance, shows its value only in its text.
+            name += " " + digest(re.sub(r"\b0x[0-9a-fA-F]+", "", repr(value)))
     parts = {key: part for key, part in {**code, **parts}.items() if key not in _HARMLESS}
     return f"{getattr(value, '__name__', '')} {name}".lstrip(), parts
 
@@ -96,13 +103,12 @@ def _taken_apart(value: Any) -> tuple[str, Mapping[Any, Any]]:
 def _code(value: type | FunctionType) -> tuple[str, Mapping[str, Any]]:
     """Describe a library's class or function by the library's version, and the user's by its code."""
     package = (value.__module__ or "").partition(".")[0]
-    home = sys.modules.get(package)
-    is_installed = any(f"{kind}-packages" in str(getattr(home, "__file__", "")) for kind in ("site", "dist"))
     parts: Mapping[str, Any] = (
         inspect.getclosurevars(value).nonlocals if isinstance(value, FunctionType) else {}
     )
-    if is_installed or package in {*sys.stdlib_module_names, "kinlasso", "kinlasso_plugins"} - {"__main__"}:
-        return f"{value.__name__} of {package} {getattr(home, '__version__', '')}".rstrip(), parts
+    if _is_library(package):
+        version = getattr(sys.modules.get(package), "__version__", "")
+        return f"{value.__name__} of {package} {version}".rstrip(), parts
     if isinstance(value, type):
         members = {name: own for name, own in vars(value).items() if name[:2] != "__" or name in _CALLED}
         members = {k: getattr(own, "fget", getattr(own, "__func__", own)) for k, own in members.items()}
@@ -110,7 +116,20 @@ def _code(value: type | FunctionType) -> tuple[str, Mapping[str, Any]]:
         return f"{value.__name__} with {digest(sorted(members))}", members | {"bases": value.__bases__}
     steps = list(_instructions(value.__code__))
     read = {name: value.__globals__.get(name) for action, name in steps if action == "LOAD_GLOBAL"}
-    return digest(steps), {**read, **parts, "defaults": (value.__defaults__, value.__kwdefaults__)}
+    attributes = [name for action, name in steps if action in ("LOAD_ATTR", "LOAD_METHOD")]
+    read = {**read, **parts, "defaults": (value.__defaults__, value.__kwdefaults__)}
+    for attribute in attributes:  # These may be read from the user's modules, as in `helpers.clean(X)`.
+        for name, own in list(read.items()):
+            is_users = isinstance(own, ModuleType) and not _is_library(own.__name__.partition(".")[0])
+            if is_users and attribute in vars(own) and attribute[:2] != "__":
+                read[f"{name}.{attribute}"] = vars(own)[attribute]
+    return digest(steps), read
+
+
+def _is_library(package: str) -> bool:
+    home = str(getattr(sys.modules.get(package), "__file__", ""))
+    known = {*sys.stdlib_module_names, "kinlasso", "kinlasso_plugins"} - {"__main__"}
+    return package in known or "site-packages" in home or "dist-packages" in home
 
 
 def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:

@@ -109,7 +109,10 @@ class Own:
 
 @dataclass(frozen=True, eq=False)
 class _Journals(Tuner):
-    """A tuner that keeps each of its studies in a file of its own, since one fit may tune several times."""
+    """A tuner that keeps each of its studies in a file of its own, since one fit may tune several times.
+
+    The studies of an unfinished fit start again, since one that resumed would draw other trials.
+    """
 
     tuner: Any
     stem: Path
@@ -119,7 +122,8 @@ class _Journals(Tuner):
 
     def tune(self, strategy: Strategy, job: Job) -> Fit:
         self.stem.parent.mkdir(parents=True, exist_ok=True)  # A cluster's worker may have its own disk.
-        tuner: Tuner = replace(self.tuner, storage=Path(f"{self.stem}-{next(self.numbers)}.journal"))
+        (journal := Path(f"{self.stem}-{next(self.numbers)}.journal")).unlink(missing_ok=True)
+        tuner: Tuner = replace(self.tuner, storage=journal)
         return tuner.tune(strategy, job)
 
 

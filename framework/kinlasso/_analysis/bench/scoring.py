@@ -1,6 +1,7 @@
 """The user's `scoring`, applied to out-of-fold predictions."""
 
 import inspect
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from kinlasso._analysis.comparison import OutOfFold
 from kinlasso._data.arrays import Floats, Ints, partition
-from kinlasso._errors import InputError, nearest
+from kinlasso._errors import InputError, nearest, warn_about_data
 from kinlasso._input.frames import take_rows
 from kinlasso._input.labels import label_array
 from kinlasso._input.observations import Observations
@@ -53,15 +54,25 @@ class Scoring:
 
     def higher_is_better(self, own: OutOfFold) -> bool:
         """Follow a scorer's word. For a metric, see how it ranks nearly right and shuffled predictions."""
-        if self._is_scorer:
-            return bool(self._sign > 0)
+        if not self._is_scorer:
+            if not abs(gain := self._gain(own)) > 0:
+                raise InputError(f"It is unclear which way {self.title} is better. Wrap it in make_scorer.")
+            return gain > 0
+        with suppress(InputError):
+            if not self._seen.family.is_censored and self._sign * self._gain(own) < 0:
+                warn_about_data(
+                    f"{self.title} ranks shuffled predictions above nearly right ones, so the ranking may be"
+                    " upside down. A scorer must rise as they improve: check its sign, or greater_is_better."
+                )
+        return bool(self._sign > 0)
+
+    def _gain(self, own: OutOfFold) -> float:
+        """Return the score of nearly right predictions, less that of shuffled ones."""
         y, predicted = self._pair(own)
         truth = y[:, None] == self._classes(own) if predicted.ndim > 1 else y
         tried = 0.999 * truth + 0.001 * predicted, np.random.default_rng(0).permutation(predicted)
         good, bad = (self._score(y, one, np.ones(len(y)), own.position, own) for one in tried)
-        if not (good < bad or good > bad):
-            raise InputError(f"It is unclear which way {self.title} is better. Wrap it in make_scorer.")
-        return good > bad
+        return good - bad
 
     def _classes(self, own: OutOfFold) -> Any:
         return np.arange(2) if own.rows.event is not None else np.sort(label_array(own.rows.classes))

@@ -15,6 +15,7 @@ import numpy as np
 from kinlasso._analysis.bench.description import describe, digest
 from kinlasso._analysis.bench.folds import FoldFit, OuterFolds
 from kinlasso._errors import InputError
+from kinlasso._input.frames import Frame
 from kinlasso._input.learning import training_cells
 from kinlasso._input.schema import Schema
 from kinlasso._interfaces.plain import from_plain, to_plain
@@ -32,18 +33,21 @@ class Storage:
     ) -> None:
         self.folder, seen = Path(path).absolute(), folds.inner
         X = seen.X if hasattr(seen.X, "tocsr") else training_cells(schema, seen.X)
+        frame = Frame.of(seen.X)  # An estimator that takes task gets the columns that kinlasso leaves out.
+        unused = [frame.values(frame.columns.index(name)) for name in schema.left_out] if frame else []
         data = {
             "y": (seen.y, seen.classes),
             "the tasks": (seen.task, seen.tasks),
             "the order of the rows": (seen.row, seen.time),
-            "X": (X, schema.columns, schema.levels),
+            "X": (X, schema.columns, schema.levels, *unused),
             "the weights": (seen.weight, seen.weight_kind),
             "the offset": (seen.offset,),
             "the groups": (seen.groups,),
             **{f"fold {k} (cv or random_state)": pair for k, pair in enumerate(folds.splits)},
         }
         digests = {name: digest(*parts) for name, parts in data.items()}
-        self._agree(self.folder, {"the format": str(FORMAT), "the family": seen.family.name} | digests)
+        record = {"the format": str(FORMAT), "the family": seen.family.name} | digests
+        self._agree(self.folder, record, may_grow=True)
         for name, method in methods.items():
             record = {
                 path: text for key, value in method.settings.items() for path, text in describe(key, value)
@@ -72,16 +76,20 @@ class Storage:
                 FoldFit, json.loads(arrays.pop("rest").item()) | arrays | {"baselines": baselines}
             )
 
-    def _agree(self, folder: Path, own: dict[str, str]) -> None:
-        """Record what a folder's fits depend on. Refuse a change, unless no fit has been stored yet."""
+    def _agree(self, folder: Path, own: dict[str, str], may_grow: bool = False) -> None:
+        """Record what a folder's fits depend on. Refuse a change, unless no fit has been stored yet.
+
+        If the record `may_grow`, an entry that only one run has, such as a further fold, is no change.
+        """
         path, stored = folder / _RECORD, {}
         if folder.exists() and not path.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
             raise InputError(f"{folder} holds no comparison. For storage, name a new or empty folder.")
-        if any(folder.rglob("fold-*.*")):
+        if any(folder.rglob("fold-*.npz")):
             with _reading(path):
                 stored = dict(json.loads(path.read_bytes()))
-        for name, old in stored.items():
-            if (new := own.get(name, old)) != old:
+        for name in (stored | own) if stored else ():
+            old, new = stored.get(name, "absent"), own.get(name, "absent")
+            if old != new and not (may_grow and "absent" in (old, new)):
                 values = "" if "#" in old + new else f" ({old} then, {new} now)"
                 raise InputError(
                     f"The fits in {folder} are of other data or settings. They differ in {name}{values}."
