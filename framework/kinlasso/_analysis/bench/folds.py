@@ -80,8 +80,11 @@ class OuterFolds:
 
     @property
     def test_over_train(self) -> float:
-        """The number of tested observations over that of training ones, in the tasks that are ever tested."""
-        own = np.isin(self.inner.task, self.inner.task[self.tested])
+        """The number of tested observations over that of training ones, in the tasks that are ever tested.
+
+        If most are of new tasks, which are predicted from the others, then all tasks count.
+        """
+        own = np.isin(self.inner.task, self.inner.task[self.tested]) | (self.share_of_new_tasks > 0.5)
         return len(self.tested) / max(sum(int((train & own).sum()) for train, _ in self.splits), 1)
 
     def joined(self, fits: list[FoldFit]) -> OutOfFold:
