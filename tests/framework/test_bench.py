@@ -360,7 +360,7 @@ def test_each_inner_study_is_kept_and_an_unfinished_one_starts_again(tmp_path):
     journals = sorted(tmp_path.rglob("*.journal"))
 
     def drawn():
-        return [re.findall(r'"param_value_internal":([^,]*)', path.read_text()) for path in journals]
+        return [re.findall(r'"value":([^,]*)', path.read_text()) for path in journals]
 
     unbroken, lines = drawn(), journals[0].read_text().splitlines(keepends=True)
     assert len(unbroken) == 2
