@@ -1,4 +1,4 @@
-"""Fits without the rows, against fits to them: the figures of docs/summaries.md.
+"""Fits without the rows, against fits to them: the figures of docs/methods/summaries.md.
 
     python -m studies.summaries [SECTION ...] [--data FOLDER] [--splits 5] [--scratch FOLDER]
 
@@ -91,9 +91,7 @@ def limits(options):
         for task in np.unique(rows.task):
             own = rows[np.flatnonzero(rows.task == task)]
             with suppress(InputError):
-                listed = summarize(own.X, own.y, "site", family=rows.family)._reduction.withheld.get(
-                    "site", ()
-                )
+                listed = summarize(own.X, own.y, "site", family=rows.family)._reduction.tasks["site"].withheld
                 withheld.append(sum(repr(column) in listed for column in own.X.columns))
         print(
             name,
