@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
-from scipy import sparse
 
 from kinlasso.plugin import (
     Average,
     Floats,
     InputError,
-    Ints,
     Job,
     Knowledge,
     Pooled,
@@ -23,8 +21,11 @@ from kinlasso.plugin import (
     Tasks,
     Transform,
     Trial,
+    dense,
     information,
+    means_by,
     profile,
+    sums_by,
     traits,
 )
 from kinlasso_plugins.mechanisms import Offset
@@ -83,17 +84,16 @@ class Univariate(Stage):
         null = profile(Smooth.of(problem), problem.centre).losses
         # The curvature of a partial likelihood is already smooth, and unlike its information is never 0.
         h = information(setup.loss, data, null) if traits(setup.loss).separable else null.curvature[0]
-        g, X = null.gradient[0], data.X[data.rows]
-        X = X.toarray() if sparse.issparse(X) else X
+        g, X = null.gradient[0], dense(data.X[data.rows])
 
         mass = data.sum_by_task(h).clip(1e-300)
-        mean = _sums(h, task, X, data.n_tasks) / mass[:, None]
+        mean = means_by(task, X, h, data.n_tasks)
         x = X - mean[task]
         lends = np.isin(task, self._pool) | (not self.shared)
         fit, fits = (0 * task, 1) if self.shared else (task, data.n_tasks)  # Each row's univariate fit.
-        squares = _sums(h * lends, fit, x**2, fits)
-        squares[squares <= 1e-20 * _sums(h * lends, fit, X**2, fits)] = np.inf  # A constant has no slope.
-        slope = -_sums(g * lends, fit, x, fits) / squares
+        squares, uncentred = (sums_by(fit, (h * lends)[:, None] * own**2, fits) for own in (x, X))
+        squares[squares <= 1e-20 * uncentred] = np.inf  # A constant has no slope.
+        slope = -sums_by(fit, (g * lends)[:, None] * x, fits) / squares
 
         # A row that stands for several leaves one copy out. A leverage of 1 leaves nothing to predict by.
         part = (1 / data.weight.clip(1) if self._weights_count else 1.0) * lends
@@ -103,12 +103,6 @@ class Univariate(Stage):
         left_out = np.divide(fitted + g * reach, free, out=np.zeros_like(x), where=free > 1e-9)
         transform = Transform(data, slope, -slope * mean, values=left_out, nonnegative=True)
         return known.changed(transform=transform)
-
-
-def _sums(weight: Floats, group: Ints, values: Floats, n_groups: int) -> Floats:
-    """Sum the weighted rows of `values` within groups."""
-    cells = weight, (group, np.arange(len(group)))
-    return np.asarray(sparse.csr_array(cells, (n_groups, len(group))) @ values)
 
 
 _ALONE = Recipe("Each task's own uniLasso.", [Univariate()])
