@@ -8,7 +8,6 @@ import numpy as np
 
 from kinlasso.plugin import (
     Average,
-    Floats,
     InputError,
     Job,
     Knowledge,
