@@ -412,7 +412,7 @@ KILL = """
 import os, signal, kinlasso._analysis.bench.storage as storage
 def write(path, content, write=storage.write_atomically):
     write(path, content)
-    if "diabetes/adaptive" in str(path) and path.name == "fold-3.npz":
+    if "diabetes/graded" in str(path) and path.name == "fold-3.npz":
         os.kill(os.getpid(), signal.SIGKILL)
 storage.write_atomically = write
 """
