@@ -12,6 +12,7 @@ from scipy import stats
 
 from kinlasso import TransferClassifier, TransferRegressor, effects, plots
 from kinlasso.plugin import InputError, Line, Product, Term
+from studies.effects import fixed_curves
 
 pytestmark = pytest.mark.filterwarnings("ignore::kinlasso._errors.DataWarning")
 
@@ -232,3 +233,9 @@ def test_overdispersed_counts_make_no_false_bends():
         y = rng.negative_binomial(1, 1 / (1 + np.exp(1 + 0.8 * X[:, 0])))
         bends.append(by_feature(run(X, y, task, family="poisson", terms={0: "curve"})).p_bends["x0"])
     assert np.sum(np.less(bends, 0.05)) <= 3
+
+
+@pytest.mark.exhaustive
+def test_straight_columns_of_small_cox_tasks_bend_no_more_often_than_the_level():
+    draws = [fixed_curves("cox", np.random.default_rng([seed, 77]))["false bend"][0] for seed in range(200)]
+    assert np.mean(draws) <= 0.075

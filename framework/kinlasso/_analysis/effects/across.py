@@ -65,9 +65,8 @@ class ColumnEstimates:
         lines = (self.task[:, None] == np.unique(self.task)) * line[self.feature, None]
         error = self._widened(lines)
         _, total, df = self._misfit(lines, error)
-        # Errors from residuals go with the estimates, so as weights they would make a false shared bend.
-        correlation, deviation = _correlation(self.covariance), np.sqrt(self.steady)
-        precision = np.linalg.inv(correlation) / np.outer(deviation, deviation)
+        # A covariance from residuals goes with the estimates, so as weights it would make false shared bends.
+        correlation, precision = _correlation(self.covariance), np.diag(1 / self.steady)
         knots = 1.0 * (self.feature[:, None] == np.unique(self.feature))
         bends = knots - lines @ np.linalg.lstsq(lines.T @ precision @ lines, lines.T @ precision @ knots)[0]
         weights = precision @ linalg.orth(bends, 1e-8)
