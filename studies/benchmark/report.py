@@ -43,7 +43,7 @@ class Row:
 
 
 def seconds(value):
-    return f"{value:.0f} s" if value >= 10 else f"{value:#.2g} s"
+    return f"{value:.0f} s" if value >= 9.95 else f"{value:#.2g} s"
 
 
 def against(work, ours, peer, theirs):
