@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix
+from kinlasso._data.arrays import Bools, Floats, Ints, Label, Matrix, dense
 from kinlasso._data.cache import Cache
 
 _T = TypeVar("_T")
@@ -113,7 +113,7 @@ class Tasks:
         if self.whole is not None:
             return self.whole.descriptions
         values = self._averaging() @ self.X[:, self.descriptors]
-        return np.asarray(values.toarray() if sparse.issparse(values) else values)
+        return dense(values)
 
     @cached_property
     def key(self) -> bytes:
